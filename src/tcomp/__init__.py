@@ -1,0 +1,41 @@
+"""tcomp: a tensor compiler for tile-based accelerators.
+
+The names below load on first use, so that running a binary never imports the compiler.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from tcomp.errors import Error
+
+if TYPE_CHECKING:
+    from tcomp.api import check, compile, interpret, parse
+    from tcomp.executable import Binary, load
+    from tcomp.frontend.graph import Graph
+    from tcomp.frontend.tensor import Tensor
+
+__all__ = ["Binary", "Error", "Graph", "Tensor", "check", "compile", "interpret", "load", "parse"]
+
+_HOMES = {
+    "Binary": "executable",
+    "Graph": "frontend.graph",
+    "Tensor": "frontend.tensor",
+    "check": "api",
+    "compile": "api",
+    "interpret": "api",
+    "load": "executable",
+    "parse": "api",
+}
+_SUBMODULES = ("testing", "tiling")
+
+
+def __getattr__(name: str) -> object:
+    if name in _SUBMODULES:
+        return import_module(f"tcomp.{name}")
+    if name in _HOMES:
+        return getattr(import_module(f"tcomp.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'tcomp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBMODULES]

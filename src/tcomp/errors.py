@@ -1,0 +1,63 @@
+"""Failures that are the user's to mend, and the places they point at."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Location:
+    """A place in a source. Lines and columns count from 1; line 0 means the whole file."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    origin: str = ""
+    """What the source's own `loc(...)` says of this place: a layer's name or a Python line."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+
+class Error(Exception):
+    """Bad or unsupported input. Any other exception that leaves tcomp is a bug in it."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.location = location
+
+    def __str__(self) -> str:
+        if self.location is None:
+            return self.message
+        text = f"{self.location}: error: {self.message}"
+        return f"{text}\n  note: from {self.location.origin}" if self.location.origin else text
+
+
+@contextmanager
+def located(location: Location | None) -> Iterator[None]:
+    """Give `location` to any `Error` raised inside that has none of its own."""
+    try:
+        yield
+    except Error as error:
+        error.location = error.location or location
+        raise
+
+
+def plural(count: int, noun: str) -> str:
+    """
+    >>> plural(1, "op"), plural(1200, "op")
+    ('1 op', '1,200 ops')
+    """
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def byte_size(count: int) -> str:
+    """
+    >>> byte_size(1000), byte_size(5 * 2**30)
+    ('1000 B', '5.0 GiB')
+    """
+    for power, unit in ((40, "TiB"), (30, "GiB"), (20, "MiB"), (10, "KiB")):
+        if count >= 2**power:
+            return f"{count / 2**power:.1f} {unit}"
+    return f"{count} B"
