@@ -81,7 +81,8 @@ class DType(StrEnum):
         if self is DType.BF16:
             import ml_dtypes  # Slow to import, and most programs never need it.
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
         return np.dtype(self.numpy_name)
 
     def holds(self, other: "DType") -> bool:
