@@ -1,0 +1,98 @@
+"""Between Python values and MLIR's attributes. Each builder is named for the spelling it gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, TypeAlias
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    StringAttr,
+)
+from xdsl.ir import Attribute, Operation
+
+from tcomp.errors import Error
+
+IntList: TypeAlias = ArrayAttr[IntegerAttr] | DenseArrayBase[IntegerType]
+"""`[1 : i32, 2 : i32]` or `array<i64: 1, 2>`: tt-mlir has changed its mind for several ops."""
+IntOrList: TypeAlias = IntegerAttr | IntList
+Number: TypeAlias = IntegerAttr | FloatAttr
+
+_SI32 = IntegerType(32, Signedness.SIGNED)
+
+
+class PlainAttribute(ABC):
+    """An attribute of ours that a kernel can take as a Python value."""
+
+    @abstractmethod
+    def plain(self) -> Any: ...
+
+
+def _fitting(value: int, bits: int) -> int:
+    # xDSL would wrap 2**31 around to a negative number.
+    if not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
+        raise Error(f"{value:,} does not fit the {bits} bits of its attribute")
+    return value
+
+
+def boolean(value: bool) -> Attribute:
+    return IntegerAttr(int(bool(value)), builtin.i1)
+
+
+def i32(value: int) -> Attribute:
+    return IntegerAttr(_fitting(value, 32), builtin.i32)
+
+
+def si32(value: int) -> Attribute:
+    return IntegerAttr(_fitting(value, 32), _SI32)
+
+
+def i64(value: int) -> Attribute:
+    return IntegerAttr(_fitting(value, 64), builtin.i64)
+
+
+def f32(value: float) -> Attribute:
+    return FloatAttr(float(value), builtin.f32)
+
+
+def i32_list(values: Iterable[int]) -> Attribute:
+    return ArrayAttr(map(i32, values))
+
+
+def i32_array(values: Iterable[int]) -> Attribute:
+    return DenseArrayBase.from_list(builtin.i32, [_fitting(value, 32) for value in values])
+
+
+def i64_array(values: Iterable[int]) -> Attribute:
+    return DenseArrayBase.from_list(builtin.i64, [_fitting(value, 64) for value in values])
+
+
+def plain(attribute: Attribute | None) -> Any:
+    """A bool, number, string or tuple of them; None for an attribute that is absent."""
+    match attribute:
+        case None:
+            return None
+        case IntegerAttr():
+            return (
+                bool(attribute.value.data) if attribute.type == builtin.i1 else attribute.value.data
+            )
+        case FloatAttr():
+            return attribute.value.data
+        case StringAttr():
+            return attribute.data
+        case ArrayAttr():
+            return tuple(map(plain, attribute.data))
+        case DenseArrayBase():
+            return attribute.get_values()
+        case PlainAttribute():
+            return attribute.plain()
+    raise Error(f"attribute {attribute} is not supported here")
+
+
+def plain_properties(op: Operation) -> dict[str, Any]:
+    return {name: plain(attribute) for name, attribute in op.properties.items()}

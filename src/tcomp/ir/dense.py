@@ -1,0 +1,188 @@
+"""Constant tensors, held as numpy arrays, and their `dense<...>` text.
+
+This replaces xDSL's dense attribute, which reads a hexadecimal float as an integer, expands
+splats, takes 0.0 and -0.0 for a splat, and has two encodings of true.
+"""
+
+import re
+import zlib
+from functools import cached_property
+
+import numpy as np
+from xdsl.ir import BuiltinAttribute, Data
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from tcomp.dtypes import Array, DType, Shape, TensorSpec, convert
+from tcomp.errors import Error
+from tcomp.ir.attributes import PlainAttribute
+from tcomp.ir.types import tensor_type
+
+_LISTED = 100
+"""Longer constants print as one hexadecimal string."""
+
+_FLOAT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
+_INTEGER = re.compile(r"-?(0x[0-9a-fA-F]+|[0-9]{1,30})|true|false")
+
+
+def _bits(array: Array) -> Array:
+    return array.view(f"u{array.itemsize}")
+
+
+class Elements:
+    """An array that compares by its bits, and stores a splat as one element."""
+
+    def __init__(self, array: Array) -> None:
+        """Takes `array` without a copy: it must not change afterwards."""
+        self.spec = TensorSpec.of(array)
+        bits = _bits(array)
+        self.is_splat = array.size > 0 and (
+            not any(array.strides) or (bits.flat[0] == bits.flat[-1] and bits.min() == bits.max())
+        )
+        self.stored = np.array(array[(0,) * array.ndim]) if self.is_splat else array
+        self.array = np.broadcast_to(self.stored, array.shape)
+
+    @cached_property
+    def _checksum(self) -> int:
+        return zlib.crc32(np.ascontiguousarray(_bits(self.stored)).data)
+
+    def __hash__(self) -> int:
+        return hash((self.spec, self._checksum))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Elements)
+            and self.spec == other.spec
+            and np.array_equal(_bits(self.stored), _bits(other.stored))
+        )
+
+
+@irdl_attr_definition
+class DenseAttr(Data[Elements], BuiltinAttribute, PlainAttribute):
+    name = "tcomp.dense"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Elements:
+        parser.raise_error("a constant is written dense<...> : tensor<...>")
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{encode(self.data)}>")
+
+    def print_builtin(self, printer: Printer) -> None:
+        printer.print_string("dense")
+        self.print_parameter(printer)
+        printer.print_string(" : ")
+        printer.print_attribute(tensor_type(self.data.spec))
+
+    def plain(self) -> Array:
+        return self.data.array
+
+
+def decode(text: str, spec: TensorSpec) -> Elements:
+    """The constant that `dense<text>` stands for.
+
+    >>> decode("[0xFF800000, 1.5]", TensorSpec((2,), DType.F32)).array
+    array([-inf,  1.5], dtype=float32)
+    """
+    text = text.strip()
+    if text.startswith('"'):
+        return from_bytes(from_hex(text.strip('"')), spec)
+    literals = re.findall(r"[^\s\[\],]+", text)
+    is_splat = len(literals) == 1 and "[" not in text
+    if not is_splat and (len(literals) != spec.size or not _nests_as(text, spec)):
+        raise Error(f"a constant of {len(literals):,} values is not laid out as {spec}")
+    values = (
+        _floats(literals, spec.dtype) if spec.dtype.is_float else _integers(literals, spec.dtype)
+    )
+    return Elements(
+        np.broadcast_to(values[0], spec.shape) if is_splat else values.reshape(spec.shape)
+    )
+
+
+def from_hex(text: str) -> bytes:
+    try:
+        return bytes.fromhex(text.removeprefix("0x"))
+    except ValueError as error:
+        raise Error(f"a constant's string must be hexadecimal bytes: {error}") from None
+
+
+def from_bytes(data: bytes | memoryview, spec: TensorSpec) -> Elements:
+    """A constant from its little-endian bytes, or from those of one element that repeats."""
+    values = np.frombuffer(data, np.uint8)
+    if spec.dtype is DType.BOOL:
+        if spec.size > 1 and len(data) == -(-spec.size // 8):
+            values = np.unpackbits(values, count=spec.size, bitorder="little")
+        values = values != 0
+    if values.size == spec.nbytes:
+        return Elements(values.view(spec.dtype.numpy).reshape(spec.shape))
+    if values.size == spec.dtype.itemsize:
+        return Elements(np.broadcast_to(values.view(spec.dtype.numpy)[0], spec.shape))
+    raise Error(f"a constant of type {spec} takes {spec.nbytes:,} bytes, got {len(data):,}")
+
+
+def _nests_as(text: str, spec: TensorSpec) -> bool:
+    return spec.size == 0 or re.sub(r"[^\[\],]+", "", text) == _nest(
+        [""] * spec.size, spec.shape, ","
+    )
+
+
+def _nest(items: list[str], shape: Shape, separator: str) -> str:
+    """
+    >>> _nest(list("abcd"), (2, 2), ", ")
+    '[[a, b], [c, d]]'
+    """
+    for size in reversed(shape):
+        items = [f"[{separator.join(items[i : i + size])}]" for i in range(0, len(items), size)]
+    return items[0]
+
+
+def _floats(literals: list[str], dtype: DType) -> Array:
+    patterns = {i: text for i, text in enumerate(literals) if not _FLOAT.fullmatch(text)}
+    decimals = ["0" if i in patterns else text for i, text in enumerate(literals)]
+    values = convert(np.array(decimals, np.float64), dtype)
+    if not (finite := np.isfinite(values)).all():
+        raise Error(f"{literals[finite.argmin()]} is out of range for {dtype}")
+    for i, text in patterns.items():
+        if not re.fullmatch("0x[0-9a-fA-F]+", text) or int(text, 16) >> dtype.bits:
+            raise Error(f"{text[:40]} is neither a number nor the {dtype.bits} bits of an {dtype}")
+        _bits(values)[i] = int(text, 16)
+    return values
+
+
+def _integers(literals: list[str], dtype: DType) -> Array:
+    # MLIR's signless integers may be written signed or unsigned: 255 is a valid i8.
+    low, high = -(2 ** (dtype.bits - 1)) if dtype.is_signed else 0, 2**dtype.bits
+    values = []
+    for text in literals:
+        if not _INTEGER.fullmatch(text):
+            raise Error(f"{text[:40]} is not an integer, as {dtype} requires")
+        value = text == "true" if text.isalpha() else int(text, 16 if "x" in text else 10)
+        if not low <= value < high:
+            raise Error(f"{text[:40]} is out of range for {dtype}")
+        values.append(value % high)
+    return np.array(values, f"u{dtype.itemsize}").view(dtype.numpy)
+
+
+def encode(elements: Elements) -> str:
+    """Text that `decode` turns back into the same bits."""
+    stored, dtype = elements.stored, elements.spec.dtype
+    if stored.size == 0:
+        return ""
+    if stored.size > _LISTED and dtype is not DType.BOOL:  # Releases of MLIR pack i1 differently.
+        return f'"0x{stored.tobytes().hex().upper()}"'
+    flat = stored.reshape(-1)
+    if dtype.is_float:
+        literals = [_float_literal(flat[i : i + 1], dtype) for i in range(flat.size)]
+    else:
+        literals = [str(value).lower() for value in flat.tolist()]
+    return _nest(literals, stored.shape, ", ")
+
+
+def _float_literal(value: Array, dtype: DType) -> str:
+    if np.isfinite(value[0]):
+        for digits in (6, 8, 16):
+            text = f"{float(value[0]):.{digits}e}"
+            if convert(float(text), dtype) == value[0]:
+                return text
+    return f"0x{int(_bits(value)[0]):0{dtype.bits // 4}X}"

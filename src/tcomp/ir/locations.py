@@ -1,0 +1,65 @@
+"""Where an op came from.
+
+Every op holds its position in the file that we read. If that file gave it a `loc(...)` of its own,
+the two are fused, ours first.
+"""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    CallSiteLoc,
+    FileLineColLoc,
+    FusedLoc,
+    IntAttr,
+    LocationAttr,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
+from xdsl.ir import Attribute, BlockArgument, Operation
+
+from tcomp.errors import Location
+
+
+def position(file: str, line: int, column: int) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+
+
+def fused(parts: Sequence[LocationAttr], metadata: Attribute | None = None) -> FusedLoc:
+    return FusedLoc(ArrayAttr(parts), NoneAttr() if metadata is None else metadata)
+
+
+def with_origin(here: FileLineColLoc, origin: LocationAttr) -> LocationAttr:
+    return here if isinstance(origin, UnknownLoc) else fused([here, origin])
+
+
+def location_of(subject: Operation | BlockArgument) -> Location | None:
+    match subject.location:
+        case FileLineColLoc() as here:
+            origin = ""
+        case FusedLoc(locations=parts):
+            here, original = parts.data  # type: ignore[attr-defined]
+            origin = _describe(original)
+        case _:
+            return None
+    return Location(here.filename.data, here.line.data, here.column.data, origin)
+
+
+def _describe(location: Attribute) -> str:
+    """The outermost name and the innermost file position that a `loc(...)` holds."""
+    name = ""
+    while True:
+        match location:
+            case NameLoc():
+                name, location = name or location.desc.data, location.location
+            case CallSiteLoc():
+                location = location.callee
+            case FusedLoc(locations=parts):
+                location = next(iter(parts.data), NoneAttr())  # type: ignore[attr-defined]
+            case FileLineColLoc() if location.line.data:
+                place = f"{location.filename.data}:{location.line.data}:{location.column.data}"
+                return f"{name} at {place}" if name else place
+            case _:
+                return name

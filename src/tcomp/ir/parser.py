@@ -1,0 +1,243 @@
+"""MLIR text to IR: xDSL's parser, with positions on every op and its pitfalls closed."""
+
+import re
+import sys
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FileLineColLoc, LocationAttr
+from xdsl.ir import Operation, Region, TypeAttribute
+from xdsl.parser import AttrParser, Parser, ParserState
+from xdsl.utils.exceptions import DiagnosticException, ParseError
+from xdsl.utils.lexer import Input, Span, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
+
+from tcomp.dtypes import TensorSpec
+from tcomp.errors import Error, Location, located, plural
+from tcomp.ir import dense
+from tcomp.ir.dense import DenseAttr
+from tcomp.ir.locations import fused, position, with_origin
+from tcomp.ir.types import check_type, spec_of
+
+_SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE)
+_METADATA = re.compile(r"^[ \t]*(\{-#)", re.MULTILINE)
+_RESOURCE = re.compile(r'([\w$.-]+|"[^"\n]*+")\s*:\s*"(0x[^"]*+)"')
+_TENSOR_TYPE = re.compile(r"tensor<[^<>]*+>")
+_OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n(){}]*=[ \t]*)?"?(\w+\.[\w.]+)(?!\s*=)\b', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Text that parses on its own: a file, or the part of one between `// -----` lines."""
+
+    text: str
+    file: str
+    first_line: int = 1
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [0, *(match.end() for match in re.finditer("\n", self.text))]
+
+    def locate(self, offset: int) -> Location:
+        index = bisect_right(self._line_starts, offset) - 1
+        return Location(self.file, self.first_line + index, offset - self._line_starts[index] + 1)
+
+
+def split(text: str, file: str) -> list[Piece]:
+    pieces, line = [], 1
+    for part in _SEPARATOR.split(text):
+        pieces.append(Piece(part, file, line))
+        line += part.count("\n")
+    return pieces
+
+
+def parse(piece: Piece, context: Context) -> list[Operation]:
+    """The piece's top-level ops, not yet verified."""
+    parser = None
+    try:
+        parser = _Parser(piece, context)
+        return parser.parse_top_level()
+    except ParseError as error:
+        raise Error(_reworded(error), piece.locate(error.span.start)) from None
+    except RecursionError:
+        message = "regions, attributes or locations are nested too deeply"
+    except (DiagnosticException, NotImplementedError, OverflowError, ValueError) as error:
+        message = str(error).partition("\n")[0]  # xDSL lets these out for literals out of range.
+    raise Error(message, piece.locate(parser.pos if parser else 0))
+
+
+def _reworded(error: ParseError) -> str:
+    message = error.msg[:1].lower() + error.msg[1:].rstrip("!.")
+    if "expected" not in message or "unexpected" in message or " got " in message:
+        return message
+    rest = error.span.input.content[error.span.start :][:20].split()
+    return f"{message}, got {repr(rest[0]) if rest else 'the end of the text'}"
+
+
+class _Lexer(MLIRLexer):
+    # Possessive, or a string that is never closed takes exponential time to refuse.
+    _STRING = re.compile(r'"(?:[^"\\\n]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        match = self._STRING.match(self.input.content, start_pos)
+        if match is None:
+            span = Span(start_pos, self.pos, self.input)
+            raise ParseError(span, "this string is not closed on its line, or has a bad escape")
+        self.pos = match.end()
+        # Always text: xDSL would make bytes of a name with an escaped accent.
+        return Token(MLIRTokenKind.STRING_LIT, StringLiteral(start_pos, self.pos, self.input))
+
+
+class _Parser(Parser):
+    def __init__(self, piece: Piece, context: Context) -> None:
+        super().__init__(context, "")
+        AttrParser.__init__(self, ParserState(_Lexer(Input(piece.text, piece.file))), context)
+        self._piece = piece
+        self._text = piece.text
+        self._tensor_types: dict[str, TypeAttribute] = {}
+        # Location aliases and resources may follow their uses, so find them first.
+        self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(self._text)}
+        trailer = _METADATA.search(self._text)
+        resources = _RESOURCE.finditer(self._text, trailer.start() if trailer else sys.maxsize)
+        self._resources = {match[1].strip('"'): match for match in resources}
+
+    def parse_top_level(self) -> list[Operation]:
+        ops = []
+        while (token := self._current_token).kind is not MLIRTokenKind.EOF:
+            if token.kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                self._consume_token()
+                self.parse_punctuation("=", " after the alias's name")
+                self.attribute_aliases[token.text] = self.parse_attribute()
+                self._tensor_types.clear()
+            elif token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
+                self._resume_from(self._find("#-}", self.pos))
+            else:
+                ops.append(self.expect(self.parse_optional_operation, "expected an op"))
+        return ops
+
+    def _find(self, closer: str, start: int) -> int:
+        """The offset just past the next `closer`."""
+        if (end := self._text.find(closer, start)) < 0:
+            self.raise_error(f"the closing '{closer}' is missing")
+        return end + len(closer)
+
+    def _position(self, offset: int) -> FileLineColLoc:
+        here = self._piece.locate(offset)
+        return position(here.file, here.line, here.column)
+
+    # Ops
+
+    def parse_operation(self) -> Operation:
+        here = self._position(self.pos)
+        op = super().parse_operation()
+        op.location = with_origin(here, op.location)
+        return op
+
+    def parse_optional_region(
+        self, arguments: Sequence[Parser.Argument] | None = None
+    ) -> Region | None:
+        region = super().parse_optional_region(arguments)
+        if region is not None and region.first_block is not None:
+            for written, argument in zip(arguments or (), region.first_block.args, strict=False):
+                argument.location = with_origin(
+                    self._position(written.name.start), argument.location
+                )
+        return region
+
+    def resolve_operand(self, operand: Any, type: Any) -> Any:
+        # xDSL would take this for a forward reference, which straight-line code never has.
+        if operand.operand_name not in self.ssa_values:
+            self.raise_error(f"{operand.span.text} is used but not defined above", operand.span)
+        return super().resolve_operand(operand, type)
+
+    def _known_op(self, name: str) -> type[Operation] | None:
+        return self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        """Refuses with every unknown op in the text: one attempt shows all that is missing."""
+        if (op_class := self._known_op(name)) is not None:
+            return op_class
+        here = self._text.rfind(name, 0, self.pos)
+        firsts, counts = {name: here}, Counter[str]()
+        for match in _OP_NAME.finditer(self._text):
+            if self._known_op(match[1]) is None:
+                firsts.setdefault(match[1], match.start(1))
+                counts[match[1]] += 1
+        lines = [f"op '{name}' is not supported"]
+        if len(firsts) > 1:
+            lines[0] += "; the unsupported ops are:"
+            lines += [
+                f"  {op}: {plural(counts[op] or 1, 'use')}, first at {self._piece.locate(offset)}"
+                for op, offset in firsts.items()
+            ]
+        raise Error("\n".join(lines), self._piece.locate(max(here, 0)))
+
+    # Types and constants
+
+    def parse_optional_type(self) -> TypeAttribute | None:
+        start = self.pos
+        written = _TENSOR_TYPE.match(self._text, start)
+        if written and (known := self._tensor_types.get(written[0])) is not None:
+            self._resume_from(written.end())
+            return known
+        parsed = super().parse_optional_type()
+        if parsed is not None:
+            with located(self._piece.locate(start)):
+                check_type(parsed)
+            if written:
+                self._tensor_types[written[0]] = parsed
+        return parsed
+
+    def _parse_constant_type(self) -> TensorSpec:
+        self.parse_punctuation(":", " after the constant")
+        return spec_of(self.parse_type())
+
+    def _parse_builtin_dense_attr(self) -> Any:
+        if self._current_token.kind is not MLIRTokenKind.LESS:
+            self.raise_error("expected '<' after dense")
+        start = self.pos + 1
+        end = self._find(">", start)
+        self._resume_from(end)
+        with located(self._piece.locate(start)):
+            return DenseAttr(dense.decode(self._text[start : end - 1], self._parse_constant_type()))
+
+    def _parse_builtin_dense_resource_attr(self) -> Any:
+        with located(self._piece.locate(self.pos)):
+            with self.in_angle_brackets():
+                key = self.parse_identifier_or_str_literal()
+            if key not in self._resources:
+                raise Error(f"resource '{key}' has no data here; export the file with its weights")
+            blob = memoryview(dense.from_hex(self._resources[key][2]))
+            return DenseAttr(
+                dense.from_bytes(blob[4:], self._parse_constant_type())
+            )  # 4: alignment.
+
+    # Locations
+
+    def _parse_location(self) -> LocationAttr:
+        token = self._current_token
+        if token.kind is MLIRTokenKind.HASH_IDENT and token.text not in self.attribute_aliases:
+            if token.text not in self._location_aliases:
+                self.raise_error(f"location alias {token.text} is not defined")
+            self._resume_from(self._location_aliases[token.text])
+            self.attribute_aliases[token.text] = self.parse_attribute()
+            self._resume_from(token.span.start)
+        if self.parse_optional_keyword("fused"):
+            metadata = None
+            if self.parse_optional_punctuation("<"):
+                metadata = self.parse_attribute()
+                self.parse_punctuation(">")
+            parts = self.parse_comma_separated_list(self.Delimiter.SQUARE, self._parse_location)
+            return fused(parts, metadata)
+        location = super()._parse_location()
+        if self.parse_optional_keyword("to"):  # A range, `"f":3:4 to :9`: keep its start.
+            self.parse_optional_integer()
+            self.parse_punctuation(":")
+            self.parse_integer()
+        return location

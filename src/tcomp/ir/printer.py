@@ -1,0 +1,70 @@
+"""IR to MLIR text, with long attributes named once at the top, as MLIR prints them."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from io import StringIO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
+from xdsl.printer import Printer
+
+
+class Aliased(ABC):
+    """An attribute that prints as `#alias`, `#alias1`, ... wherever it is used."""
+
+    @abstractmethod
+    def alias(self) -> str: ...
+
+
+class _Printer(Printer):
+    def __init__(self, stream: StringIO, *, locations: bool) -> None:
+        super().__init__(stream, print_debuginfo=locations)
+        self.definitions: list[str] = []
+        self._aliases: dict[Attribute, str] = {}
+        self._uses = Counter[str]()
+
+    def print_attribute(self, attribute: Attribute) -> None:
+        if not isinstance(attribute, Aliased):
+            return super().print_attribute(attribute)
+        if attribute not in self._aliases:
+            outer, self.stream = self.stream, StringIO()
+            super().print_attribute(attribute)
+            text, self.stream = self.stream.getvalue(), outer
+            stem = attribute.alias()
+            self._aliases[attribute] = f"#{stem}{self._uses[stem] or ''}"
+            self._uses[stem] += 1
+            self.definitions.append(f"{self._aliases[attribute]} = {text}\n")
+        return self.print_string(self._aliases[attribute])
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        """Arguments are %argN and results %N, whatever they were called in the source."""
+        if value not in self._ssa_values:
+            is_argument = not isinstance(value.owner, Operation)
+            count = self.ssa_names.get("arg", 0)
+            self.ssa_names["arg"] = count + is_argument
+            self._ssa_values[value] = (
+                f"arg{count}" if is_argument else self._get_new_valid_name_id()
+            )
+        return super().print_ssa_value(value)
+
+
+def to_text(module: ModuleOp, *, locations: bool = False) -> str:
+    body = StringIO()
+    printer = _Printer(body, locations=locations)
+    printer.print_op(module)
+    return f"{''.join(printer.definitions)}{body.getvalue()}\n"
+
+
+def format_map(affine: AffineMap) -> str:
+    """As MLIR writes it; xDSL puts every operation in parentheses."""
+    dimensions = ", ".join(f"d{i}" for i in range(affine.num_dims))
+    return f"({dimensions}) -> ({', '.join(map(_format_sum, affine.results))})"
+
+
+def _format_sum(expression: AffineExpr) -> str:
+    if not isinstance(expression, AffineBinaryOpExpr):
+        return str(expression)
+    if expression.kind is AffineBinaryOpKind.Add:
+        return f"{_format_sum(expression.lhs)} + {_format_sum(expression.rhs)}"
+    return f"{expression.lhs} {expression.kind.get_token()} {expression.rhs}"

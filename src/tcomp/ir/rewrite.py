@@ -1,0 +1,101 @@
+"""Rewriting ops in one forward walk. What a rule emits takes the location of what it replaces."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import LocationAttr, ModuleOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import Pure
+
+from tcomp.errors import located
+from tcomp.ir.functions import functions
+from tcomp.ir.locations import location_of
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+class Emitter:
+    """Inserts ops at one point, in order, all with one location."""
+
+    def __init__(self, point: InsertPoint, location: LocationAttr) -> None:
+        self.point = point
+        self.location = location
+
+    @staticmethod
+    def before(op: Operation) -> "Emitter":
+        return Emitter(InsertPoint.before(op), op.location)
+
+    def insert(self, op: Operation) -> None:
+        op.location = self.location
+        Rewriter.insert_op(op, self.point)
+
+    def __call__(self, op: Operation) -> SSAValue:
+        """Insert an op that has one result, and return that."""
+        self.insert(op)
+        return op.results[0]
+
+
+Rule = Callable[[Any, Emitter], SSAValue | None]
+"""From an op, the value that replaces its result, or None to leave it."""
+
+
+def rewrite(module: ModuleOp, rules: Mapping[type[Operation], Rule] | Rule) -> None:
+    """Apply the rule for each op's class, or one rule to all, then drop what is left unused.
+
+    The ops that a rule emits are rewritten in their turn.
+    """
+    for function in functions(module):
+        block = function.body.block
+        op = block.first_op
+        while op is not None:
+            rule = rules if callable(rules) else rules.get(type(op))
+            previous = op.prev_op
+            if rule is not None and _apply(rule, op):
+                op = previous.next_op if previous is not None else block.first_op
+            else:
+                op = op.next_op
+        erase_unused(block)
+
+
+def _apply(rule: Rule, op: Operation) -> bool:
+    with located(location_of(op)):
+        replacement = rule(op, Emitter.before(op))
+    if replacement is not None:
+        op.results[0].replace_all_uses_with(replacement)
+        Rewriter.erase_op(op)
+    return replacement is not None
+
+
+def erase_unused(block: Block) -> None:
+    for op in list(reversed(block.ops)):
+        if not any(result.uses for result in op.results) and op.has_trait(Pure):
+            Rewriter.erase_op(op)
+
+
+def rebuilt(op: OpT, operands: Sequence[SSAValue], result_type: Attribute) -> OpT:
+    """A copy of a one-result op, on other operands."""
+    return op.create(
+        operands=operands,
+        result_types=[result_type],
+        properties=op.properties,
+        attributes=op.attributes,
+    )
+
+
+def users(value: SSAValue) -> list[Operation]:
+    return [use.operation for use in value.uses]
+
+
+def retype(value: SSAValue, type_: Attribute) -> None:
+    """Change a value's type in place; xDSL's way makes a new value and loses its location."""
+    value._type = type_
+
+
+def clone(module: ModuleOp) -> ModuleOp:
+    """A copy that keeps the locations of arguments too, which xDSL's drops."""
+    copy = module.clone()
+    for old, new in zip(functions(module), functions(copy), strict=True):
+        for original, argument in zip(old.args, new.args, strict=True):
+            argument.location = original.location
+    return copy

@@ -1,0 +1,68 @@
+"""Between xDSL's tensor types and `TensorSpec`."""
+
+from abc import ABC, abstractmethod
+from functools import lru_cache
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.ir import Attribute, SSAValue
+
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.errors import Error
+
+_FLOAT_TYPES: dict[DType, Attribute] = {
+    DType.BF16: builtin.bf16,
+    DType.F16: builtin.f16,
+    DType.F32: builtin.f32,
+    DType.F64: builtin.f64,
+}
+
+
+class Encoding(ABC):
+    """A tensor encoding whose meaning we know. Any other might change what the tensor holds."""
+
+    @abstractmethod
+    def check(self, spec: TensorSpec) -> None:
+        """Raise `Error` if this cannot describe a tensor of type `spec`."""
+
+
+def element_type(dtype: DType) -> Attribute:
+    if dtype.is_float:
+        return _FLOAT_TYPES[dtype]
+    unsigned = dtype is not DType.BOOL and not dtype.is_signed
+    return IntegerType(dtype.bits, Signedness.UNSIGNED if unsigned else Signedness.SIGNLESS)
+
+
+@lru_cache(maxsize=256)
+def dtype_of(element: Attribute) -> DType:
+    return DType.of(str(element))
+
+
+@lru_cache(maxsize=4096)
+def tensor_type(spec: TensorSpec) -> TensorType:
+    return TensorType(element_type(spec.dtype), spec.shape)
+
+
+def spec_of(source: SSAValue | Attribute) -> TensorSpec:
+    """The logical type of a tensor, or of a tensor type."""
+    tensor = source.type if isinstance(source, SSAValue) else source
+    if not isinstance(tensor, TensorType):
+        raise Error(f"expected a tensor of known rank, got {tensor}")
+    return TensorSpec(tensor.get_shape(), dtype_of(tensor.element_type))
+
+
+def is_tensor(value: SSAValue) -> bool:
+    return isinstance(value.type, TensorType)
+
+
+def check_type(type_: Attribute) -> None:
+    """Refuse a tensor type that tcomp cannot compile."""
+    if not isinstance(type_, TensorType | builtin.UnrankedTensorType):
+        return
+    if not isinstance(type_, TensorType) or DYNAMIC_INDEX in type_.get_shape():
+        raise Error(f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes")
+    spec = spec_of(type_)
+    if isinstance(type_.encoding, Encoding):
+        type_.encoding.check(spec)
+    elif not isinstance(type_.encoding, NoneAttr):
+        raise Error(f"tensor encoding {type_.encoding} is not supported")

@@ -1,0 +1,101 @@
+"""Checking a module, with one located message for the first fault.
+
+xDSL's own `verify` names no line, attaches the whole module to its error, accepts a use before
+its definition, and takes quadratic time over calls.
+"""
+
+from collections.abc import Mapping
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
+from xdsl.traits import SymbolTable
+from xdsl.utils.exceptions import VerifyException
+
+from tcomp.errors import Error, located, plural
+from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_tensor
+
+
+def error_at(op: Operation, message: str) -> Error:
+    return Error(f"{op.name}: {message}", location_of(op))
+
+
+def verify(module: ModuleOp) -> None:
+    _verify_symbols(module.body.block)
+
+
+def operand_range(op: IRDLOperation) -> tuple[int, int | None]:
+    """The fewest and the most operands that an op takes."""
+    definitions = [definition for _, definition in op.get_irdl_definition().operands]
+    variadic = [definition for definition in definitions if isinstance(definition, VariadicDef)]
+    bounded = all(isinstance(definition, OptionalDef) for definition in variadic)
+    return len(definitions) - len(variadic), len(definitions) if bounded else None
+
+
+def _verify_symbols(block: Block) -> None:
+    callees: dict[str, FuncOp] = {}
+    for op in block.ops:
+        if not op.has_trait(SymbolTable):  # Theirs would refuse two dumps of one module in a file.
+            _verify_op(op)
+        if op.operands or op.results:
+            raise error_at(op, "must be inside a function")
+        if isinstance(op, FuncOp) and callees.setdefault(op.sym_name.data, op) is not op:
+            raise error_at(op, f"@{op.sym_name.data} is defined twice in one module")
+    for op in block.ops:
+        if not isinstance(op, FuncOp):
+            for inner in (inner for region in op.regions for inner in region.blocks):
+                _verify_symbols(inner)
+        elif not op.is_declaration:
+            _verify_function(op, callees)
+
+
+def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
+    if len(function.body.blocks) != 1 or function.get_return_op() is None:
+        raise error_at(function, "the body must be one block that ends in a return")
+    for argument in function.args:
+        if not is_tensor(argument):
+            raise error_at(function, f"argument {argument.index} is {argument.type}, not a tensor")
+    _verify_block(function.body.block, set(), callees)
+
+
+def _verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, FuncOp]) -> None:
+    defined = outer | set(block.args)
+    for op in block.ops:
+        if not defined.issuperset(op.operands):
+            raise error_at(op, "uses a value that is not defined above it in this function")
+        if isinstance(op, FuncOp | ModuleOp) or (isinstance(op, ReturnOp) and op.next_op):
+            raise error_at(op, "cannot stand in the middle of a function")
+        if isinstance(op, CallOp):
+            _verify_call(op, callees)
+        else:
+            _verify_op(op)
+        for inner in (inner for region in op.regions for inner in region.blocks):
+            _verify_block(inner, defined, callees)
+        defined.update(op.results)
+
+
+def _verify_op(op: Operation) -> None:
+    if isinstance(op, IRDLOperation):
+        fewest, most = operand_range(op)
+        if len(op.operands) < fewest or (most is not None and len(op.operands) > most):
+            lower = "" if fewest == most else "at least " if most is None else f"{fewest} to "
+            wanted = plural(fewest if most is None else most, "operand")
+            raise error_at(op, f"takes {lower}{wanted}, got {len(op.operands)}")
+    try:
+        with located(location_of(op)):
+            op.verify_()
+    except VerifyException as error:
+        raise error_at(op, " ".join(str(error).split())[:400]) from None
+
+
+def _verify_call(call: CallOp, callees: Mapping[str, FuncOp]) -> None:
+    name = call.callee.string_value() if "callee" in call.properties else ""
+    if name not in callees or callees[name].is_declaration:
+        raise error_at(call, f"@{name} is not defined in this module")
+    wanted = callees[name].function_type
+    given: tuple[tuple[Attribute, ...], ...] = (tuple(call.operand_types), tuple(call.result_types))
+    if given != (wanted.inputs.data, wanted.outputs.data):
+        got = type(wanted).from_lists(*given)
+        raise error_at(call, f"@{name} has type {wanted}, but is called as {got}")
