@@ -1,0 +1,1 @@
+"""The ops and attributes that tcomp reads and writes."""

@@ -1,0 +1,140 @@
+"""What all ops on tensors share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
+from xdsl.irdl import IRDLOperation, result_def, traits_def
+from xdsl.traits import Pure
+
+from tcomp.dtypes import DType, Shape, TensorSpec, format_shape, promote
+from tcomp.errors import Error
+from tcomp.ir.types import is_tensor, spec_of, tensor_type
+from tcomp.ir.verify import error_at
+
+
+class Precision(Enum):
+    COPIES = auto()
+    """Every element of the result is an element of an operand."""
+    EXACT = auto()
+    """All correct implementations give the same bits."""
+    ROUNDS = auto()
+    """Floats round, so correct implementations may differ in the last places."""
+
+
+class TensorOp(IRDLOperation, ABC):
+    """A pure op with one tensor result.
+
+    As in tt-mlir, operands and result may differ in element type. Such an op means: convert the
+    data operands to `compute_dtype()`, apply the op, and convert to the result's type.
+    """
+
+    TWIN: ClassVar[type["TensorOp"] | None] = None
+    """The TTIR op that this op of a lower dialect computes the same as."""
+    PRECISION: ClassVar[Precision] = Precision.ROUNDS
+    FLOAT_ONLY: ClassVar[bool] = False
+    """Whether integer operands are taken as floats."""
+    SELECTOR: ClassVar[int | None] = None
+    """The position of an operand that only chooses among the data: indices, or a condition."""
+
+    result = result_def(TensorType)
+    traits = traits_def(Pure())
+
+    def __init__(
+        self,
+        *operands: SSAValue | Sequence[SSAValue] | None,
+        declared: TensorSpec | None = None,
+        **properties: Attribute | None,
+    ) -> None:
+        """`declared` is the result's type, for ops whose operands do not determine it."""
+        stand_in = tensor_type(declared or TensorSpec((), DType.BOOL))
+        super().__init__(operands=operands, result_types=[stand_in], properties=properties)
+        self.results = SSAValues([OpResult(tensor_type(self.infer()), self, 0)])
+
+    @abstractmethod
+    def infer_shape(self) -> Shape:
+        """The result's shape. Raises `Error` if the operands and attributes break a rule."""
+
+    def infer_dtype(self) -> DType:
+        dtype = self.operand_dtype()
+        return promote(dtype, DType.F32) if self.FLOAT_ONLY and not dtype.is_float else dtype
+
+    def infer(self) -> TensorSpec:
+        return TensorSpec(self.infer_shape(), self.infer_dtype())
+
+    def verify_(self) -> None:
+        shape, declared = self.infer_shape(), self.spec.shape
+        if shape != declared:
+            raise self.error(
+                f"the result must have shape {format_shape(shape)}{self._for_operands()}, "
+                f"but is declared {format_shape(declared)}"
+            )
+
+    @property
+    def meaning(self) -> type["TensorOp"]:
+        """The class under which this op's semantics are written down."""
+        return self.TWIN or type(self)
+
+    @property
+    def spec(self) -> TensorSpec:
+        return spec_of(self.result)
+
+    def tensor_operands(self) -> list[SSAValue]:
+        return [operand for operand in self.operands if is_tensor(operand)]
+
+    def slots(self) -> list[SSAValue | None]:
+        """The tensor operands as a function would take them, with None for each that is absent."""
+        slots: list[SSAValue | None] = []
+        for name, _ in self.get_irdl_definition().operands:
+            bound = getattr(self, name)
+            if name != "device":
+                slots.extend([bound] if bound is None or isinstance(bound, SSAValue) else bound)
+        return slots
+
+    def is_data(self, position: int) -> bool:
+        return position != self.SELECTOR and is_tensor(self.operands[position])
+
+    def operand_dtype(self) -> DType:
+        return promote(*(spec_of(v).dtype for i, v in enumerate(self.operands) if self.is_data(i)))
+
+    def compute_dtype(self) -> DType:
+        dtype, result = self.operand_dtype(), self.spec.dtype
+        if self.PRECISION is Precision.COPIES:
+            return dtype
+        if self.PRECISION is Precision.ROUNDS and (result.is_float or not dtype.is_float):
+            dtype = promote(dtype, result)
+        if self.FLOAT_ONLY and not dtype.is_float:
+            return promote(dtype, DType.F32)
+        return DType.I32 if dtype is DType.BOOL else dtype
+
+    def error(self, message: str) -> Error:
+        return error_at(self, message)
+
+    def axis(self, dimension: int, rank: int) -> int:
+        """`dimension` counted from the front."""
+        if not -rank <= dimension < rank:
+            raise self.error(f"dimension {dimension} is out of range for a tensor of rank {rank}")
+        return dimension % rank
+
+    def broadcast(self, *shapes: Shape, what: str = "operand shapes") -> Shape:
+        if len(set(shapes)) == 1:
+            return shapes[0]
+        try:
+            return np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise self.error(
+                f"{what} {' and '.join(map(format_shape, shapes))} do not broadcast: "
+                "aligned at the end, sizes must be equal or 1"
+            ) from None
+
+    def _for_operands(self) -> str:
+        shapes = [format_shape(shape_of(operand)) for operand in self.tensor_operands()]
+        return f" for {' and '.join(shapes)}" if 0 < len(shapes) < 6 else ""
+
+
+def shape_of(value: SSAValue) -> Shape:
+    return spec_of(value).shape

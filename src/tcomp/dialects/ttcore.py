@@ -1,0 +1,160 @@
+"""ttcore: what tt-mlir's dialects share.
+
+Its other attributes (`meshes`, `shard_status`, `system_desc`, ...) describe a deployment and not
+the computation; they are carried along as text.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, TensorType
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Data, Dialect, SSAValue, TypeAttribute
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_attr_definition,
+    irdl_op_definition,
+    prop_def,
+    region_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import AttrParser, Parser
+from xdsl.printer import Printer
+from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure, SymbolTable
+
+from tcomp.dtypes import DType
+from tcomp.errors import Error
+from tcomp.ir.functions import argument_attribute, siblings
+from tcomp.ir.verify import error_at
+
+
+class Role(StrEnum):
+    INPUT = "input"
+    PARAMETER = "parameter"
+    CONSTANT = "constant"
+    DEFAULT = "default"
+
+
+@irdl_attr_definition
+class ArgumentTypeAttr(Data[Role]):
+    name = "ttcore.argument_type"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Role:
+        with parser.in_angle_brackets():
+            return Role(parser.parse_keyword_in(set(Role)))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def role_of(function: FuncOp, index: int) -> Role:
+    marked = argument_attribute(function, index, ArgumentTypeAttr.name)
+    return marked.data if isinstance(marked, ArgumentTypeAttr) else Role.DEFAULT
+
+
+def is_weight(function: FuncOp, index: int) -> bool:
+    return role_of(function, index) in (Role.PARAMETER, Role.CONSTANT)
+
+
+class Tile(NamedTuple):
+    height: int
+    width: int
+    dtype: DType
+
+
+@irdl_attr_definition
+class TileType(Data[Tile], TypeAttribute):
+    name = "ttcore.tile"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Tile:
+        with parser.in_angle_brackets():
+            shape = parser.parse_dimension_list()
+            if len(shape) != 2:
+                parser.raise_error("expected a tile's height and width, as in 32x32")
+            parser.parse_punctuation(",")
+            try:
+                return Tile(shape[0], shape[1], DType.of(parser.parse_identifier()))
+            except Error as error:
+                parser.raise_error(error.message)
+
+    def print_parameter(self, printer: Printer) -> None:
+        height, width, dtype = self.data
+        keyword = "si32" if dtype is DType.I32 else dtype.replace("ui", "u")
+        printer.print_string(f"<{height}x{width}, {keyword}>")
+
+
+@irdl_op_definition
+class DeviceModuleOp(IRDLOperation):
+    """Wraps the module whose functions run on the device."""
+
+    name = "ttcore.device_module"
+    body = region_def("single_block")
+    traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolTable())
+    assembly_format = "attr-dict-with-keyword $body"
+
+
+@irdl_op_definition
+class DeviceOp(IRDLOperation):
+    """tt-mlir's description of the device it compiled for. Ours comes from `--target`."""
+
+    name = "ttcore.device"
+    sym_name = prop_def(StringAttr)
+    description = prop_def(StringAttr)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_symbol_name()
+        parser.parse_punctuation("=")
+        text = StringAttr(parser._parse_dialect_symbol_body())
+        return cls.create(properties={"sym_name": name, "description": text})
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name)
+        printer.print_string(f" = <{self.description.data}>")
+
+
+@irdl_op_definition
+class LoadCachedOp(IRDLOperation):
+    """The results of a function that runs once, when the program is loaded."""
+
+    name = "ttcore.load_cached"
+    inputs = var_operand_def(TensorType)
+    callee = prop_def(SymbolRefAttr)
+    outputs = var_result_def(TensorType)
+    traits = traits_def(Pure())
+    assembly_format = (
+        "`(` $callee `,` `[` $inputs `]` `)` attr-dict `:` functional-type($inputs, $outputs)"
+    )
+
+    def __init__(self, callee: FuncOp) -> None:
+        inputs: list[SSAValue] = []
+        super().__init__(
+            operands=[inputs],
+            result_types=[callee.function_type.outputs.data],
+            properties={"callee": SymbolRefAttr(callee.sym_name)},
+        )
+
+    def function(self) -> FuncOp:
+        caller, name = self.parent_op(), self.callee.string_value()
+        assert isinstance(caller, FuncOp)
+        callee = siblings(caller).get(name)
+        if callee is None or callee.is_declaration:
+            raise error_at(self, f"@{name} is not defined in this module")
+        return callee
+
+    def verify_(self) -> None:
+        callee = self.function()
+        if self.inputs or callee.args:
+            raise error_at(self, "arguments change from run to run here, so they cannot be cached")
+        if any(isinstance(op, LoadCachedOp) for op in callee.body.ops):
+            raise error_at(self, "a cached function cannot load another")
+        if callee.function_type.outputs.data != tuple(self.result_types):
+            raise error_at(self, f"the results are not those of {callee.function_type}")
+
+
+TTCore = Dialect("ttcore", [DeviceModuleOp, DeviceOp, LoadCachedOp], [ArgumentTypeAttr, TileType])

@@ -1,0 +1,145 @@
+"""TTIR's ops that rearrange elements."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import IntegerAttr, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+
+from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.signatures.movement import (
+    Concat,
+    Embedding,
+    Movement,
+    Pad,
+    Permute,
+    Repeat,
+    Reshape,
+    Slice,
+    UpdateCache,
+)
+from tcomp.dtypes import Shape, format_shape
+from tcomp.ir.attributes import IntList, i64_array, plain, si32
+
+
+@irdl_op_definition
+class ReshapeOp(Reshape):
+    name = "ttir.reshape"
+
+
+@irdl_op_definition
+class SqueezeOp(Movement):
+    name = "ttir.squeeze"
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int) -> None:
+        super().__init__(input, dim=si32(dim))
+
+    def infer_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        axis = self.axis(plain(self.dim), len(shape))
+        if shape[axis] != 1:
+            raise self.error(f"dimension {axis} of {format_shape(shape)} must have size 1")
+        return (*shape[:axis], *shape[axis + 1 :])
+
+
+@irdl_op_definition
+class UnsqueezeOp(Movement):
+    name = "ttir.unsqueeze"
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int) -> None:
+        super().__init__(input, dim=si32(dim))
+
+    def infer_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        axis = self.axis(plain(self.dim), len(shape) + 1)
+        return (*shape[:axis], 1, *shape[axis:])
+
+
+@irdl_op_definition
+class PermuteOp(Permute):
+    name = "ttir.permute"
+
+
+@irdl_op_definition
+class TransposeOp(Movement):
+    name = "ttir.transpose"
+    input = operand_def(TensorType)
+    dim0 = prop_def(IntegerAttr)
+    dim1 = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim0: int, dim1: int) -> None:
+        super().__init__(input, dim0=si32(dim0), dim1=si32(dim1))
+
+    def permutation(self) -> list[int]:
+        order = list(range(len(shape_of(self.input))))
+        i, j = (self.axis(plain(dim), len(order)) for dim in (self.dim0, self.dim1))
+        order[i], order[j] = j, i
+        return order
+
+    def infer_shape(self) -> Shape:
+        return tuple(shape_of(self.input)[axis] for axis in self.permutation())
+
+
+@irdl_op_definition
+class RepeatOp(Repeat):
+    name = "ttir.repeat"
+    repeat_dimensions = prop_def(IntList)
+
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, repeat_dimensions=i64_array(repeats))
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis("repeat_dimensions", self.repeat_dimensions)
+
+
+@irdl_op_definition
+class BroadcastOp(Repeat):
+    """A repeat of axes of size 1. `broadcast_dimensions` are multipliers, not axis numbers."""
+
+    name = "ttir.broadcast"
+    broadcast_dimensions = prop_def(IntList)
+
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, broadcast_dimensions=i64_array(repeats))
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis("broadcast_dimensions", self.broadcast_dimensions)
+
+    def infer_shape(self) -> Shape:
+        if not self.is_broadcast:
+            raise self.error(
+                f"only dimensions of size 1 can be broadcast, got {list(self.repeats)} "
+                f"times {format_shape(shape_of(self.input))}; ttir.repeat tiles the others"
+            )
+        return super().infer_shape()
+
+
+@irdl_op_definition
+class ConcatOp(Concat):
+    name = "ttir.concat"
+
+
+@irdl_op_definition
+class SliceStaticOp(Slice):
+    name = "ttir.slice_static"
+
+
+@irdl_op_definition
+class PadOp(Pad):
+    name = "ttir.pad"
+
+
+@irdl_op_definition
+class EmbeddingOp(Embedding):
+    name = "ttir.embedding"
+
+
+@irdl_op_definition
+class UpdateCacheOp(UpdateCache):
+    name = "ttir.update_cache"

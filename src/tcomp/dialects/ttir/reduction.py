@@ -1,0 +1,119 @@
+"""TTIR's reductions and normalizations."""
+
+from collections.abc import Sequence
+
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+
+from tcomp.dialects.signatures.reduction import (
+    ArgMax,
+    BatchNorm,
+    ExtremeReduction,
+    LogicalReduction,
+    Mean,
+    Reduction,
+    Softmax,
+    TrailingNorm,
+)
+from tcomp.dtypes import Shape
+from tcomp.ir.attributes import IntList, f32, i32, i64_array, plain
+from tcomp.ir.types import spec_of
+
+
+@irdl_op_definition
+class SumOp(Reduction):
+    name = "ttir.sum"
+
+
+@irdl_op_definition
+class MeanOp(Mean):
+    name = "ttir.mean"
+
+
+@irdl_op_definition
+class MaxOp(ExtremeReduction):
+    name = "ttir.max"
+
+
+@irdl_op_definition
+class MinOp(ExtremeReduction):
+    name = "ttir.min"
+
+
+@irdl_op_definition
+class ReduceOrOp(LogicalReduction):
+    name = "ttir.reduce_or"
+
+
+@irdl_op_definition
+class ReduceAndOp(LogicalReduction):
+    name = "ttir.reduce_and"
+
+
+@irdl_op_definition
+class ArgMaxOp(ArgMax, Reduction):
+    name = "ttir.argmax"
+
+
+@irdl_op_definition
+class SoftmaxOp(Softmax):
+    name = "ttir.softmax"
+
+
+class ShapedNorm(TrailingNorm):
+    normalized_shape = prop_def(IntList)
+    epsilon = prop_def(FloatAttr, default_value=FloatAttr(1e-5, 32))
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue | None,
+        bias: SSAValue | None,
+        normalized_shape: Sequence[int],
+        epsilon: float,
+    ) -> None:
+        super().__init__(
+            input, weight, bias, normalized_shape=i64_array(normalized_shape), epsilon=f32(epsilon)
+        )
+
+    def normalized(self) -> Shape:
+        return tuple(plain(self.normalized_shape))
+
+
+@irdl_op_definition
+class LayerNormOp(ShapedNorm):
+    name = "ttir.layer_norm"
+
+
+@irdl_op_definition
+class RMSNormOp(ShapedNorm):
+    name = "ttir.rms_norm"
+
+
+@irdl_op_definition
+class BatchNormInferenceOp(BatchNorm):
+    name = "ttir.batch_norm_inference"
+    operand = operand_def(TensorType)
+    scale = operand_def(TensorType)
+    offset = operand_def(TensorType)
+    mean = operand_def(TensorType)
+    variance = operand_def(TensorType)
+    dimension = prop_def(IntegerAttr)
+
+    def __init__(
+        self,
+        operand: SSAValue,
+        scale: SSAValue,
+        offset: SSAValue,
+        mean: SSAValue,
+        variance: SSAValue,
+        epsilon: float,
+        dimension: int,
+    ) -> None:
+        super().__init__(
+            operand, scale, offset, mean, variance, epsilon=f32(epsilon), dimension=i32(dimension)
+        )
+
+    def channel_axis(self) -> int:
+        return self.axis(plain(self.dimension), spec_of(self.operand).rank)

@@ -1,0 +1,141 @@
+"""TTNN's ops that create, place and free tensors."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import BoolAttr, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+    result_def,
+    traits_def,
+)
+from xdsl.rewriter import InsertPoint
+from xdsl.traits import Pure
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.creation import Constant, Full
+from tcomp.dialects.signatures.movement import Movement
+from tcomp.dialects.ttnn.attributes import DeviceType, ShapeAttr, placed_type
+from tcomp.dtypes import DType, Shape, TensorSpec
+from tcomp.ir.attributes import boolean
+from tcomp.ir.dense import DenseAttr
+from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.types import spec_of
+from tcomp.targets.tenstorrent import Placement
+
+
+@irdl_op_definition
+class GetDeviceOp(IRDLOperation):
+    name = "ttnn.get_device"
+    mesh_shape = opt_prop_def(Attribute)
+    mesh_offset = opt_prop_def(Attribute)
+    device = result_def(DeviceType)
+    traits = traits_def(Pure())
+
+
+def device_for(emit: Emitter) -> SSAValue:
+    """The device of the function being rewritten, which is its first op once anything needs it."""
+    block = emit.point.block
+    if isinstance(block.first_op, GetDeviceOp):
+        return block.first_op.device
+    at_start = Emitter(InsertPoint.at_start(block), emit.location)
+    return at_start(GetDeviceOp.create(result_types=[DeviceType()]))
+
+
+@irdl_op_definition
+class ConstantOp(Constant):
+    name = "ttnn.constant"
+    TWIN: ClassVar = ttir.ConstantOp
+    device = opt_operand_def(DeviceType)
+
+    def __init__(self, value: DenseAttr) -> None:
+        super().__init__(None, declared=value.data.spec, value=value)
+
+
+@irdl_op_definition
+class FullOp(Full):
+    name = "ttnn.full"
+    TWIN: ClassVar = ttir.FullOp
+    device = opt_operand_def(DeviceType)
+    shape = prop_def(ShapeAttr)
+
+    def __init__(self, spec: TensorSpec, fill_value: Attribute) -> None:
+        super().__init__(None, declared=spec, shape=ShapeAttr(spec.shape), fill_value=fill_value)
+
+
+class Transfer(Movement):
+    """The same values, stored as the result's type says."""
+
+    input = operand_def(TensorType)
+
+    def infer_shape(self) -> Shape:
+        return shape_of(self.input)
+
+
+@irdl_op_definition
+class ToLayoutOp(Transfer):
+    name = "ttnn.to_layout"
+
+
+@irdl_op_definition
+class FromDeviceOp(Transfer):
+    name = "ttnn.from_device"
+
+
+@irdl_op_definition
+class ToMemoryConfigOp(Transfer):
+    name = "ttnn.to_memory_config"
+
+
+@irdl_op_definition
+class AssignOp(Transfer):
+    """A copy, in a buffer of its own."""
+
+    name = "ttnn.assign"
+
+
+@irdl_op_definition
+class ToDeviceOp(Movement):
+    name = "ttnn.to_device"
+    input = operand_def(TensorType)
+    device = operand_def(DeviceType)
+
+    def infer_shape(self) -> Shape:
+        return shape_of(self.input)
+
+
+@irdl_op_definition
+class ToTensorSpecOp(TensorOp):
+    """Changes type, layout and memory at once. It is split into the library's ops at the end."""
+
+    name = "ttnn.to_tensor_spec"
+    PRECISION: ClassVar = Precision.EXACT
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue, dtype: DType, placement: Placement) -> None:
+        super().__init__(input)
+        retype(self.result, placed_type(TensorSpec(shape_of(input), dtype), placement))
+
+    def infer_shape(self) -> Shape:
+        return shape_of(self.input)
+
+    def compute_dtype(self) -> DType:
+        return spec_of(self.input).dtype
+
+
+@irdl_op_definition
+class DeallocateOp(IRDLOperation):
+    """Drops a tensor. Its buffer goes with the last tensor that shares it, or now if `force`."""
+
+    name = "ttnn.deallocate"
+    input = operand_def(TensorType)
+    force = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+
+    def __init__(self, input: SSAValue) -> None:
+        super().__init__(operands=[input], properties={"force": boolean(False)})

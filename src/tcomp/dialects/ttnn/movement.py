@@ -1,0 +1,81 @@
+"""TTNN's ops that rearrange elements."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import BoolAttr, FloatAttr
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.movement import (
+    Concat,
+    Embedding,
+    Pad,
+    Permute,
+    Repeat,
+    Reshape,
+    Slice,
+    UpdateCache,
+)
+from tcomp.dialects.ttnn.attributes import ShapeAttr
+
+
+@irdl_op_definition
+class ReshapeOp(Reshape):
+    name = "ttnn.reshape"
+    TWIN: ClassVar = ttir.ReshapeOp
+
+
+@irdl_op_definition
+class PermuteOp(Permute):
+    name = "ttnn.permute"
+    TWIN: ClassVar = ttir.PermuteOp
+    pad_value = opt_prop_def(FloatAttr)
+
+
+@irdl_op_definition
+class RepeatOp(Repeat):
+    name = "ttnn.repeat"
+    TWIN: ClassVar = ttir.RepeatOp
+    repeat_dims = prop_def(ShapeAttr)
+
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, repeat_dims=ShapeAttr(tuple(repeats)))
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis("repeat_dims", self.repeat_dims)
+
+
+@irdl_op_definition
+class ConcatOp(Concat):
+    name = "ttnn.concat"
+    TWIN: ClassVar = ttir.ConcatOp
+
+
+@irdl_op_definition
+class SliceStaticOp(Slice):
+    name = "ttnn.slice_static"
+    TWIN: ClassVar = ttir.SliceStaticOp
+
+
+@irdl_op_definition
+class PadOp(Pad):
+    name = "ttnn.pad"
+    TWIN: ClassVar = ttir.PadOp
+    use_multicore = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+
+
+@irdl_op_definition
+class EmbeddingOp(Embedding):
+    name = "ttnn.embedding"
+    TWIN: ClassVar = ttir.EmbeddingOp
+
+
+@irdl_op_definition
+class UpdateCacheOp(UpdateCache):
+    """The result takes over the buffer of `cache`, which must not be used again."""
+
+    name = "ttnn.update_cache"
+    TWIN: ClassVar = ttir.UpdateCacheOp
