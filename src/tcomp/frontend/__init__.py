@@ -1,0 +1,1 @@
+"""The ways in: MLIR text of every era, and graphs built in Python."""

@@ -1,0 +1,47 @@
+"""The one front door: from anything that users hand over, to a module that passes may change."""
+
+import os
+from typing import TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tcomp.errors import Error
+from tcomp.files import PathLike
+from tcomp.frontend import text
+from tcomp.frontend.graph import Graph
+from tcomp.ir.functions import programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import clone
+
+
+class Module:
+    """Parsed and verified MLIR. `str` prints it in today's spelling."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._module = module
+
+    def __str__(self) -> str:
+        return text.to_text(self._module)
+
+
+Source: TypeAlias = PathLike | Graph | Module
+
+
+def load(source: Source) -> ModuleOp:
+    if isinstance(source, Graph):
+        module = source._module()
+        if not source._outputs:
+            raise Error("the graph has no outputs; add them with Graph.output", location_of(module))
+    elif isinstance(source, Module):
+        module = clone(source._module)
+    elif isinstance(source, str) and "\n" in source:
+        raise Error("a str is taken as a path; for MLIR text, pass tcomp.parse(text)")
+    elif isinstance(source, str | os.PathLike):
+        module = text.parse(text.read_pieces(source))
+    else:
+        raise Error(
+            f"a source is a path, a Graph or the result of tcomp.parse, got {type(source).__name__}"
+        )
+    if not programs(module):
+        raise Error("there is no public function to compile", location_of(module))
+    return module

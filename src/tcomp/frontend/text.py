@@ -1,0 +1,76 @@
+"""MLIR text, to and from a verified module in today's spelling."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from xdsl.dialects.builtin import Builtin, ModuleOp
+from xdsl.dialects.func import Func
+
+from tcomp.dialects.stablehlo import StableHLO
+from tcomp.dialects.ttcore import TTCore
+from tcomp.dialects.ttir import TTIR
+from tcomp.dialects.ttnn import TTNN
+from tcomp.errors import Error, Location
+from tcomp.files import PathLike, reporting
+from tcomp.frontend import in_place
+from tcomp.frontend.upgrade import RenamingContext, upgrade
+from tcomp.ir import parser, printer
+from tcomp.ir.locations import position
+from tcomp.ir.parser import Piece
+from tcomp.ir.verify import verify
+
+_DIALECTS = (Builtin, Func, StableHLO, TTCore, TTIR, TTNN)
+
+_NOT_TEXT = {
+    (0, b"ML\xefR"): "this is MLIR bytecode; print it as text first, with mlir-opt or ttmlir-opt",
+    (8, b"TTNN"): "this is a binary of tt-mlir's; pass the .mlir that it was compiled from",
+    (8, b"TTM0"): "this is a binary of tt-mlir's; pass the .mlir that it was compiled from",
+    (0, b"\x89TCB"): "this is a compiled binary, and a source is needed here",
+}
+
+
+def context() -> RenamingContext:
+    known = RenamingContext(allow_unregistered=True)
+    for dialect in _DIALECTS:
+        known.load_dialect(dialect)
+    return known
+
+
+def read_pieces(path: PathLike) -> list[Piece]:
+    """The file at `path`, or standard input for `-`, cut at its `// -----` lines."""
+    name = "<stdin>" if path == "-" else str(path)
+    with reporting("read", name):
+        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+    for (offset, magic), advice in _NOT_TEXT.items():
+        if data.startswith(magic, offset):
+            raise Error(advice, Location(name))
+    try:
+        return parser.split(data.decode("utf-8-sig"), name)
+    except UnicodeDecodeError as error:
+        place = Location(name, data.count(b"\n", 0, error.start) + 1, 1)
+        raise Error(
+            f"byte 0x{data[error.start]:02X} is not UTF-8; save the file as UTF-8", place
+        ) from None
+
+
+def parse(pieces: Sequence[Piece]) -> ModuleOp:
+    """One module for all the pieces. Each keeps its own names, as a module inside it."""
+    known = context()
+    modules = []
+    for piece in pieces:
+        ops = parser.parse(piece, known)
+        if len(ops) == 1 and isinstance(ops[0], ModuleOp):
+            modules.append(ops[0])
+        elif ops:
+            modules.append(ModuleOp(ops))
+    module = modules[0] if len(modules) == 1 else ModuleOp(modules)
+    module.location = position(pieces[0].file, 0, 0)
+    upgrade(module)
+    in_place.to_values(module)
+    verify(module)
+    return module
+
+
+def to_text(module: ModuleOp, *, locations: bool = False) -> str:
+    return printer.to_text(in_place.to_effects(module), locations=locations)

@@ -1,0 +1,136 @@
+"""Rewriting tt-mlir's older spellings as today's, before they are verified.
+
+    %0 = tensor.empty() : T
+    %1 = "ttir.add"(%a, %b, %0) <{operandSegmentSizes = array<i32: 2, 1>}> : (T, T, T) -> T
+
+becomes
+
+    %1 = "ttir.add"(%a, %b) : (T, T) -> T
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp
+from xdsl.ir import Attribute, Operation, TypeAttribute
+from xdsl.rewriter import Rewriter
+
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.window import Windowed
+from tcomp.dialects.ttnn.attributes import ShapeAttr
+from tcomp.errors import located
+from tcomp.ir.attributes import i32_array, i64_array, plain
+from tcomp.ir.functions import functions
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.verify import operand_range
+
+_RENAMED = {
+    "tensor.empty": "ttir.empty",
+    "ttir.batch_norm": "ttir.batch_norm_inference",
+    "ttir.slice": "ttir.slice_static",
+}
+_SEGMENTS = "operandSegmentSizes"
+_ONE_FOR_EACH_SIDE = {
+    "kernel": ("height", "width"),
+    "stride": ("height", "width"),
+    "dilation": ("height", "width"),
+    "padding": ("top", "left", "bottom", "right"),
+}
+
+
+def _current(name: str) -> str:
+    return f"ttcore.{name[3:]}" if name.startswith("tt.") else _RENAMED.get(name, name)
+
+
+class RenamingContext(Context):
+    """Knows old names too. Keeps unknown attributes as text, but knows no unknown op."""
+
+    def get_optional_op(
+        self, name: str, *, dialect_stack: Sequence[str] = ()
+    ) -> type[Operation] | None:
+        spellings = (_current(name), f"func.{name}", f"builtin.{name}")
+        return next(filter(None, map(self._get_known_op, spellings)), None)
+
+    def get_optional_attr(self, name: str) -> type[Attribute] | None:
+        return super().get_optional_attr(_current(name))
+
+    def get_optional_type(self, name: str) -> type[TypeAttribute] | None:
+        return super().get_optional_type(_current(name))
+
+
+def upgrade(module: ModuleOp) -> None:
+    for function in functions(module):
+        if function.arg_attrs:
+            function.arg_attrs = ArrayAttr(
+                DictionaryAttr({_current(key): value for key, value in entry.data.items()})
+                for entry in function.arg_attrs
+            )
+        for op in list(function.walk()):
+            if isinstance(op, TensorOp):
+                with located(location_of(op)):
+                    _upgrade_op(op)
+
+
+def _upgrade_op(op: TensorOp) -> None:
+    # Before MLIR had properties, everything was an attribute.
+    written = {**op.attributes, **op.properties}
+    if op.name.startswith("ttir."):
+        _drop_destination(op, written)
+        _replace(op, ["operand_constraints"], {})
+    match op:
+        case ttir.BroadcastOp() if dims := _integers(written.get("dimension")):
+            _upgrade_axis_map(op, dims)
+        case ttir.BroadcastOp() if repeats := _integers(written.get("broadcast_dimensions")):
+            _replace(op, [], {"broadcast_dimensions": i64_array(repeats)})
+        case ttnn.RepeatOp() if repeats := _integers(written.get("shape")):
+            _replace(op, ["shape"], {"repeat_dims": ShapeAttr(repeats)})
+        case Windowed():
+            for name, sides in _ONE_FOR_EACH_SIDE.items():
+                keys = [f"{name}_{side}" for side in sides]
+                if all(isinstance(written.get(key), IntegerAttr) for key in keys):
+                    _replace(op, keys, {name: i32_array(plain(written[key]) for key in keys)})
+
+
+def _drop_destination(op: TensorOp, written: Mapping[str, Attribute]) -> None:
+    """Until late 2025, each op took a last operand to write its result into."""
+    if len(op.operands) <= max(operand_range(op)[0], 1) or len(op.results) != 1:
+        return
+    *operands, last = op.operands
+    segments, definition = _integers(written.get(_SEGMENTS)), op.get_irdl_definition()
+    has_segments = _SEGMENTS in definition.properties
+    announced = len(segments) > len(definition.operands) if has_segments else segments[1:] == (1,)
+    if last.type != op.result.type or not (announced or isinstance(last.owner, ttir.EmptyOp)):
+        return
+    op.operands = operands
+    _replace(op, [_SEGMENTS], {_SEGMENTS: i32_array(segments[:-1])} if has_segments else {})
+    if isinstance(last.owner, ttir.EmptyOp) and not last.uses:
+        Rewriter.erase_op(last.owner)
+
+
+def _upgrade_axis_map(op: ttir.BroadcastOp, dims: Sequence[int]) -> None:
+    """In 2024 a broadcast named the result's axis for each of the operand's, as StableHLO does."""
+    if len(op.operands) != 1 or len(op.results) != 1:
+        return
+    shape, result = shape_of(op.input), op.spec.shape
+    if len(dims) != len(shape) or list(dims) != sorted(set(dims) & set(range(len(result)))):
+        raise op.error(f"dimension {list(dims)} must map each input axis to a later result axis")
+    aligned = tuple(shape[dims.index(axis)] if axis in dims else 1 for axis in range(len(result)))
+    if aligned != shape:
+        op.operands = [Emitter.before(op)(ttir.ReshapeOp(op.input, aligned))]
+    repeats = (after if before == 1 else 1 for before, after in zip(aligned, result, strict=True))
+    _replace(op, ["dimension"], {"broadcast_dimensions": i64_array(repeats)})
+
+
+def _integers(attribute: Attribute | None) -> tuple[int, ...]:
+    values: Any = plain(attribute) if isinstance(attribute, ArrayAttr | DenseArrayBase) else ()
+    return values if all(isinstance(value, int) for value in values) else ()
+
+
+def _replace(op: Operation, old: Sequence[str], new: Mapping[str, Attribute]) -> None:
+    for key in old:
+        op.attributes.pop(key, None)
+        op.properties.pop(key, None)
+    op.properties.update(new)
