@@ -1,0 +1,75 @@
+"""What every target's pipeline is made of, and the front half that they share."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttnn
+from tcomp.errors import Error, plural
+from tcomp.ir.attributes import plain
+from tcomp.ir.locations import location_of
+from tcomp.ir.verify import verify
+from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.common.inline import Inline
+from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
+from tcomp.transforms.ttir.canonicalize import Canonicalize
+from tcomp.transforms.ttir.decompose import Decompose
+from tcomp.transforms.ttir.narrow_types import NarrowTypes
+
+
+@dataclass(frozen=True)
+class Pipeline(ModulePass):
+    @abstractmethod
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        """Each is applied before the next is asked for, so a pipeline may check in between."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for step in self.passes(op):
+            step.apply(ctx, op)
+
+
+@dataclass(frozen=True)
+class ToTTIR(Pipeline):
+    """Inline, and convert StableHLO to TTIR."""
+
+    name = "stablehlo-to-ttir-pipeline"
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield Inline()
+        yield ConvertStableHLOToTTIR()
+
+
+def verify_our_work(module: ModuleOp, phase: str) -> None:
+    try:
+        verify(module)
+    except Error as error:
+        raise AssertionError(f"{phase} made invalid IR: {error}") from error
+
+
+def refuse_host_ops(module: ModuleOp) -> None:
+    if not (refused := [op for op in module.walk() if ttnn.ON_HOST_BECAUSE in op.attributes]):
+        return
+    lines = [
+        f"  {location_of(op)}: {op.name}: {plain(op.attributes[ttnn.ON_HOST_BECAUSE])}"
+        for op in refused[:20]
+    ]
+    raise Error(
+        f"{plural(len(refused), 'op')} would run on the host, and fallback is off "
+        "(--narrow may put more on the device):\n" + "\n".join(lines),
+        location_of(refused[0]),
+    )
+
+
+PASSES: tuple[type[ModulePass], ...] = (
+    Inline,
+    ConvertStableHLOToTTIR,
+    Decompose,
+    NarrowTypes,
+    Canonicalize,
+    CommonSubexpressions,
+    ToTTIR,
+)

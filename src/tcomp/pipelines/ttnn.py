@@ -1,0 +1,99 @@
+"""From TTIR to TTNN."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ttnn.attributes import has_layout
+from tcomp.ir.functions import functions
+from tcomp.ir.types import is_tensor
+from tcomp.ir.verify import error_at
+from tcomp.pipelines.common import Pipeline, ToTTIR, refuse_host_ops, verify_our_work
+from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.ttir.canonicalize import Canonicalize
+from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
+from tcomp.transforms.ttir.decompose import Decompose
+from tcomp.transforms.ttir.narrow_types import NarrowTypes
+from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
+from tcomp.transforms.ttnn.deallocate import Deallocate
+from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
+from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
+from tcomp.transforms.ttnn.fold_conversions import FoldConversions
+from tcomp.transforms.ttnn.hoist_constants import HoistConstants
+from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
+from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
+
+
+@dataclass(frozen=True)
+class ToTTNN(Pipeline):
+    """Everything from TTIR to TTNN that is ready to serialize."""
+
+    name = "ttir-to-ttnn-backend-pipeline"
+
+    optimize: bool = True
+    narrow: bool = False
+    fallback: bool = True
+    enable_implicit_broadcast_folding_pass: bool = True
+    enable_const_eval: bool = True
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield from ToTTIR().passes(module)
+        if _is_laid_out(module):
+            yield DecomposeLayouts()
+        else:
+            yield from self._lowering()
+        verify_our_work(module, self.name)
+        if not self.fallback:
+            refuse_host_ops(module)
+
+    def _lowering(self) -> Iterator[ModulePass]:
+        yield Decompose()
+        if self.narrow:
+            yield NarrowTypes()
+        yield Canonicalize()
+        yield ConvertTTIRToTTNN()
+        if self.optimize and self.enable_implicit_broadcast_folding_pass:
+            yield FoldBroadcasts()
+
+        yield AssignLayouts()
+        yield MeetRequirements(narrow=self.narrow)
+        yield PlaceOnHost()
+        yield FoldConversions(boundaries=self.optimize)
+        if self.optimize:
+            yield CommonSubexpressions()
+        if self.optimize and self.enable_const_eval:
+            yield HoistConstants()
+
+        yield DecomposeLayouts()
+        yield Deallocate()
+
+
+def _is_laid_out(module: ModuleOp) -> bool:
+    """Whether this is finished TTNN, which runs as it is written, mistakes included."""
+    ops = [op for function in functions(module) for op in function.body.block.ops]
+    tensors = {op: list(filter(is_tensor, (*op.operands, *op.results))) for op in ops}
+    if not any(has_layout(value) for values in tensors.values() for value in values):
+        return False
+    for op, values in tensors.items():
+        if (isinstance(op, TensorOp) and op.dialect_name() != "ttnn") or not all(
+            map(has_layout, values)
+        ):
+            raise error_at(op, "once any tensor has a layout, all must, and all ops must be TTNN")
+    return True
+
+
+PASSES: tuple[type[ModulePass], ...] = (
+    ConvertTTIRToTTNN,
+    FoldBroadcasts,
+    AssignLayouts,
+    MeetRequirements,
+    PlaceOnHost,
+    FoldConversions,
+    HoistConstants,
+    DecomposeLayouts,
+    Deallocate,
+    ToTTNN,
+)

@@ -1,0 +1,1 @@
+"""Passes, one to a file, grouped by the dialect that they read."""

@@ -1,0 +1,1 @@
+"""Passes that apply to any dialect."""

@@ -1,0 +1,44 @@
+"""Compute each value once.
+
+Guarantees: no two pure ops in a function have the same class, operands, properties and type.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import FloatAttr, ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.ir.functions import functions
+
+
+@dataclass(frozen=True)
+class CommonSubexpressions(ModulePass):
+    """Compute each value once."""
+
+    name = "cse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            seen: dict[Hashable, SSAValue] = {}
+            for inner in list(function.body.block.ops):
+                if not isinstance(inner, TensorOp):
+                    # It may free or overwrite what we have seen.
+                    seen = {
+                        key: value for key, value in seen.items() if value not in inner.operands
+                    }
+                elif (first := seen.setdefault(_key(inner), inner.result)) is not inner.result:
+                    Rewriter.replace_op(inner, [], [first])
+
+
+def _key(op: TensorOp) -> Hashable:
+    # Floats by their text: xDSL's own pass takes -0.0 for 0.0.
+    properties = frozenset(
+        (name, str(value) if isinstance(value, FloatAttr) else value)
+        for name, value in op.properties.items()
+    )
+    return type(op), tuple(op.operands), properties, op.result.type

@@ -1,0 +1,61 @@
+"""Replace every call with its callee's body, and drop the private functions.
+
+Needs: no recursion. Guarantees: no `func.call` is left.
+
+    %1 = call @twice(%0)          ->      %1 = "ttir.add"(%0, %0)
+"""
+
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.ir.functions import functions, is_public, return_of, siblings
+from tcomp.ir.verify import error_at
+
+
+@dataclass(frozen=True)
+class Inline(ModulePass):
+    """Replace every call with its callee's body."""
+
+    name = "inline"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in {function.parent: function for function in functions(op)}.values():
+            _inline_among(siblings(function))
+
+
+def _inline_among(by_name: dict[str, FuncOp]) -> None:
+    calls = {
+        name: [op for op in function.walk() if isinstance(op, CallOp)]
+        for name, function in by_name.items()
+    }
+    callees = {name: [call.callee.string_value() for call in ops] for name, ops in calls.items()}
+    try:
+        callees_first = list(TopologicalSorter(callees).static_order())
+    except CycleError as error:
+        cycle = error.args[1][::-1]
+        chain = " calls ".join(f"@{name}" for name in cycle)
+        raise error_at(by_name[cycle[0]], f"recursion is not supported, but {chain}") from None
+    for name in callees_first:
+        for call, callee in zip(calls[name], callees[name], strict=True):
+            _inline(call, by_name[callee])
+
+    ops = [op for function in by_name.values() for op in function.walk()]
+    cached = {op.callee.string_value() for op in ops if isinstance(op, LoadCachedOp)}
+    for name, function in by_name.items():
+        if not is_public(function) and name not in cached:
+            Rewriter.erase_op(function)
+
+
+def _inline(call: CallOp, callee: FuncOp) -> None:
+    values: dict[SSAValue, SSAValue] = dict(zip(callee.args, call.operands, strict=True))
+    *body, _ = callee.body.block.ops
+    Rewriter.insert_op([op.clone(values) for op in body], InsertPoint.before(call))
+    Rewriter.replace_op(call, [], [values[value] for value in return_of(callee).operands])

@@ -1,0 +1,41 @@
+"""Bringing a value into the form that a rewrite needs. Each emits a TTIR op only if it must."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import shape_of
+from tcomp.dtypes import Array, DType, Shape
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import spec_of
+
+
+def reshaped(emit: Emitter, value: SSAValue, shape: Sequence[int]) -> SSAValue:
+    return value if shape_of(value) == tuple(shape) else emit(ttir.ReshapeOp(value, shape))
+
+
+def permuted(emit: Emitter, value: SSAValue, order: Sequence[int]) -> SSAValue:
+    return value if list(order) == sorted(order) else emit(ttir.PermuteOp(value, order))
+
+
+def unpermuted(emit: Emitter, value: SSAValue, order: Sequence[int]) -> SSAValue:
+    """Undoes `permuted` by the same order."""
+    return permuted(emit, value, [order.index(axis) for axis in range(len(order))])
+
+
+def expanded(emit: Emitter, value: SSAValue, shape: Shape) -> SSAValue:
+    """Broadcast as numpy does."""
+    aligned = (1,) * (len(shape) - len(shape_of(value))) + shape_of(value)
+    value = reshaped(emit, value, aligned)
+    repeats = [wanted if size == 1 else 1 for size, wanted in zip(aligned, shape, strict=True)]
+    return value if aligned == shape else emit(ttir.BroadcastOp(value, repeats))
+
+
+def cast(emit: Emitter, value: SSAValue, dtype: DType) -> SSAValue:
+    return value if spec_of(value).dtype is dtype else emit(ttir.TypecastOp(value, dtype))
+
+
+def splat(emit: Emitter, element: Array, shape: Shape) -> SSAValue:
+    return emit(ttir.ConstantOp(np.broadcast_to(element, shape)))

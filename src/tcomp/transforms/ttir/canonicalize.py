@@ -1,0 +1,76 @@
+"""Drop data movement that does nothing, merge chains of it, and erase unused ops.
+
+Guarantees: the same bits. It does no arithmetic, not even on constants.
+
+    reshape(reshape(%x, 1x512x768), 512x768)      ->      %x
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.ir.attributes import plain
+from tcomp.ir.rewrite import Emitter, Rule, rewrite
+from tcomp.transforms.reshaping import permuted, reshaped, splat
+
+
+@dataclass(frozen=True)
+class Canonicalize(ModulePass):
+    """Drop data movement that does nothing, and merge chains of it."""
+
+    name = "canonicalize"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, _RULES)
+
+
+def _if_same_type(op: TensorOp, emit: Emitter) -> SSAValue | None:
+    """For ops that can only be the identity when they keep the type."""
+    return (
+        op.operands[0] if op.operands[0].type == op.result.type and len(op.operands) == 1 else None
+    )
+
+
+def _of_splat(op: TensorOp, emit: Emitter) -> SSAValue | None:
+    source = op.operands[0].owner
+    if isinstance(source, ttir.ConstantOp) and source.value.data.is_splat:
+        return splat(emit, source.value.data.stored, op.spec.shape)
+    return None
+
+
+def _repeat(op: TensorOp, emit: Emitter) -> SSAValue | None:
+    return _if_same_type(op, emit) or _of_splat(op, emit)
+
+
+def _reshape(op: ttir.ReshapeOp, emit: Emitter) -> SSAValue | None:
+    if isinstance(source := op.input.owner, ttir.ReshapeOp):
+        return reshaped(emit, source.input, op.spec.shape)
+    return _if_same_type(op, emit) or _of_splat(op, emit)
+
+
+def _permute(op: ttir.PermuteOp, emit: Emitter) -> SSAValue | None:
+    order = plain(op.permutation)
+    if isinstance(source := op.input.owner, ttir.PermuteOp):
+        return permuted(emit, source.input, [plain(source.permutation)[axis] for axis in order])
+    return op.input if list(order) == sorted(order) else _of_splat(op, emit)
+
+
+def _slice(op: ttir.SliceStaticOp, emit: Emitter) -> SSAValue | None:
+    return op.input if op.ranges() == list(map(range, shape_of(op.input))) else None
+
+
+_RULES: dict[type[Operation], Rule] = {
+    ttir.ReshapeOp: _reshape,
+    ttir.PermuteOp: _permute,
+    ttir.BroadcastOp: _repeat,
+    ttir.RepeatOp: _repeat,
+    ttir.SliceStaticOp: _slice,
+    ttir.ConcatOp: _if_same_type,
+    ttir.PadOp: _if_same_type,
+    ttir.TypecastOp: _if_same_type,
+}

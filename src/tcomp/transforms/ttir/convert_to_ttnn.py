@@ -1,0 +1,179 @@
+"""Rewrite TTIR as TTNN, with no layouts yet.
+
+Needs: inlined and decomposed TTIR. Guarantees: only TTNN is left, in shapes that the library
+takes. Most ops become their twin; the rules here are for those that the library spells otherwise.
+
+    ttir.broadcast %x, [512, 512]     ->      ttnn.repeat %x, 512x512
+    ttir.conv2d %x : 1x8x8x16         ->      reshape(ttnn.conv2d(reshape(%x) : 1x1x64x16))
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.contraction import Linear, Matmul
+from tcomp.dialects.signatures.creation import fill_attribute
+from tcomp.dialects.signatures.elementwise import Elementwise
+from tcomp.dialects.signatures.movement import Repeat
+from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.dtypes import convert
+from tcomp.ir.attributes import plain
+from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.verify import error_at
+from tcomp.targets.ttnn_library import batches_broadcast, broadcasts_implicitly
+from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, splat, unpermuted
+
+TWINS = {op.TWIN: op for op in ttnn.TTNN.operations if issubclass(op, TensorOp) and op.TWIN}
+
+
+@dataclass(frozen=True)
+class ConvertTTIRToTTNN(ModulePass):
+    """Rewrite TTIR as TTNN, with no layouts yet."""
+
+    name = "convert-ttir-to-ttnn"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, _convert)
+
+
+def _convert(op: Operation, emit: Emitter) -> SSAValue | None:
+    if op.dialect_name() == "ttnn" or isinstance(op, ReturnOp | LoadCachedOp):
+        return None
+    if not isinstance(op, TensorOp) or (type(op) not in _RULES and type(op) not in TWINS):
+        raise _undecomposed(op)
+    if type(op) in _RULES:
+        # These rules infer their types, which for an op that converts is not the declared one.
+        return cast(emit, _RULES[type(op)](op, emit), op.spec.dtype)
+    operands = list(op.operands)
+    if isinstance(op, Elementwise) and not broadcasts_implicitly(list(map(shape_of, operands))):
+        operands = [expanded(emit, operand, op.spec.shape) for operand in operands]
+    twin = TWINS[type(op)]
+    shared = {k: v for k, v in op.properties.items() if k in twin.get_irdl_definition().properties}
+    return emit(twin.create(operands=operands, result_types=op.result_types, properties=shared))
+
+
+def _undecomposed(op: Operation) -> Exception:
+    return error_at(
+        op,
+        "needs --stablehlo-to-ttir-pipeline and --ttir-to-ttir-decomposition first",
+    )
+
+
+def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue:
+    elements = op.value.data
+    if elements.is_splat and (fill := fill_attribute(elements.stored)) is not None:
+        return emit(ttnn.FullOp(op.spec, fill))
+    return emit(ttnn.ConstantOp(op.value))
+
+
+def _repeat(op: Repeat, emit: Emitter) -> SSAValue:
+    return emit(ttnn.RepeatOp(op.input, op.repeats))
+
+
+def _pad(op: ttir.PadOp, emit: Emitter) -> SSAValue:
+    # Converted now, because the op may go on to run in a wider type.
+    value = float(convert(plain(op.value), op.spec.dtype))
+    return emit(ttnn.PadOp(op.input, plain(op.padding), value))
+
+
+def _embedding(op: ttir.EmbeddingOp, emit: Emitter) -> SSAValue:
+    shape = shape_of(op.input)
+    indices = op.input if len(shape) in (1, 2) else reshaped(emit, op.input, (1, math.prod(shape)))
+    table = reshaped(emit, op.weight, shape_of(op.weight)[-2:])
+    return reshaped(emit, emit(ttnn.EmbeddingOp(indices, table)), op.spec.shape)
+
+
+def _argmax(op: ttir.ArgMaxOp, emit: Emitter) -> SSAValue:
+    if len(op.axes()) != 1:
+        raise _undecomposed(op)
+    return emit(ttnn.ArgMaxOp(op.input, op.axes()[0], plain(op.keep_dim)))
+
+
+def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
+    if len(op.normalized()) != 1:
+        raise _undecomposed(op)
+    norm = ttnn.LayerNormOp if isinstance(op, ttir.LayerNormOp) else ttnn.RMSNormOp
+    return emit(norm(op.input, op.weight, op.bias, plain(op.epsilon)))
+
+
+def _batch_norm(op: ttir.BatchNormInferenceOp, emit: Emitter) -> SSAValue:
+    channel, shape = op.channel_axis(), op.spec.shape
+    others = [axis for axis in range(len(shape)) if axis != channel]
+    sizes = [shape[axis] for axis in others]
+    if len(shape) == 4:
+        order, nchw = [others[0], channel, *others[1:]], [sizes[0], shape[channel], *sizes[1:]]
+    else:  # As one image, whose last two sizes are as large as can be: tiles pad those.
+        order, nchw = (
+            [channel, *others],
+            [1, shape[channel], math.prod(sizes[:-1]), math.prod(sizes[-1:])],
+        )
+    moved = permuted(emit, op.operand, order)
+    mean, variance, scale, offset = (
+        reshaped(emit, value, (1, shape[channel], 1, 1))
+        for value in (op.mean, op.variance, op.scale, op.offset)
+    )
+    norm = ttnn.BatchNormInferenceOp(
+        reshaped(emit, moved, nchw), mean, variance, scale, offset, plain(op.epsilon)
+    )
+    return unpermuted(emit, reshaped(emit, emit(norm), shape_of(moved)), order)
+
+
+def _product(op: Matmul | Linear, emit: Emitter) -> SSAValue:
+    """The library takes no vectors, few batch broadcasts, and a bias of one row only."""
+    a = op.a if len(shape_of(op.a)) > 1 else reshaped(emit, op.a, (1, *shape_of(op.a)))
+    b = op.b if len(shape_of(op.b)) > 1 else reshaped(emit, op.b, (*shape_of(op.b), 1))
+    if not batches_broadcast(*(batches := (shape_of(a)[:-2], shape_of(b)[:-2]))):
+        batch = op.broadcast(*batches)
+        a, b = (expanded(emit, factor, batch + shape_of(factor)[-2:]) for factor in (a, b))
+    bias = op.bias if isinstance(op, ttir.LinearOp) else None
+    if bias is not None and len(shape_of(op.b)) > 1 and shape_of(bias) == op.product_shape()[-1:]:
+        return reshaped(emit, emit(ttnn.LinearOp(a, b, bias, *op.transposes())), op.spec.shape)
+    product = reshaped(emit, emit(ttnn.MatmulOp(a, b, *op.transposes())), op.product_shape())
+    return reshaped(
+        emit, product if bias is None else emit(ttir.AddOp(product, bias)), op.spec.shape
+    )
+
+
+def _conv2d(op: ttir.Conv2dOp, emit: Emitter) -> SSAValue:
+    if op.image_axes() != ttir.CHANNELS_LAST:
+        raise _undecomposed(op)
+    pixels = reshaped(emit, op.input, ttnn.flattened(op.image()))
+    bias = None if op.bias is None else reshaped(emit, op.bias, (1, 1, 1, op.output_channels()))
+    return reshaped(
+        emit, emit(ttnn.Conv2dOp(op, pixels, bias, ttnn.device_for(emit))), op.spec.shape
+    )
+
+
+def _pool(op: ttir.Pool2d, emit: Emitter) -> SSAValue:
+    pool = ttnn.MaxPool2dOp if isinstance(op, ttir.MaxPool2dOp) else ttnn.AvgPool2dOp
+    pixels = reshaped(emit, op.input, ttnn.flattened(op.image()))
+    return reshaped(emit, emit(pool(op, pixels)), op.spec.shape)
+
+
+_RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue]] = {
+    ttir.ConstantOp: _constant,
+    ttir.BroadcastOp: _repeat,
+    ttir.RepeatOp: _repeat,
+    ttir.ReshapeOp: lambda op, emit: emit(ttnn.ReshapeOp(op.input, op.spec.shape)),
+    ttir.PadOp: _pad,
+    ttir.EmbeddingOp: _embedding,
+    ttir.ArgMaxOp: _argmax,
+    ttir.LayerNormOp: _norm,
+    ttir.RMSNormOp: _norm,
+    ttir.BatchNormInferenceOp: _batch_norm,
+    ttir.MatmulOp: _product,
+    ttir.LinearOp: _product,
+    ttir.Conv2dOp: _conv2d,
+    ttir.MaxPool2dOp: _pool,
+    ttir.AvgPool2dOp: _pool,
+    ttir.FullOp: lambda op, emit: splat(emit, op.element(), op.spec.shape),
+}

@@ -1,0 +1,66 @@
+"""Free each tensor after its last use.
+
+Needs: layouts decomposed. Guarantees: when a function returns, only its results and its weights
+are allocated. A cache update takes over its operand's buffer, so where that buffer is still
+needed, the update is given a copy.
+
+    %1 = exp(%0); return %1       ->      %1 = exp(%0); deallocate(%0); return %1
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.ttcore import LoadCachedOp, is_weight
+from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.types import is_tensor
+
+
+@dataclass(frozen=True)
+class Deallocate(ModulePass):
+    """Free each tensor after its last use."""
+
+    name = "ttnn-deallocate"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in functions(op):
+            _copy_shared_caches(function.body.block)
+            _deallocate(function)
+
+
+def _last_uses(block: Block) -> dict[SSAValue, Operation]:
+    return {value: op for op in block.ops for value in (*op.operands, *op.results)}
+
+
+def _copy_shared_caches(block: Block) -> None:
+    last_use = _last_uses(block)
+    for op in list(block.ops):
+        if not isinstance(op, ttnn.UpdateCacheOp):
+            continue
+        cache = op.cache
+        may_alias = any(isinstance(other, ttnn.ReshapeOp) for other in (cache.owner, *users(cache)))
+        if may_alias or last_use[cache] is not op or isinstance(cache.owner, LoadCachedOp):
+            copy = ttnn.AssignOp.create(operands=[cache], result_types=[cache.type])
+            op.operands[0] = Emitter.before(op)(copy)
+
+
+def _deallocate(function: FuncOp) -> None:
+    block = function.body.block
+    kept: set[SSAValue] = {arg for arg in function.args if is_weight(function, arg.index)}
+    for op in block.ops:
+        if isinstance(op, ReturnOp | ttnn.DeallocateOp):
+            kept.update(op.operands)
+        elif isinstance(op, LoadCachedOp):
+            kept.update(op.results)
+        elif isinstance(op, ttnn.UpdateCacheOp):
+            kept.add(op.cache)
+    for value, op in reversed(_last_uses(block).items()):
+        if is_tensor(value) and value not in kept:
+            Emitter(InsertPoint.after(op), op.location).insert(ttnn.DeallocateOp(value))

@@ -1,0 +1,115 @@
+"""Merge chains of `to_tensor_spec`, where that changes no value.
+
+Needs: layouts. The device has no i1, so a comparison gives 0 and 1 as floats, and the passes
+before this one convert those to i1 on the host and back for their next use. Knowing that the floats
+hold nothing but 0 and 1, we can leave out the trip:
+
+    %m = lt(%a, %b) : f32                             %m = lt(%a, %b) : f32
+    %h = to_tensor_spec(%m) : i1, on the host   ->    where(%m, %a, %b)
+    where(to_tensor_spec(%h) : f32, %a, %b)
+
+With `boundaries`, arguments and results also take the placement that saves a conversion.
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.signatures.base import Precision, TensorOp
+from tcomp.dialects.signatures.creation import fill_attribute
+from tcomp.dialects.signatures.elementwise import Predicate
+from tcomp.dtypes import DType, convert, promote
+from tcomp.ir.functions import functions, return_of
+from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
+from tcomp.ir.types import spec_of
+from tcomp.transforms.ttnn.placing import converted, form_of
+
+
+@dataclass(frozen=True)
+class FoldConversions(ModulePass):
+    """Merge chains of type and layout changes."""
+
+    name = "ttnn-fold-conversions"
+
+    boundaries: bool = True
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, _Folder())
+        if self.boundaries:
+            for function in functions(op):
+                _fold_into_signature(function)
+
+
+class _Folder:
+    def __init__(self) -> None:
+        self._narrowest: dict[SSAValue, DType] = {}
+
+    def content(self, value: SSAValue) -> DType:
+        """The narrowest type that is known to hold every element of `value`."""
+        return self._narrowest.get(value, spec_of(value).dtype)
+
+    def __call__(self, op: Operation, emit: Emitter) -> SSAValue | None:
+        if isinstance(op, Predicate):
+            self._narrowest[op.result] = DType.BOOL
+        elif isinstance(op, ttnn.ToTensorSpecOp):
+            return self._fold(op, emit)
+        elif isinstance(op, TensorOp) and op.PRECISION is Precision.COPIES and op.spec.size:
+            sources = [operand for i, operand in enumerate(op.operands) if op.is_data(i)]
+            self._note(op.result, promote(*map(self.content, sources)))
+        return None
+
+    def _note(self, value: SSAValue, content: DType) -> None:
+        if spec_of(value).dtype.holds(content):
+            self._narrowest[value] = content
+
+    def _fold(self, op: ttnn.ToTensorSpecOp, emit: Emitter) -> SSAValue | None:
+        source = op.input.owner
+        if form_of(op.input) == form_of(op.result):
+            return op.input
+        if isinstance(source, ttnn.ToTensorSpecOp) and self._can_skip(source, op.spec.dtype):
+            return converted(emit, source.input, form_of(op.result))
+        if (
+            isinstance(source, ttnn.FullOp)
+            and (fill := fill_attribute(convert(source.element(), op.spec.dtype))) is not None
+        ):
+            full = emit(ttnn.FullOp(op.spec, fill))
+            retype(full, op.result.type)
+            self._note(full, self.content(op.input))
+            return full
+        self._note(op.result, self.content(op.input))
+        return None
+
+    def _can_skip(self, first: ttnn.ToTensorSpecOp, final: DType) -> bool:
+        start, middle = spec_of(first.input).dtype, first.spec.dtype
+        if start is middle or (middle is final and first.result.has_one_use()):
+            return True
+        # Out of range, a float saturates where an integer wraps: the route would show.
+        content = self.content(first.input)
+        return middle.holds(content) and (final.is_float or final.holds(content))
+
+
+def _only_moves(op: object) -> bool:
+    return isinstance(op, ttnn.ToTensorSpecOp) and spec_of(op.input).dtype is op.spec.dtype
+
+
+def _fold_into_signature(function: FuncOp) -> None:
+    for argument in function.args:
+        moves = users(argument)
+        if moves and all(map(_only_moves, moves)) and len({m.results[0].type for m in moves}) == 1:
+            retype(argument, moves[0].results[0].type)
+            for move in moves:
+                move.results[0].replace_all_uses_with(argument)
+    done = return_of(function)
+    done.operands = [
+        value.owner.operands[0]
+        if isinstance(value.owner, Operation) and _only_moves(value.owner)
+        else value
+        for value in done.operands
+    ]
+    erase_unused(function.body.block)
+    function.update_function_type()

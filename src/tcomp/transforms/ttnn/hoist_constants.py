@@ -1,0 +1,92 @@
+"""Move work on weights alone into a function that runs once, when the binary is loaded.
+
+Needs: layouts. Guarantees: the weights are on the device, in the form their users take, before a
+run starts. Ops that would expand a weight stay behind: the result would be kept for good.
+
+    %w = constant; %t = permute(%w)       func private @main_const_eval() { ...; return %t }
+    matmul(%x, %t)                  ->    %t = ttcore.load_cached(@main_const_eval, [])
+                                          matmul(%x, %t)
+"""
+
+from dataclasses import dataclass
+from itertools import count
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.ir.functions import programs, siblings
+from tcomp.ir.rewrite import Emitter, erase_unused, users
+from tcomp.ir.types import spec_of
+
+
+@dataclass(frozen=True)
+class HoistConstants(ModulePass):
+    """Move work on weights alone into a function that runs once, at load."""
+
+    name = "const-eval-hoist-transform"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in programs(op):
+            _hoist(function)
+
+
+def _weight_only(block: Block) -> set[object]:
+    found: set[object] = set()
+    for op in block.ops:
+        if isinstance(op, ttnn.ConstantOp):
+            found.add(op)
+        elif isinstance(op, TensorOp):
+            weights = [value for value in op.operands if value.owner in found]
+            rest = [value for value in op.operands if value.owner not in found]
+            expands = op.spec.size > sum(spec_of(weight).size for weight in weights)
+            if weights and not expands and all(_is_free(value.owner) for value in rest):
+                found.add(op)
+    return found
+
+
+def _is_free(op: object) -> bool:
+    """Whether `op` takes no tensors, and so can be repeated wherever it is needed."""
+    return isinstance(op, ttnn.FullOp | ttnn.GetDeviceOp)
+
+
+def _hoist(function: FuncOp) -> None:
+    block = function.body.block
+    hoisted = _weight_only(block)
+    ops: list[Operation] = [op for op in block.ops if op in hoisted or _is_free(op)]
+    cached = [
+        result
+        for op in ops
+        if op in hoisted
+        for result in op.results
+        if not hoisted.issuperset(users(result))
+    ]
+    if not cached:
+        return
+    copies: dict[SSAValue, SSAValue] = {}
+    body = Block([op.clone(copies) for op in ops])
+    body.add_op(done := ReturnOp(*(copies[value] for value in cached)))
+    erase_unused(body)
+
+    names = (f"{function.sym_name.data}_const_eval_{n}" for n in count())
+    name = next(name for name in names if name not in siblings(function))
+    setup = FuncOp(name, ((), done.operand_types), Region(body), "private")
+    setup.location = done.location = function.location
+    Rewriter.insert_op(setup, InsertPoint.before(function))
+
+    first = block.first_op
+    start = (
+        InsertPoint.after(first)
+        if isinstance(first, ttnn.GetDeviceOp)
+        else InsertPoint.at_start(block)
+    )
+    Emitter(start, function.location).insert(load := LoadCachedOp(setup))
+    for value, loaded in zip(cached, load.results, strict=True):
+        value.replace_all_uses_with(loaded)
+    erase_unused(block)

@@ -1,0 +1,85 @@
+"""Convert each op's operands to the types and layouts that the library demands of them.
+
+Needs: layouts. Guarantees: an op that the device can run with no loss has operands that it takes,
+and its result is converted back; any other op is left as it is. With `narrow`, a loss is allowed.
+
+    %1 = add(%a, %b) : f16, on the host       %a32, %b32 = to_tensor_spec(...) : f32, in DRAM
+                                      ->      %sum = add(%a32, %b32)
+                                              %1 = to_tensor_spec(%sum) : f16, on the host
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.elementwise import Predicate
+from tcomp.dtypes import DType
+from tcomp.ir.attributes import plain_properties
+from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.types import spec_of
+from tcomp.targets.tenstorrent import ON_HOST, Layout, Placement, Space
+from tcomp.targets.ttnn_library import Needs
+from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of
+
+
+@dataclass(frozen=True)
+class MeetRequirements(ModulePass):
+    """Convert operands to the types and layouts that the library demands."""
+
+    name = "ttnn-workaround"
+
+    narrow: bool = False
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, self._meet)
+
+    def _meet(self, op: Operation, emit: Emitter) -> SSAValue | None:
+        if isinstance(op, ttnn.TypecastOp) and needs_of(op):
+            # One conversion like any other, so that it can merge with its neighbours.
+            return converted(emit, op.input, form_of(op.result))
+        if not isinstance(op, TensorOp) or (needs := needs_of(op)) is None:
+            return None
+        if (dtype := self._device_dtype(op, needs)) is None:
+            return None
+        layout = needs.layout or Layout.TILE
+        operands = [
+            _operand_form(i, needs, dtype, layout) for i in range(len(op.tensor_operands()))
+        ]
+        result = needs.result_dtype or dtype, Placement(Space.DRAM, needs.result_layout or layout)
+        if [*operands, result] == list(map(form_of, [*op.tensor_operands(), op.result])):
+            return None
+        return in_forms(emit, op, operands, result)
+
+    def _device_dtype(self, op: TensorOp, needs: Needs) -> DType | None:
+        """The type in which the device can run `op`, if there is one."""
+        shapes = list(map(shape_of, op.tensor_operands()))
+        if not op.spec.size or needs.shape_refusal(shapes, plain_properties(op)):
+            return None
+        # Every valid index fits 32 bits, but a wider one that is not valid could wrap into range.
+        if needs.indices is not None and spec_of(op.operands[needs.indices]).dtype.bits > 32:
+            return None
+        dtype = op.operand_dtype()
+        if dtype in needs.dtypes:
+            return dtype
+        wider = [wide for wide in needs.dtypes if wide.holds(dtype)]
+        if dtype is not DType.BOOL:
+            # Integers wrap and truncate, so floats can stand in only where nothing is computed.
+            selects = op.PRECISION is Precision.COPIES or isinstance(op, Predicate)
+            wider = [wide for wide in wider if wide.is_float == dtype.is_float] or (
+                wider if selects else []
+            )
+        if wider or not self.narrow:
+            return wider[0] if wider else None
+        floats = [DType.F32, DType.BF16] if dtype.is_float else [DType.F32]
+        return next((lossy for lossy in floats if lossy in needs.dtypes), None)
+
+
+def _operand_form(position: int, needs: Needs, dtype: DType, layout: Layout) -> Form:
+    if position == needs.indices:
+        return DType.U32, Placement(Space.DRAM, Layout.ROW_MAJOR)
+    return dtype, ON_HOST if position and needs.weights_on_host else Placement(Space.DRAM, layout)

@@ -1,0 +1,41 @@
+"""What the passes that place tensors share."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ttnn.attributes import placed_type, placement_of
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.ir.rewrite import Emitter, rebuilt
+from tcomp.ir.types import is_tensor, spec_of
+from tcomp.targets.tenstorrent import IN_DRAM, ON_HOST, STORABLE, Placement
+from tcomp.targets.ttnn_library import NEEDS, Needs
+
+Form = tuple[DType, Placement]
+
+
+def form_of(value: SSAValue) -> Form:
+    return spec_of(value).dtype, placement_of(value)
+
+
+def default_placement(spec: TensorSpec) -> Placement:
+    return IN_DRAM if spec.dtype in STORABLE and spec.size else ON_HOST
+
+
+def needs_of(op: Operation) -> Needs | None:
+    """None unless `op` is a call into the library that is still meant for the device."""
+    return None if ttnn.ON_HOST_BECAUSE in op.attributes else NEEDS.get(op.name)
+
+
+def converted(emit: Emitter, value: SSAValue, form: Form) -> SSAValue:
+    return value if form_of(value) == form else emit(ttnn.ToTensorSpecOp(value, *form))
+
+
+def in_forms(emit: Emitter, op: TensorOp, operands: Sequence[Form], result: Form) -> SSAValue:
+    """A copy of `op` that takes and gives other forms, with conversions on both sides."""
+    forms = iter(operands)
+    values = [converted(emit, v, next(forms)) if is_tensor(v) else v for v in op.operands]
+    result_type = placed_type(TensorSpec(op.spec.shape, result[0]), result[1])
+    return converted(emit, emit(rebuilt(op, values, result_type)), form_of(op.result))
