@@ -1,0 +1,143 @@
+"""How to draw each argument so that a run exercises the program.
+
+Plain normal values would put indices out of range, variances below zero, and a deep network's
+activations at infinity. So each op says what it wants of its operands, and those wishes travel
+back through data movement to the arguments. The binary stores the outcome.
+"""
+
+import math
+from collections.abc import Iterator
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, SSAValue
+
+from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.contraction import Linear, Product
+from tcomp.dialects.signatures.creation import Constant, Full
+from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.movement import Embedding, Repeat, Reshape, UpdateCache
+from tcomp.dialects.signatures.reduction import BatchNorm, TrailingNorm
+from tcomp.dialects.signatures.window import Convolution
+from tcomp.dialects.ttcore import Role, is_weight, role_of
+from tcomp.dtypes import DType
+from tcomp.ir.functions import input_names
+from tcomp.ir.rewrite import users
+from tcomp.ir.types import spec_of
+
+_POSITIVE = Distribution(Family.UNIFORM, 0.5, 1.5)
+_SMALL = Distribution(Family.NORMAL, 0.0, 0.1)
+_NEEDS_POSITIVE = (ttir.SqrtOp, ttir.RsqrtOp, ttir.LogOp, ttir.Log1pOp, ttir.ReciprocalOp)
+
+
+def distributions(function: FuncOp) -> list[Distribution]:
+    wishes: dict[SSAValue, Distribution] = {}
+    for op in reversed(function.body.block.ops):
+        if isinstance(op, TensorOp):
+            for value, wish in _wishes(function, op, wishes.get(op.result)):
+                wishes[value] = min(wishes.get(value, wish), wish, key=_laxity)
+    return [
+        _settle(function, argument, name, wishes.get(argument))
+        for argument, name in zip(function.args, input_names(function), strict=True)
+    ]
+
+
+def _laxity(wish: Distribution) -> tuple[int, float]:
+    """The stricter wish wins: an index over a positive number, a small range over a large."""
+    return -wish.family, wish.second
+
+
+def _indices(count: int) -> Distribution:
+    return Distribution(Family.INTEGERS, 0, max(count, 1))
+
+
+def _weights(fan_in: int) -> Distribution:
+    return Distribution(Family.NORMAL, 0.0, max(fan_in, 1) ** -0.5)
+
+
+def _wishes(
+    function: FuncOp, op: TensorOp, of_result: Distribution | None
+) -> Iterator[tuple[SSAValue, Distribution]]:
+    if of_result and (
+        op.PRECISION is Precision.COPIES or isinstance(op, Typecast | ttnn.ToTensorSpecOp)
+    ):
+        yield from ((value, of_result) for i, value in enumerate(op.operands) if op.is_data(i))
+    operands = op.tensor_operands()
+    match op:
+        case Embedding():
+            yield op.input, _indices(shape_of(op.weight)[-2])
+        case UpdateCache():
+            yield op.update_index, _indices(op.spec.shape[2])
+        case Product():
+            yield op.factors[1], _weights(op.factor_shapes()[0][-1])
+            if isinstance(op, Linear) and op.bias is not None:
+                yield op.bias, _SMALL
+        case ttir.DotGeneralOp():
+            _, right = op.factors()
+            yield op.rhs, _weights(math.prod(right.sizes(right.contracted)))
+        case Convolution():
+            yield operands[1], _weights(math.prod(op.weight_shape()[1:]))
+            yield from ((bias, _SMALL) for bias in operands[2:])
+        case TrailingNorm():
+            yield from ((v, wish) for v, wish in ((op.weight, _POSITIVE), (op.bias, _SMALL)) if v)
+        case BatchNorm():
+            yield from zip(op.statistics(), (_POSITIVE, _SMALL, _SMALL, _POSITIVE), strict=True)
+        case _ if op.meaning in _NEEDS_POSITIVE or (
+            op.meaning is ttir.PowOp and not _is_whole(operands[1])
+        ):
+            yield operands[0], _POSITIVE
+        case _ if op.meaning in (ttir.MultiplyOp, ttir.AddOp):
+            # Large biases would drown the signal from earlier layers, and with it their faults.
+            wish = _POSITIVE if op.meaning is ttir.MultiplyOp else _SMALL
+            yield from ((value, wish) for value in operands if _is_parameter(function, value))
+
+
+def _origin(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, TensorOp) and len(op.tensor_operands()) == 1:
+        if op.PRECISION is not Precision.COPIES and not isinstance(op, Typecast):
+            break
+        value = op.operands[0]
+    return value
+
+
+def _is_whole(value: SSAValue) -> bool:
+    """Whether `value` is a whole-number constant, to which any base may be raised."""
+    source = _origin(value).owner
+    if isinstance(source, Constant):
+        return bool((source.value.data.stored.astype(float) % 1 == 0).all())
+    return isinstance(source, Full) and float(source.element()).is_integer()
+
+
+def _is_parameter(function: FuncOp, value: SSAValue) -> bool:
+    origin = _origin(value)
+    return isinstance(origin, BlockArgument) and is_weight(function, origin.index)
+
+
+def _settle(
+    function: FuncOp, argument: BlockArgument, name: str, wish: Distribution | None
+) -> Distribution:
+    spec = spec_of(argument)
+    if wish and wish.family is Family.INTEGERS:
+        return wish
+    if spec.dtype.is_float:
+        # Exporters lift a model's scalar literals into arguments. Most are a 1, as in `1 - mask`.
+        is_literal = spec.size == 1 and role_of(function, argument.index) is Role.CONSTANT
+        return Distribution(Family.NORMAL, 1.0, 0.0) if is_literal else wish or STANDARD_NORMAL
+    if spec.dtype is DType.BOOL or "mask" in name or _becomes_mask(argument):
+        return _indices(2)
+    low = 1 if wish == _POSITIVE else -10 if spec.dtype.is_signed else 0
+    return Distribution(Family.INTEGERS, low, 11)
+
+
+def _becomes_mask(value: SSAValue) -> bool:
+    """Whether integers are broadcast and then taken as floats, as attention masks are."""
+    pending = [(value, False)]
+    while pending:
+        value, spread = pending.pop()
+        for op in users(value):
+            if isinstance(op, Typecast) and spread and op.spec.dtype.is_float:
+                return True
+            if isinstance(op, Reshape | Repeat):
+                pending.append((op.result, spread or isinstance(op, Repeat)))
+    return False

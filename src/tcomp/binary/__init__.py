@@ -1,0 +1,1 @@
+"""The `.tcb` format: where compiler and runtime meet. docs/binary-format.md describes it."""

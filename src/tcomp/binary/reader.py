@@ -1,0 +1,180 @@
+"""Bytes to a `Package`. Weights are views of those bytes, not copies.
+
+Python's flatbuffers has no verifier, and decodes about half of all flipped bits to other data with
+no error. So the checksum comes first, and every index is checked here before it is used.
+"""
+
+import mmap
+import struct
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tcomp.binary import schema_generated as schema
+from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
+from tcomp.binary.model import ABSENT, Distribution, Family, Op, Package, Port, Program, TensorType
+from tcomp.dtypes import Array, DType, TensorSpec
+from tcomp.errors import Error, Location, located
+from tcomp.files import PathLike, reporting
+from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
+
+
+def is_binary(path: PathLike) -> bool:
+    """Whether the file starts as a binary does. A pipe is never one: looking would consume it."""
+    if not Path(path).is_file():
+        return False
+    with reporting("read", path), Path(path).open("rb") as file:
+        return file.read(4) == MAGIC[:4] or Path(path).suffix == ".tcb"
+
+
+def read_file(path: PathLike) -> Package:
+    with located(Location(str(path))), reporting("read", path), Path(path).open("rb") as file:
+        is_empty = Path(path).stat().st_size == 0  # Which mmap refuses.
+        return read(
+            memoryview(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        )
+
+
+def read(data: memoryview) -> Package:
+    if data[: len(MAGIC)] != MAGIC:
+        raise Error("this is not a tcomp binary, or its first bytes are damaged")
+    if len(data) < HEADER_SIZE:
+        raise Error(f"the binary is cut short at {len(data)} bytes")
+    _, version, checksum = PREFIX.unpack_from(data)
+    table_size, file_size = SIZES.unpack_from(data, PREFIX.size)
+    if version != FORMAT_VERSION:
+        raise Error(
+            f"the binary has format {version}, and this tcomp reads {FORMAT_VERSION}; upgrade tcomp"
+        )
+    if file_size != len(data):
+        raise Error(
+            f"the binary is damaged: it should have {file_size:,} bytes, and has {len(data):,}"
+        )
+    if zlib.crc32(data[PREFIX.size :]) != checksum:
+        raise Error("the binary is damaged: its checksum does not match")
+    table_end = HEADER_SIZE + table_size
+    try:
+        table = schema.PackageT.InitFromPackedBuf(bytes(data[HEADER_SIZE:table_end]))
+        return _Decoder(table, data[table_end + padding(table_size) :]).package()
+    except (
+        struct.error,
+        AttributeError,
+        LookupError,
+        RecursionError,
+        TypeError,
+        ValueError,
+    ) as error:
+        raise Error(f"the binary is malformed: {error}") from None
+
+
+def _ints(values: Iterable[int] | None) -> tuple[int, ...]:
+    return () if values is None else tuple(map(int, values))
+
+
+def _sizes(values: Iterable[int] | None) -> tuple[int, ...]:
+    if min(sizes := _ints(values), default=0) < 0:
+        raise ValueError(f"sizes {sizes} are negative")
+    return sizes
+
+
+def _text(text: bytes | str | None) -> str:
+    return text.decode() if isinstance(text, bytes) else text or ""
+
+
+class _Decoder:
+    def __init__(self, table: Any, weights: memoryview) -> None:
+        self._table = table
+        self._weights = weights
+        self._types = list(map(_tensor_type, table.types))
+
+    def package(self) -> Package:
+        return Package(_text(self._table.target), tuple(map(self._program, self._table.programs)))
+
+    def _program(self, encoded: Any) -> Program:
+        program = Program(
+            name=_text(encoded.name),
+            tensors=tuple(self._types[index] for index in _ints(encoded.tensors)),
+            inputs=tuple(map(_port, encoded.inputs or ())),
+            outputs=tuple(map(_port, encoded.outputs or ())),
+            setup=tuple(map(self._op, encoded.setup or ())),
+            ops=tuple(map(self._op, encoded.ops or ())),
+            location=_location(encoded.location),
+        )
+        ops = (*program.setup, *program.ops)
+        named = {port.tensor for port in (*program.inputs, *program.outputs)}
+        named.update(*(op.results for op in ops), *({*op.operands} - {ABSENT} for op in ops))
+        if not named <= set(range(len(program.tensors))):
+            raise IndexError(f"@{program.name} names a tensor that it does not have")
+        return program
+
+    def _op(self, encoded: Any) -> Op:
+        opcode = self._table.opcodes[encoded.opcode]
+        return Op(
+            name=_text(opcode.name),
+            operands=_ints(encoded.operands),
+            results=_ints(encoded.results),
+            attributes={
+                _text(item.name): self._attribute(item) for item in encoded.attributes or ()
+            },
+            location=_location(encoded.location),
+            host_reason=_text(encoded.hostReason) or None,
+            version=opcode.version,
+        )
+
+    def _attribute(self, encoded: Any) -> Any:
+        match encoded.kind:
+            case schema.Kind.Bool:
+                return bool(encoded.ints[0])
+            case schema.Kind.Int:
+                return int(encoded.ints[0])
+            case schema.Kind.Float:
+                return struct.unpack("<d", struct.pack("<Q", encoded.bits))[0]
+            case schema.Kind.String:
+                return _text(encoded.text)
+            case schema.Kind.Ints:
+                return _ints(encoded.ints)
+            case schema.Kind.List:
+                return tuple(map(self._attribute, encoded.items or ()))
+            case schema.Kind.Weight:
+                return self._weight(encoded.weight)
+        raise ValueError(f"attribute kind {encoded.kind} is unknown")
+
+    def _weight(self, encoded: Any) -> Array:
+        spec = TensorSpec(_sizes(encoded.shape), DType.of(_text(encoded.dtype)))
+        start, end = encoded.offset, encoded.offset + encoded.size
+        if end > len(self._weights) or encoded.size not in (spec.nbytes, spec.dtype.itemsize):
+            raise ValueError(
+                f"bytes {start:,} to {end:,} of {len(self._weights):,} do not hold {spec}"
+            )
+        values = np.frombuffer(self._weights[start:end], spec.dtype.numpy)
+        return (
+            values.reshape(spec.shape)
+            if values.size == spec.size
+            else np.broadcast_to(values[0], spec.shape)
+        )
+
+
+def _tensor_type(encoded: Any) -> TensorType:
+    shards = None
+    if (cut := encoded.shards) is not None:
+        edges = iter(_sizes(cut.coreRanges))
+        ranges = tuple(
+            ((a, b), (c, d)) for a, b, c, d in zip(edges, edges, edges, edges, strict=True)
+        )
+        shards = Shards(Sharding(_text(cut.kind)), _sizes(cut.grid), _sizes(cut.shape), ranges)
+    return TensorType(
+        TensorSpec(_sizes(encoded.shape), DType.of(_text(encoded.dtype))),
+        Placement(Space(_text(encoded.space)), Layout(_text(encoded.layout)), shards),
+    )
+
+
+def _port(encoded: Any) -> Port:
+    distribution = Distribution(Family(encoded.family), encoded.first, encoded.second)
+    return Port(_text(encoded.name), encoded.tensor, _location(encoded.location), distribution)
+
+
+def _location(encoded: Any) -> Location:
+    return Location(_text(encoded.file), encoded.line, encoded.column, _text(encoded.origin))

@@ -1,0 +1,128 @@
+"""A `Package` to bytes. The same package always gives the same bytes."""
+
+import hashlib
+import struct
+import zlib
+from collections.abc import Hashable, Sequence
+from typing import Any, BinaryIO, TypeVar
+
+import flatbuffers
+import numpy as np
+
+from tcomp.binary import schema_generated as schema
+from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
+from tcomp.binary.model import Op, Package, Port, Program, TensorType
+from tcomp.dtypes import Array, DType
+from tcomp.errors import Location
+
+Key = TypeVar("Key", bound=Hashable)
+
+
+def write(package: Package, file: BinaryIO) -> None:
+    encoder = _Encoder()
+    builder = flatbuffers.Builder()
+    builder.Finish(encoder.package(package).Pack(builder))
+    table = bytes(builder.Output())
+
+    body = [table, bytes(padding(len(table))), *encoder.weights]
+    parts = [SIZES.pack(len(table), HEADER_SIZE + sum(map(len, body))), *body]
+    checksum = 0
+    for part in parts:
+        checksum = zlib.crc32(part, checksum)
+    file.write(PREFIX.pack(MAGIC, FORMAT_VERSION, checksum))
+    file.writelines(parts)
+
+
+def _number(table: dict[Key, int], key: Key) -> int:
+    return table.setdefault(key, len(table))
+
+
+class _Encoder:
+    def __init__(self) -> None:
+        self.weights: list[bytes | memoryview] = []
+        self._weights_size = 0
+        self._offsets: dict[bytes, int] = {}
+        self._opcodes: dict[tuple[str, int], int] = {}
+        self._types: dict[TensorType, int] = {}
+
+    def package(self, package: Package) -> Any:
+        programs = [self._program(program) for program in package.programs]
+        return schema.PackageT(
+            target=package.target,
+            opcodes=[schema.OpcodeT(name, version) for name, version in self._opcodes],
+            types=list(map(_tensor_type, self._types)),
+            programs=programs,
+        )
+
+    def _program(self, program: Program) -> Any:
+        return schema.ProgramT(
+            name=program.name,
+            tensors=[_number(self._types, tensor) for tensor in program.tensors],
+            inputs=list(map(_port, program.inputs)),
+            outputs=list(map(_port, program.outputs)),
+            setup=list(map(self._op, program.setup)),
+            ops=list(map(self._op, program.ops)),
+            location=_location(program.location),
+        )
+
+    def _op(self, op: Op) -> Any:
+        return schema.OpT(
+            opcode=_number(self._opcodes, (op.name, op.version)),
+            operands=op.operands,
+            results=op.results,
+            attributes=[
+                self._attribute(value, name) for name, value in sorted(op.attributes.items())
+            ],
+            location=_location(op.location),
+            hostReason=op.host_reason,
+        )
+
+    def _attribute(self, value: Any, name: str | None = None) -> Any:
+        kind = schema.Kind
+        match value:
+            case bool() | int():
+                return schema.AttributeT(
+                    name, kind.Bool if isinstance(value, bool) else kind.Int, ints=[value]
+                )
+            case float():
+                return schema.AttributeT(
+                    name, kind.Float, bits=struct.unpack("<Q", struct.pack("<d", value))[0]
+                )
+            case str():
+                return schema.AttributeT(name, kind.String, text=value)
+            case np.ndarray():
+                return schema.AttributeT(name, kind.Weight, weight=self._weight(value))
+            case Sequence() if all(type(item) is int for item in value):
+                return schema.AttributeT(name, kind.Ints, ints=value)
+        return schema.AttributeT(name, kind.List, items=list(map(self._attribute, value)))
+
+    def _weight(self, array: Array) -> Any:
+        stored = array.flat[:1] if not any(array.strides) else array
+        data = np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
+        digest = hashlib.sha256(data).digest()
+        if digest not in self._offsets:
+            self._offsets[digest] = self._weights_size
+            self.weights += [data, bytes(padding(len(data)))]
+            self._weights_size += len(data) + padding(len(data))
+        return schema.WeightT(
+            array.shape, DType.of(array.dtype).value, self._offsets[digest], len(data)
+        )
+
+
+def _tensor_type(tensor: TensorType) -> Any:
+    spec, placement = tensor
+    encoded = schema.TensorTypeT(
+        spec.shape, spec.dtype.value, placement.space.value, placement.layout.value
+    )
+    if shards := placement.shards:
+        corners = [index for corners in shards.core_ranges for core in corners for index in core]
+        encoded.shards = schema.ShardsT(shards.kind.value, shards.grid, shards.shape, corners)
+    return encoded
+
+
+def _port(port: Port) -> Any:
+    return schema.PortT(port.name, port.tensor, _location(port.location), *port.distribution)
+
+
+def _location(location: Location) -> Any:
+    return schema.LocationT(location.file, location.line, location.column, location.origin or None)

@@ -1,0 +1,51 @@
+"""A compiled binary, as users hold it. Nothing here needs the compiler."""
+
+from numpy.typing import ArrayLike
+
+from tcomp.arguments import Function, conform, parameters, select
+from tcomp.binary.model import Package
+from tcomp.binary.reader import read_file
+from tcomp.binary.writer import write
+from tcomp.dtypes import Array
+from tcomp.files import PathLike, replacing
+from tcomp.report.summary import Summary, summarize
+from tcomp.runtime.audit import audit
+from tcomp.runtime.execute import Executable, kernel_for
+from tcomp.targets.tenstorrent import device_named
+
+
+class Binary:
+    """Programs that the target would accept and has room for. Get one from `compile` or `load`."""
+
+    def __init__(self, package: Package) -> None:
+        device = device_named(package.target)
+        for program in package.programs:
+            audit(program, device).require_fit(program, device)
+            for op in (*program.setup, *program.ops):
+                if op.results:
+                    kernel_for(op)
+        self._package = package
+        self._ready: dict[int, Executable] = {}
+
+    def run(self, *arrays: ArrayLike, function: Function = None) -> list[Array]:
+        """Run one program, by name or number if there are several. The arrays stay as they are."""
+        index = select([program.name for program in self._package.programs], function)
+        program = self._package.programs[index]
+        inputs = conform(arrays, parameters(program), program.location)
+        if index not in self._ready:
+            self._ready[index] = Executable(program)
+        return self._ready[index].run(inputs)
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.tcb` file. If that fails, any file already there is left as it was."""
+        with replacing(path) as file:
+            write(self._package, file)
+
+    def summary(self) -> Summary:
+        """What `tcomp inspect --json` prints."""
+        return summarize(self._package)
+
+
+def load(path: PathLike) -> Binary:
+    """Open a `.tcb` file. Its weights are mapped into memory, not copied."""
+    return Binary(read_file(path))

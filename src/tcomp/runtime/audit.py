@@ -1,0 +1,213 @@
+"""One walk over a program, with no data, that refuses what the device would.
+
+It follows buffers and not tensors, since a reshape may share its input's. It shares no code with
+the compiler's passes: it is the check on them, and on TTNN written by hand.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tcomp.binary.model import ABSENT, Op, Program, TensorType
+from tcomp.errors import Error, Location, byte_size, located
+from tcomp.runtime.rules import check_op
+from tcomp.targets.tenstorrent import STORABLE, TILE, Core, Device, Layout, Space
+
+
+class Allocation(NamedTuple):
+    tensor: TensorType
+    stored_bytes: int
+    location: Location
+
+    def __str__(self) -> str:
+        spec, stored = self.tensor.spec, byte_size(self.stored_bytes)
+        return f"{self.location}: {spec} takes {stored} to hold {byte_size(spec.nbytes)}"
+
+
+@dataclass
+class Peak:
+    """The most of one memory in use at once. For L1, on the fullest core."""
+
+    capacity: int
+    bytes: int = 0
+    location: Location | None = None
+    live: list[Allocation] = field(default_factory=list)
+
+
+@dataclass
+class Usage:
+    peaks: dict[Space, Peak]
+    allocations: list[Allocation] = field(default_factory=list)
+
+    @property
+    def fits(self) -> bool:
+        return all(peak.bytes <= peak.capacity for peak in self.peaks.values())
+
+    def require_fit(self, program: Program, device: Device) -> None:
+        for space, peak in self.peaks.items():
+            if peak.bytes > peak.capacity:
+                memory = "DRAM" if space is Space.DRAM else "L1 on one core"
+                largest = sorted(peak.live, key=lambda live: -live.stored_bytes)[:5]
+                raise Error(
+                    f"@{program.name} does not fit {device.name}: here it needs "
+                    f"{byte_size(peak.bytes)} of {memory} ({peak.bytes:,} bytes), and there is "
+                    f"{byte_size(peak.capacity)} ({peak.capacity:,}). The largest live tensors:"
+                    + "".join(f"\n  {allocation}" for allocation in largest),
+                    peak.location,
+                )
+
+
+@dataclass(eq=False)
+class _Buffer:
+    allocation: Allocation
+    per_core: Counter[Core]
+    holders: set[int]
+    may_outlive: bool = False
+    """An argument or a loaded weight: not a leak if it is never freed."""
+
+
+def audit(program: Program, device: Device) -> Usage:
+    """Raises `Error` for a broken rule. Too little memory is not one: see `Usage.require_fit`."""
+    return _Walk(program, device).run()
+
+
+class _Walk:
+    def __init__(self, program: Program, device: Device) -> None:
+        self._program = program
+        self._device = device
+        self._live: dict[int, _Buffer] = {}
+        self._freed: dict[int, Op] = {}
+        self._loaded: set[int] = set()
+        self._dram = 0
+        self._l1 = Counter[Core]()
+        self._usage = Usage(
+            {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
+        )
+
+    def run(self) -> Usage:
+        program = self._program
+        for op in program.setup:
+            self._step(op)
+        self._loaded = set(self._live)
+        for buffer in self._live.values():
+            buffer.may_outlive = True
+        for port in program.inputs:
+            with located(port.location):
+                self._allocate(port.tensor, port.location).may_outlive = True
+        for op in program.ops:
+            self._step(op)
+        for port in program.outputs:
+            with located(port.location):
+                self._buffer(port.tensor, f"result '{port.name}'").may_outlive = True
+        for buffer in self._live.values():
+            tensor, _, location = buffer.allocation
+            if tensor.placement.on_device and not buffer.may_outlive:
+                raise Error(
+                    f"this {tensor.spec} tensor leaks: it is neither returned nor deallocated "
+                    "(tcomp opt --ttnn-deallocate adds what is missing)",
+                    location,
+                )
+        return self._usage
+
+    def _buffer(self, tensor: int, role: str) -> _Buffer:
+        if tensor in self._live:
+            return self._live[tensor]
+        if (op := self._freed.get(tensor)) is None:
+            raise Error(f"{role} is used before it is defined")
+        how = "deallocated" if op.name == "ttnn.deallocate" else f"overwritten by {op.name}"
+        raise Error(f"{role}, {self._program.tensors[tensor].spec}, was {how} at {op.location}")
+
+    def _step(self, op: Op) -> None:
+        with located(op.location):
+            given = [(i, tensor) for i, tensor in enumerate(op.operands) if tensor != ABSENT]
+            buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
+            types = self._program.tensors
+            check_op(op, [types[tensor] for _, tensor in given], [types[r] for r in op.results])
+            if op.name == "ttnn.deallocate":
+                doomed = buffers[0].holders if op.attributes.get("force") else op.operands
+                self._release(op, sorted(doomed))
+            elif op.name == "ttnn.update_cache":
+                if len(buffers[0].holders) > 1:
+                    raise Error(
+                        f"{op.name}: a reshape that is still live shares the cache's buffer"
+                    )
+                self._share(op.results[0], buffers[0])
+                self._release(op, [op.operands[0]])
+            elif op.name == "ttnn.reshape" and _is_view(
+                types[op.operands[0]], types[op.results[0]]
+            ):
+                self._share(op.results[0], buffers[0])
+            else:
+                for tensor in op.results:
+                    self._allocate(tensor, op.location)
+
+    def _share(self, tensor: int, buffer: _Buffer) -> _Buffer:
+        if tensor in self._live or tensor in self._freed:
+            raise Error(f"tensor {tensor} is defined twice")
+        buffer.holders.add(tensor)
+        self._live[tensor] = buffer
+        return buffer
+
+    def _allocate(self, number: int, location: Location) -> _Buffer:
+        tensor = self._program.tensors[number]
+        spec, placement = tensor
+        if placement.on_device and spec.dtype not in STORABLE:
+            raise Error(f"the device stores {', '.join(STORABLE)}, not {spec.dtype}")
+        allocation = Allocation(tensor, self._device.stored_bytes(spec, placement), location)
+        buffer = self._share(number, _Buffer(allocation, self._per_core(tensor), set()))
+        self._usage.allocations.append(allocation)
+        self._count(buffer, +1)
+        return buffer
+
+    def _per_core(self, tensor: TensorType) -> Counter[Core]:
+        if tensor.placement.space is not Space.L1:
+            return Counter()
+        count, size = self._device.pages(*tensor)
+        cores, shards = self._device.cores, tensor.placement.shards
+        if shards is None:  # An interleaved buffer reserves the same range on every core.
+            return Counter(dict.fromkeys(cores, -(-count // len(cores)) * size))
+        for _, last in shards.core_ranges:
+            if last not in cores:
+                rows, columns = self._device.grid
+                raise Error(
+                    f"a shard is on core {last}, and {self._device.name} has {rows}x{columns} cores"
+                )
+        return Counter(dict.fromkeys(shards.cores, size))
+
+    def _release(self, op: Op, tensors: list[int]) -> None:
+        if self._loaded.intersection(tensors):
+            raise Error(
+                f"{op.name}: this tensor is loaded once, and the next run needs it as it is"
+            )
+        for tensor in tensors:
+            buffer = self._live.pop(tensor)
+            buffer.holders.remove(tensor)
+            self._freed[tensor] = op
+            if not buffer.holders:
+                self._count(buffer, -1)
+
+    def _count(self, buffer: _Buffer, sign: int) -> None:
+        space = buffer.allocation.tensor.placement.space
+        if space is Space.HOST:
+            return
+        self._dram += sign * buffer.allocation.stored_bytes * (space is Space.DRAM)
+        self._l1.update({core: sign * size for core, size in buffer.per_core.items()})
+        used = self._dram if space is Space.DRAM else max(self._l1.values(), default=0)
+        if used > (peak := self._usage.peaks[space]).bytes:
+            peak.bytes, peak.location = used, buffer.allocation.location
+            if used > peak.capacity:
+                live = [other.allocation for other in dict.fromkeys(self._live.values())]
+                peak.live = [other for other in live if other.tensor.placement.space is space]
+
+
+def _is_view(source: TensorType, result: TensorType) -> bool:
+    """Whether a reshape leaves every page as it is, so that the library shares the buffer."""
+    (rows, columns), (new_rows, new_columns) = (
+        (1, 1, *t.spec.shape)[-2:] for t in (source, result)
+    )
+    whole_tiles = rows == new_rows or rows % TILE == new_rows % TILE == 0
+    return (
+        source.placement == result.placement
+        and columns == new_columns
+        and (whole_tiles or source.placement.layout is Layout.ROW_MAJOR)
+    )

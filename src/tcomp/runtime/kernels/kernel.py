@@ -1,0 +1,64 @@
+"""What a kernel is: a numpy function whose signature is its op's.
+
+Operands are positional and attributes are keywords. A kernel may also ask for `result`, the type
+that it must produce, and for `out`, a dead operand's buffer that it may overwrite.
+
+bf16 and f16 tensors are held as f32 arrays whose values have been rounded, so that kernels see only
+types that BLAS and numpy's vector loops are fast at.
+"""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tcomp.dtypes import Array, DType, Shape, convert
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Kernel:
+    function: Callable[..., Any]
+    exact: bool = False
+    """Whether it gives only values of its operands' type, so that they need no rounding."""
+    view: bool = False
+    """Whether the result may share memory with the first operand. If not, it must be new."""
+    reuses_any: bool = False
+    """Whether `out` may be any operand. If not, it is the first, and no other."""
+    memory_order: Mapping[int, Shape] = field(default_factory=dict)
+    """For some operands, the order of axes in which a weight is best stored."""
+    version: int = 1
+
+    @cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
+
+
+class Kernels(dict[str, Kernel]):
+    def add(self, *names: str, **traits: Any) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.update({f"ttnn.{name}": Kernel(function, **traits) for name in names})
+            return function
+
+        return register
+
+
+def working_type(dtype: DType) -> np.dtype[Any]:
+    return DType.F32.numpy if dtype in (DType.BF16, DType.F16) else dtype.numpy
+
+
+def stored_as(values: Any, dtype: DType) -> Array:
+    """`values` rounded to `dtype`, in its working type."""
+    return convert(values, dtype).astype(working_type(dtype), copy=False)
+
+
+def lowest(dtype: np.dtype[Any]) -> Any:
+    return -np.inf if dtype.kind == "f" else False if dtype.kind == "b" else np.iinfo(dtype).min
+
+
+def highest(dtype: np.dtype[Any]) -> Any:
+    return np.inf if dtype.kind == "f" else True if dtype.kind == "b" else np.iinfo(dtype).max

@@ -1,0 +1,93 @@
+"""Kernels that create and rearrange tensors. Where they can, they return a view."""
+
+from typing import Any
+
+import numpy as np
+
+from tcomp.dtypes import Array, Shape, TensorSpec
+from tcomp.errors import Error
+from tcomp.runtime.kernels.kernel import Kernels, stored_as
+
+kernels = Kernels()
+
+
+@kernels.add("constant", exact=True)
+def constant(*, value: Array, result: TensorSpec) -> Array:
+    stored = value[(0,) * value.ndim] if value.size and not any(value.strides) else value
+    return np.broadcast_to(stored_as(stored, result.dtype), result.shape)
+
+
+@kernels.add("full", exact=True)
+def full(*, shape: Shape, fill_value: float, result: TensorSpec) -> Array:
+    return np.broadcast_to(stored_as(fill_value, result.dtype), shape)
+
+
+@kernels.add("to_device", "from_device", "to_layout", "to_memory_config", exact=True, view=True)
+def transfer(x: Array) -> Array:
+    """The audit has followed the tensor; its logical values stay as they are."""
+    return x
+
+
+@kernels.add("assign", exact=True)
+def assign(x: Array) -> Array:
+    return x.copy()
+
+
+@kernels.add("reshape", exact=True, view=True)
+def reshape(x: Array, *, shape: Shape, result: TensorSpec) -> Array:
+    return x.reshape(result.shape)
+
+
+@kernels.add("permute", exact=True, view=True)
+def permute(x: Array, *, permutation: Shape, pad_value: float = 0.0) -> Array:
+    return x.transpose(permutation)
+
+
+@kernels.add("repeat", exact=True, view=True)
+def repeat(x: Array, *, repeat_dims: Shape, result: TensorSpec) -> Array:
+    if all(1 in pair for pair in zip(x.shape, repeat_dims, strict=True)):
+        return np.broadcast_to(x, result.shape)
+    return np.tile(x, repeat_dims)
+
+
+@kernels.add("concat", exact=True)
+def concat(*parts: Array, dim: int) -> Array:
+    return np.concatenate(parts, dim)
+
+
+@kernels.add("slice_static", exact=True, view=True)
+def slice_static(x: Array, *, begins: Shape, ends: Shape, step: Shape) -> Any:
+    return x[tuple(map(slice, begins, ends, step))]
+
+
+@kernels.add("pad", exact=True)
+def pad(
+    x: Array, *, padding: Shape, value: float, use_multicore: bool, result: TensorSpec
+) -> Array:
+    # Laid out like `x`: a permuted image stays as cheap to permute back.
+    padded = np.full_like(x, stored_as(value, result.dtype), shape=result.shape)
+    padded[tuple(slice(at, at + size) for at, size in zip(padding[::2], x.shape, strict=True))] = x
+    return padded
+
+
+def _indices(values: Array, count: int, what: str) -> Array:
+    outside = ~((values > -1) & (values < count))
+    if outside.any():
+        raise Error(f"index {values[outside][0]} is outside the {count} {what}")
+    return values.astype(np.intp)
+
+
+@kernels.add("embedding", exact=True)
+def embedding(indices: Array, weight: Array) -> Array:
+    table = weight.reshape(weight.shape[-2:])
+    return table.take(_indices(indices, len(table), "rows of the table"), axis=0)
+
+
+@kernels.add("update_cache", exact=True)
+def update_cache(
+    cache: Array, update: Array, index: Array, *, batch_offset: int, out: Array | None = None
+) -> Array:
+    position = _indices(index, cache.shape[2], "positions of the cache").item()
+    updated = cache.copy() if out is None else out
+    updated[batch_offset : batch_offset + update.shape[2], :, position] = update[0].swapaxes(0, 1)
+    return updated

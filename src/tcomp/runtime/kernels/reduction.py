@@ -1,0 +1,98 @@
+"""Reductions and normalizations."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tcomp.dtypes import Array, Shape
+from tcomp.runtime.kernels.kernel import Kernels, highest, lowest
+
+kernels = Kernels()
+
+_SHORT_SUM = 64
+"""Up to this many terms, even adding them one by one loses next to nothing in f32."""
+
+
+def _count(x: Array, axes: Shape | None) -> int:
+    return x.size if axes is None else math.prod(x.shape[axis] for axis in axes)
+
+
+def _total(x: Array, axes: Shape | None, keep: bool) -> Any:
+    """numpy sums pairwise only along contiguous memory; elsewhere its error grows with n."""
+    pairwise = axes is not None and len(axes) == 1 and x.strides[axes[0]] == x.itemsize
+    wide = x.dtype.kind == "f" and not pairwise and _count(x, axes) > _SHORT_SUM
+    return x.sum(axes, np.float64 if wide else x.dtype, keepdims=keep).astype(x.dtype, copy=False)
+
+
+@kernels.add("sum")
+def sum_(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return _total(x, dim_arg, keep_dim)
+
+
+@kernels.add("mean")
+def mean(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return _total(x, dim_arg, keep_dim) / _count(x, dim_arg)
+
+
+@kernels.add("max", exact=True)
+def max_(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return x.max(dim_arg, keepdims=keep_dim, initial=lowest(x.dtype))
+
+
+@kernels.add("min", exact=True)
+def min_(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return x.min(dim_arg, keepdims=keep_dim, initial=highest(x.dtype))
+
+
+@kernels.add("argmax")
+def argmax(x: Array, *, keep_dim: bool, dim: int | None = None) -> Any:
+    return np.argmax(x, dim, keepdims=keep_dim)
+
+
+@kernels.add("softmax")
+def softmax(
+    x: Array, *, dimension: int, numericStable: bool = False, out: Array | None = None
+) -> Any:
+    powers = np.subtract(x, x.max(dimension, keepdims=True, initial=-np.inf), out=out)
+    np.exp(powers, out=powers)
+    powers /= _total(powers, (dimension,), True)
+    return powers
+
+
+@kernels.add("rms_norm")
+def rms_norm(
+    x: Array, weight: Array | None, bias: Array | None, *, epsilon: float, out: Array | None = None
+) -> Any:
+    mean_square = mean(np.square(x), keep_dim=True, dim_arg=(-1,))
+    y = np.divide(x, np.sqrt(mean_square + epsilon), out=out)
+    if weight is not None:
+        y *= weight
+    if bias is not None:
+        y += bias
+    return y
+
+
+@kernels.add("layer_norm")
+def layer_norm(
+    x: Array, weight: Array | None, bias: Array | None, *, epsilon: float, out: Array | None = None
+) -> Any:
+    centred = np.subtract(x, mean(x, keep_dim=True, dim_arg=(-1,)), out=out)
+    return rms_norm(centred, weight, bias, epsilon=epsilon, out=centred)
+
+
+@kernels.add("batch_norm_inference")
+def batch_norm(
+    x: Array,
+    mean: Array,
+    variance: Array,
+    weight: Array,
+    bias: Array,
+    *,
+    epsilon: float,
+    out: Array | None = None,
+) -> Any:
+    scale = weight.reshape(-1, 1, 1) / np.sqrt(variance.reshape(-1, 1, 1) + epsilon)
+    y = np.multiply(x, scale, out=out)
+    y += bias.reshape(-1, 1, 1) - mean.reshape(-1, 1, 1) * scale
+    return y
