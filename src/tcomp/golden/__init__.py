@@ -1,0 +1,1 @@
+"""Deciding whether a result is right. docs/checking.md gives the method."""

@@ -1,0 +1,119 @@
+"""Judging a program's results against the reference, with the error that its own types allow.
+
+Most results are right to the last place or two, and need one run of the reference. For the others
+it runs again with other roundings, as often as it takes to explain the difference, up to a limit.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import Precision, TensorOp
+from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.movement import Reshape
+from tcomp.dialects.signatures.reduction import ArgMax
+from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.dtypes import Array, DType
+from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
+from tcomp.ir.functions import return_of
+from tcomp.ir.types import spec_of
+from tcomp.reference.arithmetic import Declared, Jittered, Unrounded
+from tcomp.reference.interpreter import interpret
+from tcomp.reference.reduction import candidates
+from tcomp.targets.ttnn_library import NEEDS
+from tcomp.transforms.ttir.convert_to_ttnn import TWINS
+from tcomp.transforms.ttir.narrow_types import NARROWED
+
+_JITTERED_PAIRS = 3
+
+
+def judge(
+    function: FuncOp,
+    inputs: Sequence[Array],
+    actual: Sequence[Array],
+    tolerance: Tolerance,
+    narrow: bool,
+) -> list[Comparison]:
+    outputs = list(return_of(function).operands)
+    inexact = _inexact(function, narrow)
+    choosers = {i: op for i, value in enumerate(outputs) if (op := _argmax_behind(value))}
+    watched = [op.input for op in choosers.values()]
+    expected = interpret(function, inputs, also=watched)
+    samples: list[list[Array]] = []
+
+    def calibration(i: int) -> Calibration:
+        ties = None
+        if i in choosers:
+            at = len(outputs) + watched.index(choosers[i].input)
+            ties = _ties(choosers[i], actual[i], expected[at], [sample[at] for sample in samples])
+        return Calibration(outputs[i] not in inexact, [sample[i] for sample in samples], ties)
+
+    results = [
+        compare(actual[i], expected[i], tolerance, calibration(i)) for i in range(len(outputs))
+    ]
+    for arithmetic in () if tolerance.is_explicit else _other_roundings(narrow):
+        doubtful = [
+            i for i, r in enumerate(results) if r.verdict is Verdict.FAIL and outputs[i] in inexact
+        ]
+        if not doubtful:
+            break
+        samples.append(interpret(function, inputs, arithmetic, watched))
+        for i in doubtful:
+            results[i] = compare(actual[i], expected[i], tolerance, calibration(i))
+    return results
+
+
+def _other_roundings(narrow: bool) -> Iterator[Declared]:
+    yield Unrounded()
+    for seed in range(_JITTERED_PAIRS):
+        for sign in (1, -1):
+            yield Jittered(seed, sign, _narrowed if narrow else lambda _, dtype: dtype)
+
+
+def _narrowed(op: TensorOp, dtype: DType) -> DType:
+    """The type that `--narrow` lets an op hold its floats in."""
+    twin = TWINS.get(op.meaning)
+    needs = NEEDS.get(twin.name) if twin else None
+    return DType.BF16 if needs and DType.F32 not in needs.dtypes else NARROWED.get(dtype, dtype)
+
+
+def _inexact(function: FuncOp, narrow: bool) -> set[SSAValue]:
+    """The values that depend on how some float is rounded."""
+    found: set[SSAValue] = set()
+    for op in function.body.block.ops:
+        if isinstance(op, LoadCachedOp):
+            setup, returned = _inexact(op.function(), narrow), return_of(op.function()).operands
+            found.update(
+                loaded for loaded, value in zip(op.results, returned, strict=True) if value in setup
+            )
+        elif isinstance(op, TensorOp):
+            floats = {dtype for dtype in (op.compute_dtype(), op.spec.dtype) if dtype.is_float}
+            rounds = op.PRECISION is Precision.ROUNDS and bool(floats)
+            narrows = narrow and any(_narrowed(op, dtype) is not dtype for dtype in floats)
+            if rounds or narrows or not found.isdisjoint(op.operands):
+                found.add(op.result)
+    return found
+
+
+def _argmax_behind(value: SSAValue) -> ArgMax | None:
+    while isinstance(op := value.owner, Typecast | Reshape | ttir.SqueezeOp | ttir.UnsqueezeOp):
+        value = op.input
+    return op if isinstance(op, ArgMax) and spec_of(op.input).dtype.is_float else None
+
+
+def _ties(op: ArgMax, chosen: Array, values: Array, samples: Sequence[Array]) -> Array | None:
+    """Where the index in `chosen` is that of a value that rounding could have made the largest."""
+    if not samples or chosen.size != op.spec.size:
+        return None
+    with np.errstate(invalid="ignore"):
+        rows, *others = (
+            candidates(op, x.astype(np.float64)).reshape(-1, op.count()) for x in (values, *samples)
+        )
+        noise = np.nan_to_num(np.abs(np.stack(others) - rows), posinf=0).max(axis=(0, 2))
+        index = chosen.astype(np.int64).ravel()
+        gap = rows.max(axis=1) - rows[np.arange(len(rows)), index % op.count()]
+        ties: Array = (index == index % op.count()) & (gap < 2 * noise)
+    return ties.reshape(chosen.shape)

@@ -1,0 +1,92 @@
+"""Ways to round. The reference uses the first; the others show how far a result may stray."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import Precision, TensorOp
+from tcomp.dialects.signatures.contraction import Product
+from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.reduction import Normalization, Reduction
+from tcomp.dialects.signatures.window import Windowed
+from tcomp.dtypes import Array, DType, convert
+from tcomp.reference.rule import Rule
+
+Operands = Sequence[Array | None]
+
+
+class Declared:
+    """Each op is computed in float64, and its result rounded to the type that the IR declares."""
+
+    def evaluate(self, op: TensorOp, rule: Rule, operands: Operands) -> Array:
+        return self.stored(op, np.asarray(rule(op, *operands)))
+
+    def stored(self, op: TensorOp, value: Array) -> Array:
+        if value.dtype == np.float64 and op.compute_dtype().is_float and not op.spec.dtype.is_float:
+            value = convert(value, op.compute_dtype())
+        return convert(value, op.spec.dtype)
+
+
+class Unrounded(Declared):
+    """Floats stay in float64 from op to op, as they might in fused code. Casts still round."""
+
+    def stored(self, op: TensorOp, value: Array) -> Array:
+        if value.dtype == np.float64 and op.spec.dtype.is_float and not isinstance(op, Typecast):
+            return value
+        return super().stored(op, value)
+
+
+class Jittered(Declared):
+    """As declared, after an error of the size that an f32 kernel makes.
+
+    Rounding results alone does not show that error: a sum of large terms can be small, and carries
+    the error of the terms. Two runs with one seed and opposite signs push every near tie both ways.
+    """
+
+    _ULPS = 2
+    """For one function's own error, and for an operand's as it is shifted and scaled."""
+    _SUM_ULPS = 6
+    """Of the terms' Euclidean norm. Blocked BLAS sums lose about 2, and plain running sums more."""
+
+    def __init__(self, seed: int, sign: int, storage: Callable[[TensorOp, DType], DType]) -> None:
+        """`storage` gives the type in which an op really holds floats of a declared type."""
+        self._random = np.random.default_rng(seed)
+        self._sign = sign
+        self._storage = storage
+
+    def evaluate(self, op: TensorOp, rule: Rule, operands: Operands) -> Array:
+        if not (declared := op.compute_dtype()).is_float:
+            return super().evaluate(op, rule, operands)
+        held = self._storage(op, declared)
+        if held is not declared:
+            operands = _on_floats(partial(_rounded, dtype=held), operands)
+        if op.PRECISION is not Precision.ROUNDS:
+            return super().evaluate(op, rule, operands)
+        ulp = (held if held is DType.F64 else DType.F32).epsilon
+        if isinstance(op, Normalization):
+            operands = _on_floats(lambda x: x * (1 + self._ULPS * ulp * self._noise(x)), operands)
+        value = np.asarray(rule(op, *operands))
+        error = self._ULPS * np.abs(value)
+        exact = (_rounded(value, DType.F32) == value) & (held is not DType.F64)
+        if isinstance(op, Product | ttir.DotGeneralOp | Reduction | Windowed):
+            error += self._SUM_ULPS * np.sqrt(rule(op, *_on_floats(np.square, operands)))
+            exact &= value == np.rint(value)  # A count. Other sums can be short by cancelling.
+        inexact = np.isfinite(error) & ~exact
+        value = np.where(inexact, value + ulp * error * self._noise(value), value)
+        return self.stored(op, value if held is declared else _rounded(value, held))
+
+    def _noise(self, like: Array) -> Any:
+        """Random signs, and sizes from 0.5 to 1.5: never so small as to look like no error."""
+        uniform = self._random.random(like.shape, np.float32) * 2 - 1
+        return self._sign * (uniform + np.copysign(0.5, uniform)).astype(np.float64)
+
+
+def _rounded(x: Array, dtype: DType) -> Array:
+    return convert(x, dtype).astype(np.float64)
+
+
+def _on_floats(function: Callable[[Array], Any], operands: Operands) -> Operands:
+    return [x if x is None or x.dtype.kind in "biu" else function(x) for x in operands]
