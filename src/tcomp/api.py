@@ -1,0 +1,72 @@
+"""The Python functions that need the compiler."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tcomp.arguments import Function, Parameter, conform, select
+from tcomp.driver import Checker, load_ttir, lower
+from tcomp.dtypes import Array
+from tcomp.errors import Error
+from tcomp.executable import Binary
+from tcomp.frontend import text as mlir
+from tcomp.frontend.source import Module, Source
+from tcomp.golden.compare import Tolerance
+from tcomp.golden.inputs import generate
+from tcomp.ir.functions import input_names, programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.parser import split
+from tcomp.ir.types import spec_of
+from tcomp.options import Options
+from tcomp.reference import interpreter
+from tcomp.report.check import Report
+
+
+def parse(text: str, *, name: str = "<text>") -> Module:
+    """Read and verify MLIR text, for use as a source. `name` stands for the file in messages."""
+    if not isinstance(text, str):
+        raise Error(f"parse takes MLIR text as a str, got {type(text).__name__}")
+    return Module(mlir.parse(split(text.removeprefix("\ufeff"), name)))
+
+
+def compile(source: Source, **options: Any) -> Binary:
+    """Compile every public function. Options: `target`, `optimize`, `narrow`, `fallback`."""
+    chosen = Options.of(options)
+    return Binary(lower(load_ttir(source), chosen))
+
+
+def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> list[Array]:
+    """The reference's results for one program: in float64, rounded as the IR declares."""
+    candidates = programs(load_ttir(source))
+    chosen = candidates[select([program.sym_name.data for program in candidates], function)]
+    named = zip(input_names(chosen), chosen.args, strict=True)
+    parameters = [Parameter(name, spec_of(value), location_of(value)) for name, value in named]
+    inputs = conform(arrays, parameters, location_of(chosen))
+    return [np.array(result, order="C") for result in interpreter.interpret(chosen, inputs)]
+
+
+def check(
+    source: Source,
+    *arrays: ArrayLike,
+    function: Function = None,
+    init: str = "randn",
+    seed: int = 0,
+    atol: float | None = None,
+    rtol: float | None = None,
+    pcc: float | None = None,
+    **options: Any,
+) -> Report:
+    """Compile, serialize, load and run, and compare with the reference.
+
+    With no arrays, every program is checked (or just `function`), on generated arguments.
+    """
+    checker = Checker(source, Options.of(options), Tolerance(atol, rtol, pcc))
+    names = [program.name for program in checker.package.programs]
+    chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
+    return Report(
+        [
+            checker.check(i, arrays or generate(checker.package.programs[i], init, seed))
+            for i in chosen
+        ]
+    )

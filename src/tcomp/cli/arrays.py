@@ -1,0 +1,105 @@
+"""Arrays in files: .npy by position, .npz and .safetensors by name. Nothing is ever unpickled."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tcomp.dtypes import Array, DType
+from tcomp.errors import Error, Location, plural
+from tcomp.files import replacing, reporting
+
+_SUFFIXES = (".npy", ".npz", ".safetensors")
+
+
+def suffix_of(path: str) -> str:
+    if (suffix := Path(path).suffix.lower()) not in _SUFFIXES:
+        raise Error(f"an array file must end in {', '.join(_SUFFIXES)}", Location(path))
+    return suffix
+
+
+def read_arrays(paths: Sequence[str], names: Sequence[str], stem: str) -> list[Array]:
+    """One array for each name. Those without a name fill, in order, the places left over."""
+    aliases = {f"{stem}{i}": name for i, name in enumerate(names)} | {name: name for name in names}
+    listed = ", ".join([*names[:8], "..."] if len(names) > 8 else names) or "none"
+    named: dict[str, Array] = {}
+    unnamed = []
+    for path in paths:
+        loaded = _read(path)
+        if isinstance(loaded, np.ndarray):
+            unnamed.append(loaded)
+            continue
+        for key, array in loaded.items():
+            if key not in aliases:
+                raise Error(
+                    f"array '{key}' has no place in the program, whose names are: {listed}",
+                    Location(path),
+                )
+            if named.setdefault(aliases[key], array) is not array:
+                raise Error(f"'{aliases[key]}' is given twice", Location(path))
+    missing = [name for name in names if name not in named]
+    if len(unnamed) != len(missing):
+        lack = f"; '{missing[len(unnamed)]}' is missing" if len(unnamed) < len(missing) else ""
+        given = len(named) + len(unnamed)
+        raise Error(
+            f"{plural(len(names), 'array')} needed ({listed}), got {given}{lack}",
+            Location(paths[-1]),
+        )
+    named.update(zip(missing, unnamed, strict=True))
+    return [named[name] for name in names]
+
+
+def _read(path: str) -> Array | Mapping[str, Array]:
+    suffix = suffix_of(path)
+    with reporting("read", path):
+        try:
+            if suffix == ".safetensors":
+                return _read_safetensors(path)
+            with Path(path).open("rb") as file:
+                loaded = np.load(file, allow_pickle=False)
+                return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
+        except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+            reason = str(error).partition(". ")[0]  # numpy goes on to suggest unpickling.
+            raise Error(f"cannot read it as {suffix}: {reason}", Location(path)) from None
+
+
+def _read_safetensors(path: str) -> dict[str, Array]:
+    import safetensors
+
+    try:
+        tensors = safetensors.deserialize(Path(path).read_bytes())
+    except safetensors.SafetensorError as error:
+        raise ValueError(error) from None
+    return {
+        name: np.frombuffer(t["data"], DType.of(t["dtype"].lower()).numpy).reshape(t["shape"])
+        for name, t in tensors
+    }
+
+
+def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
+    suffix = suffix_of(path)
+    if suffix == ".npy" and len(arrays) != 1:
+        raise Error(
+            f"a .npy file holds one array, and there are {len(arrays)}; use .npz", Location(path)
+        )
+    with replacing(path) as file:
+        if suffix == ".safetensors":
+            from safetensors.numpy import save
+
+            file.write(save(dict(arrays)))
+        elif suffix == ".npy":
+            np.save(file, _for_numpy(*arrays.values()))
+        else:
+            with zipfile.ZipFile(
+                file, "w"
+            ) as archive:  # np.savez would take some names as its own options.
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, _for_numpy(array))
+
+
+def _for_numpy(array: Array) -> Array:
+    """numpy's files cannot hold bf16; f32 holds the same values."""
+    return array.astype(np.float32) if DType.of(array.dtype) is DType.BF16 else array

@@ -1,0 +1,102 @@
+"""The flags that several commands share, and what they select."""
+
+import argparse
+from collections.abc import Sequence
+
+from tcomp.arguments import select
+from tcomp.binary.model import Package, Program
+from tcomp.binary.reader import is_binary, read_file
+from tcomp.errors import Error, Location
+from tcomp.golden.compare import Tolerance
+from tcomp.golden.inputs import INITS
+from tcomp.options import Options
+from tcomp.targets.tenstorrent import DEVICES
+
+
+def add_compile_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("compile options")
+    group.add_argument("--target", help=f"{', '.join(DEVICES)} (default: {Options.target})")
+    group.add_argument(
+        "-O0", dest="optimize", action="store_false", help="lower op by op, with default layouts"
+    )
+    group.add_argument(
+        "--narrow", action="store_true", help="allow lossy types that put more ops on the device"
+    )
+    group.add_argument(
+        "--no-fallback",
+        dest="fallback",
+        action="store_false",
+        help="refuse to place any op on the host",
+    )
+
+
+def options(args: argparse.Namespace) -> Options:
+    return Options(args.target or Options.target, args.optimize, args.narrow, args.fallback)
+
+
+def package(args: argparse.Namespace) -> Package:
+    """The binary in `args.file`, or the one that compiling it gives."""
+    if not is_binary(args.file):
+        from tcomp.driver import load_ttir, lower
+
+        chosen = options(args)
+        return lower(load_ttir(args.file), chosen)
+    stored = read_file(args.file)
+    if options(args) != Options(stored.target if args.target else Options.target):
+        message = f"this is compiled already, for {stored.target}; compile options need its source"
+        raise Error(message, Location(args.file))
+    return stored
+
+
+def _program_index(text: str) -> int | None:
+    return None if text == "all" else int(text)
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("run options")
+    add = group.add_argument
+    which = group.add_mutually_exclusive_group()
+    which.add_argument(
+        "--program-index", type=_program_index, metavar="N|all", help="which program (default: all)"
+    )
+    which.add_argument("--function", metavar="NAME", help="which program, by name")
+    add(
+        "--input",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help=".npy files in order, or .npz or .safetensors by name",
+    )
+    add(
+        "--init",
+        choices=INITS,
+        default="randn",
+        help="how to fill the arguments if there is no --input",
+    )
+    add("--seed", type=int, default=0, help="for --init randn")
+    add("--loops", type=int, default=1, metavar="N", help="run N times, and print the median time")
+    add("-o", dest="output", metavar="FILE", help="write the results as .npy, .npz or .safetensors")
+    add(
+        "--golden",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="compare the results with these arrays",
+    )
+    add(
+        "--identity", action="store_true", help="compare each result with the argument in its place"
+    )
+    add("--atol", type=float, help="with --rtol, replaces tcomp's own tolerance")
+    add("--rtol", type=float)
+    add("--pcc", type=float, help="also require this correlation")
+
+
+def tolerance(args: argparse.Namespace) -> Tolerance:
+    return Tolerance(args.atol, args.rtol, args.pcc)
+
+
+def chosen_programs(args: argparse.Namespace, programs: Sequence[Program]) -> Sequence[int]:
+    function = args.program_index if args.function is None else args.function
+    if function is None and not args.output:
+        return range(len(programs))
+    return [select([program.name for program in programs], function)]

@@ -1,0 +1,117 @@
+"""Run passes on a source and print the IR.
+
+Name each pass as a flag, in order: --inline --ttnn-workaround="narrow=true".
+"""
+
+import argparse
+import dataclasses
+import difflib
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from tcomp.cli.compile import emit_text
+from tcomp.cli.status import Status, complain
+from tcomp.errors import Error
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+    from xdsl.passes import ModulePass
+
+_BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "tcomp opt SRC [--PASS[=OPTIONS]]... [options]"
+    add = parser.add_argument
+    add("-o", dest="output", metavar="OUT", help="write the IR here instead")
+    add("--list-passes", action="store_true", help="list the passes and their options")
+    add(
+        "--split-input-file",
+        action="store_true",
+        help="treat the parts between // ----- lines on their own",
+    )
+    add(
+        "--print-ir-after-all",
+        "--mlir-print-ir-after-all",
+        action="store_true",
+        help="print the IR after each pass, on standard error",
+    )
+    add("--mlir-print-debuginfo", action="store_true", help="print each op's location")
+
+
+def run(args: argparse.Namespace) -> int:
+    from tcomp.frontend import text
+
+    if args.list_passes:
+        print(*_listing(), sep="\n")
+        return Status.DONE
+    # The source is found here: argparse takes a pass whose options hold a space for a file name.
+    passes = [_pass(word) for word in args.passes if word.startswith("-") and word != "-"]
+    sources = [word for word in args.passes if word == "-" or not word.startswith("-")]
+    if len(sources) != 1:
+        raise Error(f"opt takes one source, or - for standard input, got {len(sources)}")
+    pieces = text.read_pieces(sources[0])
+    outputs, status = [], Status.DONE
+    for group in [[piece] for piece in pieces] if args.split_input_file else [pieces]:
+        try:
+            module = text.parse(group)
+            _apply(passes, module, args)
+            outputs.append(text.to_text(module, locations=args.mlir_print_debuginfo))
+        except Error as error:
+            status = complain(error)
+    if status is Status.DONE or args.output is None:
+        emit_text("// -----\n".join(outputs), args.output)
+    return status
+
+
+def _apply(passes: "Sequence[ModulePass]", module: "ModuleOp", args: argparse.Namespace) -> None:
+    from tcomp.frontend.text import context, to_text
+    from tcomp.ir.verify import verify
+    from tcomp.pipelines.common import Pipeline
+
+    for named in passes:
+        for step in named.passes(module) if isinstance(named, Pipeline) else [named]:
+            step.apply(context(), module)
+            if args.print_ir_after_all:
+                print(f"// -----// IR Dump After {step.name} //----- //", file=sys.stderr)
+                print(to_text(module, locations=args.mlir_print_debuginfo), file=sys.stderr)
+        verify(module)
+
+
+def _options(step: "type[ModulePass]") -> dict[str, dataclasses.Field[Any]]:
+    return {field.name.replace("_", "-"): field for field in dataclasses.fields(step)}
+
+
+def _listing() -> Iterator[str]:
+    from tcomp.pipelines import PASSES
+
+    for name, step in PASSES.items():
+        yield f"--{name:<34}{step.__doc__}"
+        for option, field in _options(step).items():
+            yield f"      {option}={str(field.default).lower()}"
+
+
+def _pass(flag: str) -> "ModulePass":
+    from tcomp.pipelines import PASSES
+
+    name, _, written = flag.lstrip("-").partition("=")
+    if name not in PASSES:
+        guess = "".join(
+            f"did you mean --{near}? " for near in difflib.get_close_matches(name, PASSES, 1)
+        )
+        raise Error(f"there is no pass --{name}; {guess}--list-passes names them all")
+    known, values = _options(PASSES[name]), {}
+    try:
+        settings = [setting.partition("=") for setting in shlex.split(written)]
+    except ValueError as error:
+        raise Error(f"cannot read the options of --{name}: {error}") from None
+    for option, _, value in settings:
+        if option not in known:
+            raise Error(f"--{name} has no option '{option}'; it has: {', '.join(known) or 'none'}")
+        is_switch = isinstance(known[option].default, bool)
+        if is_switch and value not in _BOOLEANS:
+            raise Error(f"option '{option}' of --{name} is true or false, got '{value}'")
+        values[known[option].name] = _BOOLEANS[value] if is_switch else value
+    return PASSES[name](**values)

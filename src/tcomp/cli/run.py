@@ -1,0 +1,121 @@
+"""Run a binary, or compile a source and run it."""
+
+import argparse
+import statistics
+import time
+from collections.abc import Sequence
+
+import numpy as np
+
+from tcomp.arguments import conform, parameters
+from tcomp.binary.model import Program
+from tcomp.cli import flags
+from tcomp.cli.arrays import read_arrays, suffix_of, write_arrays
+from tcomp.cli.status import Status
+from tcomp.dtypes import Array, DType, TensorSpec, convert
+from tcomp.errors import Error, plural
+from tcomp.executable import Binary
+from tcomp.golden.compare import Calibration, compare
+from tcomp.golden.inputs import generate
+
+_PRINTED_WHOLE = 16
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "file", metavar="FILE", help="a .tcb or .mlir file, or - for standard input"
+    )
+    flags.add_compile_flags(parser)
+    flags.add_run_flags(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not (args.golden or args.identity) and {args.atol, args.rtol, args.pcc} != {None}:
+        raise Error(
+            "--atol, --rtol and --pcc need something to compare with: --golden or --identity"
+        )
+    package = flags.package(args)
+    binary, status = Binary(package), Status.DONE
+    for index in flags.chosen_programs(args, package.programs):
+        program = package.programs[index]
+        inputs = inputs_for(args, program)
+        print(f"program {index} @{program.name}")
+        results = execute(args, binary, index, inputs)
+        for port, result in zip(program.outputs, results, strict=True):
+            print(f"  {port.name} ({TensorSpec.of(result)}) {_describe(result)}")
+        status = max(status, deliver(args, program, inputs, results))
+    return status
+
+
+def inputs_for(args: argparse.Namespace, program: Program) -> list[Array]:
+    if not args.input:
+        return generate(program, args.init, args.seed)
+    given = read_arrays(args.input, [port.name for port in program.inputs], "arg")
+    return conform(given, parameters(program), program.location)
+
+
+def execute(
+    args: argparse.Namespace, binary: Binary, index: int, inputs: Sequence[Array]
+) -> list[Array]:
+    if args.loops < 1:
+        raise Error(f"--loops must be at least 1, got {args.loops}")
+    if args.output:
+        suffix_of(args.output)
+    times = []
+    for _ in range(args.loops):
+        start = time.perf_counter()
+        results = binary.run(*inputs, function=index)
+        times.append(time.perf_counter() - start)
+    if args.loops > 1:
+        print(f"  {args.loops} runs, median {statistics.median(times) * 1e3:.3f} ms on this CPU")
+    return results
+
+
+def deliver(
+    args: argparse.Namespace, program: Program, inputs: Sequence[Array], results: Sequence[Array]
+) -> Status:
+    """Write and compare the results, as the flags ask."""
+    names = [port.name for port in program.outputs]
+    if args.output:
+        write_arrays(args.output, dict(zip(names, results, strict=True)))
+    expectations: list[tuple[str, Sequence[Array], Calibration | None]] = []
+    if args.golden:
+        golden = read_arrays(args.golden, names, "out")
+        expectations.append(("golden", list(map(_as_saved_from, golden, results)), None))
+    if args.identity:
+        if not 0 < len(results) <= len(inputs):
+            counts = f"{plural(len(results), 'result')} and {plural(len(inputs), 'argument')}"
+            raise Error(
+                f"--identity pairs results with arguments, and there are {counts}", program.location
+            )
+        expectations.append(("identity", inputs, Calibration(exact=True)))
+    status = Status.DONE
+    for kind, arrays, calibration in expectations:
+        for name, result, expected in zip(names, results, arrays, strict=False):
+            comparison = compare(result, expected, flags.tolerance(args), calibration)
+            print(f"  {name} {kind} {comparison}")
+            status = status if comparison.ok else Status.DIFFERENT
+    return status
+
+
+def _as_saved_from(golden: Array, result: Array) -> Array:
+    """numpy saves bf16 as f32 or as pairs of bytes, and computes in f64 by default."""
+    dtype = DType.of(result.dtype)
+    if dtype is DType.BF16 and golden.dtype == "V2":
+        return golden.view(dtype.numpy)
+    return convert(golden, dtype) if dtype.is_float and golden.dtype.kind == "f" else golden
+
+
+def _describe(result: Array) -> str:
+    values = result.astype(np.float64)
+    if result.size <= _PRINTED_WHOLE:
+        shown = values if DType.of(result.dtype).is_float else result
+        return " ".join(np.array2string(shown, precision=6, separator=", ").split())
+    finite = values[np.isfinite(values)]
+    others = f"{values.size - finite.size:,} not finite"
+    if not finite.size:
+        return others
+    spread = (
+        f"min {finite.min():.6g}, max {finite.max():.6g}, mean {(finite / finite.size).sum():.6g}"
+    )
+    return spread if finite.size == values.size else f"{spread}, {others}"

@@ -1,0 +1,1 @@
+"""What tcomp tells its user about a binary and about a check."""

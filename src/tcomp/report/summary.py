@@ -1,0 +1,134 @@
+"""What a binary holds and needs, as plain data and as text."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tcomp.binary.model import Op, Package, Port, Program
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.errors import byte_size, plural
+from tcomp.runtime.audit import Usage, audit
+from tcomp.targets.tenstorrent import Device, device_named
+
+Summary = dict[str, Any]
+
+_LISTED = 10
+
+
+def summarize(package: Package) -> Summary:
+    device = device_named(package.target)
+    programs = [_program(program, audit(program, device), device) for program in package.programs]
+    return {"target": package.target, "programs": programs}
+
+
+def _program(program: Program, usage: Usage, device: Device) -> Summary:
+    def typed(spec: TensorSpec) -> Summary:
+        return {"shape": list(spec.shape), "dtype": spec.dtype.value}
+
+    def ports(ports: Sequence[Port]) -> list[Summary]:
+        return [{"name": port.name, **typed(program.spec(port))} for port in ports]
+
+    on_host = [op for op in (*program.setup, *program.ops) if op.host_reason]
+    on_device = [held for held in usage.allocations if held.tensor.placement.on_device]
+    crossing = [port.tensor for port in (*program.inputs, *program.outputs)]
+    crossing += [op.results[0] for op in program.ops if op.name == "ttnn.to_device"]
+    crossing += [op.operands[0] for op in program.ops if op.name == "ttnn.from_device"]
+    moved = [
+        tensor for number in crossing if (tensor := program.tensors[number]).placement.on_device
+    ]
+    return {
+        "name": program.name,
+        "inputs": ports(program.inputs),
+        "outputs": ports(program.outputs),
+        "ops": _counts(program.ops),
+        "load_time_ops": _counts(program.setup),
+        "host_ops": len(on_host),
+        "on_host": [
+            {"op": op.name, "location": str(op.location), "reason": op.host_reason}
+            for op in on_host
+        ],
+        "fits": usage.fits,
+        "peak_bytes": {space.value: peak.bytes for space, peak in usage.peaks.items()},
+        "capacity_bytes": {space.value: peak.capacity for space, peak in usage.peaks.items()},
+        "largest_tensors": [
+            {
+                "location": str(location),
+                **typed(tensor.spec),
+                "logical_bytes": tensor.spec.nbytes,
+                "stored_bytes": stored,
+            }
+            for tensor, stored, location in sorted(on_device, key=lambda held: -held.stored_bytes)[
+                :_LISTED
+            ]
+        ],
+        "transfers": {
+            "descriptors": len(moved),
+            "bytes": sum(device.stored_bytes(*t) for t in moved),
+        },
+    }
+
+
+def _counts(ops: Sequence[Op]) -> dict[str, int]:
+    return dict(Counter(op.name for op in ops).most_common())
+
+
+def headline(program: Summary) -> str:
+    peak, capacity = program["peak_bytes"], program["capacity_bytes"]
+    memory = f"{byte_size(peak['dram'])} of {byte_size(capacity['dram'])} DRAM"
+    if peak["l1"]:
+        memory += f", {byte_size(peak['l1'])} of {byte_size(capacity['l1'])} L1"
+    ops = plural(sum(program["ops"].values()), "op")
+    verdict = "" if program["fits"] else ": DOES NOT FIT"
+    return f"@{program['name']}: {ops}, {program['host_ops']} on the host; peak {memory}{verdict}"
+
+
+def brief(summary: Summary) -> str:
+    """Each program's headline, and why any of its ops run on the host."""
+    lines = []
+    for program in summary["programs"]:
+        lines.append(headline(program))
+        alike: dict[tuple[str, str], list[str]] = {}
+        for entry in program["on_host"]:
+            alike.setdefault((entry["op"], entry["reason"]), []).append(entry["location"])
+        for (op, reason), (first, *others) in alike.items():
+            more = f" (and {len(others)} more)" if others else ""
+            lines.append(f"  {first}{more}: {op} runs on the host: {reason}")
+    return "\n".join(lines)
+
+
+def detailed(summary: Summary) -> str:
+    lines = [f"target: {summary['target']}"]
+    for index, program in enumerate(summary["programs"]):
+        transfers = program["transfers"]
+        sections = {
+            "inputs": [(port["name"], _type(port)) for port in program["inputs"]],
+            "outputs": [(port["name"], _type(port)) for port in program["outputs"]],
+            "ops": list(program["ops"].items()),
+            "ops at load": list(program["load_time_ops"].items()),
+            "on the host": [(e["location"], e["op"], e["reason"]) for e in program["on_host"]],
+            "largest tensors (stored, logical)": [
+                (
+                    _type(t),
+                    byte_size(t["stored_bytes"]),
+                    byte_size(t["logical_bytes"]),
+                    t["location"],
+                )
+                for t in program["largest_tensors"]
+            ],
+            "between host and device, each run": [
+                (plural(transfers["descriptors"], "transfer"), byte_size(transfers["bytes"]))
+            ],
+        }
+        lines += ["", f"program {index} {headline(program)}"]
+        for title, rows in sections.items():
+            lines += [f"  {title}", *_table(rows)] if rows else []
+    return "\n".join(lines)
+
+
+def _type(entry: Summary) -> TensorSpec:
+    return TensorSpec(tuple(entry["shape"]), DType(entry["dtype"]))
+
+
+def _table(rows: Sequence[Sequence[object]]) -> list[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return ["    " + "  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows]
