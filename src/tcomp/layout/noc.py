@@ -1,0 +1,121 @@
+"""A change of placement, as the reads that each destination core makes over the NoC."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from tcomp.dtypes import Array
+from tcomp.errors import Error, plural
+from tcomp.layout.access import Access, Copy, round_up
+from tcomp.layout.execution import move
+from tcomp.layout.planner import direct_copies
+from tcomp.layout.tenstorrent import TILE, Placement
+
+
+class Read(NamedTuple):
+    """A loop nest of contiguous reads from one bank into another. Offsets are within the banks."""
+
+    source_bank: int
+    destination_bank: int
+    copy: Copy
+
+    @property
+    def bursts(self) -> int:
+        """How many reads the loops make. Each moves `copy.run` elements."""
+        return self.copy.source.count // self.copy.run
+
+
+def plan_reads(
+    source: Placement, destination: Placement, *, carry_padding: bool = False
+) -> list[Read]:
+    """The reads that move a tensor between any two placements, sorted by destination bank.
+
+    From one core to 2x2, each core reads its two tiles at once:
+
+    >>> whole, split = (Placement.sharded((64, 128), grid, tiled=True) for grid in [(1, 1), (2, 2)])
+    >>> [(read.copy.source.offset, read.bursts, read.copy.run) for read in plan_reads(whole, split)]
+    [(0, 1, 2048), (2048, 1, 2048), (4096, 1, 2048), (6144, 1, 2048)]
+
+    With `carry_padding`, a tile that is the same on both sides moves whole even if part of it is
+    padding. That takes fewer reads, but overwrites the destination's padding with the source's.
+    """
+    if carry_padding and _share_tiles(source, destination):
+        source, destination = _as_whole_tiles(source), _as_whole_tiles(destination)
+    # With a gap after each bank, no loop inside a bank can merge with a loop over banks.
+    pitch = 2 * max(source.bank_size, destination.bank_size)
+    routes: defaultdict[tuple[int, int], list[Copy]] = defaultdict(list)
+    for copy in direct_copies(source.layout(pitch), destination.layout(pitch)):
+        for read in _split_by_bank(copy, pitch):
+            routes[read.destination_bank, read.source_bank].append(read.copy)
+    return [
+        Read(source_bank, destination_bank, copy)
+        for (destination_bank, source_bank), copies in sorted(routes.items())
+        for copy in _join_runs(copies)
+    ]
+
+
+def execute_reads(
+    reads: Iterable[Read], source: Sequence[Array] | Array, destination: Sequence[Array] | Array
+) -> None:
+    """Run `reads` between two memories, each indexed by bank."""
+    for read in reads:
+        move(read.copy, _bank(source, read.source_bank), _bank(destination, read.destination_bank))
+
+
+def _bank(memory: Sequence[Array] | Array, number: int) -> Array:
+    if not 0 <= number < len(memory):
+        raise Error(f"a read names bank {number}, but its memory has {plural(len(memory), 'bank')}")
+    return memory[number]
+
+
+def _share_tiles(source: Placement, destination: Placement) -> bool:
+    """Whether both cut the same physical space into the same tiles."""
+    return (source.shape, source.linear) == (destination.shape, destination.linear) and all(
+        side.tiled and (side.shard[axis] % TILE == 0 or side.shard[axis] >= side.extent[axis])
+        for side in (source, destination)
+        for axis in (-2, -1)
+    )
+
+
+def _as_whole_tiles(placement: Placement) -> Placement:
+    """The same storage, seen as a tensor that fills every tile it touches."""
+    shape, shard = (
+        (*sizes[:-2], *(round_up(size, TILE) for size in sizes[-2:]))
+        for sizes in (placement.extent, placement.shard)
+    )
+    axes = range(len(shape))
+    identity = tuple(tuple(int(row == column) for column in axes) for row in axes)
+    return replace(placement, shape=shape, linear=identity, shard=shard)
+
+
+def _split_by_bank(copy: Copy, pitch: int) -> Iterator[Read]:
+    """Unroll the loops that step from bank to bank, and keep the others."""
+    inside = Copy.of(0, 0, [loop for loop in copy.loops if max(loop[1:]) < pitch])
+    across = [loop for loop in copy.loops if max(loop[1:]) >= pitch]
+    sources = Access.of(copy.source.offset, [(size, stride) for size, stride, _ in across])
+    targets = Access.of(copy.destination.offset, [(size, stride) for size, _, stride in across])
+    for source, target in zip(sources, targets, strict=True):
+        local = Copy(
+            inside.source.shifted(source % pitch), inside.destination.shifted(target % pitch)
+        )
+        yield Read(source // pitch, target // pitch, local)
+
+
+def _join_runs(copies: list[Copy]) -> list[Copy]:
+    """Merge copies whose runs continue one another on both sides, under the same outer loops."""
+    joined: list[Copy] = []
+    by_end: dict[tuple[object, ...], int] = {}
+    for copy in sorted(copies, key=lambda copy: copy.destination.offset):
+        run, outer = copy.run, copy.loops[:-1] if copy.run > 1 else copy.loops
+        outer = [loop for loop in outer if loop[0] > 1]
+        source, target = copy.source.offset, copy.destination.offset
+        place = by_end.pop((source, target, *outer), len(joined))
+        if place == len(joined):
+            joined.append(copy)
+        else:
+            first = joined[place]
+            starts = first.source.offset, first.destination.offset
+            joined[place] = Copy.of(*starts, [*outer, (source + run - starts[0], 1, 1)])
+        by_end[source + run, target + run, *outer] = place
+    return joined
