@@ -17,7 +17,7 @@ from tcomp.golden.inputs import generate
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.parser import split
-from tcomp.ir.types import spec_of
+from tcomp.ir.types import passed_spec
 from tcomp.options import Options
 from tcomp.reference import interpreter
 from tcomp.report.check import Report
@@ -41,7 +41,7 @@ def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> 
     candidates = programs(load_ttir(source))
     chosen = candidates[select([program.sym_name.data for program in candidates], function)]
     named = zip(input_names(chosen), chosen.args, strict=True)
-    parameters = [Parameter(name, spec_of(value), location_of(value)) for name, value in named]
+    parameters = [Parameter(name, passed_spec(value), location_of(value)) for name, value in named]
     inputs = conform(arrays, parameters, location_of(chosen))
     return [np.array(result, order="C") for result in interpreter.interpret(chosen, inputs)]
 
@@ -50,6 +50,7 @@ def check(
     source: Source,
     *arrays: ArrayLike,
     function: Function = None,
+    strict: bool = False,
     init: str = "randn",
     seed: int = 0,
     atol: float | None = None,
@@ -66,7 +67,7 @@ def check(
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
     return Report(
         [
-            checker.check(i, arrays or generate(checker.package.programs[i], init, seed))
+            checker.check(i, arrays or generate(checker.package.programs[i], init, seed), strict)
             for i in chosen
         ]
     )

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from io import BytesIO
 
 from numpy.typing import ArrayLike
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tcomp import pipelines
 from tcomp.arguments import conform, parameters
 from tcomp.backend.distributions import distributions
-from tcomp.backend.serialize import serialize
 from tcomp.binary.model import Package
 from tcomp.binary.reader import read
 from tcomp.binary.writer import write
 from tcomp.dtypes import Array
+from tcomp.errors import Error
 from tcomp.executable import Binary
 from tcomp.frontend.source import Source, load
 from tcomp.golden.calibrate import judge
@@ -21,20 +22,30 @@ from tcomp.golden.compare import Tolerance
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import clone
 from tcomp.options import Options
+from tcomp.pipelines.common import ToTTIR
 from tcomp.report.check import Output, ProgramReport
 
 
 def load_ttir(source: Source) -> ModuleOp:
     module = load(source)
-    pipelines.to_ttir(module)
+    ToTTIR().apply(Context(), module)
     return module
+
+
+def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
+    backend, target = pipelines.choose(module, options.target, stage)
+    if stage not in backend.stages:
+        stages = ", ".join(("ttir", *backend.stages))
+        raise Error(f"there is no {stage} stage on the way to {target}; its stages are {stages}")
+    backend.pipeline(target, options, stage).apply(Context(), module)
 
 
 def lower(module: ModuleOp, options: Options) -> Package:
     """Uses up `module`."""
+    backend, target = pipelines.choose(module, options.target)
     how_to_draw = list(map(distributions, programs(module)))
-    pipelines.to_ttnn(module, options)
-    return serialize(module, options.target, how_to_draw)
+    backend.pipeline(target, options).apply(Context(), module)
+    return backend.serialize(module, target, how_to_draw)
 
 
 class Checker:
@@ -49,10 +60,10 @@ class Checker:
         self._narrow = options.narrow
         self._tolerance = tolerance
 
-    def check(self, index: int, arrays: Sequence[ArrayLike]) -> ProgramReport:
+    def check(self, index: int, arrays: Sequence[ArrayLike], strict: bool) -> ProgramReport:
         program = self.package.programs[index]
         inputs = conform(arrays, parameters(program), program.location)
-        return self.judge(index, inputs, self.binary.run(*inputs, function=index))
+        return self.judge(index, inputs, self.binary.run(*inputs, function=index, strict=strict))
 
     def judge(self, index: int, inputs: Sequence[Array], actual: Sequence[Array]) -> ProgramReport:
         program = self.package.programs[index]

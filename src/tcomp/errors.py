@@ -34,6 +34,10 @@ class Error(Exception):
         return f"{text}\n  note: from {self.location.origin}" if self.location.origin else text
 
 
+class CheckFailed(Error):
+    """A program's own assertion about its values does not hold."""
+
+
 @contextmanager
 def located(location: Location | None) -> Iterator[None]:
     """Give `location` to any `Error` raised inside that has none of its own."""

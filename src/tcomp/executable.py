@@ -9,32 +9,32 @@ from tcomp.binary.writer import write
 from tcomp.dtypes import Array
 from tcomp.files import PathLike, replacing
 from tcomp.report.summary import Summary, summarize
-from tcomp.runtime.audit import audit
-from tcomp.runtime.execute import Executable, kernel_for
-from tcomp.targets.tenstorrent import device_named
+from tcomp.runtime.machine import Runner, machine_for
 
 
 class Binary:
     """Programs that the target would accept and has room for. Get one from `compile` or `load`."""
 
     def __init__(self, package: Package) -> None:
-        device = device_named(package.target)
-        for program in package.programs:
-            audit(program, device).require_fit(program, device)
-            for op in (*program.setup, *program.ops):
-                if op.results:
-                    kernel_for(op)
         self._package = package
-        self._ready: dict[int, Executable] = {}
+        self._machine = machine_for(package.target)
+        self._ready: dict[tuple[int, bool], Runner] = {}
+        for program in package.programs:
+            self._machine.audit(program).require_fit(program, package.target)
 
-    def run(self, *arrays: ArrayLike, function: Function = None) -> list[Array]:
-        """Run one program, by name or number if there are several. The arrays stay as they are."""
+    def run(
+        self, *arrays: ArrayLike, function: Function = None, strict: bool = False
+    ) -> list[Array]:
+        """Run one program, by name or number if there are several. The arrays stay as they are.
+
+        With `strict`, tensors live in simulated device memory, in their real layouts.
+        """
         index = select([program.name for program in self._package.programs], function)
         program = self._package.programs[index]
         inputs = conform(arrays, parameters(program), program.location)
-        if index not in self._ready:
-            self._ready[index] = Executable(program)
-        return self._ready[index].run(inputs)
+        if (index, strict) not in self._ready:
+            self._ready[index, strict] = self._machine.prepare(program, strict)
+        return self._ready[index, strict](inputs)
 
     def save(self, path: PathLike) -> None:
         """Write a `.tcb` file. If that fails, any file already there is left as it was."""

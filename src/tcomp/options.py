@@ -4,12 +4,13 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tcomp.errors import Error
-from tcomp.targets.tenstorrent import device_named
+from tcomp.targets import family_of
 
 
 @dataclass(frozen=True)
 class Options:
-    target: str = "wormhole"
+    target: str | None = None
+    """None is wormhole, unless the source is already written for another target."""
     optimize: bool = True
     """False lowers op by op, with default layouts."""
     narrow: bool = False
@@ -18,7 +19,8 @@ class Options:
     """False refuses to place any op on the host."""
 
     def __post_init__(self) -> None:
-        device_named(self.target)
+        if self.target is not None:
+            family_of(self.target)
 
     @staticmethod
     def of(keywords: dict[str, Any]) -> "Options":

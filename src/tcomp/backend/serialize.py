@@ -1,29 +1,42 @@
-"""Finished TTNN to a `Package`. Any op is stored as its operands and its properties."""
+"""Finished IR to a `Package`. Any op is stored as its operands and its properties."""
 
 from collections.abc import Sequence
+from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tcomp.binary.model import ABSENT, Distribution, Op, Package, Port, Program, TensorType
+from tcomp.binary.model import (
+    ABSENT,
+    STANDARD_NORMAL,
+    Distribution,
+    Op,
+    Package,
+    Port,
+    Program,
+    TensorType,
+)
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.dialects.ttnn.attributes import placement_of
+from tcomp.dialects.ttnn.attributes import has_layout, placement_of
 from tcomp.errors import Location, located
-from tcomp.ir.attributes import plain, plain_properties
-from tcomp.ir.functions import input_names, output_names, programs, return_of
+from tcomp.ir.attributes import plain
+from tcomp.ir.functions import (
+    function_named,
+    input_names,
+    output_names,
+    outputs_of,
+    programs,
+    return_of,
+)
 from tcomp.ir.locations import location_of
-from tcomp.ir.types import spec_of
+from tcomp.ir.types import passed_spec
+from tcomp.targets.tenstorrent import ON_HOST
 
-
-def serialize(
-    module: ModuleOp, target: str, distributions: Sequence[Sequence[Distribution]]
-) -> Package:
-    """`distributions` has one entry for each argument of each program."""
-    pairs = zip(programs(module), distributions, strict=True)
-    return Package(target, tuple(_Serializer().program(*pair) for pair in pairs))
+Distributions = Sequence[Sequence[Distribution]]
+"""One for each argument of each program."""
 
 
 def _where(subject: Operation | BlockArgument) -> Location | None:
@@ -32,60 +45,82 @@ def _where(subject: Operation | BlockArgument) -> Location | None:
     return location_of(subject) or (_where(parent) if parent else None)
 
 
-def _place(subject: Operation | BlockArgument) -> Location:
+def place_of(subject: Operation | BlockArgument) -> Location:
     return _where(subject) or Location("<unknown>")
 
 
-class _Serializer:
+class Serializer:
+    """Writes one program. A target whose ops have regions or other types overrides what differs."""
+
     def __init__(self) -> None:
-        self._numbers: dict[SSAValue, int] = {}
-        self._tensors: list[TensorType] = []
-        self._setup: list[Op] = []
+        self.numbers: dict[SSAValue, int] = {}
+        self.tensors: list[TensorType] = []
+        self.setup: list[Op] = []
+
+    @classmethod
+    def package(cls, module: ModuleOp, target: str, distributions: Distributions) -> Package:
+        pairs = zip(programs(module), distributions, strict=True)
+        return Package(target, tuple(cls().program(*pair) for pair in pairs))
 
     def program(self, function: FuncOp, distributions: Sequence[Distribution]) -> Program:
         arguments = zip(input_names(function), function.args, distributions, strict=True)
         inputs = tuple(
-            Port(name, self._define(arg), _place(arg), how) for name, arg, how in arguments
+            Port(name, self.define(arg), place_of(arg), how) for name, arg, how in arguments
         )
-        ops, done = self._body(function), return_of(function)
-        results = zip(output_names(function), done.operands, strict=True)
-        outputs = tuple(Port(name, self._numbers[value], _place(done)) for name, value in results)
+        ops, end = self.body(function), place_of(function.get_return_op() or function)
+        results = zip(output_names(function), outputs_of(function), strict=True)
         return Program(
             function.sym_name.data,
-            tuple(self._tensors),
+            tuple(self.tensors),
             inputs,
-            outputs,
-            tuple(self._setup),
+            tuple(Port(name, self.numbers[value], end) for name, value in results),
+            tuple(self.setup),
             tuple(ops),
-            _place(function),
+            place_of(function),
         )
 
-    def _define(self, value: SSAValue) -> int:
-        self._numbers[value] = len(self._tensors)
-        self._tensors.append(TensorType(spec_of(value), placement_of(value)))
-        return self._numbers[value]
+    def tensor_type(self, value: SSAValue) -> TensorType:
+        return TensorType(passed_spec(value), placement_of(value) if has_layout(value) else ON_HOST)
 
-    def _body(self, function: FuncOp) -> list[Op]:
+    def define(self, value: SSAValue) -> int:
+        self.numbers[value] = len(self.tensors)
+        self.tensors.append(self.tensor_type(value))
+        return self.numbers[value]
+
+    def body(self, function: FuncOp) -> list[Op]:
         ops = []
         for op in function.body.block.ops:
             if isinstance(op, LoadCachedOp):
-                self._setup += self._body(callee := op.function())
+                self.setup += self.body(callee := op.function())
                 cached = zip(op.results, return_of(callee).operands, strict=True)
-                self._numbers.update({result: self._numbers[value] for result, value in cached})
+                self.numbers.update({result: self.numbers[value] for result, value in cached})
             elif not isinstance(op, ReturnOp | ttnn.GetDeviceOp):  # A binary has just one device.
-                with located(_place(op)):
-                    ops.append(self._op(op))
+                with located(place_of(op)):
+                    ops.append(self.op(op))
         return ops
 
-    def _op(self, op: Operation) -> Op:
+    def op(self, op: Operation) -> Op:
         operands = op.slots() if isinstance(op, TensorOp) else op.operands
-        attributes = plain_properties(op)
-        attributes.pop("operandSegmentSizes", None)
         return Op(
             name=op.name,
-            operands=tuple(ABSENT if value is None else self._numbers[value] for value in operands),
-            results=tuple(map(self._define, op.results)),
-            attributes=attributes,
-            location=_place(op),
+            operands=tuple(ABSENT if value is None else self.numbers[value] for value in operands),
+            results=tuple(map(self.define, op.results)),
+            attributes=self.attributes(op),
+            location=place_of(op),
             host_reason=plain(op.attributes.get(ttnn.ON_HOST_BECAUSE)),
         )
+
+    def attributes(self, op: Operation) -> dict[str, Any]:
+        return {
+            name: self._attribute(op, value)
+            for name, value in op.properties.items()
+            if name != "operandSegmentSizes"
+        }
+
+    def _attribute(self, op: Operation, value: Attribute) -> Any:
+        """A function that the op names is stored inside it, as a program."""
+        if isinstance(value, ArrayAttr):
+            return tuple(self._attribute(op, item) for item in value)
+        if isinstance(value, SymbolRefAttr) and (function := function_named(value, op)):
+            return type(self)().program(function, [STANDARD_NORMAL] * len(function.args))
+        return plain(value)

@@ -1,6 +1,6 @@
 """A binary's contents, as Python values. `schema.fbs` says how each is stored."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -24,10 +24,17 @@ class Op:
     operands: tuple[int, ...]
     results: tuple[int, ...]
     attributes: Mapping[str, Any]
-    """Booleans, numbers, strings, arrays, and tuples of those."""
+    """Booleans, numbers, strings, arrays, programs, and tuples and dicts of those."""
     location: Location
     host_reason: str | None = None
     version: int = 1
+
+    @property
+    def programs(self) -> "list[Program]":
+        """The programs that this op calls, such as a loop's body."""
+        values = self.attributes.values()
+        flat = (item for value in values for item in (value if type(value) is tuple else [value]))
+        return [item for item in flat if isinstance(item, Program)]
 
 
 class Family(IntEnum):
@@ -67,6 +74,13 @@ class Program:
 
     def spec(self, port: Port) -> TensorSpec:
         return self.tensors[port.tensor].spec
+
+    def walk(self) -> Iterator[Op]:
+        """Every op, with those of the programs that they call."""
+        for op in (*self.setup, *self.ops):
+            yield op
+            for called in op.programs:
+                yield from called.walk()
 
 
 @dataclass(frozen=True)

@@ -116,13 +116,14 @@ class _Decoder:
             name=_text(opcode.name),
             operands=_ints(encoded.operands),
             results=_ints(encoded.results),
-            attributes={
-                _text(item.name): self._attribute(item) for item in encoded.attributes or ()
-            },
+            attributes=self._record(encoded.attributes),
             location=_location(encoded.location),
             host_reason=_text(encoded.hostReason) or None,
             version=opcode.version,
         )
+
+    def _record(self, fields: Iterable[Any] | None) -> dict[str, Any]:
+        return {_text(field.name): self._attribute(field) for field in fields or ()}
 
     def _attribute(self, encoded: Any) -> Any:
         match encoded.kind:
@@ -140,6 +141,10 @@ class _Decoder:
                 return tuple(map(self._attribute, encoded.items or ()))
             case schema.Kind.Weight:
                 return self._weight(encoded.weight)
+            case schema.Kind.Record:
+                return self._record(encoded.items)
+            case schema.Kind.Program:
+                return self._program(encoded.program)
         raise ValueError(f"attribute kind {encoded.kind} is unknown")
 
     def _weight(self, encoded: Any) -> Array:

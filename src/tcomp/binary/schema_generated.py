@@ -14,6 +14,8 @@ class Kind(object):
     Ints = 4
     List = 5
     Weight = 6
+    Record = 7
+    Program = 8
 
 
 class Family(object):
@@ -721,8 +723,18 @@ class Attribute(object):
             return obj
         return None
 
+    # Attribute
+    def Program(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            x = self._tab.Indirect(o + self._tab.Pos)
+            obj = Program()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
 def AttributeStart(builder):
-    builder.StartObject(7)
+    builder.StartObject(8)
 
 def AttributeAddName(builder, name):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
@@ -751,6 +763,9 @@ def AttributeStartItemsVector(builder, numElems):
 def AttributeAddWeight(builder, weight):
     builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(weight), 0)
 
+def AttributeAddProgram(builder, program):
+    builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(program), 0)
+
 def AttributeEnd(builder):
     return builder.EndObject()
 
@@ -772,6 +787,7 @@ class AttributeT(object):
         text = None,
         items = None,
         weight = None,
+        program = None,
     ):
         self.name = name  # type: Optional[str]
         self.kind = kind  # type: int
@@ -780,6 +796,7 @@ class AttributeT(object):
         self.text = text  # type: Optional[str]
         self.items = items  # type: Optional[List[AttributeT]]
         self.weight = weight  # type: Optional[WeightT]
+        self.program = program  # type: Optional[ProgramT]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -823,6 +840,8 @@ class AttributeT(object):
                     self.items.append(attribute_)
         if attribute.Weight() is not None:
             self.weight = WeightT.InitFromObj(attribute.Weight())
+        if attribute.Program() is not None:
+            self.program = ProgramT.InitFromObj(attribute.Program())
 
     # AttributeT
     def Pack(self, builder):
@@ -848,6 +867,8 @@ class AttributeT(object):
             items = builder.EndVector()
         if self.weight is not None:
             weight = self.weight.Pack(builder)
+        if self.program is not None:
+            program = self.program.Pack(builder)
         AttributeStart(builder)
         if self.name is not None:
             AttributeAddName(builder, name)
@@ -861,6 +882,8 @@ class AttributeT(object):
             AttributeAddItems(builder, items)
         if self.weight is not None:
             AttributeAddWeight(builder, weight)
+        if self.program is not None:
+            AttributeAddProgram(builder, program)
         attribute = AttributeEnd(builder)
         return attribute
 

@@ -3,7 +3,7 @@
 import hashlib
 import struct
 import zlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, BinaryIO, TypeVar
 
 import flatbuffers
@@ -70,12 +70,13 @@ class _Encoder:
             opcode=_number(self._opcodes, (op.name, op.version)),
             operands=op.operands,
             results=op.results,
-            attributes=[
-                self._attribute(value, name) for name, value in sorted(op.attributes.items())
-            ],
+            attributes=self._record(op.attributes),
             location=_location(op.location),
             hostReason=op.host_reason,
         )
+
+    def _record(self, fields: Mapping[str, Any]) -> list[Any]:
+        return [self._attribute(fields[name], name) for name in sorted(fields)]
 
     def _attribute(self, value: Any, name: str | None = None) -> Any:
         kind = schema.Kind
@@ -92,6 +93,10 @@ class _Encoder:
                 return schema.AttributeT(name, kind.String, text=value)
             case np.ndarray():
                 return schema.AttributeT(name, kind.Weight, weight=self._weight(value))
+            case Program():
+                return schema.AttributeT(name, kind.Program, program=self._program(value))
+            case Mapping():
+                return schema.AttributeT(name, kind.Record, items=self._record(value))
             case Sequence() if all(type(item) is int for item in value):
                 return schema.AttributeT(name, kind.Ints, ints=value)
         return schema.AttributeT(name, kind.List, items=list(map(self._attribute, value)))

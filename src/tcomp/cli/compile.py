@@ -11,19 +11,20 @@ from tcomp.executable import Binary
 from tcomp.files import replacing
 from tcomp.report.summary import brief
 
+_STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SRC", help="a .mlir file, or - for standard input")
     parser.add_argument(
         "-o", dest="output", metavar="OUT", help="default: SRC's stem with .tcb, in this folder"
     )
-    parser.add_argument("--emit", choices=("ttir", "ttnn"), help="give this stage as text instead")
+    parser.add_argument("--emit", choices=_STAGES, help="give this stage as text instead")
     flags.add_compile_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    from tcomp import pipelines
-    from tcomp.driver import load_ttir, lower
+    from tcomp.driver import load_ttir, lower, lower_to
     from tcomp.frontend.text import to_text
 
     options = flags.options(args)
@@ -31,8 +32,8 @@ def run(args: argparse.Namespace) -> int:
     if args.output and Path(args.output).resolve() == Path(args.source).resolve():
         raise Error("the output would overwrite the source", Location(args.output))
     if args.emit:
-        if args.emit == "ttnn":
-            pipelines.to_ttnn(module, options)
+        if args.emit != "ttir":
+            lower_to(args.emit, module, options)
         emit_text(to_text(module), args.output)
         return Status.DONE
     if args.output == "-":
@@ -40,7 +41,8 @@ def run(args: argparse.Namespace) -> int:
     binary = Binary(lower(module, options))
     output = args.output or f"{'stdin' if args.source == '-' else Path(args.source).stem}.tcb"
     binary.save(output)
-    print(f"{output}: compiled for {options.target}\n{brief(binary.summary())}")
+    summary = binary.summary()
+    print(f"{output}: compiled for {summary['target']}\n{brief(summary)}")
     return Status.DONE
 
 

@@ -10,12 +10,12 @@ from tcomp.errors import Error, Location
 from tcomp.golden.compare import Tolerance
 from tcomp.golden.inputs import INITS
 from tcomp.options import Options
-from tcomp.targets.tenstorrent import DEVICES
+from tcomp.targets import TARGETS
 
 
 def add_compile_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compile options")
-    group.add_argument("--target", help=f"{', '.join(DEVICES)} (default: {Options.target})")
+    group.add_argument("--target", help=f"{', '.join(TARGETS)} (default: wormhole)")
     group.add_argument(
         "-O0", dest="optimize", action="store_false", help="lower op by op, with default layouts"
     )
@@ -31,7 +31,7 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def options(args: argparse.Namespace) -> Options:
-    return Options(args.target or Options.target, args.optimize, args.narrow, args.fallback)
+    return Options(args.target, args.optimize, args.narrow, args.fallback)
 
 
 def package(args: argparse.Namespace) -> Package:
@@ -42,7 +42,7 @@ def package(args: argparse.Namespace) -> Package:
         chosen = options(args)
         return lower(load_ttir(args.file), chosen)
     stored = read_file(args.file)
-    if options(args) != Options(stored.target if args.target else Options.target):
+    if options(args) != Options(stored.target if args.target else None):
         message = f"this is compiled already, for {stored.target}; compile options need its source"
         raise Error(message, Location(args.file))
     return stored
@@ -86,6 +86,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--identity", action="store_true", help="compare each result with the argument in its place"
     )
+    add("--strict", action="store_true", help="keep tensors in device memory, in their layouts")
     add("--atol", type=float, help="with --rtol, replaces tcomp's own tolerance")
     add("--rtol", type=float)
     add("--pcc", type=float, help="also require this correlation")

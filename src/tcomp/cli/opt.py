@@ -85,24 +85,25 @@ def _options(step: "type[ModulePass]") -> dict[str, dataclasses.Field[Any]]:
 
 
 def _listing() -> Iterator[str]:
-    from tcomp.pipelines import PASSES
+    from tcomp.pipelines import passes
 
-    for name, step in PASSES.items():
+    for name, step in passes().items():
         yield f"--{name:<34}{step.__doc__}"
         for option, field in _options(step).items():
             yield f"      {option}={str(field.default).lower()}"
 
 
 def _pass(flag: str) -> "ModulePass":
-    from tcomp.pipelines import PASSES
+    from tcomp.pipelines import passes
 
+    steps = passes()
     name, _, written = flag.lstrip("-").partition("=")
-    if name not in PASSES:
+    if name not in steps:
         guess = "".join(
-            f"did you mean --{near}? " for near in difflib.get_close_matches(name, PASSES, 1)
+            f"did you mean --{near}? " for near in difflib.get_close_matches(name, steps, 1)
         )
         raise Error(f"there is no pass --{name}; {guess}--list-passes names them all")
-    known, values = _options(PASSES[name]), {}
+    known, values = _options(steps[name]), {}
     try:
         settings = [setting.partition("=") for setting in shlex.split(written)]
     except ValueError as error:
@@ -114,4 +115,4 @@ def _pass(flag: str) -> "ModulePass":
         if is_switch and value not in _BOOLEANS:
             raise Error(f"option '{option}' of --{name} is true or false, got '{value}'")
         values[known[option].name] = _BOOLEANS[value] if is_switch else value
-    return PASSES[name](**values)
+    return steps[name](**values)

@@ -64,7 +64,7 @@ def execute(
     times = []
     for _ in range(args.loops):
         start = time.perf_counter()
-        results = binary.run(*inputs, function=index)
+        results = binary.run(*inputs, function=index, strict=args.strict)
         times.append(time.perf_counter() - start)
     if args.loops > 1:
         print(f"  {args.loops} runs, median {statistics.median(times) * 1e3:.3f} ms on this CPU")

@@ -5,7 +5,7 @@ import sys
 from enum import IntEnum
 from pathlib import Path
 
-from tcomp.errors import Error, Location
+from tcomp.errors import CheckFailed, Error, Location
 
 _EXCERPT = 120
 
@@ -23,7 +23,7 @@ def complain(error: Error) -> Status:
     print(error if error.location else f"tcomp: error: {error}", file=sys.stderr)
     if error.location and "\n" not in error.message:
         print(*_excerpt(error.location), sep="", end="", file=sys.stderr)
-    return Status.REFUSED
+    return Status.DIFFERENT if isinstance(error, CheckFailed) else Status.REFUSED
 
 
 def _excerpt(location: Location) -> list[str]:

@@ -1,7 +1,9 @@
 """The one front door: from anything that users hand over, to a module that passes may change."""
 
 import os
-from typing import TypeAlias
+from importlib import import_module
+from pathlib import Path
+from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -24,7 +26,15 @@ class Module:
         return text.to_text(self._module)
 
 
-Source: TypeAlias = PathLike | Graph | Module
+Source: TypeAlias = PathLike | Graph | Module | Any
+"""`Any` stands for PyTorch's and JAX's programs, whose packages may not be installed."""
+
+
+def _framework_of(source: Source) -> str | None:
+    if isinstance(source, str | os.PathLike):
+        return "torch" if Path(source).suffix.lower() == ".pt2" else None
+    packages = {base.__module__.partition(".")[0] for base in type(source).__mro__}
+    return next((name for name in ("torch", "jax") if name in packages), None)
 
 
 def load(source: Source) -> ModuleOp:
@@ -36,11 +46,14 @@ def load(source: Source) -> ModuleOp:
         module = clone(source._module)
     elif isinstance(source, str) and "\n" in source:
         raise Error("a str is taken as a path; for MLIR text, pass tcomp.parse(text)")
+    elif (framework := _framework_of(source)) is not None:
+        module = import_module(f"tcomp.frontend.{framework}").load(source)
     elif isinstance(source, str | os.PathLike):
         module = text.parse(text.read_pieces(source))
     else:
         raise Error(
-            f"a source is a path, a Graph or the result of tcomp.parse, got {type(source).__name__}"
+            "a source is a path, a Graph, the result of tcomp.parse, a torch ExportedProgram, "
+            f"or JAX's Lowered or Exported, got {type(source).__name__}"
         )
     if not programs(module):
         raise Error("there is no public function to compile", location_of(module))

@@ -2,15 +2,14 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 
 from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
+from xdsl.ir import Dialect
 
-from tcomp.dialects.stablehlo import StableHLO
-from tcomp.dialects.ttcore import TTCore
-from tcomp.dialects.ttir import TTIR
-from tcomp.dialects.ttnn import TTNN
 from tcomp.errors import Error, Location
 from tcomp.files import PathLike, reporting
 from tcomp.frontend import in_place
@@ -20,7 +19,20 @@ from tcomp.ir.locations import position
 from tcomp.ir.parser import Piece
 from tcomp.ir.verify import verify
 
-_DIALECTS = (Builtin, Func, StableHLO, TTCore, TTIR, TTNN)
+_DIALECTS = {
+    "ttcore": ("ttcore",),
+    "ttir": ("ttir",),
+    "ttnn": ("ttnn",),
+    "ttmetal": ("ttmetal",),
+    "stablehlo": ("stablehlo", "chlo"),
+    "host": ("host",),
+    "linalg": ("arith", "linalg", "math", "tensor"),
+    "encoding": ("iree_codegen", "iree_encoding", "iree_gpu"),
+    "buffers": ("affine", "iree_linalg_ext", "memref", "scf"),
+    "amdaie": ("amdaie",),
+    "aie": ("aie", "aiex"),
+}
+"""The dialects that each module of `tcomp.dialects` has. It is imported when a text names one."""
 
 _NOT_TEXT = {
     (0, b"ML\xefR"): "this is MLIR bytecode; print it as text first, with mlir-opt or ttmlir-opt",
@@ -32,9 +44,17 @@ _NOT_TEXT = {
 
 def context() -> RenamingContext:
     known = RenamingContext(allow_unregistered=True)
-    for dialect in _DIALECTS:
-        known.load_dialect(dialect)
+    known.load_dialect(Builtin)
+    known.load_dialect(Func)
+    for home, names in _DIALECTS.items():
+        for name in names:
+            known.register_dialect(name, partial(_dialect, home, name))
     return known
+
+
+def _dialect(home: str, name: str) -> Dialect:
+    defined = vars(import_module(f"tcomp.dialects.{home}")).values()
+    return next(item for item in defined if isinstance(item, Dialect) and item.name == name)
 
 
 def read_pieces(path: PathLike) -> list[Piece]:

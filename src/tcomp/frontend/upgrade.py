@@ -9,6 +9,7 @@ becomes
 """
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any
 
 from xdsl.context import Context
@@ -24,7 +25,7 @@ from tcomp.errors import located
 from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.verify import operand_range
 
 _RENAMED = {
@@ -72,6 +73,19 @@ def upgrade(module: ModuleOp) -> None:
             if isinstance(op, TensorOp):
                 with located(location_of(op)):
                     _upgrade_op(op)
+        for op in list(function.walk()):
+            if isinstance(op, ttir.EmptyOp):
+                _restore_empty(op)
+
+
+def _restore_empty(op: ttir.EmptyOp) -> None:
+    """`tensor.empty` is read as TTIR's, which it is not if linalg uses it."""
+    if any(
+        user.dialect_name() in ("linalg", "tensor", "iree_codegen") for user in users(op.result)
+    ):
+        empty = import_module("tcomp.dialects.linalg").EmptyOp.create(result_types=op.result_types)
+        op.result.replace_all_uses_with(Emitter.before(op)(empty))
+        Rewriter.erase_op(op)
 
 
 def _upgrade_op(op: TensorOp) -> None:

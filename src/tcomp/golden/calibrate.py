@@ -7,8 +7,11 @@ it runs again with other roundings, as often as it takes to explain the differen
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
+from xdsl.traits import ConstantLike
+from xdsl.utils.type import get_element_type_or_self
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import Precision, TensorOp
@@ -18,8 +21,8 @@ from tcomp.dialects.signatures.reduction import ArgMax
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dtypes import Array, DType
 from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
-from tcomp.ir.functions import return_of
-from tcomp.ir.types import spec_of
+from tcomp.ir.functions import functions_named_by, outputs_of, return_of
+from tcomp.ir.types import is_memref, spec_of
 from tcomp.reference.arithmetic import Declared, Jittered, Unrounded
 from tcomp.reference.interpreter import interpret
 from tcomp.reference.reduction import candidates
@@ -37,7 +40,7 @@ def judge(
     tolerance: Tolerance,
     narrow: bool,
 ) -> list[Comparison]:
-    outputs = list(return_of(function).operands)
+    outputs = outputs_of(function)
     inexact = _inexact(function, narrow)
     choosers = {i: op for i, value in enumerate(outputs) if (op := _argmax_behind(value))}
     watched = [op.input for op in choosers.values()]
@@ -95,7 +98,20 @@ def _inexact(function: FuncOp, narrow: bool) -> set[SSAValue]:
             narrows = narrow and any(_narrowed(op, dtype) is not dtype for dtype in floats)
             if rounds or narrows or not found.isdisjoint(op.operands):
                 found.add(op.result)
+        elif any(_rounds(inner) or not found.isdisjoint(inner.operands) for inner in op.walk()):
+            found.update(op.results, filter(is_memref, function.args))
     return found
+
+
+def _rounds(op: Operation) -> bool:
+    """For an op of any dialect. One of ours may say that it does not, by its `PRECISION`."""
+    if any(_rounds(inner) for function in functions_named_by(op) for inner in function.walk()):
+        return True
+    computes = op.dialect_name() in ("arith", "math") and not op.has_trait(ConstantLike)
+    if getattr(op, "PRECISION", Precision.ROUNDS if computes else None) is not Precision.ROUNDS:
+        return False
+    values = (*op.operands, *op.results)
+    return any(isinstance(get_element_type_or_self(value.type), AnyFloat) for value in values)
 
 
 def _argmax_behind(value: SSAValue) -> ArgMax | None:

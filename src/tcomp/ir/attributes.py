@@ -8,6 +8,7 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DenseArrayBase,
+    DictionaryAttr,
     FloatAttr,
     IntegerAttr,
     IntegerType,
@@ -73,7 +74,7 @@ def i64_array(values: Iterable[int]) -> Attribute:
 
 
 def plain(attribute: Attribute | None) -> Any:
-    """A bool, number, string or tuple of them; None for an attribute that is absent."""
+    """A bool, number, string, or tuple or dict of them; None for an attribute that is absent."""
     match attribute:
         case None:
             return None
@@ -87,6 +88,8 @@ def plain(attribute: Attribute | None) -> Any:
             return attribute.data
         case ArrayAttr():
             return tuple(map(plain, attribute.data))
+        case DictionaryAttr():
+            return {key: plain(value) for key, value in attribute.data.items()}
         case DenseArrayBase():
             return attribute.get_values()
         case PlainAttribute():

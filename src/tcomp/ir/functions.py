@@ -1,10 +1,12 @@
 """A module's functions, and which of them are programs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tcomp.ir.types import is_memref
 
 NAME = "ttir.name"
 """The attribute that names an argument or a result."""
@@ -40,6 +42,27 @@ def return_of(function: FuncOp) -> ReturnOp:
     return terminator
 
 
+def outputs_of(function: FuncOp) -> list[SSAValue]:
+    """What a program gives: the values it returns, then the final contents of its memrefs."""
+    returned = done.operands if (done := function.get_return_op()) else ()
+    return [*returned, *filter(is_memref, function.args)]
+
+
+def function_named(reference: SymbolRefAttr, user: Operation) -> FuncOp | None:
+    caller = user.parent_op()
+    while caller is not None and not isinstance(caller, FuncOp):
+        caller = caller.parent_op()
+    return None if caller is None else siblings(caller).get(reference.string_value())
+
+
+def functions_named_by(op: Operation) -> list[FuncOp]:
+    """The functions that the op's properties refer to, such as a loop's body."""
+    values = op.properties.values()
+    flat = (item for value in values for item in (value if type(value) is ArrayAttr else [value]))
+    named = (function_named(item, op) for item in flat if isinstance(item, SymbolRefAttr))
+    return [function for function in named if function is not None]
+
+
 def argument_attribute(function: FuncOp, index: int, key: str) -> Attribute | None:
     return function.arg_attrs.data[index].data.get(key) if function.arg_attrs else None
 
@@ -49,13 +72,12 @@ def input_names(function: FuncOp) -> list[str]:
 
 
 def output_names(function: FuncOp) -> list[str]:
-    return _names(function.res_attrs, len(function.function_type.outputs), "out")
+    return _names(function.res_attrs, len(outputs_of(function)), "out")
 
 
 def _names(attributes: ArrayAttr[DictionaryAttr] | None, count: int, stem: str) -> list[str]:
-    given: Sequence[Attribute | None] = (
-        [entry.data.get(NAME) for entry in attributes] if attributes else [None] * count
-    )
+    given: list[Attribute | None] = [entry.data.get(NAME) for entry in attributes or ()]
+    given += [None] * (count - len(given))
     names = [
         name.data if isinstance(name, StringAttr) and name.data else f"{stem}{i}"
         for i, name in enumerate(given)

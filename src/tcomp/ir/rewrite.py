@@ -36,8 +36,8 @@ class Emitter:
         return op.results[0]
 
 
-Rule = Callable[[Any, Emitter], SSAValue | None]
-"""From an op, the value that replaces its result, or None to leave it."""
+Rule = Callable[[Any, Emitter], SSAValue | Sequence[SSAValue] | None]
+"""From an op, the value or values that replace its results, or None to leave it."""
 
 
 def rewrite(module: ModuleOp, rules: Mapping[type[Operation], Rule] | Rule) -> None:
@@ -61,10 +61,13 @@ def rewrite(module: ModuleOp, rules: Mapping[type[Operation], Rule] | Rule) -> N
 def _apply(rule: Rule, op: Operation) -> bool:
     with located(location_of(op)):
         replacement = rule(op, Emitter.before(op))
-    if replacement is not None:
-        op.results[0].replace_all_uses_with(replacement)
-        Rewriter.erase_op(op)
-    return replacement is not None
+    if replacement is None:
+        return False
+    values = [replacement] if isinstance(replacement, SSAValue) else replacement
+    for result, value in zip(op.results, values, strict=True):
+        result.replace_all_uses_with(value)
+    Rewriter.erase_op(op)
+    return True
 
 
 def erase_unused(block: Block) -> None:
@@ -73,11 +76,11 @@ def erase_unused(block: Block) -> None:
             Rewriter.erase_op(op)
 
 
-def rebuilt(op: OpT, operands: Sequence[SSAValue], result_type: Attribute) -> OpT:
-    """A copy of a one-result op, on other operands."""
+def rebuilt(op: OpT, operands: Sequence[SSAValue], *result_types: Attribute) -> OpT:
+    """A copy of an op that has no regions, on other operands."""
     return op.create(
         operands=operands,
-        result_types=[result_type],
+        result_types=result_types,
         properties=op.properties,
         attributes=op.attributes,
     )

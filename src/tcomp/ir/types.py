@@ -4,7 +4,14 @@ from abc import ABC, abstractmethod
 from functools import lru_cache
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DYNAMIC_INDEX, IntegerType, NoneAttr, Signedness, TensorType
+from xdsl.dialects.builtin import (
+    DYNAMIC_INDEX,
+    IntegerType,
+    MemRefType,
+    NoneAttr,
+    Signedness,
+    TensorType,
+)
 from xdsl.ir import Attribute, SSAValue
 
 from tcomp.dtypes import DType, TensorSpec
@@ -25,6 +32,10 @@ class Encoding(ABC):
     def check(self, spec: TensorSpec) -> None:
         """Raise `Error` if this cannot describe a tensor of type `spec`."""
 
+    def passed_as(self, spec: TensorSpec) -> TensorSpec:
+        """The array that stands for such a tensor in a program's arguments and results."""
+        return spec
+
 
 def element_type(dtype: DType) -> Attribute:
     if dtype.is_float:
@@ -44,23 +55,34 @@ def tensor_type(spec: TensorSpec) -> TensorType:
 
 
 def spec_of(source: SSAValue | Attribute) -> TensorSpec:
-    """The logical type of a tensor, or of a tensor type."""
+    """The logical type of a tensor or a memref, or of the type of one."""
     tensor = source.type if isinstance(source, SSAValue) else source
-    if not isinstance(tensor, TensorType):
+    if not isinstance(tensor, TensorType | MemRefType):
         raise Error(f"expected a tensor of known rank, got {tensor}")
     return TensorSpec(tensor.get_shape(), dtype_of(tensor.element_type))
+
+
+def passed_spec(value: SSAValue) -> TensorSpec:
+    encoding = value.type.encoding if isinstance(value.type, TensorType) else None
+    return encoding.passed_as(spec_of(value)) if isinstance(encoding, Encoding) else spec_of(value)
 
 
 def is_tensor(value: SSAValue) -> bool:
     return isinstance(value.type, TensorType)
 
 
+def is_memref(value: SSAValue) -> bool:
+    return isinstance(value.type, MemRefType)
+
+
 def check_type(type_: Attribute) -> None:
-    """Refuse a tensor type that tcomp cannot compile."""
-    if not isinstance(type_, TensorType | builtin.UnrankedTensorType):
-        return
-    if not isinstance(type_, TensorType) or DYNAMIC_INDEX in type_.get_shape():
+    """Refuse a tensor or memref type that tcomp cannot compile."""
+    if isinstance(type_, builtin.UnrankedTensorType | builtin.UnrankedMemRefType) or (
+        isinstance(type_, TensorType | MemRefType) and DYNAMIC_INDEX in type_.get_shape()
+    ):
         raise Error(f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes")
+    if not isinstance(type_, TensorType):
+        return
     spec = spec_of(type_)
     if isinstance(type_.encoding, Encoding):
         type_.encoding.check(spec)

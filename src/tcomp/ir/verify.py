@@ -10,12 +10,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
-from xdsl.traits import SymbolTable
+from xdsl.traits import OpTrait, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from tcomp.errors import Error, located, plural
 from tcomp.ir.locations import location_of
-from tcomp.ir.types import is_tensor
+from tcomp.ir.types import is_memref, is_tensor
+
+
+class VerifiesItsBody(OpTrait):
+    """For an op outside any function whose regions follow rules of their own: a device's design."""
 
 
 def error_at(op: Operation, message: str) -> Error:
@@ -37,13 +41,16 @@ def operand_range(op: IRDLOperation) -> tuple[int, int | None]:
 def _verify_symbols(block: Block) -> None:
     callees: dict[str, FuncOp] = {}
     for op in block.ops:
-        if not op.has_trait(SymbolTable):  # Theirs would refuse two dumps of one module in a file.
-            _verify_op(op)
+        # xDSL's check of a symbol table would refuse two dumps of one module in a file.
+        if not op.has_trait(SymbolTable) or op.has_trait(VerifiesItsBody):
+            verify_op(op)
         if op.operands or op.results:
             raise error_at(op, "must be inside a function")
         if isinstance(op, FuncOp) and callees.setdefault(op.sym_name.data, op) is not op:
             raise error_at(op, f"@{op.sym_name.data} is defined twice in one module")
     for op in block.ops:
+        if op.has_trait(VerifiesItsBody):
+            continue
         if not isinstance(op, FuncOp):
             for inner in (inner for region in op.regions for inner in region.blocks):
                 _verify_symbols(inner)
@@ -55,12 +62,12 @@ def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
     if len(function.body.blocks) != 1 or function.get_return_op() is None:
         raise error_at(function, "the body must be one block that ends in a return")
     for argument in function.args:
-        if not is_tensor(argument):
+        if not (is_tensor(argument) or is_memref(argument)):
             raise error_at(function, f"argument {argument.index} is {argument.type}, not a tensor")
-    _verify_block(function.body.block, set(), callees)
+    verify_block(function.body.block, set(), callees)
 
 
-def _verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, FuncOp]) -> None:
+def verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, FuncOp]) -> None:
     defined = outer | set(block.args)
     for op in block.ops:
         if not defined.issuperset(op.operands):
@@ -70,13 +77,13 @@ def _verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, Func
         if isinstance(op, CallOp):
             _verify_call(op, callees)
         else:
-            _verify_op(op)
+            verify_op(op)
         for inner in (inner for region in op.regions for inner in region.blocks):
-            _verify_block(inner, defined, callees)
+            verify_block(inner, defined, callees)
         defined.update(op.results)
 
 
-def _verify_op(op: Operation) -> None:
+def verify_op(op: Operation) -> None:
     if isinstance(op, IRDLOperation):
         fewest, most = operand_range(op)
         if len(op.operands) < fewest or (most is not None and len(op.operands) > most):

@@ -1,22 +1,58 @@
-"""The passes in their order, and the checks between phases."""
+"""The passes in their order, and the checks between phases. Each family of targets has a module."""
 
-from xdsl.context import Context
+from importlib import import_module
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tcomp.options import Options
-from tcomp.pipelines import common, ttnn
+from tcomp.errors import Error
+from tcomp.ir.functions import functions
+from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_memref
+from tcomp.pipelines import common
+from tcomp.pipelines.common import Backend
+from tcomp.targets import FAMILIES, family_of
 
-PASSES: dict[str, type[ModulePass]] = {
-    **{step.name: step for step in (*common.PASSES, *ttnn.PASSES)},
-    "ttir-to-ttnn-runtime-pipeline": ttnn.ToTTNN,
+_BACKENDS = {"tenstorrent": "tenstorrent", "gpu": "gpu", "aie": "aie", "dma": "aie"}
+"""Each module that holds a `Backend`, with its family of targets."""
+
+_WRITTEN_FOR = {
+    "aie": ("aie",),
+    "amdaie": ("dma",),
+    "memref": ("dma",),
+    "iree_encoding": ("gpu",),
+    "iree_codegen": ("gpu",),
+    "linalg": ("gpu", "aie"),
+    "tensor": ("gpu", "aie"),
+    "ttmetal": ("tenstorrent",),
 }
-"""By their names in `tcomp opt`, which are upstream's where it has the same pass."""
+"""The back ends that can take each dialect. The first dialect here that a module holds decides."""
 
 
-def to_ttir(module: ModuleOp) -> None:
-    common.ToTTIR().apply(Context(), module)
+def _backend(name: str) -> Backend:
+    backend: Backend = import_module(f"tcomp.pipelines.{name}").BACKEND
+    return backend
 
 
-def to_ttnn(module: ModuleOp, options: Options) -> None:
-    ttnn.ToTTNN(options.optimize, options.narrow, options.fallback).apply(Context(), module)
+def choose(module: ModuleOp, target: str | None, stage: str | None = None) -> tuple[Backend, str]:
+    """The back end and the target. With none asked for, the module or the stage implies it."""
+    dialects = {op.dialect_name() for op in module.walk()}
+    if any(is_memref(argument) for function in functions(module) for argument in function.args):
+        dialects.add("memref")
+    native = next((name for name in _WRITTEN_FOR if name in dialects), None)
+    able = _WRITTEN_FOR[native] if native else ("tenstorrent", "gpu", "aie")
+    if target is None:
+        staged = (name for name in able if stage is None or stage in _backend(name).stages)
+        backend = _backend(next(staged, able[0]))
+        return backend, backend.default_target(module)
+    for name in able:
+        if _BACKENDS[name] == family_of(target):
+            return _backend(name), target
+    targets = ", ".join(each for name in able for each in FAMILIES[_BACKENDS[name]])
+    raise Error(f"a source in {native} is for {targets}, not {target}", location_of(module))
+
+
+def passes() -> dict[str, type[ModulePass]]:
+    """By their names in `tcomp opt`, which are upstream's where it has the same pass."""
+    steps = [*common.PASSES, *(step for name in _BACKENDS for step in _backend(name).passes)]
+    return {step.name: step for step in steps}

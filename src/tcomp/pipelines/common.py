@@ -1,23 +1,28 @@
 """What every target's pipeline is made of, and the front half that they share."""
 
-from abc import abstractmethod
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.backend.serialize import Distributions, Serializer
+from tcomp.binary.model import Package
 from tcomp.dialects import ttnn
 from tcomp.errors import Error, plural
 from tcomp.ir.attributes import plain
 from tcomp.ir.locations import location_of
 from tcomp.ir.verify import verify
+from tcomp.options import Options
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
 from tcomp.transforms.ttir.canonicalize import Canonicalize
 from tcomp.transforms.ttir.decompose import Decompose
+from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 
 
@@ -32,6 +37,25 @@ class Pipeline(ModulePass):
             step.apply(ctx, op)
 
 
+class Backend(ABC):
+    """The back half of the compiler, for one family of targets."""
+
+    passes: ClassVar[Sequence[type[ModulePass]]]
+    """For `tcomp opt`."""
+    stages: ClassVar[Sequence[str]]
+    """Where its pipeline can stop, for `--emit`."""
+
+    @abstractmethod
+    def default_target(self, module: ModuleOp) -> str: ...
+
+    @abstractmethod
+    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
+        """From inlined TTIR or any stage of its own, to `until`, or else to what it serializes."""
+
+    def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
+        return Serializer.package(module, target, distributions)
+
+
 @dataclass(frozen=True)
 class ToTTIR(Pipeline):
     """Inline, and convert StableHLO to TTIR."""
@@ -41,6 +65,14 @@ class ToTTIR(Pipeline):
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield Inline()
         yield ConvertStableHLOToTTIR()
+
+
+def simplifying(options: Options) -> Iterator[ModulePass]:
+    """From any TTIR, to the fewer ops that the targets lower."""
+    yield Decompose()
+    if options.narrow:
+        yield NarrowTypes()
+    yield Canonicalize()
 
 
 def verify_our_work(module: ModuleOp, phase: str) -> None:
@@ -71,5 +103,6 @@ PASSES: tuple[type[ModulePass], ...] = (
     NarrowTypes,
     Canonicalize,
     CommonSubexpressions,
+    LeaveOnHost,
     ToTTIR,
 )

@@ -29,6 +29,13 @@ class Declared:
             value = convert(value, op.compute_dtype())
         return convert(value, op.spec.dtype)
 
+    def result(self, value: Array, dtype: DType, terms: Callable[[], Array] | None = None) -> Array:
+        """What an op that is no `TensorOp` stores of a `value` that it computed in float64.
+
+        If that is a sum, `terms` gives the Euclidean norm of what was added.
+        """
+        return convert(value, dtype)
+
 
 class Unrounded(Declared):
     """Floats stay in float64 from op to op, as they might in fused code. Casts still round."""
@@ -37,6 +44,9 @@ class Unrounded(Declared):
         if value.dtype == np.float64 and op.spec.dtype.is_float and not isinstance(op, Typecast):
             return value
         return super().stored(op, value)
+
+    def result(self, value: Array, dtype: DType, terms: Callable[[], Array] | None = None) -> Array:
+        return convert(value, DType.F64 if dtype.is_float else dtype)
 
 
 class Jittered(Declared):
@@ -77,6 +87,15 @@ class Jittered(Declared):
         inexact = np.isfinite(error) & ~exact
         value = np.where(inexact, value + ulp * error * self._noise(value), value)
         return self.stored(op, value if held is declared else _rounded(value, held))
+
+    def result(self, value: Array, dtype: DType, terms: Callable[[], Array] | None = None) -> Array:
+        if not dtype.is_float:
+            return convert(value, dtype)
+        value = convert(value, DType.F64)
+        error = self._ULPS * np.abs(value) + (self._SUM_ULPS * terms() if terms else 0)
+        error *= (dtype if dtype is DType.F64 else DType.F32).epsilon
+        inexact = np.isfinite(error) & (value != np.rint(value))
+        return convert(np.where(inexact, value + error * self._noise(value), value), dtype)
 
     def _noise(self, like: Array) -> Any:
         """Random signs, and sizes from 0.5 to 1.5: never so small as to look like no error."""

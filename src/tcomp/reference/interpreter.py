@@ -1,10 +1,14 @@
 """Running a function op by op."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
 
 import numpy as np
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import TensorOp
@@ -12,13 +16,31 @@ from tcomp.dialects.signatures.elementwise import Typecast
 from tcomp.dialects.signatures.movement import Embedding, Movement
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dtypes import Array, DType, convert
-from tcomp.ir.functions import return_of
-from tcomp.ir.types import spec_of
+from tcomp.errors import located
+from tcomp.ir.functions import outputs_of
+from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.reference import RULES
 from tcomp.reference.arithmetic import Declared
 
-_NO_EFFECT = ReturnOp | ttnn.GetDeviceOp | ttnn.DeallocateOp
+GeneralRule = Callable[..., Sequence[Any]]
+"""For an op that is no `TensorOp`: from the op, the `Run` and its operands, all of its results."""
+
+_GENERAL_RULES = {
+    "several": ("ttir", "ttnn"),
+    "host": ("host",),
+    "linalg": ("arith", "iree_codegen", "iree_encoding", "linalg", "math", "tensor"),
+    "buffers": ("affine", "amdaie", "memref", "scf"),
+    "aie": ("aie", "aiex"),
+}
+"""The dialects whose rules each module of this package has. It is imported on first use."""
+
+
+@cache
+def _rules_for(dialect: str) -> Mapping[type, GeneralRule]:
+    homes = (home for home, dialects in _GENERAL_RULES.items() if dialect in dialects)
+    return next((import_module(f"tcomp.reference.{home}").rules for home in homes), {})
 
 
 def interpret(
@@ -28,35 +50,61 @@ def interpret(
     also: Sequence[SSAValue] = (),
 ) -> list[Array]:
     """The function's results, then the values in `also`. They may be read-only views."""
-    arithmetic = arithmetic or Declared()
-    wanted = [*return_of(function).operands, *also]
-    ops = [op for op in function.body.block.ops if not isinstance(op, _NO_EFFECT)]
-    last_use = {value: op for op in ops for value in op.operands if value not in wanted}
-    values: dict[SSAValue, Array] = dict(zip(function.args, inputs, strict=True))
-    for op in ops:
-        if isinstance(op, LoadCachedOp):
-            values.update(zip(op.results, interpret(op.function(), [], arithmetic), strict=True))
-        elif isinstance(op, TensorOp) and op.meaning in RULES:
-            values[op.result] = _evaluate(op, values, arithmetic)
-        else:
-            raise error_at(op, "the reference interpreter runs TTIR and TTNN only")
-        for operand in op.operands:
-            if last_use.get(operand) is op:
-                values.pop(operand, None)
-    return [convert(values[value], spec_of(value).dtype) for value in wanted]
-
-
-def _evaluate(op: TensorOp, values: dict[SSAValue, Array], arithmetic: Declared) -> Array:
-    operands = [None if value is None else values[value] for value in op.slots()]
-    if not isinstance(op, Movement | Embedding | Typecast):
-        dtype = DType.F64 if op.compute_dtype().is_float else op.compute_dtype()
-        operands = [
-            array if array is None or position == op.SELECTOR else convert(array, dtype)
-            for position, array in enumerate(operands)
-        ]
+    run, wanted = Run(arithmetic or Declared()), [*outputs_of(function), *also]
+    pairs = zip(function.args, inputs, strict=True)
     with np.errstate(all="ignore"):
-        result = arithmetic.evaluate(op, RULES[op.meaning], operands)
-    assert result.shape == op.spec.shape, (
-        f"the rule for {op.name} gave {result.shape}, not {op.spec}"
-    )
-    return result
+        run.block(function.body.block, [x.copy() if is_memref(v) else x for v, x in pairs], wanted)
+    return [convert(run.values[value], spec_of(value).dtype) for value in wanted]
+
+
+class Run:
+    """The values so far: an array for a tensor, and for a memref one that rules write into."""
+
+    def __init__(self, arithmetic: Declared) -> None:
+        self.arithmetic = arithmetic
+        self.values: dict[SSAValue, Any] = {}
+
+    def block(
+        self, block: Block, arguments: Sequence[Any], kept: Sequence[SSAValue] = ()
+    ) -> list[Any]:
+        """Run a block, which sees the values around it, and give its terminator's operands."""
+        self.values.update(zip(block.args, arguments, strict=True))
+        own = {*block.args, *(result for op in block.ops for result in op.results)} - {*kept}
+        last_use = {v: op for op in block.ops for inner in op.walk() for v in inner.operands}
+        dying: dict[Operation, list[SSAValue]] = {}
+        for value in own & last_use.keys():
+            dying.setdefault(last_use[value], []).append(value)
+        for op in block.ops:
+            if op.has_trait(IsTerminator):
+                return [self.values[value] for value in op.operands]
+            with located(location_of(op)):
+                self.values.update(zip(op.results, self.results(op), strict=True))
+            for value in dying.get(op, ()):
+                del self.values[value]
+        return []
+
+    def call(self, function: FuncOp, arguments: Sequence[Any]) -> list[Any]:
+        return self.block(function.body.block, arguments)
+
+    def results(self, op: Operation) -> Sequence[Any]:
+        if isinstance(op, TensorOp) and op.meaning in RULES:
+            return [self._evaluate(op)]
+        if isinstance(op, ttnn.GetDeviceOp | ttnn.DeallocateOp):
+            return [None] * len(op.results)
+        if isinstance(op, LoadCachedOp):
+            return self.call(op.function(), [])
+        if (rule := _rules_for(op.dialect_name()).get(type(op))) is None:
+            raise error_at(op, "the reference interpreter has no rule for it")
+        return rule(op, self, *(self.values[value] for value in op.operands))
+
+    def _evaluate(self, op: TensorOp) -> Array:
+        operands = [None if value is None else self.values[value] for value in op.slots()]
+        if not isinstance(op, Movement | Embedding | Typecast):
+            dtype = DType.F64 if op.compute_dtype().is_float else op.compute_dtype()
+            operands = [
+                array if array is None or position == op.SELECTOR else convert(array, dtype)
+                for position, array in enumerate(operands)
+            ]
+        result = self.arithmetic.evaluate(op, RULES[op.meaning], operands)
+        assert result.shape == op.spec.shape, f"{op.name}'s rule gave {result.shape}, not {op.spec}"
+        return result

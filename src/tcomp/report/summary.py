@@ -7,8 +7,8 @@ from typing import Any
 from tcomp.binary.model import Op, Package, Port, Program
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.errors import byte_size, plural
-from tcomp.runtime.audit import Usage, audit
-from tcomp.targets.tenstorrent import Device, device_named
+from tcomp.runtime.machine import machine_for
+from tcomp.runtime.usage import Usage
 
 Summary = dict[str, Any]
 
@@ -16,26 +16,20 @@ _LISTED = 10
 
 
 def summarize(package: Package) -> Summary:
-    device = device_named(package.target)
-    programs = [_program(program, audit(program, device), device) for program in package.programs]
+    machine = machine_for(package.target)
+    programs = [_program(program, machine.audit(program)) for program in package.programs]
     return {"target": package.target, "programs": programs}
 
 
-def _program(program: Program, usage: Usage, device: Device) -> Summary:
+def _program(program: Program, usage: Usage) -> Summary:
     def typed(spec: TensorSpec) -> Summary:
         return {"shape": list(spec.shape), "dtype": spec.dtype.value}
 
     def ports(ports: Sequence[Port]) -> list[Summary]:
         return [{"name": port.name, **typed(program.spec(port))} for port in ports]
 
-    on_host = [op for op in (*program.setup, *program.ops) if op.host_reason]
+    on_host = [op for op in program.walk() if op.host_reason]
     on_device = [held for held in usage.allocations if held.tensor.placement.on_device]
-    crossing = [port.tensor for port in (*program.inputs, *program.outputs)]
-    crossing += [op.results[0] for op in program.ops if op.name == "ttnn.to_device"]
-    crossing += [op.operands[0] for op in program.ops if op.name == "ttnn.from_device"]
-    moved = [
-        tensor for number in crossing if (tensor := program.tensors[number]).placement.on_device
-    ]
     return {
         "name": program.name,
         "inputs": ports(program.inputs),
@@ -48,8 +42,8 @@ def _program(program: Program, usage: Usage, device: Device) -> Summary:
             for op in on_host
         ],
         "fits": usage.fits,
-        "peak_bytes": {space.value: peak.bytes for space, peak in usage.peaks.items()},
-        "capacity_bytes": {space.value: peak.capacity for space, peak in usage.peaks.items()},
+        "peak_bytes": {str(space): peak.bytes for space, peak in usage.peaks.items()},
+        "capacity_bytes": {str(space): peak.capacity for space, peak in usage.peaks.items()},
         "largest_tensors": [
             {
                 "location": str(location),
@@ -61,10 +55,7 @@ def _program(program: Program, usage: Usage, device: Device) -> Summary:
                 :_LISTED
             ]
         ],
-        "transfers": {
-            "descriptors": len(moved),
-            "bytes": sum(device.stored_bytes(*t) for t in moved),
-        },
+        "transfers": {"descriptors": usage.descriptors, "bytes": usage.transferred},
     }
 
 
@@ -74,9 +65,11 @@ def _counts(ops: Sequence[Op]) -> dict[str, int]:
 
 def headline(program: Summary) -> str:
     peak, capacity = program["peak_bytes"], program["capacity_bytes"]
-    memory = f"{byte_size(peak['dram'])} of {byte_size(capacity['dram'])} DRAM"
-    if peak["l1"]:
-        memory += f", {byte_size(peak['l1'])} of {byte_size(capacity['l1'])} L1"
+    used = [space for space in peak if peak[space] or space == "dram"]
+    memory = ", ".join(
+        f"{byte_size(peak[space])} of {byte_size(capacity[space])} {space.upper()}"
+        for space in used
+    )
     ops = plural(sum(program["ops"].values()), "op")
     verdict = "" if program["fits"] else ": DOES NOT FIT"
     return f"@{program['name']}: {ops}, {program['host_ops']} on the host; peak {memory}{verdict}"

@@ -5,7 +5,8 @@ known here, from last uses and from which kernels return views. The other half i
 `writeable` flag: arguments, weights and broadcasts are read-only, and so is every view of them.
 """
 
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -14,8 +15,11 @@ import numpy as np
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.dtypes import Array, TensorSpec, convert
 from tcomp.errors import Error, located
-from tcomp.runtime.kernels import KERNELS
+from tcomp.runtime import host, kernels
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
+
+KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS)
+"""Those that every target has, for its ops on the host."""
 
 Values = list[Any]
 """An array or None for each tensor, and one more None at the end, where `ABSENT` points."""
@@ -24,56 +28,66 @@ Values = list[Any]
 class _Step(NamedTuple):
     op: Op
     call: Callable[..., Any]
-    result: TensorSpec
+    results: tuple[TensorSpec, ...]
     rounds: bool
     reusable: tuple[int, ...]
     """Operands of the result's type whose buffers are not read again."""
     dead: tuple[int, ...]
 
 
-def kernel_for(op: Op) -> Kernel:
-    kernel = KERNELS.get(op.name)
-    if kernel is None or kernel.version != op.version:
-        raise Error(f"this tcomp has no kernel for version {op.version} of {op.name}", op.location)
-    try:
-        given = {"result": None} if "result" in kernel.signature.parameters else {}
-        kernel.signature.bind(*op.operands, **op.attributes, **given)
-    except TypeError as error:
-        raise Error(f"{op.name} does not match its kernel: {error}", op.location) from None
-    return kernel
+def _computing(ops: Sequence[Op]) -> list[Op]:
+    return [op for op in ops if op.name != "ttnn.deallocate"]
+
+
+def require_kernels(program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
+    for op in _computing(list(program.walk())):
+        kernel = known.get(op.name)
+        if kernel is None or kernel.version != op.version:
+            message = f"this tcomp has no kernel for version {op.version} of {op.name}"
+            raise Error(message, op.location)
+        given = dict.fromkeys(kernel.signature.parameters.keys() & {"result", "results"})
+        try:
+            if not kernel.binds:
+                kernel.signature.bind(*op.operands, **op.attributes, **given)
+        except TypeError as error:
+            raise Error(f"{op.name} does not match its kernel: {error}", op.location) from None
 
 
 class Executable:
     """A program whose weights are ready. Runs share nothing that they write."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
         self._program = program
-        setup, ops = ([op for op in ops if op.results] for ops in (program.setup, program.ops))
+        setup, ops = _computing(program.setup), _computing(program.ops)
         outputs = {port.tensor for port in program.outputs}
-        self._steps = _plan(program, ops, outputs)
+        self._steps = _plan(program, ops, outputs, known)
         self._loaded: Values = [None] * (len(program.tensors) + 1)
-        _execute(_plan(program, setup, outputs.union(*(op.operands for op in ops))), self._loaded)
+        needed = outputs.union(*(op.operands for op in ops))
+        _execute(_plan(program, setup, needed, known), self._loaded)
         for op in ops:
-            for position, order in kernel_for(op).memory_order.items():
+            for position, order in known[op.name].memory_order.items():
                 if (weight := self._loaded[op.operands[position]]) is not None:
                     arranged = np.ascontiguousarray(weight.transpose(order))
                     self._loaded[op.operands[position]] = arranged.transpose(np.argsort(order))
         self._loaded = [None if weight is None else _read_only(weight) for weight in self._loaded]
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    def __call__(self, *inputs: Array) -> list[Array]:
+        """Results in their working types. Those that are not read-only are new, and distinct."""
         program, values = self._program, list(self._loaded)
         for port, array in zip(program.inputs, inputs, strict=True):
-            working = array.astype(working_type(program.spec(port).dtype), copy=False)
+            working = np.asarray(array, working_type(program.spec(port).dtype))
             values[port.tensor] = _read_only(array) if working is array else working
         _execute(self._steps, values)
         results: list[Array] = []
-        for port in program.outputs:
-            result = convert(values[port.tensor], program.spec(port).dtype)
-            shared = not result.flags.writeable or any(
-                np.may_share_memory(result, r) for r in results
-            )
-            results.append(np.array(result, order="C", copy=shared or None))
+        for result in (values[port.tensor] for port in program.outputs):
+            shared = any(np.may_share_memory(result, other) for other in results)
+            results.append(result.copy() if shared else result)
         return results
+
+    def run(self, inputs: Sequence[Array]) -> list[Array]:
+        specs = map(self._program.spec, self._program.outputs)
+        results = (convert(x, spec.dtype) for x, spec in zip(self(*inputs), specs, strict=True))
+        return [np.array(x, order="C", copy=not x.flags.writeable or None) for x in results]
 
 
 def _read_only(array: Array) -> Array:
@@ -82,8 +96,28 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def _plan(program: Program, ops: Sequence[Op], kept: set[int]) -> list[_Step]:
-    kernels = list(map(kernel_for, ops))
+def bound(program: Program, op: Op, known: Mapping[str, Kernel]) -> Callable[..., Any]:
+    """The op's kernel, as a function of its operands."""
+
+    def ready(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(ready, value))
+        return Executable(value, known) if isinstance(value, Program) else value
+
+    kernel, specs = known[op.name], tuple(program.tensors[r].spec for r in op.results)
+    if kernel.binds:
+        with located(op.location):
+            call: Callable[..., Any] = kernel.function(op, program)
+        return call
+    offered = {"result": specs[0] if specs else None, "results": specs}
+    keywords = {name: offered[name] for name in offered.keys() & kernel.signature.parameters}
+    return partial(kernel.function, **{k: ready(v) for k, v in op.attributes.items()}, **keywords)
+
+
+def _plan(
+    program: Program, ops: Sequence[Op], kept: set[int], known: Mapping[str, Kernel]
+) -> list[_Step]:
+    kernels = [known[op.name] for op in ops]
     buffer = list(range(len(program.tensors)))  # For each tensor, the first that has its memory.
     last_use: dict[int, int] = {}
     for index, (op, kernel) in enumerate(zip(ops, kernels, strict=True)):
@@ -98,7 +132,7 @@ def _plan(program: Program, ops: Sequence[Op], kept: set[int]) -> list[_Step]:
 
     steps = []
     for index, (op, kernel) in enumerate(zip(ops, kernels, strict=True)):
-        spec, parameters = program.tensors[op.results[0]].spec, kernel.signature.parameters
+        results = tuple(program.tensors[tensor].spec for tensor in op.results)
         operands = {
             tensor: program.tensors[tensor].spec for tensor in op.operands if tensor != ABSENT
         }
@@ -106,24 +140,19 @@ def _plan(program: Program, ops: Sequence[Op], kept: set[int]) -> list[_Step]:
         reusable = tuple(
             tensor
             for tensor, operand in operands.items()
-            if "out" in parameters
-            and operand == spec
+            if "out" in kernel.signature.parameters
+            and (operand,) == results
             and buffer_end[buffer[tensor]] == index
             and buffers.count(buffer[tensor]) == 1
             and (kernel.reuses_any or (tensor == op.operands[0] and op.operands.count(tensor) == 1))
         )
-        unchanged = kernel.view or all(operand.dtype is spec.dtype for operand in operands.values())
+        unchanged = kernel.view or len({spec.dtype for spec in (*operands.values(), *results)}) == 1
         steps.append(
             _Step(
                 op,
-                partial(
-                    kernel.function,
-                    **op.attributes,
-                    **({"result": spec} if "result" in parameters else {}),
-                ),
-                spec,
-                rounds=working_type(spec.dtype).itemsize > spec.dtype.itemsize
-                and not (kernel.exact and unchanged),
+                bound(program, op, known),
+                results,
+                rounds=not (kernel.exact and unchanged),
                 reusable=reusable,
                 dead=tuple(
                     tensor for tensor in (*operands, *op.results) if last_use[tensor] == index
@@ -140,18 +169,23 @@ def _execute(steps: Sequence[_Step], values: Values) -> None:
             spare = [values[tensor] for tensor in step.reusable if values[tensor].flags.writeable]
             with located(step.op.location):
                 result = step.call(*operands, out=spare[0]) if spare else step.call(*operands)
-            values[step.op.results[0]] = _finished(np.asarray(result), step)
+            if isinstance(result, tuple | list):
+                for tensor, spec, item in zip(step.op.results, step.results, result, strict=True):
+                    values[tensor] = finished(step.op, item, spec, step.rounds)
+            elif step.results:
+                values[step.op.results[0]] = finished(step.op, result, step.results[0], step.rounds)
             for tensor in step.dead:
                 values[tensor] = None
 
 
-def _finished(result: Array, step: _Step) -> Array:
-    shape, dtype = step.result
-    assert result.shape == shape, (
-        f"{step.op.name} at {step.op.location} gave {result.shape}, not {shape}"
-    )
-    if result.dtype != working_type(dtype):
-        return stored_as(result, dtype)
-    if step.rounds:
-        result[...] = convert(result, dtype)
+def finished(op: Op, computed: Any, spec: TensorSpec, rounds: bool = True) -> Array:
+    """What a kernel gave, as a value of the declared type."""
+    result, working = np.asarray(computed), working_type(spec.dtype)
+    assert result.shape == spec.shape, f"{op.name} at {op.location} gave {result.shape}, not {spec}"
+    if result.dtype != working:
+        return stored_as(result, spec.dtype)
+    if rounds and working.itemsize > spec.dtype.itemsize:
+        if not result.flags.writeable:
+            return stored_as(result, spec.dtype)
+        result[...] = convert(result, spec.dtype)
     return result

@@ -43,7 +43,8 @@ _add_ufuncs(True, logical_and=np.logical_and, logical_or=np.logical_or, logical_
 def _in_blocks(formula: Callable[[Array], Array], x: Array, out: Array | None) -> Array:
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     modes: Any = [["readonly"], ["writeonly", "allocate"]]
-    with np.nditer([x, out], flags, modes, buffersize=_BLOCK) as blocks:
+    blocks: Any = np.nditer([x, out], flags, modes, buffersize=_BLOCK)
+    with blocks:
         for source, target in blocks:
             target[...] = formula(source)
         result: Array = blocks.operands[1]
@@ -60,7 +61,7 @@ def rsqrt(x: Array, *, out: Array | None = None) -> Any:
     return np.reciprocal(np.sqrt(x, out=out), out=out)
 
 
-def _sigmoid(x: Array) -> Array:
+def _sigmoid(x: Array) -> Any:
     # exp(-x) overflows while the result is still a subnormal number, and gives 0 for it.
     return 1 / (1 + np.exp(-x))
 

@@ -1,7 +1,8 @@
 """What a kernel is: a numpy function whose signature is its op's.
 
 Operands are positional and attributes are keywords. A kernel may also ask for `result`, the type
-that it must produce, and for `out`, a dead operand's buffer that it may overwrite.
+that it must produce (`results`, if it gives a sequence of none or several), and for `out`, a dead
+operand's buffer that it may overwrite. An attribute that is a program comes as a function.
 
 bf16 and f16 tensors are held as f32 arrays whose values have been rounded, so that kernels see only
 types that BLAS and numpy's vector loops are fast at.
@@ -31,6 +32,8 @@ class Kernel:
     """Whether `out` may be any operand. If not, it is the first, and no other."""
     memory_order: Mapping[int, Shape] = field(default_factory=dict)
     """For some operands, the order of axes in which a weight is best stored."""
+    binds: bool = False
+    """Whether `function` is called once, with the op and its program, and gives what is run."""
     version: int = 1
 
     @cached_property
@@ -39,9 +42,12 @@ class Kernel:
 
 
 class Kernels(dict[str, Kernel]):
+    def __init__(self, dialect: str = "ttnn") -> None:
+        self._dialect = dialect
+
     def add(self, *names: str, **traits: Any) -> Callable[[Function], Function]:
         def register(function: Function) -> Function:
-            self.update({f"ttnn.{name}": Kernel(function, **traits) for name in names})
+            self.update({f"{self._dialect}.{name}": Kernel(function, **traits) for name in names})
             return function
 
         return register

@@ -1,4 +1,4 @@
-"""Replace every call with its callee's body, and drop the private functions.
+"""Replace every call with its callee's body, and drop the private functions that nothing names.
 
 Needs: no recursion. Guarantees: no `func.call` is left.
 
@@ -15,8 +15,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.ir.functions import functions, is_public, return_of, siblings
+from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
 from tcomp.ir.verify import error_at
 
 
@@ -47,11 +46,12 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
         for call, callee in zip(calls[name], callees[name], strict=True):
             _inline(call, by_name[callee])
 
-    ops = [op for function in by_name.values() for op in function.walk()]
-    cached = {op.callee.string_value() for op in ops if isinstance(op, LoadCachedOp)}
-    for name, function in by_name.items():
-        if not is_public(function) and name not in cached:
-            Rewriter.erase_op(function)
+    needed = list(filter(is_public, by_name.values()))
+    for function in needed:
+        named = (other for op in function.walk() for other in functions_named_by(op))
+        needed += [other for other in dict.fromkeys(named) if other not in needed]
+    for function in set(by_name.values()).difference(needed):
+        Rewriter.erase_op(function)
 
 
 def _inline(call: CallOp, callee: FuncOp) -> None:

@@ -1,6 +1,6 @@
 """Rewrite TTIR as TTNN, with no layouts yet.
 
-Needs: inlined and decomposed TTIR. Guarantees: only TTNN is left, in shapes that the library
+Needs: inlined and decomposed TTIR. Guarantees: no TTIR is left, in shapes that the library
 takes. Most ops become their twin; the rules here are for those that the library spells otherwise.
 
     ttir.broadcast %x, [512, 512]     ->      ttnn.repeat %x, 512x512
@@ -14,7 +14,7 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import ReturnOp
+from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -24,7 +24,6 @@ from tcomp.dialects.signatures.contraction import Linear, Matmul
 from tcomp.dialects.signatures.creation import fill_attribute
 from tcomp.dialects.signatures.elementwise import Elementwise
 from tcomp.dialects.signatures.movement import Repeat
-from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dtypes import convert
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, rewrite
@@ -46,7 +45,7 @@ class ConvertTTIRToTTNN(ModulePass):
 
 
 def _convert(op: Operation, emit: Emitter) -> SSAValue | None:
-    if op.dialect_name() == "ttnn" or isinstance(op, ReturnOp | LoadCachedOp):
+    if op.dialect_name() not in ("ttir", "stablehlo", "chlo") and not isinstance(op, CallOp):
         return None
     if not isinstance(op, TensorOp) or (type(op) not in _RULES and type(op) not in TWINS):
         raise _undecomposed(op)

@@ -9,6 +9,7 @@ more general cousin are gone.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -37,7 +38,7 @@ class Decompose(ModulePass):
         rewrite(op, _decompose)
 
 
-def _decompose(op: Operation, emit: Emitter) -> SSAValue | None:
+def _decompose(op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
     if not isinstance(op, TensorOp) or op.dialect_name() != "ttir":
         return None
     rule = _RULES.get(type(op))

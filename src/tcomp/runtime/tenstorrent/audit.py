@@ -5,56 +5,13 @@ the compiler's passes: it is the check on them, and on TTNN written by hand.
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
-from tcomp.errors import Error, Location, byte_size, located
-from tcomp.runtime.rules import check_op
+from tcomp.errors import Error, Location, located
+from tcomp.runtime.tenstorrent.rules import check_op
+from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.tenstorrent import STORABLE, TILE, Core, Device, Layout, Space
-
-
-class Allocation(NamedTuple):
-    tensor: TensorType
-    stored_bytes: int
-    location: Location
-
-    def __str__(self) -> str:
-        spec, stored = self.tensor.spec, byte_size(self.stored_bytes)
-        return f"{self.location}: {spec} takes {stored} to hold {byte_size(spec.nbytes)}"
-
-
-@dataclass
-class Peak:
-    """The most of one memory in use at once. For L1, on the fullest core."""
-
-    capacity: int
-    bytes: int = 0
-    location: Location | None = None
-    live: list[Allocation] = field(default_factory=list)
-
-
-@dataclass
-class Usage:
-    peaks: dict[Space, Peak]
-    allocations: list[Allocation] = field(default_factory=list)
-
-    @property
-    def fits(self) -> bool:
-        return all(peak.bytes <= peak.capacity for peak in self.peaks.values())
-
-    def require_fit(self, program: Program, device: Device) -> None:
-        for space, peak in self.peaks.items():
-            if peak.bytes > peak.capacity:
-                memory = "DRAM" if space is Space.DRAM else "L1 on one core"
-                largest = sorted(peak.live, key=lambda live: -live.stored_bytes)[:5]
-                raise Error(
-                    f"@{program.name} does not fit {device.name}: here it needs "
-                    f"{byte_size(peak.bytes)} of {memory} ({peak.bytes:,} bytes), and there is "
-                    f"{byte_size(peak.capacity)} ({peak.capacity:,}). The largest live tensors:"
-                    + "".join(f"\n  {allocation}" for allocation in largest),
-                    peak.location,
-                )
 
 
 @dataclass(eq=False)
@@ -107,7 +64,29 @@ class _Walk:
                     "(tcomp opt --ttnn-deallocate adds what is missing)",
                     location,
                 )
+        self._count_transfers()
         return self._usage
+
+    def _count_transfers(self) -> None:
+        program = self._program
+        crossing = [port.tensor for port in (*program.inputs, *program.outputs)]
+        crossing += [op.results[0] for op in program.ops if op.name == "ttnn.to_device"]
+        crossing += [op.operands[0] for op in program.ops if op.name == "ttnn.from_device"]
+        for tensor in map(program.tensors.__getitem__, crossing):
+            if tensor.placement.on_device:
+                self._usage.descriptors += 1
+                self._usage.transferred += self._device.stored_bytes(*tensor)
+
+    def _call(self, called: Program) -> None:
+        """A loop's body needs its memory on top of what is live around it."""
+        in_use: dict[str, int] = {
+            Space.DRAM: self._dram,
+            Space.L1: max(self._l1.values(), default=0),
+        }
+        for space, inner in audit(called, self._device).peaks.items():
+            if in_use[space] + inner.bytes > (peak := self._usage.peaks[space]).bytes:
+                peak.bytes, peak.location = in_use[space] + inner.bytes, inner.location
+                peak.live = inner.live
 
     def _buffer(self, tensor: int, role: str) -> _Buffer:
         if tensor in self._live:
@@ -123,6 +102,8 @@ class _Walk:
             buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
             types = self._program.tensors
             check_op(op, [types[tensor] for _, tensor in given], [types[r] for r in op.results])
+            for called in op.programs:
+                self._call(called)
             if op.name == "ttnn.deallocate":
                 doomed = buffers[0].holders if op.attributes.get("force") else op.operands
                 self._release(op, sorted(doomed))

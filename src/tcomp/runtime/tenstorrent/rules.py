@@ -19,7 +19,10 @@ _TRANSFERS = {
 def check_op(op: Op, operands: Sequence[TensorType], results: Sequence[TensorType]) -> None:
     fault: str | None
     takes_one = op.name in (*_TRANSFERS, "ttnn.to_layout", "ttnn.typecast", "ttnn.deallocate")
-    if len(results) != (op.name != "ttnn.deallocate") or (takes_one and len(operands) != 1):
+    gives = op.name != "ttnn.deallocate"
+    if op.name.startswith("host."):
+        fault = _on_host([*operands, *results])
+    elif bool(results) != gives or (takes_one and (len(operands), len(results)) != (1, gives)):
         fault = f"has {len(operands)} operands and {len(results)} results"
     elif op.name in _TRANSFERS:
         fault = _transfer(operands[0], results[0], _TRANSFERS[op.name])
@@ -30,7 +33,7 @@ def check_op(op: Op, operands: Sequence[TensorType], results: Sequence[TensorTyp
     elif op.name not in NEEDS:
         return
     elif op.host_reason:
-        fault = _on_host(operands, results[0]) or _types(NEEDS[op.name], operands, results[0])
+        fault = _on_host([*operands, *results]) or _types(NEEDS[op.name], operands, results[0])
     else:
         fault = _on_device(op, NEEDS[op.name], operands, results[0])
     if fault:
@@ -62,8 +65,8 @@ def _typecast(source: TensorType, result: TensorType) -> str | None:
     return _same_memory(source, result)
 
 
-def _on_host(operands: Sequence[TensorType], result: TensorType) -> str | None:
-    for spec, placement in (*operands, result):
+def _on_host(tensors: Sequence[TensorType]) -> str | None:
+    for spec, placement in tensors:
         if placement.on_device:
             return f"runs on the host, but its {spec} tensor is {placement}"
     return None

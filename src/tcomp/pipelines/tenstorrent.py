@@ -11,12 +11,17 @@ from tcomp.dialects.ttnn.attributes import has_layout
 from tcomp.ir.functions import functions
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
-from tcomp.pipelines.common import Pipeline, ToTTIR, refuse_host_ops, verify_our_work
+from tcomp.options import Options
+from tcomp.pipelines.common import (
+    Backend,
+    Pipeline,
+    ToTTIR,
+    refuse_host_ops,
+    simplifying,
+    verify_our_work,
+)
 from tcomp.transforms.common.cse import CommonSubexpressions
-from tcomp.transforms.ttir.canonicalize import Canonicalize
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
-from tcomp.transforms.ttir.decompose import Decompose
-from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
 from tcomp.transforms.ttnn.deallocate import Deallocate
 from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
@@ -50,10 +55,7 @@ class ToTTNN(Pipeline):
             refuse_host_ops(module)
 
     def _lowering(self) -> Iterator[ModulePass]:
-        yield Decompose()
-        if self.narrow:
-            yield NarrowTypes()
-        yield Canonicalize()
+        yield from simplifying(Options(optimize=self.optimize, narrow=self.narrow))
         yield ConvertTTIRToTTNN()
         if self.optimize and self.enable_implicit_broadcast_folding_pass:
             yield FoldBroadcasts()
@@ -85,15 +87,34 @@ def _is_laid_out(module: ModuleOp) -> bool:
     return True
 
 
-PASSES: tuple[type[ModulePass], ...] = (
-    ConvertTTIRToTTNN,
-    FoldBroadcasts,
-    AssignLayouts,
-    MeetRequirements,
-    PlaceOnHost,
-    FoldConversions,
-    HoistConstants,
-    DecomposeLayouts,
-    Deallocate,
-    ToTTNN,
-)
+@dataclass(frozen=True)
+class _Renamed(ToTTNN):
+    """tt-mlir's later name for --ttir-to-ttnn-backend-pipeline."""
+
+    name = "ttir-to-ttnn-runtime-pipeline"
+
+
+class _Tenstorrent(Backend):
+    passes = (
+        ConvertTTIRToTTNN,
+        FoldBroadcasts,
+        AssignLayouts,
+        MeetRequirements,
+        PlaceOnHost,
+        FoldConversions,
+        HoistConstants,
+        DecomposeLayouts,
+        Deallocate,
+        ToTTNN,
+        _Renamed,
+    )
+    stages = ("ttnn",)
+
+    def default_target(self, module: ModuleOp) -> str:
+        return "wormhole"
+
+    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
+        return ToTTNN(options.optimize, options.narrow, options.fallback)
+
+
+BACKEND = _Tenstorrent()

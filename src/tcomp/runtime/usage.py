@@ -1,0 +1,54 @@
+"""What a program needs of its target: memory, and transfers to and from the host."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from tcomp.binary.model import Program, TensorType
+from tcomp.errors import Error, Location, byte_size
+
+
+class Allocation(NamedTuple):
+    tensor: TensorType
+    stored_bytes: int
+    location: Location
+
+    def __str__(self) -> str:
+        spec, stored = self.tensor.spec, byte_size(self.stored_bytes)
+        return f"{self.location}: {spec} takes {stored} to hold {byte_size(spec.nbytes)}"
+
+
+@dataclass
+class Peak:
+    """The most of one memory in use at once. For L1, on the fullest core."""
+
+    capacity: int
+    bytes: int = 0
+    location: Location | None = None
+    live: list[Allocation] = field(default_factory=list)
+
+
+@dataclass
+class Usage:
+    peaks: dict[str, Peak]
+    """By memory: "dram", "l1", and any other that the target has."""
+    allocations: list[Allocation] = field(default_factory=list)
+    descriptors: int = 0
+    """The transfers that one run makes, and below, the bytes that they move."""
+    transferred: int = 0
+
+    @property
+    def fits(self) -> bool:
+        return all(peak.bytes <= peak.capacity for peak in self.peaks.values())
+
+    def require_fit(self, program: Program, target: str) -> None:
+        for space, peak in self.peaks.items():
+            if peak.bytes > peak.capacity:
+                memory = "L1 on one core" if space == "l1" else space.upper()
+                largest = sorted(peak.live, key=lambda live: -live.stored_bytes)[:5]
+                raise Error(
+                    f"@{program.name} does not fit {target}: here it needs "
+                    f"{byte_size(peak.bytes)} of {memory} ({peak.bytes:,} bytes), and there is "
+                    f"{byte_size(peak.capacity)} ({peak.capacity:,}). The largest live tensors:"
+                    + "".join(f"\n  {allocation}" for allocation in largest),
+                    peak.location,
+                )
