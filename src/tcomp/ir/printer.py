@@ -4,10 +4,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from io import StringIO
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 from xdsl.printer import Printer
+
+from tcomp.ir.types import Encoding
 
 
 class Aliased(ABC):
@@ -25,6 +27,8 @@ class _Printer(Printer):
         self._uses = Counter[str]()
 
     def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, TensorType) and isinstance(attribute.encoding, Encoding):
+            attribute = attribute.encoding.written(attribute)
         if not isinstance(attribute, Aliased):
             return super().print_attribute(attribute)
         if attribute not in self._aliases:

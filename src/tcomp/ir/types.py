@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import lru_cache
+from typing import TypeVar
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -17,6 +18,8 @@ from xdsl.ir import Attribute, SSAValue
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.errors import Error
 
+TypeT = TypeVar("TypeT", bound=Attribute)
+
 _FLOAT_TYPES: dict[DType, Attribute] = {
     DType.BF16: builtin.bf16,
     DType.F16: builtin.f16,
@@ -31,6 +34,14 @@ class Encoding(ABC):
     @abstractmethod
     def check(self, spec: TensorSpec) -> None:
         """Raise `Error` if this cannot describe a tensor of type `spec`."""
+
+    def logical(self, written: TensorType) -> TensorType:
+        """Some tensor types are written with the shape or the elements that they are stored in."""
+        return written
+
+    def written(self, logical: TensorType) -> TensorType:
+        """Undoes `logical`."""
+        return logical
 
     def passed_as(self, spec: TensorSpec) -> TensorSpec:
         """The array that stands for such a tensor in a program's arguments and results."""
@@ -75,16 +86,18 @@ def is_memref(value: SSAValue) -> bool:
     return isinstance(value.type, MemRefType)
 
 
-def check_type(type_: Attribute) -> None:
-    """Refuse a tensor or memref type that tcomp cannot compile."""
+def check_type(type_: TypeT) -> TypeT | TensorType:
+    """The type as tcomp holds it. Refuses a tensor or memref type that it cannot compile."""
     if isinstance(type_, builtin.UnrankedTensorType | builtin.UnrankedMemRefType) or (
         isinstance(type_, TensorType | MemRefType) and DYNAMIC_INDEX in type_.get_shape()
     ):
         raise Error(f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes")
     if not isinstance(type_, TensorType):
-        return
-    spec = spec_of(type_)
-    if isinstance(type_.encoding, Encoding):
-        type_.encoding.check(spec)
-    elif not isinstance(type_.encoding, NoneAttr):
-        raise Error(f"tensor encoding {type_.encoding} is not supported")
+        return type_
+    tensor = type_.encoding.logical(type_) if isinstance(type_.encoding, Encoding) else type_
+    spec = spec_of(tensor)
+    if isinstance(tensor.encoding, Encoding):
+        tensor.encoding.check(spec)
+    elif not isinstance(tensor.encoding, NoneAttr):
+        raise Error(f"tensor encoding {tensor.encoding} is not supported")
+    return tensor
