@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
-from tcomp.ir.verify import error_at
+from tcomp.ir.verify import VerifiesItsBody, error_at
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Inline(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in {function.parent: function for function in functions(op)}.values():
-            _inline_among(siblings(function))
+            if not ((owner := function.parent_op()) and owner.has_trait(VerifiesItsBody)):
+                _inline_among(siblings(function))
 
 
 def _inline_among(by_name: dict[str, FuncOp]) -> None:
