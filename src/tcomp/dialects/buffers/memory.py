@@ -1,0 +1,42 @@
+"""Reading and writing memrefs."""
+
+from xdsl.dialects import memref
+from xdsl.dialects.builtin import MemRefType
+from xdsl.ir import Operation, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def
+
+from tcomp.errors import plural
+from tcomp.ir.types import spec_of
+from tcomp.ir.verify import error_at
+
+
+def _require_one_index_an_axis(op: Operation, buffer_at: int) -> None:
+    buffer: SSAValue = op.operands[buffer_at]
+    if (given := len(op.operands) - buffer_at - 1) != (rank := spec_of(buffer).rank):
+        raise error_at(op, f"{buffer.type} takes {plural(rank, 'subscript')}, got {given}")
+
+
+class LoadOp(memref.LoadOp):
+    def verify_(self) -> None:
+        _require_one_index_an_axis(self, 0)
+        super().verify_()
+
+
+class StoreOp(memref.StoreOp):
+    def verify_(self) -> None:
+        _require_one_index_an_axis(self, 1)
+        super().verify_()
+
+
+@irdl_op_definition
+class CopyOp(IRDLOperation):
+    name = "memref.copy"
+
+    source = operand_def(MemRefType)
+    target = operand_def(MemRefType)
+
+    assembly_format = "$source `,` $target attr-dict `:` type($source) `to` type($target)"
+
+    def verify_(self) -> None:
+        if (source := spec_of(self.source)) != (target := spec_of(self.target)):
+            raise error_at(self, f"both sides need one shape and type, got {source} and {target}")
