@@ -1,0 +1,159 @@
+"""linalg's products, and how to tell that a structured op is one."""
+
+from abc import ABC
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, i1
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.irdl import irdl_op_definition, opt_prop_def
+
+from tcomp.dialects.linalg import syntax
+from tcomp.dialects.linalg.scalar import Scalars
+from tcomp.dialects.linalg.structured import Axes, Named, Structured, axes_of, map_of
+from tcomp.dialects.signatures.base import Precision
+from tcomp.ir.verify import error_at
+
+
+class Product(Named, ABC):
+    """`out += a * b`, in the output's type."""
+
+    PRECISION: ClassVar = Precision.ROUNDS
+    ARITY: ClassVar = 2
+    EINSUM: ClassVar[str | None] = None
+    """The maps, unless `indexing_maps` is given. The loops are in the order b, m, n, k."""
+
+    indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
+
+    @classmethod
+    def default_maps(cls) -> list[AffineMap]:
+        operands = cls.EINSUM.split(",") if cls.EINSUM else []
+        loops = [loop for loop in "bmnk" if loop in "".join(operands)]
+        return [map_of(len(loops), map(loops.index, operand)) for operand in operands]
+
+    def maps(self) -> list[AffineMap]:
+        if self.indexing_maps is not None:
+            return [affine.data for affine in self.indexing_maps]
+        if self.EINSUM is None:
+            raise error_at(self, "needs indexing_maps")
+        return self.default_maps()
+
+    def reduced(self) -> tuple[int, ...]:
+        output = self.maps()[-1]
+        return tuple(loop for loop in range(output.num_dims) if loop not in (axes_of(output) or ()))
+
+    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
+        a, b, total = (self.converted(scalars, element) for element in elements)
+        if total.type == i1:
+            return scalars("arith.ori", total, scalars("arith.andi", a, b))
+        term = scalars.by_type("arith.mulf", "arith.muli", a, b)
+        return scalars.by_type("arith.addf", "arith.addi", total, term)
+
+
+@irdl_op_definition
+class MatmulOp(Product):
+    name = "linalg.matmul"
+    EINSUM: ClassVar = "mk,kn,mn"
+
+
+@irdl_op_definition
+class BatchMatmulOp(Product):
+    name = "linalg.batch_matmul"
+    EINSUM: ClassVar = "bmk,bkn,bmn"
+
+
+@irdl_op_definition
+class MatmulTransposeAOp(Product):
+    name = "linalg.matmul_transpose_a"
+    EINSUM: ClassVar = "km,kn,mn"
+
+
+@irdl_op_definition
+class MatmulTransposeBOp(Product):
+    name = "linalg.matmul_transpose_b"
+    EINSUM: ClassVar = "mk,nk,mn"
+
+
+@irdl_op_definition
+class BatchMatmulTransposeBOp(Product):
+    name = "linalg.batch_matmul_transpose_b"
+    EINSUM: ClassVar = "bmk,bnk,bmn"
+
+
+@irdl_op_definition
+class MatvecOp(Product):
+    name = "linalg.matvec"
+    EINSUM: ClassVar = "mk,k,m"
+
+
+@irdl_op_definition
+class VecmatOp(Product):
+    name = "linalg.vecmat"
+    EINSUM: ClassVar = "k,kn,n"
+
+
+@irdl_op_definition
+class DotOp(Product):
+    name = "linalg.dot"
+    EINSUM: ClassVar = "k,k,"
+
+
+@irdl_op_definition
+class ContractOp(Product):
+    name = "linalg.contract"
+
+
+def product(a: SSAValue, b: SSAValue, total: SSAValue, maps: Sequence[AffineMap]) -> Product:
+    """The product with these maps, by its most familiar name."""
+    for named in (MatmulOp, BatchMatmulOp):
+        if named.default_maps() == list(maps):
+            return named([a, b], [total])
+    return ContractOp([a, b], [total], indexing_maps=syntax.maps_attribute(maps))
+
+
+class Roles(NamedTuple):
+    """A product's loops, by the operands that they index."""
+
+    batch: tuple[int, ...]
+    m: tuple[int, ...]
+    n: tuple[int, ...]
+    k: tuple[int, ...]
+
+    @staticmethod
+    def of(maps: Sequence[AffineMap]) -> "Roles | None":
+        """None if these are not the maps of a product's left, right and result."""
+        operands: list[Axes] = [axes for each in maps if (axes := axes_of(each)) is not None]
+        if not len(maps) == len(operands) == 3:
+            return None
+        loops = range(maps[0].num_dims)
+        uses = ["".join("01"[loop in axes] for axes in operands) for loop in loops]
+        roles = Roles(
+            *(
+                tuple(loop for loop in loops if uses[loop] == pattern)
+                for pattern in ("111", "101", "011", "110")
+            )
+        )
+        return roles if sum(map(len, roles)) == len(loops) else None
+
+
+def roles_of(op: Operation) -> Roles | None:
+    """For an op that computes `out += a * b` on signed numbers, named or generic; else None."""
+    if not isinstance(op, Structured) or len(op.inputs) != 2 or len(op.outputs) != 1:
+        return None
+    body = op.body()
+    assert body.last_op is not None
+    a, b, total = body.args
+    addends = _operands(body.last_op.operands[0], "arith.addf", "arith.addi")
+    terms = [value for value in addends if value is not total]
+    if len(terms) != 1:
+        return None
+    factors = _operands(terms[0], "arith.mulf", "arith.muli")
+    narrow = {(*_operands(value, "arith.extf", "arith.extsi"), value)[0] for value in factors}
+    roles = Roles.of(op.maps())
+    return roles if narrow == {a, b} and roles and roles.k else None
+
+
+def _operands(value: SSAValue, *names: str) -> Sequence[SSAValue]:
+    op = value.owner
+    return op.operands if isinstance(op, Operation) and op.name in names else ()

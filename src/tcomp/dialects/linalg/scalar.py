@@ -1,0 +1,182 @@
+"""The ops of a generic's body. Most are xDSL's; here are those that it lacks or gets wrong."""
+
+from typing import Any, Self
+
+import numpy as np
+from xdsl.dialects import arith, math
+from xdsl.dialects.builtin import (
+    AnyFloat,
+    FloatAttr,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    f32,
+    i1,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Dialect, Operation, SSAValue
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, traits_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import ConstantLike, Pure
+from xdsl.utils.type import get_element_type_or_self
+
+from tcomp.dialects.collect import ops_named
+from tcomp.dtypes import Array, DType, convert
+from tcomp.ir import dense
+from tcomp.ir.attributes import plain
+from tcomp.ir.dense import DenseAttr, Elements
+from tcomp.ir.types import dtype_of, tensor_type
+from tcomp.ir.verify import error_at
+
+_PREDICATES = {
+    "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
+    "arith.cmpf": arith.CMPF_COMPARISON_OPERATIONS,
+}
+
+
+def scalar_dtype(value: SSAValue) -> DType:
+    """The type of a scalar, or of a tensor's elements. An index is held as an i64."""
+    element = get_element_type_or_self(value.type)
+    return DType.I64 if isinstance(element, IndexType) else dtype_of(element)
+
+
+def predicate_of(op: Operation) -> str:
+    """How a comparison compares: "olt", "ne" and so on."""
+    return _PREDICATES[op.name][plain(op.properties["predicate"])]
+
+
+@irdl_op_definition
+class ConstantOp(IRDLOperation):
+    """A scalar or a tensor. xDSL's cannot hold our dense constants."""
+
+    name = "arith.constant"
+    value = prop_def(IntegerAttr | FloatAttr | DenseAttr)
+    result = result_def()
+    traits = traits_def(Pure(), ConstantLike())
+
+    def __init__(self, value: IntegerAttr | FloatAttr | DenseAttr) -> None:
+        super().__init__(result_types=[_type_of(value)], properties={"value": value})
+
+    @staticmethod
+    def of(number: Any, type_: Attribute) -> "ConstantOp":
+        if isinstance(type_, AnyFloat):
+            return ConstantOp(FloatAttr(float(convert(number, dtype_of(type_))), type_))
+        assert isinstance(type_, IntegerType | IndexType)
+        return ConstantOp(IntegerAttr(int(number), type_))
+
+    def array(self) -> Array:
+        if isinstance(self.value, DenseAttr):
+            return self.value.data.array
+        return convert(np.array(plain(self.value)), scalar_dtype(self.result))
+
+    def verify_(self) -> None:
+        if (held := _type_of(self.value)) != self.result.type:
+            raise error_at(self, f"the value is {held}, but the result is {self.result.type}")
+        scalar_dtype(self.result)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        attributes, start = parser.parse_optional_attr_dict(), parser.pos
+        if not isinstance(value := parser.parse_attribute(), IntegerAttr | FloatAttr | DenseAttr):
+            parser.raise_error(f"expected a number or dense<...>, got {value}", start)
+        op = cls(value)
+        op.attributes |= attributes
+        return op
+
+    def print(self, printer: Printer) -> None:
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" ")
+        if isinstance(self.value, FloatAttr):
+            printer.print_string(f"{dense.encode(Elements(self.array()))} : {self.result.type}")
+        else:
+            printer.print_attribute(self.value)
+
+
+def _type_of(value: IntegerAttr | FloatAttr | DenseAttr) -> Attribute:
+    return tensor_type(value.data.spec) if isinstance(value, DenseAttr) else value.type
+
+
+@irdl_op_definition
+class RemFOp(arith.FloatingPointLikeBinaryOperation):
+    name = "arith.remf"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
+    name = "math.erfc"
+    traits = traits_def(Pure())
+
+
+_LEFT_OUT = {
+    *("arith.addui_extended", "arith.mului_extended", "arith.mulsi_extended"),
+    *("math.ctlz", "math.cttz", "math.ctpop", "math.ipowi"),
+}
+
+SCALAR_OPS: dict[str, type[Operation]] = {
+    op.name: op
+    for op in (*arith.Arith.operations, *math.Math.operations, ConstantOp, RemFOp, ErfcOp)
+    if op.name not in _LEFT_OUT
+}
+
+
+ARITH = Dialect("arith", ops_named("arith", SCALAR_OPS), list(arith.Arith.attributes))
+MATH = Dialect("math", ops_named("math", SCALAR_OPS))
+
+
+def is_scalar_op(op: Operation) -> bool:
+    return op.name in SCALAR_OPS
+
+
+class Scalars:
+    """Appends scalar ops to a block: `scalars("arith.addf", a, b)`."""
+
+    def __init__(self, block: Block) -> None:
+        self.block = block
+
+    def add(self, op: Operation) -> SSAValue:
+        self.block.add_op(op)
+        return op.results[0]
+
+    def __call__(self, name: str, *operands: SSAValue, to: Attribute | None = None) -> SSAValue:
+        result = to or operands[-1].type
+        return self.add(SCALAR_OPS[name].create(operands=operands, result_types=[result]))
+
+    def constant(self, number: Any, type_: Attribute) -> SSAValue:
+        return self.add(ConstantOp.of(number, type_))
+
+    def by_type(self, floats: str, integers: str, *operands: SSAValue) -> SSAValue:
+        return self(floats if isinstance(operands[0].type, AnyFloat) else integers, *operands)
+
+    def compare(self, floats: str, integers: str, a: SSAValue, b: SSAValue) -> SSAValue:
+        name, how = ("cmpf", floats) if isinstance(a.type, AnyFloat) else ("cmpi", integers)
+        predicate = IntegerAttr(_PREDICATES[f"arith.{name}"].index(how), i64)
+        return self.add(
+            SCALAR_OPS[f"arith.{name}"].create(
+                operands=(a, b), result_types=[i1], properties={"predicate": predicate}
+            )
+        )
+
+    def cast(self, value: SSAValue, to: Attribute, unsigned: bool = False) -> SSAValue:
+        """As linalg's named ops convert their operands."""
+        if value.type == to:
+            return value
+        if IndexType() in (value.type, to):
+            return self("arith.index_cast", value, to=to)
+        source, target, sign = dtype_of(value.type), dtype_of(to), "u" if unsigned else "s"
+        if source.is_float != target.is_float:
+            name = f"fpto{sign}i" if source.is_float else f"{sign}itofp"
+        elif not source.is_float:
+            name = "trunci" if target.bits < source.bits else f"ext{sign}i"
+        else:
+            if source.bits == target.bits:  # Between f16 and bf16.
+                return self.cast(self.cast(value, f32), to)
+            name = "truncf" if target.bits < source.bits else "extf"
+        return self(f"arith.{name}", value, to=to)
+
+
+def is_signless(type_: Attribute) -> bool:
+    """Whether arith computes on it: it leaves the sign of an integer to each op."""
+    return not isinstance(type_, IntegerType) or type_.signedness.data is Signedness.SIGNLESS

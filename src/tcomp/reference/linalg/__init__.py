@@ -1,0 +1,9 @@
+"""Rules for linalg, and for the dialects that it is written with.
+
+A scalar is a numpy scalar or a Python number. A memref is a view that the rules write into.
+"""
+
+from tcomp.reference.linalg import scalar, structured, tiles
+from tcomp.reference.rule import Rule
+
+rules: dict[type, Rule] = {**scalar.rules, **structured.rules, **tiles.rules}
