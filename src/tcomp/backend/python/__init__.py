@@ -1,0 +1,9 @@
+"""Finished TTNN as a Python script for Tenstorrent's `ttnn` library.
+
+`calls` says how each op is spelt, `function` strings the calls together, and `script` adds the
+weights and whatever they use from `support`.
+"""
+
+from tcomp.backend.python.script import Script, generate
+
+__all__ = ["Script", "generate"]

@@ -1,0 +1,91 @@
+"""The part of `support` that a script uses, as text."""
+
+import ast
+import symtable
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+_MODULES = ("tensors", "fallback", "frame")
+
+
+class _Import(NamedTuple):
+    module: str
+    member: str | None = None
+    alias: str | None = None
+
+
+_ALWAYS_THERE = {
+    "bfloat16": _Import("ml_dtypes", "bfloat16"),
+    "cache": _Import("functools", "cache"),
+    "partial": _Import("functools", "partial"),
+    "ttnn": _Import("ttnn"),
+}
+"""For generated code; the modules' own imports are added to these."""
+
+
+class Excerpt(NamedTuple):
+    imports: str
+    definitions: list[str]
+
+
+def excerpt_for(code: str) -> Excerpt:
+    """What `code` names, and what that names in turn."""
+    imports, definitions = _index()
+    needed: set[str] = set()
+    unread = [code]
+    while unread:
+        found = set(_globals(symtable.symtable(unread.pop(), "<script>", "exec"))) - needed
+        needed |= found
+        unread += [definitions[name] for name in found & definitions.keys()]
+    return Excerpt(
+        _import_lines([imports[name] for name in sorted(needed & imports.keys())]),
+        [text for name, text in definitions.items() if name in needed],
+    )
+
+
+def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global())
+    for inner in scope.get_children():
+        yield from _globals(inner)
+
+
+@cache
+def _index() -> tuple[dict[str, _Import], dict[str, str]]:
+    imports, definitions = dict(_ALWAYS_THERE), {}
+    for module in _MODULES:
+        source = files(f"{__package__}.support").joinpath(f"{module}.py").read_text("utf-8")
+        for node in ast.parse(source).body:
+            match node:
+                case ast.Import(names=[ast.alias(name=name, asname=alias)]):
+                    imports[alias or name] = _Import(name, alias=alias)
+                case ast.ImportFrom(module=str(origin)) if not origin.startswith("tcomp"):
+                    imports.update({each.name: _Import(origin, each.name) for each in node.names})
+                case (
+                    ast.FunctionDef(name=name)
+                    | ast.ClassDef(name=name)
+                    | ast.Assign(targets=[ast.Name(id=name)])
+                ):
+                    assert name not in definitions, f"{name} is defined twice in support"
+                    lines = source.splitlines()[node.lineno - 1 : node.end_lineno]
+                    definitions[name] = "\n".join(lines)
+    return imports, definitions
+
+
+def _import_lines(imports: list[_Import]) -> str:
+    """The standard library's first, as isort has them."""
+    members: dict[str, list[str]] = defaultdict(list)
+    lines = []
+    for module, member, alias in sorted(imports, key=lambda each: each.module):
+        if member:
+            members[module].append(member)
+        else:
+            lines.append((module, f"import {module} as {alias}" if alias else f"import {module}"))
+    lines += [(name, f"from {name} import {', '.join(each)}") for name, each in members.items()]
+    sections: dict[bool, list[str]] = {True: [], False: []}
+    for module, line in lines:
+        sections[module.partition(".")[0] in sys.stdlib_module_names].append(line)
+    return "\n\n".join("\n".join(section) for section in sections.values())

@@ -1,0 +1,284 @@
+"""One program as a Python function from arrays to arrays, with a statement for each op.
+
+A tensor on the host is a numpy array, whatever its layout, and one on the device is the library's.
+The library frees a buffer with the last reference to it, so a result takes over the name of an
+operand that is not needed again, and `del` stands for any other `ttnn.deallocate`.
+
+    %1 = ttnn.add(%0, %b)           t0 = ttnn.add(t0, t1)
+    ttnn.deallocate(%0)       ->    del t1
+    ttnn.deallocate(%b)
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import count
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+from tcomp.backend.python import spelling
+from tcomp.backend.python.calls import CALLS, Call
+from tcomp.backend.python.spelling import INDENT, WIDTH, Code, call, filled, literal
+from tcomp.backend.python.weights import Weights
+from tcomp.binary.model import ABSENT, Op, Program, TensorType
+from tcomp.dtypes import Array, DType, convert
+from tcomp.errors import Error, Location
+from tcomp.targets.tenstorrent import Space
+from tcomp.targets.ttnn_library import NEEDS
+
+_INLINE_ELEMENTS = 8
+"""A constant this small is written out in the script."""
+
+
+class _Expression(NamedTuple):
+    function: str
+    arguments: Sequence[str]
+
+    @property
+    def code(self) -> Code:
+        return call(self.function, *self.arguments)
+
+
+def _expression(function: str, *arguments: Any) -> _Expression:
+    return _Expression(function, [literal(argument) for argument in arguments])
+
+
+class FunctionWriter:
+    def __init__(self, program: Program, name: str, weights: Weights) -> None:
+        self._program = program
+        self._name = name
+        self._weights = weights
+        self._names: dict[int, Code] = {}
+        self._fresh = (Code(f"t{n}") for n in count())
+        self._called: list[str] = []
+        self._same: dict[int, int] = {}
+        """For a host tensor that differs from another in layout alone, that other."""
+
+    def definitions(self) -> list[str]:
+        """The function, the one that loads its weights, and those that it calls."""
+        program = self._program
+        setup, ops = self._computing(program.setup), self._computing(program.ops)
+        outputs = [self._same.get(port.tensor, port.tensor) for port in program.outputs]
+        used = {*outputs, *(tensor for op in ops for tensor in op.operands)}
+        loaded = [tensor for op in setup for tensor in op.results if tensor in used]
+
+        loader, lines = [], []
+        if loaded:
+            lines = [
+                "@cache",
+                f"def {self._name}_weights(device):",
+                *self._statements(setup, loaded),
+            ]
+            lines += filled("return [", [self._names[tensor] for tensor in loaded], "]")
+            loader = ["\n".join(lines)]
+            self._names = {tensor: Code(f"weights[{i}]") for i, tensor in enumerate(loaded)}
+            self._fresh = (Code(f"t{n}") for n in count())
+
+        arguments = [Code(f"arg{i}") for i in range(len(program.inputs))]
+        lines = filled(f"def {self._name}(", ["device", *arguments], "):", indent="")
+        lines += [f"{INDENT}weights = {self._name}_weights(device)"] if loaded else []
+        for port, argument in zip(program.inputs, arguments, strict=True):
+            self._names[port.tensor] = argument
+            if port.tensor in used and self._on_device(port.tensor):
+                self._names[port.tensor] = name = next(self._fresh)
+                sent = _upload(argument, program.tensors[port.tensor])
+                lines += _assignment([name], sent, port.name if port.name != argument else "")
+        lines += self._statements(ops, [*outputs, *loaded])
+        lines += filled("return [", list(map(self._array, outputs)), "]")
+        return ["\n".join(lines), *loader, *self._called]
+
+    def _computing(self, ops: Sequence[Op]) -> list[Op]:
+        kept = []
+        for op in ops:
+            operands = tuple(self._same.get(tensor, tensor) for tensor in op.operands)
+            if op.name == "ttnn.to_layout" and not self._on_device(operands[0]):
+                self._same[op.results[0]] = operands[0]
+            elif op.name != "ttnn.deallocate":
+                kept.append(replace(op, operands=operands))
+        return kept
+
+    def _statements(self, ops: Sequence[Op], kept: Sequence[int]) -> Iterator[str]:
+        last_use = {tensor: op for op in ops for tensor in (*op.operands, *op.results)}
+        for tensor in (ABSENT, *kept):
+            last_use.pop(tensor, None)
+        for op in ops:
+            try:
+                expression = (HAND_WRITTEN.get(op.name) or FunctionWriter._from_table)(self, op)
+            except Error as error:
+                message = f"{op.name} cannot be emitted as Python: {error.message}"
+                raise Error(message, error.location or op.location) from None
+            dying = (self._names[t] for t in dict.fromkeys(op.operands) if last_use.get(t) is op)
+            free = [name for name in dying if not name.startswith("arg")]
+            for tensor in op.results:
+                self._names[tensor] = free.pop(0) if free else next(self._fresh)
+            results = [self._names[tensor] for tensor in op.results]
+            yield from _assignment(results, expression, _note(op.location, op.host_reason))
+            free += [self._names[tensor] for tensor in op.results if last_use.get(tensor) is op]
+            if free:
+                yield f"{INDENT}del {', '.join(free)}"
+
+    def _on_device(self, tensor: int) -> bool:
+        return self._program.tensors[tensor].placement.on_device
+
+    def _result(self, op: Op) -> TensorType:
+        return self._program.tensors[op.results[0]]
+
+    def _dtype(self, tensor: int) -> DType:
+        return self._program.tensors[tensor].spec.dtype
+
+    def _array(self, tensor: int) -> Code:
+        name = self._names[tensor]
+        return call("download", name) if self._on_device(tensor) else name
+
+    def _placed(self, array: _Expression, op: Op) -> _Expression:
+        return _upload(array.code, self._result(op)) if self._on_device(op.results[0]) else array
+
+    def constant(self, op: Op) -> _Expression:
+        values, (shape, dtype) = op.attributes["value"], self._result(op).spec
+        if values.size and not any(values.strides):
+            return self._filled(op, values[(0,) * values.ndim])
+        array = convert(values, dtype).reshape(shape)
+        if array.size > _INLINE_ELEMENTS or not array.size:
+            return self._placed(_expression("stored", self._weights.add(array)), op)
+        return self._placed(_expression("np.array", _plain(array), spelling.numpy_type(dtype)), op)
+
+    def full(self, op: Op) -> _Expression:
+        return self._filled(op, op.attributes["fill_value"])
+
+    def _filled(self, op: Op, value: Any) -> _Expression:
+        # Not ttnn.full, which takes its value as an f32 and so cannot give every integer.
+        shape, dtype = self._result(op).spec
+        element = _plain(convert(value, dtype))
+        return self._placed(_expression("np.full", shape, element, spelling.numpy_type(dtype)), op)
+
+    def to_device(self, op: Op) -> _Expression:
+        return _upload(self._names[op.operands[0]], self._result(op))
+
+    def from_device(self, op: Op) -> _Expression:
+        return _expression("download", self._names[op.operands[0]])
+
+    def to_layout(self, op: Op) -> _Expression:
+        layout = spelling.layout(self._result(op).placement)
+        return _Expression(
+            "ttnn.to_layout", [self._names[op.operands[0]], layout, *self._memory(op)]
+        )
+
+    def to_memory_config(self, op: Op) -> _Expression:
+        memory = spelling.memory_config(self._result(op).placement)
+        return _expression("ttnn.to_memory_config", self._names[op.operands[0]], memory)
+
+    def typecast(self, op: Op) -> _Expression:
+        source, (spec, placement) = self._names[op.operands[0]], self._result(op)
+        if not placement.on_device:
+            return _expression("cast", source, spelling.numpy_type(spec.dtype))
+        dtype = spelling.library_type(spec.dtype)
+        return _Expression("ttnn.typecast", [source, dtype, *self._memory(op)])
+
+    def _memory(self, op: Op) -> list[str]:
+        """Ops keep to their operands' memory, which goes without saying where all is in DRAM."""
+        placements = [
+            self._program.tensors[t].placement for t in (*op.operands, *op.results) if t != ABSENT
+        ]
+        if not any(each.shards or each.space is Space.L1 for each in placements):
+            return []
+        return [f"memory_config={spelling.memory_config(self._result(op).placement)}"]
+
+    def _from_table(self, op: Op) -> _Expression:
+        if op.name not in CALLS:
+            raise Error("scripts have no such op")
+        row = CALLS[op.name]
+        on_device = any(map(self._on_device, op.results))
+        return self._library_call(op, row) if on_device else self._numpy_call(op, row)
+
+    def _library_call(self, op: Op, row: Call) -> _Expression:
+        needs, spec = NEEDS[op.name], self._result(op).spec
+        operands: list[Code | None] = []
+        for tensor in op.operands:
+            name = self._names.get(tensor)
+            if name and not self._on_device(tensor):
+                dtype = spelling.library_type(self._dtype(tensor))
+                name = call("host_tensor", name, dtype, "ttnn.ROW_MAJOR_LAYOUT")
+            operands.append(name)
+        if op.name == "ttnn.update_cache":  # The library takes the position as a number.
+            operands[2] = Code(f"{self._array(op.operands[2])}.item()")
+
+        arguments = self._arguments(op, f"{row.arguments}, {row.device_only}", operands, True)
+        if "{memory}" not in row.device_only:
+            arguments += self._memory(op)
+        result = _Expression(f"ttnn.{row.library}", arguments)
+        data = [t for i, t in enumerate(op.operands) if t != ABSENT and i != needs.indices]
+        if spec.dtype is not (needs.result_dtype or self._dtype(data[-1])):
+            return _expression("ttnn.typecast", result.code, spelling.library_type(spec.dtype))
+        return result
+
+    def _numpy_call(self, op: Op, row: Call) -> _Expression:
+        def operand(tensor: int) -> Code | None:
+            narrow = tensor != ABSENT and self._dtype(tensor) in (DType.BF16, DType.F16)
+            name = self._names.get(tensor)
+            return call("widen", name) if name and narrow and not row.copies else name
+
+        arguments = self._arguments(op, row.arguments, list(map(operand, op.operands)), False)
+        dtype = self._result(op).spec.dtype
+        if row.copies and all(self._dtype(tensor) is dtype for tensor in op.operands):
+            return _Expression(row.numpy, arguments)
+        return _expression("cast", call(row.numpy, *arguments), spelling.numpy_type(dtype))
+
+    def _arguments(
+        self, op: Op, template: str, operands: Sequence[Code | None], on_device: bool
+    ) -> list[str]:
+        spec, placement = self._result(op)
+        values = {**op.attributes, "operands": operands, "result_shape": spec.shape}
+        if on_device:
+            values["layout"] = spelling.layout(placement)
+            values["memory"] = spelling.memory_config(placement)
+        if derive := CALLS[op.name].derive:
+            shapes = [self._program.tensors[t].spec.shape for t in op.operands if t != ABSENT]
+            values.update(derive(op.attributes, shapes, on_device))
+        values.update({str(i): operand for i, operand in enumerate(operands)})
+
+        arguments = []
+        for argument in filter(None, template.split(", ")):
+            keyword, brace, field = argument.removesuffix("}").partition("{")
+            if not brace:
+                arguments.append(argument)
+            elif not keyword or values.get(field) is not None:
+                arguments.append(keyword + literal(values[field]))
+        return arguments
+
+
+HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], _Expression]] = {
+    "ttnn.constant": FunctionWriter.constant,
+    "ttnn.full": FunctionWriter.full,
+    "ttnn.to_device": FunctionWriter.to_device,
+    "ttnn.from_device": FunctionWriter.from_device,
+    "ttnn.to_layout": FunctionWriter.to_layout,
+    "ttnn.to_memory_config": FunctionWriter.to_memory_config,
+    "ttnn.typecast": FunctionWriter.typecast,
+}
+
+
+def _upload(array: Code, tensor: TensorType) -> _Expression:
+    spec, placement = tensor
+    arguments = [array, "device", spelling.library_type(spec.dtype), spelling.layout(placement)]
+    if placement.shards or placement.space is not Space.DRAM:
+        arguments.append(spelling.memory_config(placement))
+    return _Expression("upload", arguments)
+
+
+def _plain(array: Array) -> Any:
+    return (array.astype(float) if DType.of(array.dtype).is_float else array).tolist()
+
+
+def _note(location: Location, host_reason: str | None) -> str:
+    place = PurePath(location.file).name + (f":{location.line}" if location.line else "")
+    notes = (place, location.origin, host_reason and f"on the host: {host_reason}")
+    return "; ".join(filter(None, notes))
+
+
+def _assignment(names: Sequence[str], expression: _Expression, note: str) -> list[str]:
+    target = f"{', '.join(names)} = " if names else ""
+    first, *rest = filled(f"{target}{expression.function}(", expression.arguments, ")")
+    if not note:
+        return [first, *rest]
+    if len(beside := f"{first}  {spelling.comment(note)}") <= WIDTH:
+        return [beside, *rest]
+    return [INDENT + spelling.comment(note), first, *rest]

@@ -1,0 +1,78 @@
+"""A whole script: its programs, a table of their inputs, and the support that they use."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tcomp.backend.python import spelling
+from tcomp.backend.python.excerpt import excerpt_for
+from tcomp.backend.python.function import FunctionWriter
+from tcomp.backend.python.spelling import INDENT, call, filled
+from tcomp.backend.python.weights import Weights
+from tcomp.binary.model import STANDARD_NORMAL, Family, Package, Port, Program
+
+_HEADING = '''"""Compiled by tcomp for {target}, as calls into Tenstorrent's ttnn library.
+
+Run this file (see --help), or import it and call `forward(device, *arrays)`.
+"""'''
+
+_PRECISE = """\
+# The library's defaults give up accuracy for speed.
+PRECISE = ttnn.WormholeComputeKernelConfig(
+    math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True
+)"""
+
+_ENTRY = f'if __name__ == "__main__":\n{INDENT}main()'
+
+
+class Script(NamedTuple):
+    text: str
+    weights: Weights
+    """If there are any, the script needs them beside it."""
+
+
+def generate(package: Package, weights_file: str) -> Script:
+    weights = Weights()
+    names = list(_function_names(package))
+    functions = [
+        definition
+        for program, name in zip(package.programs, names, strict=True)
+        for definition in FunctionWriter(program, name, weights).definitions()
+    ]
+    settings = [f"WEIGHTS = Path(__file__).resolve().with_name({weights_file!r})"] * bool(weights)
+    settings += [_PRECISE] * any("=PRECISE" in function for function in functions)
+    rows = [line for pair in zip(package.programs, names, strict=True) for line in _row(*pair)]
+    table = "\n".join(["PROGRAMS = [", *rows, "]"])
+
+    imports, support = excerpt_for("\n".join([*settings, *functions, table, _ENTRY]))
+    head = "\n\n".join([_HEADING.format(target=package.target), imports, *settings])
+    return Script("\n\n\n".join([head, *functions, *support, table, _ENTRY]) + "\n", weights)
+
+
+def _function_names(package: Package) -> Iterator[str]:
+    """Like the programs' own, but safe and distinct."""
+    for index, program in enumerate(package.programs):
+        number = index if len(package.programs) > 1 else ""
+        yield f"run{number}_{re.sub(r'[^A-Za-z0-9]+', '_', program.name)[:60]}"
+
+
+def _row(program: Program, function: str) -> Iterator[str]:
+    inner = INDENT * 2
+    yield f"{INDENT}Program("
+    yield f"{inner}{program.name!r},"
+    yield f"{inner}{function},"
+    yield from filled("inputs=[", [_input(program, port) for port in program.inputs], "],", inner)
+    yield from filled("outputs=[", [repr(port.name) for port in program.outputs], "],", inner)
+    yield f"{INDENT}),"
+
+
+def _input(program: Program, port: Port) -> str:
+    (shape, dtype), (family, first, second) = program.spec(port), port.distribution
+    arguments = [repr(port.name), repr(shape), spelling.numpy_type(dtype)]
+    if family is Family.INTEGERS:
+        # No more than the type counts exactly: bf16 would round an index up, out of range.
+        exact = 2 / dtype.epsilon if dtype.is_float else 2 ** (dtype.bits - dtype.is_signed)
+        arguments.append(repr(("integers", int(first), int(min(second, exact)))))
+    elif port.distribution != STANDARD_NORMAL:
+        arguments.append(f"({family.name.lower()!r}, {first:.4g}, {second:.4g})")
+    return call("Input", *arguments)

@@ -1,0 +1,93 @@
+"""Values, types and placements as Python source. Whatever a model named stays a literal."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from tcomp.dtypes import DType
+from tcomp.errors import Error
+from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement
+
+WIDTH = 100
+INDENT = "    "
+
+
+class Code(str):
+    """Text that is already Python."""
+
+
+def literal(value: Any) -> str:
+    r"""
+    >>> print(literal((1, -math.inf, "a\n", Code("np.pi"))))
+    [1, -np.inf, 'a\n', np.pi]
+    """
+    match value:
+        case Code():
+            return value
+        case tuple() | list():
+            return f"[{', '.join(map(literal, value))}]"
+        case float() if not math.isfinite(value):
+            return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
+    return repr(value)
+
+
+def comment(text: str) -> str:
+    r"""
+    >>> print(comment("one\ntwo"))
+    # one\ntwo
+    """
+    return "# " + "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def call(function: str, *arguments: str) -> Code:
+    return Code(f"{function}({', '.join(arguments)})")
+
+
+def numpy_type(dtype: DType) -> Code:
+    return Code({DType.BOOL: "bool", DType.BF16: "bfloat16"}.get(dtype, f"np.{dtype.numpy_name}"))
+
+
+def library_type(dtype: DType) -> Code:
+    if dtype not in STORABLE:
+        raise Error(f"the library stores {', '.join(STORABLE)}, not {dtype}")
+    return Code(f"ttnn.{dtype.numpy_name}")
+
+
+def layout(placement: Placement) -> Code:
+    return Code(f"ttnn.{placement.layout.name}_LAYOUT")
+
+
+def memory_config(placement: Placement) -> Code:
+    if (shards := placement.shards) is None:
+        return Code(f"ttnn.{placement.space.name}_MEMORY_CONFIG")
+    ranges = [
+        call("ttnn.CoreRange", *(f"ttnn.CoreCoord({x}, {y})" for y, x in corners))
+        for corners in shards.core_ranges
+    ]
+    unit = TILE if placement.layout is Layout.TILE else 1
+    spec = call(
+        "ttnn.ShardSpec",
+        call("ttnn.CoreRangeSet", literal(ranges)),
+        literal([size * unit for size in shards.shape]),
+        "ttnn.ShardOrientation.ROW_MAJOR",
+    )
+    kind = f"ttnn.TensorMemoryLayout.{shards.kind.upper()}"
+    return call("ttnn.MemoryConfig", kind, f"ttnn.BufferType.{placement.space.name}", spec)
+
+
+def filled(opening: str, items: Sequence[str], closing: str, indent: str = INDENT) -> list[str]:
+    """One line if it fits, or else the items on lines of their own, as many to each as fit."""
+    whole = f"{indent}{opening}{', '.join(items)}{closing}"
+    if len(whole) <= WIDTH or not items:
+        return [whole]
+    return [indent + opening, *_rows(items, indent + INDENT), indent + closing]
+
+
+def _rows(items: Iterable[str], indent: str) -> Iterator[str]:
+    row = ""
+    for item in items:
+        if row and len(f"{row} {item},") > WIDTH:
+            yield row
+            row = ""
+        row = f"{row} {item}," if row else f"{indent}{item},"
+    yield row

@@ -1,0 +1,133 @@
+"""A script's two front doors: `forward` and its command line."""
+
+import argparse
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+from tcomp.backend.python.support.tensors import Array, cast, widen
+
+if TYPE_CHECKING:
+    import ttnn  # type: ignore[import-not-found]
+
+    PROGRAMS: "list[Program]" = []
+
+
+class Input(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: Any
+    sample: tuple[str, float, float] = ("normal", 0, 1)
+    """How to draw values that exercise the program: a method of numpy's Generator."""
+
+
+class Program(NamedTuple):
+    name: str
+    run: Callable[..., list[Array]]
+    inputs: list[Input]
+    outputs: list[str]
+
+
+def forward(device: Any, *arrays: Any, function: str | int | None = None) -> list[Array]:
+    """Run a program, by name or number if there are several: numpy arrays in, a list of them out.
+
+    The first call sends the program's weights to `device`, where they stay.
+    """
+    program = choose(function)
+    if len(arrays) != len(program.inputs):
+        names = [wanted.name for wanted in program.inputs]
+        raise ValueError(f"the program takes the arrays {names}, but got {len(arrays)}")
+    with np.errstate(all="ignore"):
+        results = program.run(device, *map(conform, arrays, program.inputs))
+    return [np.array(result, order="C") for result in results]
+
+
+def choose(function: str | int | None) -> Program:
+    matches = [each for i, each in enumerate(PROGRAMS) if function in (None, each.name, i)]
+    if len(matches) != 1:
+        names = dict(enumerate(each.name for each in PROGRAMS))
+        raise ValueError(f"function must be one of {names}, by name or number, not {function!r}")
+    return matches[0]
+
+
+def conform(given: Any, wanted: Input) -> Array:
+    """Floats may come in any float type, and integers in any type that holds the same values."""
+    array, dtype = np.asarray(given), np.dtype(wanted.dtype)
+    result = cast(array, dtype)
+    if dtype.kind in "biu":
+        fits = array.dtype.kind in "biu" and np.array_equal(array, result)
+    else:
+        fits = widen(array).dtype.kind == "f" and np.array_equal(np.isinf(array), np.isinf(result))
+    if array.shape != wanted.shape or not fits:
+        raise ValueError(
+            f"{wanted.name!r} needs shape {wanted.shape} and values of {dtype}, "
+            f"got shape {array.shape} and values of {array.dtype}"
+        )
+    return result
+
+
+def read_inputs(paths: list[str], program: Program) -> list[Array]:
+    arrays: list[Array] = []
+    for path in paths:
+        loaded = np.load(path)
+        if isinstance(loaded, np.ndarray):
+            arrays.append(loaded)
+            continue
+        with loaded:
+            for i, (name, *_) in enumerate(program.inputs):
+                if name not in loaded and f"arg{i}" not in loaded:
+                    raise ValueError(f"{path} has no array {name!r}")
+                arrays.append(loaded[name if name in loaded else f"arg{i}"])
+    return [array.view(bfloat16) if array.dtype == "V2" else array for array in arrays]
+
+
+def sample_inputs(seed: int, program: Program) -> list[Array]:
+    random = np.random.default_rng(seed)
+    return [
+        cast(getattr(random, method)(first, second, shape), dtype)
+        for _, shape, dtype, (method, first, second) in program.inputs
+    ]
+
+
+def write_results(path: str, results: list[Array]) -> None:
+    named: dict[str, Any] = {
+        f"out{i}": widen(result) if result.dtype == bfloat16 else result
+        for i, result in enumerate(results)
+    }
+    np.savez(path, **named)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description="Run a program on a Tenstorrent device.")
+    add = parser.add_argument
+    add("--function", metavar="NAME", help="which program, by name (default: all)")
+    add("--program-index", type=int, dest="function", metavar="N", help="or by number")
+    add("--input", action="append", metavar="FILE", help=".npy files in order, or one .npz by name")
+    add("--seed", type=int, default=0, help="for random arguments, if there is no --input")
+    add("--device-id", type=int, default=0, metavar="N")
+    add("-o", dest="output", metavar="FILE.npz", help="write the results as out0, out1, ...")
+    args = parser.parse_args()
+
+    every = args.function is None and not (args.input or args.output)
+    try:
+        runs = []
+        for function in range(len(PROGRAMS)) if every else [args.function]:
+            program = choose(function)
+            given = args.input and read_inputs(args.input, program)
+            runs.append((function, program, given or sample_inputs(args.seed, program)))
+        # Convolution and pooling keep their tables in the small part of L1, by default empty.
+        device = ttnn.open_device(device_id=args.device_id, l1_small_size=1 << 15)
+        try:
+            for function, program, arrays in runs:
+                results = forward(device, *arrays, function=function)
+                for name, result in zip(program.outputs, results, strict=True):
+                    print(f"{program.name} {name}: {result.dtype} {result.shape}")
+                    print(np.array2string(widen(result), threshold=32))
+        finally:
+            ttnn.close_device(device)
+        if args.output:
+            write_results(args.output, results)
+    except (OSError, ValueError) as error:
+        parser.exit(2, f"{parser.prog}: error: {error}\n")

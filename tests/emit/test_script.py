@@ -1,0 +1,195 @@
+"""The script as a file and as a program."""
+
+import ast
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tcomp
+from tcomp.backend.python.calls import CALLS
+from tcomp.backend.python.function import HAND_WRITTEN
+from tcomp.dialects.ttnn import TTNN
+from tcomp.testing import assert_close
+from tests.emit.cases import MODELS, Case
+from tests.emit.standin import Device
+from tests.harness import cli
+
+TWO_PROGRAMS = """
+func.func @double(%x: tensor<2x3xf32> {ttir.name = "x"}) -> tensor<2x3xf32> {
+  %0 = "ttir.add"(%x, %x) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<2x3xf32>
+  return %0 : tensor<2x3xf32>
+}
+func.func @main(%x: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
+  %0 = "ttir.neg"(%x) : (tensor<4xi32>) -> tensor<4xi32>
+  return %0, %x : tensor<4xi32>, tensor<4xi32>
+}
+"""
+
+
+@pytest.fixture
+def mlp():
+    return Case(MODELS["mlp"], "f32")
+
+
+def run_as_program(monkeypatch, *words):
+    monkeypatch.setattr(sys, "argv", ["model.py", *words])
+    runpy.run_path("model.py", run_name="__main__")
+
+
+def test_every_op_has_a_spelling():
+    not_in_binaries = {"ttnn.get_device", "ttnn.to_tensor_spec"}
+    ops = {op.name for op in TTNN.operations} - not_in_binaries - {"ttnn.deallocate"}
+    assert ops == {name for name in (*CALLS, *HAND_WRITTEN) if name.startswith("ttnn.")}
+
+
+def test_it_holds_only_what_it_needs(emit, mlp):
+    assert "softmax" not in emit(mlp.graph)
+    tree = ast.parse(Path("model.py").read_text(), feature_version=(3, 10))
+    imported = {node.module for node in tree.body if isinstance(node, ast.ImportFrom)}
+    imported |= {node.names[0].name for node in tree.body if isinstance(node, ast.Import)}
+    foreign = {name for name in imported if name.split(".")[0] not in sys.stdlib_module_names}
+    assert foreign == {"numpy", "ml_dtypes", "ttnn"}
+    on_host = emit(Case(MODELS["mlp"], "f64").graph)
+    assert "softmax" in on_host
+    assert "conv2d" not in on_host
+
+
+def test_weights_go_to_each_device_once_and_activations_are_freed(emit, mlp):
+    forward, device = emit(mlp.graph)["forward"], Device()
+    first = forward(device, *mlp.arrays)
+    assert device.uploads == 5
+    np.testing.assert_array_equal(forward(device, *mlp.arrays), first)
+    assert (device.uploads, len(device.tensors)) == (6, 4)
+    assert device.most_tensors == 4 + 2
+    np.testing.assert_array_equal(forward(other := Device(), *mlp.arrays), first)
+    assert other.uploads == 5
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16", "f32", "f64", "i1", "i32", "ui32", "i64"])
+@pytest.mark.parametrize("size", [0, 1, 5, 40])
+def test_constants_keep_their_values(emit, dtype, size):
+    numpy = tcomp.dtypes.DType.of(dtype).numpy
+    if numpy.kind in "iu":
+        values = [np.iinfo(numpy).max, np.iinfo(numpy).min, 1]
+    else:
+        values = [1 / 3, -0.0, np.inf, -np.inf, np.nan]
+    array, g = np.resize(np.array(values, numpy), size), tcomp.Graph()
+    g.output(g.constant(array))
+    (result,) = emit(g)["forward"](Device())
+    assert (result.dtype, result.tobytes()) == (array.dtype, array.tobytes())
+
+
+def test_results_are_the_callers_to_change(emit):
+    g = tcomp.Graph()
+    g.output(g.input((3,), "f64"), g.constant(np.arange(3.0)))
+    forward, given, device = emit(g)["forward"], np.ones(3), Device()
+    for result in forward(device, given):
+        result[...] = 9
+    np.testing.assert_array_equal(forward(device, given), [[1, 1, 1], [0, 1, 2]])
+
+
+def test_programs_are_chosen_by_name_or_number(emit):
+    forward, x = emit(TWO_PROGRAMS)["forward"], np.arange(4, dtype=np.int32)
+    np.testing.assert_array_equal(forward(Device(), x, function="main"), [-x, x])
+    np.testing.assert_array_equal(forward(Device(), np.ones((2, 3)), function=0), [[[2] * 3] * 2])
+    with pytest.raises(ValueError, match=r"one of {0: 'double', 1: 'main'}"):
+        forward(Device(), x)
+
+
+@pytest.mark.parametrize(
+    ("function", "arrays", "complaint"),
+    [
+        (0, [], r"takes the arrays \['x'\], but got 0"),
+        (0, [np.ones((3, 2))], r"'x' needs shape \(2, 3\)"),
+        (0, [np.full((2, 3), 1e300)], "values of float32"),
+        (1, [np.full(4, 0.5)], "values of int32"),
+        (1, [np.full(4, 2**40)], "values of int32"),
+    ],
+)
+def test_wrong_arguments_are_refused(emit, function, arrays, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        emit(TWO_PROGRAMS)["forward"](Device(), *arrays, function=function)
+
+
+def test_as_a_program(emit, mlp, monkeypatch):
+    emit(mlp.graph)
+    np.save("x.npy", *mlp.arrays)
+    np.savez("x.npz", arg0=mlp.arrays[0])
+    for inputs in ("x.npy", "x.npz"):
+        run_as_program(monkeypatch, "--input", inputs, "-o", f"{inputs}.out.npz")
+        with np.load(f"{inputs}.out.npz") as results:
+            assert_close(results["out0"], *tcomp.interpret(mlp.graph, *mlp.arrays))
+
+
+def test_with_no_flags_it_runs_every_program(emit, monkeypatch, capsys):
+    emit(TWO_PROGRAMS)
+    run_as_program(monkeypatch)
+    shown = capsys.readouterr().out
+    assert "double out0: float32 (2, 3)" in shown
+    assert "main out1: int32 (4,)" in shown
+    with pytest.raises(SystemExit, match="2"):
+        run_as_program(monkeypatch, "--function", "main", "--input", "absent.npy")
+
+
+def test_names_stay_text(emit):
+    name = r"a\22\22\22 'b'\0Araise SystemExit\0D {0} \5C \C3\A9"
+    source = TWO_PROGRAMS.replace('"x"', f'"{name}"').replace("@double", f'@"{name}"')
+    source = source.replace("-> tensor<2x3xf32>\n", f'-> tensor<2x3xf32> loc("{name}")\n')
+    script = emit(source)
+    text = 'a""" \'b\'\nraise SystemExit\r {0} \\ \xe9'
+    assert (script["PROGRAMS"][0].name, script["PROGRAMS"][0].inputs[0].name) == (text, text)
+    assert script["forward"](Device(), np.ones((2, 3)), function=text)[0].sum() == 12
+
+
+def test_output_is_reproducible(emit, mlp):
+    def written():
+        emit(mlp.graph)
+        return Path("model.py").read_bytes(), Path("model.weights.npz").read_bytes()
+
+    assert written() == written()
+
+
+def test_another_scripts_weights_are_noticed(emit, mlp):
+    forward = emit(mlp.graph)["forward"]
+    emit(Case(lambda x: (x(1), MODELS["mlp"](x)), "f32").graph)
+    with pytest.raises(ValueError, match="was not written with this script"):
+        forward(Device(), *mlp.arrays)
+
+
+def test_a_printed_script_has_its_weights_in_this_folder(emit, mlp):
+    emit(mlp.graph)
+    Path("model.weights.npz").unlink()
+    outcome = cli("compile", "model.mlir", "--emit", "python")
+    assert outcome.out == Path("model.py").read_text()
+    assert outcome.err.startswith("model.weights.npz: ")
+    assert Path("model.weights.npz").exists()
+
+
+def test_a_failure_leaves_the_old_files(emit, mlp):
+    emit(TWO_PROGRAMS)
+    before = Path("model.py").read_text()
+    Path("model.weights.npz").mkdir()
+    Path("model.mlir").write_text(str(mlp.graph))
+    outcome = cli("compile", "model.mlir", "--emit", "python", "-o", "model.py")
+    assert outcome.status == 2
+    assert "model.weights.npz: error: cannot write" in outcome.err
+    assert Path("model.py").read_text() == before
+
+
+def test_an_op_with_no_spelling_is_refused_at_its_line(emit, monkeypatch):
+    emit(TWO_PROGRAMS)
+    monkeypatch.delitem(CALLS, "ttnn.neg")
+    outcome = cli("compile", "model.mlir", "--emit", "python")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert outcome.err.startswith("model.mlir:7:")
+    assert "ttnn.neg cannot be emitted as Python" in outcome.err
+
+
+def test_other_targets_are_refused(emit):
+    emit(TWO_PROGRAMS)
+    outcome = cli("compile", "model.mlir", "--emit", "python", "--target", "gfx942")
+    assert outcome.status == 2
+    assert "for wormhole and blackhole, not gfx942" in outcome.err
