@@ -1,0 +1,25 @@
+"""PyTorch's exported programs, read from ATen into TTIR.
+
+`program` brings a program into functional form, `importer` walks it, and the other modules hold
+the rules, one family of ATen ops to each.
+"""
+
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from tcomp.errors import Error
+
+
+def load(source: Any) -> ModuleOp:
+    """`source` is an `ExportedProgram`, or the path of one that `torch.export.save` wrote."""
+    try:
+        import torch  # noqa: F401
+    except ImportError as error:
+        raise Error(
+            f"reading a PyTorch program needs torch ({error}): pip install 'tcomp[torch]'"
+        ) from None
+    from tcomp.frontend.torch.importer import to_ttir
+    from tcomp.frontend.torch.program import obtain
+
+    return to_ttir(*obtain(source))

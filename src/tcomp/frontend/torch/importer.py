@@ -1,0 +1,278 @@
+"""The walk over an exported program.
+
+Needs: static shapes, and no change to an input or a buffer.
+Guarantees: one function, whose arguments are the user's tensors and whose weights are constants
+that share the model's memory. What depends on neither is computed here, by PyTorch.
+
+    mask = arange(2) >= 1                 %0 = constant [false, true]
+    where(mask, linear(x, w), 0)    ->    where(%0, linear(%x, constant loc("w")), constant 0)
+"""
+
+import operator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.fx import GraphModule, Node
+from torch.fx.node import map_arg
+from torch.utils import _pytree as pytree
+from xdsl.dialects.builtin import ModuleOp
+
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.errors import Error, Location, located, plural
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch import (
+    contraction,
+    elementwise,
+    indexing,
+    movement,
+    normalization,
+    reduction,
+    resizing,
+    window,
+)
+from tcomp.frontend.torch.arrays import from_numpy, is_static, spec_of, to_numpy
+from tcomp.frontend.torch.places import place_of
+from tcomp.frontend.torch.program import functional
+from tcomp.frontend.torch.rule import Call
+from tcomp.frontend.torch.values import Builder, Known, Stored, cast
+
+_FAMILIES = (
+    contraction,
+    elementwise,
+    indexing,
+    movement,
+    normalization,
+    reduction,
+    resizing,
+    window,
+)
+RULES = {name: rule for family in _FAMILIES for name, rule in family.rules.items()}
+
+_WITHOUT_EFFECT = ("aten._assert_tensor_metadata.", "aten._assert_scalar.", "aten.sym_constrain")
+"""Statements about types and sizes, which held when the program was exported."""
+
+_LOST = object()
+"""The value of a refused node, if no tensor can stand in for it."""
+
+
+def to_ttir(program: ExportedProgram, whole: Location) -> ModuleOp:
+    with located(whole):
+        _require_static(program)
+        program = functional(program, RULES)
+        _require_pure(program, whole)
+        walk = _Walk(Builder(whole), whole)
+        inputs = zip(_placeholders(program), program.graph_signature.input_specs, strict=True)
+        arguments = [_argument(walk.graph, program, *pair) for pair in inputs]
+        results = walk.run(program.graph_module, arguments)
+        walk.report()
+        walk.graph.place = whole
+        for result, name in zip(results, _output_names(program), strict=True):
+            if result is not None:
+                walk.graph.output(result, name=name)
+        if all(result is None for result in results):
+            raise Error("the program returns no tensor")
+        return walk.graph._module()
+
+
+@dataclass
+class _Walk:
+    graph: Builder
+    whole: Location
+    refused: dict[str, list[Location]] = field(default_factory=dict)
+
+    def run(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
+        *body, output = module.graph.nodes
+        values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
+        for node in body:
+            if node.op == "get_attr":
+                values[node] = getattr(module, node.target)
+            elif node.op == "call_function" and not str(node.target).startswith(_WITHOUT_EFFECT):
+                self.graph.place = place_of(node, self.whole)
+                values[node] = self._call(node, *map_arg((node.args, node.kwargs), values.get))
+        return map_arg(output.args[0], values.get)
+
+    def report(self) -> None:
+        if not self.refused:
+            return
+        lines = [
+            f"  {what}: {plural(len(places), 'use')}, first at {places[0]}"
+            + (f" in {places[0].origin}" if places[0].origin else "")
+            for what, places in self.refused.items()
+        ]
+        first = next(iter(self.refused.values()))[0]
+        header = f"the program has {plural(len(lines), 'unsupported op')}:"
+        raise Error("\n".join([header, *lines]), Location(first.file, first.line, first.column))
+
+    def _call(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if node.target is operator.getitem:
+            return _LOST if args[0] is _LOST else args[0][args[1]]
+        name, given = str(node.target), pytree.tree_leaves((args, kwargs))
+        if any(value is _LOST for value in given):
+            is_aten = name.startswith("aten.") and not name.startswith("aten.sym_")
+            return self._refuse(node, name) if is_aten and name not in RULES else _LOST
+        try:
+            if node.target is torch.ops.higher_order.cond:
+                return self._cond(*args)
+            if _can_fold(node, given, Known if name in RULES else Stored):
+                return self._fold(node, args, kwargs)
+            if name in RULES:
+                return self._apply(node, args, kwargs)
+        except Error as error:
+            return self._refuse(node, f"{name} ({error.message})")
+        return self._refuse(node, f"{name} ({why})" if (why := _why_no_rule(node)) else name)
+
+    def _apply(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        call = Call(self.graph, node, _specs(node))
+        if not any(spec.size for spec in call.results):
+            return self._zeros(node)
+        made = RULES[str(node.target)](call, *args, **kwargs)
+        results = []
+        for value, spec in zip([made] if isinstance(made, Tensor) else made, call.results):  # noqa: B905
+            assert value is None or value.shape == spec.shape, f"{node.target}: {value} for {spec}"
+            results.append(None if value is None else cast(value, spec.dtype))
+        return results if isinstance(node.meta["val"], Sequence) else results[0]
+
+    def _fold(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if "empty" in str(node.target):  # Whatever memory held would make binaries differ.
+            return self._zeros(node)
+        args, kwargs = pytree.tree_map_only(Stored, lambda v: from_numpy(v.array), (args, kwargs))
+        args, kwargs = pytree.tree_map_only(torch.device, lambda _: "cpu", (args, kwargs))
+        try:
+            with torch.autocast("cpu", enabled=False):
+                results = node.target(*args, **kwargs)
+        except (RuntimeError, IndexError) as error:
+            raise Error(str(error).partition("\n")[0]) from None
+        return pytree.tree_map_only(torch.Tensor, lambda t: Known(self.graph, to_numpy(t)), results)
+
+    def _cond(self, choice: Any, yes: GraphModule, no: GraphModule, operands: list[Any]) -> Any:
+        """Both branches run, unless the choice is known."""
+        if isinstance(choice, bool | Known):
+            taken = choice.array.item() if isinstance(choice, Known) else choice
+            return self.run(yes if taken else no, operands)
+        place = self.graph.place
+        pairs = list(zip(self.run(yes, operands), self.run(no, operands), strict=True))
+        self.graph.place = place
+        if any(value is _LOST for pair in pairs for value in pair):
+            return _LOST
+        if any(a.shape != b.shape for a, b in pairs):
+            raise Error("the branches must give the same shapes")
+        return [self.graph.where(cast(choice, DType.BOOL).reshape(()), *pair) for pair in pairs]
+
+    def _zeros(self, node: Node) -> Any:
+        def zeros(tensor: torch.Tensor) -> Tensor:
+            shape, dtype = spec_of(tensor)
+            return Known(self.graph, np.broadcast_to(np.zeros((), dtype.numpy), shape))
+
+        return pytree.tree_map_only(torch.Tensor, zeros, node.meta["val"])
+
+    def _refuse(self, node: Node, what: str) -> Any:
+        """Go on with a stand-in, so that one error can list every unsupported op."""
+        self.refused.setdefault(what, []).append(self.graph.place)
+        try:
+            stand_ins = [Tensor(self.graph, self.graph.zeros(*s)._value) for s in _specs(node)]
+        except Error:
+            return _LOST
+        return stand_ins if isinstance(node.meta["val"], Sequence) else stand_ins[0]
+
+
+def _specs(node: Node) -> list[TensorSpec]:
+    results = pytree.tree_leaves(node.meta.get("val"))
+    if not all(isinstance(result, torch.Tensor) for result in results):
+        raise Error("its result is not a tensor")
+    return list(map(spec_of, results))
+
+
+def _why_no_rule(node: Node) -> str | None:
+    if torch.Tag.nondeterministic_seeded in getattr(node.target, "tags", ()):
+        return "it is random; is the model in eval mode?"
+    for result in pytree.tree_leaves(node.meta.get("val")):
+        if isinstance(result, torch.SymInt | torch.SymFloat | torch.SymBool):
+            return "it turns a tensor into a Python number"
+        if isinstance(result, torch.Tensor) and not all(map(is_static, result.shape)):
+            return "its shape depends on the data"
+    return None
+
+
+def _can_fold(node: Node, given: Sequence[Any], kind: type[Stored]) -> bool:
+    return (
+        str(node.target).startswith(("aten.", "prims."))
+        and all(isinstance(value, kind) for value in given if isinstance(value, Tensor))
+        and _why_no_rule(node) is None
+    )
+
+
+def _placeholders(program: ExportedProgram) -> list[Node]:
+    return list(program.graph.find_nodes(op="placeholder"))
+
+
+def _require_static(program: ExportedProgram) -> None:
+    for node in _placeholders(program):
+        value = node.meta.get("val")
+        is_tensor = isinstance(value, torch.Tensor)
+        if not all(map(is_static, value.shape if is_tensor else [value])):
+            what = f"has the dynamic shape {list(value.shape)}" if is_tensor else "is dynamic"
+            raise Error(
+                f"input '{node.name}' {what}; shapes must be static, "
+                "so export without dynamic_shapes"
+            )
+
+
+def _require_pure(program: ExportedProgram, whole: Location) -> None:
+    nodes = {node.name: node for node in program.graph.nodes}
+    for output in program.graph_signature.output_specs:
+        if output.kind is OutputKind.USER_OUTPUT:
+            continue
+        if not output.kind.name.endswith("MUTATION"):
+            raise Error(f"the program has an effect that a binary cannot ({output.kind.name})")
+        what, remedy = (
+            ("input", "change a clone and return that")
+            if output.kind is OutputKind.USER_INPUT_MUTATION
+            else ("state", "call model.eval(), or pass the state in and return its new value")
+        )
+        raise Error(
+            f"the program changes its {what} '{output.target}', which a binary cannot; {remedy}",
+            place_of(nodes[output.arg.name], whole),
+        )
+
+
+def _argument(graph: Builder, program: ExportedProgram, node: Node, role: InputSpec) -> Any:
+    example = node.meta.get("val")
+    if role.kind is InputKind.USER_INPUT and not isinstance(example, torch.Tensor):
+        return role.arg.value
+    try:
+        if role.kind is InputKind.USER_INPUT:
+            return graph.argument(spec_of(example), node.name)
+        if not node.users:
+            return None
+        tensor = program.state_dict.get(role.target, program.constants.get(role.target))
+        if not isinstance(tensor, torch.Tensor):
+            raise Error("only tensors can be stored in a binary")
+        return (Stored if _is_weight(role, tensor) else Known)(graph, to_numpy(tensor), role.target)
+    except Error as error:
+        raise Error(f"'{role.target or node.name}': {error.message}") from None
+
+
+def _is_weight(role: InputSpec, tensor: torch.Tensor) -> bool:
+    """Whether it is what a checkpoint holds, leaving aside the masks and positions there."""
+    is_bookkeeping = tensor.dtype in (torch.bool, torch.int64)
+    return role.kind is InputKind.PARAMETER or (bool(role.persistent) and not is_bookkeeping)
+
+
+def _output_names(program: ExportedProgram) -> Iterator[str | None]:
+    """The keys of a dict or the fields of a named tuple, joined by dots where they nest."""
+    structure = program.call_spec.out_spec
+    count = len(program.graph_signature.output_specs)
+    try:
+        paths = pytree.tree_leaves_with_path(pytree.tree_unflatten(range(count), structure))
+    except (ValueError, TypeError, AttributeError):
+        paths = []
+    for path, _ in paths if len(paths) == count else [((), None)] * count:
+        if all(isinstance(key, pytree.SequenceKey) for key in path):
+            yield None
+        else:
+            yield ".".join(str(key).strip(".[']") for key in path)

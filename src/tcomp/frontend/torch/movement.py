@@ -1,0 +1,156 @@
+"""ATen's ops that rearrange elements in a way that is known at import."""
+
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from tcomp.dtypes import DType, convert
+from tcomp.errors import Error
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.rule import Call, Rules
+from tcomp.frontend.torch.selection import along, take, with_replaced
+from tcomp.frontend.torch.values import expand, reshape
+
+rules = Rules()
+
+
+@rules.add("view _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze")
+def view(call: Call, x: Tensor, *_: Any) -> Tensor:
+    return reshape(x, call.shape)
+
+
+@rules.add("permute")
+def permute(call: Call, x: Tensor, order: Sequence[int]) -> Tensor:
+    return x.permute(order) if x.ndim > 1 else x
+
+
+@rules.add("expand")
+def broadcast(call: Call, x: Tensor, *_: Any, implicit: bool = False) -> Tensor:
+    return expand(x, call.shape)
+
+
+@rules.add("repeat")
+def repeat(call: Call, x: Tensor, repeats: Sequence[int]) -> Tensor:
+    return reshape(x, (1,) * (len(repeats) - x.ndim) + x.shape).repeat(repeats)
+
+
+@rules.add("cat")
+def cat(call: Call, tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    return call.graph.concat([call.operand(x) for x in tensors if 0 not in x.shape], dim)
+
+
+@rules.add("slice.Tensor")
+def sliced(
+    call: Call, x: Tensor, dim: int = 0, start: Any = None, end: Any = None, step: int = 1
+) -> Tensor:
+    return along(x, dim, slice(start, end, step))
+
+
+@rules.add("select.int")
+def select(call: Call, x: Tensor, dim: int, index: int) -> Tensor:
+    return along(x, dim, index)
+
+
+@rules.add("split_with_sizes")
+def split(call: Call, x: Tensor, sizes: Sequence[int], dim: int = 0) -> list[Tensor]:
+    return [along(x, dim, slice(*ends)) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+@rules.add("slice_scatter")
+def slice_scatter(
+    call: Call,
+    x: Tensor,
+    source: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
+    return with_replaced(x, dim, np.arange(x.shape[dim])[start:end:step], call.operand(source))
+
+
+@rules.add("select_scatter")
+def select_scatter(call: Call, x: Tensor, source: Tensor, dim: int, index: int) -> Tensor:
+    positions = np.array([index % x.shape[dim]])
+    return with_replaced(x, dim, positions, call.operand(source).unsqueeze(dim))
+
+
+@rules.add("flip")
+def flip(call: Call, x: Tensor, dims: Sequence[int]) -> Tensor:
+    for dim in dims if x.ndim else ():
+        x = take(x, dim, np.arange(x.shape[dim])[::-1])
+    return x
+
+
+@rules.add("diagonal")
+def diagonal(call: Call, x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    pair = [dim1 % x.ndim, dim2 % x.ndim]
+    rows, columns = (x.shape[axis] for axis in pair)
+    x = x.permute([axis for axis in range(x.ndim) if axis not in pair] + pair)
+    positions = np.arange(rows * columns).reshape(rows, columns).diagonal(offset)
+    return take(x.reshape(*call.shape[:-1], rows * columns), -1, positions)
+
+
+@rules.add("unfold")
+def unfold(call: Call, x: Tensor, dim: int, size: int, step: int) -> Tensor:
+    if x.ndim == 0:
+        return x.reshape(call.shape)
+    axis = dim % x.ndim
+    windows = take(x, axis, np.arange(call.shape[axis])[:, None] * step + np.arange(size))
+    return windows.permute([*range(axis + 1), *range(axis + 2, x.ndim + 1), axis + 1])
+
+
+@rules.add("as_strided")
+def as_strided(
+    call: Call, x: Tensor, sizes: Sequence[int], strides: Sequence[int], offset: int | None = None
+) -> Tensor:
+    """Strides count in PyTorch's memory, so find which element of `x` is at each address."""
+    base = call.node.args[0].meta["val"]
+    held = _addresses(x.shape, base.stride(), base.storage_offset()).reshape(-1)
+    wanted = _addresses(sizes, strides, base.storage_offset() if offset is None else offset)
+    element_at = np.full(max(held.max(), wanted.max()) + 1, -1)
+    element_at[held] = np.arange(held.size)
+    if (positions := element_at[wanted]).min() < 0:
+        raise Error("it reads memory outside its operand")
+    return take(x.reshape(-1), 0, positions)
+
+
+def _addresses(sizes: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+    return np.asarray(offset + sum(map(np.multiply, np.indices(sizes, sparse=True), strides)))
+
+
+@rules.add("constant_pad_nd")
+def constant_pad(call: Call, x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    widths = _widths(x, pad)
+    if min(pad, default=0) < 0:
+        ends = zip(widths, x.shape, strict=True)
+        x = x[tuple(slice(max(-before, 0), size + min(after, 0)) for (before, after), size in ends)]
+        widths = [(max(before, 0), max(after, 0)) for before, after in widths]
+    element = convert(value, call.dtype)
+    if value != value or convert(convert(element, DType.F32), call.dtype) == element:
+        return x.pad(widths, float(element))
+    # TTIR's pad holds its value as an f32, and this is none.
+    return call.graph.ones(x.shape, DType.BOOL).pad(widths).where(x.pad(widths), element)
+
+
+@rules.add("reflection_pad1d reflection_pad2d reflection_pad3d")
+def reflection_pad(call: Call, x: Tensor, pad: Sequence[int]) -> Tensor:
+    for axis, (before, after) in enumerate(_widths(x, pad)):
+        last = x.shape[axis] - 1
+        x = take(x, axis, last - abs(last - abs(np.arange(-before, last + 1 + after))))
+    return x
+
+
+@rules.add("replication_pad1d replication_pad2d replication_pad3d")
+def replication_pad(call: Call, x: Tensor, pad: Sequence[int]) -> Tensor:
+    for axis, (before, after) in enumerate(_widths(x, pad)):
+        x = take(x, axis, np.arange(-before, x.shape[axis] + after).clip(0, x.shape[axis] - 1))
+    return x
+
+
+def _widths(x: Tensor, pad: Sequence[int]) -> list[tuple[int, int]]:
+    """PyTorch lists the last axis first, and may leave out the leading ones."""
+    pairs = list(zip(pad[::2], pad[1::2], strict=True))
+    return [(0, 0)] * (x.ndim - len(pairs)) + pairs[::-1]

@@ -1,0 +1,37 @@
+"""Where in the user's Python a node came from."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch.fx import Node
+from xdsl.dialects.builtin import LocationAttr, NameLoc, NoneAttr, StringAttr
+
+from tcomp.errors import Location
+from tcomp.ir.locations import position, with_origin
+
+_FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
+
+# A file that was exported elsewhere names that machine's copy of PyTorch.
+_NOT_THE_USERS = re.compile(
+    rf"^<|^{re.escape(str(Path(torch.__file__).parent))}[\\/]|-packages[\\/]torch[\\/]"
+)
+
+
+def place_of(node: Node, whole: Location) -> Location:
+    """The innermost line outside PyTorch, with the path of the module that ran it as origin."""
+    modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+    origin = modules[-1] if modules else ""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    for file, line in reversed(frames):
+        if not _NOT_THE_USERS.search(file) or file in ("<string>", "<stdin>"):
+            return Location(file, int(line), 1, origin)
+    return replace(whole, origin=origin)
+
+
+def attribute(place: Location) -> LocationAttr:
+    here = position(place.file, place.line, place.column)
+    if not place.origin:
+        return here
+    return with_origin(here, NameLoc(StringAttr(place.origin), NoneAttr()))

@@ -1,0 +1,103 @@
+"""ATen's reductions, scans and sorts."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+from tcomp.dtypes import DType
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.rule import Call, Results, Rule, Rules
+from tcomp.frontend.torch.values import cast, reshape, type_of, widened
+
+rules = Rules()
+
+Dims: TypeAlias = int | Sequence[int] | None
+
+
+def _axes(x: Tensor, dims: Dims) -> list[int]:
+    """An empty list means all of them, and a scalar's dimension 0 means none."""
+    listed = [dims] if isinstance(dims, int) else dims or range(x.ndim)
+    return [dim % x.ndim for dim in listed if x.ndim]
+
+
+def _reducing(method: Callable[..., Tensor]) -> Rule:
+    def rule(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False, **_: Any) -> Tensor:
+        x = call.operand(x)
+        return method(x, _axes(x, dims), keepdim) if x.ndim else x
+
+    return rule
+
+
+rules.add("sum sum.dim_IntList")(_reducing(Tensor.sum))
+rules.add("mean mean.dim")(_reducing(Tensor.mean))
+rules.add("amax max")(_reducing(Tensor.max))
+rules.add("amin min")(_reducing(Tensor.min))
+
+
+@rules.add("any any.dim any.dims")
+def any_of(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    x = cast(x, DType.BOOL)
+    return x if dims == [] or not x.ndim else x.reduce_or(_axes(x, dims), keepdim)
+
+
+@rules.add("all all.dim all.dims")
+def all_of(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+    x = cast(x, DType.BOOL)
+    return x if dims == [] or not x.ndim else x.reduce_and(_axes(x, dims), keepdim)
+
+
+def _reversed_order(x: Tensor) -> Tensor:
+    """Negating an integer would overflow at one end, and -1 - x never does."""
+    if type_of(x).is_float:
+        return -x
+    return ~x if type_of(x) is DType.BOOL else x._graph.constant(-1, x.dtype) - x
+
+
+@rules.add("argmax")
+def argmax(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    x = reshape(x, x.shape or [1])
+    return reshape(x.argmax(dim, keepdim), call.shape)
+
+
+@rules.add("argmin")
+def argmin(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Results:
+    return argmax(call, _reversed_order(x), dim, keepdim)
+
+
+@rules.add("max.dim")
+def max_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> list[Any]:
+    return [x.max(_axes(x, dim), keepdim), argmax(call, x, dim, keepdim)]
+
+
+@rules.add("min.dim")
+def min_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> list[Any]:
+    return [x.min(_axes(x, dim), keepdim), argmin(call, x, dim, keepdim)]
+
+
+@rules.add("var.correction var_mean.correction")
+def variance(
+    call: Call, x: Tensor, dims: Dims = None, *, correction: Any = None, keepdim: bool = False
+) -> Results:
+    x, axes = widened(x), _axes(x, dims)
+    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
+    centred = x - (mean := x.mean(axes, keepdims=True))
+    return [(centred * centred).sum(axes, keepdim) / max(freedom, 0), reshape(mean, call.shape)]
+
+
+@rules.add("linalg_vector_norm")
+def vector_norm(
+    call: Call, x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, **_: Any
+) -> Tensor:
+    x, over = widened(call.operand(x)), (_axes(x, dims), keepdim)
+    match order:
+        case 0:
+            return cast(x != 0, type_of(x)).sum(*over)
+        case 1:
+            return x.abs().sum(*over)
+        case 2:
+            return (x * x).sum(*over).sqrt()
+        case math.inf:
+            return x.abs().max(*over)
+    if order == -math.inf:
+        return x.abs().min(*over)
+    return (x.abs() ** order).sum(*over) ** (1 / order)

@@ -1,0 +1,83 @@
+"""Interpolation and adaptive averages.
+
+Each of these treats the axes one at a time, and is linear. So PyTorch's own kernel, run at import
+on a probe, tells exactly which elements go into each result, whatever the op's settings.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tcomp.dtypes import Array
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.arrays import to_numpy, torch_dtype
+from tcomp.frontend.torch.rule import Call, Rule, Rules
+from tcomp.frontend.torch.selection import take
+from tcomp.frontend.torch.values import type_of, widened
+
+rules = Rules()
+
+
+def _response(call: Call, count: int, axis: int, probe: torch.Tensor) -> Array:
+    """What the op makes of each row of `probe`, laid along one of its `count` axes."""
+    _, sizes, *settings = call.node.args
+    shape = [-1 if i == axis else 1 for i in range(-count, 0)]
+    wanted = [call.shape[axis] if i == axis else 1 for i in range(-count, 0)]
+    if call.node.target._overloadname == "vec" and sizes is None:
+        factors = [settings[-1][axis] if i == axis else 1.0 for i in range(-count, 0)]
+        arguments = [None, *settings[:-1], factors]
+    else:
+        arguments = [wanted, *settings]
+    result = call.node.target(probe.reshape(1, len(probe), *shape), *arguments)
+    return to_numpy(result.reshape(len(probe), -1))
+
+
+def _nearest(count: int) -> Rule:
+    def rule(call: Call, x: Tensor, *settings: Any) -> Tensor:
+        for axis in range(-count, 0):
+            positions = torch.arange(x.shape[axis], dtype=torch.float32)[None]
+            x = take(x, axis, _response(call, count, axis, positions)[0].astype(int))
+        return x
+
+    return rule
+
+
+def _weighted(count: int) -> Rule:
+    def rule(call: Call, x: Tensor, *settings: Any) -> Tensor:
+        x = widened(x)
+        for axis in range(-count, 0):
+            identity = torch.eye(x.shape[axis], dtype=torch_dtype(type_of(x)))
+            if not identity.equal(
+                torch.from_numpy(weights := _response(call, count, axis, identity))
+            ):
+                x = (
+                    x @ weights
+                    if axis == -1
+                    else (x.transpose(axis, -1) @ weights).transpose(axis, -1)
+                )
+        return x
+
+    return rule
+
+
+def _adaptive_average(count: int) -> Rule:
+    def rule(call: Call, x: Tensor, sizes: Sequence[int]) -> Any:
+        pairs = list(zip(x.shape[-count:], call.shape[-count:], strict=True))
+        if any(size % parts for size, parts in pairs):
+            return _weighted(count)(call, x)
+        split = [n for size, parts in pairs for n in (parts, size // parts)]
+        return x.reshape(-1, *split).mean(range(2, 2 * count + 1, 2)).reshape(call.shape)
+
+    return rule
+
+
+for _count, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
+    _ops = f"upsample_nearest{_count}d.vec _upsample_nearest_exact{_count}d.vec"
+    rules.add(_ops)(_nearest(_count))
+    rules.add(f"upsample_{_linear}{_count}d.vec")(_weighted(_count))
+rules.add("upsample_bicubic2d.vec _upsample_bilinear2d_aa.vec _upsample_bicubic2d_aa.vec")(
+    _weighted(2)
+)
+rules.add("_adaptive_avg_pool2d")(_adaptive_average(2))
+rules.add("_adaptive_avg_pool3d")(_adaptive_average(3))

@@ -1,0 +1,76 @@
+"""Choosing elements along one axis. Positions that are known become slices where they can."""
+
+import numpy as np
+
+from tcomp.dtypes import Array
+from tcomp.errors import Error
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.values import reshape
+
+_MOST_SLICES = 16
+"""Past this many, one gather is smaller than a concat of slices."""
+
+
+def along(x: Tensor, axis: int, key: int | slice) -> Tensor:
+    if isinstance(key, slice) and range(x.shape[axis])[key] == range(x.shape[axis]):
+        return x
+    return x[(*[slice(None)] * (axis % x.ndim), key)]
+
+
+def take(x: Tensor, axis: int, positions: Array) -> Tensor:
+    """As `numpy.take`: the axis gives way to those of `positions`."""
+    axis %= x.ndim
+    before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
+    flat = positions.reshape(-1)
+    if (outside := flat[(flat < 0) | (flat >= size)]).size:
+        raise Error(f"index {outside[0]} is out of range for a dimension of size {size}")
+    times = flat.size // size
+    if times > 1 and np.array_equal(flat, np.arange(size).repeat(times)):
+        taken = x.unsqueeze(axis + 1).broadcast_to(*before, size, times, *after)
+    elif (runs := _runs(flat)) is None:
+        taken = lookup(x, axis, x._graph.constant(flat))
+    else:
+        parts = [along(x, axis, run) for run in runs]
+        taken = parts[0] if len(parts) == 1 else x._graph.concat(parts, axis)
+    return reshape(taken, (*before, *positions.shape, *after))
+
+
+def lookup(x: Tensor, axis: int, indices: Tensor) -> Tensor:
+    """`take`, by indices that need not be known."""
+    axis %= x.ndim
+    raise Error("lookup")
+
+
+def with_replaced(x: Tensor, axis: int, positions: Array, source: Tensor) -> Tensor:
+    """`x` with the slices of `source` at `positions`. Of several at one place, the last wins."""
+    size = x.shape[axis]
+    origins = np.arange(size)
+    origins[positions] = size + np.arange(positions.size)
+    if (runs := _runs(origins, apart=size)) is None:
+        return take(x._graph.concat([x, source], axis), axis, origins)
+    parts = [
+        along(x, axis, run)
+        if run.start < size
+        else along(source, axis, slice(run.start - size, run.stop - size, run.step))
+        for run in runs
+    ]
+    return parts[0] if len(parts) == 1 else x._graph.concat(parts, axis)
+
+
+def _runs(positions: Array, apart: int = 0) -> list[slice] | None:
+    """As a few rising slices, if that can be done, of which none crosses over to `apart`.
+
+    >>> _runs(np.array([1, 0, 1, 2, 4, 6]))
+    [slice(1, 2, 1), slice(0, 3, 1), slice(4, 7, 2)]
+    """
+    runs = []
+    while positions.size:
+        if len(runs) == _MOST_SLICES:
+            return None
+        first, steps = int(positions[0]), np.diff(positions)
+        step = max(int(steps[0]), 1) if steps.size else 1
+        goes_on = (steps == step) & ((positions[1:] < apart) == (first < apart))
+        count = 1 + int(np.append(goes_on, False).argmin())
+        runs.append(slice(first, int(positions[count - 1]) + 1, step if count > 1 else 1))
+        positions = positions[count:]
+    return runs

@@ -1,0 +1,108 @@
+"""The graph that rules build on, and the values in it that are known at import."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import ttir
+from tcomp.dtypes import Array, DType, TensorSpec, convert
+from tcomp.errors import Location
+from tcomp.frontend.graph import Graph
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.places import attribute
+
+
+class Builder(Graph):
+    """A graph whose ops stand at `place`, and not at the line of Python that adds them."""
+
+    def __init__(self, place: Location) -> None:
+        super().__init__()
+        self._location = self.place = place
+
+    def argument(self, spec: TensorSpec, name: str) -> Tensor:
+        tensor = self.input(*spec, name=name)
+        self._block.args[-1].location = attribute(self.place)
+        return tensor
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+        array = np.asarray(values)
+        return Known(self, array if dtype is None else convert(array, DType.of(dtype)))
+
+    def emit(self, op: Operation, place: Location | None = None) -> list[Tensor]:
+        op.verify_()
+        op.location = attribute(place or self.place)
+        self._block.add_op(op)
+        return [Tensor(self, result) for result in op.results]
+
+    def apply(self, op: Callable[..., Operation], *arguments: Any, **keywords: Any) -> list[Tensor]:
+        """Add an op for which `Tensor` has no method, given tensors in place of its operands."""
+        operands = (a._value if isinstance(a, Tensor) else a for a in arguments)
+        return self.emit(op(*operands, **keywords))
+
+    def _add(self, build: Callable[[], Operation]) -> Tensor:
+        return self.emit(build())[0]
+
+
+class Stored(Tensor):
+    """An array that is shared, not copied. It enters the graph only if an op reads it."""
+
+    _graph: Builder
+
+    def __init__(self, graph: Builder, array: Array, name: str = "") -> None:
+        self._graph, self.array, self._name = graph, array, name
+
+    @property
+    def _spec(self) -> TensorSpec:
+        return TensorSpec.of(self.array)
+
+    @cached_property
+    def _value(self) -> SSAValue:  # type: ignore[override]
+        here = self._graph.place
+        place = Location(here.file, here.line, here.column, self._name or here.origin)
+        compact = unbroadcast(self.array) if any(self.array.strides) else self.array
+        (tensor,) = self._graph.emit(ttir.ConstantOp(compact), place)
+        return expand(tensor, self.shape)._value
+
+
+class Known(Stored):
+    """A value that owes nothing to inputs or trained weights: a mask, a position, a table."""
+
+    def typecast(self, dtype: DTypeLike) -> Tensor:
+        converted = convert(unbroadcast(self.array), DType.of(dtype))
+        return Known(self._graph, np.broadcast_to(converted, self.shape), self._name)
+
+
+def unbroadcast(array: Array) -> Array:
+    """
+    >>> unbroadcast(np.broadcast_to([1, 2], (3, 2)))
+    array([[1, 2]])
+    """
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
+def type_of(x: Tensor) -> DType:
+    return x._spec.dtype
+
+
+def cast(x: Tensor, dtype: DType) -> Tensor:
+    return x if type_of(x) is dtype else x.typecast(dtype)
+
+
+def reshape(x: Tensor, shape: ArrayLike) -> Tensor:
+    sizes = tuple(np.asarray(shape, int).tolist())
+    if x.shape == sizes:
+        return x
+    return x._graph.constant(x.array.reshape(sizes)) if isinstance(x, Known) else x.reshape(sizes)
+
+
+def expand(x: Tensor, shape: tuple[int, ...]) -> Tensor:
+    return x if x.shape == shape else x.broadcast_to(shape)
+
+
+def widened(x: Tensor) -> Tensor:
+    """PyTorch computes on 16-bit floats in f32, and rounds once. So do rules of several steps."""
+    return x if type_of(x) is DType.F64 else cast(x, DType.F32)

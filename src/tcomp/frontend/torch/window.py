@@ -1,0 +1,165 @@
+"""ATen's convolutions and pools. TTIR's are 2-D, so a 1-D signal is an image of one row."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from tcomp.dialects.signatures.window import Slide
+from tcomp.errors import Error
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.rule import Call, Rules, per_axis
+from tcomp.frontend.torch.selection import along
+from tcomp.frontend.torch.values import reshape
+
+rules = Rules()
+
+Sizes = int | Sequence[int]
+
+
+@rules.add("convolution")
+def convolution(
+    call: Call,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sizes,
+    padding: Sizes,
+    dilation: Sizes,
+    transposed: bool,
+    output_padding: Sizes,
+    groups: int,
+) -> Tensor:
+    x, weight = call.operand(x), call.operand(weight)
+    bias = None if bias is None else call.operand(bias)
+    count = weight.ndim - 2
+    strides, paddings, dilations = (per_axis(v, count) for v in (stride, padding, dilation))
+    if transposed or count == 3:
+        raise Error("conv")
+    if count == 1:
+        x, weight = x.unsqueeze(2), weight.unsqueeze(2)
+        strides, paddings, dilations = [1, *strides], [0, *paddings], [1, *dilations]
+    image = x.conv2d(
+        weight,
+        bias,
+        stride=strides,
+        padding=paddings,
+        dilation=dilations,
+        groups=groups,
+        layout="NCHW",
+    )
+    return reshape(image, call.shape)
+
+
+def _slides(
+    count: int, kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> list[Slide]:
+    sizes = (per_axis(v, count) for v in (kernel, stride or kernel, dilation, padding, padding))
+    return [Slide(k, s, d, b, a, ceil_mode) for k, s, d, b, a in zip(*sizes, strict=True)]
+
+
+def _pool(x: Tensor, slides: Sequence[Slide], method: Callable[..., Tensor]) -> Tensor:
+    """Over the last axes. A window of three is pooled in its planes, and then across them."""
+    if len(slides) == 3:
+        planes = _pool(x, slides[1:], method)
+        *batch, depth, height, width = planes.shape
+        columns = planes.reshape(*batch, depth, height * width)
+        pooled = _pool(columns, [slides[0], Slide(1, 1, 1, 0, 0)], method)
+        return pooled.reshape(*batch, -1, height, width)
+    images = x if x.ndim == 4 else x.reshape(1, -1, *x.shape[-2:])
+    settings = {
+        "stride": [slide.stride for slide in slides],
+        "padding": [slide.before for slide in slides],
+        "ceil_mode": slides[0].ceil_mode,
+    }
+    if any(slide.dilation > 1 for slide in slides):
+        settings["dilation"] = [slide.dilation for slide in slides]
+    pooled = method(images, [slide.kernel for slide in slides], layout="NCHW", **settings)
+    return reshape(pooled, (*x.shape[:-2], *pooled.shape[-2:]))
+
+
+def _max_pool(count: int) -> Callable[..., Any]:
+    def rule(
+        call: Call,
+        x: Tensor,
+        kernel: Sizes,
+        stride: Sizes = (),
+        padding: Sizes = 0,
+        dilation: Sizes = 1,
+        ceil_mode: bool = False,
+    ) -> list[Tensor]:
+        slides = _slides(count, kernel, stride, padding, dilation, ceil_mode)
+        largest = _pool(x, slides, Tensor.max_pool2d)
+        return [largest, _where_largest(x, slides, largest)] if call.is_used(1) else [largest]
+
+    return rule
+
+
+def _where_largest(x: Tensor, slides: Sequence[Slide], largest: Tensor) -> Tensor:
+    """The position, in its own channel, of each window's first largest element or last NaN."""
+    sizes, counts = x.shape[-len(slides) :], largest.shape[-len(slides) :]
+    widths = [(0, 0)] * (x.ndim - len(slides)) + [(s.before, s.reach + s.stride) for s in slides]
+    padded = x.pad(widths)
+    positions = np.arange(math.prod(sizes)).reshape(sizes)
+    positions = np.pad(positions, widths[-len(slides) :], constant_values=-1)
+    found = x._graph.constant(-1)
+    for tap in np.ndindex(*(slide.kernel for slide in slides)):
+        starts = (i * slide.dilation for i, slide in zip(tap, slides, strict=True))
+        key = tuple(
+            slice(start, start + count * slide.stride, slide.stride)
+            for start, count, slide in zip(starts, counts, slides, strict=True)
+        )
+        value = padded[(..., *key)]
+        wins = ((value == largest) & (found < 0) & (positions[key] >= 0)) | (value != value)
+        found = wins.where(positions[key], found)
+    return found
+
+
+def _avg_pool(count: int) -> Callable[..., Any]:
+    def rule(
+        call: Call,
+        x: Tensor,
+        kernel: Sizes,
+        stride: Sizes = (),
+        padding: Sizes = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor: int | None = None,
+    ) -> Tensor:
+        def average(*arguments: Any, **settings: Any) -> Tensor:
+            counted = count_include_pad or divisor is not None
+            return Tensor.avg_pool2d(*arguments, count_include_pad=counted, **settings)
+
+        slides = _slides(count, kernel, stride, padding, 1, ceil_mode)
+        mean = _pool(x, slides, average)
+        if divisor is None:
+            return mean
+        counted = np.array(1)
+        for size, slide in zip(x.shape[-count:], slides, strict=True):
+            room = (
+                slide.before + size + slide.after - np.arange(slide.positions(size)) * slide.stride
+            )
+            counted = np.multiply.outer(counted, np.minimum(room, slide.kernel))
+        return mean * call.graph.constant(counted / divisor, mean.dtype)
+
+    return rule
+
+
+for _count in (2, 3):
+    rules.add(f"max_pool{_count}d_with_indices")(_max_pool(_count))
+    rules.add(f"avg_pool{_count}d")(_avg_pool(_count))
+
+
+@rules.add("adaptive_max_pool2d adaptive_max_pool3d")
+def adaptive_max_pool(call: Call, x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+    pairs = list(zip(x.shape[-len(sizes) :], sizes, strict=True))
+    if not any(size % count for size, count in pairs):
+        kernel = [size // count for size, count in pairs]
+        return list(_max_pool(len(sizes))(call, x, kernel))
+    if call.is_used(1):
+        raise Error("its indices need output sizes that divide the input's")
+    for axis, (size, count) in enumerate(pairs, -len(sizes)):
+        windows = (slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count))
+        x = call.graph.concat([along(x, axis, w).max(axis, keepdims=True) for w in windows], axis)
+    return [x]
