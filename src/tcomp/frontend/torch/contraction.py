@@ -1,8 +1,15 @@
 """ATen's matrix products, and attention."""
 
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tcomp.dtypes import DType, Shape
+from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.values import reshape
+from tcomp.frontend.torch.values import Known, expand, reshape, type_of, unbroadcast
 
 rules = Rules()
 
@@ -28,3 +35,97 @@ def addmm(
     product = a @ b if alpha == 1 else (a @ b) * call.operand(alpha)
     # With a beta of 0 the bias is not read, so that a NaN in it does no harm.
     return product if beta == 0 else product + bias * call.operand(beta)
+
+
+@rules.add("bilinear")
+def bilinear(
+    call: Call, a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    result = (a.dot_general(weight, ([-1], [1])) * b.unsqueeze(-2)).sum(-1)
+    return result if bias is None else result + bias
+
+
+@rules.add("scaled_dot_product_attention")
+def attention(
+    call: Call,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None = None,
+    dropout: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """TTIR's takes Batch x Heads x Length x Width, with one width and an additive mask."""
+    if dropout:
+        raise Error("its dropout is random; is the model in eval mode?")
+    *batch, heads, queries, width = (1,) * (4 - len(call.shape)) + call.shape
+    keys, widest = key.shape[-2], max(width, key.shape[-1])
+    shared = math.lcm(*key.shape[-3:-2], *value.shape[-3:-2])
+
+    def operand(x: Tensor, count: int) -> Tensor:
+        x = call.operand(x)
+        if x.ndim > 2 and x.shape[-3] not in (1, count):
+            raise Error("the keys and the values must have as many heads")
+        if x.shape[-1] < widest:
+            x = x.pad([(0, 0)] * (x.ndim - 1) + [(0, widest - x.shape[-1])])
+        return _batched(x, batch, (count, *x.shape[-2:]))
+
+    mask, is_causal = _simplest(call, mask, is_causal, queries, keys)
+    if mask is not None:
+        if type_of(mask) is DType.BOOL:
+            mask = _additive(call, mask)
+        *own, mask_heads, rows, _ = (1,) * (4 - mask.ndim) + mask.shape
+        mask = _batched(
+            call.operand(mask), batch if max(own) > 1 else own, (mask_heads, rows, keys)
+        )
+    if scale is None and widest > key.shape[-1]:
+        scale = key.shape[-1] ** -0.5
+    operands = operand(query, heads), operand(key, shared), operand(value, shared)
+    # TEMPORARY
+    q, k, v = operands
+    if shared != heads:
+        from tcomp.frontend.torch.selection import take
+
+        k, v = (take(t, 1, np.arange(shared).repeat(heads // shared)) for t in (k, v))
+    if is_causal:
+        mask = _additive(call, call.graph.constant(np.tri(queries, dtype=bool)))
+    scores = q.matmul(k, transpose_b=True) * (widest**-0.5 if scale is None else scale)
+    result = (scores if mask is None else scores + mask).softmax() @ v
+    if mask is not None and not is_causal:
+        result = (mask.max(-1, keepdims=True) == -math.inf).where(0, result)
+    # END
+    return reshape(result if width == widest else result[..., :width], call.shape)
+
+
+def _batched(x: Tensor, batch: Sequence[int], rest: Shape) -> Tensor:
+    return reshape(expand(x, (*batch, *rest)), (math.prod(batch), *rest))
+
+
+def _simplest(
+    call: Call, mask: Tensor | None, is_causal: bool, queries: int, keys: int
+) -> tuple[Tensor | None, bool]:
+    """Exported models spell out masks that hide nothing, or that are causal."""
+    triangle = np.tri(queries, keys, dtype=bool)
+    if is_causal and mask is not None:
+        raise Error("it takes no mask when is_causal is true")
+    if is_causal and queries != keys:
+        return call.graph.constant(triangle), False
+    if not isinstance(mask, Known):
+        return mask, is_causal
+    array = unbroadcast(mask.array)
+    if type_of(mask) is not DType.BOOL and ((array == 0) | (array == -math.inf)).all():
+        array = array == 0
+    if array.dtype == bool and array.all():
+        return None, False
+    if array.dtype == bool and queries == keys and (array == triangle).all():
+        return None, True
+    return call.graph.constant(array), False
+
+
+def _additive(call: Call, seen: Tensor) -> Tensor:
+    if isinstance(seen, Known):
+        return call.graph.constant(np.where(seen.array, 0, -math.inf), call.dtype)
+    return seen.where(call.operand(0), call.operand(-math.inf))

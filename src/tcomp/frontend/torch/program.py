@@ -1,6 +1,7 @@
 """Getting an exported program, and bringing it into the form that the rules read."""
 
 import contextlib
+import functools
 import logging
 import os
 import re
@@ -19,8 +20,8 @@ from tcomp.errors import Error, Location, located
 from tcomp.files import reporting
 
 _DECOMPOSED_TOO = """
-    _addmm_activation addmv as_strided_copy bucketize diagonal_scatter dist fmax fmin
-    grid_sampler_2d hypot ldexp narrow_copy native_dropout permute_copy unbind_copy view_copy
+    _addmm_activation addmv as_strided_copy bucketize dist grid_sampler_2d ldexp narrow_copy
+    permute_copy unbind_copy view_copy
 """.split()  # noqa: SIM905
 """Ops that PyTorch knows how to decompose, but by default does not."""
 
@@ -43,15 +44,18 @@ def functional(program: ExportedProgram, whole: Container[str]) -> ExportedProgr
 
     PyTorch decomposes what it can, except for the ops named in `whole`.
     """
-    table = dict(torch.export.default_decompositions().materialize())
-    table |= get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED_TOO])
+    table = {op: how for op, how in _decompositions().items() if str(op) not in whole}
     try:
         with _quietly():
-            return program.run_decompositions(
-                {op: how for op, how in table.items() if str(op) not in whole}
-            )
+            return program.run_decompositions(table)
     except Exception as error:
         raise Error(f"PyTorch cannot decompose this program: {_first_line(error)}") from error
+
+
+@functools.cache
+def _decompositions() -> dict[Any, Any]:
+    others = get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED_TOO])
+    return {**torch.export.default_decompositions().materialize(), **others}
 
 
 def _read(path: Path) -> ExportedProgram:

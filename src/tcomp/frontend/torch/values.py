@@ -1,5 +1,6 @@
 """The graph that rules build on, and the values in it that are known at import."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -100,7 +101,11 @@ def reshape(x: Tensor, shape: ArrayLike) -> Tensor:
 
 
 def expand(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return x if x.shape == shape else x.broadcast_to(shape)
+    if x.shape == shape:
+        return x
+    if isinstance(x, Known):
+        return x._graph.constant(np.broadcast_to(x.array, shape))
+    return reshape(x, shape) if x._spec.size == math.prod(shape) else x.broadcast_to(shape)
 
 
 def widened(x: Tensor) -> Tensor:
