@@ -13,7 +13,7 @@ from tcomp.backend.python.calls import CALLS
 from tcomp.backend.python.function import HAND_WRITTEN
 from tcomp.dialects.ttnn import TTNN
 from tcomp.testing import assert_close
-from tests.emit.cases import MODELS, Case
+from tests.emit.models import MLP, MODELS
 from tests.emit.standin import Device
 from tests.harness import cli
 
@@ -27,11 +27,7 @@ func.func @main(%x: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
   return %0, %x : tensor<4xi32>, tensor<4xi32>
 }
 """
-
-
-@pytest.fixture
-def mlp():
-    return Case(MODELS["mlp"], "f32")
+GRAPH, ARRAYS = MLP.source("f32"), MLP.arrays("f32")
 
 
 def run_as_program(monkeypatch, *words):
@@ -45,26 +41,26 @@ def test_every_op_has_a_spelling():
     assert ops == {name for name in (*CALLS, *HAND_WRITTEN) if name.startswith("ttnn.")}
 
 
-def test_it_holds_only_what_it_needs(emit, mlp):
-    assert "softmax" not in emit(mlp.graph)
+def test_it_holds_only_what_it_needs(emit):
+    assert "gelu" not in emit(GRAPH)
     tree = ast.parse(Path("model.py").read_text(), feature_version=(3, 10))
     imported = {node.module for node in tree.body if isinstance(node, ast.ImportFrom)}
     imported |= {node.names[0].name for node in tree.body if isinstance(node, ast.Import)}
     foreign = {name for name in imported if name.split(".")[0] not in sys.stdlib_module_names}
     assert foreign == {"numpy", "ml_dtypes", "ttnn"}
-    on_host = emit(Case(MODELS["mlp"], "f64").graph)
-    assert "softmax" in on_host
+    on_host = emit(MLP.source("f64"))
+    assert "gelu" in on_host
     assert "conv2d" not in on_host
 
 
-def test_weights_go_to_each_device_once_and_activations_are_freed(emit, mlp):
-    forward, device = emit(mlp.graph)["forward"], Device()
-    first = forward(device, *mlp.arrays)
+def test_weights_go_to_each_device_once_and_activations_are_freed(emit):
+    forward, device = emit(GRAPH)["forward"], Device()
+    first = forward(device, *ARRAYS)
     assert device.uploads == 5
-    np.testing.assert_array_equal(forward(device, *mlp.arrays), first)
+    np.testing.assert_array_equal(forward(device, *ARRAYS), first)
     assert (device.uploads, len(device.tensors)) == (6, 4)
     assert device.most_tensors == 4 + 2
-    np.testing.assert_array_equal(forward(other := Device(), *mlp.arrays), first)
+    np.testing.assert_array_equal(forward(other := Device(), *ARRAYS), first)
     assert other.uploads == 5
 
 
@@ -114,14 +110,14 @@ def test_wrong_arguments_are_refused(emit, function, arrays, complaint):
         emit(TWO_PROGRAMS)["forward"](Device(), *arrays, function=function)
 
 
-def test_as_a_program(emit, mlp, monkeypatch):
-    emit(mlp.graph)
-    np.save("x.npy", *mlp.arrays)
-    np.savez("x.npz", arg0=mlp.arrays[0])
+def test_as_a_program(emit, monkeypatch):
+    emit(GRAPH)
+    np.save("x.npy", *ARRAYS)
+    np.savez("x.npz", arg0=ARRAYS[0])
     for inputs in ("x.npy", "x.npz"):
         run_as_program(monkeypatch, "--input", inputs, "-o", f"{inputs}.out.npz")
         with np.load(f"{inputs}.out.npz") as results:
-            assert_close(results["out0"], *tcomp.interpret(mlp.graph, *mlp.arrays))
+            assert_close(results["out0"], *tcomp.interpret(GRAPH, *ARRAYS))
 
 
 def test_with_no_flags_it_runs_every_program(emit, monkeypatch, capsys):
@@ -144,23 +140,23 @@ def test_names_stay_text(emit):
     assert script["forward"](Device(), np.ones((2, 3)), function=text)[0].sum() == 12
 
 
-def test_output_is_reproducible(emit, mlp):
+def test_output_is_reproducible(emit):
     def written():
-        emit(mlp.graph)
+        emit(GRAPH)
         return Path("model.py").read_bytes(), Path("model.weights.npz").read_bytes()
 
     assert written() == written()
 
 
-def test_another_scripts_weights_are_noticed(emit, mlp):
-    forward = emit(mlp.graph)["forward"]
-    emit(Case(lambda x: (x(1), MODELS["mlp"](x)), "f32").graph)
+def test_another_scripts_weights_are_noticed(emit):
+    forward = emit(GRAPH)["forward"]
+    emit(MODELS[-1].source("f32"))
     with pytest.raises(ValueError, match="was not written with this script"):
-        forward(Device(), *mlp.arrays)
+        forward(Device(), *ARRAYS)
 
 
-def test_a_printed_script_has_its_weights_in_this_folder(emit, mlp):
-    emit(mlp.graph)
+def test_a_printed_script_has_its_weights_in_this_folder(emit):
+    emit(GRAPH)
     Path("model.weights.npz").unlink()
     outcome = cli("compile", "model.mlir", "--emit", "python")
     assert outcome.out == Path("model.py").read_text()
@@ -168,11 +164,11 @@ def test_a_printed_script_has_its_weights_in_this_folder(emit, mlp):
     assert Path("model.weights.npz").exists()
 
 
-def test_a_failure_leaves_the_old_files(emit, mlp):
+def test_a_failure_leaves_the_old_files(emit):
     emit(TWO_PROGRAMS)
     before = Path("model.py").read_text()
     Path("model.weights.npz").mkdir()
-    Path("model.mlir").write_text(str(mlp.graph))
+    Path("model.mlir").write_text(str(GRAPH))
     outcome = cli("compile", "model.mlir", "--emit", "python", "-o", "model.py")
     assert outcome.status == 2
     assert "model.weights.npz: error: cannot write" in outcome.err

@@ -1,36 +1,48 @@
 """Scripts against the reference, on the stand-in for the library."""
 
+import sys
+
 import pytest
 
-import tcomp
-from tcomp.testing import assert_close
-from tests.emit.cases import MODELS, OPS, Case
-from tests.emit.standin import Device
+from tcomp.backend.python import generate
+from tcomp.driver import Checker
+from tcomp.golden.compare import Tolerance, Verdict
+from tcomp.options import Options
+from tests.emit import standin
+from tests.emit.models import MODELS
+from tests.ops.table import CASES
 
 
-def assert_computes(emit, case, *flags):
-    results = emit(case.graph, *flags)["forward"](Device(), *case.arrays)
-    for result, expected in zip(results, tcomp.interpret(case.graph, *case.arrays), strict=True):
-        assert_close(result, expected)
+@pytest.fixture
+def assert_computes(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ttnn", standin.ttnn)
+
+    def assert_computes(source, arrays, **options):
+        checker = Checker(source, Options(**options), Tolerance())
+        script, defined = generate(checker.package, "w.npz"), {"__file__": tmp_path / "model.py"}
+        with (tmp_path / "w.npz").open("wb") as file:
+            script.weights.write(file)
+        exec(script.text, defined)
+        report = checker.judge(0, arrays, defined["forward"](standin.Device(), *arrays))
+        assert report.verdict is Verdict.PASS, str(report)
+
+    return assert_computes
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "f64"])  # On the device, and on the host.
-@pytest.mark.parametrize("name", OPS)
-def test_op(emit, name, dtype):
-    if (name, dtype) == ("assign", "f64"):
-        pytest.xfail("a cache that is copied on the host is not marked so")
-    assert_computes(emit, Case(OPS[name], dtype))
+def on_the_device_and_off_it(case):
+    return dict.fromkeys([case.dtypes[0], *sorted({"f64", "i64"}.intersection(case.dtypes))])
 
 
-@pytest.mark.parametrize("dtype", ["i64", "ui8"])
 @pytest.mark.parametrize(
-    "name", ["div", "pow", "relu", "sum", "min", "pad", "conv2d", "max_pool2d"]
+    ("case", "dtype"),
+    [pytest.param(c, t, id=f"{c.name}-{t}") for c in CASES for t in on_the_device_and_off_it(c)],
 )
-def test_integers_on_the_host(emit, name, dtype):
-    assert_computes(emit, Case(OPS[name], dtype))
+def test_op(assert_computes, case, dtype):
+    assert_computes(case.source(dtype), case.arrays(dtype))
 
 
-@pytest.mark.parametrize("flags", [[], ["-O0"]])
-@pytest.mark.parametrize("name", MODELS)
-def test_model(emit, name, flags):
-    assert_computes(emit, Case(MODELS[name], "f32"), *flags)
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f16"])
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+def test_model(assert_computes, model, optimize, dtype):
+    assert_computes(model.source(dtype), model.arrays(dtype), optimize=optimize)

@@ -1,0 +1,51 @@
+"""Small models with weights of their own, as rows like those of the op table."""
+
+import numpy as np
+
+from tests.ops.case import case
+
+
+def _weights(like):
+    random = np.random.default_rng(0)
+
+    def weight(*shape, fan_in=1):
+        return like._graph.constant(random.normal(0, fan_in**-0.5, shape), like.dtype)
+
+    return weight
+
+
+def _mlp(x):
+    weight = _weights(x)
+    hidden = x.linear(weight(64, 96, fan_in=64), weight(96)).gelu()
+    return hidden @ weight(96, 10, fan_in=96) + weight(10)
+
+
+def _convolution(images):
+    weight = _weights(images)
+    features = images.conv2d(weight(32, 3, 3, 3, fan_in=27), weight(32), padding=1, layout="NCHW")
+    return features.max_pool2d(2, layout="NCHW")
+
+
+def _attention(tokens):
+    weight = _weights(tokens)
+    q, k, v = (
+        (tokens @ weight(64, 64, fan_in=64)).reshape(1, 32, 2, 32).permute(0, 2, 1, 3)
+        for _ in range(3)
+    )
+    causal = tokens._graph.constant(np.triu(np.full((32, 32), -1e9), 1), tokens.dtype)
+    heads = (q @ k.transpose() * 32**-0.5 + causal).softmax() @ v
+    return tokens + heads.permute(0, 2, 1, 3).reshape(1, 32, 64) @ weight(64, 64, fan_in=64)
+
+
+def _model(name, build, *shapes):
+    return case(name, build, None, *shapes, dtypes=("f32", "bf16"))
+
+
+BROADCAST = _model("broadcast", lambda a, b: a.broadcast_to(b.shape).maximum(b), (1,), (512, 512))
+MLP = _model("mlp", _mlp, (32, 64))
+MODELS = [
+    BROADCAST,
+    MLP,
+    _model("convolution", _convolution, (1, 3, 16, 16)),
+    _model("attention", _attention, (1, 32, 64)),
+]
