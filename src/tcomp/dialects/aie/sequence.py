@@ -1,0 +1,291 @@
+"""What the host does: it starts the shims' transfers and waits for them."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    DenseArrayBase,
+    FlatSymbolRefAttrConstr,
+    IntegerAttr,
+    MemRefType,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+)
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import ConstantLike, Pure
+
+from tcomp.dialects.aie.device import (
+    DeviceOp,
+    TileOp,
+    device_of,
+    enclosing,
+    parse_properties,
+    print_properties,
+    require_in_device,
+    storage_spec,
+)
+from tcomp.dialects.aie.fifos import ObjectFifoOp
+from tcomp.dialects.signatures.base import Precision
+from tcomp.dtypes import TensorSpec
+from tcomp.errors import Error
+from tcomp.ir.attributes import boolean, i64, i64_array, plain
+from tcomp.ir.types import spec_of
+from tcomp.ir.verify import error_at
+from tcomp.layout import Access
+
+_RANK = 4
+
+
+class RuntimeSequenceOp(FuncOp):
+    """A function of the host's buffers, with no return."""
+
+    name = "aie.runtime_sequence"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> "RuntimeSequenceOp":
+        name = parser.parse_optional_symbol_name() or StringAttr("sequence")
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+        types = [argument.type for argument in arguments]
+        body = parser.parse_region(arguments)
+        return RuntimeSequenceOp(name.data, (types, ()), body if body.blocks else Region(Block()))
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(" ")
+        printer.print_symbol_name(self.sym_name.data)
+        with printer.in_parens():
+            printer.print_list(self.args, printer.print_block_argument)
+        printer.print_string(" ")
+        printer.print_region(self.body, print_entry_block_args=False, print_empty_block=False)
+
+    def verify_(self) -> None:
+        super().verify_()
+        require_in_device(self)
+        for type_ in self.function_type.inputs:
+            storage_spec(type_)
+        for op in self.body.ops:
+            if not isinstance(op, _ShimOp) and not op.has_trait(ConstantLike):
+                raise error_at(op, "a runtime sequence holds only transfers, waits and constants")
+
+
+class OldRuntimeSequenceOp(RuntimeSequenceOp):
+    """Read as today's."""
+
+    name = "aiex.runtime_sequence"
+
+
+class _ShimOp(IRDLOperation):
+    """An op on the shim's end of a FIFO."""
+
+    def shim(self, name: SymbolRefAttr) -> TileOp:
+        if not isinstance(self.parent_op(), FuncOp):
+            raise error_at(self, "must stand directly inside a runtime sequence")
+        fifo = device_of(self).lookup(name.string_value(), ObjectFifoOp, self)
+        if len(shims := [tile for tile in fifo.tiles if tile.is_shim]) != 1:
+            raise error_at(self, f"{name} must have one end on a shim, but has {len(shims)}")
+        return shims[0]
+
+
+@irdl_op_definition
+class DmaMemcpyNdOp(_ShimOp):
+    """Start a transfer with descriptor `id`. The FIFO in `metadata` gives its direction."""
+
+    name = "aiex.npu.dma_memcpy_nd"
+
+    memref = operand_def(MemRefType)
+    static_offsets = prop_def(DenseArrayBase)
+    static_sizes = prop_def(DenseArrayBase)
+    static_strides = prop_def(DenseArrayBase)
+    metadata = prop_def(FlatSymbolRefAttrConstr)
+    id = prop_def(IntegerAttr)
+    issue_token = opt_prop_def(BoolAttr)
+    burst_length = opt_prop_def(IntegerAttr)
+
+    @classmethod
+    def of(cls, memref: SSAValue, walk: Access, fifo: str, descriptor: int) -> Self:
+        """A transfer that issues a token."""
+        dims = [(1, 0)] * (_RANK - len(walk.dims)) + walk.dims
+        offsets = _spell(walk.offset, dims)
+        sizes, strides = zip(*dims, strict=True)
+        return cls.create(
+            operands=[memref],
+            properties={
+                "static_offsets": i64_array(offsets),
+                "static_sizes": i64_array(sizes),
+                "static_strides": i64_array(strides),
+                "metadata": SymbolRefAttr(fifo),
+                "id": i64(descriptor),
+                "issue_token": boolean(True),
+            },
+        )
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        def entry() -> int:
+            if (value := parser.parse_optional_operand()) is None:
+                return parser.parse_integer(allow_boolean=False)
+            constant = (
+                value.owner.properties.get("value") if isinstance(value.owner, Operation) else None
+            )
+            if not isinstance(constant, IntegerAttr):
+                parser.raise_error("offsets, sizes and strides must be integer constants")
+            return constant.value.data
+
+        with parser.in_parens():
+            while parser.parse_optional_integer() is not None:  # In 2024, a tile came first.
+                parser.parse_punctuation(",")
+            op = cls.create(operands=[parser.parse_operand()])
+            for name in ("static_offsets", "static_sizes", "static_strides"):
+                entries = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, entry)
+                op.properties[name] = i64_array(entries)
+        parse_properties(parser, op)
+        parser.parse_punctuation(":")
+        if (declared := parser.parse_type()) != op.memref.type:
+            parser.raise_error(f"the buffer is {op.memref.type}, but this says {declared}")
+        return op
+
+    def print(self, printer: Printer) -> None:
+        with printer.in_parens():
+            printer.print_operand(self.memref)
+            printer.print_string("".join(str(list(values)) for values in self.lists))
+        print_properties(printer, self, "burst_length", "id", "issue_token", "metadata")
+        printer.print_string(" : ")
+        printer.print_attribute(self.memref.type)
+
+    @property
+    def PRECISION(self) -> Precision:
+        is_float = spec_of(self.memref).dtype.is_float
+        return device_of(self).precision() if is_float else Precision.EXACT
+
+    @property
+    def lists(self) -> list[tuple[int, ...]]:
+        return list(map(plain, (self.static_offsets, self.static_sizes, self.static_strides)))
+
+    @property
+    def start(self) -> int:
+        offsets, _, strides = self.lists
+        return sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
+
+    def verify_(self) -> None:
+        self.shim(self.metadata)
+        for name in self.attributes:
+            raise error_at(self, f"{name} is not supported")
+        if not isinstance(self.memref, BlockArgument):
+            raise error_at(self, "the buffer must be an argument of the runtime sequence")
+        _, sizes, strides = lists = self.lists
+        if {*map(len, lists)} != {_RANK} or min(map(min, lists)) < 0 or 0 in sizes:
+            raise error_at(
+                self,
+                f"needs {_RANK} offsets, sizes and strides, none negative and no size 0, got "
+                + "".join(str(list(values)) for values in lists),
+            )
+        last = self.start + sum((n - 1) * step for n, step in zip(sizes, strides, strict=True))
+        if last >= (spec := spec_of(self.memref)).size:
+            raise error_at(self, f"reaches element {last:,}, but {spec} has {spec.size:,}")
+
+
+def _spell(start: int, dims: list[tuple[int, int]]) -> list[int]:
+    """Offsets that come to `start`: each counts steps of its own stride.
+
+    If the strides cannot, a dimension of size 1 is given a stride of 1, in place.
+
+    >>> _spell(70, [(2, 64), (8, 1), (8, 8)])
+    [0, 70, 0]
+    """
+    for axis, (size, stride) in reversed(list(enumerate(dims))):
+        if start and size > 1 and (not stride or start % stride):
+            continue
+        if start and size == 1:
+            dims[axis] = (1, stride := 1)
+        return [start and start // stride if i == axis else 0 for i in range(len(dims))]
+    raise Error(f"offsets count steps of their strides, and none of {dims} divides {start}")
+
+
+@irdl_op_definition
+class DmaWaitOp(_ShimOp):
+    """Wait for the next token of the FIFO's transfers."""
+
+    name = "aiex.npu.dma_wait"
+
+    symbol = prop_def(FlatSymbolRefAttrConstr)
+
+    def __init__(self, fifo: str) -> None:
+        super().__init__(properties={"symbol": SymbolRefAttr(fifo)})
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return parse_properties(parser, cls.create())
+
+    def print(self, printer: Printer) -> None:
+        print_properties(printer, self, "symbol")
+
+    def verify_(self) -> None:
+        self.shim(self.symbol)
+
+
+@irdl_op_definition
+class LaunchOp(IRDLOperation):
+    """Run a private design from a function on tensors. This op is ours, not mlir-aie's.
+
+    The sequence gets a buffer of zeros for each operand and then for each result. A tensor stands
+    in the first corner of its buffer, which may be larger: that is how ragged shapes are padded.
+    """
+
+    name = "aiex.launch"
+
+    inputs = var_operand_def(TensorType)
+    design = prop_def(FlatSymbolRefAttrConstr)
+    outputs = var_result_def(TensorType)
+    traits = traits_def(Pure())
+
+    assembly_format = "$design `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)"
+
+    def __init__(self, design: str, inputs: Sequence[SSAValue], *types: Attribute) -> None:
+        super().__init__(
+            operands=[inputs], properties={"design": SymbolRefAttr(design)}, result_types=[types]
+        )
+
+    @property
+    def PRECISION(self) -> Precision:
+        return device_of(self.sequence()).precision()
+
+    def sequence(self) -> FuncOp:
+        function = enclosing(self, FuncOp)
+        for op in function.parent.ops if function and function.parent else ():
+            named = isinstance(op, DeviceOp) and op.sym_name == self.design.root_reference
+            if (
+                named
+                and len(found := [f for f in op.regions[0].ops if isinstance(f, RuntimeSequenceOp)])
+                == 1
+            ):
+                return found[0]
+        raise error_at(self, f"this module has no aie.device {self.design} with one sequence")
+
+    def verify_(self) -> None:
+        tensors = [spec_of(value) for value in (*self.inputs, *self.outputs)]
+        buffers = [spec_of(type_) for type_ in self.sequence().function_type.inputs]
+        if len(tensors) != len(buffers) or not all(map(_fits, tensors, buffers)):
+            raise error_at(
+                self,
+                f"each tensor must fit a buffer of its type and rank, but {self.design} has "
+                f"{', '.join(map(str, buffers))} for {', '.join(map(str, tensors))}",
+            )
+
+
+def _fits(tensor: TensorSpec, buffer: TensorSpec) -> bool:
+    alike = (tensor.dtype, tensor.rank) == (buffer.dtype, buffer.rank)
+    return alike and all(a <= b for a, b in zip(tensor.shape, buffer.shape, strict=True))
