@@ -67,6 +67,7 @@ def test_random_walks_keep_their_order_and_fit(limits, dtype):
         (SHIM, DType.I32, (1031, 4), (8, 1), 2),
         (SHIM, DType.I32, (3, 4), (2**20 + 1, 1), 3),
         (SHIM, DType.I32, (1024, 4), (4096, 1), 1),
+        (SHIM, DType.I32, (4, 1), (1, 2**21), 1),
         (SHIM, DType.BF16, (100, 2046), (4096, 1), 1),
         (MEM, DType.I8, (2, 3, 4, 5, 8), (9000, 1000, 100, 12, 1), 2),
         (CORE, DType.I32, (16384,), (1,), 2),

@@ -53,3 +53,12 @@ def test_the_general_tiler_adds_a_fifth_dimension_for_a_repeat(rows):
         for single, repeated in zip(once, tile(TensorTiler, row), strict=True):
             expected = list(single.access_generator()) * row["kwargs"]["pattern_repeat"]
             assert list(repeated.access_generator()) == expected, row["id"]
+
+
+@pytest.mark.parametrize("kind", ["shim", "mem", "core"])
+def test_legalizing_keeps_the_order_of_every_tiling(rows, kind):
+    for row in rows:
+        if "taps" in row:
+            patterns = tile(TensorTiler2D, row)
+            descriptors = patterns.legalize("npu2", kind, "i32")
+            assert list(descriptors.access_generator()) == list(patterns.access_generator())

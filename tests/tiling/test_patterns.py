@@ -147,6 +147,7 @@ def test_legalizing_keeps_the_order_within_the_limits(pattern, dtype, on_a_shim,
     assert tile != "shim" or len(parts) == on_a_shim
 
 
+HALVES = TensorTiler2D.simple_tiler((2,), (1,))
 COLUMNS = TensorTile((4, 4), 0, [4, 4], [1, 4])
 
 
@@ -173,6 +174,7 @@ COLUMNS = TensorTile((4, 4), 0, [4, 4], [1, 4])
         (lambda: TensorTileSequence((2, 8), 0).append(COLUMNS), "over 2x8 .* over 4x4"),
         (lambda: COLUMNS.compare_access_orders([0]), "compared with list"),
         (lambda: COLUMNS.then(TensorTile((5,), 0, [5], [1])), "buffers of 5 elements.* has 16"),
+        (lambda: TensorTile((1,), 0, [2**40], [0]).then(HALVES), "at most 1,048,576 patterns"),
         (lambda: TensorTile((4,), 0, [2, 2], [1, 1]).inverse(), "has an inverse"),
         (lambda: COLUMNS.legalize(dtype="bf16"), "innermost stride must be 1"),
         (lambda: COLUMNS.legalize(target="wormhole"), "npu1, npu2"),

@@ -7,7 +7,7 @@ import traceback
 import warnings
 from collections.abc import Sequence
 
-from tcomp.cli import check, compile, inspect, opt, run
+from tcomp.cli import check, compile, inspect, opt, run, tile
 from tcomp.cli.status import Status, complain
 from tcomp.errors import Error
 
@@ -17,6 +17,7 @@ _COMMANDS = {
     "check": check,
     "opt": opt,
     "inspect": inspect,
+    "tile": tile,
 }
 
 

@@ -72,7 +72,7 @@ class _Fitter:
 
     def descriptor(self, filled: list[Dim]) -> Access:
         dims = [(size, stride if size > 1 else 0) for size, stride in filled[:-1]]
-        dims += filled[-1:] or [(1, 1)]
+        dims += [(size, stride if size > 1 else 1) for size, stride in filled[-1:] or [(1, 1)]]
         return Access.of(0, [(1, 0)] * (self.limits.slots - len(dims)) + dims)
 
     def fit(self, dims: list[Dim], filled: list[Dim]) -> _Schedule:

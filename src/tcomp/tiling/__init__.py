@@ -5,6 +5,7 @@ Every refusal is both a `ValueError`, as it is there, and a `tcomp.Error`.
 """
 
 from tcomp.tiling.patterns import TensorTile, TensorTileSequence
+from tcomp.tiling.sharding import visualize_shards
 from tcomp.tiling.tilers import TensorTiler, TensorTiler2D
 
 TensorAccessPattern = TensorTile
@@ -17,4 +18,5 @@ __all__ = [
     "TensorTileSequence",
     "TensorTiler",
     "TensorTiler2D",
+    "visualize_shards",
 ]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from tcomp.layout import Access, Layout, row_major_strides, stream
-from tcomp.tiling.checks import TilingError
+from tcomp.tiling.checks import TilingError, pattern_count
 
 
 def chain(first: Sequence[Access], second: Sequence[Access], buffer: int) -> Iterator[Access]:
@@ -26,6 +26,7 @@ def chain(first: Sequence[Access], second: Sequence[Access], buffer: int) -> Ite
     if len(second) == 1 and fills:
         reads = iter([Access.of(second[0].offset, [(fills, buffer), *second[0].dims])])
     else:
+        pattern_count(fills * len(second))
         reads = (access.shifted(fill * buffer) for fill in range(fills) for access in second)
     for read in reads:
         for index, part in _cut(read, starts):

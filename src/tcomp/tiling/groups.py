@@ -6,7 +6,6 @@ from itertools import dropwhile
 from typing import NamedTuple
 
 from tcomp.layout import Access, ceil_div
-from tcomp.layout.access import Dim
 
 
 class Group(NamedTuple):
@@ -98,14 +97,13 @@ class Traversal:
         start, tiles, apart, size = groups[seam]
         if self.fuse and self.group_order[-1] == seam and apart == size:
             groups[seam] = Group(start, 1, apart, tiles * size)
-        between: list[Dim] = [
+        between = [
             (groups[axis].tiles, groups[axis].apart * self.strides[axis])
             for axis in self.group_order
             if groups[axis].tiles > 1
         ]
         within = [(groups[axis].size, self.strides[axis]) for axis in self.tile_order]
-        *outer, innermost = [*between, *within]
-        used = [*dropwhile(lambda dim: dim[0] == 1, outer), innermost]
+        used = [*dropwhile(lambda dim: dim[0] == 1, between + within[:-1]), within[-1]]
         repeat = [(self.repeat, 0)] * (self.repeat > 1)
         unused = [(1, 0)] * (2 * len(groups) - len(used) - len(repeat))
         offset = sum(group.start * unit for group, unit in zip(groups, self.strides, strict=True))

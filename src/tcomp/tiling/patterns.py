@@ -3,17 +3,23 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, MutableSequence, Sequence
-from typing import Any, Self, overload
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from numpy.typing import DTypeLike
 
 from tcomp.dtypes import DType, Shape, format_shape
+from tcomp.errors import plural
+from tcomp.files import PathLike
 from tcomp.layout import Access, legalize
 from tcomp.targets.aie import npu
 from tcomp.tiling import checks
 from tcomp.tiling.chaining import chain, invert
 from tcomp.tiling.checks import TilingError
 from tcomp.tiling.visits import Map, order_and_count
+
+if TYPE_CHECKING:
+    from matplotlib.animation import FuncAnimation
 
 
 class _Walk(ABC):
@@ -89,14 +95,22 @@ class _Walk(ABC):
             raise TilingError(f"only patterns can be chained, not {type(reader).__name__}")
         return self._sequence(chain(self._parts, reader._parts, math.prod(reader._shape)))
 
+    def _draw(
+        self, title: str, file_path: PathLike | None, show: bool, arrows: bool | None, counts: bool
+    ) -> None:
+        from tcomp.tiling.pictures import figures, subject, walks
+
+        with figures.picture(file_path, show) as figure:
+            walks.draw(figure, subject.Subject(self._shape, self._parts), title, arrows, counts)
+
     def _pattern(self, access: Access) -> "TensorTile":
         return TensorTile(self._tensor_dims, access.offset, [*access.sizes], [*access.strides])
 
     def _sequence(self, accesses: Iterable[Access]) -> "TensorTileSequence":
+        found = list(islice(accesses, checks.MAX_PATTERNS + 1))
+        checks.pattern_count(len(found))
         sequence = TensorTileSequence(self._tensor_dims, 0)
-        for access in accesses:
-            checks.pattern_count(len(sequence) + 1)
-            sequence.append(self._pattern(access))
+        sequence.extend(map(self._pattern, found))
         return sequence
 
 
@@ -146,6 +160,18 @@ class TensorTile(_Walk):
     def inverse(self) -> "TensorTile":
         """The reading pattern that reorders a stream as writing a buffer by this one does."""
         return self._pattern(invert(self._access, math.prod(self._shape)))
+
+    def visualize(
+        self,
+        show_arrows: bool | None = None,
+        title: str | None = None,
+        file_path: PathLike | None = None,
+        show_plot: bool = True,
+        plot_access_count: bool = False,
+    ) -> None:
+        """Draw the order of visits. By default there are arrows wherever they can be read."""
+        title = f"{format_shape(self._shape)}: {self._access}" if title is None else title
+        self._draw(title, file_path, show_plot, show_arrows, plot_access_count)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, TensorTile):
@@ -218,6 +244,33 @@ class TensorTileSequence(_Walk, MutableSequence[TensorTile]):
         """The later name of `from_tiles`."""
         return cls.from_tiles(taps)
 
+    def visualize(
+        self,
+        title: str | None = None,
+        file_path: PathLike | None = None,
+        show_plot: bool = True,
+        plot_access_count: bool = False,
+        show_arrows: bool | None = None,
+    ) -> None:
+        """Draw the order of all the patterns' visits, with each pattern outlined."""
+        title = self._title if title is None else title
+        self._draw(title, file_path, show_plot, show_arrows, plot_access_count)
+
+    def animate(
+        self, title: str | None = None, animate_access_count: bool = False
+    ) -> "FuncAnimation":
+        """The patterns in turn. The result plays in a notebook, and has `save("name.gif")`."""
+        from tcomp.tiling.pictures import animation, subject
+
+        title = self._title if title is None else title
+        return animation.animate(
+            subject.Subject(self._shape, self._parts), title, animate_access_count
+        )
+
+    @property
+    def _title(self) -> str:
+        return f"{plural(len(self), 'pattern')} over {format_shape(self._shape)}"
+
     @property
     def _parts(self) -> list[Access]:
         return [pattern._access for pattern in self._patterns]
@@ -259,8 +312,7 @@ class TensorTileSequence(_Walk, MutableSequence[TensorTile]):
 
     def __repr__(self) -> str:
         shown = [*map(repr, self._patterns[:8]), *["..."] * (len(self) > 8)]
-        title = f"TensorTileSequence of {len(self):,} over {format_shape(self._shape)}"
-        return "\n  ".join([title, *shown])
+        return "\n  ".join([f"TensorTileSequence of {self._title}", *shown])
 
 
 def _require_pattern(value: object) -> TensorTile:
