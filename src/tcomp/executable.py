@@ -17,7 +17,7 @@ class Binary:
 
     def __init__(self, package: Package) -> None:
         self._package = package
-        self._machine = machine_for(package.target)
+        self._machine = machine_for(package)
         self._ready: dict[tuple[int, bool], Runner] = {}
         for program in package.programs:
             self._machine.audit(program).require_fit(program, package.target)

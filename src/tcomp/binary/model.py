@@ -1,7 +1,7 @@
 """A binary's contents, as Python values. `schema.fbs` says how each is stored."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -87,3 +87,5 @@ class Program:
 class Package:
     target: str
     programs: tuple[Program, ...]
+    device: Mapping[str, Any] = field(default_factory=dict)
+    """The figures in which the device differs from the target's."""

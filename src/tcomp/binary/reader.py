@@ -91,7 +91,8 @@ class _Decoder:
         self._types = list(map(_tensor_type, table.types))
 
     def package(self) -> Package:
-        return Package(_text(self._table.target), tuple(map(self._program, self._table.programs)))
+        programs = tuple(map(self._program, self._table.programs))
+        return Package(_text(self._table.target), programs, self._record(self._table.device))
 
     def _program(self, encoded: Any) -> Program:
         program = Program(
@@ -170,9 +171,16 @@ def _tensor_type(encoded: Any) -> TensorType:
             ((a, b), (c, d)) for a, b, c, d in zip(edges, edges, edges, edges, strict=True)
         )
         shards = Shards(Sharding(_text(cut.kind)), _sizes(cut.grid), _sizes(cut.shape), ranges)
+    linear = tuple(_sizes(row.coefficients) for row in encoded.linear or ()) or None
     return TensorType(
         TensorSpec(_sizes(encoded.shape), DType.of(_text(encoded.dtype))),
-        Placement(Space(_text(encoded.space)), Layout(_text(encoded.layout)), shards),
+        Placement(
+            Space(_text(encoded.space)),
+            Layout(_text(encoded.layout)),
+            shards,
+            linear,
+            _text(encoded.packing) or None,
+        ),
     )
 
 

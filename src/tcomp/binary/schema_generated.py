@@ -263,6 +263,124 @@ class ShardsT(object):
         return shards
 
 
+class Row(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Row()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsRow(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    # Row
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Row
+    def Coefficients(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
+        return 0
+
+    # Row
+    def CoefficientsAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
+        return 0
+
+    # Row
+    def CoefficientsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Row
+    def CoefficientsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        return o == 0
+
+def RowStart(builder):
+    builder.StartObject(1)
+
+def RowAddCoefficients(builder, coefficients):
+    builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(coefficients), 0)
+
+def RowStartCoefficientsVector(builder, numElems):
+    return builder.StartVector(8, numElems, 8)
+
+def RowEnd(builder):
+    return builder.EndObject()
+
+
+try:
+    from typing import List
+except:
+    pass
+
+class RowT(object):
+
+    # RowT
+    def __init__(
+        self,
+        coefficients = None,
+    ):
+        self.coefficients = coefficients  # type: Optional[List[int]]
+
+    @classmethod
+    def InitFromBuf(cls, buf, pos):
+        row = Row()
+        row.Init(buf, pos)
+        return cls.InitFromObj(row)
+
+    @classmethod
+    def InitFromPackedBuf(cls, buf, pos=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, pos)
+        return cls.InitFromBuf(buf, pos+n)
+
+    @classmethod
+    def InitFromObj(cls, row):
+        x = RowT()
+        x._UnPack(row)
+        return x
+
+    # RowT
+    def _UnPack(self, row):
+        if row is None:
+            return
+        if not row.CoefficientsIsNone():
+            if np is None:
+                self.coefficients = []
+                for i in range(row.CoefficientsLength()):
+                    self.coefficients.append(row.Coefficients(i))
+            else:
+                self.coefficients = row.CoefficientsAsNumpy()
+
+    # RowT
+    def Pack(self, builder):
+        if self.coefficients is not None:
+            if np is not None and type(self.coefficients) is np.ndarray:
+                coefficients = builder.CreateNumpyVector(self.coefficients)
+            else:
+                RowStartCoefficientsVector(builder, len(self.coefficients))
+                for i in reversed(range(len(self.coefficients))):
+                    builder.PrependInt64(self.coefficients[i])
+                coefficients = builder.EndVector()
+        RowStart(builder)
+        if self.coefficients is not None:
+            RowAddCoefficients(builder, coefficients)
+        row = RowEnd(builder)
+        return row
+
+
 class TensorType(object):
     __slots__ = ['_tab']
 
@@ -339,8 +457,39 @@ class TensorType(object):
             return obj
         return None
 
+    # TensorType
+    def Linear(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Row()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # TensorType
+    def LinearLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # TensorType
+    def LinearIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        return o == 0
+
+    # TensorType
+    def Packing(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
 def TensorTypeStart(builder):
-    builder.StartObject(5)
+    builder.StartObject(7)
 
 def TensorTypeAddShape(builder, shape):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
@@ -359,6 +508,15 @@ def TensorTypeAddLayout(builder, layout):
 
 def TensorTypeAddShards(builder, shards):
     builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(shards), 0)
+
+def TensorTypeAddLinear(builder, linear):
+    builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(linear), 0)
+
+def TensorTypeStartLinearVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
+def TensorTypeAddPacking(builder, packing):
+    builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(packing), 0)
 
 def TensorTypeEnd(builder):
     return builder.EndObject()
@@ -379,12 +537,16 @@ class TensorTypeT(object):
         space = None,
         layout = None,
         shards = None,
+        linear = None,
+        packing = None,
     ):
         self.shape = shape  # type: Optional[List[int]]
         self.dtype = dtype  # type: Optional[str]
         self.space = space  # type: Optional[str]
         self.layout = layout  # type: Optional[str]
         self.shards = shards  # type: Optional[ShardsT]
+        self.linear = linear  # type: Optional[List[RowT]]
+        self.packing = packing  # type: Optional[str]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -419,6 +581,15 @@ class TensorTypeT(object):
         self.layout = tensorType.Layout()
         if tensorType.Shards() is not None:
             self.shards = ShardsT.InitFromObj(tensorType.Shards())
+        if not tensorType.LinearIsNone():
+            self.linear = []
+            for i in range(tensorType.LinearLength()):
+                if tensorType.Linear(i) is None:
+                    self.linear.append(None)
+                else:
+                    row_ = RowT.InitFromObj(tensorType.Linear(i))
+                    self.linear.append(row_)
+        self.packing = tensorType.Packing()
 
     # TensorTypeT
     def Pack(self, builder):
@@ -438,6 +609,16 @@ class TensorTypeT(object):
             layout = builder.CreateString(self.layout)
         if self.shards is not None:
             shards = self.shards.Pack(builder)
+        if self.linear is not None:
+            linearlist = []
+            for i in range(len(self.linear)):
+                linearlist.append(self.linear[i].Pack(builder))
+            TensorTypeStartLinearVector(builder, len(self.linear))
+            for i in reversed(range(len(self.linear))):
+                builder.PrependUOffsetTRelative(linearlist[i])
+            linear = builder.EndVector()
+        if self.packing is not None:
+            packing = builder.CreateString(self.packing)
         TensorTypeStart(builder)
         if self.shape is not None:
             TensorTypeAddShape(builder, shape)
@@ -449,6 +630,10 @@ class TensorTypeT(object):
             TensorTypeAddLayout(builder, layout)
         if self.shards is not None:
             TensorTypeAddShards(builder, shards)
+        if self.linear is not None:
+            TensorTypeAddLinear(builder, linear)
+        if self.packing is not None:
+            TensorTypeAddPacking(builder, packing)
         tensorType = TensorTypeEnd(builder)
         return tensorType
 
@@ -1990,8 +2175,32 @@ class Package(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(10))
         return o == 0
 
+    # Package
+    def Device(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Attribute()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Package
+    def DeviceLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Package
+    def DeviceIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
+        return o == 0
+
 def PackageStart(builder):
-    builder.StartObject(4)
+    builder.StartObject(5)
 
 def PackageAddTarget(builder, target):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(target), 0)
@@ -2014,6 +2223,12 @@ def PackageAddPrograms(builder, programs):
 def PackageStartProgramsVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
+def PackageAddDevice(builder, device):
+    builder.PrependUOffsetTRelativeSlot(4, flatbuffers.number_types.UOffsetTFlags.py_type(device), 0)
+
+def PackageStartDeviceVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
 def PackageEnd(builder):
     return builder.EndObject()
 
@@ -2032,11 +2247,13 @@ class PackageT(object):
         opcodes = None,
         types = None,
         programs = None,
+        device = None,
     ):
         self.target = target  # type: Optional[str]
         self.opcodes = opcodes  # type: Optional[List[OpcodeT]]
         self.types = types  # type: Optional[List[TensorTypeT]]
         self.programs = programs  # type: Optional[List[ProgramT]]
+        self.device = device  # type: Optional[List[AttributeT]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2084,6 +2301,14 @@ class PackageT(object):
                 else:
                     program_ = ProgramT.InitFromObj(package.Programs(i))
                     self.programs.append(program_)
+        if not package.DeviceIsNone():
+            self.device = []
+            for i in range(package.DeviceLength()):
+                if package.Device(i) is None:
+                    self.device.append(None)
+                else:
+                    attribute_ = AttributeT.InitFromObj(package.Device(i))
+                    self.device.append(attribute_)
 
     # PackageT
     def Pack(self, builder):
@@ -2113,6 +2338,14 @@ class PackageT(object):
             for i in reversed(range(len(self.programs))):
                 builder.PrependUOffsetTRelative(programslist[i])
             programs = builder.EndVector()
+        if self.device is not None:
+            devicelist = []
+            for i in range(len(self.device)):
+                devicelist.append(self.device[i].Pack(builder))
+            PackageStartDeviceVector(builder, len(self.device))
+            for i in reversed(range(len(self.device))):
+                builder.PrependUOffsetTRelative(devicelist[i])
+            device = builder.EndVector()
         PackageStart(builder)
         if self.target is not None:
             PackageAddTarget(builder, target)
@@ -2122,6 +2355,8 @@ class PackageT(object):
             PackageAddTypes(builder, types)
         if self.programs is not None:
             PackageAddPrograms(builder, programs)
+        if self.device is not None:
+            PackageAddDevice(builder, device)
         package = PackageEnd(builder)
         return package
 

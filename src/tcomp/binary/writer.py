@@ -52,6 +52,7 @@ class _Encoder:
             opcodes=[schema.OpcodeT(name, version) for name, version in self._opcodes],
             types=list(map(_tensor_type, self._types)),
             programs=programs,
+            device=self._record(package.device),
         )
 
     def _program(self, program: Program) -> Any:
@@ -119,6 +120,8 @@ def _tensor_type(tensor: TensorType) -> Any:
     encoded = schema.TensorTypeT(
         spec.shape, spec.dtype.value, placement.space.value, placement.layout.value
     )
+    encoded.packing = placement.packing
+    encoded.linear = placement.linear and list(map(schema.RowT, placement.linear))
     if shards := placement.shards:
         corners = [index for corners in shards.core_ranges for core in corners for index in core]
         encoded.shards = schema.ShardsT(shards.kind.value, shards.grid, shards.shape, corners)

@@ -7,6 +7,7 @@ Offsets, sizes and strides count elements throughout.
 """
 
 from tcomp.layout.access import Access, Copy, ceil_div, round_up, row_major_strides
+from tcomp.layout.allocator import Allocator
 from tcomp.layout.banks import gather, scatter
 from tcomp.layout.descriptors import DescriptorLimits
 from tcomp.layout.execution import execute, view
@@ -19,6 +20,7 @@ from tcomp.layout.tenstorrent import TILE, LinearMap, Placement, collapse
 __all__ = [
     "TILE",
     "Access",
+    "Allocator",
     "Copy",
     "DescriptorLimits",
     "Digit",

@@ -3,8 +3,10 @@
 from importlib import import_module
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 
+from tcomp.dialects.ttcore.placed import layout_of
 from tcomp.errors import Error
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
@@ -13,7 +15,13 @@ from tcomp.pipelines import common
 from tcomp.pipelines.common import Backend
 from tcomp.targets import FAMILIES, family_of
 
-_BACKENDS = {"tenstorrent": "tenstorrent", "gpu": "gpu", "aie": "aie", "dma": "aie"}
+_BACKENDS = {
+    "tenstorrent": "tenstorrent",
+    "ttmetal": "tenstorrent",
+    "gpu": "gpu",
+    "aie": "aie",
+    "dma": "aie",
+}
 """Each module that holds a `Backend`, with its family of targets."""
 
 _WRITTEN_FOR = {
@@ -24,7 +32,7 @@ _WRITTEN_FOR = {
     "iree_codegen": ("gpu",),
     "linalg": ("gpu", "aie"),
     "tensor": ("gpu", "aie"),
-    "ttmetal": ("tenstorrent",),
+    "ttmetal": ("ttmetal",),
 }
 """The back ends that can take each dialect. The first dialect here that a module holds decides."""
 
@@ -34,11 +42,24 @@ def _backend(name: str) -> Backend:
     return backend
 
 
+def _dialects(module: ModuleOp) -> set[str]:
+    """Those of its ops, and those that its types call for."""
+    found = {op.dialect_name() for op in module.walk()}
+    for function in functions(module):
+        values = [*function.args, *(result for op in function.body.ops for result in op.results)]
+        if any(map(is_memref, function.args)):
+            found.add("memref")
+        layouts = {
+            layout.name for layout in map(layout_of, values) if isinstance(layout, Attribute)
+        }
+        if "ttcore.metal_layout" in layouts or (layouts and "ttir" in found):
+            found.add("ttmetal")
+    return found
+
+
 def choose(module: ModuleOp, target: str | None, stage: str | None = None) -> tuple[Backend, str]:
     """The back end and the target. With none asked for, the module or the stage implies it."""
-    dialects = {op.dialect_name() for op in module.walk()}
-    if any(is_memref(argument) for function in functions(module) for argument in function.args):
-        dialects.add("memref")
+    dialects = _dialects(module)
     native = next((name for name in _WRITTEN_FOR if name in dialects), None)
     able = _WRITTEN_FOR[native] if native else ("tenstorrent", "gpu", "aie")
     if target is None:

@@ -1,11 +1,15 @@
 """From TTIR to TTNN."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.backend.serialize import Distributions
+from tcomp.backend.tenstorrent import serialize
+from tcomp.binary.model import Package
 from tcomp.dialects.signatures.base import TensorOp
 from tcomp.dialects.ttnn.attributes import has_layout
 from tcomp.ir.functions import functions
@@ -22,6 +26,7 @@ from tcomp.pipelines.common import (
 )
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
+from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
 from tcomp.transforms.ttnn.deallocate import Deallocate
 from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
@@ -38,6 +43,7 @@ class ToTTNN(Pipeline):
 
     name = "ttir-to-ttnn-backend-pipeline"
 
+    system_desc_path: str = ""
     optimize: bool = True
     narrow: bool = False
     fallback: bool = True
@@ -46,6 +52,8 @@ class ToTTNN(Pipeline):
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield from ToTTIR().passes(module)
+        if self.system_desc_path:
+            yield LoadSystemDesc(self.system_desc_path)
         if _is_laid_out(module):
             yield DecomposeLayouts()
         else:
@@ -94,8 +102,8 @@ class _Renamed(ToTTNN):
     name = "ttir-to-ttnn-runtime-pipeline"
 
 
-class _Tenstorrent(Backend):
-    passes = (
+class Tenstorrent(Backend):
+    passes: ClassVar[Sequence[type[ModulePass]]] = (
         ConvertTTIRToTTNN,
         FoldBroadcasts,
         AssignLayouts,
@@ -108,13 +116,16 @@ class _Tenstorrent(Backend):
         ToTTNN,
         _Renamed,
     )
-    stages = ("ttnn",)
+    stages: ClassVar[Sequence[str]] = ("ttnn",)
 
     def default_target(self, module: ModuleOp) -> str:
-        return "wormhole"
+        return description_of(module)[0]
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return ToTTNN(options.optimize, options.narrow, options.fallback)
+        return ToTTNN(options.target or "", options.optimize, options.narrow, options.fallback)
+
+    def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
+        return serialize(module, distributions)
 
 
-BACKEND = _Tenstorrent()
+BACKEND = Tenstorrent()

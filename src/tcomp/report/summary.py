@@ -16,7 +16,7 @@ _LISTED = 10
 
 
 def summarize(package: Package) -> Summary:
-    machine = machine_for(package.target)
+    machine = machine_for(package)
     programs = [_program(program, machine.audit(program)) for program in package.programs]
     return {"target": package.target, "programs": programs}
 

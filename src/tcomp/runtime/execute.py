@@ -96,13 +96,20 @@ def _read_only(array: Array) -> Array:
     return view
 
 
-def bound(program: Program, op: Op, known: Mapping[str, Kernel]) -> Callable[..., Any]:
-    """The op's kernel, as a function of its operands."""
+def bound(
+    program: Program,
+    op: Op,
+    known: Mapping[str, Kernel],
+    prepare: Callable[[Program], object] | None = None,
+) -> Callable[..., Any]:
+    """The op's kernel, as a function of its operands. `prepare` readies the programs it calls."""
 
     def ready(value: Any) -> Any:
         if type(value) is tuple:
             return tuple(map(ready, value))
-        return Executable(value, known) if isinstance(value, Program) else value
+        if not isinstance(value, Program):
+            return value
+        return prepare(value) if prepare else Executable(value, known)
 
     kernel, specs = known[op.name], tuple(program.tensors[r].spec for r in op.results)
     if kernel.binds:

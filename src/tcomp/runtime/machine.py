@@ -1,10 +1,11 @@
 """What the runtime needs of each family of targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from importlib import import_module
+from typing import Any
 
-from tcomp.binary.model import Program
+from tcomp.binary.model import Package, Program
 from tcomp.dtypes import Array
 from tcomp.runtime.usage import Usage
 from tcomp.targets import family_of
@@ -14,8 +15,10 @@ Runner = Callable[[Sequence[Array]], list[Array]]
 
 
 class Machine(ABC):
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: str, figures: Mapping[str, Any] | None = None) -> None:
         self.target = target
+        self.figures = figures or {}
+        """Those in which the device differs from the target's."""
 
     @abstractmethod
     def audit(self, program: Program) -> Usage:
@@ -26,6 +29,7 @@ class Machine(ABC):
         """Do what is done once for a program that has passed its audit."""
 
 
-def machine_for(target: str) -> Machine:
-    machine: Machine = import_module(f"tcomp.runtime.{family_of(target)}").MACHINE(target)
+def machine_for(package: Package) -> Machine:
+    family = import_module(f"tcomp.runtime.{family_of(package.target)}")
+    machine: Machine = family.MACHINE(package.target, package.device)
     return machine

@@ -1,14 +1,18 @@
 """Tenstorrent's chips, and how a tensor occupies their memory."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
 
-from tcomp.dtypes import DType, Shape, TensorSpec
+from tcomp import layout as algebra
+from tcomp.blockfloat import tile_bytes
+from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.errors import Error
-
-TILE = 32
-"""A tile's height and width, in elements."""
+from tcomp.layout import TILE as TILE
+from tcomp.layout import LinearMap, collapse
+from tcomp.layout import round_up as round_up
 
 STORABLE = (DType.BF16, DType.F32, DType.I32, DType.U32, DType.U16, DType.U8)
 """The element types that device memory can hold."""
@@ -41,18 +45,9 @@ class Shards:
     kind: Sharding
     grid: Shape
     shape: Shape
-    """One block, in tiles if the tensor is tiled."""
-    core_ranges: tuple[tuple[Core, Core], ...]
-    """Rectangles of cores, each by its first and last corner."""
-
-    @property
-    def cores(self) -> list[Core]:
-        return [
-            (y, x)
-            for (top, left), (bottom, right) in self.core_ranges
-            for y in range(top, bottom + 1)
-            for x in range(left, right + 1)
-        ]
+    """One block in scalars, before it is padded to whole tiles."""
+    core_ranges: tuple[tuple[Core, Core], ...] = ()
+    """Rectangles of cores, each by its first and last corner. With none, the device chooses."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +57,10 @@ class Placement:
     space: Space
     layout: Layout
     shards: Shards | None = None
+    linear: LinearMap | None = None
+    """From an index to a row and a column. None is the ttnn library's way: see `matrix_shape`."""
+    packing: str | None = None
+    """The block float that the tiles are stored as, if they are."""
 
     @property
     def on_device(self) -> bool:
@@ -75,11 +74,7 @@ ON_HOST = Placement(Space.HOST, Layout.ROW_MAJOR)
 IN_DRAM = Placement(Space.DRAM, Layout.TILE)
 
 
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple
-
-
-def matrix_shape(shape: Shape, layout: Layout) -> tuple[int, int]:
+def matrix_shape(shape: Shape, layout: Layout) -> Shape:
     """The tensor as the one matrix that the device sees, in tiles if it is tiled.
 
     Each matrix of a batch is padded to whole tiles on its own, so small last dimensions are dear:
@@ -120,6 +115,58 @@ class Device:
     def dram_capacity(self) -> int:
         return self.dram_channels * (self.dram_end - self.dram_base)
 
+    def alignment(self, space: Space) -> int:
+        return {Space.DRAM: self.dram_alignment, Space.L1: self.l1_alignment}.get(space, 1)
+
+    def base(self, space: Space) -> int:
+        return self.l1_base if space is Space.L1 else self.dram_base
+
+    def banks(self, placement: Placement) -> Sequence[int]:
+        """The DRAM channels or the cores, numbered row by row, that hold a tensor's parts.
+
+        >>> WORMHOLE.banks(Placement(Space.L1, Layout.TILE, Shards(Sharding.BLOCK, (2, 2), (1, 1))))
+        [0, 1, 8, 9]
+        """
+        shards, (rows, columns) = placement.shards, self.grid
+        in_dram = placement.space is Space.DRAM
+        available = self.dram_channels if in_dram else rows * columns
+        if shards is None:
+            return range(available if placement.on_device else 1)
+        count, has = math.prod(shards.grid), f"{self.name} has"
+        has += f" {available} DRAM channels" if in_dram else f" {rows}x{columns} cores"
+        in_order = in_dram or not (shards.core_ranges or shards.kind is Sharding.BLOCK)
+        corner = (math.prod(shards.grid[:-1]) - 1, shards.grid[-1] - 1)
+        ranges = () if in_order else shards.core_ranges or (((0, 0), corner),)
+        for _, (bottom, right) in ranges:
+            if bottom >= rows or right >= columns:
+                raise Error(
+                    f"a grid of {format_shape(shards.grid)} shards reaches the core in row "
+                    f"{bottom}, column {right}, and {has}"
+                )
+        named = [
+            y * columns + x
+            for (top, left), (bottom, right) in ranges
+            for y in range(top, bottom + 1)
+            for x in range(left, right + 1)
+        ]
+        banks: Sequence[int] = range(available) if in_order else list(dict.fromkeys(named))
+        if count > len(banks):
+            limit = has if in_order else f"its core ranges hold {len(banks)}"
+            raise Error(f"a grid of {format_shape(shards.grid)} is {count} shards, and {limit}")
+        return banks[:count]
+
+    @lru_cache(maxsize=4096)  # noqa: B019  Devices live as long as the process.
+    def storage(self, spec: TensorSpec, placement: Placement) -> algebra.Placement:
+        """Where in its banks each element of a tensor is."""
+        tiled, shards = placement.layout is Layout.TILE, placement.shards
+        linear = placement.linear or collapse(spec.shape, pad_to=TILE if tiled else 1)
+        if shards:
+            return algebra.Placement(spec.shape, linear, shards.grid, shards.shape, tiled)
+        align = max(self.alignment(placement.space) // spec.dtype.itemsize, 1)
+        return algebra.Placement.interleaved(
+            spec.shape, len(self.banks(placement)), tiled=tiled, linear=linear, align=align
+        )
+
     def pages(self, spec: TensorSpec, placement: Placement) -> tuple[int, int]:
         """The count and the size of a tensor's pages: tiles or rows, or its shards if it has any.
 
@@ -128,14 +175,23 @@ class Device:
         >>> WORMHOLE.pages(TensorSpec((64, 5), DType.F32), Placement(Space.DRAM, Layout.ROW_MAJOR))
         (64, 32)
         """
-        shards, itemsize = placement.shards, spec.dtype.itemsize
-        rows, columns = shards.shape if shards else matrix_shape(spec.shape, placement.layout)
+        itemsize, alignment = spec.dtype.itemsize, self.alignment(placement.space)
+        shape = matrix_shape(spec.shape, placement.layout)
+        if placement.shards or placement.linear:
+            shape = self.storage(spec, placement).stored_shard
         if placement.layout is Layout.TILE:
-            count, size = rows * columns, TILE * TILE * itemsize
+            tile = tile_bytes(placement.packing) if placement.packing else TILE * TILE * itemsize
+            count, size = math.prod(shape), tile
         else:
-            alignment = {Space.DRAM: self.dram_alignment, Space.L1: self.l1_alignment}
-            count, size = rows, round_up(columns * itemsize, alignment.get(placement.space, 1))
-        return (math.prod(shards.grid), count * size) if shards else (count, size)
+            count, size = math.prod(shape[:-1]), shape[-1] * itemsize
+        if placement.shards:
+            count, size = math.prod(placement.shards.grid), count * size
+        return count, round_up(size, alignment)
+
+    def bank_bytes(self, spec: TensorSpec, placement: Placement) -> int:
+        """What a tensor reserves in each of its banks: the same range in all."""
+        count, size = self.pages(spec, placement)
+        return -(-count // len(self.banks(placement))) * size
 
     def stored_bytes(self, spec: TensorSpec, placement: Placement) -> int:
         """The memory that a tensor takes, with its padding."""
@@ -170,5 +226,5 @@ DEVICES = {device.name: device for device in (WORMHOLE, BLACKHOLE)}
 
 def device_named(name: str) -> Device:
     if name not in DEVICES:
-        raise Error(f"unknown target {name!r}; the targets are {', '.join(DEVICES)}")
+        raise Error(f"unknown device {name!r}; the devices are {', '.join(DEVICES)}")
     return DEVICES[name]

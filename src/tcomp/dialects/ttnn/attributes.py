@@ -1,23 +1,27 @@
 """TTNN's attributes, above all the layout that says where and how a tensor is stored."""
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from itertools import accumulate
-from operator import add, mul
+from operator import add, ge, mul
 
 from xdsl.dialects.builtin import IntegerType, MemRefType, Signedness, TensorType
-from xdsl.ir import Attribute, Data, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.dialects.ttcore import Tile, TileType
+from tcomp.dialects.ttcore import Tile, TileType, cell_of
+from tcomp.dialects.ttcore.placed import Placed
+from tcomp.dialects.ttcore.placed import has_layout as has_layout
+from tcomp.dialects.ttcore.placed import placement_of as placement_of
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.errors import Error
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.printer import Aliased, format_map
-from tcomp.ir.types import Encoding, dtype_of, element_type
+from tcomp.ir.types import element_type
 from tcomp.targets.tenstorrent import (
     TILE,
     Core,
@@ -81,7 +85,7 @@ class TensorLayout:
 
 
 @irdl_attr_definition
-class LayoutAttr(Data[TensorLayout], Aliased, Encoding):
+class LayoutAttr(Data[TensorLayout], Aliased, Placed):
     """`<MAP, <GRID>, memref<SHARD, BUFFER>[, <MEMORY LAYOUT>[, core_ranges = ...]]>`"""
 
     name = "ttnn.ttnn_layout"
@@ -103,27 +107,19 @@ class LayoutAttr(Data[TensorLayout], Aliased, Encoding):
                 parser.raise_error(
                     "expected a shard such as memref<2x4xf32, #ttnn.buffer_type<dram>>"
                 )
-            element, shard = memref.element_type, memref.get_shape()
-            if len(grid) != 2 or len(shard) != 2:
+            cell, shard = cell_of(memref.element_type), memref.get_shape()
+            if len(grid) != 2 or len(shard) != 2 or 0 in grid:
                 parser.raise_error("the grid and the shard must have two dimensions each")
-            shards = (
-                _parse_shards(parser, grid, shard)
-                if parser.parse_optional_punctuation(",")
-                else None
-            )
-        if not isinstance(element, TileType):
-            layout, dtype = Layout.ROW_MAJOR, dtype_of(element)
-        elif element.data[:2] == (TILE, TILE):
-            layout, dtype = Layout.TILE, element.data.dtype
-        else:
-            parser.raise_error(f"tiles must be {TILE}x{TILE}, got {format_shape(element.data[:2])}")
-        placement = Placement(memref.memory_space.data, layout, shards)
+            scalars = tuple(size * cell.height for size in shard)
+            shards = _parse_shards(parser, grid, scalars)
+        dtype, layout = cell.dtype, Layout.TILE if cell.height > 1 else Layout.ROW_MAJOR
+        placement = Placement(memref.memory_space.data, layout, shards, packing=cell.packing)
         return TensorLayout(placement, dtype, linear, grid, shard)
 
     def print_parameter(self, printer: Printer) -> None:
         layout, placement = self.data, self.data.placement
         tiled = placement.layout is Layout.TILE
-        element = TileType(Tile(TILE, TILE, layout.dtype)) if tiled else _element_type(layout.dtype)
+        element = self._tile() if tiled else _element_type(layout.dtype)
         with printer.in_angle_brackets():
             printer.print_string(f"{format_map(layout.linear)}, <{format_shape(layout.grid)}>, ")
             printer.print_attribute(
@@ -134,31 +130,72 @@ class LayoutAttr(Data[TensorLayout], Aliased, Encoding):
                     f"#ttnn.core_range<({left},{top}), ({right},{bottom})>"
                     for (top, left), (bottom, right) in placement.shards.core_ranges
                 )
-                printer.print_string(f", <{placement.shards.kind}>, ")
-                printer.print_string(f"core_ranges = #ttnn.core_range_set<[{ranges}]>")
+                printer.print_string(f", <{placement.shards.kind}>")
+                if ranges:
+                    printer.print_string(f", core_ranges = #ttnn.core_range_set<[{ranges}]>")
             elif placement.on_device:
                 printer.print_string(", <interleaved>")
 
+    def _tile(self) -> TileType:
+        return TileType(Tile(TILE, TILE, self.data.dtype, self.data.placement.packing))
+
+    def logical(self, written: TensorType) -> TensorType:
+        if written.element_type != self._tile():
+            return written
+        return TensorType(_element_type(self.data.dtype), written.get_shape(), self)
+
+    def written(self, logical: TensorType) -> TensorType:
+        packed = self.data.placement.packing
+        return TensorType(self._tile(), logical.get_shape(), self) if packed else logical
+
+    def placement(self, shape: Shape) -> Placement:
+        return self.data.placement
+
     def check(self, spec: TensorSpec) -> None:
-        if self.data.dtype is not spec.dtype:
-            raise Error(f"a tensor of {spec.dtype} has a layout that stores {self.data.dtype}")
+        layout, placement = self.data, self.data.placement
+        if layout.dtype is not spec.dtype:
+            stores = placement.packing or layout.dtype
+            raise Error(f"a tensor of {spec.dtype} has a layout that stores {stores}")
+        needed = matrix_shape(spec.shape, placement.layout)
+        held = tuple(map(mul, layout.grid, layout.shard))
+        if placement.shards:
+            agrees = all(map(ge, held, needed))
+        elif placement.space is Space.L1:
+            agrees = math.prod(held) >= math.prod(needed)
+        else:  # Early in 2025, the matrices of a batch were not yet padded each on its own.
+            merged = matrix_shape(matrix_shape(spec.shape, Layout.ROW_MAJOR), placement.layout)
+            agrees = math.prod(held) in (math.prod(needed), math.prod(merged))
+        if not agrees:
+            unit = "tiles" if placement.layout is Layout.TILE else "scalars"
+            raise Error(
+                f"{spec} is {format_shape(needed)} {unit}, but its layout has "
+                f"{format_shape(layout.grid)} shards of {format_shape(layout.shard)}"
+            )
+        lone = {Sharding.HEIGHT: 1, Sharding.WIDTH: 0}
+        if (cut := placement.shards) and cut.kind in lone and cut.grid[lone[cut.kind]] != 1:
+            raise Error(f"{cut.kind} cuts along one axis, but the grid is {format_shape(cut.grid)}")
 
 
 def _parse_shards(parser: AttrParser, grid: Shape, shard: Shape) -> Shards | None:
-    with parser.in_angle_brackets():
-        kind = parser.parse_keyword_in({"interleaved", *Sharding})
-    if kind == "interleaved":
+    if not parser.parse_optional_punctuation(","):
         return None
-    ranges = [((0, 0), (grid[0] - 1, grid[1] - 1))]
-    if parser.parse_optional_punctuation(","):
-        parser.parse_keyword("core_ranges")
+    bracketed = parser.parse_optional_punctuation("<")  # Not until late 2024.
+    kind = parser.parse_keyword_in({"interleaved", *Sharding})
+    if bracketed:
+        parser.parse_punctuation(">")
+    ranges = []
+    while parser.parse_optional_punctuation(","):
+        key = parser.parse_keyword_in({"core_ranges", "exactGrid", "ignorePhysicalLayout"})
         parser.parse_punctuation("=")
+        if key != "core_ranges":
+            parser.parse_boolean()
+            continue
         parser.parse_optional_characters("#ttnn.core_range_set")
         with parser.in_angle_brackets():
             ranges = parser.parse_comma_separated_list(
                 parser.Delimiter.SQUARE, lambda: _parse_core_range(parser)
             )
-    return Shards(Sharding(kind), grid, shard, tuple(ranges))
+    return None if kind == "interleaved" else Shards(Sharding(kind), grid, shard, tuple(ranges))
 
 
 def _parse_core_range(parser: AttrParser) -> tuple[Core, Core]:
@@ -197,23 +234,11 @@ def linear_map(shape: Shape, layout: Layout) -> AffineMap:
 
 @lru_cache(maxsize=4096)
 def placed_type(spec: TensorSpec, placement: Placement) -> TensorType:
-    shards = placement.shards
-    grid, shard = (
-        (shards.grid, shards.shape)
-        if shards
-        else ((1, 1), matrix_shape(spec.shape, placement.layout))
-    )
+    grid: Shape = (1, 1)
+    shard = matrix_shape(spec.shape, placement.layout)
+    if placement.shards:
+        grid, shard = placement.shards.grid, matrix_shape(placement.shards.shape, placement.layout)
     layout = TensorLayout(
         placement, spec.dtype, linear_map(spec.shape, placement.layout), grid, shard
     )
     return TensorType(_element_type(spec.dtype), spec.shape, LayoutAttr(layout))
-
-
-def has_layout(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType) and isinstance(value.type.encoding, LayoutAttr)
-
-
-def placement_of(value: SSAValue) -> Placement:
-    if isinstance(value.type, TensorType) and isinstance(value.type.encoding, LayoutAttr):
-        return value.type.encoding.data.placement
-    raise Error(f"{value.type} has no layout yet; --ttnn-layout assigns them")

@@ -11,13 +11,13 @@ from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.errors import Error, Location, located
 from tcomp.runtime.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.tenstorrent import STORABLE, TILE, Core, Device, Layout, Space
+from tcomp.targets.tenstorrent import STORABLE, TILE, Device, Layout, Space
 
 
 @dataclass(eq=False)
 class _Buffer:
     allocation: Allocation
-    per_core: Counter[Core]
+    per_core: Counter[int]
     holders: set[int]
     may_outlive: bool = False
     """An argument or a loaded weight: not a leak if it is never freed."""
@@ -36,7 +36,7 @@ class _Walk:
         self._freed: dict[int, Op] = {}
         self._loaded: set[int] = set()
         self._dram = 0
-        self._l1 = Counter[Core]()
+        self._l1 = Counter[int]()
         self._usage = Usage(
             {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
         )
@@ -114,9 +114,7 @@ class _Walk:
                     )
                 self._share(op.results[0], buffers[0])
                 self._release(op, [op.operands[0]])
-            elif op.name == "ttnn.reshape" and _is_view(
-                types[op.operands[0]], types[op.results[0]]
-            ):
+            elif op.name == "ttnn.reshape" and is_view(types[op.operands[0]], types[op.results[0]]):
                 self._share(op.results[0], buffers[0])
             else:
                 for tensor in op.results:
@@ -140,20 +138,11 @@ class _Walk:
         self._count(buffer, +1)
         return buffer
 
-    def _per_core(self, tensor: TensorType) -> Counter[Core]:
+    def _per_core(self, tensor: TensorType) -> Counter[int]:
+        banks = self._device.banks(tensor.placement)
         if tensor.placement.space is not Space.L1:
             return Counter()
-        count, size = self._device.pages(*tensor)
-        cores, shards = self._device.cores, tensor.placement.shards
-        if shards is None:  # An interleaved buffer reserves the same range on every core.
-            return Counter(dict.fromkeys(cores, -(-count // len(cores)) * size))
-        for _, last in shards.core_ranges:
-            if last not in cores:
-                rows, columns = self._device.grid
-                raise Error(
-                    f"a shard is on core {last}, and {self._device.name} has {rows}x{columns} cores"
-                )
-        return Counter(dict.fromkeys(shards.cores, size))
+        return Counter(dict.fromkeys(banks, self._device.bank_bytes(*tensor)))
 
     def _release(self, op: Op, tensors: list[int]) -> None:
         if self._loaded.intersection(tensors):
@@ -181,7 +170,7 @@ class _Walk:
                 peak.live = [other for other in live if other.tensor.placement.space is space]
 
 
-def _is_view(source: TensorType, result: TensorType) -> bool:
+def is_view(source: TensorType, result: TensorType) -> bool:
     """Whether a reshape leaves every page as it is, so that the library shares the buffer."""
     (rows, columns), (new_rows, new_columns) = (
         (1, 1, *t.spec.shape)[-2:] for t in (source, result)
@@ -189,6 +178,7 @@ def _is_view(source: TensorType, result: TensorType) -> bool:
     whole_tiles = rows == new_rows or rows % TILE == new_rows % TILE == 0
     return (
         source.placement == result.placement
+        and source.spec.dtype is result.spec.dtype
         and columns == new_columns
         and (whole_tiles or source.placement.layout is Layout.ROW_MAJOR)
     )

@@ -1,18 +1,12 @@
-"""ttcore: what tt-mlir's dialects share.
+"""Ops that say where and when functions run."""
 
-Its other attributes (`meshes`, `shard_status`, `system_desc`, ...) describe a deployment and not
-the computation; they are carried along as text.
-"""
-
-from enum import StrEnum
-from typing import NamedTuple, Self
+from typing import Self
 
 from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, TensorType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Data, Dialect, SSAValue, TypeAttribute
+from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_attr_definition,
     irdl_op_definition,
     prop_def,
     region_def,
@@ -20,71 +14,12 @@ from xdsl.irdl import (
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import AttrParser, Parser
+from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure, SymbolTable
 
-from tcomp.dtypes import DType
-from tcomp.errors import Error
-from tcomp.ir.functions import argument_attribute, siblings
+from tcomp.ir.functions import siblings
 from tcomp.ir.verify import error_at
-
-
-class Role(StrEnum):
-    INPUT = "input"
-    PARAMETER = "parameter"
-    CONSTANT = "constant"
-    DEFAULT = "default"
-
-
-@irdl_attr_definition
-class ArgumentTypeAttr(Data[Role]):
-    name = "ttcore.argument_type"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Role:
-        with parser.in_angle_brackets():
-            return Role(parser.parse_keyword_in(set(Role)))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
-
-
-def role_of(function: FuncOp, index: int) -> Role:
-    marked = argument_attribute(function, index, ArgumentTypeAttr.name)
-    return marked.data if isinstance(marked, ArgumentTypeAttr) else Role.DEFAULT
-
-
-def is_weight(function: FuncOp, index: int) -> bool:
-    return role_of(function, index) in (Role.PARAMETER, Role.CONSTANT)
-
-
-class Tile(NamedTuple):
-    height: int
-    width: int
-    dtype: DType
-
-
-@irdl_attr_definition
-class TileType(Data[Tile], TypeAttribute):
-    name = "ttcore.tile"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Tile:
-        with parser.in_angle_brackets():
-            shape = parser.parse_dimension_list()
-            if len(shape) != 2:
-                parser.raise_error("expected a tile's height and width, as in 32x32")
-            parser.parse_punctuation(",")
-            try:
-                return Tile(shape[0], shape[1], DType.of(parser.parse_identifier()))
-            except Error as error:
-                parser.raise_error(error.message)
-
-    def print_parameter(self, printer: Printer) -> None:
-        height, width, dtype = self.data
-        keyword = "si32" if dtype is DType.I32 else dtype.replace("ui", "u")
-        printer.print_string(f"<{height}x{width}, {keyword}>")
 
 
 @irdl_op_definition
@@ -155,6 +90,3 @@ class LoadCachedOp(IRDLOperation):
             raise error_at(self, "a cached function cannot load another")
         if callee.function_type.outputs.data != tuple(self.result_types):
             raise error_at(self, f"the results are not those of {callee.function_type}")
-
-
-TTCore = Dialect("ttcore", [DeviceModuleOp, DeviceOp, LoadCachedOp], [ArgumentTypeAttr, TileType])

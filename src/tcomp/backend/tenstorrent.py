@@ -1,0 +1,26 @@
+"""TTNN and ttmetal to a `Package`."""
+
+from dataclasses import replace
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from tcomp.backend.serialize import Distributions, Serializer
+from tcomp.binary.model import Package
+from tcomp.ir.attributes import plain_properties
+from tcomp.transforms.ttmetal.device import description_of
+
+
+class _Serializer(Serializer):
+    def attributes(self, op: Operation) -> dict[str, Any]:
+        attributes = super().attributes(op)
+        if op.name == "ttmetal.dispatch":
+            steps = op.regions[0].ops
+            attributes["work"] = tuple({"op": s.name, **plain_properties(s)} for s in steps)
+        return attributes
+
+
+def serialize(module: ModuleOp, distributions: Distributions) -> Package:
+    name, figures = description_of(module)
+    return replace(_Serializer.package(module, name, distributions), device=figures)

@@ -1,0 +1,92 @@
+"""The roles of arguments, and tiles."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Data, TypeAttribute
+from xdsl.irdl import (
+    irdl_attr_definition,
+)
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from tcomp.dtypes import DType, format_shape
+from tcomp.errors import Error
+from tcomp.ir.functions import argument_attribute
+from tcomp.ir.types import dtype_of
+from tcomp.layout import TILE
+
+
+class Role(StrEnum):
+    INPUT = "input"
+    PARAMETER = "parameter"
+    CONSTANT = "constant"
+    DEFAULT = "default"
+
+
+@irdl_attr_definition
+class ArgumentTypeAttr(Data[Role]):
+    name = "ttcore.argument_type"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Role:
+        with parser.in_angle_brackets():
+            return Role(parser.parse_keyword_in(set(Role)))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+
+def role_of(function: FuncOp, index: int) -> Role:
+    marked = argument_attribute(function, index, ArgumentTypeAttr.name)
+    return marked.data if isinstance(marked, ArgumentTypeAttr) else Role.DEFAULT
+
+
+def is_weight(function: FuncOp, index: int) -> bool:
+    return role_of(function, index) in (Role.PARAMETER, Role.CONSTANT)
+
+
+class Tile(NamedTuple):
+    height: int
+    width: int
+    dtype: DType
+    packing: str | None = None
+    """A block float. Its values are all bf16's."""
+
+
+_PACKINGS = {"bfp_bf8": "bfp8", "bfp_bf4": "bfp4"}
+
+
+@irdl_attr_definition
+class TileType(Data[Tile], TypeAttribute):
+    name = "ttcore.tile"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Tile:
+        with parser.in_angle_brackets():
+            shape = parser.parse_dimension_list()
+            if len(shape) != 2:
+                parser.raise_error("expected a tile's height and width, as in 32x32")
+            parser.parse_punctuation(",")
+            if (name := parser.parse_identifier()) in _PACKINGS:
+                return Tile(shape[0], shape[1], DType.BF16, _PACKINGS[name])
+            try:
+                return Tile(shape[0], shape[1], DType.of(name))
+            except Error as error:
+                parser.raise_error(error.message)
+
+    def print_parameter(self, printer: Printer) -> None:
+        height, width, dtype, packing = self.data
+        keyword = "si32" if dtype is DType.I32 else dtype.replace("ui", "u")
+        keyword = next((name for name in _PACKINGS if _PACKINGS[name] == packing), keyword)
+        printer.print_string(f"<{height}x{width}, {keyword}>")
+
+
+def cell_of(element: Attribute) -> Tile:
+    """What one element of a shard is: a tile, or a scalar as a tile of 1x1."""
+    if not isinstance(element, TileType):
+        return Tile(1, 1, dtype_of(element))
+    if element.data[:2] != (TILE, TILE):
+        raise Error(f"tiles must be {TILE}x{TILE}, got {format_shape(element.data[:2])}")
+    return element.data

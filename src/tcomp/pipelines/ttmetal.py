@@ -1,0 +1,81 @@
+"""From changes of layout to ttmetal."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp.backend.distributions import distributions
+from tcomp.backend.tenstorrent import serialize
+from tcomp.binary.writer import write
+from tcomp.errors import Error
+from tcomp.files import replacing
+from tcomp.ir.functions import programs
+from tcomp.options import Options
+from tcomp.pipelines.common import Pipeline, ToTTIR, refuse_host_ops, verify_our_work
+from tcomp.pipelines.tenstorrent import Tenstorrent
+from tcomp.transforms.ttmetal.allocate import Allocate
+from tcomp.transforms.ttmetal.convert_to_ttmetal import ConvertTTIRToTTMetal
+from tcomp.transforms.ttmetal.device import ImplicitDevice, LoadSystemDesc
+from tcomp.transforms.ttmetal.isolate_layouts import IsolateLayouts
+
+
+@dataclass(frozen=True)
+class ToTTMetal(Pipeline):
+    """Everything from TTIR with layouts to ttmetal that is ready to serialize."""
+
+    name = "ttir-to-ttmetal-pipeline"
+
+    system_desc_path: str = ""
+    must_fit: bool = True
+    fallback: bool = True
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield from ToTTIR().passes(module)
+        if self.system_desc_path:
+            yield LoadSystemDesc(self.system_desc_path)
+        yield Allocate(self.must_fit)
+        yield ConvertTTIRToTTMetal()
+        verify_our_work(module, self.name)
+        if not self.fallback:
+            refuse_host_ops(module)
+
+
+@dataclass(frozen=True)
+class SerializeToBinary(ModulePass):
+    """Write the module as a binary, for tcomp run."""
+
+    name = "ttmetal-serialize-to-binary"
+
+    output: str = ""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not self.output:
+            raise Error(f'--{self.name} needs a file, as in --{self.name}="output=out.tcb"')
+        if any(inner.dialect_name() == "ttir" for inner in op.walk()):
+            raise Error(f"--{self.name} needs --{ConvertTTIRToTTMetal.name} before it")
+        package = serialize(op, list(map(distributions, programs(op))))
+        with replacing(self.output) as file:
+            write(package, file)
+
+
+class _TTMetal(Tenstorrent):
+    passes = (
+        LoadSystemDesc,
+        ImplicitDevice,
+        IsolateLayouts,
+        Allocate,
+        ConvertTTIRToTTMetal,
+        SerializeToBinary,
+        ToTTMetal,
+    )
+    stages = ("ttmetal",)
+
+    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
+        # With no `until` the runtime's audit follows, and `inspect` wants its report, not an error.
+        return ToTTMetal(options.target or "", until is not None, options.fallback)
+
+
+BACKEND = _TTMetal()

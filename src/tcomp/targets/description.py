@@ -1,0 +1,60 @@
+"""A Tenstorrent device that differs from a built-in one, as a card with harvested cores does.
+
+base = "wormhole"
+grid = [7, 8]
+l1_base = 107616
+"""
+
+import tomllib
+from collections.abc import Mapping
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from tcomp.errors import Error, Location, located
+from tcomp.targets.tenstorrent import DEVICES, Device, device_named
+
+_ALIASES = {"": "wormhole", "wormhole_b0": "wormhole"}
+_MOST = {"grid": 64, "dram_channels": 64, "l1_size": 2**30}
+_REMEDY = (
+    f"use path={' or path='.join(DEVICES)}, or a .toml file such as: "
+    'base = "wormhole", grid = [7, 8], on a line each'
+)
+
+
+def read_description(path: str) -> tuple[str, dict[str, Any]]:
+    """The name of a built-in device, and the figures that differ from its own."""
+    if (name := _ALIASES.get(path, path)) in DEVICES:
+        return name, {}
+    with located(Location(path)):
+        if Path(path).suffix == ".ttsys":
+            raise Error(f"tcomp cannot read tt-mlir's system descriptors; {_REMEDY}")
+        try:
+            figures = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            raise Error(f"cannot read this as a device: {reason}; {_REMEDY}") from None
+        name = str(figures.pop("base", "wormhole"))
+        described(name, figures)
+    return name, figures
+
+
+def described(name: str, figures: Mapping[str, Any]) -> Device:
+    known = [field.name for field in fields(Device) if field.name != "name"]
+    for key, value in figures.items():
+        if key not in known:
+            raise Error(f"a device has no '{key}'; it has base, {', '.join(known)}")
+        numbers = value if key == "grid" and isinstance(value, list | tuple) else [value]
+        least, most = 0 if key.endswith("_base") else 1, _MOST.get(key, 2**40)
+        if len(numbers) != 1 + (key == "grid") or not all(
+            type(number) is int and least <= number <= most for number in numbers
+        ):
+            what = "two whole numbers" if key == "grid" else "a whole number"
+            raise Error(f"'{key}' must be {what} from {least} to {most:,}, got {value!r}")
+        if key.endswith("_alignment") and (value < 8 or value & (value - 1)):
+            raise Error(f"'{key}' must be a power of two, and 8 or more, got {value}")
+    device = device_named(name)
+    device = replace(device, **{**figures, "grid": tuple(figures.get("grid", device.grid))})
+    if min(device.l1_capacity, device.dram_capacity) <= 0:
+        raise Error("each memory must end after its base")
+    return device

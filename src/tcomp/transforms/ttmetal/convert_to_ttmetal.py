@@ -1,0 +1,110 @@
+"""Turn each `to_layout` into the transfers that do it.
+
+Guarantees: only ttmetal moves data. The reads come from the two layouts' index maps alone, so
+planning visits no element and no tile. From one core to 2x2:
+
+    %1 = ttir.to_layout %arg0, %0     ->      %1 = "ttmetal.dispatch"(%arg0, %0) ({
+                                                noc_async_read [0, 0] at 33792 from [0, 0] at 1024
+                                                noc_async_read [0, 1] at 33792 from [0, 0] at 9216
+                                                ...
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttir, ttmetal
+from tcomp.dialects.ttcore.placed import layout_of, placement_of
+from tcomp.ir.attributes import f32, i64, i64_array, plain
+from tcomp.ir.rewrite import Emitter, rewrite, users
+from tcomp.ir.types import spec_of
+from tcomp.layout import plan_reads
+from tcomp.targets.tenstorrent import Device, Layout, Space
+from tcomp.transforms.ttir.decompose import Decompose
+from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
+from tcomp.transforms.ttmetal.allocate import Allocate, on_device
+from tcomp.transforms.ttmetal.device import device_of
+
+
+@dataclass(frozen=True)
+class ConvertTTIRToTTMetal(ModulePass):
+    """Turn each to_layout into NoC reads, tilizes and host transfers."""
+
+    name = "convert-ttir-to-ttmetal"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        Allocate().apply(ctx, op)
+        rewrite(op, {ttir.ToLayoutOp: partial(_convert, device_of(op))})
+        Decompose().apply(ctx, op)
+        LeaveOnHost("ttmetal only moves data").apply(ctx, op)
+
+
+def _fill_of(value: SSAValue) -> float | None:
+    layout = layout_of(value)
+    return layout.fill if layout else None
+
+
+def _convert(device: Device, op: ttir.ToLayoutOp, emit: Emitter) -> SSAValue:
+    if not on_device(op.result):  # On the host a tensor is its values, whatever its layout says.
+        return emit(ttmetal.HostReadOp.create(operands=[op.input], result_types=op.result_types))
+    fill = {} if (value := _fill_of(op.result)) is None else {"fill": f32(value)}
+    if not on_device(op.input):
+        write = ttmetal.HostWriteOp.create(
+            operands=op.operands, result_types=op.result_types, properties=fill
+        )
+        return emit(write)
+    work = list(_work(device, op.input, op.output))
+    for step in work:
+        step.location = op.location
+    return emit(
+        ttmetal.DispatchOp.create(
+            operands=op.operands,
+            result_types=op.result_types,
+            properties=fill,
+            regions=[Region(Block(work))],
+        )
+    )
+
+
+def _address(value: SSAValue) -> int:
+    while isinstance(maker := value.owner, ttmetal.DispatchOp | ttmetal.HostWriteOp):
+        value = maker.output
+    placing = (op for op in (maker, *users(value)) if isinstance(op, Operation))
+    return int(
+        next(plain(op.properties["address"]) for op in placing if "address" in op.properties)
+    )
+
+
+def _work(device: Device, source: SSAValue, destination: SSAValue) -> Iterator[Operation]:
+    spec, before, after = spec_of(source), placement_of(source), placement_of(destination)
+    start, end = device.storage(spec, before), device.storage(spec, after)
+    same_cores = before.space is after.space is Space.L1 and before.shards and after.shards
+    same_cores = same_cores and list(device.banks(before)) == list(device.banks(after))
+    # A tilize copies a ragged shard's spare rows with the rest, as do reads of whole tiles.
+    keeps_padding = _fill_of(destination) is None
+    if same_cores and keeps_padding and replace(start, tiled=not start.tiled) == end:
+        yield (ttmetal.TilizeOp if after.layout is Layout.TILE else ttmetal.UntilizeOp).create()
+        return
+
+    def side(role: str, value: SSAValue, bank: int, offset: int) -> dict[str, Attribute]:
+        placement = placement_of(value)
+        number = device.banks(placement)[bank]
+        node = divmod(number, device.grid[1]) if placement.space is Space.L1 else [number]
+        return {role: i64_array(node), f"{role}_address": i64(_address(value) + offset * width)}
+
+    width = spec.dtype.itemsize
+    for source_bank, bank, copy in plan_reads(start, end, carry_padding=keeps_padding):
+        read = side("source", source, source_bank, copy.source.offset)
+        read |= side("destination", destination, bank, copy.destination.offset)
+        read["size"] = i64(copy.run * width)
+        outer = copy.loops[:-1] if copy.run > 1 else copy.loops
+        if loops := [loop for loop in outer if loop[0] > 1]:
+            read["counts"] = i64_array(count for count, _, _ in loops)
+            read["source_strides"] = i64_array(stride * width for _, stride, _ in loops)
+            read["destination_strides"] = i64_array(stride * width for _, _, stride in loops)
+        yield ttmetal.NocReadOp.create(properties=read)
