@@ -121,7 +121,7 @@ def _tensor_type(tensor: TensorType) -> Any:
         spec.shape, spec.dtype.value, placement.space.value, placement.layout.value
     )
     encoded.packing = placement.packing
-    encoded.linear = placement.linear and list(map(schema.RowT, placement.linear))
+    encoded.linear = list(map(schema.RowT, placement.linear or ())) or None
     if shards := placement.shards:
         corners = [index for corners in shards.core_ranges for core in corners for index in core]
         encoded.shards = schema.ShardsT(shards.kind.value, shards.grid, shards.shape, corners)

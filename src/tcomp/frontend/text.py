@@ -24,7 +24,7 @@ _DIALECTS = {
     "ttir": ("ttir",),
     "ttnn": ("ttnn",),
     "ttmetal": ("ttmetal",),
-    "stablehlo": ("stablehlo", "chlo"),
+    "stablehlo": ("stablehlo", "chlo", "check", "sdy"),
     "host": ("host",),
     "linalg": ("arith", "linalg", "math", "tensor"),
     "encoding": ("iree_codegen", "iree_encoding", "iree_gpu"),

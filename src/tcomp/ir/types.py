@@ -66,8 +66,10 @@ def tensor_type(spec: TensorSpec) -> TensorType:
 
 
 def spec_of(source: SSAValue | Attribute) -> TensorSpec:
-    """The logical type of a tensor or a memref, or of the type of one."""
+    """The logical type of a tensor or a memref, or of the type of one. An index is one i64."""
     tensor = source.type if isinstance(source, SSAValue) else source
+    if isinstance(tensor, builtin.IndexType):
+        return TensorSpec((), DType.I64)
     if not isinstance(tensor, TensorType | MemRefType):
         raise Error(f"expected a tensor of known rank, got {tensor}")
     return TensorSpec(tensor.get_shape(), dtype_of(tensor.element_type))
@@ -84,6 +86,10 @@ def is_tensor(value: SSAValue) -> bool:
 
 def is_memref(value: SSAValue) -> bool:
     return isinstance(value.type, MemRefType)
+
+
+def is_index(value: SSAValue) -> bool:
+    return isinstance(value.type, builtin.IndexType)
 
 
 def check_type(type_: TypeT) -> TypeT | TensorType:

@@ -15,7 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tcomp.errors import Error, located, plural
 from tcomp.ir.locations import location_of
-from tcomp.ir.types import is_memref, is_tensor
+from tcomp.ir.types import is_index, is_memref, is_tensor
 
 
 class VerifiesItsBody(OpTrait):
@@ -62,7 +62,7 @@ def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
     if len(function.body.blocks) != 1 or function.get_return_op() is None:
         raise error_at(function, "the body must be one block that ends in a return")
     for argument in function.args:
-        if not (is_tensor(argument) or is_memref(argument)):
+        if not (is_tensor(argument) or is_memref(argument) or is_index(argument)):
             raise error_at(function, f"argument {argument.index} is {argument.type}, not a tensor")
     verify_block(function.body.block, set(), callees)
 

@@ -3,9 +3,9 @@
 from importlib import import_module
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 
+from tcomp.dialects.ttcore.layout import MetalLayoutAttr
 from tcomp.dialects.ttcore.placed import layout_of
 from tcomp.errors import Error
 from tcomp.ir.functions import functions
@@ -49,10 +49,8 @@ def _dialects(module: ModuleOp) -> set[str]:
         values = [*function.args, *(result for op in function.body.ops for result in op.results)]
         if any(map(is_memref, function.args)):
             found.add("memref")
-        layouts = {
-            layout.name for layout in map(layout_of, values) if isinstance(layout, Attribute)
-        }
-        if "ttcore.metal_layout" in layouts or (layouts and "ttir" in found):
+        layouts = {type(layout) for layout in map(layout_of, values) if layout}
+        if MetalLayoutAttr in layouts or (layouts and "ttir" in found):
             found.add("ttmetal")
     return found
 

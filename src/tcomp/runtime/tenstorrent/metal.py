@@ -35,8 +35,9 @@ class Audit:
         self._unplaced = {port.tensor for port in program.inputs}
         self.work: dict[int, Work] = {}
         self.ends = {Space.L1: 0, Space.DRAM: 0}
-        peaks = {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
-        self.usage = Usage({**peaks})
+        self.usage = Usage(
+            {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
+        )
         for index, op in enumerate(program.ops):
             with located(op.location):
                 self._check_form(op)
@@ -102,10 +103,8 @@ class Audit:
     def _allocate(self, number: int, address: int, size: int, location: Location) -> None:
         device, tensor = self._device, self._program.tensors[number]
         space, banks = tensor.placement.space, set(device.banks(tensor.placement))
-        if tensor.spec.dtype not in STORABLE or tensor.placement.packing:
-            raise Error(
-                f"ttmetal moves {', '.join(STORABLE)}, not {tensor.placement.packing or tensor.spec.dtype}"
-            )
+        if (stored := tensor.placement.packing or tensor.spec.dtype) not in STORABLE:
+            raise Error(f"ttmetal moves {', '.join(STORABLE)}, not {stored}")
         if size != (needed := device.bank_bytes(*tensor)):
             raise Error(f"{tensor.spec} takes {needed:,} bytes of each bank, not {size:,}")
         if address < device.base(space) or address % device.alignment(space):

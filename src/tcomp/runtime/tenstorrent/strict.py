@@ -2,7 +2,7 @@
 
 A kernel gets its operands by reading those bytes through their layouts, and its results are written
 back through theirs. Padding and freed memory hold poison, and a reshape that the library does with
-no copy is only a new type on the old bytes. So a wrong layout, alias or lifetime changes the result.
+no copy is only a new type on the old bytes. So a wrong layout, alias or lifetime will show.
 """
 
 from abc import ABC, abstractmethod

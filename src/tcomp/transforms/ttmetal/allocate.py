@@ -98,8 +98,8 @@ class _Memory:
             room, bank = end - self._device.base(space), "core" if space is Space.L1 else "channel"
             raise Error(
                 f"{spec} takes {byte_size(size)} of {space.upper()} on a {bank} ({size:,} bytes), "
-                f"where {self._device.name} has {byte_size(room)} ({room:,}), and {end - address:,} "
-                "are left; spread it over a larger grid",
+                f"where {self._device.name} has {byte_size(room)} ({room:,}), and "
+                f"{end - address:,} are left; spread it over a larger grid",
                 location_of(maker_of(value)),
             )
         return {"address": i64(address), "size": i64(size)}

@@ -83,8 +83,7 @@ def _address(value: SSAValue) -> int:
 def _work(device: Device, source: SSAValue, destination: SSAValue) -> Iterator[Operation]:
     spec, before, after = spec_of(source), placement_of(source), placement_of(destination)
     start, end = device.storage(spec, before), device.storage(spec, after)
-    same_cores = before.space is after.space is Space.L1 and before.shards and after.shards
-    same_cores = same_cores and list(device.banks(before)) == list(device.banks(after))
+    same_cores = before.space is after.space and before.shards and before.shards == after.shards
     # A tilize copies a ragged shard's spare rows with the rest, as do reads of whole tiles.
     keeps_padding = _fill_of(destination) is None
     if same_cores and keeps_padding and replace(start, tiled=not start.tiled) == end:
