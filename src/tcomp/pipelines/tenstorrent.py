@@ -16,6 +16,7 @@ from tcomp.ir.functions import functions
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
 from tcomp.options import Options
+from tcomp.pipelines import optimize
 from tcomp.pipelines.common import (
     Backend,
     Pipeline,
@@ -48,6 +49,7 @@ class ToTTNN(Pipeline):
     narrow: bool = False
     fallback: bool = True
     enable_implicit_broadcast_folding_pass: bool = True
+    enable_fusing_pass: bool = True
     enable_const_eval: bool = True
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
@@ -64,6 +66,8 @@ class ToTTNN(Pipeline):
 
     def _lowering(self) -> Iterator[ModulePass]:
         yield from simplifying(Options(optimize=self.optimize, narrow=self.narrow))
+        if self.optimize and self.enable_fusing_pass:
+            yield from optimize.optimizing()
         yield ConvertTTIRToTTNN()
         if self.optimize and self.enable_implicit_broadcast_folding_pass:
             yield FoldBroadcasts()
@@ -104,6 +108,7 @@ class _Renamed(ToTTNN):
 
 class Tenstorrent(Backend):
     passes: ClassVar[Sequence[type[ModulePass]]] = (
+        *optimize.PASSES,
         ConvertTTIRToTTNN,
         FoldBroadcasts,
         AssignLayouts,
