@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.errors import Error
+from tcomp.errors import Error, located
 
 
 def load(source: Any) -> ModuleOp:
@@ -19,7 +19,12 @@ def load(source: Any) -> ModuleOp:
         raise Error(
             f"reading a PyTorch program needs torch ({error}): pip install 'tcomp[torch]'"
         ) from None
-    from tcomp.frontend.torch.importer import to_ttir
-    from tcomp.frontend.torch.program import obtain
+    from tcomp.frontend.torch.importer import RULES, to_ttir
+    from tcomp.frontend.torch.program import functional, obtain, require_pure, require_static
 
-    return to_ttir(*obtain(source))
+    program, whole = obtain(source)
+    with located(whole):
+        require_static(program)
+        program = functional(program, RULES)
+        require_pure(program, whole)
+    return to_ttir(program, whole)

@@ -1,6 +1,6 @@
 """The walk over an exported program.
 
-Needs: static shapes, and no change to an input or a buffer.
+Needs: static shapes, and the form that `program.functional` gives.
 Guarantees: one function, whose arguments are the user's tensors and whose weights are constants
 that share the model's memory. What depends on neither is computed here, by PyTorch.
 
@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.export import ExportedProgram
-from torch.export.graph_signature import InputKind, InputSpec, OutputKind
+from torch.export.graph_signature import InputKind, InputSpec
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
@@ -37,7 +37,6 @@ from tcomp.frontend.torch import (
 )
 from tcomp.frontend.torch.arrays import from_numpy, is_static, spec_of, to_numpy
 from tcomp.frontend.torch.places import place_of
-from tcomp.frontend.torch.program import functional
 from tcomp.frontend.torch.rule import Call
 from tcomp.frontend.torch.values import Builder, Known, Stored, cast
 
@@ -53,30 +52,29 @@ _FAMILIES = (
 )
 RULES = {name: rule for family in _FAMILIES for name, rule in family.rules.items()}
 
-_WITHOUT_EFFECT = ("aten._assert_tensor_metadata.", "aten._assert_scalar.", "aten.sym_constrain")
-"""Statements about types and sizes, which held when the program was exported."""
+_ASSERTIONS = ("aten._assert", "aten.sym_constrain")
+"""A binary checks its arguments' types and its indices, and nothing else."""
 
 _LOST = object()
 """The value of a refused node, if no tensor can stand in for it."""
 
 
 def to_ttir(program: ExportedProgram, whole: Location) -> ModuleOp:
+    """`whole` is the place of whatever has none of its own."""
+    walk = _Walk(Builder(whole), whole)
+    nodes = program.graph.find_nodes(op="placeholder")
+    inputs = zip(nodes, program.graph_signature.input_specs, strict=True)
     with located(whole):
-        _require_static(program)
-        program = functional(program, RULES)
-        _require_pure(program, whole)
-        walk = _Walk(Builder(whole), whole)
-        inputs = zip(_placeholders(program), program.graph_signature.input_specs, strict=True)
         arguments = [_argument(walk.graph, program, *pair) for pair in inputs]
-        results = walk.run(program.graph_module, arguments)
-        walk.report()
-        walk.graph.place = whole
-        for result, name in zip(results, _output_names(program), strict=True):
-            if result is not None:
-                walk.graph.output(result, name=name)
-        if all(result is None for result in results):
-            raise Error("the program returns no tensor")
-        return walk.graph._module()
+    results = walk.run(program.graph_module, arguments)
+    walk.report()
+    if not any(isinstance(result, Tensor) for result in results):
+        raise Error("the program returns no tensor", whole)
+    walk.graph.place = whole
+    for result, name in zip(results, _output_names(program), strict=True):
+        if isinstance(result, Tensor):
+            walk.graph.output(result, name=name)
+    return walk.graph._module()
 
 
 @dataclass
@@ -91,7 +89,7 @@ class _Walk:
         for node in body:
             if node.op == "get_attr":
                 values[node] = getattr(module, node.target)
-            elif node.op == "call_function" and not str(node.target).startswith(_WITHOUT_EFFECT):
+            elif node.op == "call_function" and not str(node.target).startswith(_ASSERTIONS):
                 self.graph.place = place_of(node, self.whole)
                 values[node] = self._call(node, *map_arg((node.args, node.kwargs), values.get))
         return map_arg(output.args[0], values.get)
@@ -110,7 +108,7 @@ class _Walk:
 
     def _call(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if node.target is operator.getitem:
-            return _LOST if args[0] is _LOST else args[0][args[1]]
+            return args[0][args[1]] if node.users and args[0] is not _LOST else _LOST
         name, given = str(node.target), pytree.tree_leaves((args, kwargs))
         if any(value is _LOST for value in given):
             is_aten = name.startswith("aten.") and not name.startswith("aten.sym_")
@@ -131,10 +129,13 @@ class _Walk:
         if not any(spec.size for spec in call.results):
             return self._zeros(node)
         made = RULES[str(node.target)](call, *args, **kwargs)
-        results = []
-        for value, spec in zip([made] if isinstance(made, Tensor) else made, call.results):  # noqa: B905
-            assert value is None or value.shape == spec.shape, f"{node.target}: {value} for {spec}"
-            results.append(None if value is None else cast(value, spec.dtype))
+        results = [made] if isinstance(made, Tensor) else list(made)
+        for i, spec in enumerate(call.results):
+            if i < len(results):
+                assert results[i].shape == spec.shape, f"{node.target} gave {results[i]} for {spec}"
+                results[i] = cast(results[i], spec.dtype)
+            elif call.is_used(i):
+                raise Error(f"its result {i} is not supported")
         return results if isinstance(node.meta["val"], Sequence) else results[0]
 
     def _fold(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -204,40 +205,6 @@ def _can_fold(node: Node, given: Sequence[Any], kind: type[Stored]) -> bool:
         and all(isinstance(value, kind) for value in given if isinstance(value, Tensor))
         and _why_no_rule(node) is None
     )
-
-
-def _placeholders(program: ExportedProgram) -> list[Node]:
-    return list(program.graph.find_nodes(op="placeholder"))
-
-
-def _require_static(program: ExportedProgram) -> None:
-    for node in _placeholders(program):
-        value = node.meta.get("val")
-        is_tensor = isinstance(value, torch.Tensor)
-        if not all(map(is_static, value.shape if is_tensor else [value])):
-            what = f"has the dynamic shape {list(value.shape)}" if is_tensor else "is dynamic"
-            raise Error(
-                f"input '{node.name}' {what}; shapes must be static, "
-                "so export without dynamic_shapes"
-            )
-
-
-def _require_pure(program: ExportedProgram, whole: Location) -> None:
-    nodes = {node.name: node for node in program.graph.nodes}
-    for output in program.graph_signature.output_specs:
-        if output.kind is OutputKind.USER_OUTPUT:
-            continue
-        if not output.kind.name.endswith("MUTATION"):
-            raise Error(f"the program has an effect that a binary cannot ({output.kind.name})")
-        what, remedy = (
-            ("input", "change a clone and return that")
-            if output.kind is OutputKind.USER_INPUT_MUTATION
-            else ("state", "call model.eval(), or pass the state in and return its new value")
-        )
-        raise Error(
-            f"the program changes its {what} '{output.target}', which a binary cannot; {remedy}",
-            place_of(nodes[output.arg.name], whole),
-        )
 
 
 def _argument(graph: Builder, program: ExportedProgram, node: Node, role: InputSpec) -> Any:

@@ -15,9 +15,12 @@ from typing import Any, BinaryIO
 import torch
 from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
+from torch.export.graph_signature import OutputKind
 
 from tcomp.errors import Error, Location, located
 from tcomp.files import reporting
+from tcomp.frontend.torch.arrays import is_static
+from tcomp.frontend.torch.places import place_of
 
 _DECOMPOSED_TOO = """
     _addmm_activation addmv as_strided_copy bucketize dist grid_sampler_2d ldexp narrow_copy
@@ -46,10 +49,40 @@ def functional(program: ExportedProgram, whole: Container[str]) -> ExportedProgr
     """
     table = {op: how for op, how in _decompositions().items() if str(op) not in whole}
     try:
-        with _quietly():
+        with quietly():
             return program.run_decompositions(table)
     except Exception as error:
         raise Error(f"PyTorch cannot decompose this program: {_first_line(error)}") from error
+
+
+def require_static(program: ExportedProgram) -> None:
+    for node in program.graph.find_nodes(op="placeholder"):
+        value = node.meta.get("val")
+        is_tensor = isinstance(value, torch.Tensor)
+        if not all(map(is_static, value.shape if is_tensor else [value])):
+            what = f"has the dynamic shape {list(value.shape)}" if is_tensor else "is dynamic"
+            raise Error(
+                f"input '{node.name}' {what}; shapes must be static, "
+                "so export without dynamic_shapes"
+            )
+
+
+def require_pure(program: ExportedProgram, whole: Location) -> None:
+    nodes = {node.name: node for node in program.graph.nodes}
+    for output in program.graph_signature.output_specs:
+        if output.kind is OutputKind.USER_OUTPUT:
+            continue
+        if not output.kind.name.endswith("MUTATION"):
+            raise Error(f"the program has an effect that a binary cannot ({output.kind.name})")
+        what, remedy = (
+            ("input", "change a clone and return that")
+            if output.kind is OutputKind.USER_INPUT_MUTATION
+            else ("state", "call model.eval(), or pass the state in and return its new value")
+        )
+        raise Error(
+            f"the program changes its {what} '{output.target}', which a binary cannot; {remedy}",
+            place_of(nodes[output.arg.name], whole),
+        )
 
 
 @functools.cache
@@ -70,7 +103,7 @@ def _deserialize(file: BinaryIO) -> ExportedProgram:
     imported = set()
     while True:
         file.seek(0)
-        with _quietly() as logged:
+        with quietly() as logged:
             try:
                 return torch.export.load(file)
             except Exception as error:
@@ -89,7 +122,7 @@ def _deserialize(file: BinaryIO) -> ExportedProgram:
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[list[BaseException]]:
+def quietly() -> Iterator[list[BaseException]]:
     """Hide PyTorch's warnings to itself, and collect the exceptions that it logs in passing."""
     logged = []
 

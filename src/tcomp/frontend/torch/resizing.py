@@ -7,12 +7,13 @@ on a probe, tells exactly which elements go into each result, whatever the op's 
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from tcomp.dtypes import Array
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.arrays import to_numpy, torch_dtype
-from tcomp.frontend.torch.rule import Call, Rule, Rules
+from tcomp.frontend.torch.rule import Call, Results, Rule, Rules
 from tcomp.frontend.torch.selection import take
 from tcomp.frontend.torch.values import type_of, widened
 
@@ -22,15 +23,16 @@ rules = Rules()
 def _response(call: Call, count: int, axis: int, probe: torch.Tensor) -> Array:
     """What the op makes of each row of `probe`, laid along one of its `count` axes."""
     _, sizes, *settings = call.node.args
-    shape = [-1 if i == axis else 1 for i in range(-count, 0)]
-    wanted = [call.shape[axis] if i == axis else 1 for i in range(-count, 0)]
-    if call.node.target._overloadname == "vec" and sizes is None:
-        factors = [settings[-1][axis] if i == axis else 1.0 for i in range(-count, 0)]
-        arguments = [None, *settings[:-1], factors]
+    # The other axes get two elements, as the antialiasing kernels mistake the layout with one.
+    axes = range(-count, 0)
+    probe = probe.reshape(1, len(probe), *(-1 if i == axis else 1 for i in axes))
+    probe = probe.expand(1, -1, *(-1 if i == axis else 2 for i in axes)).contiguous()
+    if sizes is None:
+        settings[-1] = [settings[-1][i] if i == axis else 1.0 for i in axes]
     else:
-        arguments = [wanted, *settings]
-    result = call.node.target(probe.reshape(1, len(probe), *shape), *arguments)
-    return to_numpy(result.reshape(len(probe), -1))
+        sizes = [call.shape[i] if i == axis else 2 for i in axes]
+    result = call.node.target(probe, sizes, *settings)
+    return to_numpy(result[(0, slice(None), *(slice(None) if i == axis else 0 for i in axes))])
 
 
 def _nearest(count: int) -> Rule:
@@ -48,21 +50,16 @@ def _weighted(count: int) -> Rule:
         x = widened(x)
         for axis in range(-count, 0):
             identity = torch.eye(x.shape[axis], dtype=torch_dtype(type_of(x)))
-            if not identity.equal(
-                torch.from_numpy(weights := _response(call, count, axis, identity))
-            ):
-                x = (
-                    x @ weights
-                    if axis == -1
-                    else (x.transpose(axis, -1) @ weights).transpose(axis, -1)
-                )
+            weights = _response(call, count, axis, identity)
+            if not np.array_equal(weights, identity.numpy()):
+                x = (x.transpose(axis, -1) @ weights).transpose(axis, -1)
         return x
 
     return rule
 
 
 def _adaptive_average(count: int) -> Rule:
-    def rule(call: Call, x: Tensor, sizes: Sequence[int]) -> Any:
+    def rule(call: Call, x: Tensor, sizes: Sequence[int]) -> Results:
         pairs = list(zip(x.shape[-count:], call.shape[-count:], strict=True))
         if any(size % parts for size, parts in pairs):
             return _weighted(count)(call, x)

@@ -11,7 +11,7 @@ from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.values import Builder, cast
 
 Operand: TypeAlias = Tensor | float
-Results: TypeAlias = Tensor | Sequence[Tensor | None]
+Results: TypeAlias = Tensor | Sequence[Tensor]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class Call:
 
 
 Rule: TypeAlias = Callable[..., Results]
-"""From a `Call` and the op's arguments, its results. Their types are converted afterwards."""
+"""From a `Call` and the op's arguments, its results, which are then given their types.
+
+Trailing results that nothing uses may be left out.
+"""
 
 
 class Rules(dict[str, Rule]):
