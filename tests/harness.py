@@ -2,12 +2,18 @@
 
 import contextlib
 import io
+import re
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pytest
 
 import tcomp
 from tcomp.cli import main
+
+ROOT = Path(__file__).parents[1]
+SAMPLES = ROOT / "samples"
 
 
 class Outcome(NamedTuple):
@@ -42,3 +48,29 @@ def assert_checks(source, *arrays, **options):
 def ops_of(source, **options):
     """How often each op stands in the first program of the binary."""
     return tcomp.compile(source, **options).summary()["programs"][0]["ops"]
+
+
+def function(signature, *lines):
+    """The text of `@main`, whose body starts on line 2 and returns its last value.
+
+    >>> print(function("%a: T", '%0 = "ttir.neg"(%a) : (T) -> T'), end="")
+    func.func @main(%a: T) -> T {
+    %0 = "ttir.neg"(%a) : (T) -> T
+    return %0 : T
+    }
+    """
+    last = next(line for line in reversed(lines) if line.startswith("%"))
+    name, result = last.split()[0], re.split(r"\) -> | : (?=tensor|!)", last)[-1]
+    body = "".join(f"{line}\n" for line in lines)
+    return f"func.func @main({signature}) -> {result} {{\n{body}return {name} : {result}\n}}\n"
+
+
+def graph_of(build, *shapes, dtype="f32"):
+    graph = tcomp.Graph()
+    built = build(*(graph.input(shape, dtype) for shape in shapes))
+    graph.output(*(built if isinstance(built, tuple) else [built]))
+    return graph
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)

@@ -1,0 +1,61 @@
+"""Reusing buffers must never show."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import tcomp
+from tests.harness import SAMPLES, graph_of, normal, refusal
+
+
+def shared_values(x):
+    y = x.exp()
+    view = y.reshape(-1)
+    return y.relu() + 1, view * view, x, x.T, y, y, x._graph.constant(normal(3))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_a_run_changes_neither_its_inputs_nor_earlier_results(strict):
+    graph, x = graph_of(shared_values, (4, 4)), normal(4, 4)
+    binary = tcomp.compile(graph)
+    first = binary.run(x, strict=strict)
+    for result, expected in zip(first, tcomp.interpret(graph, x), strict=True):
+        tcomp.testing.assert_close(result, expected)
+    kept = [result.copy() for result in first]
+    for result in binary.run(x, strict=strict):
+        assert not any(np.shares_memory(result, other) for other in (x, *first))
+        result[...] = 0
+    np.testing.assert_equal([x, first, binary.run(x, strict=strict)], [normal(4, 4), kept, kept])
+    assert not np.shares_memory(first[4], first[5])
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("target", ["wormhole", "gfx942", "npu1"])
+def test_threads_can_share_a_binary(target, strict):
+    graph = graph_of(lambda x: (x @ normal(64, 64)).tanh() * x, (64, 64))
+    binary, inputs = tcomp.compile(graph, target=target), [normal(64, 64, seed=i) for i in range(8)]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda x: binary.run(x, strict=strict), inputs))
+    np.testing.assert_equal(together, [binary.run(x, strict=strict) for x in inputs])
+
+
+def test_an_index_out_of_range_is_refused_at_its_line():
+    binary = tcomp.compile(graph_of(lambda i: i.embedding(normal(5, 4)), (2,), dtype="i32"))
+    message = refusal(binary.run, np.int32([1, 5]))
+    assert message.startswith(__file__)
+    assert "index 5 is outside the 5 rows" in message
+
+
+def test_running_a_binary_loads_no_compiler(tmp_path):
+    tcomp.compile(SAMPLES / "mlp.mlir").save(tmp_path / "mlp.tcb")
+    script = (
+        "import sys, tcomp.cli; status = tcomp.cli.main(['run', sys.argv[1]]);"
+        "print(status, {'xdsl', 'ml_dtypes', 'scipy', 'matplotlib'} & set(sys.modules))"
+    )
+    printed = subprocess.check_output(
+        [sys.executable, "-c", script, tmp_path / "mlp.tcb"], text=True
+    )
+    assert printed.endswith("0 set()\n")
