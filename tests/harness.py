@@ -60,7 +60,7 @@ def function(signature, *lines):
     }
     """
     last = next(line for line in reversed(lines) if line.startswith("%"))
-    name, result = last.split()[0], re.split(r"\) -> | : (?=tensor|!)", last)[-1]
+    name, result = last.split()[0], re.split(r"\) -> (?!\()| : (?=tensor)", last)[-1]
     body = "".join(f"{line}\n" for line in lines)
     return f"func.func @main({signature}) -> {result} {{\n{body}return {name} : {result}\n}}\n"
 

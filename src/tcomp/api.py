@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcomp.arguments import Function, Parameter, conform, select
-from tcomp.driver import Checker, load_ttir, lower
+from tcomp.driver import Checker, load_ttir, lower, specialized
 from tcomp.dtypes import Array
 from tcomp.errors import Error
 from tcomp.executable import Binary
@@ -38,7 +38,7 @@ def compile(source: Source, **options: Any) -> Binary:
 
 def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> list[Array]:
     """The reference's results for one program: in float64, rounded as the IR declares."""
-    candidates = programs(load_ttir(source))
+    candidates = programs(specialized(load_ttir(source), None))
     chosen = candidates[select([program.sym_name.data for program in candidates], function)]
     named = zip(input_names(chosen), chosen.args, strict=True)
     parameters = [Parameter(name, passed_spec(value), location_of(value)) for name, value in named]

@@ -32,6 +32,13 @@ def load_ttir(source: Source) -> ModuleOp:
     return module
 
 
+def specialized(module: ModuleOp, target: str | None) -> ModuleOp:
+    """`module`, changed so that its programs take and give the arrays that the target's would."""
+    backend, target = pipelines.choose(module, target)
+    backend.specialize(module, target)
+    return module
+
+
 def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     backend, target = pipelines.choose(module, options.target, stage)
     if stage not in backend.stages:
@@ -56,7 +63,7 @@ class Checker:
         write(lower(clone(module), options), stored := BytesIO())
         self.package = read(stored.getbuffer().toreadonly())
         self.binary = Binary(self.package)
-        self._functions = programs(module)
+        self._functions = programs(specialized(module, options.target))
         self._narrow = options.narrow
         self._tolerance = tolerance
 

@@ -14,7 +14,7 @@ from tcomp.targets.tenstorrent import WORMHOLE
 
 @dataclass(frozen=True)
 class Grid:
-    """A tensor of rank 3 in the spelling of 2024. `pitch` is the rows from one matrix to the next."""
+    """A tensor of rank 3 in the spelling of 2024. Matrices start `pitch` rows apart."""
 
     shape: tuple
     grid: tuple = (1, 1)

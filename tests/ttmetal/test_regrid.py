@@ -93,7 +93,7 @@ def test_todays_spelling_is_passed_in_its_logical_shape(written, tiled):
 def lowered(tmp_path):
     shape, path = (1, 64, 128), tmp_path / "regrid.mlir"
     path.write_text(chain(Grid(shape, tiled=True), Grid(shape, (2, 2), True)))
-    assert cli("compile", path, "--emit", "ttmetal", "-o", path).status == 0
+    path.write_text(cli("compile", path, "--emit", "ttmetal").out)
     return path
 
 

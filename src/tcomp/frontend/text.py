@@ -27,7 +27,7 @@ _DIALECTS = {
     "stablehlo": ("stablehlo", "chlo", "check", "sdy"),
     "host": ("host",),
     "linalg": ("arith", "linalg", "math", "tensor"),
-    "encoding": ("iree_codegen", "iree_encoding", "iree_gpu"),
+    "encoding": ("iree_codegen", "iree_encoding", "iree_gpu", "tcomp"),
     "buffers": ("affine", "iree_linalg_ext", "memref", "scf"),
     "amdaie": ("amdaie",),
     "aie": ("aie", "aiex"),

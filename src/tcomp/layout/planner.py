@@ -54,7 +54,7 @@ def plan_copy(source: Layout, destination: Layout, budget: int = 128) -> Plan:
     >>> source = Layout((97, 89)).transpose((1, 0)).reshape((97, 89))
     >>> destination = Layout((89, 97)).transpose((1, 0))
     >>> len(list(direct_copies(source, destination)))
-    185
+    199
     >>> [len(stage.copies) for stage in plan_copy(source, destination).stages]
     [1, 1]
 

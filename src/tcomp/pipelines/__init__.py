@@ -2,11 +2,9 @@
 
 from importlib import import_module
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.passes import ModulePass
 
-from tcomp.dialects.ttcore.layout import MetalLayoutAttr
-from tcomp.dialects.ttcore.placed import layout_of
 from tcomp.errors import Error
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
@@ -30,6 +28,7 @@ _WRITTEN_FOR = {
     "memref": ("dma",),
     "iree_encoding": ("gpu",),
     "iree_codegen": ("gpu",),
+    "tcomp": ("gpu",),
     "linalg": ("gpu", "aie"),
     "tensor": ("gpu", "aie"),
     "ttmetal": ("ttmetal",),
@@ -49,8 +48,12 @@ def _dialects(module: ModuleOp) -> set[str]:
         values = [*function.args, *(result for op in function.body.ops for result in op.results)]
         if any(map(is_memref, function.args)):
             found.add("memref")
-        layouts = {type(layout) for layout in map(layout_of, values) if layout}
-        if MetalLayoutAttr in layouts or (layouts and "ttir" in found):
+        encodings = {v.type.encoding.name for v in values if isinstance(v.type, TensorType)}
+        if any(name.startswith("iree_") for name in encodings):
+            found.add("iree_encoding")
+        if "ttcore.metal_layout" in encodings or (
+            "ttnn.ttnn_layout" in encodings and "ttir" in found
+        ):
             found.add("ttmetal")
     return found
 

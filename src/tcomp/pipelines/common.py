@@ -52,6 +52,9 @@ class Backend(ABC):
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
         """From inlined TTIR or any stage of its own, to `until`, or else to what it serializes."""
 
+    def specialize(self, module: ModuleOp, target: str) -> None:  # noqa: B027
+        """Settle what the target decides of how arguments are passed, for the reference to see."""
+
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return Serializer.package(module, target, distributions)
 

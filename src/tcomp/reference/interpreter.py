@@ -30,7 +30,7 @@ GeneralRule = Callable[..., Sequence[Any]]
 _GENERAL_RULES = {
     "several": ("ttir", "ttnn"),
     "host": ("host",),
-    "linalg": ("arith", "iree_codegen", "iree_encoding", "linalg", "math", "tensor"),
+    "linalg": ("arith", "iree_codegen", "iree_encoding", "linalg", "math", "tcomp", "tensor"),
     "buffers": ("affine", "amdaie", "memref", "scf"),
     "aie": ("aie", "aiex"),
 }
