@@ -6,33 +6,48 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.backend.dma import BufferSerializer
+from tcomp.backend.serialize import Distributions
+from tcomp.binary.model import Package
 from tcomp.options import Options
-from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, simplifying
-from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
+from tcomp.pipelines.common import Backend, Pipeline, verify_our_work
+from tcomp.transforms.common.inline import Inline
+from tcomp.transforms.dma.canonicalize import CanonicalizeDma
+from tcomp.transforms.dma.convert_to_dma import ConvertToDma
+from tcomp.transforms.dma.legalize import LegalizeDma
+from tcomp.transforms.dma.subsume_loops import SubsumeLoops
 
 
 @dataclass(frozen=True)
-class _ToDMA(Pipeline):
+class ToDma(Pipeline):
+    """From copies between memrefs, to DMAs that each fit a descriptor."""
+
     name = "memref-to-dma-pipeline"
 
-    options: Options
+    target: str = "npu1"
+    optimize: bool = True
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        yield from simplifying(self.options)
-        yield LeaveOnHost()
-        if not self.options.fallback:
-            refuse_host_ops(module)
+        yield Inline()
+        yield ConvertToDma()
+        if self.optimize:
+            yield SubsumeLoops()
+        yield LegalizeDma(self.target)  # It merges dimensions too, where the limits allow.
+        verify_our_work(module, self.name)
 
 
-class _DMA(Backend):
-    passes = ()
-    stages = ()
+class _Dma(Backend):
+    passes = (ConvertToDma, CanonicalizeDma, SubsumeLoops, LegalizeDma, ToDma)
+    stages = ("dma",)
 
     def default_target(self, module: ModuleOp) -> str:
         return "npu1"
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return _ToDMA(options)
+        return ToDma(target, options.optimize)
+
+    def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
+        return BufferSerializer.package(module, target, distributions)
 
 
-BACKEND = _DMA()
+BACKEND = _Dma()

@@ -46,7 +46,7 @@ def _alloc(op: buffers.AllocOp, run: Run) -> list[Array]:
 
 
 def _subview(op: buffers.SubviewOp, run: Run, source: Array, *_: Any) -> list[Array]:
-    slices = []
+    slices: list[Any] = []
     for axis, (start, size, stride) in enumerate(op.slices()):
         first, step = _number(run, start), _number(run, stride)
         op.require_inside(axis, first, size, step)
@@ -62,7 +62,7 @@ def _reshape(op: buffers.ViewOp, run: Run, source: Array) -> list[Array]:
 
 
 def _element(op: Operation, buffer: Array, subscripts: Sequence[Any]) -> Array:
-    at = list(map(int, subscripts))
+    at: list[Any] = list(map(int, subscripts))
     if not all(0 <= index < size for index, size in zip(at, buffer.shape, strict=True)):
         raise error_at(op, f"{at} is out of bounds for {format_shape(buffer.shape)}")
     return buffer[(*at, ...)]

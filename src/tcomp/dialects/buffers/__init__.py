@@ -1,12 +1,13 @@
 """MLIR's ops on buffers: memrefs and their views, the loops around them, and affine indices."""
 
-from xdsl.dialects.memref import AllocaOp, AllocOp, DeallocOp, GlobalOp
+from xdsl.dialects.memref import AllocaOp, AllocOp, DeallocOp
 from xdsl.dialects.scf import ForOp, IfOp, ReduceOp, YieldOp
 from xdsl.ir import Dialect
 
 from tcomp.dialects.buffers.indices import ApplyOp
+from tcomp.dialects.buffers.linalg_ext import OlderPackOp, OlderUnpackOp
 from tcomp.dialects.buffers.loops import ForallOp, InParallelOp, Loop, ParallelOp
-from tcomp.dialects.buffers.memory import CopyOp, LoadOp, StoreOp
+from tcomp.dialects.buffers.memory import CopyOp, GlobalOp, LoadOp, StoreOp
 from tcomp.dialects.buffers.views import (
     AssumeAlignmentOp,
     CastOp,
@@ -42,6 +43,7 @@ __all__ = [
 ]
 
 Affine = Dialect("affine", [ApplyOp])
+LinalgExt = Dialect("iree_linalg_ext", [OlderPackOp, OlderUnpackOp])
 MemRef = Dialect(
     "memref",
     [

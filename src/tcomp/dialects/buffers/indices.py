@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
     AffineMapAttr,
     DenseArrayBase,
+    IndexType,
     IntegerAttr,
     IntegerType,
 )
@@ -56,7 +57,9 @@ class ApplyOp(affine.ApplyOp):
         if not isinstance(mapping, AffineMapAttr):
             parser.raise_error("expected an affine map")
         for brackets in (parser.Delimiter.PAREN, parser.Delimiter.SQUARE):
-            written = parser.parse_optional_comma_separated_list(brackets, parser.parse_operand)
+            written = parser.parse_optional_comma_separated_list(
+                brackets, lambda: parser.parse_operand(IndexType())
+            )
             operands += written or []
         return cls(operands, mapping)
 

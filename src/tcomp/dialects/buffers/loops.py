@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, i64
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -85,6 +85,22 @@ class ForallOp(IRDLOperation):
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
     @classmethod
+    def of(cls, bounds: Sequence[Sequence[Index]], body: Region, mapping: Attribute | None) -> Self:
+        """`bounds` are the starts, the stops and the steps."""
+        static, dynamic = zip(*map(unmixed, bounds), strict=True)
+        names = ("staticLowerBound", "staticUpperBound", "staticStep", "mapping")
+        properties = dict(zip(names, (*static, mapping), strict=True))
+        return cls.build(operands=[*dynamic, []], properties=properties, regions=[body])
+
+    @classmethod
+    def over(cls, sizes: Sequence[int]) -> Self:
+        """With an empty body."""
+        body = Block(
+            [InParallelOp(regions=[Region(Block())])], arg_types=[IndexType()] * len(sizes)
+        )
+        return cls.of([[0] * len(sizes), sizes, [1] * len(sizes)], Region(body), None)
+
+    @classmethod
     def parse(cls, parser: Parser) -> Self:
         variables = _parse_variables(parser)
         if parser.parse_optional_keyword("in"):
@@ -96,14 +112,9 @@ class ForallOp(IRDLOperation):
             parser.raise_error("scf.forall on tensors is not supported; bufferize it first")
         body = _parse_body(parser, variables, InParallelOp(regions=[Region(Block())]))
         attributes = dict(parser.parse_optional_attr_dict())
-        static, dynamic = zip(*map(unmixed, bounds), strict=True)
-        names = ("staticLowerBound", "staticUpperBound", "staticStep", "mapping")
-        return cls.build(
-            operands=[*dynamic, []],
-            properties=dict(zip(names, (*static, attributes.pop("mapping", None)), strict=True)),
-            attributes=attributes,
-            regions=[body],
-        )
+        op = cls.of(bounds, body, attributes.pop("mapping", None))
+        op.attributes |= attributes
+        return op
 
     def print(self, printer: Printer) -> None:
         ranges = ranges_of(self)

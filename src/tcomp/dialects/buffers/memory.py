@@ -1,9 +1,9 @@
 """Reading and writing memrefs."""
 
 from xdsl.dialects import memref
-from xdsl.dialects.builtin import MemRefType
+from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolNameConstraint
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def
+from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, opt_prop_def, prop_def
 
 from tcomp.errors import plural
 from tcomp.ir.types import spec_of
@@ -19,13 +19,26 @@ def _require_one_index_an_axis(op: Operation, buffer_at: int) -> None:
 class LoadOp(memref.LoadOp):
     def verify_(self) -> None:
         _require_one_index_an_axis(self, 0)
-        super().verify_()
+        super().verify_()  # type: ignore[no-untyped-call]
 
 
 class StoreOp(memref.StoreOp):
     def verify_(self) -> None:
         _require_one_index_an_axis(self, 1)
-        super().verify_()
+        super().verify_()  # type: ignore[no-untyped-call]
+
+
+@irdl_op_definition
+class GlobalOp(IRDLOperation):
+    """A declaration, such as mlir-aie prints for each FIFO. No op here can refer to it."""
+
+    name = "memref.global"
+
+    sym_visibility = opt_prop_def(StringAttr)
+    sym_name = prop_def(SymbolNameConstraint())
+    type = prop_def(MemRefType)
+
+    assembly_format = "($sym_visibility^)? $sym_name `:` $type attr-dict"
 
 
 @irdl_op_definition

@@ -254,7 +254,9 @@ class _Regrouping(ViewOp):
 
     def _print_types(self, printer: Printer) -> None:
         printer.print_op_attributes(self.attributes)
-        printer.print_string(f" : {self.source.type} into {self.result.type}")
+        for word, value in ((":", self.source), ("into", self.result)):
+            printer.print_string(f" {word} ")
+            printer.print_attribute(value.type)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -1,0 +1,1 @@
+"""From copies between memrefs to DMA descriptors."""

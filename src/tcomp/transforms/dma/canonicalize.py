@@ -1,0 +1,45 @@
+"""Drop a DMA's dimensions of size 1, and merge those that are contiguous.
+
+Needs: nothing. Guarantees: each side visits the same elements in the same order, in the fewest
+dimensions. A DMA that moves nothing is gone.
+
+    %a[0, %i, 0, 0] [1, 1, 4, 8] [256, 32, 8, 1]     ->     %a[%i * 32] [32] [1]
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp.dialects.amdaie import DmaCpyNdOp, Side
+from tcomp.errors import located
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import Emitter
+from tcomp.transforms.dma.linear import Indices
+from tcomp.transforms.dma.walks import erase_dead_code, erase_dma, ops_of, walks_of
+
+
+@dataclass(frozen=True)
+class CanonicalizeDma(ModulePass):
+    """Drop a DMA's dimensions of size 1, and merge those that are contiguous."""
+
+    name = "iree-amdaie-canonicalize-doubly-strided-op"
+
+    fold_single_dims: bool = False
+    """Write a whole buffer in order as `[] [] []`."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        indices = Indices()
+        for dma in ops_of(op, DmaCpyNdOp):
+            with located(location_of(dma)):
+                emit, walks = Emitter.before(dma), walks_of(dma, indices)
+                if walks[0].access.count:
+                    merged = (walk._replace(access=walk.access.coalesced()) for walk in walks)
+                    emit(DmaCpyNdOp.between(*(self._folded(walk.side(emit)) for walk in merged)))
+                erase_dma(dma)
+        erase_dead_code(op)
+
+    def _folded(self, side: Side) -> Side:
+        whole = (*side.offsets, *side.sizes, *side.strides) == (0, side.spec.size, 1)
+        return Side(side.fifo, [], [], []) if whole and self.fold_single_dims else side

@@ -1,0 +1,204 @@
+"""Indices as sums of multiples of other indices, which is all that an offset needs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeGuard
+
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import IndexType
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineBinaryOpKind,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineSymExpr,
+)
+
+from tcomp.dialects import buffers, linalg
+from tcomp.dialects.buffers.indices import Index, constant_of
+from tcomp.dialects.buffers.loops import ranges_of
+from tcomp.errors import Error
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import is_index
+from tcomp.layout import ceil_div
+
+
+@dataclass(frozen=True)
+class Linear:
+    """`constant + sum(value * factor for value, factor in terms.items())`."""
+
+    constant: int = 0
+    terms: Mapping[SSAValue, int] = field(default_factory=dict)
+
+    @staticmethod
+    def of(index: Index) -> "Linear":
+        return Linear(index) if isinstance(index, int) else Linear(0, {index: 1})
+
+    def __add__(self, other: "Linear") -> "Linear":
+        if not other.terms:
+            return Linear(self.constant + other.constant, self.terms)
+        terms = dict(self.terms)
+        for value, factor in other.terms.items():
+            terms[value] = terms.get(value, 0) + factor
+            if not terms[value]:
+                del terms[value]
+        return Linear(self.constant + other.constant, terms)
+
+    def __mul__(self, by: int) -> "Linear":
+        terms = {value: factor * by for value, factor in self.terms.items() if by}
+        return Linear(self.constant * by, terms)
+
+    def __sub__(self, other: "Linear") -> "Linear":
+        return self + other * -1
+
+    def __divmod__(self, by: int) -> "tuple[Linear, Linear]":
+        """A term goes to the quotient only if its factor is a multiple of `by`."""
+        whole = {value: factor // by for value, factor in self.terms.items() if factor % by == 0}
+        quotient = Linear(self.constant // by, whole)
+        return quotient, self - quotient * by
+
+    def __bool__(self) -> bool:
+        return bool(self.constant or self.terms)
+
+    def emit(self, emit: Emitter) -> Index:
+        """With `arith.muli` and `arith.addi`, where it is not a number or one value as it is."""
+
+        def constant(number: int) -> SSAValue:
+            if not -(2**63) < number < 2**63:
+                raise Error(f"an offset of {number:,} does not fit 64 bits")
+            return emit(linalg.ConstantOp.of(number, IndexType()))
+
+        total: SSAValue | None = None
+        for value, factor in self.terms.items():
+            term = value if factor == 1 else emit(arith.MuliOp(value, constant(factor)))
+            total = term if total is None else emit(arith.AddiOp(total, term))
+        if total is None:
+            return self.constant
+        return emit(arith.AddiOp(total, constant(self.constant))) if self.constant else total
+
+
+class Counter(NamedTuple):
+    """A loop's variable that takes `trips` values, `step` apart from `start`."""
+
+    start: int
+    trips: int
+    step: int
+
+
+class Sweep(NamedTuple):
+    """The values of an index as the loops run: `first`, plus steps along each of `dims`."""
+
+    first: int
+    dims: list[tuple[int, int]]
+    """Sizes and strides, which may be negative."""
+    unknown: Mapping[SSAValue, int]
+    """The terms that are left out."""
+
+    @property
+    def lowest(self) -> int:
+        return self.first + sum(min((size - 1) * stride, 0) for size, stride in self.dims)
+
+    @property
+    def highest(self) -> int:
+        return self.first + sum(max((size - 1) * stride, 0) for size, stride in self.dims)
+
+
+class Indices:
+    """Sees through index arithmetic, to loop variables, arguments and what is not linear."""
+
+    def __init__(self) -> None:
+        self._known: dict[SSAValue, Linear] = {}
+
+    def __getitem__(self, index: Index) -> Linear:
+        if isinstance(index, int):
+            return Linear(index)
+        pending = [index]
+        while pending:  # A chain of sums can be as long as a chain of views.
+            value = pending[-1]
+            if value in self._known:
+                pending.pop()
+                continue
+            operands = op.operands if is_arithmetic(op := value.owner) and is_index(value) else ()
+            if missing := [operand for operand in operands if operand not in self._known]:
+                pending += missing
+            else:
+                self._known[value] = _linear(value, [self._known[each] for each in operands])
+        return self._known[index]
+
+    def counter(self, value: SSAValue) -> Counter | None:
+        """If `value` is the variable of a loop with constant bounds, whose body runs."""
+        loop = value.block.parent_op() if isinstance(value, BlockArgument) else None
+        if not (isinstance(value, BlockArgument) and isinstance(loop, buffers.Loop)):
+            return None
+        if value.index >= len(ranges := ranges_of(loop)):
+            return None
+        bounds = [self[index] for index in ranges[value.index]]
+        start, stop, step = (bound.constant for bound in bounds)
+        if any(bound.terms for bound in bounds) or step < 1 or stop <= start:
+            return None
+        return Counter(start, ceil_div(stop - start, step), step)
+
+    def sweep(self, index: Linear) -> Sweep:
+        first, dims, unknown = index.constant, [], {}
+        for value, factor in index.terms.items():
+            if (counter := self.counter(value)) is None:
+                unknown[value] = factor
+            else:
+                first += counter.start * factor
+                dims += [(counter.trips, counter.step * factor)] * (counter.trips > 1)
+        return Sweep(first, dims, unknown)
+
+    def always_runs(self, op: Operation) -> bool:
+        """Whether `op` meets every value of the loop variables around it."""
+        while (parent := op.parent_op()) is not None:
+            if isinstance(parent, buffers.IfOp) or (
+                isinstance(parent, buffers.Loop)
+                and not all(map(self.counter, parent.body.block.args[: len(ranges_of(parent))]))
+            ):
+                return False
+            op = parent
+        return True
+
+
+def is_arithmetic(op: object) -> TypeGuard[Operation]:
+    return isinstance(op, Operation) and op.dialect_name() in ("arith", "affine")
+
+
+def _linear(value: SSAValue, operands: Sequence[Linear]) -> Linear:
+    found, op = None, value.owner
+    if (constant := constant_of(value)) is not None:
+        found = Linear(constant)
+    elif isinstance(op, buffers.ApplyOp):
+        found = _affine(op.map.data.results[0], operands, op.map.data.num_dims)
+    elif isinstance(op, Operation) and len(operands) == 2:
+        found = _combined(op.name, *operands)
+    return Linear.of(value) if found is None else found
+
+
+def _combined(name: str, a: Linear, b: Linear) -> Linear | None:
+    match name:
+        case "arith.addi":
+            return a + b
+        case "arith.subi":
+            return a - b
+        case "arith.muli" if not (a.terms and b.terms):
+            return b * a.constant if b.terms else a * b.constant
+    return None
+
+
+def _affine(part: AffineExpr, operands: Sequence[Linear], dims: int) -> Linear | None:
+    if isinstance(part, AffineConstantExpr):
+        return Linear(part.value)
+    if isinstance(part, AffineDimExpr | AffineSymExpr):
+        return operands[part.position + dims * isinstance(part, AffineSymExpr)]
+    assert isinstance(part, AffineBinaryOpExpr)
+    a, b = _affine(part.lhs, operands, dims), _affine(part.rhs, operands, dims)
+    if a is None or b is None:
+        return None
+    if not (a.terms or b.terms):
+        numbers = AffineConstantExpr(a.constant), AffineConstantExpr(b.constant)
+        return Linear(AffineBinaryOpExpr(part.kind, *numbers).eval((), ()))
+    names = {AffineBinaryOpKind.Add: "arith.addi", AffineBinaryOpKind.Mul: "arith.muli"}
+    return _combined(names.get(part.kind, ""), a, b)

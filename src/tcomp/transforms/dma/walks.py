@@ -1,0 +1,108 @@
+"""One side of a DMA as the passes think of it, and back to the lists that the op holds."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, TypeVar
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+from xdsl.traits import Pure
+
+from tcomp.dialects import buffers
+from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
+from tcomp.dialects.buffers.indices import constant_of
+from tcomp.errors import Error
+from tcomp.ir.rewrite import Emitter
+from tcomp.layout import Access
+from tcomp.transforms.dma.linear import Indices, Linear
+
+OpT = TypeVar("OpT", bound=Operation)
+
+
+class Walk(NamedTuple):
+    """`access` in a FIFO's buffer, `start` elements further on."""
+
+    fifo: SSAValue
+    start: Linear
+    access: Access
+
+    @staticmethod
+    def of(side: Side, indices: Indices) -> "Walk":
+        fifo, offsets, *lists = side.explicit()
+        sizes, strides = (tuple(constant_of(index) or 0 for index in each) for each in lists)
+        starts = (indices[offset] * stride for offset, stride in zip(offsets, strides, strict=True))
+        return Walk(fifo, sum(starts, Linear()), Access(0, sizes, strides))
+
+    @property
+    def buffer(self) -> SSAValue:
+        """What is allocated. A FIFO may hold a dense view of its beginning."""
+        if not isinstance(self.fifo.owner, FromMemrefOp):
+            raise Error(f"a DMA's FIFO must come straight from {FromMemrefOp.name}")
+        memref = self.fifo.owner.memref
+        while isinstance(memref.owner, buffers.ViewOp):
+            memref = memref.owner.source
+        return memref
+
+    def side(self, emit: Emitter) -> Side:
+        start = self.start + Linear(self.access.offset)
+        return spell(self.fifo, [(Linear(), *dim) for dim in self.access.dims], start, emit)
+
+
+def spell(
+    fifo: SSAValue, dims: Sequence[tuple[Linear, int, int]], rest: Linear, emit: Emitter
+) -> Side:
+    """A side from (offset, size, stride) triples, moved on by `rest` elements.
+
+    The op counts each offset in its dimension's strides, so `rest` is paid out to the dimensions,
+    the longest strides first. With strides [16, 1], 50 is offsets [3, 2]. With strides [16] alone,
+    the 2 needs a dimension of size 1 in front, which costs a descriptor nothing.
+    """
+    dims = list(dims)
+    for position in sorted(range(len(dims)), key=lambda position: -dims[position][2]):
+        offset, size, stride = dims[position]
+        if stride:
+            steps, rest = divmod(rest, stride)
+            dims[position] = (offset + steps, size, stride)
+    offsets, sizes, strides = zip(*[(rest, 1, 1)] * bool(rest or not dims), *dims, strict=True)
+    return Side(fifo, [offset.emit(emit) for offset in offsets], sizes, strides)
+
+
+def walks_of(op: DmaCpyNdOp, indices: Indices) -> tuple[Walk, Walk]:
+    """The target, then the source."""
+    target, source = op.sides()
+    return Walk.of(target, indices), Walk.of(source, indices)
+
+
+def emit_dma(target: Walk, source: Walk, emit: Emitter) -> SSAValue:
+    return emit(DmaCpyNdOp.between(target.side(emit), source.side(emit)))
+
+
+def erase_dma(op: DmaCpyNdOp) -> None:
+    if op.result.uses:
+        raise Error(f"the result of {op.name} names a transfer, and nothing here may use it")
+    Rewriter.erase_op(op)
+
+
+def visits_nothing_twice(access: Access) -> bool:
+    """Whether each stride clears all that the shorter ones cover, as in any view of a buffer.
+
+    >>> [visits_nothing_twice(Access(0, (3, 4), (stride, 1))) for stride in (4, 3)]
+    [True, False]
+    """
+    covered = 0
+    for size, stride in sorted(access.dims, key=lambda dim: dim[1]):
+        if size > 1 and stride <= covered:
+            return False
+        covered += (size - 1) * stride
+    return True
+
+
+def ops_of(module: ModuleOp, kind: type[OpT]) -> Iterator[OpT]:
+    """Those there are now, so that they may be replaced."""
+    return iter([op for op in module.walk() if isinstance(op, kind)])
+
+
+def erase_dead_code(module: ModuleOp) -> None:
+    for op in list(module.walk(reverse=True, region_first=True)):
+        if op.results and op.has_trait(Pure) and not any(result.uses for result in op.results):
+            Rewriter.erase_op(op)
