@@ -98,3 +98,12 @@ def same(name, *inputs, torch_name=None, dtypes=FLOATS):
         *inputs,
         dtypes=dtypes,
     )
+
+
+def written(name, op, attributes, result, oracle, *inputs, dtypes=("f32", "bf16")):
+    """An op, or a spelling of one, that only text has."""
+    inputs = case(name, None, oracle, *inputs).inputs
+    operands = ", ".join(f"%arg{i}" for i in range(len(inputs)))
+    types = ", ".join(f"tensor<{'x'.join(map(str, x.shape))}x{x.dtype or 'TYPE'}>" for x in inputs)
+    body = f'%0 = "ttir.{op}"({operands}) <{{{attributes}}}> : ({types}) -> tensor<{result}>'
+    return Case(name, body, oracle, inputs, dtypes)

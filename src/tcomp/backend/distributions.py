@@ -13,15 +13,18 @@ from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
 from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.attention import DecodeAttention
 from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
 from tcomp.dialects.signatures.contraction import Linear, Product
 from tcomp.dialects.signatures.creation import Constant, Full
-from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.elementwise import Shift, Typecast
+from tcomp.dialects.signatures.indexing import AlongAxis, SliceDynamic
 from tcomp.dialects.signatures.movement import Embedding, Repeat, Reshape, UpdateCache
-from tcomp.dialects.signatures.reduction import BatchNorm, TrailingNorm
+from tcomp.dialects.signatures.reduction import BatchNorm, GroupNorm, Reducing, Scan, TrailingNorm
 from tcomp.dialects.signatures.window import Convolution
 from tcomp.dialects.ttcore import Role, is_weight, role_of
 from tcomp.dtypes import DType
+from tcomp.ir.attributes import plain
 from tcomp.ir.functions import input_names
 from tcomp.ir.rewrite import users
 from tcomp.ir.types import spec_of
@@ -56,6 +59,19 @@ def _weights(fan_in: int) -> Distribution:
     return Distribution(Family.NORMAL, 0.0, max(fan_in, 1) ** -0.5)
 
 
+def _factors(count: int) -> Distribution:
+    """So near 1 that the product of them all is neither 0 nor infinite."""
+    return Distribution(Family.NORMAL, 1.0, max(count, 4) ** -0.5)
+
+
+def _begins(op: SliceDynamic) -> Distribution:
+    """The starts that leave room for the slice on every axis."""
+    spans = [(count - 1) * step for count, step in zip(op.spec.shape, op.steps(), strict=True)]
+    low = max(max(-span, 0) for span in spans)
+    high = min(size - max(span, 0) for size, span in zip(shape_of(op.input), spans, strict=True))
+    return Distribution(Family.INTEGERS, low, max(high, low + 1))
+
+
 def _wishes(
     function: FuncOp, op: TensorOp, of_result: Distribution | None
 ) -> Iterator[tuple[SSAValue, Distribution]]:
@@ -69,6 +85,18 @@ def _wishes(
             yield op.input, _indices(shape_of(op.weight)[-2])
         case UpdateCache():
             yield op.update_index, _indices(op.spec.shape[2])
+        case AlongAxis():
+            yield operands[1], _indices(shape_of(operands[0])[op.along()])
+        case SliceDynamic():
+            yield op.begins, _begins(op)
+        case DecodeAttention():
+            yield op.cur_pos_tensor, _indices(shape_of(op.key)[2])
+        case Shift():
+            yield op.rhs, _indices(op.operand_dtype().bits)
+        case Reducing() if op.meaning is ttir.ProdOp:
+            yield op.input, _factors(op.count())
+        case Scan() if op.meaning is ttir.CumProdOp:
+            yield op.input, _factors(op.spec.shape[plain(op.dim)])
         case Product():
             yield op.factors[1], _weights(op.factor_shapes()[0][-1])
             if isinstance(op, Linear) and op.bias is not None:
@@ -76,10 +104,10 @@ def _wishes(
         case ttir.DotGeneralOp():
             _, right = op.factors()
             yield op.rhs, _weights(math.prod(right.sizes(right.contracted)))
-        case Convolution():
-            yield operands[1], _weights(math.prod(op.weight_shape()[1:]))
+        case Convolution() | ttir.SpatialConvolution():
+            yield operands[1], _weights(op.fan_in())
             yield from ((bias, _SMALL) for bias in operands[2:])
-        case TrailingNorm():
+        case TrailingNorm() | GroupNorm():
             yield from ((v, wish) for v, wish in ((op.weight, _POSITIVE), (op.bias, _SMALL)) if v)
         case BatchNorm():
             yield from zip(op.statistics(), (_POSITIVE, _SMALL, _SMALL, _POSITIVE), strict=True)
@@ -87,6 +115,8 @@ def _wishes(
             op.meaning is ttir.PowOp and not _is_whole(operands[1])
         ):
             yield operands[0], _POSITIVE
+        case _ if op.meaning in (ttir.AsinOp, ttir.AcosOp):
+            yield operands[0], Distribution(Family.UNIFORM, -1.0, 1.0)
         case _ if op.meaning in (ttir.MultiplyOp, ttir.AddOp):
             # Large biases would drown the signal from earlier layers, and with it their faults.
             wish = _POSITIVE if op.meaning is ttir.MultiplyOp else _SMALL

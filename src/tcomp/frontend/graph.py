@@ -15,7 +15,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from tcomp.dialects import ttir
 from tcomp.dtypes import DType, TensorSpec, convert
 from tcomp.errors import Error, Location, located
-from tcomp.frontend.tensor import Operand, Tensor
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.tensor.handle import Handle, Operand
 from tcomp.frontend.text import to_text
 from tcomp.ir.functions import NAME
 from tcomp.ir.locations import position
@@ -89,6 +90,22 @@ class Graph:
     def ones(self, shape: Sequence[int], dtype: DTypeLike = "f32") -> Tensor:
         return self.full(shape, 1, dtype)
 
+    def arange(
+        self, start: int, end: int | None = None, step: int = 1, dtype: DTypeLike = "i32"
+    ) -> Tensor:
+        """The numbers of Python's `range`."""
+
+        def build() -> Operation:
+            if step == 0:
+                raise Error("the step cannot be 0")
+            numbers = range(0, start, step) if end is None else range(start, end, step)
+            spec = TensorSpec((len(numbers),), DType.of(dtype))
+            if not numbers:
+                return ttir.ConstantOp(np.empty(0, spec.dtype.numpy))
+            return ttir.ArangeOp(spec, 0, numbers.start, step)
+
+        return self._add(build)
+
     def concat(self, tensors: Sequence[Operand], axis: int = 0) -> Tensor:
         return self._add(lambda: ttir.ConcatOp(self._values(*tensors), axis))
 
@@ -109,17 +126,25 @@ class Graph:
         return to_text(self._module())
 
     def _add(self, build: Callable[[], Operation]) -> Tensor:
+        return self._add_several(build)[0]
+
+    def _add_several(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
         with located(here := _caller()):
             op = build()
             op.verify_()
         op.location = _attribute(here)
         self._block.add_op(op)
-        return Tensor(self, op.results[0])
+        return tuple(Tensor(self, result) for result in op.results)
+
+    def _tensor(self, operand: Operand, dtype: DTypeLike | None = None) -> Tensor:
+        if isinstance(operand, Handle):
+            return Tensor(operand._graph, operand._value)
+        return self.constant(operand, dtype)
 
     def _values(self, *operands: Any) -> list[SSAValue]:
         """Arrays become constants of their own type; Python numbers take that of their company."""
         tensors = {
-            i: operand if isinstance(operand, Tensor) else self.constant(operand)
+            i: self._tensor(operand)
             for i, operand in enumerate(operands)
             if type(operand) not in (bool, int, float)
         }

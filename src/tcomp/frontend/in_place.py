@@ -11,7 +11,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tcomp.dialects.signatures.movement import UpdateCache
+from tcomp.dialects.signatures.movement import CacheWrite
 from tcomp.ir.functions import functions, siblings
 from tcomp.ir.rewrite import Emitter, clone, rebuilt
 
@@ -23,7 +23,7 @@ def to_values(module: ModuleOp) -> None:
             written = list(op.operands)
             if newest:
                 op.operands = [newest.get(operand, operand) for operand in written]
-            if isinstance(op, UpdateCache) and written and not op.results:
+            if isinstance(op, CacheWrite) and written and not op.results:
                 if isinstance(written[0], BlockArgument) and _is_called(function):
                     raise op.error(
                         "a called function cannot update its argument in place; inline it"
@@ -48,15 +48,15 @@ def to_effects(module: ModuleOp) -> ModuleOp:
         for op in list(reversed(function.body.block.ops)):
             operands = list(op.operands)
             if (
-                isinstance(op, UpdateCache)
-                and op.cache not in read_later
-                and op.cache.type == op.result.type
+                isinstance(op, CacheWrite)
+                and op.written not in read_later
+                and op.written.type == op.result.type
             ):
                 effect = op.create(
                     operands=operands, properties=op.properties, attributes=op.attributes
                 )
                 Emitter.before(op).insert(effect)
-                op.result.replace_all_uses_with(op.cache)
+                op.result.replace_all_uses_with(op.written)
                 Rewriter.erase_op(op)
             read_later.update(operands)
     return module

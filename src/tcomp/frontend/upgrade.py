@@ -12,17 +12,27 @@ from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any
 
+import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, DictionaryAttr, IntegerAttr, ModuleOp
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DenseArrayBase,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    TensorType,
+)
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.base import Signature, shape_of
 from tcomp.dialects.signatures.window import Windowed
 from tcomp.dialects.ttnn.attributes import ShapeAttr
+from tcomp.dtypes import convert
 from tcomp.errors import located
 from tcomp.ir.attributes import i32_array, i64_array, plain
+from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, users
@@ -70,7 +80,7 @@ def upgrade(module: ModuleOp) -> None:
                 for entry in function.arg_attrs
             )
         for op in list(function.walk()):
-            if isinstance(op, TensorOp):
+            if isinstance(op, Signature):
                 with located(location_of(op)):
                     _upgrade_op(op)
         for op in list(function.walk()):
@@ -79,16 +89,16 @@ def upgrade(module: ModuleOp) -> None:
 
 
 def _restore_empty(op: ttir.EmptyOp) -> None:
-    """`tensor.empty` is read as TTIR's, which it is not if linalg uses it."""
-    if any(
-        user.dialect_name() in ("linalg", "tensor", "iree_codegen") for user in users(op.result)
-    ):
+    """`tensor.empty` is read as TTIR's, which it is not if linalg uses it or encodes it."""
+    theirs = ("linalg", "tensor", "iree_codegen", "iree_encoding")
+    encoded = isinstance(t := op.result.type, TensorType) and t.encoding.name.startswith("iree_")
+    if encoded or any(user.dialect_name() in theirs for user in users(op.result)):
         empty = import_module("tcomp.dialects.linalg").EmptyOp.create(result_types=op.result_types)
         op.result.replace_all_uses_with(Emitter.before(op)(empty))
         Rewriter.erase_op(op)
 
 
-def _upgrade_op(op: TensorOp) -> None:
+def _upgrade_op(op: Signature) -> None:
     # Before MLIR had properties, everything was an attribute.
     written = {**op.attributes, **op.properties}
     if op.name.startswith("ttir."):
@@ -101,6 +111,8 @@ def _upgrade_op(op: TensorOp) -> None:
             _replace(op, [], {"broadcast_dimensions": i64_array(repeats)})
         case ttnn.RepeatOp() if repeats := _integers(written.get("shape")):
             _replace(op, ["shape"], {"repeat_dims": ShapeAttr(repeats)})
+        case ttir.ConstantOp() if isinstance(value := written.get("value"), DenseAttr):
+            _convert_value(op, value.data)
         case Windowed():
             for name, sides in _ONE_FOR_EACH_SIDE.items():
                 keys = [f"{name}_{side}" for side in sides]
@@ -108,20 +120,29 @@ def _upgrade_op(op: TensorOp) -> None:
                     _replace(op, keys, {name: i32_array(plain(written[key]) for key in keys)})
 
 
-def _drop_destination(op: TensorOp, written: Mapping[str, Attribute]) -> None:
+def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
     """Until late 2025, each op took a last operand to write its result into."""
+    if isinstance(op, ttir.MaxPool2dWithIndicesOp) and len(op.operands) == 3:
+        op.operands = op.operands[:1]  # This one still may, for both of its results.
     if len(op.operands) <= max(operand_range(op)[0], 1) or len(op.results) != 1:
         return
     *operands, last = op.operands
     segments, definition = _integers(written.get(_SEGMENTS)), op.get_irdl_definition()
     has_segments = _SEGMENTS in definition.properties
     announced = len(segments) > len(definition.operands) if has_segments else segments[1:] == (1,)
-    if last.type != op.result.type or not (announced or isinstance(last.owner, ttir.EmptyOp)):
+    if last.type != op.results[0].type or not (announced or isinstance(last.owner, ttir.EmptyOp)):
         return
     op.operands = operands
     _replace(op, [_SEGMENTS], {_SEGMENTS: i32_array(segments[:-1])} if has_segments else {})
     if isinstance(last.owner, ttir.EmptyOp) and not last.uses:
         Rewriter.erase_op(last.owner)
+
+
+def _convert_value(op: ttir.ConstantOp, elements: Elements) -> None:
+    """A constant's value may be written in another element type than its result has."""
+    if len(op.results) == 1 and elements.spec.dtype is not op.spec.dtype:
+        values = np.broadcast_to(convert(elements.stored, op.spec.dtype), elements.spec.shape)
+        _replace(op, ["value"], {"value": DenseAttr(Elements(values))})
 
 
 def _upgrade_axis_map(op: ttir.BroadcastOp, dims: Sequence[int]) -> None:

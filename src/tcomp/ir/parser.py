@@ -189,7 +189,7 @@ class _Parser(Parser):
         parsed = super().parse_optional_type()
         if parsed is not None:
             with located(self._piece.locate(start)):
-                check_type(parsed)
+                parsed = check_type(parsed)
             if written:
                 self._tensor_types[written[0]] = parsed
         return parsed

@@ -3,12 +3,12 @@
 It shares no arithmetic with the runtime, so that the two do not share mistakes either.
 """
 
-from tcomp.reference import contraction, elementwise, movement, reduction, window
+from tcomp.reference import contraction, elementwise, indexing, movement, reduction, window
 from tcomp.reference.rule import Rule
 
 RULES: dict[type, Rule] = {
     op: rule
-    for family in (contraction, elementwise, movement, reduction, window)
+    for family in (contraction, elementwise, indexing, movement, reduction, window)
     for op, rule in family.rules.items()
 }
 """By TTIR op. A TTNN op follows its twin's rule."""

@@ -1,12 +1,15 @@
-"""Rules for matrix products."""
+"""Rules for matrix products, and for attention."""
 
 from typing import Any
 
 import numpy as np
 
-from tcomp.dialects import ttir
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.attention import Attending, Attention, DecodeAttention
 from tcomp.dialects.signatures.contraction import Product
 from tcomp.dtypes import Array
+from tcomp.ir.attributes import plain
+from tcomp.reference.elementwise import FORMULAS
 from tcomp.reference.rule import Rules
 
 rules = Rules()
@@ -19,6 +22,8 @@ def product(op: Product, a: Array, b: Array, bias: Array | None = None) -> Any:
         for x, flip in zip((a, b), op.transposes(), strict=True)
     )
     total = np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
+    if isinstance(op, ttnn.Activated) and op.activation is not None:
+        total = FORMULAS[ttnn.ACTIVATIONS[op.activation.data]](total)
     return np.reshape(total, op.spec.shape)
 
 
@@ -32,3 +37,50 @@ def dot_general(op: ttir.DotGeneralOp, lhs: Array, rhs: Array) -> Array:
     for batch in np.ndindex(a.sizes(a.batch)):
         result[batch] = np.tensordot(lhs[batch], rhs[batch], (summed, summed))
     return result
+
+
+def _attend(
+    op: Attending, query: Array, key: Array, value: Array, bias: Array, sink: Array | None
+) -> Array:
+    """Head by head, with everything as Batch x Heads x Length x Width."""
+    result, share = np.empty(query.shape), query.shape[1] // key.shape[1]
+    bias = np.broadcast_to(bias, (*query.shape[:3], key.shape[2]))
+    for b, h in np.ndindex(query.shape[:2]):
+        scores = query[b, h] @ key[b, h // share].T * op.factor() + bias[b, h]
+        scores = np.pad(
+            scores, [(0, 0), (0, 1)], constant_values=-np.inf if sink is None else sink[h]
+        )
+        top = scores.max(1, keepdims=True)
+        powers = np.exp(scores - top)
+        weights = np.where(top == -np.inf, 0, powers / powers.sum(1, keepdims=True))
+        result[b, h] = weights[:, :-1] @ value[b, h // share]
+    return result
+
+
+@rules.of(ttir.ScaledDotProductAttentionOp)
+def attention(
+    op: Attention, query: Array, key: Array, value: Array, mask: Array | None, sink: Array | None
+) -> Array:
+    behind = np.subtract.outer(np.arange(query.shape[2]), np.arange(key.shape[2]))
+    window = plain(op.sliding_window_size) or np.inf
+    seen = (behind >= 0) & (behind < window) if plain(op.is_causal) else 2 * abs(behind) <= window
+    bias = np.where(seen, 0 if mask is None else mask, -np.inf)
+    return _attend(op, query, key, value, bias, None if sink is None else sink.ravel())
+
+
+@rules.of(ttir.ScaledDotProductAttentionDecodeOp)
+def decode_attention(
+    op: DecodeAttention,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    positions: Array,
+    sink: Array | None,
+) -> Array:
+    bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2)
+    if plain(op.is_causal):
+        bias = np.where(np.arange(key.shape[2]) <= positions[:, None, None, None], 0, -np.inf)
+    queries = query.transpose(1, 2, 0, 3)
+    result = _attend(op, queries, key, value, bias, None if sink is None else sink[:, 0])
+    return result.transpose(2, 0, 1, 3)

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from tcomp.dialects import ttir, ttnn
-from tcomp.dtypes import Array
+from tcomp.dialects.signatures.elementwise import Bitcast, ClampScalar, LeakyRelu
+from tcomp.dtypes import Array, convert
+from tcomp.ir.attributes import plain
 from tcomp.reference.rule import Rule, Rules
 
 
@@ -30,11 +32,25 @@ def _power(x: int, y: int) -> int:
     return pow(x, abs(y), 2**64) if y >= 0 or abs(x) == 1 else 0
 
 
+def _remainder(x: int, y: int) -> int:
+    return x - y * _quotient(x, y)
+
+
+def _shift(shift: Callable[[int, int], int], signed: bool) -> Callable[[Array, Array], Array]:
+    def formula(a: Array, b: Array) -> Array:
+        bits = 8 * a.itemsize
+        return _exactly(
+            lambda x, n: shift(x if signed else x % 2**bits, n if 0 <= n < bits else bits), a, b
+        )
+
+    return formula
+
+
 def _sigmoid(x: Array) -> Any:
     return np.exp(-np.logaddexp(0, -x))
 
 
-_FORMULAS: dict[type, Callable[..., Any]] = {
+FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.AbsOp: abs,
     ttir.NegOp: operator.neg,
     ttir.SignOp: np.sign,
@@ -56,6 +72,21 @@ _FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.SigmoidOp: _sigmoid,
     ttir.SiluOp: lambda x: x * _sigmoid(x),
     ttir.GeluOp: lambda x: x * _each(math.erfc, -x / math.sqrt(2)) / 2,
+    ttir.AsinOp: np.arcsin,
+    ttir.AcosOp: np.arccos,
+    ttir.AtanOp: np.arctan,
+    ttir.AsinhOp: np.arcsinh,
+    ttir.CbrtOp: np.cbrt,
+    ttir.ErfcOp: lambda x: _each(math.erfc, x),
+    ttir.Exp2Op: np.exp2,
+    ttir.TruncOp: np.trunc,
+    ttir.FracOp: lambda x: x - np.trunc(x),
+    ttir.SquareOp: lambda x: x * x,
+    ttir.Relu6Op: lambda x: np.where(x < 0, 0, np.where(x > 6, 6, x)),
+    ttir.HardsigmoidOp: lambda x: np.clip((x + 3) / 6, 0, 1),
+    ttir.MishOp: lambda x: x * np.tanh(np.logaddexp(0, x)),
+    ttir.SoftsignOp: lambda x: x / (1 + abs(x)),
+    ttir.SignbitOp: np.signbit,
     ttir.LogicalNotOp: lambda x: x == 0,
     ttir.IsFiniteOp: np.isfinite,
     ttir.AddOp: operator.add,
@@ -63,6 +94,21 @@ _FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.MultiplyOp: operator.mul,
     ttir.DivOp: lambda a, b: a / b if a.dtype.kind == "f" else _exactly(_quotient, a, b),
     ttir.PowOp: lambda a, b: np.power(a, b) if a.dtype.kind == "f" else _exactly(_power, a, b),
+    ttir.RemainderOp: lambda a, b: (
+        np.fmod(a, b) if a.dtype.kind == "f" else _exactly(_remainder, a, b)
+    ),
+    ttnn.RemainderOp: lambda a, b: (
+        a % b if a.dtype.kind == "f" else _exactly(lambda x, y: x % y if y else x, a, b)
+    ),
+    ttir.Atan2Op: np.arctan2,
+    ttir.BitwiseNotOp: operator.invert,
+    ttir.BitwiseAndOp: operator.and_,
+    ttir.BitwiseOrOp: operator.or_,
+    ttir.BitwiseXorOp: operator.xor,
+    ttir.LogicalLeftShiftOp: _shift(operator.lshift, signed=False),
+    ttir.LogicalRightShiftOp: _shift(operator.rshift, signed=False),
+    ttir.RightShiftOp: _shift(operator.rshift, signed=True),
+    ttir.ClampTensorOp: lambda x, low, high: np.minimum(np.maximum(x, low), high),
     ttir.MaximumOp: np.maximum,
     ttir.MinimumOp: np.minimum,
     ttir.EqualOp: operator.eq,
@@ -84,4 +130,24 @@ def _ignoring_op(formula: Callable[..., Any]) -> Rule:
     return lambda _, *operands: formula(*operands)
 
 
-rules = Rules({op: _ignoring_op(formula) for op, formula in _FORMULAS.items()})
+rules = Rules({op: _ignoring_op(formula) for op, formula in FORMULAS.items()})
+
+
+@rules.of(ttir.LeakyReluOp)
+def leaky_relu(op: LeakyRelu, x: Array) -> Array:
+    return np.where(x < 0, plain(op.parameter) * x, x)
+
+
+@rules.of(ttir.SeluOp)
+def selu(op: ttir.SeluOp, x: Array) -> Any:
+    return plain(op.scale) * np.where(x > 0, x, plain(op.alpha) * np.expm1(x))
+
+
+@rules.of(ttir.ClampScalarOp)
+def clamp_scalar(op: ClampScalar, x: Array) -> Any:
+    return FORMULAS[ttir.ClampTensorOp](x, *(bound.astype(x.dtype) for bound in op.bounds()))
+
+
+@rules.of(ttir.BitcastConvertOp)
+def bitcast(op: Bitcast, x: Array) -> Array:
+    return convert(x, op.operand_dtype()).view(op.spec.dtype.numpy)

@@ -29,6 +29,25 @@ def uniform(op: TensorOp) -> Array:
     return np.broadcast_to(convert(isinstance(op, ttir.OnesOp), op.spec.dtype), op.spec.shape)
 
 
+@rules.of(ttir.ArangeOp)
+def arange(op: ttir.ArangeOp) -> Any:
+    position = np.indices(op.spec.shape, sparse=True)[op.along()]
+    return np.broadcast_to(plain(op.start) + position * plain(op.step), op.spec.shape)
+
+
+@rules.of(ttir.RandOp)
+def rand(op: ttir.RandOp) -> Array:
+    low, high = plain(op.low), plain(op.high)
+    unit = np.random.default_rng(plain(op.seed)).random(op.spec.shape)
+    values = convert(low + (high - low) * unit, op.spec.dtype)
+    return np.where(values >= high, convert(low, op.spec.dtype), values)  # Rounding can reach it.
+
+
+@rules.of(ttir.GetDimensionSizeOp)
+def dimension_size(op: ttir.GetDimensionSizeOp, x: Array) -> Array:
+    return np.full(op.spec.shape, x.shape[plain(op.dimension)])
+
+
 @rules.of(ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
 @rules.of(ttnn.ToDeviceOp, ttnn.FromDeviceOp, ttnn.ToLayoutOp, ttnn.ToMemoryConfigOp, ttnn.AssignOp)
 def reshape(op: TensorOp, x: Array) -> Array:
@@ -52,6 +71,27 @@ def repeat(op: movement.Repeat, x: Array) -> Array:
     return np.broadcast_to(spaced, copies).reshape(op.spec.shape)
 
 
+@rules.of(ttir.RepeatInterleaveOp)
+def repeat_interleave(op: movement.RepeatInterleave, x: Array) -> Array:
+    axis = plain(op.dim)
+    return np.take(x, np.arange(op.spec.shape[axis]) // plain(op.repeats), axis)
+
+
+@rules.of(ttir.ReverseOp)
+def reverse(op: ttir.ReverseOp, x: Array) -> Array:
+    return np.flip(x, plain(op.dimensions))
+
+
+@rules.of(ttir.RearrangeOp)
+def rearrange(op: ttir.RearrangeOp, x: Array) -> Array:
+    return x.transpose([axis for group in op.groups() for axis in group]).reshape(op.spec.shape)
+
+
+@rules.of(ttir.ConcatenateHeadsOp)
+def concatenate_heads(op: TensorOp, x: Array) -> Array:
+    return x.swapaxes(1, 2).reshape(op.spec.shape)
+
+
 @rules.of(ttir.ConcatOp)
 def concat(op: movement.Concat, *parts: Array) -> Array:
     return np.concatenate(parts, plain(op.dim))
@@ -69,25 +109,3 @@ def slice_static(op: movement.Slice, x: Array) -> Array:
 def pad(op: movement.Pad, x: Array) -> Any:
     value = convert(plain(op.value), op.spec.dtype)
     return np.pad(x, op.pairs(), constant_values=value) if x.ndim else x
-
-
-def _index(op: TensorOp, values: Array, count: int, what: str) -> Array:
-    whole = np.trunc(values.astype(np.float64))
-    for index in values[~((whole >= 0) & (whole < count))]:
-        raise op.error(f"index {index} is outside the {count} {what}")
-    return whole.astype(np.int64)
-
-
-@rules.of(ttir.EmbeddingOp)
-def embedding(op: movement.Embedding, indices: Array, weight: Array) -> Any:
-    table = weight.reshape(weight.shape[-2:])
-    return table[_index(op, indices, len(table), "rows of the table")]
-
-
-@rules.of(ttir.UpdateCacheOp)
-def update_cache(op: movement.UpdateCache, cache: Array, update: Array, index: Array) -> Array:
-    (position,) = _index(op, index.ravel(), cache.shape[2], "positions of the cache")
-    updated = cache.astype(np.result_type(cache, update))
-    for user in range(update.shape[2]):
-        updated[plain(op.batch_offset) + user, :, position, :] = update[0, :, user, :]
-    return updated

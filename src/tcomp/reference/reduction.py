@@ -5,7 +5,15 @@ from typing import Any
 import numpy as np
 
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.signatures.reduction import ArgMax, BatchNorm, Reduction, Softmax
+from tcomp.dialects.signatures.reduction import (
+    ArgMax,
+    BatchNorm,
+    GroupNorm,
+    Reducing,
+    Reduction,
+    Scan,
+    Softmax,
+)
 from tcomp.dtypes import Array
 from tcomp.ir.attributes import plain
 from tcomp.reference.rule import Rules, extremes
@@ -13,7 +21,7 @@ from tcomp.reference.rule import Rules, extremes
 rules = Rules()
 
 
-def candidates(op: ArgMax | Reduction, x: Array) -> Array:
+def candidates(op: Reducing, x: Array) -> Array:
     """`x` in the result's shape, with one more axis for all that goes into each element."""
     return np.moveaxis(x, op.axes(), range(-len(op.axes()), 0)).reshape(*op.spec.shape, op.count())
 
@@ -21,6 +29,17 @@ def candidates(op: ArgMax | Reduction, x: Array) -> Array:
 @rules.of(ttir.SumOp)
 def sum_(op: Reduction, x: Array) -> Any:
     return np.sum(candidates(op, x), -1, x.dtype)
+
+
+@rules.of(ttir.ProdOp)
+def prod(op: Reducing, x: Array) -> Any:
+    return np.prod(candidates(op, x), -1, x.dtype)
+
+
+@rules.of(ttir.CumSumOp, ttir.CumProdOp)
+def scan(op: Scan, x: Array) -> Array:
+    combine = np.add if op.meaning is ttir.CumSumOp else np.multiply
+    return combine.accumulate(x, plain(op.dim), x.dtype)
 
 
 @rules.of(ttir.MeanOp)
@@ -59,6 +78,22 @@ def norm(
         x = x - np.sum(x, axes, keepdims=True) / count
     y = x / np.sqrt(np.sum(x**2, axes, keepdims=True) / count + plain(op.epsilon))
     return y * (1 if weight is None else weight) + (0 if bias is None else bias)
+
+
+@rules.of(ttir.GroupNormOp)
+def group_norm(
+    op: GroupNorm, x: Array, mask: Array | None, weight: Array | None, bias: Array | None
+) -> Any:
+    moved = np.moveaxis(x, op.channel_axis(), -1)
+    axes = tuple(range(1, x.ndim))
+    normalized = [
+        (group - group.mean(axes, keepdims=True))
+        / np.sqrt(group.var(axes, keepdims=True) + plain(op.epsilon))
+        for group in (np.split(moved, plain(op.num_groups), -1) if x.size else ())
+    ]
+    y = np.concatenate(normalized or [moved], -1)
+    y = y * (1 if weight is None else weight) + (0 if bias is None else bias)
+    return np.moveaxis(y, -1, op.channel_axis())
 
 
 @rules.of(ttir.BatchNormInferenceOp)

@@ -28,33 +28,52 @@ class Needs:
     layout: Layout | None = Layout.TILE
     """None if either will do."""
     indices: int | None = None
-    """The position of an operand that holds indices instead: ui32, in row major."""
+    """The position of an operand that holds indices instead. Operands that are absent count."""
+    index_operands: int = 1
+    """How many such operands stand there in a row."""
+    index_dtype: DType = DType.U32
+    index_layout: Layout = Layout.ROW_MAJOR
     weights_on_host: bool = False
     """Whether operands after the first are handed over in host memory."""
     result_layout: Layout | None = None
     """None if the result takes the operands' layout."""
     result_dtype: DType | None = None
     """None if the result takes the operands' type, as even a comparison's does."""
+    converts: bool = False
+    """Whether the result may have any of `dtypes` instead."""
     shape_rule: ShapeRule | None = None
+
+    def holds_indices(self, position: int) -> bool:
+        return self.indices is not None and 0 <= position - self.indices < self.index_operands
 
     def shape_refusal(self, shapes: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
         if any(0 in shape for shape in shapes):
             return NO_EMPTY_TENSORS
         return self.shape_rule(shapes, attributes) if self.shape_rule else None
 
-    def refusal(self, operands: Sequence[TensorSpec], attributes: Mapping[str, Any]) -> str | None:
+    def refusal(
+        self, operands: Mapping[int, TensorSpec], attributes: Mapping[str, Any]
+    ) -> str | None:
         """Why the library would refuse these operands wherever they are stored, if it would."""
-        if reason := self.shape_refusal([operand.shape for operand in operands], attributes):
+        if reason := self.shape_refusal(
+            [operand.shape for operand in operands.values()], attributes
+        ):
             return reason
-        dtypes = [operand.dtype for i, operand in enumerate(operands) if i != self.indices]
+        dtypes = [operand.dtype for i, operand in operands.items() if not self.holds_indices(i)]
         for dtype in reversed(dtypes):  # So as to blame the data of a `where`, not its condition.
             if dtype not in self.dtypes:
                 return f"the device takes {' or '.join(self.dtypes)} here, not {dtype}"
         if len(set(dtypes)) > 1:
             return f"the device takes operands of one type, not {' with '.join(dtypes)}"
-        if self.indices is not None and (dtype := operands[self.indices].dtype) is not DType.U32:
-            return f"the device takes ui32 indices, not {dtype}"
+        for i, (_, dtype) in operands.items():
+            if self.holds_indices(i) and dtype is not self.index_dtype:
+                return f"the device takes {self.index_dtype} indices, not {dtype}"
         return None
+
+
+def chosen_index_dtype(count: int) -> DType:
+    """The type in which sorting and pooling say which of `count` places they chose."""
+    return DType.U16 if count <= 2**15 else DType.U32
 
 
 def broadcasts_implicitly(shapes: Sequence[Shape]) -> bool:
@@ -91,8 +110,12 @@ def _matmul(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
 
 
 def _slice(_: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
-    backward = any(step < 0 for step in attributes["step"])
+    backward = any(step < 0 for step in attributes.get("step", ()))
     return "the device takes no negative step" if backward else None
+
+
+def _undilated(_: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
+    return "the device takes no dilation here" if max(attributes["dilation"]) > 1 else None
 
 
 def _embedding(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
@@ -108,26 +131,40 @@ _FLOAT_MATH = Needs(_FLOATS)
 _SIGNED_MATH = Needs((*_FLOATS, DType.I32))
 _MOVEMENT = Needs(_WORDS, layout=None)  # Observed.
 _PAIRWISE = Needs(_WORDS, shape_rule=_elementwise)
-_POOLING = Needs((DType.BF16,), Layout.ROW_MAJOR)
+_BITS = Needs((DType.I32, DType.U32), shape_rule=_elementwise)
+_BF16 = Needs((DType.BF16,))
+_POOLING = replace(_BF16, layout=Layout.ROW_MAJOR)
 
 _ROWS = {
     "add subtract multiply": Needs(
         (*_WORDS, DType.U16), None, shape_rule=_elementwise
     ),  # Observed.
     "maximum minimum": replace(_PAIRWISE, layout=None),  # Observed.
-    "divide pow_tensor": replace(_PAIRWISE, dtypes=_FLOATS),
+    "divide pow_tensor atan2": replace(_PAIRWISE, dtypes=_FLOATS),
     "eq ne lt le gt ge logical_and logical_or logical_xor where": _PAIRWISE,
-    "abs neg sign relu logical_not": _SIGNED_MATH,
+    "remainder": _PAIRWISE,
+    "clamp_tensor": replace(_PAIRWISE, dtypes=_SIGNED_MATH.dtypes),
+    "bitwise_and bitwise_or bitwise_xor": replace(_BITS, dtypes=(*_BITS.dtypes, DType.U16)),
+    "bitwise_not logical_left_shift logical_right_shift": _BITS,
+    "bitcast_convert": Needs((*_WORDS, DType.U16), converts=True),
+    "abs neg sign relu relu6 clamp_scalar logical_not cumsum": _SIGNED_MATH,
     "exp expm1 log log1p sqrt rsqrt reciprocal sin cos tan tanh erf": _FLOAT_MATH,
     "sigmoid silu gelu floor ceil isfinite": _FLOAT_MATH,
+    "asin acos atan asinh cbrt erfc hardsigmoid mish leaky_relu cumprod": _FLOAT_MATH,
+    "prod group_norm topk scaled_dot_product_attention": _BF16,
+    "scaled_dot_product_attention_decode": replace(_BF16, indices=4, index_dtype=DType.I32),
+    "sort": Needs((DType.BF16, DType.U16)),
     "typecast": Needs(STORABLE),
     "sum": Needs(_WORDS, layout=None),  # Observed.
     "mean max min softmax layer_norm rms_norm batch_norm_inference": _FLOAT_MATH,
     "argmax": Needs((*_FLOATS, DType.I32), Layout.ROW_MAJOR, result_dtype=DType.U32),
     "matmul linear": Needs(_FLOATS, shape_rule=_matmul),  # Observed.
-    "conv2d": Needs(_FLOATS, Layout.ROW_MAJOR, weights_on_host=True, result_layout=Layout.TILE),
-    "max_pool2d avg_pool2d": _POOLING,
-    "reshape repeat concat": _MOVEMENT,
+    "conv2d conv_transpose2d": Needs(
+        _FLOATS, Layout.ROW_MAJOR, weights_on_host=True, result_layout=Layout.TILE
+    ),
+    "avg_pool2d": replace(_POOLING, shape_rule=_undilated),
+    "max_pool2d max_pool2d_with_indices upsample": _POOLING,
+    "reshape repeat repeat_interleave concat": _MOVEMENT,
     "permute assign": replace(_MOVEMENT, dtypes=STORABLE),
     "slice_static": replace(_MOVEMENT, shape_rule=_slice),
     "pad": Needs(_WORDS, Layout.ROW_MAJOR),  # Tiles cannot be padded at the front.
@@ -135,6 +172,15 @@ _ROWS = {
         (DType.BF16,), Layout.ROW_MAJOR, 0, result_layout=Layout.TILE, shape_rule=_embedding
     ),
     "update_cache": Needs(_FLOATS, indices=2),
+    "fill_cache": _FLOAT_MATH,
+    "gather": Needs(_WORDS, indices=1, index_layout=Layout.TILE),
+    "scatter": Needs(_SIGNED_MATH.dtypes, Layout.ROW_MAJOR, indices=1),
+    "slice_dynamic": Needs(
+        _WORDS, Layout.ROW_MAJOR, indices=1, index_operands=2, shape_rule=_slice
+    ),
 }
 NEEDS = {f"ttnn.{name}": needs for names, needs in _ROWS.items() for name in names.split()}
 """By op name. Ops that only create a tensor or change its placement have no row."""
+
+IN_PLACE = ("ttnn.update_cache", "ttnn.fill_cache")
+"""The ops whose result takes over the buffer of their first operand."""

@@ -2,11 +2,19 @@
 
 import pytest
 
-from tests.ops.table import contraction, elementwise, movement, reduction, window
+from tests.ops.table import (
+    attention,
+    contraction,
+    elementwise,
+    indexing,
+    movement,
+    reduction,
+    window,
+)
 
 CASES = [
     case
-    for family in (elementwise, contraction, reduction, movement, window)
+    for family in (elementwise, contraction, attention, reduction, movement, indexing, window)
     for case in family.CASES
 ]
 

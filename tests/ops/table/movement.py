@@ -1,18 +1,12 @@
 import numpy as np
 
-from tests.ops.case import EVERY_TYPE, RAGGED, case, indices
+from tests.ops.case import EVERY_TYPE, RAGGED, case, written
 
 _SOME_TYPES = ("f32", "bf16", "i64", "i1")
 
 
 def _moving(name, build, oracle, *inputs, dtypes=_SOME_TYPES):
     return case(name, build, oracle, *(inputs or [RAGGED]), dtypes=dtypes)
-
-
-def _updated(t, cache, update, index):
-    cache = cache.clone()
-    cache[1:3, :, index.item()] = update[0].transpose(0, 1)
-    return cache
 
 
 def _made(op, attributes, value):
@@ -49,34 +43,6 @@ CASES = [
         lambda x: x.pad([(0, 1), (2, 0), (3, 4)], 1),
         lambda t, x: t.nn.functional.pad(x, (3, 4, 2, 0, 0, 1), value=1),
     ),
-    _moving(
-        "embedding", lambda i, w: i.embedding(w), lambda t, i, w: w[i], indices(9, 2, 35), (9, 40)
-    ),
-    _moving(
-        "embedding-rank-3",
-        lambda i, w: i.embedding(w),
-        lambda t, i, w: w[i],
-        indices(9, 2, 3, 4, dtype="i64"),
-        (9, 40),
-    ),
-    _moving(
-        "update_cache",
-        lambda cache, x, i: cache.update_cache(x, i, batch_offset=1),
-        _updated,
-        (4, 3, 35, 8),
-        (1, 3, 2, 8),
-        indices(35, 1),
-        dtypes=("f32", "bf16"),
-    ),
-    case(
-        "update_cache-still-read",
-        lambda cache, x, i: (cache.update_cache(x, i, batch_offset=1), -cache),
-        lambda t, cache, x, i: (_updated(t, cache, x, i), -cache),
-        (4, 3, 35, 8),
-        (1, 3, 2, 8),
-        indices(35, 1),
-        dtypes=("f32",),
-    ),
     case(
         "constant",
         lambda x: x + np.arange(37, dtype=np.float32),
@@ -92,5 +58,54 @@ CASES = [
         "%0 = ttir.empty() : tensor<2x35xTYPE>",
         lambda t: t.zeros(2, 35),
         dtypes=("f32",),
+    ),
+    case(
+        "to_layout",
+        "%e = ttir.empty() : tensor<2x35xTYPE>\n"
+        "%0 = ttir.to_layout %arg0, %e : tensor<2x35xTYPE> into tensor<2x35xTYPE>"
+        " -> tensor<2x35xTYPE>",
+        lambda t, x: x,
+        (2, 35),
+        dtypes=("f32",),
+    ),
+    _moving(
+        "repeat_interleave",
+        lambda x: x.repeat_interleave(3, -2),
+        lambda t, x: x.repeat_interleave(3, -2),
+    ),
+    _moving("reverse", lambda x: x.reverse(0, -1), lambda t, x: x.flip(0, -1)),
+    _moving(
+        "rearrange",
+        lambda x: x.rearrange("a b c -> b (c a)"),
+        lambda t, x: x.permute(1, 2, 0).flatten(1),
+    ),
+    case(
+        "arange",
+        lambda x: x + x._graph.arange(5, -69, -2),
+        lambda t, x: x + t.arange(5, -69, -2),
+        RAGGED,
+        dtypes=("i32",),
+    ),
+    written(
+        "arange-spread",
+        "arange",
+        "start = 1, end = 5, step = 2, arange_dimension = 0",
+        "2x35xTYPE",
+        lambda t: t.tensor([[1.0], [3.0]]).expand(2, 35),
+    ),
+    written(
+        "rand",
+        "rand",
+        "size = [2, 35], low = -1.0, high = 3.0, seed = 7 : ui32",
+        "2x35xTYPE",
+        lambda t: t.tensor(np.random.default_rng(7).uniform(-1, 3, (2, 35))),
+    ),
+    written(
+        "get_dimension_size",
+        "get_dimension_size",
+        "dimension = 1",
+        "1xi32",
+        lambda t, x: t.tensor([33]),
+        RAGGED,
     ),
 ]

@@ -1,4 +1,6 @@
-from tests.ops.case import FLOATS, NUMBERS, RAGGED, case, mask, positive
+import numpy as np
+
+from tests.ops.case import FLOATS, NUMBERS, RAGGED, between, case, mask, one_of, positive
 
 
 def _reducing(name, oracle, given=RAGGED, dtypes=FLOATS):
@@ -16,6 +18,12 @@ def _reducing(name, oracle, given=RAGGED, dtypes=FLOATS):
             ("all", None, False),
         )
     ]
+
+
+def _prod(t, x, axes, keep):
+    for axis in sorted(axes, reverse=True):
+        x = x.prod(axis, keep)
+    return x
 
 
 CASES = [
@@ -60,5 +68,54 @@ CASES = [
             positive(5),
         )
         for shape in ((2, 5, 6, 7), (9, 5))
+    ),
+    *_reducing("prod", _prod, between(0.9, 1.1, 3, 5, 37)),
+    case(
+        "cumsum",
+        lambda x: x.cumsum(1),
+        lambda t, x: x.cumsum(1, dtype=x.dtype),
+        RAGGED,
+        dtypes=NUMBERS,
+    ),
+    case(
+        "cumprod", lambda x: x.cumprod(-1), lambda t, x: x.cumprod(-1), between(0.8, 1.2, *RAGGED)
+    ),
+    *(
+        case(
+            f"sort-{axis}",
+            lambda x, axis=axis, down=down: x.sort(axis, down),
+            lambda t, x, axis=axis, down=down: x.sort(dim=axis, descending=down, stable=True),
+            RAGGED,
+            dtypes=NUMBERS[::-1],
+        )
+        for axis, down in ((-1, False), (1, True))
+    ),
+    case(
+        "sort-nan",
+        lambda x: x.sort(descending=True),
+        lambda t, x: x.sort(descending=True, stable=True),
+        one_of([0.0, -0.0, 1, np.nan, np.inf, -np.inf], 3, 37),
+    ),
+    *(
+        case(
+            f"topk-{axis}",
+            lambda x, axis=axis, down=down: x.topk(3, axis, down),
+            lambda t, x, axis=axis, down=down: [
+                part.narrow(axis, 0, 3) for part in x.sort(dim=axis, descending=down, stable=True)
+            ],
+            RAGGED,
+        )
+        for axis, down in ((-1, True), (1, False))
+    ),
+    *(
+        case(
+            f"group_norm-rank-{len(shape)}",
+            lambda x, w, b: x.group_norm(2, w, b, axis=1, epsilon=0.25),
+            lambda t, x, w, b: t.nn.functional.group_norm(x, 2, w, b, 0.25),
+            shape,
+            (6,),
+            (6,),
+        )
+        for shape in ((2, 6, 9), (2, 6, 5, 7), (2, 6, 3, 4, 5))
     ),
 ]

@@ -6,13 +6,13 @@ from enum import Enum, auto
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import IntegerAttr, IntegerType, Signedness, TensorType
 from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.traits import Pure
 
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape, promote
-from tcomp.errors import Error
+from tcomp.errors import Error, plural
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.ir.verify import error_at
 
@@ -26,23 +26,101 @@ class Precision(Enum):
     """Floats round, so correct implementations may differ in the last places."""
 
 
-class TensorOp(IRDLOperation, ABC):
-    """A pure op with one tensor result.
+class Signature(IRDLOperation, ABC):
+    """A pure op on tensors."""
+
+    TWIN: ClassVar[type["Signature"] | None] = None
+    """The TTIR op that this op of a lower dialect computes the same as."""
+    PRECISION: ClassVar[Precision] = Precision.ROUNDS
+    SELECTOR: ClassVar[int | None] = None
+    """The position of an operand that only chooses among the data: indices, or a condition."""
+
+    traits = traits_def(Pure())
+
+    @property
+    def meaning(self) -> type["Signature"]:
+        """The class under which this op's semantics are written down."""
+        return self.TWIN or type(self)
+
+    def depends_on_width(self) -> bool:
+        """Whether the op looks at bits, so that no other type can stand in for its operands'."""
+        return False
+
+    def tensor_operands(self) -> list[SSAValue]:
+        return [operand for operand in self.operands if is_tensor(operand)]
+
+    def slots(self) -> list[SSAValue | None]:
+        """The tensor operands as a function would take them, with None for each that is absent."""
+        slots: list[SSAValue | None] = []
+        for name, _ in self.get_irdl_definition().operands:
+            bound = getattr(self, name)
+            if name != "device":
+                slots.extend([bound] if bound is None or isinstance(bound, SSAValue) else bound)
+        return slots
+
+    def is_data(self, position: int) -> bool:
+        return position != self.SELECTOR and is_tensor(self.operands[position])
+
+    def operand_dtype(self) -> DType:
+        return promote(*(spec_of(v).dtype for i, v in enumerate(self.operands) if self.is_data(i)))
+
+    def error(self, message: str) -> Error:
+        return error_at(self, message)
+
+    def axis(self, dimension: int, rank: int) -> int:
+        """`dimension` counted from the front."""
+        if not -rank <= dimension < rank:
+            raise self.error(f"dimension {dimension} is out of range for a tensor of rank {rank}")
+        return dimension % rank
+
+    def broadcast(self, *shapes: Shape, what: str = "operand shapes") -> Shape:
+        if len(set(shapes)) == 1:
+            return shapes[0]
+        try:
+            return np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise self.error(
+                f"{what} {' and '.join(map(format_shape, shapes))} do not broadcast: "
+                "aligned at the end, sizes must be equal or 1"
+            ) from None
+
+    def of_rank(self, what: str, value: SSAValue, rank: int) -> Shape:
+        """The shape of `value`, which must have so many axes."""
+        if len(shape := shape_of(value)) != rank:
+            raise self.error(
+                f"the {what} must have {plural(rank, 'dimension')}, got {format_shape(shape)}"
+            )
+        return shape
+
+    def require_integers(self, what: str, value: SSAValue) -> None:
+        if (spec := spec_of(value)).dtype.is_float:
+            raise self.error(f"the {what} must hold integers, got {spec}")
+
+    def require_shape(self, what: str, result: SSAValue, shape: Shape) -> None:
+        if shape != (declared := shape_of(result)):
+            raise self.error(
+                f"the {what} must have shape {format_shape(shape)}{self._for_operands()}, "
+                f"but is declared {format_shape(declared)}"
+            )
+
+    def _for_operands(self) -> str:
+        shapes = [format_shape(shape_of(operand)) for operand in self.tensor_operands()]
+        return f" for {' and '.join(shapes)}" if 0 < len(shapes) < 6 else ""
+
+
+class TensorOp(Signature):
+    """An op with one result.
 
     As in tt-mlir, operands and result may differ in element type. Such an op means: convert the
     data operands to `compute_dtype()`, apply the op, and convert to the result's type.
     """
 
-    TWIN: ClassVar[type["TensorOp"] | None] = None
-    """The TTIR op that this op of a lower dialect computes the same as."""
-    PRECISION: ClassVar[Precision] = Precision.ROUNDS
     FLOAT_ONLY: ClassVar[bool] = False
     """Whether integer operands are taken as floats."""
-    SELECTOR: ClassVar[int | None] = None
-    """The position of an operand that only chooses among the data: indices, or a condition."""
+    ADDS_TERMS: ClassVar[bool] = False
+    """Whether the result is a sum, whose error follows the size of the terms and not its own."""
 
     result = result_def(TensorType)
-    traits = traits_def(Pure())
 
     def __init__(
         self,
@@ -67,39 +145,11 @@ class TensorOp(IRDLOperation, ABC):
         return TensorSpec(self.infer_shape(), self.infer_dtype())
 
     def verify_(self) -> None:
-        shape, declared = self.infer_shape(), self.spec.shape
-        if shape != declared:
-            raise self.error(
-                f"the result must have shape {format_shape(shape)}{self._for_operands()}, "
-                f"but is declared {format_shape(declared)}"
-            )
-
-    @property
-    def meaning(self) -> type["TensorOp"]:
-        """The class under which this op's semantics are written down."""
-        return self.TWIN or type(self)
+        self.require_shape("result", self.result, self.infer_shape())
 
     @property
     def spec(self) -> TensorSpec:
         return spec_of(self.result)
-
-    def tensor_operands(self) -> list[SSAValue]:
-        return [operand for operand in self.operands if is_tensor(operand)]
-
-    def slots(self) -> list[SSAValue | None]:
-        """The tensor operands as a function would take them, with None for each that is absent."""
-        slots: list[SSAValue | None] = []
-        for name, _ in self.get_irdl_definition().operands:
-            bound = getattr(self, name)
-            if name != "device":
-                slots.extend([bound] if bound is None or isinstance(bound, SSAValue) else bound)
-        return slots
-
-    def is_data(self, position: int) -> bool:
-        return position != self.SELECTOR and is_tensor(self.operands[position])
-
-    def operand_dtype(self) -> DType:
-        return promote(*(spec_of(v).dtype for i, v in enumerate(self.operands) if self.is_data(i)))
 
     def compute_dtype(self) -> DType:
         dtype, result = self.operand_dtype(), self.spec.dtype
@@ -111,30 +161,51 @@ class TensorOp(IRDLOperation, ABC):
             return promote(dtype, DType.F32)
         return DType.I32 if dtype is DType.BOOL else dtype
 
-    def error(self, message: str) -> Error:
-        return error_at(self, message)
 
-    def axis(self, dimension: int, rank: int) -> int:
-        """`dimension` counted from the front."""
-        if not -rank <= dimension < rank:
-            raise self.error(f"dimension {dimension} is out of range for a tensor of rank {rank}")
-        return dimension % rank
+class SeveralResults(Signature):
+    """An op with more than one result. Those that hold data have the type of the operands."""
 
-    def broadcast(self, *shapes: Shape, what: str = "operand shapes") -> Shape:
-        if len(set(shapes)) == 1:
-            return shapes[0]
-        try:
-            return np.broadcast_shapes(*shapes)
-        except ValueError:
-            raise self.error(
-                f"{what} {' and '.join(map(format_shape, shapes))} do not broadcast: "
-                "aligned at the end, sizes must be equal or 1"
-            ) from None
+    PRECISION: ClassVar = Precision.COPIES
 
-    def _for_operands(self) -> str:
-        shapes = [format_shape(shape_of(operand)) for operand in self.tensor_operands()]
-        return f" for {' and '.join(shapes)}" if 0 < len(shapes) < 6 else ""
+    def __init__(self, *operands: SSAValue | None, **properties: Attribute | None) -> None:
+        stand_ins = [tensor_type(TensorSpec((), DType.BOOL))] * len(
+            self.get_irdl_definition().results
+        )
+        super().__init__(operands=operands, result_types=stand_ins, properties=properties)
+        self.results = SSAValues(
+            OpResult(tensor_type(spec), self, i) for i, spec in enumerate(self.infer())
+        )
+
+    @abstractmethod
+    def infer(self) -> Sequence[TensorSpec]:
+        """The results' types. Raises `Error` if the operands and attributes break a rule."""
+
+    def data_results(self) -> Sequence[SSAValue]:
+        return self.results
+
+    def verify_(self) -> None:
+        names = (name for name, _ in self.get_irdl_definition().results)
+        for name, result, spec in zip(names, self.results, self.infer(), strict=True):
+            self.require_shape(f"result '{name}'", result, spec.shape)
+        dtypes = {spec_of(value).dtype for value in (*self.operands, *self.data_results())}
+        if len(dtypes) > 1:
+            raise self.error(f"the element type cannot change, got {' and '.join(sorted(dtypes))}")
+
+
+def signed(value: int, bits: int) -> Attribute:
+    return IntegerAttr(value, IntegerType(bits, Signedness.SIGNED))
+
+
+def unsigned(value: int) -> Attribute:
+    """A count, spelt `ui32`."""
+    if not 0 <= value < 2**32:
+        raise Error(f"expected a count that fits 32 bits, got {value:,}")
+    return IntegerAttr(value, IntegerType(32, Signedness.UNSIGNED))
 
 
 def shape_of(value: SSAValue) -> Shape:
     return spec_of(value).shape
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])

@@ -1,5 +1,7 @@
 """Matrix products."""
 
+from typing import ClassVar
+
 from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, prop_def
@@ -11,6 +13,8 @@ from tcomp.ir.attributes import boolean, plain
 
 class Product(TensorOp):
     """`a @ b` as in numpy: batches broadcast, and a vector operand loses its axis in the result."""
+
+    ADDS_TERMS: ClassVar = True
 
     transpose_a = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
     transpose_b = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))

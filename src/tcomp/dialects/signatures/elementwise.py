@@ -2,12 +2,13 @@
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import TensorType
-from xdsl.ir import SSAValue
-from xdsl.irdl import operand_def
+from xdsl.dialects.builtin import FloatAttr, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import operand_def, prop_def
 
 from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
-from tcomp.dtypes import DType, Shape, TensorSpec
+from tcomp.dtypes import Array, DType, Shape, TensorSpec, convert
+from tcomp.ir.attributes import Number, f32, i32, plain
 from tcomp.ir.types import spec_of
 
 
@@ -55,12 +56,98 @@ class Binary(Elementwise):
         super().__init__(lhs, rhs)
 
 
+class FloatBinary(Binary):
+    FLOAT_ONLY: ClassVar = True
+
+
 class Extremum(Binary):
     PRECISION: ClassVar = Precision.COPIES
 
 
 class BinaryPredicate(Predicate, Binary):
     pass
+
+
+class LeakyRelu(FloatUnary):
+    """`parameter` is the slope below zero."""
+
+    parameter = prop_def(FloatAttr)
+
+    def __init__(self, input: SSAValue, parameter: float) -> None:
+        TensorOp.__init__(self, input, parameter=f32(parameter))
+
+
+class ClampScalar(ExactUnary):
+    """`minimum(maximum(input, min), max)`."""
+
+    min = prop_def(Number)
+    max = prop_def(Number)
+
+    def __init__(self, input: SSAValue, min: float, max: float) -> None:
+        TensorOp.__init__(self, input, min=_number(min), max=_number(max))
+
+    def bounds(self) -> tuple[Array, Array]:
+        """The nearest values that the input's type has."""
+        low, high = (convert(float(plain(v)), self.compute_dtype()) for v in (self.min, self.max))
+        return low, high
+
+
+def _number(value: float) -> Attribute:
+    return i32(value) if isinstance(value, int) and -(2**31) <= value < 2**31 else f32(value)
+
+
+class ClampTensor(Elementwise):
+    """`minimum(maximum(input, min), max)`."""
+
+    PRECISION: ClassVar = Precision.COPIES
+
+    input = operand_def(TensorType)
+    min = operand_def(TensorType)
+    max = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue, min: SSAValue, max: SSAValue) -> None:
+        super().__init__(input, min, max)
+
+
+class Bitwise(Elementwise):
+    PRECISION: ClassVar = Precision.EXACT
+
+    def verify_(self) -> None:
+        for name, value in zip(("left operand", "right operand"), self.operands, strict=False):
+            self.require_integers(name if len(self.operands) > 1 else "operand", value)
+        self.require_integers("result", self.result)
+        super().verify_()
+
+    def compute_dtype(self) -> DType:
+        return self.operand_dtype()
+
+    def depends_on_width(self) -> bool:
+        return self.operand_dtype() is DType.BOOL
+
+
+class BitwiseUnary(Bitwise, Unary):
+    pass
+
+
+class BitwiseBinary(Bitwise, Binary):
+    pass
+
+
+class Shift(BitwiseBinary):
+    """In the type of `lhs`. As in XLA, a negative or too large amount shifts every bit out."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.operand_dtype() is DType.BOOL:
+            raise self.error("i1 has no bits to shift; cast it to a wider integer first")
+
+    def operand_dtype(self) -> DType:
+        return spec_of(self.lhs).dtype
+
+
+class LogicalRightShift(Shift):
+    def depends_on_width(self) -> bool:
+        return self.operand_dtype().is_signed
 
 
 class Where(Elementwise):
@@ -77,8 +164,8 @@ class Where(Elementwise):
         super().__init__(condition, if_true, if_false)
 
 
-class Typecast(Elementwise):
-    """Converts as `dtypes.convert` does."""
+class Conversion(Elementwise):
+    """To the element type that the result declares."""
 
     PRECISION: ClassVar = Precision.EXACT
 
@@ -92,3 +179,22 @@ class Typecast(Elementwise):
 
     def compute_dtype(self) -> DType:
         return self.operand_dtype()
+
+
+class Typecast(Conversion):
+    """Converts as `dtypes.convert` does."""
+
+
+class Bitcast(Conversion):
+    """The same bits, read as another type."""
+
+    def verify_(self) -> None:
+        super().verify_()
+        if (source := self.operand_dtype()).bits != (target := self.spec.dtype).bits:
+            raise self.error(
+                f"the types must be equally wide, but {source} has {source.bits} bits "
+                f"and {target} has {target.bits}"
+            )
+
+    def depends_on_width(self) -> bool:
+        return True

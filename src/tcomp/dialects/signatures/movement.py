@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, prop_def, var_operand_def
 
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.base import Precision, TensorOp, resized, shape_of, unsigned
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntList, f32, i32, i32_array, i32_list, i64_array, plain, si32
 from tcomp.ir.types import spec_of
@@ -35,6 +35,17 @@ class Movement(TensorOp):
                 f"{name} needs {each * rank} entries for rank {rank}, got {list(values)}"
             )
         return values
+
+    def range_of(self, axis: int, size: int, begin: int, end: int, step: int) -> range:
+        start, stop = (index + size if index < 0 else index for index in (begin, end))
+        written = f"{begin}:{end}:{step} on dimension {axis}"
+        if step == 0:
+            raise self.error(f"the step cannot be 0, got {written}")
+        if start != stop and not (0 <= start < size and 0 <= stop <= size):
+            raise self.error(f"{written} reaches outside its size, {size}")
+        if (stop - start) * step < 0:
+            raise self.error(f"{written} steps away from its end")
+        return range(start, stop, step)
 
 
 class Reshape(Movement):
@@ -138,18 +149,7 @@ class Slice(Movement):
             self.per_axis("step", self.step),
             strict=True,
         )
-        return [self._range(axis, *bound) for axis, bound in enumerate(bounds)]
-
-    def _range(self, axis: int, size: int, begin: int, end: int, step: int) -> range:
-        start, stop = (index + size if index < 0 else index for index in (begin, end))
-        written = f"{begin}:{end}:{step} on dimension {axis}"
-        if step == 0:
-            raise self.error(f"the step cannot be 0, got {written}")
-        if start != stop and not (0 <= start < size and 0 <= stop <= size):
-            raise self.error(f"{written} reaches outside its size, {size}")
-        if (stop - start) * step < 0:
-            raise self.error(f"{written} steps away from its end")
-        return range(start, stop, step)
+        return [self.range_of(axis, *bound) for axis, bound in enumerate(bounds)]
 
     def infer_shape(self) -> Shape:
         return tuple(map(len, self.ranges()))
@@ -179,6 +179,24 @@ class Pad(Movement):
         )
 
 
+class RepeatInterleave(Movement):
+    """Each element `repeats` times in a row along `dim`, as `numpy.repeat` lays them."""
+
+    input = operand_def(TensorType)
+    repeats = prop_def(IntegerAttr)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, repeats: int, dim: int) -> None:
+        super().__init__(input, repeats=unsigned(repeats), dim=si32(dim))
+
+    def infer_shape(self) -> Shape:
+        shape, repeats = shape_of(self.input), plain(self.repeats)
+        axis = self.axis(plain(self.dim), len(shape))
+        if repeats < 1:
+            raise self.error(f"repeats must be at least 1, got {repeats}")
+        return resized(shape, axis, shape[axis] * repeats)
+
+
 class Embedding(TensorOp):
     """The rows of `weight` that `input` indexes."""
 
@@ -198,19 +216,55 @@ class Embedding(TensorOp):
         return (*shape_of(self.input), table[-1])
 
 
-class UpdateCache(Movement):
-    """`cache` with `input[0, h, b]` written at `[batch_offset + b, h, update_index[0]]`.
+class CacheWrite(Movement):
+    """A cache of Users x Heads x Length x Width, with a part of it replaced.
 
     tt-mlir's op has no result and changes `cache` itself. Here the new cache is a value, so that
     no pass need know about side effects; `frontend.in_place` converts when text is read or printed.
     """
+
+    batch_offset = prop_def(IntegerAttr)
+
+    @property
+    def written(self) -> SSAValue:
+        return self.operands[0]
+
+    def fit_users(self, users: int) -> Shape:
+        cache, offset = shape_of(self.written), plain(self.batch_offset)
+        if not 0 <= offset <= cache[0] - users:
+            raise self.error(
+                f"{users} users from offset {offset} do not fit the cache's {cache[0]}"
+            )
+        return cache
+
+
+class FillCache(CacheWrite):
+    """`input[b]` is written at the start of `cache[batch_offset + b]`."""
+
+    cache = operand_def(TensorType)
+    input = operand_def(TensorType)
+
+    def __init__(self, cache: SSAValue, input: SSAValue, batch_offset: int) -> None:
+        super().__init__(cache, input, batch_offset=i32(batch_offset))
+
+    def infer_shape(self) -> Shape:
+        cache, fill = self.of_rank("cache", self.cache, 4), self.of_rank("input", self.input, 4)
+        if fill[1::2] != cache[1::2] or fill[2] > cache[2]:
+            raise self.error(
+                "the input must have the cache's heads and width, and at most its length, "
+                f"got {format_shape(fill)} for {format_shape(cache)}"
+            )
+        return self.fit_users(fill[0])
+
+
+class UpdateCache(CacheWrite):
+    """`input[0, h, b]` is written at `cache[batch_offset + b, h, update_index[0]]`."""
 
     SELECTOR: ClassVar = 2
 
     cache = operand_def(TensorType)
     input = operand_def(TensorType)
     update_index = operand_def(TensorType)
-    batch_offset = prop_def(IntegerAttr)
 
     def __init__(
         self, cache: SSAValue, input: SSAValue, update_index: SSAValue, batch_offset: int
@@ -218,16 +272,12 @@ class UpdateCache(Movement):
         super().__init__(cache, input, update_index, batch_offset=i32(batch_offset))
 
     def infer_shape(self) -> Shape:
-        cache, update, offset = shape_of(self.cache), shape_of(self.input), plain(self.batch_offset)
+        cache, update = shape_of(self.cache), shape_of(self.input)
         if len(cache) != 4 or len(update) != 4 or (update[0], *update[1::2]) != (1, *cache[1::2]):
             raise self.error(
                 "a cache of Users x Heads x Length x Width takes an input of 1 x Heads x Users x "
                 f"Width, got {format_shape(cache)} and {format_shape(update)}"
             )
-        if not 0 <= offset <= cache[0] - update[2]:
-            raise self.error(
-                f"{update[2]} users from offset {offset} do not fit the cache's {cache[0]}"
-            )
         if (index := spec_of(self.update_index)).size != 1:
             raise self.error(f"all users are written at one position, but the index is {index}")
-        return cache
+        return self.fit_users(update[2])

@@ -5,13 +5,35 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    FloatAttr,
+    IntegerAttr,
+    TensorType,
+)
 from xdsl.ir import SSAValue
-from xdsl.irdl import AttrSizedOperandSegments, operand_def, opt_operand_def, opt_prop_def, prop_def
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    operand_def,
+    opt_operand_def,
+    opt_prop_def,
+    prop_def,
+)
 
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.base import (
+    Precision,
+    TensorOp,
+    shape_of,
+)
 from tcomp.dtypes import DType, Shape, format_shape
-from tcomp.ir.attributes import IntList, boolean, i32_list, plain, si32
+from tcomp.ir.attributes import (
+    IntList,
+    boolean,
+    i32_list,
+    i64,
+    plain,
+    si32,
+)
 from tcomp.ir.types import spec_of
 
 
@@ -44,6 +66,8 @@ class Reducing(TensorOp):
 
 
 class Reduction(Reducing):
+    ADDS_TERMS: ClassVar = True
+
     dim_arg = opt_prop_def(IntList)
 
     def __init__(self, input: SSAValue, dims: Sequence[int] | None, keep_dim: bool) -> None:
@@ -90,6 +114,20 @@ class ArgMax(Reducing):
 
     def compute_dtype(self) -> DType:
         return self.operand_dtype()
+
+
+class Scan(TensorOp):
+    """Each element combined with all before it along `dim`."""
+
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int) -> None:
+        super().__init__(input, dim=i64(dim))
+
+    def infer_shape(self) -> Shape:
+        self.axis(plain(self.dim), spec_of(self.input).rank)
+        return shape_of(self.input)
 
 
 class Normalization(TensorOp):
@@ -161,3 +199,42 @@ class BatchNorm(Normalization):
                     f"needs as many values on one axis, got {format_shape(spec.shape)}"
                 )
         return shape_of(image)
+
+
+class GroupNorm(Normalization):
+    """Normalizes each group of channels of each sample, then scales and shifts each channel.
+
+    `input_mask` only helps the device to find the groups, and is never read.
+    """
+
+    input = operand_def(TensorType)
+    input_mask = opt_operand_def(TensorType)
+    weight = opt_operand_def(TensorType)
+    bias = opt_operand_def(TensorType)
+    num_groups = prop_def(IntegerAttr)
+    epsilon = prop_def(FloatAttr, default_value=FloatAttr(1e-12, 32))
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @abstractmethod
+    def channel_axis(self) -> int: ...
+
+    def is_data(self, position: int) -> bool:
+        return position != 1 or self.input_mask is None
+
+    def infer_shape(self) -> Shape:
+        shape, groups = shape_of(self.input), plain(self.num_groups)
+        if len(shape) < 4:
+            raise self.error(
+                f"the input must have at least 4 dimensions, got {format_shape(shape)}"
+            )
+        channels = shape[self.channel_axis()]
+        if groups < 1 or channels % groups:
+            raise self.error(f"num_groups must divide the {channels} channels, got {groups}")
+        for name, operand in (("weight", self.weight), ("bias", self.bias)):
+            if operand is not None and shape_of(operand) != (channels,):
+                raise self.error(
+                    f"the {name} must be a vector of {channels}, one for each channel, "
+                    f"got {format_shape(shape_of(operand))}"
+                )
+        return shape

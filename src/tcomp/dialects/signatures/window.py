@@ -1,14 +1,34 @@
 """Ops that slide a window over images: convolution and pooling."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import (
+    StringAttr,
+    TensorType,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    operand_def,
+    prop_def,
+)
 
-from tcomp.dialects.signatures.base import TensorOp, shape_of
-from tcomp.dtypes import Shape, format_shape
-from tcomp.ir.attributes import plain
+from tcomp.dialects.signatures.base import (
+    Signature,
+    TensorOp,
+    shape_of,
+)
+from tcomp.dialects.signatures.sorting import Choice
+from tcomp.dtypes import DType, Shape, format_shape, promote
+from tcomp.ir.attributes import (
+    IntOrList,
+    i32_array,
+    plain,
+    si32,
+)
 
 
 class Image(NamedTuple):
@@ -16,6 +36,10 @@ class Image(NamedTuple):
     height: int
     width: int
     channels: int
+
+
+def flattened(image: Image) -> Shape:
+    return (1, 1, image.batch * image.height * image.width, image.channels)
 
 
 @dataclass(frozen=True)
@@ -48,7 +72,42 @@ class Slide:
         return last + (last * self.stride < self.before + size)
 
 
-class Windowed(TensorOp):
+def per_spatial_axis(
+    op: Signature, name: str, attribute: Attribute, axes: int, least: int = 1
+) -> Shape:
+    """A size for each axis, written as one number for all or as a list."""
+    written = plain(attribute)
+    values: Shape = (written,) * axes if isinstance(written, int) else written
+    if len(values) != axes:
+        raise op.error(f"{name} must be one number or a list of {axes}, got {list(values)}")
+    if min(values) < least:
+        raise op.error(f"{name} must be at least {least}, got {list(values)}")
+    return values
+
+
+def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -> int:
+    """`outputs`, given that a convolution's groups, weight and bias suit its channels."""
+    groups = plain(op.properties["groups"])
+    if groups < 1 or inputs % groups or outputs % groups:
+        raise op.error(
+            f"{groups} groups must divide the {inputs} input and {outputs} output channels"
+        )
+    if per_group * groups != inputs:
+        raise op.error(
+            f"the weight takes {per_group} channels in each of {groups} groups, "
+            f"but the input has {inputs}"
+        )
+    rank = len(shape_of(op.operands[0]))
+    for bias in map(shape_of, op.tensor_operands()[2:]):
+        if sorted(bias) != sorted((outputs, *[1] * (rank - 1))):
+            raise op.error(
+                f"the bias must have {rank} dimensions and one value for each of the {outputs} "
+                f"output channels, got {format_shape(bias)}"
+            )
+    return outputs
+
+
+class Sliding(Signature):
     """Each dialect spells the image and the window in its own way; these methods read either."""
 
     @abstractmethod
@@ -81,17 +140,11 @@ class Windowed(TensorOp):
         return Image(image.batch, rows, columns, self.output_channels())
 
     def infer_shape(self) -> Shape:
-        if len(shape := shape_of(self.operands[0])) != 4:
-            raise self.error(f"the input must have 4 dimensions, got {format_shape(shape)}")
+        self.of_rank("input", self.operands[0], 4)
         return self.shape_for(self.output_image())
 
-    def pair(self, name: str, attribute: Attribute) -> tuple[int, int]:
-        """A size for height and width, written as one number or two."""
-        written = plain(attribute)
-        values = (written, written) if isinstance(written, int) else written
-        if len(values) != 2 or min(values) < 1:
-            raise self.error(f"{name} must be one or two positive numbers, got {list(values)}")
-        return values[0], values[1]
+    def pair(self, name: str, attribute: Attribute, least: int = 1) -> Shape:
+        return per_spatial_axis(self, name, attribute, 2, least)
 
     def sides(self, padding: Attribute) -> tuple[int, ...]:
         """Top, left, bottom and right, written as one number, two or four."""
@@ -115,32 +168,94 @@ class Windowed(TensorOp):
         return down, across
 
 
+class Windowed(Sliding, TensorOp):
+    ADDS_TERMS: ClassVar = True
+
+
+class PoolingChoice(Sliding, Choice):
+    """Each window's largest element, and where it is in its image: `row * width + column`."""
+
+    def count(self) -> int:
+        return self.image().height * self.image().width
+
+    def verify_(self) -> None:
+        self.require_integers("indices", self.indices)
+        super().verify_()
+
+
 class Convolution(Windowed):
     """Cross-correlation with a weight of Outputs x Inputs/groups x Height x Width, plus a bias."""
 
     def weight_shape(self) -> Shape:
         if len(shape := shape_of(self.operands[1])) != 4 or 0 in shape[2:]:
             raise self.error(
-                f"the weight must be Out x In x Height x Width, got {format_shape(shape)}"
+                f"the weight must have 4 dimensions and a kernel, got {format_shape(shape)}"
             )
         return shape
 
     def output_channels(self) -> int:
-        (outputs, per_group, *_), inputs = self.weight_shape(), self.image().channels
+        outputs, per_group, *_ = self.weight_shape()
+        return grouped_channels(self, self.image().channels, outputs, per_group)
+
+    def fan_in(self) -> int:
+        """How many products go into one element of the result."""
+        return math.prod(self.weight_shape()[1:])
+
+
+class TransposedConvolution(Convolution):
+    """A convolution's adjoint. The weight is Inputs x Outputs/groups x Height x Width.
+
+    Each pixel adds the whole kernel to the result, `stride` apart. The padding is then cut off.
+    """
+
+    output_padding = prop_def(IntOrList)
+
+    def output_channels(self) -> int:
+        (taken, per_group, *_), inputs = self.weight_shape(), self.image().channels
         groups = plain(self.properties["groups"])
-        if groups < 1 or inputs % groups or outputs % groups:
-            raise self.error(
-                f"{groups} groups must divide the {inputs} input and {outputs} output channels"
-            )
-        if per_group * groups != inputs:
-            raise self.error(
-                f"the weight takes {per_group} channels in each of {groups} groups, "
-                f"but the input has {inputs}"
-            )
-        for bias in map(shape_of, self.tensor_operands()[2:]):
-            if sorted(bias) != sorted((1, 1, 1, outputs)):
-                raise self.error(
-                    f"the bias must have 4 dimensions and one value for each of the {outputs} "
-                    f"output channels, got {format_shape(bias)}"
-                )
-        return outputs
+        if taken != inputs:
+            raise self.error(f"the weight takes {taken} channels, but the input has {inputs}")
+        return grouped_channels(self, inputs, per_group * groups, inputs // max(groups, 1))
+
+    def output_image(self) -> Image:
+        image, extras = self.image(), self.pair("output_padding", self.output_padding, least=0)
+        rows, columns = (
+            (size - 1) * slide.stride + slide.reach + extra - slide.before - slide.after
+            for size, slide, extra in zip(image[1:3], self.slides(), extras, strict=True)
+        )
+        if min(rows, columns) < 0:
+            raise self.error(f"the padding cuts off more than there is, leaving {rows}x{columns}")
+        return Image(image.batch, rows, columns, self.output_channels())
+
+    def fan_in(self) -> int:
+        down, across = self.slides()
+        inputs = self.image().channels // int(plain(self.properties["groups"]))
+        return inputs * down.kernel * across.kernel // (down.stride * across.stride)
+
+
+class Upsample(TensorOp):
+    """Enlarges Batch x Height x Width x Channels as PyTorch does, with corners not aligned."""
+
+    ADDS_TERMS: ClassVar = True
+
+    input = operand_def(TensorType)
+    scale_factor = prop_def(IntOrList)
+    mode = prop_def(StringAttr, default_value=StringAttr("nearest"))
+
+    def __init__(self, input: SSAValue, scale: int | Sequence[int], mode: str) -> None:
+        factor = si32(scale) if isinstance(scale, int) else i32_array(scale)
+        super().__init__(input, scale_factor=factor, mode=StringAttr(mode))
+
+    def scales(self) -> Shape:
+        return per_spatial_axis(self, "scale_factor", self.scale_factor, 2)
+
+    def compute_dtype(self) -> DType:
+        dtype = super().compute_dtype()
+        return dtype if self.mode.data == "nearest" or dtype.is_float else promote(dtype, DType.F32)
+
+    def infer_shape(self) -> Shape:
+        batch, height, width, channels = self.of_rank("input", self.input, 4)
+        if self.mode.data not in ("nearest", "bilinear"):
+            raise self.error(f"the mode must be 'nearest' or 'bilinear', got {self.mode.data!r}")
+        down, across = self.scales()
+        return batch, height * down, width * across, channels

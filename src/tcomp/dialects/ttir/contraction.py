@@ -1,7 +1,7 @@
 """TTIR's matrix products."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, SSAValue
@@ -40,6 +40,7 @@ class DotGeneralOp(TensorOp):
     """StableHLO's product. The result's axes: the batch, the left's free ones, the right's."""
 
     name = "ttir.dot_general"
+    ADDS_TERMS: ClassVar = True
     lhs = operand_def(TensorType)
     rhs = operand_def(TensorType)
     batch_dims_lhs = prop_def(IntList)

@@ -1,10 +1,36 @@
 """TTIR's ops that make a tensor."""
 
-from xdsl.irdl import irdl_op_definition, prop_def
+import math
+from typing import ClassVar
 
+from xdsl.dialects.builtin import (
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    TensorType,
+)
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+)
+
+from tcomp.dialects.signatures.base import (
+    resized,
+    shape_of,
+    signed,
+    unsigned,
+)
 from tcomp.dialects.signatures.creation import Constant, Creation, Full
-from tcomp.dtypes import Array, Shape
-from tcomp.ir.attributes import IntList, plain
+from tcomp.dtypes import Array, Shape, TensorSpec
+from tcomp.ir.attributes import (
+    IntList,
+    f32,
+    i32_list,
+    i64,
+    plain,
+)
 from tcomp.ir.dense import DenseAttr, Elements
 
 
@@ -49,3 +75,78 @@ class EmptyOp(Creation):
 
     def infer_shape(self) -> Shape:
         return self.spec.shape
+
+
+@irdl_op_definition
+class ArangeOp(Creation):
+    """`start`, `start + step`, ... along one axis, and the same across the others."""
+
+    name = "ttir.arange"
+    start = prop_def(IntegerAttr)
+    end = prop_def(IntegerAttr)
+    step = prop_def(IntegerAttr)
+    arange_dimension = prop_def(IntegerAttr)
+
+    def __init__(self, spec: TensorSpec, dimension: int, start: int = 0, step: int = 1) -> None:
+        end = start + spec.shape[dimension] * step
+        first, last, stride = (signed(n, 64) for n in (start, end, step))
+        super().__init__(
+            declared=spec, start=first, end=last, step=stride, arange_dimension=i64(dimension)
+        )
+
+    def along(self) -> int:
+        return self.axis(plain(self.arange_dimension), self.spec.rank)
+
+    def infer_shape(self) -> Shape:
+        start, end, step = map(plain, (self.start, self.end, self.step))
+        if step == 0:
+            raise self.error("the step cannot be 0")
+        # tt-mlir leaves out a last value that is less than a step from the end, and numpy keeps it.
+        fewest, most = (end - start) // step, -((start - end) // step)
+        if most < 1:
+            raise self.error(f"{start} to {end} in steps of {step} gives no values")
+        size = self.spec.shape[self.along()]
+        return resized(self.spec.shape, self.along(), size if size == fewest else most)
+
+
+@irdl_op_definition
+class RandOp(Creation):
+    """Uniform from `low` up to `high`. The seed, even 0, decides the values: runs repeat them."""
+
+    name = "ttir.rand"
+    size = prop_def(IntList)
+    low = prop_def(FloatAttr, default_value=FloatAttr(0.0, 32))
+    high = prop_def(FloatAttr, default_value=FloatAttr(1.0, 32))
+    seed = prop_def(IntegerAttr, default_value=IntegerAttr(0, IntegerType(32, Signedness.UNSIGNED)))
+
+    def __init__(self, spec: TensorSpec, low: float, high: float, seed: int) -> None:
+        super().__init__(
+            declared=spec,
+            size=i32_list(spec.shape),
+            low=f32(low),
+            high=f32(high),
+            seed=unsigned(seed),
+        )
+
+    def infer_shape(self) -> Shape:
+        if not -math.inf < (low := plain(self.low)) < (high := plain(self.high)) < math.inf:
+            raise self.error(f"low must be less than high, and both finite, got {low} and {high}")
+        if plain(self.seed) < 0:
+            raise self.error(f"the seed cannot be negative, got {plain(self.seed)}")
+        return tuple(plain(self.size))
+
+
+@irdl_op_definition
+class GetDimensionSizeOp(Creation):
+    name = "ttir.get_dimension_size"
+    SELECTOR: ClassVar = 0
+    operand = operand_def(TensorType)
+    dimension = prop_def(IntegerAttr)
+
+    def measured(self) -> int:
+        shape = shape_of(self.operand)
+        return shape[self.axis(plain(self.dimension), len(shape))]
+
+    def infer_shape(self) -> Shape:
+        self.measured()
+        return (1,) * self.spec.rank

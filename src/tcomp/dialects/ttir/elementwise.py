@@ -1,4 +1,4 @@
-"""TTIR's elementwise ops."""
+"""TTIR's elementwise ops on several tensors, and the cast."""
 
 from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import irdl_op_definition, opt_prop_def
@@ -6,130 +6,13 @@ from xdsl.irdl import irdl_op_definition, opt_prop_def
 from tcomp.dialects.signatures.elementwise import (
     Binary,
     BinaryPredicate,
-    ExactUnary,
+    ClampScalar,
+    ClampTensor,
     Extremum,
-    FloatUnary,
+    FloatBinary,
     Typecast,
-    UnaryPredicate,
     Where,
 )
-
-
-@irdl_op_definition
-class AbsOp(ExactUnary):
-    name = "ttir.abs"
-
-
-@irdl_op_definition
-class NegOp(ExactUnary):
-    name = "ttir.neg"
-
-
-@irdl_op_definition
-class SignOp(ExactUnary):
-    name = "ttir.sign"
-
-
-@irdl_op_definition
-class FloorOp(ExactUnary):
-    name = "ttir.floor"
-
-
-@irdl_op_definition
-class CeilOp(ExactUnary):
-    name = "ttir.ceil"
-
-
-@irdl_op_definition
-class ReluOp(ExactUnary):
-    name = "ttir.relu"
-
-
-@irdl_op_definition
-class ExpOp(FloatUnary):
-    name = "ttir.exp"
-
-
-@irdl_op_definition
-class Expm1Op(FloatUnary):
-    name = "ttir.expm1"
-
-
-@irdl_op_definition
-class LogOp(FloatUnary):
-    name = "ttir.log"
-
-
-@irdl_op_definition
-class Log1pOp(FloatUnary):
-    name = "ttir.log1p"
-
-
-@irdl_op_definition
-class SqrtOp(FloatUnary):
-    name = "ttir.sqrt"
-
-
-@irdl_op_definition
-class RsqrtOp(FloatUnary):
-    name = "ttir.rsqrt"
-
-
-@irdl_op_definition
-class ReciprocalOp(FloatUnary):
-    name = "ttir.reciprocal"
-
-
-@irdl_op_definition
-class SinOp(FloatUnary):
-    name = "ttir.sin"
-
-
-@irdl_op_definition
-class CosOp(FloatUnary):
-    name = "ttir.cos"
-
-
-@irdl_op_definition
-class TanOp(FloatUnary):
-    name = "ttir.tan"
-
-
-@irdl_op_definition
-class TanhOp(FloatUnary):
-    name = "ttir.tanh"
-
-
-@irdl_op_definition
-class ErfOp(FloatUnary):
-    name = "ttir.erf"
-
-
-@irdl_op_definition
-class SigmoidOp(FloatUnary):
-    name = "ttir.sigmoid"
-
-
-@irdl_op_definition
-class SiluOp(FloatUnary):
-    name = "ttir.silu"
-
-
-@irdl_op_definition
-class GeluOp(FloatUnary):
-    """The exact form, with erf."""
-
-    name = "ttir.gelu"
-
-
-@irdl_op_definition
-class LogicalNotOp(UnaryPredicate):
-    name = "ttir.logical_not"
-
-
-@irdl_op_definition
-class IsFiniteOp(UnaryPredicate):
-    name = "ttir.isfinite"
 
 
 @irdl_op_definition
@@ -162,6 +45,18 @@ class PowOp(Binary):
 
 
 @irdl_op_definition
+class RemainderOp(Binary):
+    """Has the sign of `lhs`, as in C. An integer divided by zero leaves itself, as in XLA."""
+
+    name = "ttir.remainder"
+
+
+@irdl_op_definition
+class Atan2Op(FloatBinary):
+    name = "ttir.atan2"
+
+
+@irdl_op_definition
 class MaximumOp(Extremum):
     name = "ttir.maximum"
 
@@ -169,6 +64,16 @@ class MaximumOp(Extremum):
 @irdl_op_definition
 class MinimumOp(Extremum):
     name = "ttir.minimum"
+
+
+@irdl_op_definition
+class ClampScalarOp(ClampScalar):
+    name = "ttir.clamp_scalar"
+
+
+@irdl_op_definition
+class ClampTensorOp(ClampTensor):
+    name = "ttir.clamp_tensor"
 
 
 @irdl_op_definition

@@ -1,25 +1,44 @@
 """TTIR's ops that rearrange elements."""
 
+import math
+import re
 from collections.abc import Sequence
 
-from xdsl.dialects.builtin import IntegerAttr, TensorType
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+)
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+)
 
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.signatures.base import (
+    shape_of,
+)
 from tcomp.dialects.signatures.movement import (
     Concat,
     Embedding,
+    FillCache,
     Movement,
     Pad,
     Permute,
     Repeat,
+    RepeatInterleave,
     Reshape,
     Slice,
     UpdateCache,
 )
 from tcomp.dtypes import Shape, format_shape
-from tcomp.ir.attributes import IntList, i64_array, plain, si32
+from tcomp.ir.attributes import (
+    IntList,
+    i64_array,
+    plain,
+    si32,
+)
 
 
 @irdl_op_definition
@@ -143,3 +162,67 @@ class EmbeddingOp(Embedding):
 @irdl_op_definition
 class UpdateCacheOp(UpdateCache):
     name = "ttir.update_cache"
+
+
+@irdl_op_definition
+class FillCacheOp(FillCache):
+    name = "ttir.fill_cache"
+
+
+@irdl_op_definition
+class RepeatInterleaveOp(RepeatInterleave):
+    name = "ttir.repeat_interleave"
+
+
+@irdl_op_definition
+class ReverseOp(Movement):
+    name = "ttir.reverse"
+    input = operand_def(TensorType)
+    dimensions = prop_def(IntList)
+
+    def __init__(self, input: SSAValue, dimensions: Sequence[int]) -> None:
+        super().__init__(input, dimensions=i64_array(dimensions))
+
+    def infer_shape(self) -> Shape:
+        shape, axes = shape_of(self.input), plain(self.dimensions)
+        if len(set(axes)) != len(axes):
+            raise self.error(f"dimensions {list(axes)} name an axis twice")
+        if not set(axes) <= set(range(len(shape))):
+            raise self.error(f"dimensions must be from 0 to {len(shape) - 1}, got {list(axes)}")
+        return shape
+
+
+@irdl_op_definition
+class RearrangeOp(Movement):
+    """Permutes and merges axes by a pattern of einops: `b h w -> w (b h)`."""
+
+    name = "ttir.rearrange"
+    input = operand_def(TensorType)
+    pattern = prop_def(StringAttr)
+
+    def __init__(self, input: SSAValue, pattern: str) -> None:
+        super().__init__(input, pattern=StringAttr(pattern))
+
+    def groups(self) -> list[list[int]]:
+        """For each axis of the result, those of the input that are merged into it."""
+        pattern, rank = self.pattern.data, len(shape_of(self.input))
+        if not re.fullmatch(r"[\w\s]*+->(?:[\w\s]|\([\w\s]*+\))*+", pattern):
+            raise self.error(
+                "the pattern must be names, one '->', and names or bracketed groups of them, "
+                f"got {pattern!r}"
+            )
+        left, right = pattern.split("->")
+        names = left.split()
+        groups = [group.strip("()").split() for group in re.findall(r"\(.*?\)|\w+", right, re.S)]
+        if len(names) != rank:
+            raise self.error(f"{pattern!r} names {len(names)} axes, but the input has {rank}")
+        if (
+            sorted(name for group in groups for name in group) != sorted(set(names))
+            or len(set(names)) != rank
+        ):
+            raise self.error(f"{pattern!r} must name each axis once on each side")
+        return [list(map(names.index, group)) for group in groups]
+
+    def infer_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        return tuple(math.prod(shape[axis] for axis in group) for group in self.groups())

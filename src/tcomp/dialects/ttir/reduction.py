@@ -10,20 +10,27 @@ from tcomp.dialects.signatures.reduction import (
     ArgMax,
     BatchNorm,
     ExtremeReduction,
+    GroupNorm,
     LogicalReduction,
     Mean,
     Reduction,
+    Scan,
     Softmax,
     TrailingNorm,
 )
 from tcomp.dtypes import Shape
-from tcomp.ir.attributes import IntList, f32, i32, i64_array, plain
+from tcomp.ir.attributes import IntList, f32, i32, i64, i64_array, plain
 from tcomp.ir.types import spec_of
 
 
 @irdl_op_definition
 class SumOp(Reduction):
     name = "ttir.sum"
+
+
+@irdl_op_definition
+class ProdOp(Reduction):
+    name = "ttir.prod"
 
 
 @irdl_op_definition
@@ -54,6 +61,16 @@ class ReduceAndOp(LogicalReduction):
 @irdl_op_definition
 class ArgMaxOp(ArgMax, Reduction):
     name = "ttir.argmax"
+
+
+@irdl_op_definition
+class CumSumOp(Scan):
+    name = "ttir.cumsum"
+
+
+@irdl_op_definition
+class CumProdOp(Scan):
+    name = "ttir.cumprod"
 
 
 @irdl_op_definition
@@ -117,3 +134,36 @@ class BatchNormInferenceOp(BatchNorm):
 
     def channel_axis(self) -> int:
         return self.axis(plain(self.dimension), spec_of(self.operand).rank)
+
+
+@irdl_op_definition
+class GroupNormOp(GroupNorm):
+    name = "ttir.group_norm"
+    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue | None,
+        bias: SSAValue | None,
+        groups: int,
+        epsilon: float,
+        channel_dim: int,
+    ) -> None:
+        super().__init__(
+            input,
+            None,
+            weight,
+            bias,
+            num_groups=i64(groups),
+            epsilon=f32(epsilon),
+            channel_dim=i64(channel_dim),
+        )
+
+    def channel_axis(self) -> int:
+        axis, rank = int(plain(self.channel_dim)), spec_of(self.input).rank
+        if not 1 <= axis < rank:
+            raise self.error(
+                f"channel_dim must be from 1 to {rank - 1}, after the batch, got {axis}"
+            )
+        return axis

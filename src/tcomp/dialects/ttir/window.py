@@ -1,82 +1,80 @@
-"""TTIR's convolution and pooling. Four paddings are top, left, bottom, right."""
+"""TTIR's pooling and upsampling. Four paddings are top, left, bottom, right."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, prop_def
+from xdsl.dialects.builtin import BoolAttr, TensorType
+from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute, SSAValue
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
-from tcomp.dialects.signatures.base import Precision
-from tcomp.dialects.signatures.window import Convolution, Slide, Windowed
-from tcomp.dtypes import Shape
-from tcomp.ir.attributes import IntOrList, boolean, i32, i32_array, i64, plain
+from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.window import (
+    Image,
+    PoolingChoice,
+    Slide,
+    Sliding,
+    Upsample,
+    Windowed,
+    flattened,
+)
+from tcomp.dtypes import Shape, format_shape
+from tcomp.ir.attributes import IntOrList, boolean, i32_array, plain
 
 Sizes = int | Sequence[int]
 
 CHANNELS_LAST = (0, 1, 2, 3)
+_FLATTENED_KEYS = ("batch_size", "input_height", "input_width")
 
 
-def _sizes(sizes: Sizes) -> Attribute:
+def for_both_axes(sizes: Sizes) -> Attribute:
     return i32_array((sizes, sizes) if isinstance(sizes, int) else sizes)
 
 
-@irdl_op_definition
-class Conv2dOp(Convolution):
-    name = "ttir.conv2d"
-    input = operand_def(TensorType)
-    weight = operand_def(TensorType)
-    bias = opt_operand_def(TensorType)
-    stride = prop_def(IntOrList)
-    dilation = prop_def(IntOrList)
-    padding = prop_def(IntOrList)
-    groups = prop_def(IntegerAttr)
-    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
-    height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
-    width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
-    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
+@irdl_attr_definition
+class FlattenedAttr(Data[Shape], SpacedOpaqueSyntaxAttribute):
+    """The batch, height and width of images that are held as 1 x 1 x Pixels x Channels."""
 
-    def __init__(
-        self,
-        input: SSAValue,
-        weight: SSAValue,
-        bias: SSAValue | None,
-        stride: Sizes,
-        padding: Sizes,
-        dilation: Sizes,
-        groups: int,
-        image_axes: Shape = CHANNELS_LAST,
-    ) -> None:
-        batch_dim, height_dim, width_dim, channel_dim = map(i64, image_axes)
-        super().__init__(
-            input,
-            weight,
-            bias,
-            stride=_sizes(stride),
-            padding=_sizes(padding),
-            dilation=_sizes(dilation),
-            groups=i32(groups),
-            batch_dim=batch_dim,
-            height_dim=height_dim,
-            width_dim=width_dim,
-            channel_dim=channel_dim,
-        )
+    name = "ttir.flattened_compat"
 
-    def image_axes(self) -> Shape:
-        axes = tuple(
-            map(plain, (self.batch_dim, self.height_dim, self.width_dim, self.channel_dim))
-        )
-        if sorted(axes) != list(CHANNELS_LAST):
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Shape:
+        sizes: list[int] = []
+        for key in _FLATTENED_KEYS:
+            if sizes:
+                parser.parse_punctuation(",")
+            parser.parse_keyword(key)
+            parser.parse_punctuation("=")
+            sizes.append(parser.parse_integer(allow_boolean=False, allow_negative=False))
+        return tuple(sizes)
+
+    def print_parameter(self, printer: Printer) -> None:
+        pairs = zip(_FLATTENED_KEYS, self.data, strict=True)
+        printer.print_string(", ".join(f"{key} = {size}" for key, size in pairs))
+
+
+class MaybeFlat(Sliding):
+    """tt-mlir flattens images halfway through its pipeline, and notes their sizes on the op."""
+
+    flattened_compat_info = opt_prop_def(FlattenedAttr)
+
+    def image(self) -> Image:
+        if self.flattened_compat_info is None:
+            return super().image()
+        (batch, height, width), shape = self.flattened_compat_info.data, shape_of(self.operands[0])
+        if shape != flattened(image := Image(batch, height, width, shape[-1])):
             raise self.error(
-                f"the four *_dim attributes must name axes 0 to 3, once each, got {list(axes)}"
+                f"flattened images of {format_shape(image)} have shape "
+                f"{format_shape(flattened(image))}, but the input is {format_shape(shape)}"
             )
-        return axes
+        return image
 
-    def slides(self) -> tuple[Slide, Slide]:
-        return self.slides_of(self.weight_shape()[2:], self.sides(self.padding))
+    def shape_for(self, image: Image) -> Shape:
+        return super().shape_for(image) if self.flattened_compat_info is None else flattened(image)
 
 
-class Pool2d(Windowed):
+class Pooling(MaybeFlat):
     """Pools images of Batch x Height x Width x Channels."""
 
     input = operand_def(TensorType)
@@ -86,6 +84,21 @@ class Pool2d(Windowed):
     padding = prop_def(IntOrList)
     ceil_mode = prop_def(BoolAttr)
 
+    def slides(self) -> tuple[Slide, Slide]:
+        kernel = self.pair("kernel", self.kernel)
+        return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
+
+
+def _pooling(
+    kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> dict[str, Attribute]:
+    sizes = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    return {name: for_both_axes(size) for name, size in sizes.items()} | {
+        "ceil_mode": boolean(ceil_mode)
+    }
+
+
+class Pool2d(Pooling, Windowed):
     def __init__(
         self,
         input: SSAValue,
@@ -97,19 +110,8 @@ class Pool2d(Windowed):
         **others: Attribute,
     ) -> None:
         super().__init__(
-            input,
-            declared=None,
-            kernel=_sizes(kernel),
-            stride=_sizes(stride),
-            padding=_sizes(padding),
-            dilation=_sizes(dilation),
-            ceil_mode=boolean(ceil_mode),
-            **others,
+            input, declared=None, **_pooling(kernel, stride, padding, dilation, ceil_mode), **others
         )
-
-    def slides(self) -> tuple[Slide, Slide]:
-        kernel = self.pair("kernel", self.kernel)
-        return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
 
 
 @irdl_op_definition
@@ -125,3 +127,45 @@ class AvgPool2dOp(Pool2d):
     name = "ttir.avg_pool2d"
     FLOAT_ONLY: ClassVar = True
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+
+
+@irdl_op_definition
+class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
+    name = "ttir.max_pool2d_with_indices"
+
+    def __init__(
+        self,
+        input: SSAValue,
+        kernel: Sizes,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        ceil_mode: bool,
+    ) -> None:
+        super().__init__(input, **_pooling(kernel, stride, padding, dilation, ceil_mode))
+
+
+@irdl_op_definition
+class GlobalAvgPool2dOp(TensorOp):
+    """The mean over height and width, which are the two axes before the last."""
+
+    name = "ttir.global_avg_pool2d"
+    ADDS_TERMS: ClassVar = True
+    FLOAT_ONLY: ClassVar = True
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue) -> None:
+        super().__init__(input)
+
+    def infer_shape(self) -> Shape:
+        if len(shape := shape_of(self.input)) < 3:
+            raise self.error(
+                f"the input must have at least 3 dimensions, ending in Height x Width x Channels, "
+                f"got {format_shape(shape)}"
+            )
+        return (*shape[:-3], 1, 1, shape[-1])
+
+
+@irdl_op_definition
+class Upsample2dOp(Upsample):
+    name = "ttir.upsample2d"

@@ -2,19 +2,49 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition
+from xdsl.dialects.builtin import StringAttr
+from xdsl.irdl import irdl_op_definition, opt_prop_def
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.contraction import Linear, Matmul
+from tcomp.dialects.signatures.contraction import Linear, Matmul, Product
+from tcomp.dialects.signatures.elementwise import Unary
+
+ACTIVATIONS: dict[str, type[Unary]] = {
+    "relu": ttir.ReluOp,
+    "relu6": ttir.Relu6Op,
+    "gelu": ttir.GeluOp,
+    "silu": ttir.SiluOp,
+    "mish": ttir.MishOp,
+    "sigmoid": ttir.SigmoidOp,
+    "hardsigmoid": ttir.HardsigmoidOp,
+    "tanh": ttir.TanhOp,
+}
+
+
+class Activated(Product):
+    """A product that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
+
+    activation = opt_prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.activation is None:
+            return
+        if (name := self.activation.data) not in ACTIVATIONS:
+            raise self.error(
+                f"the activation must be one of {', '.join(ACTIVATIONS)}, got {name!r}"
+            )
+        if not (dtype := self.operand_dtype()).is_float:
+            raise self.error(f"an activation needs floats, got {dtype}")
 
 
 @irdl_op_definition
-class MatmulOp(Matmul):
+class MatmulOp(Matmul, Activated):
     name = "ttnn.matmul"
     TWIN: ClassVar = ttir.MatmulOp
 
 
 @irdl_op_definition
-class LinearOp(Linear):
+class LinearOp(Linear, Activated):
     name = "ttnn.linear"
     TWIN: ClassVar = ttir.LinearOp

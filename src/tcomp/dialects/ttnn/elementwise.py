@@ -1,4 +1,4 @@
-"""TTNN's elementwise ops."""
+"""TTNN's elementwise ops on several tensors, and the cast."""
 
 from typing import ClassVar
 
@@ -8,151 +8,13 @@ from tcomp.dialects import ttir
 from tcomp.dialects.signatures.elementwise import (
     Binary,
     BinaryPredicate,
-    ExactUnary,
+    ClampScalar,
+    ClampTensor,
     Extremum,
-    FloatUnary,
+    FloatBinary,
     Typecast,
-    UnaryPredicate,
     Where,
 )
-
-
-@irdl_op_definition
-class AbsOp(ExactUnary):
-    name = "ttnn.abs"
-    TWIN: ClassVar = ttir.AbsOp
-
-
-@irdl_op_definition
-class NegOp(ExactUnary):
-    name = "ttnn.neg"
-    TWIN: ClassVar = ttir.NegOp
-
-
-@irdl_op_definition
-class SignOp(ExactUnary):
-    name = "ttnn.sign"
-    TWIN: ClassVar = ttir.SignOp
-
-
-@irdl_op_definition
-class FloorOp(ExactUnary):
-    name = "ttnn.floor"
-    TWIN: ClassVar = ttir.FloorOp
-
-
-@irdl_op_definition
-class CeilOp(ExactUnary):
-    name = "ttnn.ceil"
-    TWIN: ClassVar = ttir.CeilOp
-
-
-@irdl_op_definition
-class ReluOp(ExactUnary):
-    name = "ttnn.relu"
-    TWIN: ClassVar = ttir.ReluOp
-
-
-@irdl_op_definition
-class ExpOp(FloatUnary):
-    name = "ttnn.exp"
-    TWIN: ClassVar = ttir.ExpOp
-
-
-@irdl_op_definition
-class Expm1Op(FloatUnary):
-    name = "ttnn.expm1"
-    TWIN: ClassVar = ttir.Expm1Op
-
-
-@irdl_op_definition
-class LogOp(FloatUnary):
-    name = "ttnn.log"
-    TWIN: ClassVar = ttir.LogOp
-
-
-@irdl_op_definition
-class Log1pOp(FloatUnary):
-    name = "ttnn.log1p"
-    TWIN: ClassVar = ttir.Log1pOp
-
-
-@irdl_op_definition
-class SqrtOp(FloatUnary):
-    name = "ttnn.sqrt"
-    TWIN: ClassVar = ttir.SqrtOp
-
-
-@irdl_op_definition
-class RsqrtOp(FloatUnary):
-    name = "ttnn.rsqrt"
-    TWIN: ClassVar = ttir.RsqrtOp
-
-
-@irdl_op_definition
-class ReciprocalOp(FloatUnary):
-    name = "ttnn.reciprocal"
-    TWIN: ClassVar = ttir.ReciprocalOp
-
-
-@irdl_op_definition
-class SinOp(FloatUnary):
-    name = "ttnn.sin"
-    TWIN: ClassVar = ttir.SinOp
-
-
-@irdl_op_definition
-class CosOp(FloatUnary):
-    name = "ttnn.cos"
-    TWIN: ClassVar = ttir.CosOp
-
-
-@irdl_op_definition
-class TanOp(FloatUnary):
-    name = "ttnn.tan"
-    TWIN: ClassVar = ttir.TanOp
-
-
-@irdl_op_definition
-class TanhOp(FloatUnary):
-    name = "ttnn.tanh"
-    TWIN: ClassVar = ttir.TanhOp
-
-
-@irdl_op_definition
-class ErfOp(FloatUnary):
-    name = "ttnn.erf"
-    TWIN: ClassVar = ttir.ErfOp
-
-
-@irdl_op_definition
-class SigmoidOp(FloatUnary):
-    name = "ttnn.sigmoid"
-    TWIN: ClassVar = ttir.SigmoidOp
-
-
-@irdl_op_definition
-class SiluOp(FloatUnary):
-    name = "ttnn.silu"
-    TWIN: ClassVar = ttir.SiluOp
-
-
-@irdl_op_definition
-class GeluOp(FloatUnary):
-    name = "ttnn.gelu"
-    TWIN: ClassVar = ttir.GeluOp
-
-
-@irdl_op_definition
-class LogicalNotOp(UnaryPredicate):
-    name = "ttnn.logical_not"
-    TWIN: ClassVar = ttir.LogicalNotOp
-
-
-@irdl_op_definition
-class IsFiniteOp(UnaryPredicate):
-    name = "ttnn.isfinite"
-    TWIN: ClassVar = ttir.IsFiniteOp
 
 
 @irdl_op_definition
@@ -186,6 +48,19 @@ class PowTensorOp(Binary):
 
 
 @irdl_op_definition
+class RemainderOp(Binary):
+    """Has the sign of `rhs`, as in Python: no twin of TTIR's, which has that of `lhs`."""
+
+    name = "ttnn.remainder"
+
+
+@irdl_op_definition
+class Atan2Op(FloatBinary):
+    name = "ttnn.atan2"
+    TWIN: ClassVar = ttir.Atan2Op
+
+
+@irdl_op_definition
 class MaximumOp(Extremum):
     name = "ttnn.maximum"
     TWIN: ClassVar = ttir.MaximumOp
@@ -195,6 +70,18 @@ class MaximumOp(Extremum):
 class MinimumOp(Extremum):
     name = "ttnn.minimum"
     TWIN: ClassVar = ttir.MinimumOp
+
+
+@irdl_op_definition
+class ClampScalarOp(ClampScalar):
+    name = "ttnn.clamp_scalar"
+    TWIN: ClassVar = ttir.ClampScalarOp
+
+
+@irdl_op_definition
+class ClampTensorOp(ClampTensor):
+    name = "ttnn.clamp_tensor"
+    TWIN: ClassVar = ttir.ClampTensorOp
 
 
 @irdl_op_definition

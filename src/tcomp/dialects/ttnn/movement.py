@@ -11,9 +11,11 @@ from tcomp.dialects import ttir
 from tcomp.dialects.signatures.movement import (
     Concat,
     Embedding,
+    FillCache,
     Pad,
     Permute,
     Repeat,
+    RepeatInterleave,
     Reshape,
     Slice,
     UpdateCache,
@@ -79,3 +81,15 @@ class UpdateCacheOp(UpdateCache):
 
     name = "ttnn.update_cache"
     TWIN: ClassVar = ttir.UpdateCacheOp
+
+
+@irdl_op_definition
+class FillCacheOp(FillCache):
+    name = "ttnn.fill_cache"
+    TWIN: ClassVar = ttir.FillCacheOp
+
+
+@irdl_op_definition
+class RepeatInterleaveOp(RepeatInterleave):
+    name = "ttnn.repeat_interleave"
+    TWIN: ClassVar = ttir.RepeatInterleaveOp

@@ -14,13 +14,16 @@ from xdsl.irdl import (
 )
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.signatures.base import shape_of, signed
 from tcomp.dialects.signatures.reduction import (
     ArgMax,
     BatchNorm,
     ExtremeReduction,
+    GroupNorm,
     Mean,
+    Reducing,
     Reduction,
+    Scan,
     Softmax,
     TrailingNorm,
 )
@@ -63,6 +66,31 @@ class ArgMaxOp(ArgMax):
 
     def dimensions(self) -> Sequence[int] | None:
         return None if self.dim is None else [plain(self.dim)]
+
+
+@irdl_op_definition
+class ProdOp(Reducing):
+    name = "ttnn.prod"
+    TWIN: ClassVar = ttir.ProdOp
+    dim_arg = opt_prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int, keep_dim: bool) -> None:
+        super().__init__(input, dim_arg=signed(dim, 64), keep_dim=boolean(keep_dim))
+
+    def dimensions(self) -> Sequence[int] | None:
+        return None if self.dim_arg is None else [plain(self.dim_arg)]
+
+
+@irdl_op_definition
+class CumSumOp(Scan):
+    name = "ttnn.cumsum"
+    TWIN: ClassVar = ttir.CumSumOp
+
+
+@irdl_op_definition
+class CumProdOp(Scan):
+    name = "ttnn.cumprod"
+    TWIN: ClassVar = ttir.CumProdOp
 
 
 @irdl_op_definition
@@ -126,3 +154,20 @@ class BatchNormInferenceOp(BatchNorm):
         if len(shape := shape_of(self.input)) != 4:
             raise self.error(f"the input must have 4 dimensions, got {format_shape(shape)}")
         return 1
+
+
+@irdl_op_definition
+class GroupNormOp(GroupNorm):
+    """On Batch x 1 x Pixels x Channels."""
+
+    name = "ttnn.group_norm"
+    TWIN: ClassVar = ttir.GroupNormOp
+
+    def __init__(self, like: ttir.GroupNormOp, input: SSAValue) -> None:
+        super().__init__(
+            input, None, like.weight, like.bias, num_groups=like.num_groups, epsilon=like.epsilon
+        )
+
+    def channel_axis(self) -> int:
+        self.of_rank("input", self.input, 4)
+        return 3

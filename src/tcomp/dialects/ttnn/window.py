@@ -8,17 +8,23 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, opt_prop
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import Precision, shape_of
-from tcomp.dialects.signatures.window import Convolution, Image, Slide, Windowed
+from tcomp.dialects.signatures.window import (
+    Convolution,
+    Image,
+    PoolingChoice,
+    Slide,
+    Sliding,
+    TransposedConvolution,
+    Upsample,
+    Windowed,
+    flattened,
+)
 from tcomp.dialects.ttnn.attributes import DeviceType
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntList, boolean, i32, i32_array, plain, si32
 
 
-def flattened(image: Image) -> Shape:
-    return (1, 1, image.batch * image.height * image.width, image.channels)
-
-
-class FlatWindowed(Windowed):
+class Flat(Sliding):
     batch_size = prop_def(IntegerAttr)
     input_height = prop_def(IntegerAttr)
     input_width = prop_def(IntegerAttr)
@@ -51,12 +57,9 @@ def _window(down: Slide, across: Slide) -> dict[str, Attribute]:
     }
 
 
-@irdl_op_definition
-class Conv2dOp(FlatWindowed, Convolution):
+class FlatConvolution(Flat, Convolution):
     """Four paddings are top, bottom, left, right: unlike TTIR's, and unlike pooling's."""
 
-    name = "ttnn.conv2d"
-    TWIN: ClassVar = ttir.Conv2dOp
     input = operand_def(TensorType)
     weight = operand_def(TensorType)
     bias = opt_operand_def(TensorType)
@@ -66,9 +69,10 @@ class Conv2dOp(FlatWindowed, Convolution):
     groups = prop_def(IntegerAttr)
 
     def __init__(
-        self, like: ttir.Conv2dOp, input: SSAValue, bias: SSAValue | None, device: SSAValue
+        self, like: ttir.ImageConvolution, input: SSAValue, bias: SSAValue | None, device: SSAValue
     ) -> None:
         image, (down, across) = like.image(), like.slides()
+        extra = like.properties.get("output_padding")
         super().__init__(
             input,
             like.weight,
@@ -82,6 +86,9 @@ class Conv2dOp(FlatWindowed, Convolution):
             out_channels=i32(like.output_channels()),
             groups=i32(plain(like.groups)),
             padding=i32_array((down.before, down.after, across.before, across.after)),
+            output_padding=i32_array(like.pair("output_padding", extra, least=0))
+            if extra is not None
+            else None,
             **_window(down, across),
         )
 
@@ -98,35 +105,51 @@ class Conv2dOp(FlatWindowed, Convolution):
         self.agree("kernel_size", self.weight_shape()[2:])
 
 
-class Pool2d(FlatWindowed):
+@irdl_op_definition
+class Conv2dOp(FlatConvolution):
+    name = "ttnn.conv2d"
+    TWIN: ClassVar = ttir.Conv2dOp
+
+
+@irdl_op_definition
+class ConvTranspose2dOp(FlatConvolution, TransposedConvolution):
+    name = "ttnn.conv_transpose2d"
+    TWIN: ClassVar = ttir.ConvTranspose2dOp
+
+
+class Pooling(Flat):
     input = operand_def(TensorType)
     channels = prop_def(IntegerAttr)
     ceil_mode = prop_def(BoolAttr)
     reallocate_halo_output = opt_prop_def(BoolAttr)
     config_tensors_in_dram = opt_prop_def(BoolAttr)
 
-    def __init__(self, like: ttir.Pool2d, input: SSAValue) -> None:
-        image, (down, across) = like.image(), like.slides()
-        super().__init__(
-            input,
-            declared=None,
-            batch_size=si32(image.batch),
-            input_height=si32(image.height),
-            input_width=si32(image.width),
-            channels=si32(image.channels),
-            padding=i32_array((down.before, across.before, down.after, across.after)),
-            ceil_mode=boolean(down.ceil_mode),
-            count_include_pad=like.properties.get("count_include_pad"),
-            **_window(down, across),
-        )
-
     def slides(self) -> tuple[Slide, Slide]:
         kernel = self.pair("kernel_size", self.kernel_size)
         return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
 
-    def verify_(self) -> None:
-        super().verify_()
-        self.agree("channels", self.image().channels)
+    def output_channels(self) -> int:
+        self.agree("channels", channels := self.image().channels)
+        return channels
+
+
+def _pooling(like: ttir.Pooling) -> dict[str, Attribute | None]:
+    image, (down, across) = like.image(), like.slides()
+    return {
+        "batch_size": si32(image.batch),
+        "input_height": si32(image.height),
+        "input_width": si32(image.width),
+        "channels": si32(image.channels),
+        "padding": i32_array((down.before, across.before, down.after, across.after)),
+        "ceil_mode": boolean(down.ceil_mode),
+        "count_include_pad": like.properties.get("count_include_pad"),
+        **_window(down, across),
+    }
+
+
+class Pool2d(Pooling, Windowed):
+    def __init__(self, like: ttir.Pooling, input: SSAValue) -> None:
+        super().__init__(input, declared=None, **_pooling(like))
 
 
 @irdl_op_definition
@@ -142,3 +165,18 @@ class AvgPool2dOp(Pool2d):
     TWIN: ClassVar = ttir.AvgPool2dOp
     FLOAT_ONLY: ClassVar = True
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+
+
+@irdl_op_definition
+class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
+    name = "ttnn.max_pool2d_with_indices"
+    TWIN: ClassVar = ttir.MaxPool2dWithIndicesOp
+
+    def __init__(self, like: ttir.Pooling, input: SSAValue) -> None:
+        super().__init__(input, **_pooling(like))
+
+
+@irdl_op_definition
+class UpsampleOp(Upsample):
+    name = "ttnn.upsample"
+    TWIN: ClassVar = ttir.Upsample2dOp

@@ -5,6 +5,8 @@ import math
 import numpy as np
 
 from tcomp.dtypes import Array
+from tcomp.errors import Error
+from tcomp.runtime.kernels import elementwise
 from tcomp.runtime.kernels.kernel import Kernels
 
 kernels = Kernels()
@@ -16,8 +18,7 @@ def for_blas(matrix: Array) -> Array:
     return matrix if min(strides) == matrix.itemsize else np.ascontiguousarray(matrix)
 
 
-@kernels.add("matmul")
-def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array:
+def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
     if a.ndim > b.ndim == 2:  # One large product is faster than many small ones.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
@@ -26,13 +27,23 @@ def matmul(a: Array, b: Array, *, transpose_a: bool, transpose_b: bool) -> Array
     return product
 
 
-@kernels.add("linear")
+@kernels.add("matmul", "linear")
 def linear(
-    a: Array, b: Array, bias: Array | None, *, transpose_a: bool, transpose_b: bool
+    a: Array,
+    b: Array,
+    bias: Array | None = None,
+    *,
+    transpose_a: bool,
+    transpose_b: bool,
+    activation: str | None = None,
 ) -> Array:
-    product = matmul(a, b, transpose_a=transpose_a, transpose_b=transpose_b)
-    if bias is None:
-        return product
-    fits = np.broadcast_shapes(product.shape, bias.shape) == product.shape
-    total: Array = np.add(product, bias, out=product if fits else None)
-    return total
+    total = np.asarray(_product(a, b, transpose_a, transpose_b))
+    if bias is not None:
+        fits = np.broadcast_shapes(total.shape, bias.shape) == total.shape
+        total = np.add(total, bias, out=total if fits else None)
+    if activation is None:
+        return total
+    if (kernel := elementwise.kernels.get(f"ttnn.{activation}")) is None:
+        raise Error(f"there is no activation {activation!r}")
+    activated: Array = kernel.function(total, out=total)
+    return activated

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tcomp.dtypes import Array, Shape, TensorSpec
-from tcomp.errors import Error
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
 kernels = Kernels()
@@ -50,6 +49,11 @@ def repeat(x: Array, *, repeat_dims: Shape, result: TensorSpec) -> Array:
     return np.tile(x, repeat_dims)
 
 
+@kernels.add("repeat_interleave", exact=True)
+def repeat_interleave(x: Array, *, repeats: int, dim: int) -> Array:
+    return np.repeat(x, repeats, dim)
+
+
 @kernels.add("concat", exact=True)
 def concat(*parts: Array, dim: int) -> Array:
     return np.concatenate(parts, dim)
@@ -68,26 +72,3 @@ def pad(
     padded = np.full_like(x, stored_as(value, result.dtype), shape=result.shape)
     padded[tuple(slice(at, at + size) for at, size in zip(padding[::2], x.shape, strict=True))] = x
     return padded
-
-
-def _indices(values: Array, count: int, what: str) -> Array:
-    outside = ~((values > -1) & (values < count))
-    if outside.any():
-        raise Error(f"index {values[outside][0]} is outside the {count} {what}")
-    return values.astype(np.intp)
-
-
-@kernels.add("embedding", exact=True)
-def embedding(indices: Array, weight: Array) -> Array:
-    table = weight.reshape(weight.shape[-2:])
-    return table.take(_indices(indices, len(table), "rows of the table"), axis=0)
-
-
-@kernels.add("update_cache", exact=True)
-def update_cache(
-    cache: Array, update: Array, index: Array, *, batch_offset: int, out: Array | None = None
-) -> Array:
-    position = _indices(index, cache.shape[2], "positions of the cache").item()
-    updated = cache.copy() if out is None else out
-    updated[batch_offset : batch_offset + update.shape[2], :, position] = update[0].swapaxes(0, 1)
-    return updated

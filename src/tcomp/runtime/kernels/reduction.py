@@ -30,6 +30,26 @@ def sum_(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
     return _total(x, dim_arg, keep_dim)
 
 
+def _running(x: Array) -> Any:
+    """The type for a total that is built one term at a time, and so rounds at each."""
+    return np.float64 if x.dtype.kind == "f" else x.dtype
+
+
+@kernels.add("prod")
+def prod(x: Array, *, keep_dim: bool, dim_arg: int | None = None) -> Any:
+    return x.prod(dim_arg, _running(x), keepdims=keep_dim)
+
+
+@kernels.add("cumsum")
+def cumsum(x: Array, *, dim: int) -> Array:
+    return np.cumsum(x, dim, _running(x))
+
+
+@kernels.add("cumprod")
+def cumprod(x: Array, *, dim: int) -> Array:
+    return np.cumprod(x, dim, _running(x))
+
+
 @kernels.add("mean")
 def mean(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
     return _total(x, dim_arg, keep_dim) / _count(x, dim_arg)
@@ -65,7 +85,10 @@ def rms_norm(
     x: Array, weight: Array | None, bias: Array | None, *, epsilon: float, out: Array | None = None
 ) -> Any:
     mean_square = mean(np.square(x), keep_dim=True, dim_arg=(-1,))
-    y = np.divide(x, np.sqrt(mean_square + epsilon), out=out)
+    return _scaled_and_shifted(np.divide(x, np.sqrt(mean_square + epsilon), out=out), weight, bias)
+
+
+def _scaled_and_shifted(y: Array, weight: Array | None, bias: Array | None) -> Array:
     if weight is not None:
         y *= weight
     if bias is not None:
@@ -79,6 +102,22 @@ def layer_norm(
 ) -> Any:
     centred = np.subtract(x, mean(x, keep_dim=True, dim_arg=(-1,)), out=out)
     return rms_norm(centred, weight, bias, epsilon=epsilon, out=centred)
+
+
+@kernels.add("group_norm")
+def group_norm(
+    x: Array,
+    mask: Array | None,
+    weight: Array | None,
+    bias: Array | None,
+    *,
+    num_groups: int,
+    epsilon: float,
+) -> Any:
+    groups = x.reshape(len(x), _count(x, (1, 2)), num_groups, x.shape[3] // num_groups)
+    centred = groups - mean(groups, keep_dim=True, dim_arg=(1, 3))
+    centred /= np.sqrt(mean(np.square(centred), keep_dim=True, dim_arg=(1, 3)) + epsilon)
+    return _scaled_and_shifted(centred.reshape(x.shape), weight, bias)
 
 
 @kernels.add("batch_norm_inference")

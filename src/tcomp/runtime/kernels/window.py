@@ -72,6 +72,10 @@ def _fold(patches: Array, combine: np.ufunc) -> Array:
     return total
 
 
+def _sides(padding: Shape) -> tuple[Shape, Shape]:
+    return (padding[:2], padding[2:]) if len(padding) == 4 else (padding[:1] * 2, padding[1:] * 2)
+
+
 @kernels.add("conv2d", memory_order={1: (0, 2, 3, 1)})
 def conv2d(
     x: Array,
@@ -90,9 +94,8 @@ def conv2d(
     groups: int,
     result: TensorSpec,
 ) -> Array:
-    sides = (padding[:2], padding[2:]) if len(padding) == 4 else (padding[:1] * 2, padding[1:] * 2)
     images = x.reshape(batch_size, input_height, input_width, in_channels)
-    patches = _Window(kernel_size, stride, dilation, sides).patches(images, 0)
+    patches = _Window(kernel_size, stride, dilation, _sides(padding)).patches(images, 0)
     output = np.empty((*patches.shape[:3], out_channels), x.dtype)
     filters = weight.transpose(0, 2, 3, 1)
     if not (output.size and patches.size):
@@ -129,6 +132,48 @@ def _multiply(patches: Array, matrices: Array, output: Array) -> None:
     np.matmul(rows, matrices, out=output.reshape(-1, groups, width).swapaxes(0, 1))
 
 
+@kernels.add("conv_transpose2d", memory_order={1: (2, 3, 0, 1)})
+def conv_transpose2d(
+    x: Array,
+    weight: Array,
+    bias: Array | None,
+    *,
+    batch_size: int,
+    input_height: int,
+    input_width: int,
+    in_channels: int,
+    out_channels: int,
+    kernel_size: Shape,
+    stride: Shape,
+    padding: Shape,
+    output_padding: Shape,
+    dilation: Shape,
+    groups: int,
+    result: TensorSpec,
+) -> Array:
+    sizes, ((top, bottom), (left, right)) = (input_height, input_width), _sides(padding)
+    extras = output_padding * (2 // len(output_padding))
+    rows, columns = (
+        (size - 1) * step + (kernel - 1) * gap + 1 + extra
+        for size, step, kernel, gap, extra in zip(
+            sizes, stride, kernel_size, dilation, extras, strict=True
+        )
+    )
+    canvas = np.zeros((batch_size, rows, columns, out_channels), x.dtype)
+    pixels = for_blas(
+        x.reshape(batch_size * input_height * input_width, groups, in_channels // groups).swapaxes(
+            0, 1
+        )
+    )
+    for i, j in np.ndindex(*kernel_size):
+        tap = weight[:, :, i, j].reshape(groups, in_channels // groups, out_channels // groups)
+        reached = canvas[:, i * dilation[0] :: stride[0], j * dilation[1] :: stride[1]]
+        added = (pixels @ for_blas(tap)).swapaxes(0, 1).reshape(batch_size, *sizes, out_channels)
+        reached[:, :input_height, :input_width] += added
+    output = canvas[:, top : rows - bottom, left : columns - right]
+    return (output if bias is None else output + bias.reshape(-1)).reshape(result.shape)
+
+
 def _pooling(
     x: Array,
     *,
@@ -163,3 +208,36 @@ def avg_pool2d(
     ones = np.ones((1, *images.shape[1:3], 1), x.dtype)
     counts = _fold(window.patches(ones, count_include_pad, overhang=0), np.add)
     return (_fold(window.patches(images, 0), np.add) / counts).reshape(result.shape)
+
+
+@kernels.add("max_pool2d_with_indices", exact=True)
+def max_pool2d_with_indices(
+    x: Array, *, result: TensorSpec, **attributes: Any
+) -> tuple[Array, Array]:
+    images, window = _pooling(x, **attributes)
+    _, height, width, _ = images.shape
+    places = window.patches(np.arange(height * width).reshape(1, height, width, 1), -1)
+    patches = window.patches(images, lowest(x.dtype))
+    best = _fold(patches, np.maximum)
+    indices = np.zeros(best.shape, np.int64)
+    for i, j in reversed(list(np.ndindex(patches.shape[3:5]))):  # So that the first one stays.
+        values, place = patches[:, :, :, i, j], places[:, :, :, i, j]
+        np.copyto(indices, place, where=((values == best) | np.isnan(values)) & (place >= 0))
+    return best.reshape(result.shape), indices.reshape(result.shape)
+
+
+@kernels.add("upsample")
+def upsample(x: Array, *, scale_factor: int | Shape, mode: str) -> Array:
+    for axis, scale in enumerate(np.broadcast_to(scale_factor, 2).tolist(), 1):
+        x = x.repeat(scale, axis) if mode == "nearest" else _interpolated(x, axis, scale)
+    return x
+
+
+def _interpolated(x: Array, axis: int, scale: int) -> Array:
+    """Each new pixel is its own old one, drawn toward the neighbour on its side of the centre."""
+    own, phase = np.divmod(np.arange(x.shape[axis] * scale), scale)
+    offset = (2 * phase + 1 - scale) / (2 * scale)
+    neighbours = x.take(own + np.sign(offset).astype(int), axis, mode="clip")
+    pull = np.abs(offset).astype(x.dtype).reshape(-1, *[1] * (3 - axis))
+    blended: Array = x.take(own, axis) * (1 - pull) + neighbours * pull
+    return blended

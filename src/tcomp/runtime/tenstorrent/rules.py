@@ -1,8 +1,8 @@
 """The placements and types that one op may take and give."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from tcomp.binary.model import Op, TensorType
+from tcomp.binary.model import ABSENT, Op, TensorType
 from tcomp.dtypes import DType
 from tcomp.errors import Error
 from tcomp.targets.tenstorrent import Layout
@@ -19,6 +19,8 @@ _TRANSFERS = {
 def check_op(op: Op, operands: Sequence[TensorType], results: Sequence[TensorType]) -> None:
     fault: str | None
     takes_one = op.name in (*_TRANSFERS, "ttnn.to_layout", "ttnn.typecast", "ttnn.deallocate")
+    given = (i for i, tensor in enumerate(op.operands) if tensor != ABSENT)
+    slots = dict(zip(given, operands, strict=True))
     gives = op.name != "ttnn.deallocate"
     if op.name.startswith("host."):
         fault = _on_host([*operands, *results])
@@ -33,9 +35,9 @@ def check_op(op: Op, operands: Sequence[TensorType], results: Sequence[TensorTyp
     elif op.name not in NEEDS:
         return
     elif op.host_reason:
-        fault = _on_host([*operands, *results]) or _types(NEEDS[op.name], operands, results[0])
+        fault = _on_host([*operands, *results]) or _types(NEEDS[op.name], slots, results[0])
     else:
-        fault = _on_device(op, NEEDS[op.name], operands, results[0])
+        fault = _on_device(op, NEEDS[op.name], slots, results)
     if fault:
         raise Error(f"{op.name}: {fault}")
 
@@ -73,36 +75,34 @@ def _on_host(tensors: Sequence[TensorType]) -> str | None:
 
 
 def _on_device(
-    op: Op, needs: Needs, operands: Sequence[TensorType], result: TensorType
+    op: Op, needs: Needs, operands: Mapping[int, TensorType], results: Sequence[TensorType]
 ) -> str | None:
     layout = needs.layout
-    for i, (_, placement) in enumerate(operands):
+    for i, (_, placement) in operands.items():
         if i and needs.weights_on_host:
             continue
         if not placement.on_device:
             return f"operand {i} must be on the device, but is {placement}"
-        if i != needs.indices:
+        if not needs.holds_indices(i):
             layout = layout or placement.layout
-        wanted = Layout.ROW_MAJOR if i == needs.indices else layout
+        wanted = needs.index_layout if needs.holds_indices(i) else layout
         if placement.layout is not wanted:
             return f"operand {i} must be in {wanted} layout, but is {placement}"
-    if not result.placement.on_device or result.placement.layout is not (
-        needs.result_layout or layout
-    ):
-        gives = needs.result_layout or layout
-        return f"gives {gives} on the device, but its result is {result.placement}"
-    return needs.refusal([spec for spec, _ in operands], op.attributes) or _types(
-        needs, operands, result
-    )
+    gives = needs.result_layout or layout
+    for _, placement in results:
+        if not placement.on_device or placement.layout is not gives:
+            return f"gives {gives} on the device, but its result is {placement}"
+    specs = {i: spec for i, (spec, _) in operands.items()}
+    return needs.refusal(specs, op.attributes) or _types(needs, operands, results[0])
 
 
-def _types(needs: Needs, operands: Sequence[TensorType], result: TensorType) -> str | None:
+def _types(needs: Needs, operands: Mapping[int, TensorType], result: TensorType) -> str | None:
     """A kernel computes in its operands' type, so it must not be asked for a wider one."""
-    data = {spec.dtype for i, (spec, _) in enumerate(operands) if i != needs.indices}
+    data = {spec.dtype for i, (spec, _) in operands.items() if not needs.holds_indices(i)}
     given, wanted = data - {DType.BOOL} or data, result.spec.dtype
     if len(given) > 1:
         return f"its operands must have one type, not {' and '.join(sorted(given))}"
     both_single = all(dtype.is_float and dtype.bits <= 32 for dtype in (*given, wanted))
-    if wanted in (*data, DType.BOOL) or both_single or needs.result_dtype:
+    if wanted in (*data, DType.BOOL) or both_single or needs.result_dtype or needs.converts:
         return None
     return f"gives {''.join(given)} here, but its result is declared {wanted}"

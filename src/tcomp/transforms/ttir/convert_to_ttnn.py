@@ -8,7 +8,7 @@ takes. Most ops become their twin; the rules here are for those that the library
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,19 +19,30 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.base import Signature, shape_of, signed
 from tcomp.dialects.signatures.contraction import Linear, Matmul
 from tcomp.dialects.signatures.creation import fill_attribute
 from tcomp.dialects.signatures.elementwise import Elementwise
 from tcomp.dialects.signatures.movement import Repeat
+from tcomp.dialects.signatures.window import flattened
 from tcomp.dtypes import convert
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.targets.ttnn_library import batches_broadcast, broadcasts_implicitly
-from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, splat, unpermuted
+from tcomp.transforms.reshaping import (
+    cast,
+    expanded,
+    permuted,
+    reshaped,
+    scalar,
+    splat,
+    unpermuted,
+    widened,
+)
 
-TWINS = {op.TWIN: op for op in ttnn.TTNN.operations if issubclass(op, TensorOp) and op.TWIN}
+TWINS = {op.TWIN: op for op in ttnn.TTNN.operations if issubclass(op, Signature) and op.TWIN}
 
 
 @dataclass(frozen=True)
@@ -44,20 +55,36 @@ class ConvertTTIRToTTNN(ModulePass):
         rewrite(op, _convert)
 
 
-def _convert(op: Operation, emit: Emitter) -> SSAValue | None:
+def _convert(op: Operation, emit: Emitter) -> list[SSAValue] | None:
     if op.dialect_name() not in ("ttir", "stablehlo", "chlo") and not isinstance(op, CallOp):
         return None
-    if not isinstance(op, TensorOp) or (type(op) not in _RULES and type(op) not in TWINS):
+    if type(op) not in _RULES and type(op) not in TWINS:
         raise _undecomposed(op)
-    if type(op) in _RULES:
-        # These rules infer their types, which for an op that converts is not the declared one.
-        return cast(emit, _RULES[type(op)](op, emit), op.spec.dtype)
-    operands = list(op.operands)
-    if isinstance(op, Elementwise) and not broadcasts_implicitly(list(map(shape_of, operands))):
-        operands = [expanded(emit, operand, op.spec.shape) for operand in operands]
+    given = _RULES.get(type(op), _twin)(op, emit)
+    # Rules infer their types, which for an op that converts is not the declared one.
+    pairs = zip([given] if isinstance(given, SSAValue) else given, op.results, strict=True)
+    return [cast(emit, value, spec_of(result).dtype) for value, result in pairs]
+
+
+def _twin(op: Signature, emit: Emitter) -> Sequence[SSAValue]:
     twin = TWINS[type(op)]
     shared = {k: v for k, v in op.properties.items() if k in twin.get_irdl_definition().properties}
-    return emit(twin.create(operands=operands, result_types=op.result_types, properties=shared))
+    if "dim" in shared:  # TTIR has three spellings for it.
+        shared["dim"] = signed(plain(shared["dim"]), 8 if twin is ttnn.SortOp else 32)
+    if isinstance(op, ttir.ClampScalarOp) and not op.compute_dtype().is_float:
+        # Saturated now, because the op may go on to run in a wider type.
+        shared |= ttir.ClampScalarOp(op.input, *map(int, op.bounds())).properties
+    operands = _broadcastable(op, emit) if isinstance(op, Elementwise) else op.operands
+    emit.insert(
+        call := twin.create(operands=operands, result_types=op.result_types, properties=shared)
+    )
+    return call.results
+
+
+def _broadcastable(op: Elementwise, emit: Emitter) -> Sequence[SSAValue]:
+    if broadcasts_implicitly(list(map(shape_of, op.operands))):
+        return op.operands
+    return [expanded(emit, operand, op.spec.shape) for operand in op.operands]
 
 
 def _undecomposed(op: Operation) -> Exception:
@@ -72,6 +99,22 @@ def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue:
     if elements.is_splat and (fill := fill_attribute(elements.stored)) is not None:
         return emit(ttnn.FullOp(op.spec, fill))
     return emit(ttnn.ConstantOp(op.value))
+
+
+def _remainder(op: ttir.RemainderOp, emit: Emitter) -> SSAValue:
+    """The library's has the sign of the divisor."""
+    (a, b), dtype = _broadcastable(op, emit), op.spec.dtype
+    if not dtype.is_signed:
+        return emit(ttnn.RemainderOp(a, b))
+    negative = emit(ttir.LessThanOp(a, scalar(emit, 0, a)))
+    if dtype.is_float:
+        size = emit(ttnn.RemainderOp(emit(ttir.AbsOp(a)), emit(ttir.AbsOp(b))))
+        return emit(ttir.WhereOp(negative, emit(ttir.NegOp(size)), size))
+    # The least integer has no absolute value, so integers are corrected afterwards.
+    floored = emit(ttnn.RemainderOp(a, b))
+    opposite = emit(ttir.NotEqualOp(negative, emit(ttir.LessThanOp(b, scalar(emit, 0, b)))))
+    wrong = emit(ttir.LogicalAndOp(opposite, emit(ttir.NotEqualOp(floored, scalar(emit, 0, a)))))
+    return emit(ttir.WhereOp(wrong, emit(ttir.SubtractOp(floored, b)), floored))
 
 
 def _repeat(op: Repeat, emit: Emitter) -> SSAValue:
@@ -91,10 +134,11 @@ def _embedding(op: ttir.EmbeddingOp, emit: Emitter) -> SSAValue:
     return reshaped(emit, emit(ttnn.EmbeddingOp(indices, table)), op.spec.shape)
 
 
-def _argmax(op: ttir.ArgMaxOp, emit: Emitter) -> SSAValue:
+def _on_one_axis(op: ttir.ArgMaxOp | ttir.ProdOp, emit: Emitter) -> SSAValue:
     if len(op.axes()) != 1:
         raise _undecomposed(op)
-    return emit(ttnn.ArgMaxOp(op.input, op.axes()[0], plain(op.keep_dim)))
+    reduction = ttnn.ArgMaxOp if isinstance(op, ttir.ArgMaxOp) else ttnn.ProdOp
+    return emit(reduction(op.input, op.axes()[0], plain(op.keep_dim)))
 
 
 def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
@@ -102,6 +146,15 @@ def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
         raise _undecomposed(op)
     norm = ttnn.LayerNormOp if isinstance(op, ttir.LayerNormOp) else ttnn.RMSNormOp
     return emit(norm(op.input, op.weight, op.bias, plain(op.epsilon)))
+
+
+def _group_norm(op: ttir.GroupNormOp, emit: Emitter) -> SSAValue:
+    channel = op.channel_axis()
+    order = [*(axis for axis in range(op.spec.rank) if axis != channel), channel]
+    moved = permuted(emit, op.input, order)
+    batch, *pixels, channels = shape_of(moved)
+    norm = ttnn.GroupNormOp(op, reshaped(emit, moved, (batch, 1, math.prod(pixels), channels)))
+    return unpermuted(emit, reshaped(emit, emit(norm), shape_of(moved)), order)
 
 
 def _batch_norm(op: ttir.BatchNormInferenceOp, emit: Emitter) -> SSAValue:
@@ -134,44 +187,52 @@ def _product(op: Matmul | Linear, emit: Emitter) -> SSAValue:
         batch = op.broadcast(*batches)
         a, b = (expanded(emit, factor, batch + shape_of(factor)[-2:]) for factor in (a, b))
     bias = op.bias if isinstance(op, ttir.LinearOp) else None
-    if bias is not None and len(shape_of(op.b)) > 1 and shape_of(bias) == op.product_shape()[-1:]:
-        return reshaped(emit, emit(ttnn.LinearOp(a, b, bias, *op.transposes())), op.spec.shape)
+    row = op.product_shape()[-1:] if len(shape_of(op.b)) > 1 else None
+    if bias is not None and shape_of(bias)[-1:] == row == (spec_of(bias).size,):
+        linear = ttnn.LinearOp(a, b, reshaped(emit, bias, row), *op.transposes())
+        return reshaped(emit, emit(linear), op.spec.shape)
+    if bias is not None:
+        a, b, bias = (widened(emit, value) for value in (a, b, bias))
     product = reshaped(emit, emit(ttnn.MatmulOp(a, b, *op.transposes())), op.product_shape())
     return reshaped(
         emit, product if bias is None else emit(ttir.AddOp(product, bias)), op.spec.shape
     )
 
 
-def _conv2d(op: ttir.Conv2dOp, emit: Emitter) -> SSAValue:
+def _conv2d(op: ttir.ImageConvolution, emit: Emitter) -> SSAValue:
     if op.image_axes() != ttir.CHANNELS_LAST:
         raise _undecomposed(op)
-    pixels = reshaped(emit, op.input, ttnn.flattened(op.image()))
+    conv = ttnn.Conv2dOp if isinstance(op, ttir.Conv2dOp) else ttnn.ConvTranspose2dOp
+    pixels = reshaped(emit, op.input, flattened(op.image()))
     bias = None if op.bias is None else reshaped(emit, op.bias, (1, 1, 1, op.output_channels()))
-    return reshaped(
-        emit, emit(ttnn.Conv2dOp(op, pixels, bias, ttnn.device_for(emit))), op.spec.shape
-    )
+    return reshaped(emit, emit(conv(op, pixels, bias, ttnn.device_for(emit))), op.spec.shape)
 
 
-def _pool(op: ttir.Pool2d, emit: Emitter) -> SSAValue:
-    pool = ttnn.MaxPool2dOp if isinstance(op, ttir.MaxPool2dOp) else ttnn.AvgPool2dOp
-    pixels = reshaped(emit, op.input, ttnn.flattened(op.image()))
-    return reshaped(emit, emit(pool(op, pixels)), op.spec.shape)
+def _pool(op: ttir.Pooling, emit: Emitter) -> list[SSAValue]:
+    twin: Any = TWINS[type(op)]
+    emit.insert(pool := twin(op, reshaped(emit, op.input, flattened(op.image()))))
+    return [reshaped(emit, result, shape_of(op.results[0])) for result in pool.results]
 
 
-_RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue]] = {
+_RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAValue]]] = {
     ttir.ConstantOp: _constant,
     ttir.BroadcastOp: _repeat,
     ttir.RepeatOp: _repeat,
     ttir.ReshapeOp: lambda op, emit: emit(ttnn.ReshapeOp(op.input, op.spec.shape)),
     ttir.PadOp: _pad,
     ttir.EmbeddingOp: _embedding,
-    ttir.ArgMaxOp: _argmax,
+    ttir.RemainderOp: _remainder,
+    ttir.ArgMaxOp: _on_one_axis,
+    ttir.ProdOp: _on_one_axis,
+    ttir.GroupNormOp: _group_norm,
     ttir.LayerNormOp: _norm,
     ttir.RMSNormOp: _norm,
     ttir.BatchNormInferenceOp: _batch_norm,
     ttir.MatmulOp: _product,
     ttir.LinearOp: _product,
     ttir.Conv2dOp: _conv2d,
+    ttir.ConvTranspose2dOp: _conv2d,
+    ttir.MaxPool2dWithIndicesOp: _pool,
     ttir.MaxPool2dOp: _pool,
     ttir.AvgPool2dOp: _pool,
     ttir.FullOp: lambda op, emit: splat(emit, op.element(), op.spec.shape),

@@ -19,6 +19,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import Signature
 from tcomp.dtypes import DType, TensorSpec, convert
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import functions, return_of
@@ -53,6 +54,9 @@ def _narrowed(value: SSAValue) -> TensorSpec:
 def _narrow(function: FuncOp) -> None:
     block, done = function.body.block, return_of(function)
     for op in block.ops:
+        if isinstance(op, Signature) and op.depends_on_width():
+            _refuse_narrowing(op)
+    for op in block.ops:
         for result in filter(is_tensor, op.results):
             retype(result, tensor_type(_narrowed(result)))
         if isinstance(op, ttir.ConstantOp) and op.value.data.spec != op.spec:
@@ -66,6 +70,15 @@ def _narrow(function: FuncOp) -> None:
                 use.operation.operands[use.index] = converted
     declared = zip(done.operands, function.function_type.outputs, strict=True)
     done.operands = [cast(Emitter.before(done), v, spec_of(type_).dtype) for v, type_ in declared]
+
+
+def _refuse_narrowing(op: Signature) -> None:
+    for value in (*op.operands, *op.results):
+        if (dtype := spec_of(value).dtype) in NARROWED:
+            raise op.error(
+                f"works on the bits of {dtype}, so it cannot be narrowed to {NARROWED[dtype]}; "
+                "compile without --narrow"
+            )
 
 
 def _saturated(elements: Elements, spec: TensorSpec) -> DenseAttr:

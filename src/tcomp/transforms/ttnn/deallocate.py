@@ -17,6 +17,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttnn
+from tcomp.dialects.signatures.movement import CacheWrite
 from tcomp.dialects.ttcore import LoadCachedOp, is_weight
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, users
@@ -42,12 +43,14 @@ def _last_uses(block: Block) -> dict[SSAValue, Operation]:
 def _copy_shared_caches(block: Block) -> None:
     last_use = _last_uses(block)
     for op in list(block.ops):
-        if not isinstance(op, ttnn.UpdateCacheOp):
+        if not isinstance(op, CacheWrite):
             continue
-        cache = op.cache
+        cache = op.written
         may_alias = any(isinstance(other, ttnn.ReshapeOp) for other in (cache.owner, *users(cache)))
         if may_alias or last_use[cache] is not op or isinstance(cache.owner, LoadCachedOp):
             copy = ttnn.AssignOp.create(operands=[cache], result_types=[cache.type])
+            if (reason := op.attributes.get(ttnn.ON_HOST_BECAUSE)) is not None:
+                copy.attributes[ttnn.ON_HOST_BECAUSE] = reason
             op.operands[0] = Emitter.before(op)(copy)
 
 
@@ -59,8 +62,8 @@ def _deallocate(function: FuncOp) -> None:
             kept.update(op.operands)
         elif isinstance(op, LoadCachedOp):
             kept.update(op.results)
-        elif isinstance(op, ttnn.UpdateCacheOp):
-            kept.add(op.cache)
+        elif isinstance(op, CacheWrite):
+            kept.add(op.written)
     for value, op in reversed(_last_uses(block).items()):
         if is_tensor(value) and value not in kept:
             Emitter(InsertPoint.after(op), op.location).insert(ttnn.DeallocateOp(value))

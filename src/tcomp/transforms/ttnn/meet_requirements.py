@@ -16,15 +16,16 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.dialects.signatures.base import Precision, Signature
 from tcomp.dialects.signatures.elementwise import Predicate
+from tcomp.dialects.signatures.sorting import Choice
 from tcomp.dtypes import DType
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import ON_HOST, Layout, Placement, Space
-from tcomp.targets.ttnn_library import Needs
-from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of
+from tcomp.targets.ttnn_library import Needs, chosen_index_dtype
+from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs
 
 
 @dataclass(frozen=True)
@@ -38,34 +39,40 @@ class MeetRequirements(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite(op, self._meet)
 
-    def _meet(self, op: Operation, emit: Emitter) -> SSAValue | None:
+    def _meet(self, op: Operation, emit: Emitter) -> SSAValue | list[SSAValue] | None:
         if isinstance(op, ttnn.TypecastOp) and needs_of(op):
             # One conversion like any other, so that it can merge with its neighbours.
             return converted(emit, op.input, form_of(op.result))
-        if not isinstance(op, TensorOp) or (needs := needs_of(op)) is None:
+        if not isinstance(op, Signature) or (needs := needs_of(op)) is None:
             return None
         if (dtype := self._device_dtype(op, needs)) is None:
             return None
         layout = needs.layout or Layout.TILE
-        operands = [
-            _operand_form(i, needs, dtype, layout) for i in range(len(op.tensor_operands()))
-        ]
-        result = needs.result_dtype or dtype, Placement(Space.DRAM, needs.result_layout or layout)
-        if [*operands, result] == list(map(form_of, [*op.tensor_operands(), op.result])):
+        operands = [_operand_form(i, needs, dtype, layout) for i in slot_specs(op)]
+        given = [spec_of(op.results[0]).dtype if needs.converts else needs.result_dtype or dtype]
+        if isinstance(op, Choice):
+            given.append(chosen_index_dtype(op.count()))
+        results = [(held, Placement(Space.DRAM, needs.result_layout or layout)) for held in given]
+        if [*operands, *results] == list(map(form_of, [*op.tensor_operands(), *op.results])):
             return None
-        return in_forms(emit, op, operands, result)
+        return in_forms(emit, op, operands, *results)
 
-    def _device_dtype(self, op: TensorOp, needs: Needs) -> DType | None:
+    def _device_dtype(self, op: Signature, needs: Needs) -> DType | None:
         """The type in which the device can run `op`, if there is one."""
-        shapes = list(map(shape_of, op.tensor_operands()))
-        if not op.spec.size or needs.shape_refusal(shapes, plain_properties(op)):
+        specs, result = slot_specs(op), spec_of(op.results[0])
+        shapes = [spec.shape for spec in specs.values()]
+        if not result.size or needs.shape_refusal(shapes, plain_properties(op)):
+            return None
+        if needs.converts and result.dtype not in needs.dtypes:
             return None
         # Every valid index fits 32 bits, but a wider one that is not valid could wrap into range.
-        if needs.indices is not None and spec_of(op.operands[needs.indices]).dtype.bits > 32:
+        if any(needs.holds_indices(i) and spec.dtype.bits > 32 for i, spec in specs.items()):
             return None
         dtype = op.operand_dtype()
         if dtype in needs.dtypes:
             return dtype
+        if op.depends_on_width():
+            return None
         wider = [wide for wide in needs.dtypes if wide.holds(dtype)]
         if dtype is not DType.BOOL:
             # Integers wrap and truncate, so floats can stand in only where nothing is computed.
@@ -80,6 +87,6 @@ class MeetRequirements(ModulePass):
 
 
 def _operand_form(position: int, needs: Needs, dtype: DType, layout: Layout) -> Form:
-    if position == needs.indices:
-        return DType.U32, Placement(Space.DRAM, Layout.ROW_MAJOR)
+    if needs.holds_indices(position):
+        return needs.index_dtype, Placement(Space.DRAM, needs.index_layout)
     return dtype, ON_HOST if position and needs.weights_on_host else Placement(Space.DRAM, layout)

@@ -16,14 +16,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.ttnn.attributes import placed_type
+from tcomp.dialects.signatures.base import Signature
 from tcomp.ir.attributes import plain_properties
-from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
-from tcomp.ir.types import spec_of
+from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.tenstorrent import ON_HOST
 from tcomp.targets.ttnn_library import NO_EMPTY_TENSORS
-from tcomp.transforms.ttnn.placing import converted, form_of, in_forms, needs_of
+from tcomp.transforms.ttnn.placing import in_forms, needs_of, slot_specs
 
 
 @dataclass(frozen=True)
@@ -36,25 +35,24 @@ class PlaceOnHost(ModulePass):
         rewrite(op, _place)
 
 
-def _place(op: Operation, emit: Emitter) -> SSAValue | list[SSAValue] | None:
-    if op.dialect_name() == "host":
-        return None if ttnn.ON_HOST_BECAUSE in op.attributes else _host_op(op, emit)
-    if not isinstance(op, TensorOp) or (needs := needs_of(op)) is None:
-        return None
-    operands = list(map(spec_of, op.tensor_operands()))
-    reason = needs.refusal(operands, plain_properties(op)) if op.spec.size else NO_EMPTY_TENSORS
-    if reason is None:
+def _place(op: Operation, emit: Emitter) -> list[SSAValue] | None:
+    if (reason := _refusal(op)) is None:
         return None
     op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr(reason)
-    return in_forms(
-        emit, op, [(spec.dtype, ON_HOST) for spec in operands], (op.spec.dtype, ON_HOST)
+    operands, results = (
+        [(spec_of(value).dtype, ON_HOST) for value in values if is_tensor(value)]
+        for values in (op.operands, op.results)
     )
+    return in_forms(emit, op, operands, *results)
 
 
-def _host_op(op: Operation, emit: Emitter) -> list[SSAValue]:
-    op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr("the device has no such op")
-    operands = [converted(emit, value, (spec_of(value).dtype, ON_HOST)) for value in op.operands]
-    types = [placed_type(spec_of(result), ON_HOST) for result in op.results]
-    emit.insert(placed := rebuilt(op, operands, *types))
-    pairs = zip(placed.results, op.results, strict=True)
-    return [converted(emit, new, form_of(old)) for new, old in pairs]
+def _refusal(op: Operation) -> str | None:
+    if op.dialect_name() == "host" and ttnn.ON_HOST_BECAUSE not in op.attributes:
+        return "the device has no such op"
+    if not isinstance(op, Signature) or (needs := needs_of(op)) is None:
+        return None
+    if not (result := spec_of(op.results[0])).size:
+        return NO_EMPTY_TENSORS
+    if needs.converts and result.dtype not in needs.dtypes:
+        return f"the device gives {' or '.join(needs.dtypes)} here, not {result.dtype}"
+    return needs.refusal(slot_specs(op), plain_properties(op))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.signatures.base import Signature
 from tcomp.dialects.ttnn.attributes import placed_type, placement_of
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt
@@ -33,9 +33,21 @@ def converted(emit: Emitter, value: SSAValue, form: Form) -> SSAValue:
     return value if form_of(value) == form else emit(ttnn.ToTensorSpecOp(value, *form))
 
 
-def in_forms(emit: Emitter, op: TensorOp, operands: Sequence[Form], result: Form) -> SSAValue:
+def slot_specs(op: Signature) -> dict[int, TensorSpec]:
+    """The types of the tensor operands that are present, by the positions that `Needs` uses."""
+    return {i: spec_of(value) for i, value in enumerate(op.slots()) if value is not None}
+
+
+def in_forms(
+    emit: Emitter, op: Operation, operands: Sequence[Form], *results: Form
+) -> list[SSAValue]:
     """A copy of `op` that takes and gives other forms, with conversions on both sides."""
     forms = iter(operands)
     values = [converted(emit, v, next(forms)) if is_tensor(v) else v for v in op.operands]
-    result_type = placed_type(TensorSpec(op.spec.shape, result[0]), result[1])
-    return converted(emit, emit(rebuilt(op, values, result_type)), form_of(op.result))
+    types = [
+        placed_type(TensorSpec(spec_of(result).shape, dtype), placement)
+        for result, (dtype, placement) in zip(op.results, results, strict=True)
+    ]
+    emit.insert(copy := rebuilt(op, values, *types))
+    pairs = zip(copy.results, op.results, strict=True)
+    return [converted(emit, new, form_of(old)) for new, old in pairs]

@@ -1,0 +1,249 @@
+"""TTIR's convolutions. Four paddings are top, left, bottom, right."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import (
+    IntegerAttr,
+    StringAttr,
+    TensorType,
+)
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_operand_def,
+    prop_def,
+)
+
+from tcomp.dialects.signatures.base import (
+    Signature,
+    TensorOp,
+    shape_of,
+)
+from tcomp.dialects.signatures.window import (
+    Convolution,
+    Slide,
+    TransposedConvolution,
+    grouped_channels,
+    per_spatial_axis,
+)
+from tcomp.dialects.ttir.window import CHANNELS_LAST, MaybeFlat, Sizes, for_both_axes
+from tcomp.dtypes import Shape
+from tcomp.ir.attributes import (
+    IntOrList,
+    i32,
+    i32_array,
+    i64,
+    plain,
+)
+
+
+def _axes(op: Signature, *attributes: Attribute) -> Shape:
+    axes = tuple(map(plain, attributes))
+    if sorted(axes) != list(range(len(axes))):
+        raise op.error(
+            f"the *_dim attributes must name axes 0 to {len(axes) - 1}, once each, got {list(axes)}"
+        )
+    return axes
+
+
+class ImageConvolution(MaybeFlat, Convolution):
+    input = operand_def(TensorType)
+    weight = operand_def(TensorType)
+    bias = opt_operand_def(TensorType)
+    stride = prop_def(IntOrList)
+    dilation = prop_def(IntOrList)
+    padding = prop_def(IntOrList)
+    groups = prop_def(IntegerAttr)
+    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+    height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+    width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
+    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue,
+        bias: SSAValue | None,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        groups: int,
+        image_axes: Shape = CHANNELS_LAST,
+        **others: Attribute,
+    ) -> None:
+        batch_dim, height_dim, width_dim, channel_dim = map(i64, image_axes)
+        super().__init__(
+            input,
+            weight,
+            bias,
+            declared=None,
+            stride=for_both_axes(stride),
+            padding=for_both_axes(padding),
+            dilation=for_both_axes(dilation),
+            groups=i32(groups),
+            batch_dim=batch_dim,
+            height_dim=height_dim,
+            width_dim=width_dim,
+            channel_dim=channel_dim,
+            **others,
+        )
+
+    def image_axes(self) -> Shape:
+        return _axes(self, self.batch_dim, self.height_dim, self.width_dim, self.channel_dim)
+
+    def slides(self) -> tuple[Slide, Slide]:
+        return self.slides_of(self.weight_shape()[2:], self.sides(self.padding))
+
+
+@irdl_op_definition
+class Conv2dOp(ImageConvolution):
+    name = "ttir.conv2d"
+
+
+@irdl_op_definition
+class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
+    name = "ttir.conv_transpose2d"
+
+
+class SpatialConvolution(TensorOp):
+    """Cross-correlation on any number of axes, by a weight of Outputs x Inputs/groups x Kernel."""
+
+    ADDS_TERMS: ClassVar = True
+
+    input = operand_def(TensorType)
+    weight = operand_def(TensorType)
+    bias = opt_operand_def(TensorType)
+    stride = prop_def(IntOrList)
+    padding = prop_def(IntOrList)
+    groups = prop_def(IntegerAttr)
+    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+
+    @abstractmethod
+    def image_axes(self) -> Shape:
+        """The input's axes in the order batch, space, channels."""
+
+    @abstractmethod
+    def slides(self) -> Sequence[Slide]: ...
+
+    def fan_in(self) -> int:
+        return math.prod(shape_of(self.weight)[1:])
+
+    def infer_shape(self) -> Shape:
+        axes = self.image_axes()
+        shape = self.of_rank("input", self.input, len(axes))
+        batch, *sizes, inputs = (shape[axis] for axis in axes)
+        outputs, per_group, *_ = self.of_rank("weight", self.weight, len(axes))
+        result = [batch]
+        for axis, size, slide in zip(axes[1:-1], sizes, self.slides(), strict=True):
+            if not 0 < slide.reach <= (padded := slide.before + size + slide.after):
+                raise self.error(
+                    f"the window spans {slide.reach}, but dimension {axis} is {padded} once padded"
+                )
+            result.append(slide.positions(size))
+        result.append(grouped_channels(self, inputs, outputs, per_group))
+        return tuple(result[axes.index(axis)] for axis in range(len(axes)))
+
+
+def _as_written(sizes: Sizes) -> Attribute:
+    return i32(sizes) if isinstance(sizes, int) else i32_array(sizes)
+
+
+@irdl_op_definition
+class Conv1dOp(SpatialConvolution):
+    """Two paddings are left and right."""
+
+    name = "ttir.conv1d"
+    dilation = prop_def(IntOrList)
+    length_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue,
+        bias: SSAValue | None,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        groups: int,
+        image_axes: Shape = (0, 1, 2),
+    ) -> None:
+        batch_dim, length_dim, channel_dim = map(i64, image_axes)
+        super().__init__(
+            input,
+            weight,
+            bias,
+            stride=_as_written(stride),
+            padding=_as_written(padding),
+            dilation=_as_written(dilation),
+            groups=i32(groups),
+            batch_dim=batch_dim,
+            length_dim=length_dim,
+            channel_dim=channel_dim,
+        )
+
+    def image_axes(self) -> Shape:
+        return _axes(self, self.batch_dim, self.length_dim, self.channel_dim)
+
+    def slides(self) -> Sequence[Slide]:
+        (stride,) = per_spatial_axis(self, "stride", self.stride, 1)
+        (dilation,) = per_spatial_axis(self, "dilation", self.dilation, 1)
+        lone = isinstance(written := plain(self.padding), tuple) and len(written) == 1
+        sides = per_spatial_axis(self, "padding", self.padding, 1 if lone else 2, least=0)
+        return [Slide(shape_of(self.weight)[2], stride, dilation, sides[0], sides[-1])]
+
+
+@irdl_op_definition
+class Conv3dOp(SpatialConvolution):
+    """Padding is the same on both sides: zeros, or with `replicate` copies of the edge."""
+
+    name = "ttir.conv3d"
+    depth_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+    height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
+    width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
+    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(4, 64))
+    padding_mode = prop_def(StringAttr, default_value=StringAttr("zeros"))
+
+    def __init__(
+        self,
+        input: SSAValue,
+        weight: SSAValue,
+        bias: SSAValue | None,
+        stride: Sizes,
+        padding: Sizes,
+        groups: int,
+        padding_mode: str = "zeros",
+        image_axes: Shape = (0, 1, 2, 3, 4),
+    ) -> None:
+        batch_dim, depth_dim, height_dim, width_dim, channel_dim = map(i64, image_axes)
+        super().__init__(
+            input,
+            weight,
+            bias,
+            stride=_as_written(stride),
+            padding=_as_written(padding),
+            groups=i32(groups),
+            padding_mode=StringAttr(padding_mode),
+            batch_dim=batch_dim,
+            depth_dim=depth_dim,
+            height_dim=height_dim,
+            width_dim=width_dim,
+            channel_dim=channel_dim,
+        )
+
+    def image_axes(self) -> Shape:
+        return _axes(
+            self, self.batch_dim, self.depth_dim, self.height_dim, self.width_dim, self.channel_dim
+        )
+
+    def slides(self) -> Sequence[Slide]:
+        if (mode := self.padding_mode.data) not in ("zeros", "replicate"):
+            raise self.error(f"padding_mode must be 'zeros' or 'replicate', got {mode!r}")
+        strides = per_spatial_axis(self, "stride", self.stride, 3)
+        paddings = per_spatial_axis(self, "padding", self.padding, 3, least=0)
+        sizes = zip(shape_of(self.weight)[2:], strides, paddings, strict=True)
+        return [Slide(kernel, stride, 1, padding, padding) for kernel, stride, padding in sizes]

@@ -1,0 +1,55 @@
+"""Rules for the ops of TTIR and TTNN that have several results."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.base import Signature
+from tcomp.dialects.signatures.sorting import Choice, Ranking
+from tcomp.dialects.signatures.window import PoolingChoice
+from tcomp.dtypes import Array, DType, convert
+from tcomp.ir.types import spec_of
+from tcomp.reference.interpreter import Run
+from tcomp.reference.rule import Rules
+from tcomp.reference.window import max_pool2d_with_indices
+
+rules = Rules()
+
+
+def _held(op: Signature, run: Run, x: Array) -> Array:
+    return run.arithmetic.held(op, convert(x, DType.F64)) if op.operand_dtype().is_float else x
+
+
+def _chosen(op: Choice, x: Array, values: Array, indices: Array) -> Sequence[Array]:
+    return values.astype(x.dtype), convert(indices, spec_of(op.indices).dtype)
+
+
+@rules.of(ttir.SortOp, ttir.TopKOp, ttnn.SortOp, ttnn.TopKOp)
+def ranking(op: Ranking, run: Run, x: Array) -> Sequence[Array]:
+    values, axis = _held(op, run, x), op.along()
+    ranks = np.unique(values, return_inverse=True)[1].reshape(x.shape)
+    order = np.argsort(-ranks if op.is_descending() else ranks, axis, kind="stable")
+    indices = np.take(order, np.arange(op.kept()), axis)
+    return _chosen(op, x, np.take_along_axis(values, indices, axis), indices)
+
+
+@rules.of(ttir.MaxPool2dWithIndicesOp, ttnn.MaxPool2dWithIndicesOp)
+def pooling(op: PoolingChoice, run: Run, x: Array) -> Sequence[Array]:
+    return _chosen(op, x, *max_pool2d_with_indices(op, _held(op, run, x)))
+
+
+@rules.of(ttir.SplitQueryKeyValueAndSplitHeadsOp)
+def split_heads(
+    op: ttir.SplitQueryKeyValueAndSplitHeadsOp, run: Run, *operands: Array
+) -> Sequence[Array]:
+    results = []
+    for (_, start, heads, width, transposed), x in zip(
+        op.parts(), (operands[0], *operands[-1:] * 2), strict=True
+    ):
+        held = _held(op, run, x)
+        stacked = np.stack(
+            [held[..., start + head * width :][..., :width] for head in range(heads)], 1
+        )
+        results.append((stacked.mT if transposed else stacked).astype(x.dtype))
+    return results

@@ -1,0 +1,128 @@
+"""Attention, a block of queries at a time.
+
+The scores stay in cache, and most that a causal mask or a sliding window hides are never computed.
+"""
+
+import math
+
+import numpy as np
+
+from tcomp.dtypes import Array
+from tcomp.runtime.kernels.contraction import for_blas
+from tcomp.runtime.kernels.kernel import Kernels
+
+kernels = Kernels()
+
+_ROWS = 128
+_SCORE_BYTES = 1 << 20
+
+
+def _attend(
+    query: Array, key: Array, value: Array, biases: list[Array], sink: Array | None
+) -> Array:
+    """For scaled queries of Batch x KeyHeads x Group x Rows x Width; biases are as the scores."""
+    batch, heads, group, rows, width = query.shape
+    stacked = query.reshape(batch, heads, group * rows, width)
+    products = for_blas(stacked) @ for_blas(key).mT
+    scores = products.reshape(batch, heads, group, rows, -1)
+    for bias in biases:
+        scores += bias
+    top = scores.max(-1, keepdims=True, initial=np.finfo(scores.dtype).min)
+    if sink is not None:
+        top = np.maximum(top, sink)
+    scores -= top
+    np.exp(scores, out=scores)
+    total = scores.sum(-1, keepdims=True)
+    if sink is not None:
+        total += np.exp(sink - top)
+    weighted: Array = (products @ for_blas(value)).reshape(query.shape)
+    weighted /= np.maximum(total, 1)  # The largest term is 1, unless all are hidden.
+    return weighted
+
+
+def _in_blocks(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    sink: Array | None,
+    scale: float | None,
+    back: float = math.inf,
+    ahead: float = math.inf,
+) -> Array:
+    """Query i sees the keys from `i - back` to `i + ahead`."""
+    (batch, heads, length, width), (_, key_heads, keys, _) = query.shape, key.shape
+    grouped = (batch, key_heads, heads // key_heads, length)
+    result = np.zeros((*grouped, width), query.dtype)
+    if not result.size:
+        return result.reshape(query.shape)
+    query = (query * (width**-0.5 if scale is None else scale)).reshape(result.shape)
+    if mask is not None:
+        mask = np.broadcast_to(mask, (batch, heads, length, keys)).reshape(*grouped, keys)
+    sinks = None if sink is None else sink.reshape(key_heads, -1, 1, 1)
+    for first in range(0, length, _ROWS):
+        rows = slice(first, last := min(first + _ROWS, length))
+        seen = slice(int(max(first - back, 0)), int(min(last + ahead, keys)))
+        if seen.start >= seen.stop:
+            continue
+        behind = np.subtract.outer(np.arange(first, last), np.arange(seen.start, seen.stop))
+        hidden = (behind > back) | (behind < -ahead)
+        band = [np.where(hidden, -np.inf, 0).astype(query.dtype)] if hidden.any() else []
+        for users, some in _parts(batch, key_heads, grouped[2] * hidden.size * query.itemsize):
+            result[users, some, :, rows] = _attend(
+                query[users, some, :, rows],
+                key[users, some, seen],
+                value[users, some, seen],
+                band if mask is None else [*band, mask[users, some, :, rows, seen]],
+                None if sinks is None else sinks[some],
+            )
+    return result.reshape(batch, heads, length, width)
+
+
+def _parts(batch: int, heads: int, bytes_each: int) -> list[tuple[slice, slice]]:
+    """Runs of whole users, or of the heads of one, within the memory for scores."""
+    step = max(_SCORE_BYTES // bytes_each, 1)
+    if users := step // heads:
+        return [(slice(n, n + users), slice(None)) for n in range(0, batch, users)]
+    return [
+        (slice(n, n + 1), slice(h, h + step)) for n in range(batch) for h in range(0, heads, step)
+    ]
+
+
+@kernels.add("scaled_dot_product_attention")
+def attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    sink: Array | None,
+    *,
+    is_causal: bool,
+    scale: float | None = None,
+    sliding_window_size: int | None = None,
+) -> Array:
+    if is_causal:
+        back, ahead = (sliding_window_size or math.inf) - 1, 0.0
+    else:
+        back = ahead = math.inf if sliding_window_size is None else sliding_window_size // 2
+    return _in_blocks(query, key, value, mask, sink, scale, back, ahead)
+
+
+@kernels.add("scaled_dot_product_attention_decode")
+def decode(
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    positions: Array,
+    sink: Array | None,
+    *,
+    is_causal: bool,
+    scale: float | None = None,
+) -> Array:
+    if is_causal:
+        hidden = np.arange(key.shape[2]) > positions.reshape(-1, 1, 1, 1)
+        mask = np.where(hidden, -np.inf, 0).astype(query.dtype)
+    mask = None if mask is None else mask.swapaxes(1, 2)
+    sink = None if sink is None else sink[: query.shape[2], 0]
+    return _in_blocks(query[0, :, :, None], key, value, mask, sink, scale).reshape(query.shape)

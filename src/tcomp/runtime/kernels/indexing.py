@@ -1,0 +1,100 @@
+"""Kernels that read and write by index, and those that sort."""
+
+import numpy as np
+
+from tcomp.dtypes import Array, Shape, TensorSpec
+from tcomp.errors import Error
+from tcomp.runtime.kernels.kernel import Kernels
+
+kernels = Kernels()
+
+_COMBINERS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+def _indices(values: Array, count: int, what: str) -> Array:
+    outside = ~((values > -1) & (values < count))
+    if outside.any():
+        raise Error(f"index {values[outside][0]} is outside the {count} {what}")
+    return values.astype(np.intp)
+
+
+@kernels.add("embedding", exact=True)
+def embedding(indices: Array, weight: Array) -> Array:
+    table = weight.reshape(weight.shape[-2:])
+    return table.take(_indices(indices, len(table), "rows of the table"), axis=0)
+
+
+@kernels.add("update_cache", exact=True)
+def update_cache(
+    cache: Array, update: Array, index: Array, *, batch_offset: int, out: Array | None = None
+) -> Array:
+    position = _indices(index, cache.shape[2], "positions of the cache").item()
+    updated = cache.copy() if out is None else out
+    updated[batch_offset : batch_offset + update.shape[2], :, position] = update[0].swapaxes(0, 1)
+    return updated
+
+
+@kernels.add("fill_cache", exact=True)
+def fill_cache(cache: Array, fill: Array, *, batch_offset: int, out: Array | None = None) -> Array:
+    filled = cache.copy() if out is None else out
+    filled[batch_offset : batch_offset + len(fill), :, : fill.shape[2]] = fill
+    return filled
+
+
+@kernels.add("slice_dynamic", exact=True, view=True)
+def slice_dynamic(
+    x: Array, begins: Array, ends: Array, *, result: TensorSpec, step: Shape | None = None
+) -> Array:
+    bounds = zip(map(int, begins), result.shape, step or (1,) * x.ndim, strict=True)
+    for axis, (begin, count, stride) in enumerate(bounds):
+        ends = np.array([begin, begin + (count - 1) * stride][:count])
+        _indices(ends, x.shape[axis], f"elements of dimension {axis}")
+        x = x.swapaxes(0, axis)[begin::stride][:count].swapaxes(0, axis)
+    return x
+
+
+def _reached(x: Array, index: Array, axis: int) -> Array:
+    """The corner of `x` that `index` covers on the other axes."""
+    return x[tuple(slice(None if i == axis else size) for i, size in enumerate(index.shape))]
+
+
+@kernels.add("gather", exact=True)
+def gather(x: Array, index: Array, *, dim: int) -> Array:
+    axis = dim % x.ndim
+    x, what = _reached(x, index, axis), f"elements of dimension {axis}"
+    across = [i for i in range(x.ndim) if i != axis]
+    if index.size and all(index.strides[i] == 0 or index.shape[i] == 1 for i in across):
+        # One list of indices, broadcast: whole planes can be copied.
+        line = index[tuple(0 if i in across else slice(None) for i in range(x.ndim))]
+        return x.take(_indices(line, x.shape[axis], what), axis)
+    return np.take_along_axis(x, _indices(index, x.shape[axis], what), axis)
+
+
+@kernels.add("scatter")
+def scatter(x: Array, index: Array, source: Array, *, dim: int, scatter_reduce_type: str) -> Array:
+    axis, places = dim % x.ndim, list(np.indices(index.shape, sparse=True))
+    places[axis] = _indices(index, x.shape[axis], f"elements of dimension {axis}")
+    targets = np.ravel_multi_index(places, x.shape).ravel() if index.size else index.ravel()[:0]
+    # One place may take any number of terms, one by one.
+    accumulates = x.dtype.kind == "f" and scatter_reduce_type in ("sum", "prod")
+    flat = x.astype(np.float64 if accumulates else x.dtype, order="C").reshape(-1)
+    if scatter_reduce_type in _COMBINERS:
+        _COMBINERS[scatter_reduce_type].at(flat, targets, source.ravel().astype(flat.dtype))
+    else:
+        flat[targets] = source.ravel()
+    return flat.reshape(x.shape)
+
+
+@kernels.add("sort", exact=True)
+def sort(x: Array, *, dim: int, descending: bool, stable: bool) -> tuple[Array, Array]:
+    return topk(x, k=x.shape[dim], dim=dim, largest=descending, sorted=True)
+
+
+@kernels.add("topk", exact=True)
+def topk(x: Array, *, k: int, dim: int, largest: bool, sorted: bool) -> tuple[Array, Array]:
+    rows = x.swapaxes(dim, -1)
+    if largest:  # Sorted backward and read backward, equal elements keep their order.
+        order = x.shape[dim] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    else:
+        order = np.argsort(rows, kind="stable")[..., :k]
+    return np.take_along_axis(rows, order, -1).swapaxes(dim, -1), order.swapaxes(dim, -1)
