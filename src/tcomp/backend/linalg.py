@@ -1,0 +1,107 @@
+"""linalg in a binary. Whatever computes is stored as a generic: loops, maps and a list of steps.
+
+The values of a body are numbered: the elements of the operands, then the result of each step.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr
+
+from tcomp.backend.serialize import Serializer, place_of
+from tcomp.binary.model import Op, TensorType
+from tcomp.dialects import linalg
+from tcomp.dtypes import TensorSpec
+from tcomp.targets.tenstorrent import ON_HOST
+
+_BY_NAME = (
+    linalg.MatmulOp,
+    linalg.BatchMatmulOp,
+    linalg.ContractOp,
+    linalg.FillOp,
+    linalg.TransposeOp,
+)
+"""Other structured ops are stored as the generics that they stand for."""
+
+
+def describe(op: linalg.Structured) -> tuple[list[SSAValue], dict[str, Any]]:
+    """The op's operands and the scalars that its body takes from outside; and its attributes.
+
+    These are what `tcomp.runtime.linalg.Generic` runs.
+    """
+    body = op.body()
+    *steps, end = body.ops
+    used = dict.fromkeys(value for step in body.ops for value in step.operands)
+    outer = [v for v in used if v.owner is not body and v.owner.parent is not body]
+    constants = [v.owner for v in outer if isinstance(v.owner, linalg.ConstantOp)]
+    captured = [v for v in outer if not isinstance(v.owner, linalg.ConstantOp)]
+    maps = [tuple(map(_index, affine.results)) for affine in op.maps()]
+    return [*op.operands, *captured], {
+        "loops": op.loops(),
+        "reduced": op.reduced(),
+        "maps": (*maps, *[()] * len(captured)),
+        "outputs": tuple(range(len(op.inputs), len(op.operands))),
+        **_body([*body.args, *captured], [*constants, *steps], end.operands),
+    }
+
+
+def _index(expression: AffineExpr) -> Any:
+    """A loop's number, or a tuple: ("constant", 3), or an operator such as ("mod", a, b)."""
+    if isinstance(expression, AffineBinaryOpExpr):
+        return expression.kind.get_token(), _index(expression.lhs), _index(expression.rhs)
+    if isinstance(expression, AffineConstantExpr):
+        return "constant", expression.value
+    assert isinstance(expression, AffineDimExpr)
+    return expression.position
+
+
+def _body(
+    arguments: Sequence[SSAValue], ops: Sequence[Operation], yielded: Sequence[SSAValue]
+) -> dict[str, Any]:
+    values = [*arguments, *(op.results[0] for op in ops)]
+    numbers = {value: number for number, value in enumerate(values)}
+    return {
+        "types": tuple(linalg.scalar_dtype(value).value for value in values),
+        "steps": tuple(
+            {"op": op.name, "operands": tuple(numbers[v] for v in op.operands), **_details(op)}
+            for op in ops
+        ),
+        "yielded": tuple(numbers[value] for value in yielded),
+    }
+
+
+def _details(op: Operation) -> dict[str, Any]:
+    if isinstance(op, linalg.ConstantOp):
+        return {"value": op.array()}
+    if isinstance(op, linalg.IndexOp):
+        return {"loop": op.loop}
+    return {"predicate": linalg.predicate_of(op)} if "predicate" in op.properties else {}
+
+
+class LinalgSerializer(Serializer):
+    """For the kernels of `tcomp.runtime.linalg`. A scalar is stored as a tensor of rank 0."""
+
+    def tensor_type(self, value: SSAValue) -> TensorType:
+        if linalg.element_of(value) != value.type:
+            return super().tensor_type(value)
+        return TensorType(TensorSpec((), linalg.scalar_dtype(value)), ON_HOST)
+
+    def op(self, op: Operation) -> Op:
+        if not isinstance(op, linalg.Structured):
+            return super().op(op)
+        operands, attributes = describe(op)
+        if isinstance(op, linalg.TransposeOp):
+            operands, attributes = operands[:1], super().attributes(op)
+        numbers = tuple(self.numbers[value] for value in operands)
+        name = op.name if isinstance(op, _BY_NAME) else linalg.GenericOp.name
+        return Op(name, numbers, tuple(map(self.define, op.results)), attributes, place_of(op))
+
+    def attributes(self, op: Operation) -> dict[str, Any]:
+        if isinstance(op, linalg.ConstantOp):
+            return _details(op)
+        if linalg.is_scalar_op(op):
+            return _body(op.operands, [op], op.results)
+        if isinstance(op, linalg.Tiling):
+            return {"packing": op.packing().fields()}
+        return {} if isinstance(op, linalg.Regrouping) else super().attributes(op)

@@ -1,0 +1,70 @@
+"""Making linalg ops on tensors, and dropping those that nothing uses."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeGuard
+
+from xdsl.dialects.builtin import TensorType
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.rewriter import Rewriter
+from xdsl.traits import Pure
+
+from tcomp.dialects import linalg
+from tcomp.dialects.linalg import Axes, Scalars
+from tcomp.dtypes import Shape
+from tcomp.ir.rewrite import Emitter
+
+Read = tuple[SSAValue, Axes]
+"""A tensor, and the loop that indexes each of its axes."""
+
+Formula = Callable[..., SSAValue]
+"""From `Scalars` and some elements, one more."""
+
+
+def empty(emit: Emitter, shape: Sequence[int], element: Attribute) -> SSAValue:
+    return emit(linalg.EmptyOp(TensorType(element, shape)))
+
+
+def filled(emit: Emitter, shape: Shape, element: Attribute, number: Any) -> SSAValue:
+    value = emit(linalg.ConstantOp.of(number, element))
+    return emit(linalg.FillOp([value], [empty(emit, shape, element)]))
+
+
+def generic(
+    emit: Emitter, loops: int, inputs: Sequence[Read], output: Read, formula: Formula
+) -> SSAValue:
+    """The formula gets the output's element last. The loops that the output lacks are reduced."""
+    values, axes = zip(*inputs, output, strict=True)
+    body = Block(arg_types=map(linalg.element_of, values))
+    body.add_op(linalg.YieldOp(formula(Scalars(body), *body.args)))
+    maps = [linalg.map_of(loops, each) for each in axes]
+    reduced = [loop for loop in range(loops) if loop not in output[1]]
+    return emit(linalg.GenericOp(values[:-1], values[-1:], maps, body, reduced))
+
+
+def is_parallel_generic(op: object) -> TypeGuard[linalg.GenericOp]:
+    """Whether it is a generic on tensors that neither reduces nor computes an index."""
+    return (
+        isinstance(op, linalg.GenericOp)
+        and bool(op.results)
+        and not op.reduced()
+        and None not in map(linalg.axes_of, op.maps())
+    )
+
+
+def reads(op: linalg.Structured) -> list[Read]:
+    """Each operand, of an op whose maps compute no index."""
+    pairs = [(v, linalg.axes_of(m)) for v, m in zip(op.operands, op.maps(), strict=True)]
+    assert all(axes is not None for _, axes in pairs)
+    return [(value, axes or ()) for value, axes in pairs]
+
+
+def has_no_effects(op: Operation) -> bool:
+    return op.has_trait(Pure) or (
+        isinstance(op, linalg.Structured | linalg.Tiling) and bool(op.results)
+    )
+
+
+def erase_dead(block: Block) -> None:
+    for op in list(reversed(block.ops)):
+        if not any(result.uses for result in op.results) and has_no_effects(op):
+            Rewriter.erase_op(op)

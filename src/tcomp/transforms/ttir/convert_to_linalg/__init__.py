@@ -1,0 +1,62 @@
+"""Rewrite TTIR's products, elementwise ops and reductions as linalg.
+
+Needs: decomposed TTIR. Guarantees: each op rounds as it did, so products and sums of bf16 and f16
+accumulate in f32. What linalg cannot say stays TTIR, and so do ops on unsigned or empty tensors.
+
+    ttir.linear(%x, %w, %b)     ->      %0 = linalg.matmul ins(%x, %w) outs(%zeros)
+                                        linalg.generic ins(%0, %b) { arith.addf }
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tcomp.dialects import linalg
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import spec_of
+from tcomp.transforms.linalg.building import erase_dead
+from tcomp.transforms.ttir.convert_to_linalg import contraction, elementwise, movement, reduction
+
+_RULES = {**contraction.RULES, **elementwise.RULES, **movement.RULES, **reduction.RULES}
+
+
+@dataclass(frozen=True)
+class ConvertTTIRToLinalg(ModulePass):
+    """Rewrite TTIR's products, elementwise ops and reductions as linalg."""
+
+    name = "convert-ttir-to-linalg"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        convert_to_linalg(op)
+
+
+def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | None = None) -> None:
+    """`wanted` lets a target keep some ops in TTIR."""
+    for function in functions(module):
+        # Backwards, so that a rule sees its operands as TTIR made them.
+        op: Operation | None = function.body.block.last_op
+        while op is not None:
+            value = None
+            if isinstance(op, TensorOp) and _can_convert(op) and (wanted is None or wanted(op)):
+                value = _RULES[type(op)](op, Emitter.before(op))
+            done, op = op, op.prev_op
+            if value is not None:
+                done.results[0].replace_all_uses_with(value)
+                Rewriter.erase_op(done)
+        erase_dead(function.body.block)
+
+
+def _can_convert(op: TensorOp) -> bool:
+    values = (*op.operands, op.result)
+    return (
+        type(op) in _RULES
+        and bool(op.result.uses)
+        and all(spec_of(v).size and linalg.is_signless(linalg.element_of(v)) for v in values)
+    )

@@ -1,0 +1,61 @@
+"""Matrix products, as a product into zeros and then a generic for the bias and the rounding."""
+
+from xdsl.dialects.builtin import i8, i16, i32
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import linalg, ttir
+from tcomp.dialects.linalg import Scalars
+from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.signatures.contraction import Product
+from tcomp.dtypes import DType, Shape
+from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.types import spec_of
+from tcomp.transforms.linalg.building import filled
+from tcomp.transforms.reshaping import reshaped
+from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, aligned, pointwise, wide
+
+_WIDENINGS = {(DType.I8, DType.I32), (DType.BF16, DType.F32), (DType.F16, DType.F32)}
+"""Those that a matrix unit does for itself."""
+
+
+def _narrowest(op: Product) -> tuple[SSAValue, SSAValue]:
+    a, b = (value.owner for value in op.factors)
+    if isinstance(a, ttir.TypecastOp) and isinstance(b, ttir.TypecastOp):
+        narrow = spec_of(a.input).dtype
+        if narrow is spec_of(b.input).dtype and (narrow, op.spec.dtype) in _WIDENINGS:
+            return a.input, b.input
+    return op.factors
+
+
+def _factor(
+    emit: Emitter, value: SSAValue, batch: Shape, own: list[int]
+) -> tuple[SSAValue, list[int]]:
+    """Without the batch axes that it broadcasts, and with the loop of each axis that is left."""
+    shape = shape_of(value)
+    axes = [*aligned(shape[:-2], batch), *own]
+    kept = {loop: size for loop, size in zip(axes, shape, strict=True) if loop is not None}
+    return reshaped(emit, value, list(kept.values())), list(kept)
+
+
+def _product(op: Product, emit: Emitter) -> SSAValue:
+    (a, b), (flip_a, flip_b), shape = _narrowest(op), op.transposes(), op.product_shape()
+    has_rows, has_columns = len(shape_of(a)) > 1, len(shape_of(b)) > 1
+    batch, k = shape[: len(shape) - has_rows - has_columns], len(shape)
+    left, right = [len(batch)] * has_rows + [k], [k] + [k - 1] * has_columns
+    a, left = _factor(emit, a, batch, left[::-1] if flip_a else left)
+    b, right = _factor(emit, b, batch, right[::-1] if flip_b else right)
+
+    element = linalg.element_of(op.result)
+    summed = i32 if element in (i8, i16) else wide(element)
+    maps = [linalg.map_of(k + 1, axes) for axes in (left, right, range(k))]
+    total = emit(linalg.product(a, b, filled(emit, shape, summed, 0), maps))
+    if (operands := [total, *op.operands[2:]]) == [total] and total.type == op.result.type:
+        return total
+
+    def finish(s: Scalars, x: SSAValue, bias: SSAValue | None = None) -> SSAValue:
+        return s.cast(x if bias is None else add(s, x, s.cast(bias, summed)), element)
+
+    return pointwise(emit, operands, op.spec.shape, element, finish)
+
+
+RULES: dict[type[Operation], Rule] = {ttir.MatmulOp: _product, ttir.LinearOp: _product}
