@@ -40,7 +40,7 @@ def to_numpy(tensor: torch.Tensor) -> Array:
 
 
 def from_numpy(array: Array) -> torch.Tensor:
-    array = np.require(array, requirements="CW")
+    array = np.require(array, requirements=["C", "W"])
     if DType.of(array.dtype) is DType.BF16:
         return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(array)

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tcomp.dialects import ttir
 from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.values import Known, expand, reshape, type_of, unbroadcast
+from tcomp.frontend.torch.values import Known, apply, expand, reshape, type_of, unbroadcast
 
 rules = Rules()
 
@@ -84,19 +85,7 @@ def attention(
     if scale is None and widest > key.shape[-1]:
         scale = key.shape[-1] ** -0.5
     operands = operand(query, heads), operand(key, shared), operand(value, shared)
-    # TEMPORARY
-    q, k, v = operands
-    if shared != heads:
-        from tcomp.frontend.torch.selection import take
-
-        k, v = (take(t, 1, np.arange(shared).repeat(heads // shared)) for t in (k, v))
-    if is_causal:
-        mask = _additive(call, call.graph.constant(np.tri(queries, dtype=bool)))
-    scores = q.matmul(k, transpose_b=True) * (widest**-0.5 if scale is None else scale)
-    result = (scores if mask is None else scores + mask).softmax() @ v
-    if mask is not None and not is_causal:
-        result = (mask.max(-1, keepdims=True) == -math.inf).where(0, result)
-    # END
+    result = apply(ttir.ScaledDotProductAttentionOp, *operands, mask, None, is_causal, scale)
     return reshape(result if width == widest else result[..., :width], call.shape)
 
 

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.fx.node import map_arg
 
+from tcomp.dialects import ttir
 from tcomp.dtypes import DType
-from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.arrays import dtype_of
 from tcomp.frontend.torch.rule import Call, Operand, Rule, Rules
-from tcomp.frontend.torch.values import cast, expand, type_of, widened
+from tcomp.frontend.torch.values import apply, cast, expand, type_of, widened
 
 rules = Rules()
 
@@ -48,12 +49,49 @@ def _comparing(function: Function) -> Rule:
     return rule
 
 
-def _bitwise(on_masks: Function, on_integers: str) -> Rule:
+def _bitwise(on_masks: Function, on_integers: Function) -> Rule:
     def rule(call: Call, *operands: Operand) -> Tensor:
-        function = on_masks if call.dtype is DType.BOOL else getattr(Tensor, on_integers)
+        function = on_masks if call.dtype is DType.BOOL else on_integers
         return function(*map(call.operand, operands))
 
     return rule
+
+
+def _op(op: Callable[..., Any]) -> Function:
+    return partial(apply, op)
+
+
+_truncated, _fmod, _signbit = _op(ttir.TruncOp), _op(ttir.RemainderOp), _op(ttir.SignbitOp)
+
+
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of `y`, as in Python."""
+    rest = _fmod(x, y)
+    return _falls_short(rest, y).where(rest + y, rest)
+
+
+def _falls_short(rest: Tensor, y: Tensor) -> Tensor:
+    """Whether a division by `y` that truncated, leaving `rest`, gave more than its floor."""
+    return (rest != 0) & ((rest < 0) ^ (y < 0))
+
+
+def floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """Not `floor(x / y)`: 1 / 0.1 rounds up to 10, where 1 // 0.1 is 9."""
+    rest = _fmod(x, y)
+    quotient = (x - rest).div(y) - cast(_falls_short(rest, y), type_of(x))
+    return (y == 0).where(x.div(y), _nearest_even(quotient)) if type_of(x).is_float else quotient
+
+
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    """Scaled, so that the squares cannot overflow."""
+    large, small = x.abs().maximum(y.abs()), x.abs().minimum(y.abs())
+    ratio = (large == small).where(1, small / large)
+    is_infinite = (x.abs() == math.inf) | (y.abs() == math.inf)
+    return is_infinite.where(math.inf, large * (ratio * ratio + 1).sqrt())
+
+
+def _ignoring_nan(extreme: Function) -> Function:
+    return lambda x, y: extreme((x == x).where(x, y), (y == y).where(y, x))
 
 
 def _acosh(x: Tensor) -> Tensor:
@@ -65,10 +103,6 @@ def _nearest_even(x: Tensor) -> Tensor:
     below = x.floor()
     is_odd = (below * 0.5).floor() * 2 != below
     return is_odd.where(x - below >= 0.5, x - below > 0.5).where(below + 1, below)
-
-
-def _truncated(x: Tensor) -> Tensor:
-    return (x < 0).where(x.ceil(), x.floor())
 
 
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
@@ -88,6 +122,11 @@ for _name in """
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     rules.add(f"{_name}.Tensor {_name}.Scalar")(_comparing(getattr(Tensor, _name)))
 
+for _side, _shift in (("left", ttir.LogicalLeftShiftOp), ("right", ttir.RightShiftOp)):
+    _name, _operator = f"bitwise_{_side}_shift", f"__{_side[0]}shift__"
+    _names = f"{_name}.Tensor {_name}.Tensor_Scalar {_operator}.Tensor {_operator}.Scalar"
+    rules.add(_names)(_promoting(_op(_shift)))
+
 for _names, _rule in {
     "mul.Tensor mul.Scalar": _promoting(Tensor.multiply),
     "pow.Tensor_Tensor pow.Scalar": _promoting(Tensor.pow),
@@ -103,10 +142,25 @@ for _names, _rule in {
     "atanh": _composed(lambda x: (x.log1p() - (-x).log1p()) * 0.5),
     "softplus": _composed(_softplus),
     "elu": _composed(_elu),
-    "bitwise_not": _bitwise(Tensor.logical_not, "bitwise_not"),
-    "bitwise_and.Tensor bitwise_and.Scalar": _bitwise(Tensor.logical_and, "bitwise_and"),
-    "bitwise_or.Tensor bitwise_or.Scalar": _bitwise(Tensor.logical_or, "bitwise_or"),
-    "bitwise_xor.Tensor bitwise_xor.Scalar": _bitwise(Tensor.logical_xor, "bitwise_xor"),
+    "asin": _promoting(_op(ttir.AsinOp)),
+    "acos": _promoting(_op(ttir.AcosOp)),
+    "atan": _promoting(_op(ttir.AtanOp)),
+    "atan2": _promoting(_op(ttir.Atan2Op)),
+    "asinh": _promoting(_op(ttir.AsinhOp)),
+    "erfc": _promoting(_op(ttir.ErfcOp)),
+    "exp2": _promoting(_op(ttir.Exp2Op)),
+    "mish": _promoting(_op(ttir.MishOp)),
+    "hardsigmoid": _promoting(_op(ttir.HardsigmoidOp)),
+    "hypot": _promoting(_hypot),
+    "fmax": _promoting(_ignoring_nan(Tensor.maximum)),
+    "fmin": _promoting(_ignoring_nan(Tensor.minimum)),
+    "fmod.Tensor fmod.Scalar": _promoting(_fmod),
+    "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": _promoting(_remainder),
+    "copysign.Tensor copysign.Scalar": _promoting(lambda x, y: _signbit(y).where(-abs(x), abs(x))),
+    "bitwise_not": _bitwise(Tensor.logical_not, _op(ttir.BitwiseNotOp)),
+    "bitwise_and.Tensor bitwise_and.Scalar": _bitwise(Tensor.logical_and, _op(ttir.BitwiseAndOp)),
+    "bitwise_or.Tensor bitwise_or.Scalar": _bitwise(Tensor.logical_or, _op(ttir.BitwiseOrOp)),
+    "bitwise_xor.Tensor bitwise_xor.Scalar": _bitwise(Tensor.logical_xor, _op(ttir.BitwiseXorOp)),
 }.items():
     rules.add(_names)(_rule)
 
@@ -130,7 +184,13 @@ def div(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None)
         return x.div(y)
     if rounding_mode == "trunc":
         return _truncated(x.div(y)) if call.dtype.is_float else x.div(y)
-    raise Error("floor")
+    return floor_divide(x, y)
+
+
+@rules.add("round.decimals")
+def round_to(call: Call, x: Tensor, *, decimals: int) -> Tensor:
+    x, unit = widened(x), 10.0 ** abs(decimals)
+    return _nearest_even(x * unit) / unit if decimals >= 0 else _nearest_even(x / unit) * unit
 
 
 @rules.add("pow.Tensor_Scalar")
@@ -152,6 +212,11 @@ def power(call: Call, base: Tensor, exponent: float) -> Tensor:
 def sign(call: Call, x: Tensor) -> Tensor:
     """PyTorch gives 0 for NaN."""
     return (x == x).where(x.sign(), 0) if call.dtype.is_float else x.sign()
+
+
+@rules.add("signbit")
+def signbit(call: Call, x: Tensor) -> Tensor:
+    return _signbit(x) if type_of(x).is_float else x < 0
 
 
 @rules.add("isnan")
@@ -179,7 +244,11 @@ def gelu(call: Call, x: Tensor, *, approximate: str = "none") -> Tensor:
 
 @rules.add("leaky_relu")
 def leaky_relu(call: Call, x: Tensor, slope: float = 0.01) -> Tensor:
-    return (x > 0).where(x, x * slope)
+    return (
+        apply(ttir.LeakyReluOp, x, slope)
+        if call.dtype is not DType.F64
+        else (x > 0).where(x, x * slope)
+    )
 
 
 @rules.add("clamp clamp.Tensor")
@@ -190,7 +259,7 @@ def clamp(call: Call, x: Tensor, low: Operand | None = None, high: Operand | Non
 
 
 @rules.add("hardtanh")
-def hardtanh(call: Call, x: Tensor, low: float = -1, high: float = 1) -> Any:
+def hardtanh(call: Call, x: Tensor, low: float = -1, high: float = 1) -> Tensor:
     return clamp(call, x, low, high)
 
 
@@ -206,12 +275,14 @@ def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Operand) -> Tensor:
 
 @rules.add("tril")
 def tril(call: Call, x: Tensor, diagonal: int = 0) -> Tensor:
-    return call.graph.where(np.tri(*x.shape[-2:], diagonal, bool), x, call.operand(0))
+    kept = np.tri(x.shape[-2], x.shape[-1], diagonal, bool)
+    return call.graph.where(kept, x, call.operand(0))
 
 
 @rules.add("triu")
 def triu(call: Call, x: Tensor, diagonal: int = 0) -> Tensor:
-    return call.graph.where(np.tri(*x.shape[-2:], diagonal - 1, bool), call.operand(0), x)
+    dropped = np.tri(x.shape[-2], x.shape[-1], diagonal - 1, bool)
+    return call.graph.where(dropped, call.operand(0), x)
 
 
 @rules.add("_to_copy clone alias detach lift_fresh_copy")

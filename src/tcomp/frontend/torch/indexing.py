@@ -7,14 +7,26 @@ from typing import Any
 
 import numpy as np
 
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import resized
+from tcomp.dialects.signatures.indexing import Combiner
 from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.selection import lookup, take
-from tcomp.frontend.torch.values import Known, cast, reshape, type_of
+from tcomp.frontend.torch.elementwise import floor_divide
+from tcomp.frontend.torch.rule import Call, Operand, Rules
+from tcomp.frontend.torch.selection import lookup, take, with_replaced
+from tcomp.frontend.torch.values import Known, apply, cast, expand, reshape, restored, type_of
 
 rules = Rules()
+
+_COMBINERS = {
+    "": Combiner.REPLACE,
+    **dict.fromkeys(("add", "sum", "mean"), Combiner.SUM),
+    **dict.fromkeys(("multiply", "prod"), Combiner.PROD),
+    "amax": Combiner.MAX,
+    "amin": Combiner.MIN,
+}
 
 
 @rules.add("embedding")
@@ -87,3 +99,131 @@ def _merged(indices: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
 def index(call: Call, x: Tensor, indices: Sequence[Tensor | None]) -> Tensor:
     subscript = _Subscript.of(x, indices)
     return _select(subscript.rows, subscript.axis, subscript.index)
+
+
+@rules.add("index_put _unsafe_index_put")
+def index_put(
+    call: Call, x: Tensor, indices: Sequence[Any], values: Tensor, accumulate: bool = False
+) -> Tensor:
+    values = call.operand(values)
+    given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
+    if len(given) == 1 and type_of(given[0][1]) in (DType.BOOL, DType.U8):
+        return _put_where(x, *given[0], values, accumulate)
+    subscript = _Subscript.of(x, indices)
+    rows, axis, index = subscript.rows, subscript.axis, subscript.index
+    shape = resized(rows.shape, axis, math.prod(index.shape))
+    source = reshape(_fitted(values, subscript.shape), shape)
+    if isinstance(index, Known) and not accumulate:
+        rows = with_replaced(rows, axis, index.array.reshape(-1), source)
+    else:
+        index = expand(reshape(index, resized((1,) * rows.ndim, axis, shape[axis])), shape)
+        how = Combiner.SUM if accumulate else Combiner.REPLACE
+        rows = apply(ttir.ScatterOp, rows, index, source, axis, how)
+    return restored(rows, subscript.order, x.shape)
+
+
+def _fitted(values: Tensor, shape: Shape) -> Tensor:
+    """An assignment broadcasts, and also drops leading axes of size 1."""
+    return expand(reshape(values, values.shape[max(values.ndim - len(shape), 0) :]), shape)
+
+
+def _put_where(x: Tensor, axis: int, mask: Tensor, values: Tensor, accumulate: bool) -> Tensor:
+    """`x[..., mask] = values`, where the n-th place that is true takes the n-th value."""
+    before, after = x.shape[:axis], x.shape[axis + mask.ndim :]
+    chosen = reshape(cast(mask, DType.BOOL), (math.prod(mask.shape), *[1] * len(after)))
+    rows = reshape(x, (*before, chosen.shape[0], *after))
+    count = values.shape[-len(after) - 1] if values.ndim > len(after) else 1
+    if count == 0:
+        return x
+    values = _fitted(values, (*before, count, *after))
+    if count > 1:
+        flat = chosen.reshape(-1)
+        ranks = apply(ttir.CumSumOp, cast(flat, DType.I32), 0) - 1
+        values = lookup(values, axis, flat.where(ranks, 0))
+    return reshape(chosen.where(rows + values if accumulate else values, rows), x.shape)
+
+
+@rules.add("masked_scatter")
+def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
+    x, mask = expand(x, call.shape), expand(mask, call.shape)
+    return _put_where(x, 0, mask, source.reshape(-1), accumulate=False)
+
+
+@rules.add("gather")
+def gather(call: Call, x: Tensor, dim: int, index: Tensor, **for_training: Any) -> Tensor:
+    x, index = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index))
+    return reshape(apply(ttir.GatherOp, x, index, dim), call.shape)
+
+
+def _scatter(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: Operand, how: Combiner
+) -> Tensor:
+    if 0 in index.shape:
+        return x
+    rows, index = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index))
+    source = call.operand(source, type_of(x))
+    if source.ndim and source.shape != index.shape:
+        source = source[tuple(map(slice, index.shape))]
+    scattered = apply(ttir.ScatterOp, rows, index, expand(source, index.shape), dim, how)
+    return reshape(scattered, x.shape)
+
+
+@rules.add("scatter.src scatter.value scatter.reduce scatter.value_reduce")
+def scatter(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: Operand, *, reduce: str = ""
+) -> Tensor:
+    return _scatter(call, x, dim, index, source, _COMBINERS[reduce])
+
+
+@rules.add("scatter_add")
+def scatter_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    return _scatter(call, x, dim, index, source, Combiner.SUM)
+
+
+@rules.add("scatter_reduce.two")
+def scatter_reduce(
+    call: Call,
+    x: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+) -> Tensor:
+    how = _COMBINERS[reduce]
+    if not include_self:
+        # Start from what changes nothing: for a maximum or a minimum, any one of its terms.
+        start: Operand = source if reduce in ("amax", "amin") else int(reduce == "prod")
+        x = _scatter(call, x, dim, index, start, Combiner.REPLACE)
+    total = _scatter(call, x, dim, index, source, how)
+    if reduce != "mean":
+        return total
+    own = call.graph.full(x.shape, int(include_self), DType.I32)
+    counts = cast(_scatter(call, own, dim, index, 1, Combiner.SUM).maximum(1), call.dtype)
+    return total.div(counts) if call.dtype.is_float else floor_divide(total, counts)
+
+
+@rules.add("_embedding_bag _embedding_bag_forward_only")
+def embedding_bag(
+    call: Call,
+    weight: Tensor,
+    indices: Tensor,
+    offsets: Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    sparse: bool = False,
+    factors: Tensor | None = None,
+    include_last_offset: bool = False,
+    padding: int = -1,
+) -> Tensor:
+    bags, width = call.shape
+    rows = indices.embedding(weight)
+    rows = rows if factors is None else rows * factors.unsqueeze(1)
+    begun = offsets <= np.arange(indices.shape[0])[:, None]
+    # One spare bag takes the padding, and whatever follows the last offset.
+    owners = (indices == padding).where(bags, cast(begun, DType.I32).sum(1) - 1)
+    index = expand(owners.unsqueeze(1), rows.shape)
+    empty = call.graph.zeros((bags + 1, width), call.dtype)
+    how = ("sum", "mean", "amax")[mode]
+    return scatter_reduce(call, empty, 0, index, rows, how, include_self=False)[:bags]

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dtypes import DType, convert
+from tcomp.dialects import ttir
+from tcomp.dtypes import Array, DType, convert
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.selection import along, take, with_replaced
-from tcomp.frontend.torch.values import expand, reshape
+from tcomp.frontend.torch.selection import along, padded, take, with_replaced
+from tcomp.frontend.torch.values import apply, expand, reshape, restored, type_of
 
 rules = Rules()
 
@@ -19,6 +20,11 @@ rules = Rules()
 @rules.add("view _unsafe_view squeeze squeeze.dim squeeze.dims unsqueeze")
 def view(call: Call, x: Tensor, *_: Any) -> Tensor:
     return reshape(x, call.shape)
+
+
+@rules.add("view.dtype")
+def bitcast(call: Call, x: Tensor, dtype: Any) -> Tensor:
+    return x if type_of(x) is call.dtype else apply(ttir.BitcastConvertOp, x, call.dtype)
 
 
 @rules.add("permute")
@@ -79,18 +85,30 @@ def select_scatter(call: Call, x: Tensor, source: Tensor, dim: int, index: int) 
 
 @rules.add("flip")
 def flip(call: Call, x: Tensor, dims: Sequence[int]) -> Tensor:
-    for dim in dims if x.ndim else ():
-        x = take(x, dim, np.arange(x.shape[dim])[::-1])
-    return x
+    return apply(ttir.ReverseOp, x, [dim % x.ndim for dim in dims]) if x.ndim and dims else x
 
 
 @rules.add("diagonal")
 def diagonal(call: Call, x: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    flat, _, positions = _diagonal(x, offset, dim1, dim2)
+    return take(flat, -1, positions)
+
+
+@rules.add("diagonal_scatter")
+def diagonal_scatter(
+    call: Call, x: Tensor, source: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    flat, order, positions = _diagonal(x, offset, dim1, dim2)
+    return restored(with_replaced(flat, -1, positions, call.operand(source)), order, x.shape)
+
+
+def _diagonal(x: Tensor, offset: int, dim1: int, dim2: int) -> tuple[Tensor, list[int], Array]:
+    """`x` with the two axes merged at its end, their order for that, and the diagonal in them."""
     pair = [dim1 % x.ndim, dim2 % x.ndim]
-    rows, columns = (x.shape[axis] for axis in pair)
-    x = x.permute([axis for axis in range(x.ndim) if axis not in pair] + pair)
+    order = [axis for axis in range(x.ndim) if axis not in pair] + pair
+    *others, rows, columns = (x.shape[axis] for axis in order)
     positions = np.arange(rows * columns).reshape(rows, columns).diagonal(offset)
-    return take(x.reshape(*call.shape[:-1], rows * columns), -1, positions)
+    return x.permute(order).reshape(*others, rows * columns), order, positions
 
 
 @rules.add("unfold")
@@ -117,22 +135,17 @@ def as_strided(
     return take(x.reshape(-1), 0, positions)
 
 
-def _addresses(sizes: Sequence[int], strides: Sequence[int], offset: int) -> Any:
+def _addresses(sizes: Sequence[int], strides: Sequence[int], offset: int) -> Array:
     return np.asarray(offset + sum(map(np.multiply, np.indices(sizes, sparse=True), strides)))
 
 
 @rules.add("constant_pad_nd")
 def constant_pad(call: Call, x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
-    widths = _widths(x, pad)
-    if min(pad, default=0) < 0:
-        ends = zip(widths, x.shape, strict=True)
-        x = x[tuple(slice(max(-before, 0), size + min(after, 0)) for (before, after), size in ends)]
-        widths = [(max(before, 0), max(after, 0)) for before, after in widths]
-    element = convert(value, call.dtype)
+    widths, element = _widths(x, pad), convert(value, call.dtype)
     if value != value or convert(convert(element, DType.F32), call.dtype) == element:
-        return x.pad(widths, float(element))
+        return padded(x, widths, float(element))
     # TTIR's pad holds its value as an f32, and this is none.
-    return call.graph.ones(x.shape, DType.BOOL).pad(widths).where(x.pad(widths), element)
+    return padded(call.graph.ones(x.shape, DType.BOOL), widths).where(padded(x, widths), element)
 
 
 @rules.add("reflection_pad1d reflection_pad2d reflection_pad3d")

@@ -1,13 +1,13 @@
 """ATen's norms and softmax."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from tcomp.dialects import ttir
 from tcomp.dtypes import DType
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rules
-from tcomp.frontend.torch.values import cast, reshape, widened
+from tcomp.frontend.torch.values import apply, reshape, widened
 
 rules = Rules()
 
@@ -94,19 +94,15 @@ def batch_norm_by_batch(
     axes = [0, *range(2, x.ndim)]
     mean, variance = _moments(widened(x), axes)
     normalized = (widened(x) - mean) * (variance + eps).rsqrt()
-    return [_per_channel(normalized, weight, bias), *_statistics(call, x, axes, eps)]
+    normalized = normalized if weight is None else normalized * weight.reshape(mean.shape)
+    normalized = normalized if bias is None else normalized + bias.reshape(mean.shape)
+    return [normalized, *_statistics(call, x, axes, eps)]
 
 
 @rules.add("native_group_norm")
 def group_norm(
     call: Call, x: Tensor, weight: Any, bias: Any, n: int, c: int, hw: int, groups: int, eps: float
 ) -> Results:
-    rows = x.reshape(n, groups, math.prod(x.shape[1:]) // groups)
-    normalized = widened(rows).layer_norm(epsilon=eps).reshape(x.shape)
-    return [_per_channel(normalized, weight, bias), *_statistics(call, rows, [2], eps)]
-
-
-def _per_channel(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    column = (-1, *[1] * (x.ndim - 2))
-    x = x if weight is None else x * cast(weight, DType(x.dtype)).reshape(column)
-    return x if bias is None else x + cast(bias, DType(x.dtype)).reshape(column)
+    image = reshape(x, (n, c, hw, 1) if x.ndim != 4 else x.shape)
+    normalized = reshape(apply(ttir.GroupNormOp, image, weight, bias, groups, eps, 1), x.shape)
+    return [normalized, *_statistics(call, x.reshape(n, groups, -1), [2], eps)]

@@ -4,10 +4,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
+from tcomp.dialects import ttir
 from tcomp.dtypes import DType
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules
-from tcomp.frontend.torch.values import cast, reshape, type_of, widened
+from tcomp.frontend.torch.values import apply, apply_all, cast, reshape, type_of, widened
 
 rules = Rules()
 
@@ -30,6 +31,7 @@ def _reducing(method: Callable[..., Tensor]) -> Rule:
 
 rules.add("sum sum.dim_IntList")(_reducing(Tensor.sum))
 rules.add("mean mean.dim")(_reducing(Tensor.mean))
+rules.add("prod prod.dim_int")(_reducing(lambda *arguments: apply(ttir.ProdOp, *arguments)))
 rules.add("amax max")(_reducing(Tensor.max))
 rules.add("amin min")(_reducing(Tensor.min))
 
@@ -60,17 +62,17 @@ def argmax(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False)
 
 
 @rules.add("argmin")
-def argmin(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Results:
+def argmin(call: Call, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return argmax(call, _reversed_order(x), dim, keepdim)
 
 
 @rules.add("max.dim")
-def max_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> list[Any]:
+def max_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> Results:
     return [x.max(_axes(x, dim), keepdim), argmax(call, x, dim, keepdim)]
 
 
 @rules.add("min.dim")
-def min_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> list[Any]:
+def min_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> Results:
     return [x.min(_axes(x, dim), keepdim), argmin(call, x, dim, keepdim)]
 
 
@@ -88,16 +90,45 @@ def variance(
 def vector_norm(
     call: Call, x: Tensor, order: float = 2, dims: Dims = None, keepdim: bool = False, **_: Any
 ) -> Tensor:
-    x, over = widened(call.operand(x)), (_axes(x, dims), keepdim)
-    match order:
-        case 0:
-            return cast(x != 0, type_of(x)).sum(*over)
-        case 1:
-            return x.abs().sum(*over)
-        case 2:
-            return (x * x).sum(*over).sqrt()
-        case math.inf:
-            return x.abs().max(*over)
-    if order == -math.inf:
-        return x.abs().min(*over)
-    return (x.abs() ** order).sum(*over) ** (1 / order)
+    return _norm(widened(call.operand(x)), order, _axes(x, dims), keepdim)
+
+
+@rules.add("_cdist_forward")
+def distances(call: Call, a: Tensor, b: Tensor, order: float, method: int | None) -> Tensor:
+    return _norm(widened(a).unsqueeze(-2) - widened(b).unsqueeze(-3), order, [-1], False)
+
+
+def _norm(x: Tensor, order: float, axes: list[int], keepdim: bool) -> Tensor:
+    if order == 0:
+        return cast(x != 0, type_of(x)).sum(axes, keepdim)
+    if order == 1:
+        return x.abs().sum(axes, keepdim)
+    if order == 2:
+        return (x * x).sum(axes, keepdim).sqrt()
+    if math.isinf(order):
+        return x.abs().max(axes, keepdim) if order > 0 else x.abs().min(axes, keepdim)
+    return (x.abs() ** order).sum(axes, keepdim) ** (1 / order)
+
+
+@rules.add("cumsum")
+def cumsum(call: Call, x: Tensor, dim: int, **_: Any) -> Tensor:
+    return apply(ttir.CumSumOp, call.operand(x), dim) if x.ndim else x
+
+
+@rules.add("cumprod")
+def cumprod(call: Call, x: Tensor, dim: int, **_: Any) -> Tensor:
+    return apply(ttir.CumProdOp, call.operand(x), dim) if x.ndim else x
+
+
+@rules.add("sort sort.stable")
+def sort(call: Call, x: Tensor, dim: int = -1, descending: bool = False, **_: Any) -> Results:
+    results = apply_all(ttir.SortOp, reshape(x, x.shape or [1]), dim, descending)
+    return [reshape(result, call.shape) for result in results]
+
+
+@rules.add("topk")
+def topk(
+    call: Call, x: Tensor, k: int, dim: int = -1, largest: bool = True, is_sorted: bool = True
+) -> Results:
+    results = apply_all(ttir.TopKOp, reshape(x, x.shape or [1]), k, dim, largest)
+    return [reshape(result, call.shape) for result in results]

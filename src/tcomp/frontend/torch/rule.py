@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from torch.fx import Node
 
@@ -47,13 +47,16 @@ Trailing results that nothing uses may be left out.
 """
 
 
+RuleT = TypeVar("RuleT", bound=Rule)
+
+
 class Rules(dict[str, Rule]):
     """By the full name of an overload, since those of one op may have nothing in common."""
 
-    def add(self, names: str) -> Callable[[Rule], Rule]:
+    def add(self, names: str) -> Callable[[RuleT], RuleT]:
         """For ops such as "relu add.Tensor": aten.relu.default and aten.add.Tensor."""
 
-        def register(rule: Rule) -> Rule:
+        def register(rule: RuleT) -> RuleT:
             for name in names.split():
                 self[f"aten.{name}" if "." in name else f"aten.{name}.default"] = rule
             return rule

@@ -1,11 +1,16 @@
 """Choosing elements along one axis. Positions that are known become slices where they can."""
 
+import math
+from collections.abc import Sequence
+
 import numpy as np
 
-from tcomp.dtypes import Array
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import resized
+from tcomp.dtypes import Array, DType
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.values import reshape
+from tcomp.frontend.torch.values import apply, expand, reshape
 
 _MOST_SLICES = 16
 """Past this many, one gather is smaller than a concat of slices."""
@@ -17,6 +22,15 @@ def along(x: Tensor, axis: int, key: int | slice) -> Tensor:
     return x[(*[slice(None)] * (axis % x.ndim), key)]
 
 
+def padded(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
+    """A negative width cuts off."""
+    if any(width > 0 for pair in widths for width in pair):
+        x = x.pad([(max(before, 0), max(after, 0)) for before, after in widths], value)
+    for axis, (before, after) in enumerate(widths):
+        x = along(x, axis, slice(max(-before, 0), x.shape[axis] + min(after, 0)))
+    return x
+
+
 def take(x: Tensor, axis: int, positions: Array) -> Tensor:
     """As `numpy.take`: the axis gives way to those of `positions`."""
     axis %= x.ndim
@@ -26,9 +40,9 @@ def take(x: Tensor, axis: int, positions: Array) -> Tensor:
         raise Error(f"index {outside[0]} is out of range for a dimension of size {size}")
     times = flat.size // size
     if times > 1 and np.array_equal(flat, np.arange(size).repeat(times)):
-        taken = x.unsqueeze(axis + 1).broadcast_to(*before, size, times, *after)
+        taken = apply(ttir.RepeatInterleaveOp, x, times, axis)
     elif (runs := _runs(flat)) is None:
-        taken = lookup(x, axis, x._graph.constant(flat))
+        taken = lookup(x, axis, x._graph.constant(flat, DType.I32))
     else:
         parts = [along(x, axis, run) for run in runs]
         taken = parts[0] if len(parts) == 1 else x._graph.concat(parts, axis)
@@ -38,7 +52,10 @@ def take(x: Tensor, axis: int, positions: Array) -> Tensor:
 def lookup(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     """`take`, by indices that need not be known."""
     axis %= x.ndim
-    raise Error("lookup")
+    count = math.prod(indices.shape)
+    column = reshape(indices, resized((1,) * x.ndim, axis, count))
+    gathered = apply(ttir.GatherOp, x, expand(column, resized(x.shape, axis, count)), axis)
+    return reshape(gathered, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 
 def with_replaced(x: Tensor, axis: int, positions: Array, source: Tensor) -> Tensor:
@@ -63,7 +80,7 @@ def _runs(positions: Array, apart: int = 0) -> list[slice] | None:
     >>> _runs(np.array([1, 0, 1, 2, 4, 6]))
     [slice(1, 2, 1), slice(0, 3, 1), slice(4, 7, 2)]
     """
-    runs = []
+    runs: list[slice] = []
     while positions.size:
         if len(runs) == _MOST_SLICES:
             return None

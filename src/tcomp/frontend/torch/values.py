@@ -39,11 +39,6 @@ class Builder(Graph):
         self._block.add_op(op)
         return [Tensor(self, result) for result in op.results]
 
-    def apply(self, op: Callable[..., Operation], *arguments: Any, **keywords: Any) -> list[Tensor]:
-        """Add an op for which `Tensor` has no method, given tensors in place of its operands."""
-        operands = (a._value if isinstance(a, Tensor) else a for a in arguments)
-        return self.emit(op(*operands, **keywords))
-
     def _add(self, build: Callable[[], Operation]) -> Tensor:
         return self.emit(build())[0]
 
@@ -85,6 +80,19 @@ def unbroadcast(array: Array) -> Array:
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
+def apply_all(
+    op: Callable[..., Operation], x: Tensor, *arguments: Any, **keywords: Any
+) -> list[Tensor]:
+    """The results of a TTIR op, given tensors in place of its operands."""
+    assert isinstance(x._graph, Builder)
+    unwrapped = (a._value if isinstance(a, Tensor) else a for a in (x, *arguments))
+    return x._graph.emit(op(*unwrapped, **keywords))
+
+
+def apply(op: Callable[..., Operation], x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
+    return apply_all(op, x, *arguments, **keywords)[0]
+
+
 def type_of(x: Tensor) -> DType:
     return x._spec.dtype
 
@@ -106,6 +114,12 @@ def expand(x: Tensor, shape: tuple[int, ...]) -> Tensor:
     if isinstance(x, Known):
         return x._graph.constant(np.broadcast_to(x.array, shape))
     return reshape(x, shape) if x._spec.size == math.prod(shape) else x.broadcast_to(shape)
+
+
+def restored(x: Tensor, order: list[int], shape: tuple[int, ...]) -> Tensor:
+    """Undoes a permute by `order` of a tensor of `shape`, and any reshape after it."""
+    x = reshape(x, [shape[axis] for axis in order])
+    return x if order == sorted(order) else x.permute(np.argsort(order).tolist())
 
 
 def widened(x: Tensor) -> Tensor:

@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import resized
 from tcomp.dialects.signatures.window import Slide
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.rule import Call, Rules, per_axis
-from tcomp.frontend.torch.selection import along
-from tcomp.frontend.torch.values import reshape
+from tcomp.frontend.torch.rule import Call, Results, Rule, Rules, per_axis
+from tcomp.frontend.torch.selection import along, padded
+from tcomp.frontend.torch.values import apply, reshape
+from tcomp.ir.attributes import i32_array
 
 rules = Rules()
 
@@ -34,22 +37,61 @@ def convolution(
     x, weight = call.operand(x), call.operand(weight)
     bias = None if bias is None else call.operand(bias)
     count = weight.ndim - 2
-    strides, paddings, dilations = (per_axis(v, count) for v in (stride, padding, dilation))
-    if transposed or count == 3:
-        raise Error("conv")
+    strides, paddings, dilations, extras = (
+        per_axis(v, count) for v in (stride, padding, dilation, output_padding)
+    )
+    if bias is not None:
+        bias = bias.reshape(1, -1, *[1] * max(count, 2))
     if count == 1:
         x, weight = x.unsqueeze(2), weight.unsqueeze(2)
-        strides, paddings, dilations = [1, *strides], [0, *paddings], [1, *dilations]
-    image = x.conv2d(
-        weight,
-        bias,
-        stride=strides,
-        padding=paddings,
-        dilation=dilations,
-        groups=groups,
-        layout="NCHW",
-    )
-    return reshape(image, call.shape)
+        strides, paddings, dilations, extras = (
+            [1, *strides],
+            [0, *paddings],
+            [1, *dilations],
+            [0, *extras],
+        )
+    if count == 3:
+        weight = _spread(weight, dilations)
+        if transposed:
+            x, weight = _as_convolution(x, weight, strides, paddings, extras, groups)
+            strides, paddings = [1] * 3, [0] * 3
+        return apply(
+            ttir.Conv3dOp, x, weight, bias, strides, paddings, groups, "zeros", (0, 2, 3, 4, 1)
+        )
+    settings = (weight, bias, strides, paddings, dilations, groups, (0, 2, 3, 1))
+    if transposed:
+        return reshape(
+            apply(ttir.ConvTranspose2dOp, x, *settings, output_padding=i32_array(extras)),
+            call.shape,
+        )
+    return reshape(apply(ttir.Conv2dOp, x, *settings), call.shape)
+
+
+def _spread(x: Tensor, steps: Sequence[int]) -> Tensor:
+    """With zeros between the elements of its last axes, to set them `steps` apart."""
+    for axis, step in enumerate(steps, x.ndim - len(steps)):
+        if step > 1:
+            widths = [(0, step - 1 if i == axis + 1 else 0) for i in range(x.ndim + 1)]
+            x = x.unsqueeze(axis + 1).pad(widths).reshape(resized(x.shape, axis, -1))
+            x = along(x, axis, slice(1 - step))
+    return x
+
+
+def _as_convolution(
+    x: Tensor,
+    weight: Tensor,
+    strides: Sequence[int],
+    paddings: Sequence[int],
+    extras: Sequence[int],
+    groups: int,
+) -> tuple[Tensor, Tensor]:
+    """The input and the weight whose plain convolution is the transposed one of these."""
+    _, outputs, *kernel = weight.shape
+    sides = zip(kernel, paddings, extras, strict=True)
+    widths = [(size - 1 - cut, size - 1 - cut + extra) for size, cut, extra in sides]
+    swapped = weight.reshape(groups, -1, outputs, *kernel).transpose(1, 2)
+    flipped = apply(ttir.ReverseOp, swapped.reshape(groups * outputs, -1, *kernel), [2, 3, 4])
+    return padded(_spread(x, strides), [(0, 0), (0, 0), *widths]), flipped
 
 
 def _slides(
@@ -79,7 +121,7 @@ def _pool(x: Tensor, slides: Sequence[Slide], method: Callable[..., Tensor]) -> 
     return reshape(pooled, (*x.shape[:-2], *pooled.shape[-2:]))
 
 
-def _max_pool(count: int) -> Callable[..., Any]:
+def _max_pool(count: int) -> Rule:
     def rule(
         call: Call,
         x: Tensor,
@@ -100,7 +142,7 @@ def _where_largest(x: Tensor, slides: Sequence[Slide], largest: Tensor) -> Tenso
     """The position, in its own channel, of each window's first largest element or last NaN."""
     sizes, counts = x.shape[-len(slides) :], largest.shape[-len(slides) :]
     widths = [(0, 0)] * (x.ndim - len(slides)) + [(s.before, s.reach + s.stride) for s in slides]
-    padded = x.pad(widths)
+    x = x.pad(widths)
     positions = np.arange(math.prod(sizes)).reshape(sizes)
     positions = np.pad(positions, widths[-len(slides) :], constant_values=-1)
     found = x._graph.constant(-1)
@@ -110,13 +152,13 @@ def _where_largest(x: Tensor, slides: Sequence[Slide], largest: Tensor) -> Tenso
             slice(start, start + count * slide.stride, slide.stride)
             for start, count, slide in zip(starts, counts, slides, strict=True)
         )
-        value = padded[(..., *key)]
+        value = x[(..., *key)]
         wins = ((value == largest) & (found < 0) & (positions[key] >= 0)) | (value != value)
         found = wins.where(positions[key], found)
     return found
 
 
-def _avg_pool(count: int) -> Callable[..., Any]:
+def _avg_pool(count: int) -> Rule:
     def rule(
         call: Call,
         x: Tensor,
@@ -152,11 +194,11 @@ for _count in (2, 3):
 
 
 @rules.add("adaptive_max_pool2d adaptive_max_pool3d")
-def adaptive_max_pool(call: Call, x: Tensor, sizes: Sequence[int]) -> list[Tensor]:
+def adaptive_max_pool(call: Call, x: Tensor, sizes: Sequence[int]) -> Results:
     pairs = list(zip(x.shape[-len(sizes) :], sizes, strict=True))
     if not any(size % count for size, count in pairs):
         kernel = [size // count for size, count in pairs]
-        return list(_max_pool(len(sizes))(call, x, kernel))
+        return _max_pool(len(sizes))(call, x, kernel)
     if call.is_used(1):
         raise Error("its indices need output sizes that divide the input's")
     for axis, (size, count) in enumerate(pairs, -len(sizes)):
