@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     ModuleOp,
     TensorType,
+    UnregisteredAttr,
 )
 from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.rewriter import Rewriter
@@ -65,11 +66,19 @@ class RenamingContext(Context):
         spellings = (_current(name), f"func.{name}", f"builtin.{name}")
         return next(filter(None, map(self._get_known_op, spellings)), None)
 
+    # An unknown one must keep the name that it was written with.
+
     def get_optional_attr(self, name: str) -> type[Attribute] | None:
-        return super().get_optional_attr(_current(name))
+        found = super().get_optional_attr(_current(name))
+        return super().get_optional_attr(name) if _is_unknown(found) else found
 
     def get_optional_type(self, name: str) -> type[TypeAttribute] | None:
-        return super().get_optional_type(_current(name))
+        found = super().get_optional_type(_current(name))
+        return super().get_optional_type(name) if _is_unknown(found) else found
+
+
+def _is_unknown(attribute: type[Attribute] | None) -> bool:
+    return attribute is None or issubclass(attribute, UnregisteredAttr)
 
 
 def upgrade(module: ModuleOp) -> None:

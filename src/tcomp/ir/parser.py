@@ -31,6 +31,20 @@ _RESOURCE = re.compile(r'([\w$.-]+|"[^"\n]*+")\s*:\s*"(0x[^"]*+)"')
 _TENSOR_TYPE = re.compile(r"tensor<[^<>]*+>")
 _OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n(){}]*=[ \t]*)?"?(\w+\.[\w.]+)(?!\s*=)\b', re.MULTILINE)
 
+_KINDS = {
+    "a mixture-of-experts op": r"moe_|all_to_all_\w|selective_reduce|sparse_matmul|topk_router",
+    "a multi-device op": r"\.(all_|collective_|mesh_|reduce_scatter|distribute|aggregate|point_to)",
+    "a paged-attention op": r"paged_|chunked_scaled_dot",
+    "a quantized op": r"quantize",
+    "a training op": r"adamw|dropout|_(training|backward|grad|bw|fw)$",
+    "a random sampling op": r"\.sampling$",
+}
+"""The kinds of op that are left out on purpose, by what their names contain."""
+
+
+def _kind_of(name: str) -> str | None:
+    return next((kind for kind, names in _KINDS.items() if re.search(names, name)), None)
+
 
 @dataclass(frozen=True)
 class Piece:
@@ -163,20 +177,27 @@ class _Parser(Parser):
         """Refuses with every unknown op in the text: one attempt shows all that is missing."""
         if (op_class := self._known_op(name)) is not None:
             return op_class
-        here = self._text.rfind(name, 0, self.pos)
+        raise self._unsupported(name, max(self._text.rfind(name, 0, self.pos), 0))
+
+    def _unknown_ops(self) -> list[re.Match[str]]:
+        return [m for m in _OP_NAME.finditer(self._text) if self._known_op(m[1]) is None]
+
+    def _unsupported(self, name: str, here: int) -> Error:
         firsts, counts = {name: here}, Counter[str]()
-        for match in _OP_NAME.finditer(self._text):
-            if self._known_op(match[1]) is None:
-                firsts.setdefault(match[1], match.start(1))
-                counts[match[1]] += 1
+        for match in self._unknown_ops():
+            firsts.setdefault(match[1], match.start(1))
+            counts[match[1]] += 1
         lines = [f"op '{name}' is not supported"]
+        if kind := _kind_of(name):
+            lines[0] += f": it is {kind}"
         if len(firsts) > 1:
             lines[0] += "; the unsupported ops are:"
             lines += [
-                f"  {op}: {plural(counts[op] or 1, 'use')}, first at {self._piece.locate(offset)}"
+                f"  {op}{f' ({kind})' if (kind := _kind_of(op)) else ''}: "
+                f"{plural(counts[op] or 1, 'use')}, first at {self._piece.locate(offset)}"
                 for op, offset in firsts.items()
             ]
-        raise Error("\n".join(lines), self._piece.locate(max(here, 0)))
+        return Error("\n".join(lines), self._piece.locate(here))
 
     # Types and constants
 
@@ -188,8 +209,13 @@ class _Parser(Parser):
             return known
         parsed = super().parse_optional_type()
         if parsed is not None:
-            with located(self._piece.locate(start)):
-                parsed = check_type(parsed)
+            try:
+                with located(self._piece.locate(start)):
+                    parsed = check_type(parsed)
+            except Error as error:
+                # Quantized and sharded types come before their ops, which explain more.
+                ops = (m for m in self._unknown_ops() if _kind_of(m[1]))
+                raise next((self._unsupported(m[1], m.start(1)) for m in ops), error) from None
             if written:
                 self._tensor_types[written[0]] = parsed
         return parsed

@@ -92,6 +92,15 @@ class Signature(IRDLOperation, ABC):
             )
         return shape
 
+    def require_rank(
+        self, what: str, value: SSAValue, fewest: int, most: int | None = None
+    ) -> None:
+        shape = shape_of(value)
+        if len(shape) < fewest or (most is not None and len(shape) > most):
+            bound = f"at least {fewest}" if most is None else f"{fewest} to {most}"
+            noun = "dimension" if (most or fewest) == 1 else "dimensions"
+            raise self.error(f"the {what} must have {bound} {noun}, got {format_shape(shape)}")
+
     def require_integers(self, what: str, value: SSAValue) -> None:
         if (spec := spec_of(value)).dtype.is_float:
             raise self.error(f"the {what} must hold integers, got {spec}")

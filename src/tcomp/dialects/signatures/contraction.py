@@ -52,6 +52,14 @@ class Product(TensorOp):
         # tt-mlir gives the product of two vectors one element, where numpy gives a scalar.
         return self.product_shape() or ((1,) if self.spec.shape else ())
 
+    def verify_(self) -> None:
+        super().verify_()
+        for what, value in (
+            *(("bias", bias) for bias in self.operands[2:]),
+            ("result", self.result),
+        ):
+            self.require_rank(what, value, 1)
+
 
 class Matmul(Product):
     a = operand_def(TensorType)

@@ -139,8 +139,8 @@ class SliceDynamic(Movement):
         return (1,) * self.spec.rank if self.step is None else self.per_axis("step", self.step)
 
     def infer_shape(self) -> Shape:
-        if not (shape := shape_of(self.input)):
-            raise self.error("the input must have at least 1 dimension, got a scalar")
+        self.require_rank("input", self.input, 1)
+        shape = shape_of(self.input)
         for name, bounds in (("begins", self.begins), ("ends", self.ends)):
             if shape_of(bounds) != (len(shape),):
                 raise self.error(

@@ -223,11 +223,8 @@ class GroupNorm(Normalization):
         return position != 1 or self.input_mask is None
 
     def infer_shape(self) -> Shape:
+        self.require_rank("input", self.input, 4)
         shape, groups = shape_of(self.input), plain(self.num_groups)
-        if len(shape) < 4:
-            raise self.error(
-                f"the input must have at least 4 dimensions, got {format_shape(shape)}"
-            )
         channels = shape[self.channel_axis()]
         if groups < 1 or channels % groups:
             raise self.error(f"num_groups must divide the {channels} channels, got {groups}")

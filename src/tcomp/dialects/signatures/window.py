@@ -86,7 +86,7 @@ def per_spatial_axis(
 
 
 def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -> int:
-    """`outputs`, given that a convolution's groups, weight and bias suit its channels."""
+    """`outputs`, given that a convolution's groups and weight suit its channels."""
     groups = plain(op.properties["groups"])
     if groups < 1 or inputs % groups or outputs % groups:
         raise op.error(
@@ -97,6 +97,10 @@ def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -
             f"the weight takes {per_group} channels in each of {groups} groups, "
             f"but the input has {inputs}"
         )
+    return outputs
+
+
+def check_bias(op: Signature, outputs: int) -> None:
     rank = len(shape_of(op.operands[0]))
     for bias in map(shape_of, op.tensor_operands()[2:]):
         if sorted(bias) != sorted((outputs, *[1] * (rank - 1))):
@@ -104,7 +108,6 @@ def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -
                 f"the bias must have {rank} dimensions and one value for each of the {outputs} "
                 f"output channels, got {format_shape(bias)}"
             )
-    return outputs
 
 
 class Sliding(Signature):
@@ -196,6 +199,10 @@ class Convolution(Windowed):
     def output_channels(self) -> int:
         outputs, per_group, *_ = self.weight_shape()
         return grouped_channels(self, self.image().channels, outputs, per_group)
+
+    def verify_(self) -> None:
+        super().verify_()
+        check_bias(self, self.output_channels())
 
     def fan_in(self) -> int:
         """How many products go into one element of the result."""

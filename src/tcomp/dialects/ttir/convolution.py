@@ -27,6 +27,7 @@ from tcomp.dialects.signatures.window import (
     Convolution,
     Slide,
     TransposedConvolution,
+    check_bias,
     grouped_channels,
     per_spatial_axis,
 )
@@ -128,6 +129,10 @@ class SpatialConvolution(TensorOp):
 
     @abstractmethod
     def slides(self) -> Sequence[Slide]: ...
+
+    def verify_(self) -> None:
+        super().verify_()
+        check_bias(self, shape_of(self.weight)[0])
 
     def fan_in(self) -> int:
         return math.prod(shape_of(self.weight)[1:])

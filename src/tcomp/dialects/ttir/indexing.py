@@ -41,9 +41,12 @@ class IndexOp(Movement):
         super().__init__(input, dim=i32(dim), begin=i32(begin), end=i32(end), step=i32(step))
 
     def taken(self) -> range:
+        self.require_rank("input", self.input, 1)
         shape, axis = shape_of(self.input), plain(self.dim)
         if not 0 <= axis < len(shape):
             raise self.error(f"dimension {axis} is out of range for a tensor of rank {len(shape)}")
+        if not -shape[axis] <= (begin := plain(self.begin)) < shape[axis]:
+            raise self.error(f"begin {begin} is outside dimension {axis}, of size {shape[axis]}")
         return self.range_of(axis, shape[axis], *map(plain, (self.begin, self.end, self.step)))
 
     def infer_shape(self) -> Shape:

@@ -62,6 +62,10 @@ class SqueezeOp(Movement):
             raise self.error(f"dimension {axis} of {format_shape(shape)} must have size 1")
         return (*shape[:axis], *shape[axis + 1 :])
 
+    def verify_(self) -> None:
+        self.require_rank("result", self.result, 1)
+        super().verify_()
+
 
 @irdl_op_definition
 class UnsqueezeOp(Movement):
@@ -102,6 +106,10 @@ class TransposeOp(Movement):
     def infer_shape(self) -> Shape:
         return tuple(shape_of(self.input)[axis] for axis in self.permutation())
 
+    def verify_(self) -> None:
+        self.require_rank("input", self.input, 2)
+        super().verify_()
+
 
 @irdl_op_definition
 class RepeatOp(Repeat):
@@ -114,6 +122,11 @@ class RepeatOp(Repeat):
     @property
     def repeats(self) -> tuple[int, ...]:
         return self.per_axis("repeat_dimensions", self.repeat_dimensions)
+
+    def verify_(self) -> None:
+        if min(self.repeats, default=1) < 1:
+            raise self.error(f"repeat counts must be at least 1, got {list(self.repeats)}")
+        super().verify_()
 
 
 @irdl_op_definition
@@ -148,6 +161,10 @@ class ConcatOp(Concat):
 class SliceStaticOp(Slice):
     name = "ttir.slice_static"
 
+    def verify_(self) -> None:
+        self.require_rank("input", self.input, 1)
+        super().verify_()
+
 
 @irdl_op_definition
 class PadOp(Pad):
@@ -157,6 +174,10 @@ class PadOp(Pad):
 @irdl_op_definition
 class EmbeddingOp(Embedding):
     name = "ttir.embedding"
+
+    def verify_(self) -> None:
+        self.require_rank("indices", self.input, 0, 2)
+        super().verify_()
 
 
 @irdl_op_definition

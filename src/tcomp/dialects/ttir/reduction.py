@@ -135,6 +135,12 @@ class BatchNormInferenceOp(BatchNorm):
     def channel_axis(self) -> int:
         return self.axis(plain(self.dimension), spec_of(self.operand).rank)
 
+    def verify_(self) -> None:
+        self.require_rank("input", self.operand, 2, 5)
+        if (dimension := plain(self.dimension)) < 0:
+            raise self.error(f"the dimension of the channels cannot be negative, got {dimension}")
+        super().verify_()
+
 
 @irdl_op_definition
 class GroupNormOp(GroupNorm):

@@ -158,10 +158,10 @@ class GlobalAvgPool2dOp(TensorOp):
         super().__init__(input)
 
     def infer_shape(self) -> Shape:
-        if len(shape := shape_of(self.input)) < 3:
+        self.require_rank("input", self.input, 3)
+        if len(shape := shape_of(self.input)) == 3 and shape[0] != 1:
             raise self.error(
-                f"the input must have at least 3 dimensions, ending in Height x Width x Channels, "
-                f"got {format_shape(shape)}"
+                f"the batch must be kept, but in {format_shape(shape)} it is also the height"
             )
         return (*shape[:-3], 1, 1, shape[-1])
 

@@ -20,6 +20,8 @@ class Contractions(Handle):
     def matmul(
         self, other: Operand, *, transpose_a: bool = False, transpose_b: bool = False
     ) -> Tensor:
+        if self.ndim == 1 and (other := self._tensor(other)).ndim == 1:
+            return self._tensor(self).unsqueeze(0).matmul(other).reshape(())
         return self._apply_with(ttir.MatmulOp, [other], transpose_a, transpose_b)
 
     __matmul__ = matmul
@@ -36,6 +38,9 @@ class Contractions(Handle):
         transpose_b: bool = False,
     ) -> Tensor:
         """`self @ weight + bias`. PyTorch stores its weights so as to need `transpose_b`."""
+        weight = self._tensor(weight)
+        if self.ndim == weight.ndim == 1:
+            return self.matmul(weight) if bias is None else self.matmul(weight) + bias
         return self._apply_with(ttir.LinearOp, [weight, bias], transpose_a, transpose_b)
 
     def dot_general(

@@ -24,6 +24,8 @@ class Movements(Handle):
         return self._apply(ttir.ReshapeOp, integers(shape))
 
     def squeeze(self, axis: int) -> Tensor:
+        if self.shape == (1,) and axis in (0, -1):
+            return self.reshape(())
         return self._apply(ttir.SqueezeOp, axis)
 
     def unsqueeze(self, axis: int) -> Tensor:
@@ -33,6 +35,8 @@ class Movements(Handle):
         return self._apply(ttir.PermuteOp, list(map(self._axis, integers(axes))))
 
     def transpose(self, axis0: int = -2, axis1: int = -1) -> Tensor:
+        if self.ndim == 1 and {axis0, axis1} <= {0, -1}:
+            return self._tensor(self)
         return self._apply(ttir.TransposeOp, axis0, axis1)
 
     @property
@@ -57,7 +61,10 @@ class Movements(Handle):
 
     def repeat(self, *repeats: int | Sequence[int]) -> Tensor:
         """Whole copies along each axis, as `numpy.tile`."""
-        return self._apply(ttir.RepeatOp, integers(repeats))
+        if 0 in (counts := integers(repeats)) and self.ndim == len(counts):
+            whole = self.repeat([count or 1 for count in counts])
+            return whole[tuple(slice(None if count else 0) for count in counts)]
+        return self._apply(ttir.RepeatOp, counts)
 
     def repeat_interleave(self, repeats: int, axis: int) -> Tensor:
         """Each element so many times in a row, as `numpy.repeat`."""
@@ -83,6 +90,8 @@ class Movements(Handle):
                 value, [r.start for r in ranges], [r.stop for r in ranges], [r.step for r in ranges]
             )
 
+        if not self.ndim:
+            return self._apply(lambda value: ttir.ReshapeOp(value, index_ranges(key, ())[1]))
         result, shape = self._apply(sliced), index_ranges(key, self.shape)[1]
         return result if shape == result.shape else result.reshape(shape)
 
@@ -116,6 +125,9 @@ class Movements(Handle):
 
     def embedding(self, weight: Operand) -> Tensor:
         """The rows of `weight`, with this tensor as the indices."""
+        if self.ndim > 2:
+            rows = self.reshape(1, self._spec.size).embedding(weight)
+            return rows.reshape(*self.shape, rows.shape[-1])
         return self._apply_with(ttir.EmbeddingOp, [weight])
 
     def update_cache(self, update: Operand, index: Operand, *, batch_offset: int = 0) -> Tensor:
