@@ -239,15 +239,12 @@ def test_a_transpose_that_no_descriptor_can_express(dtype, rule):
         ("dma(%a[0] [8] [1], %b[0] [9] [1])", "reads 9 elements, but writes 8"),
         ("dma(%a[0] [8, 1] [1], %b[0] [8] [1])", "got 1, 2 and 1"),
         ("dma(%a[8] [8] [-1], %b[0] [8] [1])", "constants from 0 up"),
-        (
-            "%v = memref.load %x[%c1] : memref<256xi32> memref.store %v, %y[%c1] : memref<256xi32>",
-            "aie.core",
-        ),
+        ("%t = arith.constant true scf.if %t { }", "only in an aie.core"),
     ],
 )
 def test_what_compiling_refuses(line, rule):
     message = refusal(lambda: tcomp.compile(tcomp.parse(program(line))))
-    assert message.startswith("<text>:2:1: error: ") and rule in message
+    assert message.startswith("<text>:2:") and rule in message
 
 
 def test_one_buffer_may_be_both_ends_if_they_do_not_meet():

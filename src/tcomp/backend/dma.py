@@ -2,7 +2,8 @@
 
 The ops stay in one list: a loop's body runs from the loop to its `scf.yield`. Each buffer and each
 index that varies is a tensor. An index is stored as `(constant, tensor, factor, tensor, factor...)`
-or, where it is not linear, as `(operator, index, index)`.
+or, where it is not linear, as `(operator, index, index)`. An op that computes is stored as
+`backend.linalg` has it, and `views` says which part of its buffer each memref operand is.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,7 +12,7 @@ from itertools import dropwhile
 from typing import Any
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineConstantExpr,
@@ -21,16 +22,19 @@ from xdsl.ir.affine import (
 )
 from xdsl.traits import IsTerminator
 
-from tcomp.backend.serialize import Serializer, place_of
-from tcomp.binary.model import Distribution, Family, Op, Program
-from tcomp.dialects import amdaie, buffers
+from tcomp.backend.linalg import LinalgSerializer, describe
+from tcomp.backend.serialize import place_of
+from tcomp.binary.model import ABSENT, Distribution, Family, Op, Program
+from tcomp.dialects import amdaie, buffers, linalg, ttnn
 from tcomp.dialects.buffers.indices import Index
 from tcomp.dialects.buffers.loops import ranges_of
 from tcomp.dialects.buffers.views import memory_space
 from tcomp.errors import Error, located
-from tcomp.ir.types import is_index, is_memref, spec_of
+from tcomp.ir.attributes import plain
+from tcomp.ir.types import is_index, is_memref, is_tensor, spec_of
 from tcomp.ir.verify import error_at
-from tcomp.transforms.dma.chains import Chains
+from tcomp.layout import Access
+from tcomp.transforms.dma.chains import Chains, View
 from tcomp.transforms.dma.linear import Indices, Linear
 from tcomp.transforms.dma.walks import Walk, walks_of
 
@@ -48,7 +52,7 @@ _OPERATORS = {
 """With those of affine maps: +, mod and three of these."""
 
 
-class BufferSerializer(Serializer):
+class BufferSerializer(LinalgSerializer):
     def __init__(self) -> None:
         super().__init__()
         self._indices = Indices()
@@ -58,13 +62,10 @@ class BufferSerializer(Serializer):
 
     def program(self, function: FuncOp, distributions: Sequence[Distribution]) -> Program:
         program = super().program(function, distributions)
-        inputs = (
-            replace(port, distribution=Distribution(Family.INTEGERS, 0, 1 + largest))
-            if is_index(argument)
-            else port
-            for port, argument in zip(program.inputs, function.args, strict=True)
-            for largest in [self._largest.get(argument, 0)]
-        )
+        inputs = list(program.inputs)
+        for argument in filter(is_index, function.args):
+            in_bounds = Distribution(Family.INTEGERS, 0, 1 + self._largest.get(argument, 0))
+            inputs[argument.index] = replace(inputs[argument.index], distribution=in_bounds)
         return replace(program, inputs=tuple(inputs))
 
     def body(self, function: FuncOp) -> list[Op]:
@@ -88,6 +89,8 @@ class BufferSerializer(Serializer):
             numbers = tuple(self.numbers[operand] for operand in operands)
             return Op(op.name, numbers, tuple(map(self.define, results)), attributes, place_of(op))
 
+        if any(map(is_tensor, (*op.operands, *op.results))):
+            raise error_at(op, "a source with memrefs cannot also have tensors; bufferize them")
         if isinstance(op, amdaie.DmaCpyNdOp):
             target, source = walks_of(op, self._indices)
             yield stored(
@@ -98,7 +101,7 @@ class BufferSerializer(Serializer):
         elif isinstance(op, buffers.DeallocOp):
             yield stored([self._chains[op.memref].buffer])
         elif isinstance(op, buffers.SubviewOp):
-            yield stored(axes=tuple(self._bounds(op)))
+            yield self._bounds(op, op.source, op.slices())
         elif isinstance(op, buffers.Loop) and not op.results:
             ranges = tuple(tuple(map(self._index, bounds)) for bounds in ranges_of(op))
             yield stored((), op.body.block.args, ranges=ranges)
@@ -115,12 +118,33 @@ class BufferSerializer(Serializer):
         elif op.name in _OPERATORS and is_index(op.results[0]):
             index = (_OPERATORS[op.name], *map(self._index, op.operands))
             yield stored((), op.results, index=index)
+        elif isinstance(op, buffers.LoadOp | buffers.StoreOp):
+            yield self._bounds(op, op.memref, [(index, 1, 1) for index in op.indices])
+            element = self._chains[op.memref].element(op.indices)
+            yield self._compute(op, op.name, [element, *op.operands[: not op.results]], {})
+        elif isinstance(op, linalg.Structured):
+            yield self._compute(op, linalg.GenericOp.name, *describe(op))
+        elif linalg.is_scalar_op(op):
+            yield self._compute(op, op.name, op.operands, self.attributes(op))
         else:
-            raise error_at(
-                op,
-                "a program of DMAs has only copies, buffers, views, indices and loops that carry "
-                "no values; computing belongs in an aie.core",
-            )
+            raise error_at(op, "branches, and loops that carry values, compile only in an aie.core")
+
+    def _compute(
+        self, op: Operation, name: str, inputs: Sequence[SSAValue | View], given: Mapping[str, Any]
+    ) -> Op:
+        operands, views = zip(*map(self._operand, inputs), strict=True) if inputs else ((), ())
+        results, reason = map(self.define, op.results), op.attributes.get(ttnn.ON_HOST_BECAUSE)
+        attributes = {**given, "views": views}
+        return Op(name, operands, tuple(results), attributes, place_of(op), plain(reason))
+
+    def _operand(self, value: SSAValue | View) -> tuple[int, Mapping[str, Any]]:
+        if isinstance(value, SSAValue) and is_index(value):
+            return ABSENT, {"index": self._index(value)}
+        if isinstance(value, SSAValue) and not is_memref(value):
+            return self.numbers[value], {}
+        view = value if isinstance(value, View) else self._chains[value]
+        start, dims = self._indices.resolved(view.start), [axis[1:] for axis in view.axes]
+        return self.numbers[view.buffer], self._strided(start, Access.of(0, dims))
 
     def _is_folded(self, op: Operation) -> bool:
         """Whether what `op` does is stored with the ops that use it."""
@@ -156,17 +180,23 @@ class BufferSerializer(Serializer):
         for value, factor in walk.start.terms.items():
             if factor * spec.dtype.itemsize % 4:  # Only some values would give whole words.
                 self._largest[value] = 0
-        sizes, strides = zip(*dims, strict=True)
-        return {"offset": self._index(walk.start), "sizes": sizes, "strides": strides}
+        return self._strided(walk.start, Access.of(0, dims))
 
-    def _bounds(self, op: buffers.SubviewOp) -> Iterator[tuple[Any, ...]]:
+    def _strided(self, start: Linear, access: Access) -> Mapping[str, Any]:
+        return {"offset": self._index(start), "sizes": access.sizes, "strides": access.strides}
+
+    def _bounds(
+        self, op: Operation, source: SSAValue, slices: Sequence[tuple[Index, int, Index]]
+    ) -> Op:
         """All that is left of a subview is the check that it stays inside its source."""
-        for (first, size, step), extent in zip(op.slices(), spec_of(op.source).shape, strict=True):
+        axes = []
+        for (first, size, step), extent in zip(slices, spec_of(source).shape, strict=True):
             last = self._indices[first] + self._indices[step] * (size - 1)
             if size:
                 self._keep_within(self._indices[first], extent - 1)
                 self._keep_within(last, extent - 1)
-                yield self._index(first), self._index(last), self._index(extent)
+                axes.append(tuple(map(self._index, (first, last, extent))))
+        return Op(buffers.SubviewOp.name, (), (), {"axes": tuple(axes)}, place_of(op))
 
     def _keep_within(self, index: Linear, most: int) -> None:
         sweep = self._indices.sweep(index)
@@ -174,5 +204,4 @@ class BufferSerializer(Serializer):
         down = -sum(factor for factor in sweep.unknown.values() if factor < 0)
         for value, factor in sweep.unknown.items():
             room = max((most - sweep.highest) // up if factor > 0 else sweep.lowest // down, 0)
-            if isinstance(value, BlockArgument):
-                self._largest[value] = min(self._largest.get(value, room), room)
+            self._largest[value] = min(self._largest.get(value, room), room)

@@ -10,11 +10,12 @@ from tcomp.backend.dma import BufferSerializer
 from tcomp.backend.serialize import Distributions
 from tcomp.binary.model import Package
 from tcomp.options import Options
-from tcomp.pipelines.common import Backend, Pipeline, verify_our_work
+from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, verify_our_work
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.dma.canonicalize import CanonicalizeDma
 from tcomp.transforms.dma.convert_to_dma import ConvertToDma
 from tcomp.transforms.dma.legalize import LegalizeDma
+from tcomp.transforms.dma.place_compute import PlaceCompute
 from tcomp.transforms.dma.subsume_loops import SubsumeLoops
 
 
@@ -26,6 +27,7 @@ class ToDma(Pipeline):
 
     target: str = "npu1"
     optimize: bool = True
+    fallback: bool = True
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield Inline()
@@ -33,18 +35,21 @@ class ToDma(Pipeline):
         if self.optimize:
             yield SubsumeLoops()
         yield LegalizeDma(self.target)  # It merges dimensions too, where the limits allow.
+        yield PlaceCompute()
         verify_our_work(module, self.name)
+        if not self.fallback:
+            refuse_host_ops(module)
 
 
 class _Dma(Backend):
-    passes = (ConvertToDma, CanonicalizeDma, SubsumeLoops, LegalizeDma, ToDma)
+    passes = (ConvertToDma, CanonicalizeDma, SubsumeLoops, LegalizeDma, PlaceCompute, ToDma)
     stages = ("dma",)
 
     def default_target(self, module: ModuleOp) -> str:
         return "npu1"
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return ToDma(target, options.optimize)
+        return ToDma(target, options.optimize, options.fallback)
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return BufferSerializer.package(module, target, distributions)

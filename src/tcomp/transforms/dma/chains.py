@@ -11,6 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from tcomp.dialects import buffers
+from tcomp.dialects.buffers.indices import Index
 from tcomp.dialects.buffers.views import Strided, collapsed_stride, kept_axes
 from tcomp.errors import Error, located
 from tcomp.ir.locations import location_of
@@ -46,6 +47,14 @@ class View(NamedTuple):
     rest: Linear = Linear()
     """The starts of the axes that were dropped."""
 
+    @property
+    def start(self) -> Linear:
+        return sum((axis.start for axis in self.axes), self.rest)
+
+    def element(self, indices: Sequence[Index]) -> "View":
+        pairs = zip(indices, self.axes, strict=True)
+        return View(self.buffer, [], sum((Linear.of(i) * a.stride for i, a in pairs), self.start))
+
 
 class Chains:
     """Each view is worked out once, from its source's."""
@@ -75,8 +84,7 @@ class Chains:
         if not isinstance(op, buffers.ExpandShapeOp | buffers.CollapseShapeOp):
             return view
         if not op.groups:  # To or from a scalar.
-            rest = sum((axis.start for axis in axes), view.rest)
-            return View(view.buffer, [Axis(Linear(), 1, 1)] * len(shape), rest)
+            return View(view.buffer, [Axis(Linear(), 1, 1)] * len(shape), view.start)
         spans = [slice(group[0], group[-1] + 1) for group in op.groups]
         if isinstance(op, buffers.CollapseShapeOp):
             return view._replace(axes=[_joined(axes[span]) for span in spans])

@@ -127,6 +127,10 @@ class Indices:
                 self._known[value] = _linear(value, [self._known[each] for each in operands])
         return self._known[index]
 
+    def resolved(self, index: Linear) -> Linear:
+        terms = (self[value] * factor for value, factor in index.terms.items())
+        return sum(terms, Linear(index.constant))
+
     def counter(self, value: SSAValue) -> Counter | None:
         """If `value` is the variable of a loop with constant bounds, whose body runs."""
         loop = value.block.parent_op() if isinstance(value, BlockArgument) else None

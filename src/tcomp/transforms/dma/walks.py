@@ -11,6 +11,7 @@ from xdsl.traits import Pure
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.indices import constant_of
+from tcomp.dialects.buffers.views import is_dense
 from tcomp.errors import Error
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout import Access
@@ -40,7 +41,8 @@ class Walk(NamedTuple):
             raise Error(f"a DMA's FIFO must come straight from {FromMemrefOp.name}")
         memref = self.fifo.owner.memref
         while isinstance(memref.owner, buffers.ViewOp):
-            memref = memref.owner.source
+            if not is_dense(memref := memref.owner.source):
+                raise Error(f"a DMA's buffer must be dense and at offset 0, got {memref.type}")
         return memref
 
     def side(self, emit: Emitter) -> Side:

@@ -1,4 +1,4 @@
-"""Running programs on memrefs. Bytes move by the binary's descriptors, and in no other way.
+"""Running programs on memrefs. Bytes pass between memories by the binary's descriptors alone.
 
 The model has the host, one memory tile and one core. New buffers hold zeros, each transfer ends
 before the next begins, and a buffer that a loop allocates lasts for one iteration.
@@ -11,11 +11,13 @@ from functools import partial
 import numpy as np
 
 from tcomp.binary.model import Program
-from tcomp.dtypes import Array, DType, TensorSpec
+from tcomp.dtypes import Array, convert
 from tcomp.errors import Error
 from tcomp.layout import view
-from tcomp.runtime.aie.buffers.steps import Buffer, Step, Transfer, read_steps
+from tcomp.runtime.aie.buffers.indices import Index
+from tcomp.runtime.aie.buffers.steps import Buffer, Compute, Part, Step, Transfer, read_steps
 from tcomp.runtime.aie.buffers.trace import Trace
+from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.aie import Npu, npu
@@ -42,7 +44,7 @@ class BufferMachine(Machine):
 
 class _Audit(Trace):
     def __init__(self, program: Program, device: Npu) -> None:
-        super().__init__({})
+        super().__init__()
         self._program = program
         self._held = Counter[str]()
         self.allocations: dict[int, Allocation] = {}
@@ -67,32 +69,60 @@ class _Audit(Trace):
         self.usage.descriptors += 1
         self.usage.transferred += access.count * buffer.spec.dtype.itemsize
 
+    def compute(self, step: Compute) -> None:
+        for operand in step.operands:
+            if isinstance(operand, Part):
+                self.offset(operand)
+
 
 class _Run(Trace):
     def __init__(self, arguments: dict[int, Array]) -> None:
-        index = TensorSpec((), DType.I64)
-        super().__init__({n: int(x) for n, x in arguments.items() if TensorSpec.of(x) == index})
-        self._arguments = arguments
+        super().__init__()
         self.memory: dict[int, Array] = {}
+        for tensor, array in arguments.items():
+            self._set(tensor, array)
 
     def allocated(self, buffer: Buffer) -> None:
         if buffer.argument is None:
             self.memory[buffer.tensor] = np.zeros(buffer.spec.size, buffer.spec.dtype.numpy)
         else:
-            self.memory[buffer.tensor] = self._arguments[buffer.argument].flatten()
+            self.memory[buffer.tensor] = self.memory[buffer.argument].flatten()
 
     def freed(self, buffer: Buffer) -> None:
         del self.memory[buffer.tensor]
 
     def move(self, transfer: Transfer, target: int, source: int) -> None:
-        reading = view(self.memory[transfer.source.buffer.tensor][source:], transfer.source.access)
-        writing = view(self.memory[transfer.target.buffer.tensor][target:], transfer.target.access)
-        writing[...] = reading.reshape(writing.shape)
+        writing = self._view(transfer.target, target)
+        writing[...] = self._view(transfer.source, source).reshape(writing.shape)
+
+    def compute(self, step: Compute) -> None:
+        results = step.kernel(*map(self._value, step.operands))
+        for output, result in zip(step.outputs, results, strict=True):
+            if isinstance(output, Part):
+                dtype = output.buffer.spec.dtype
+                self._view(output, self.offset(output))[...] = convert(result, dtype)
+            else:
+                self._set(output, result)
+
+    def _set(self, tensor: int, array: Array) -> None:
+        self.memory[tensor] = array
+        if array.dtype == np.int64 and not array.ndim:
+            self.indices[tensor] = int(array)
+
+    def _value(self, operand: Part | Index | int) -> Array:
+        if isinstance(operand, Part):
+            stored = self._view(operand, self.offset(operand))
+            return stored.astype(working_type(operand.buffer.spec.dtype), copy=False)
+        return self.memory[operand] if isinstance(operand, int) else np.array(operand(self.indices))
+
+    def _view(self, part: Part, offset: int) -> Array:
+        return view(self.memory[part.buffer.tensor][offset:], part.access)
 
 
 def _run(program: Program, steps: Sequence[Step], inputs: Sequence[Array]) -> list[Array]:
     run = _Run({port.tensor: array for port, array in zip(program.inputs, inputs, strict=True)})
-    run.follow(steps)
+    with np.errstate(all="ignore"):
+        run.follow(steps)
     results: list[Array] = []
     for position, port in enumerate(program.outputs):
         again = any(port.tensor == earlier.tensor for earlier in program.outputs[:position])

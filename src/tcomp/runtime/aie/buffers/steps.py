@@ -1,14 +1,17 @@
 """A program's ops as a tree of steps, each checked for all that needs no index's value."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from operator import index
 from typing import Any, NamedTuple
 
 from tcomp.binary.model import Op, Program
-from tcomp.dtypes import TensorSpec
+from tcomp.dtypes import Array, TensorSpec
 from tcomp.errors import Error, Location, located
 from tcomp.layout import Access
 from tcomp.runtime.aie.buffers.indices import Index, read_index
+from tcomp.runtime.execute import bound
+from tcomp.runtime.linalg import KERNELS
 from tcomp.targets.aie import Npu, TileKind
 
 
@@ -26,7 +29,9 @@ class Free(NamedTuple):
     location: Location
 
 
-class Descriptor(NamedTuple):
+class Part(NamedTuple):
+    """Of a buffer: what a descriptor walks over, or a memref that is computed on."""
+
     buffer: Buffer
     offset: Index
     access: Access
@@ -34,8 +39,16 @@ class Descriptor(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    target: Descriptor
-    source: Descriptor
+    target: Part
+    source: Part
+    location: Location
+
+
+class Compute(NamedTuple):
+    operands: list[Part | Index | int]
+    """A number is a tensor that holds a scalar."""
+    kernel: Callable[..., Sequence[Array]]
+    outputs: list[Part | int]
     location: Location
 
 
@@ -58,7 +71,7 @@ class Loop(NamedTuple):
     location: Location
 
 
-Step = Buffer | Free | Transfer | Assign | Bounds | Loop
+Step = Buffer | Free | Transfer | Compute | Assign | Bounds | Loop
 
 
 def read_steps(program: Program, npu: Npu) -> list[Step]:
@@ -101,6 +114,8 @@ class _Reader:
                 self.open.append(loop.body)
             case "scf.yield":
                 self.open.pop()
+            case str() if "views" in given:
+                steps.append(self._compute(op))
             case str() if "index" in given:
                 steps.append(Assign(op.results[0], read_index(given["index"]), place))
             case _:
@@ -127,11 +142,38 @@ class _Reader:
             raise Error(f"a transfer reads {reads}, but writes {writes}")
         return Transfer(target, source, op.location)
 
-    def _descriptor(self, name: str, buffer: Buffer, fields: Any) -> Descriptor:
-        access = Access(0, *(tuple(map(index, fields[each])) for each in ("sizes", "strides")))
-        if problem := buffer.tile.limits.violation(access, buffer.spec.dtype):
+    def _descriptor(self, name: str, buffer: Buffer, fields: Any) -> Part:
+        part = _part(buffer, fields)
+        if problem := buffer.tile.limits.violation(part.access, buffer.spec.dtype):
             raise Error(f"the {name} does not fit a {buffer.tile.name} descriptor: {problem}")
-        return Descriptor(buffer, read_index(fields["offset"]), access)
+        return part
+
+    def _compute(self, op: Op) -> Compute:
+        given = dict(op.attributes)
+        operands = list(map(self._operand, op.operands, given.pop("views")))
+        parts = {i: each for i, each in enumerate(operands) if isinstance(each, Part)}
+        if {part.buffer.tile.name for part in parts.values()} not in ({"core"}, {"shim"}, set()):
+            raise Error(f"{op.name} must have all its buffers on a core, or all on the host")
+        if op.name == "memref.load":
+            return Compute(operands, lambda element: [element.copy()], [*op.results], op.location)
+        if op.name == "memref.store":
+            return Compute(operands, lambda _, value: [value], [parts[0]], op.location)
+        kernel = bound(self.program, replace(op, attributes=given), KERNELS)
+        if op.results:
+            return Compute(
+                operands, lambda *scalars: [kernel(*scalars)], [*op.results], op.location
+            )
+        return Compute(operands, kernel, [parts[i] for i in given["outputs"]], op.location)
+
+    def _operand(self, tensor: int, fields: Any) -> Part | Index | int:
+        if "index" in fields:
+            return read_index(fields["index"])
+        return _part(self.buffers[tensor], fields) if fields else tensor
+
+
+def _part(buffer: Buffer, fields: Any) -> Part:
+    access = Access(0, *(tuple(map(index, fields[each])) for each in ("sizes", "strides")))
+    return Part(buffer, read_index(fields["offset"]), access)
 
 
 def _triples(stored: Any) -> list[list[Index]]:

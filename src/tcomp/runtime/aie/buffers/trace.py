@@ -14,9 +14,10 @@ from tcomp.runtime.aie.buffers.steps import (
     Assign,
     Bounds,
     Buffer,
-    Descriptor,
+    Compute,
     Free,
     Loop,
+    Part,
     Step,
     Transfer,
 )
@@ -26,8 +27,8 @@ MAX_ITERATIONS = 2**18
 
 
 class Trace(ABC):
-    def __init__(self, indices: dict[int, int | None]) -> None:
-        self._indices = indices
+    def __init__(self) -> None:
+        self.indices: dict[int, int | None] = {}
         self.live: dict[int, Buffer] = {}
 
     @abstractmethod
@@ -40,6 +41,9 @@ class Trace(ABC):
     def move(self, transfer: Transfer, target: int, source: int) -> None:
         """With the offsets of its two descriptors."""
 
+    @abstractmethod
+    def compute(self, step: Compute) -> None: ...
+
     def follow(self, steps: Sequence[Step], iterations: int = 1) -> None:
         for step in steps:
             try:
@@ -51,7 +55,9 @@ class Trace(ABC):
     def _step(self, step: Step, iterations: int) -> None:
         match step:
             case Transfer():
-                self.move(step, self._offset(step.target), self._offset(step.source))
+                self.move(step, self._word_offset(step.target), self._word_offset(step.source))
+            case Compute():
+                self.compute(step)
             case Buffer():
                 self.live[step.tensor] = step
                 self.allocated(step)
@@ -59,7 +65,7 @@ class Trace(ABC):
                 self._require_live(step.buffer)
                 self.freed(self.live.pop(step.buffer.tensor))
             case Assign():
-                self._indices[step.tensor] = step.value(self._indices)
+                self.indices[step.tensor] = step.value(self.indices)
             case Bounds():
                 self._bounds(step)
             case Loop():
@@ -69,15 +75,19 @@ class Trace(ABC):
         if buffer.tensor not in self.live:
             raise Error(f"the buffer from {buffer.location} is used after it was deallocated")
 
-    def _offset(self, descriptor: Descriptor) -> int:
-        buffer, access = descriptor.buffer, descriptor.access
+    def offset(self, part: Part) -> int:
+        buffer, offset, access = part
         self._require_live(buffer)
-        first = descriptor.offset(self._indices) or 0  # If it is unknown, 0 asks for the least.
-        if first < 0 or first + access.end > buffer.spec.size:
+        first = offset(self.indices) or 0  # If it is unknown, 0 asks for the least.
+        if access.count and not 0 <= first <= buffer.spec.size - access.end:
             raise Error(
                 f"a walk from element {first} to {first + access.end - 1} is out of bounds "
                 f"for a buffer of {plural(buffer.spec.size, 'element')}"
             )
+        return first
+
+    def _word_offset(self, part: Part) -> int:
+        (buffer, _, access), first = part, self.offset(part)
         limits, dtype = buffer.tile.limits, buffer.spec.dtype
         if first * dtype.itemsize % limits.word_bytes:
             raise Error(f"a descriptor breaks {limits.misalignment(access.shifted(first), dtype)}")
@@ -85,20 +95,20 @@ class Trace(ABC):
 
     def _bounds(self, step: Bounds) -> None:
         for axis in step.axes:
-            first, last, extent = (index(self._indices) for index in axis)
+            first, last, extent = (index(self.indices) for index in axis)
             if first is None or last is None or extent is None or 0 <= first <= last < extent:
                 continue
             raise Error(
-                f"the subview is out of bounds: it takes indices {first} to {last} "
+                f"a view or subscript is out of bounds: it takes indices {first} to {last} "
                 f"on an axis of {extent}"
             )
 
     def _loop(self, loop: Loop, iterations: int) -> None:
         ranges = []
         for bounds in loop.ranges:
-            start, stop, step = (index(self._indices) for index in bounds)
+            start, stop, step = (index(self.indices) for index in bounds)
             if start is None or stop is None or step is None:
-                raise Error("a loop's bounds cannot depend on an argument")
+                raise Error("a loop's bounds cannot depend on an argument, or on data")
             if step < 1:
                 raise Error(f"a loop's step must be positive, got {step}")
             ranges.append(range(start, stop, step))
@@ -107,7 +117,7 @@ class Trace(ABC):
             raise Error(f"the body runs {iterations:,} times, and the limit is {MAX_ITERATIONS:,}")
         own = [step.tensor for step in loop.body if isinstance(step, Buffer)]
         for point in product(*ranges) if iterations else ():
-            self._indices.update(zip(loop.variables, point, strict=True))
+            self.indices.update(zip(loop.variables, point, strict=True))
             self.follow(loop.body, iterations)
             for tensor in filter(self.live.__contains__, own):
                 self.freed(self.live.pop(tensor))
