@@ -13,13 +13,14 @@ from types import SimpleNamespace
 import numpy as np
 from ml_dtypes import bfloat16
 
-from tcomp.backend.python.calls import CALLS
-from tcomp.backend.python.support import fallback
+from tcomp.backend.python.support import elementwise, movement, reduction, window
 from tcomp.backend.python.support.tensors import cast, widen
+from tcomp.backend.python.table import CALLS
 from tcomp.dtypes import DType
 from tcomp.targets.ttnn_library import NEEDS
 
-_DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "device")
+_DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "stable", "device")
+_SUPPORT = vars(elementwise) | vars(movement) | vars(reduction) | vars(window)
 
 
 class Device:
@@ -41,6 +42,10 @@ class Tensor:
         if self.device:
             self.device.tensors.add(self)
             self.device.most_tensors = max(self.device.most_tensors, len(self.device.tensors))
+
+    @property
+    def shape(self):
+        return self.array.shape
 
     def to_numpy(self):
         assert self.device is None
@@ -71,23 +76,43 @@ def _plain(value):
     return widen(value.array) if isinstance(value, Tensor) else value
 
 
-def _run(name, *arguments, layout=None, memory_config=None, **keywords):
-    needs, numpy = NEEDS[name], CALLS[name].numpy
+def _numpy(name):
+    function = CALLS[name].numpy
+    return getattr(np, function[3:]) if function.startswith("np.") else _SUPPORT[function]
+
+
+def _run(name, *arguments, layout=None, memory_config=None, activation=None, **keywords):
+    name = "ttnn.max_pool2d_with_indices" if keywords.pop("return_indices", False) else name
     keywords = {key: value for key, value in keywords.items() if key not in _DEVICE_ONLY}
-    function = getattr(np, numpy[3:]) if numpy.startswith("np.") else getattr(fallback, numpy)
-    result = function(*map(_plain, arguments), **{k: _plain(v) for k, v in keywords.items()})
+    result = _numpy(name)(*map(_plain, arguments), **{k: _plain(v) for k, v in keywords.items()})
+    if activation:
+        result = _numpy(f"ttnn.{activation}")(result)
 
     given = [*arguments, *keywords.values()]
     flat = [item for value in given for item in (value if isinstance(value, list) else [value])]
-    tensors = [item for item in flat if isinstance(item, Tensor)]
-    first = tensors[0]
-    data = [tensor for i, tensor in enumerate(tensors) if i != needs.indices]
+    needs, tensors = NEEDS[name], [item for item in flat if isinstance(item, Tensor)]
+    first = tensors[needs.indices == 0]
     assert all(tensor.device for tensor in ([first] if needs.weights_on_host else tensors))
-    assert all(DType.of(tensor.dtype) in needs.dtypes for tensor in data)
-    assert needs.layout is None or data[0].layout == needs.layout
-    dtype = needs.result_dtype.numpy.type if needs.result_dtype else data[-1].dtype
-    layout = layout or needs.result_layout or data[0].layout
-    return Tensor(result, dtype, layout, first.device, memory_config)
+    assert DType.of(first.dtype) in needs.dtypes
+    assert needs.layout in (None, first.layout)
+    dtype = needs.result_dtype.numpy.type if needs.result_dtype else first.dtype
+    where = layout or needs.result_layout or first.layout, first.device, memory_config
+    if isinstance(result, tuple):
+        return Tensor(result[0], dtype, *where), Tensor(result[1], np.uint32, *where)
+    return Tensor(result, dtype, *where)
+
+
+def _in_place(name, cache, *arguments, **keywords):
+    cache.array = _run(name, cache, *arguments, **keywords).array
+    return cache
+
+
+def _library(prefix):
+    return {
+        call.library.removeprefix(prefix): partial(_run, name)
+        for name, call in reversed(CALLS.items())
+        if call.library and call.library.startswith(prefix)
+    }
 
 
 def _record(*arguments, **keywords):
@@ -99,7 +124,11 @@ def _names(*names):
 
 
 ttnn = SimpleNamespace(
-    **{call.library: partial(_run, name) for name, call in CALLS.items() if call.library},
+    **{name: function for name, function in _library("ttnn.").items() if name != "bitcast"},
+    transformer=SimpleNamespace(**_library("ttnn.transformer.")),
+    bitcast=lambda tensor, dtype: _changed(tensor, array=tensor.array.view(dtype), dtype=dtype),
+    update_cache=partial(_in_place, "ttnn.update_cache"),
+    fill_cache=partial(_in_place, "ttnn.fill_cache"),
     **{name: getattr(np, name) for name in ("float32", "int32", "uint32", "uint16", "uint8")},
     bfloat16=bfloat16,
     TILE_LAYOUT="tile",

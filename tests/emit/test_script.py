@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.backend.python.calls import CALLS
 from tcomp.backend.python.function import HAND_WRITTEN
+from tcomp.backend.python.table import CALLS
 from tcomp.dialects.ttnn import TTNN
 from tcomp.testing import assert_close
 from tests.emit.models import MLP, MODELS
@@ -39,6 +39,16 @@ def test_every_op_has_a_spelling():
     not_in_binaries = {"ttnn.get_device", "ttnn.to_tensor_spec"}
     ops = {op.name for op in TTNN.operations} - not_in_binaries - {"ttnn.deallocate"}
     assert ops == {name for name in (*CALLS, *HAND_WRITTEN) if name.startswith("ttnn.")}
+
+
+@pytest.mark.parametrize("op", [op for op in TTNN.operations if op.name in CALLS])
+def test_no_attribute_is_dropped(op):
+    """But for those that choose how the library works, and those that it needs no telling."""
+    hints = {"use_multicore", "reallocate_halo_output", "config_tensors_in_dram", "pad_value"}
+    implied = {"operandSegmentSizes", "shape", "numericStable", "stable", "sorted"}
+    call = CALLS[op.name]
+    for name in op.get_irdl_definition().properties.keys() - hints - implied:
+        assert f"{{{name}}}" in call.arguments + call.device_only
 
 
 def test_it_holds_only_what_it_needs(emit):

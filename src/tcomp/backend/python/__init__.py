@@ -1,6 +1,6 @@
 """Finished TTNN as a Python script for Tenstorrent's `ttnn` library.
 
-`calls` says how each op is spelt, `function` strings the calls together, and `script` adds the
+`table` says how each op is spelt, `function` strings the calls together, and `script` adds the
 weights and whatever they use from `support`.
 """
 

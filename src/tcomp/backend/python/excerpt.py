@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-_MODULES = ("tensors", "fallback", "frame")
+_MODULES = ("tensors", "device", "elementwise", "movement", "reduction", "window", "frame")
 
 
 class _Import(NamedTuple):

@@ -16,14 +16,15 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from tcomp.backend.python import spelling
-from tcomp.backend.python.calls import CALLS, Call
+from tcomp.backend.python.call import Call, Site
 from tcomp.backend.python.spelling import INDENT, WIDTH, Code, call, filled, literal
+from tcomp.backend.python.table import CALLS
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.dtypes import Array, DType, convert
 from tcomp.errors import Error, Location
 from tcomp.targets.tenstorrent import Space
-from tcomp.targets.ttnn_library import NEEDS
+from tcomp.targets.ttnn_library import IN_PLACE, NEEDS
 
 _INLINE_ELEMENTS = 8
 """A constant this small is written out in the script."""
@@ -185,64 +186,49 @@ class FunctionWriter:
     def _from_table(self, op: Op) -> _Expression:
         if op.name not in CALLS:
             raise Error("scripts have no such op")
-        row = CALLS[op.name]
-        on_device = any(map(self._on_device, op.results))
-        return self._library_call(op, row) if on_device else self._numpy_call(op, row)
+        row, tensors = CALLS[op.name], self._program.tensors
+        site = Site(
+            op.attributes,
+            [tensors[tensor].spec for tensor in op.operands if tensor != ABSENT],
+            [tensors[tensor] for tensor in op.results],
+        )
+        return (self._library_call if site.on_device else self._numpy_call)(op, row, site)
 
-    def _library_call(self, op: Op, row: Call) -> _Expression:
-        needs, spec = NEEDS[op.name], self._result(op).spec
-        operands: list[Code | None] = []
-        for tensor in op.operands:
-            name = self._names.get(tensor)
-            if name and not self._on_device(tensor):
-                dtype = spelling.library_type(self._dtype(tensor))
-                name = call("host_tensor", name, dtype, "ttnn.ROW_MAJOR_LAYOUT")
-            operands.append(name)
-        if op.name == "ttnn.update_cache":  # The library takes the position as a number.
-            operands[2] = Code(f"{self._array(op.operands[2])}.item()")
+    def _library_call(self, op: Op, row: Call, site: Site) -> _Expression:
+        def operand(tensor: int) -> Code | None:
+            if tensor == ABSENT or self._on_device(tensor):
+                return self._names.get(tensor)
+            dtype = spelling.library_type(self._dtype(tensor))
+            return call("host_tensor", self._names[tensor], dtype, "ttnn.ROW_MAJOR_LAYOUT")
 
-        arguments = self._arguments(op, f"{row.arguments}, {row.device_only}", operands, True)
-        if "{memory}" not in row.device_only:
+        assert row.library, f"{op.name} is on the device"
+        arguments = row.spell(site, list(map(operand, op.operands)))
+        if "{memory}" not in row.device_only and op.name not in IN_PLACE:
             arguments += self._memory(op)
-        result = _Expression(f"ttnn.{row.library}", arguments)
-        data = [t for i, t in enumerate(op.operands) if t != ABSENT and i != needs.indices]
-        if spec.dtype is not (needs.result_dtype or self._dtype(data[-1])):
-            return _expression("ttnn.typecast", result.code, spelling.library_type(spec.dtype))
-        return result
+        result, needs = _Expression(row.library, arguments), NEEDS[op.name]
+        dtypes = [spelling.library_type(spec.dtype) for spec, _ in site.results]
+        if len(dtypes) > 1:
+            return _expression("typecast_each", result.code, *dtypes)
+        data = [t for i, t in enumerate(op.operands) if t != ABSENT and not needs.holds_indices(i)]
+        if needs.converts or site.result.dtype is (needs.result_dtype or self._dtype(data[-1])):
+            return result
+        return _expression("ttnn.typecast", result.code, *dtypes)
 
-    def _numpy_call(self, op: Op, row: Call) -> _Expression:
+    def _numpy_call(self, op: Op, row: Call, site: Site) -> _Expression:
         def operand(tensor: int) -> Code | None:
             narrow = tensor != ABSENT and self._dtype(tensor) in (DType.BF16, DType.F16)
             name = self._names.get(tensor)
             return call("widen", name) if name and narrow and not row.copies else name
 
-        arguments = self._arguments(op, row.arguments, list(map(operand, op.operands)), False)
-        dtype = self._result(op).spec.dtype
-        if row.copies and all(self._dtype(tensor) is dtype for tensor in op.operands):
-            return _Expression(row.numpy, arguments)
-        return _expression("cast", call(row.numpy, *arguments), spelling.numpy_type(dtype))
-
-    def _arguments(
-        self, op: Op, template: str, operands: Sequence[Code | None], on_device: bool
-    ) -> list[str]:
-        spec, placement = self._result(op)
-        values = {**op.attributes, "operands": operands, "result_shape": spec.shape}
-        if on_device:
-            values["layout"] = spelling.layout(placement)
-            values["memory"] = spelling.memory_config(placement)
-        if derive := CALLS[op.name].derive:
-            shapes = [self._program.tensors[t].spec.shape for t in op.operands if t != ABSENT]
-            values.update(derive(op.attributes, shapes, on_device))
-        values.update({str(i): operand for i, operand in enumerate(operands)})
-
-        arguments = []
-        for argument in filter(None, template.split(", ")):
-            keyword, brace, field = argument.removesuffix("}").partition("{")
-            if not brace:
-                arguments.append(argument)
-            elif not keyword or values.get(field) is not None:
-                arguments.append(keyword + literal(values[field]))
-        return arguments
+        result = _Expression(row.numpy, row.spell(site, list(map(operand, op.operands))))
+        if activation := op.attributes.get("activation"):
+            result = _expression(CALLS[f"ttnn.{activation}"].numpy, result.code)
+        dtypes = [spelling.numpy_type(spec.dtype) for spec, _ in site.results]
+        if len(dtypes) != 1:
+            return _expression("cast_each", result.code, *dtypes)
+        if row.copies and {spec.dtype for spec in site.operands} == {site.result.dtype}:
+            return result
+        return _expression("cast", result.code, *dtypes)
 
 
 HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], _Expression]] = {

@@ -1,5 +1,6 @@
 """Between numpy's arrays and the library's tensors."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     WEIGHTS = Path()
 
 Array = np.ndarray[Any, Any]
+Ints = Sequence[int]
 
 
 def cast(values: Any, dtype: Any) -> Array:
@@ -24,6 +26,10 @@ def cast(values: Any, dtype: Any) -> Array:
     result[wide >= limits.max] = limits.max
     result[wide <= limits.min] = limits.min
     return result
+
+
+def cast_each(values: Sequence[Any], *dtypes: Any) -> list[Array]:
+    return [cast(each, dtype) for each, dtype in zip(values, dtypes, strict=True)]
 
 
 def widen(array: Array) -> Array:

@@ -1,0 +1,87 @@
+"""Ops that rearrange, index and sort, in numpy. They take the library's arguments."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tcomp.backend.python.support.tensors import Array, Ints, cast
+
+
+def take_slice(x: Array, begins: Ints, ends: Sequence[int | None], steps: Ints) -> Any:
+    return x[tuple(map(slice, begins, ends, steps))]
+
+
+def pad(x: Array, padding: Sequence[Ints], value: float) -> Any:
+    return np.pad(x, padding, constant_values=cast(value, x.dtype)) if padding else x
+
+
+def checked(indices: Array, count: int) -> Array:
+    outside = ~((indices > -1) & (indices < count))
+    if outside.any():
+        raise ValueError(f"index {indices[outside][0]} is outside 0 to {count - 1}")
+    return indices.astype(np.intp)
+
+
+def slice_bounds(begins: Array, shape: Ints, steps: Ints, within: Ints) -> list[range]:
+    """What a slice of `shape` takes along each axis."""
+    bounds = zip(map(int, begins), shape, steps, strict=True)
+    ranges = [range(begin, begin + size * step, step) for begin, size, step in bounds]
+    for taken, size in zip(ranges, within, strict=True):
+        checked(np.array([*taken[:1], *taken[-1:]]), size)
+    return ranges
+
+
+def slice_at(x: Array, begins: Array, shape: Ints, steps: Ints) -> Any:
+    return x[np.ix_(*slice_bounds(begins, shape, steps, x.shape))]
+
+
+def embedding(indices: Array, weight: Array) -> Any:
+    table = weight.reshape(weight.shape[-2:])
+    return table[checked(indices, len(table))]
+
+
+def places_along(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
+    places: list[Any] = list(np.indices(index.shape))
+    places[dim] = checked(index, x.shape[dim])
+    return tuple(places)
+
+
+def gather(x: Array, dim: int, index: Array) -> Any:
+    return x[places_along(x, dim, index)]
+
+
+def scatter(x: Array, dim: int, index: Array, src: Array, reduce: str | None = None) -> Any:
+    result = x.astype(np.float64 if x.dtype.kind == "f" else x.dtype)
+    if reduce is None:
+        result[places_along(x, dim, index)] = src
+    else:
+        combine = {"add": np.add, "multiply": np.multiply, "amin": np.minimum, "amax": np.maximum}
+        combine[reduce].at(result, places_along(x, dim, index), src)
+    return result
+
+
+def update_cache(cache: Array, update: Array, position: Any, batch_offset: int) -> Any:
+    updated, batch = cache.copy(), slice(batch_offset, batch_offset + update.shape[2])
+    at = checked(np.asarray(position), cache.shape[2]).item()
+    updated[batch, :, at] = update[0].swapaxes(0, 1)
+    return updated
+
+
+def fill_cache(cache: Array, fill: Array, batch_offset: int) -> Any:
+    filled = cache.copy()
+    filled[batch_offset : batch_offset + len(fill), :, : fill.shape[2]] = fill
+    return filled
+
+
+def sort(x: Array, dim: int, descending: bool) -> tuple[Array, Array]:
+    if descending:
+        order = x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, "stable"), dim)
+    else:
+        order = np.argsort(x, dim, "stable")
+    return np.take_along_axis(x, order, dim), order
+
+
+def topk(x: Array, k: int, dim: int, largest: bool) -> tuple[Array, Array]:
+    values, order = sort(x, dim, largest)
+    return values.take(range(k), dim), order.take(range(k), dim)
