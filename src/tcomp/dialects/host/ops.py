@@ -1,0 +1,224 @@
+"""The host's ops. Most mean what their StableHLO namesakes do, and share their type rules.
+
+A formula, a function or a bitcast keeps its own element types when passes narrow the tensors
+around it, and values are converted on the way in and out. So only their shapes must agree.
+"""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import ArrayAttr, FloatAttr, StringAttr, SymbolRefAttr, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    prop_def,
+    traits_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.traits import Pure
+
+from tcomp.dialects import stablehlo
+from tcomp.dialects.host.formula import FormulaAttr
+from tcomp.dialects.signatures.base import Precision, shape_of
+from tcomp.dtypes import DType, TensorSpec, format_shape
+from tcomp.errors import plural
+from tcomp.ir.types import spec_of
+
+
+class HasFormulas(stablehlo.HasBodies):
+    """After its own operands come the scalars that its formulas read with `operand`."""
+
+    PRECISION: ClassVar = Precision.ROUNDS
+
+    bodies = prop_def(ArrayAttr[FormulaAttr])
+    traits = traits_def(Pure())
+
+    def data(self, count: int) -> Sequence[SSAValue]:
+        if len(self.operands) < count:
+            raise self.error(f"takes at least {plural(count, 'operand')}, got {len(self.operands)}")
+        return self.operands[:count]
+
+    def require_body(self, index: int, takes: Sequence[DType], gives: Sequence[DType]) -> None:
+        body = self.bodies.data[index].data if index < len(self.bodies) else None
+        if body is None or (len(body.arguments), len(body.results)) != (len(takes), len(gives)):
+            raise self.error(f"body {index} must take {len(takes)} values and give {len(gives)}")
+        scalars = [i for i, value in enumerate(self.operands) if not shape_of(value)]
+        for step in body.steps:
+            if step.function == "operand" and step.parameters[0] not in scalars:
+                raise self.error(f"{step} names no scalar operand")
+
+    def combined(self, index: int, dtypes: Sequence[DType]) -> Sequence[DType]:
+        self.require_body(index, [*dtypes] * 2, dtypes)
+        return dtypes
+
+
+@irdl_op_definition
+class MapOp(HasFormulas):
+    """Its formula at every position. The operands broadcast as in numpy."""
+
+    name = "host.map"
+
+    def infer(self) -> TensorSpec:
+        if not (self.bodies and self.results):
+            raise self.error("needs a body and a result")
+        takes, result = self.bodies.data[0].data.arguments, spec_of(self.results[0])
+        self.require_body(0, takes, [result.dtype])
+        for shape in map(shape_of, self.data(len(takes))):
+            try:
+                np.broadcast_to(np.broadcast_to(0, shape), result.shape)
+            except ValueError:
+                raise self.error(f"{format_shape(shape)} does not broadcast to {result}") from None
+        return result
+
+
+@irdl_op_definition
+class ReduceOp(HasFormulas, stablehlo.Reduce):
+    name = "host.reduce"
+
+
+@irdl_op_definition
+class ReduceWindowOp(HasFormulas, stablehlo.ReduceWindow):
+    name = "host.reduce_window"
+
+
+@irdl_op_definition
+class SelectAndScatterOp(HasFormulas, stablehlo.SelectAndScatter):
+    name = "host.select_and_scatter"
+
+
+@irdl_op_definition
+class ScatterOp(HasFormulas, stablehlo.Scatter):
+    name = "host.scatter"
+
+
+@irdl_op_definition
+class SortOp(HasFormulas, stablehlo.Sort):
+    name = "host.sort"
+    PRECISION: ClassVar = Precision.COPIES
+
+
+@irdl_op_definition
+class GatherOp(stablehlo.Gather):
+    """The sizes of a slice are those of the result's window dimensions."""
+
+    name = "host.gather"
+    operand = operand_def(TensorType)
+    start_indices = operand_def(TensorType)
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class DynamicSliceOp(stablehlo.DynamicSlice):
+    name = "host.dynamic_slice"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class DynamicUpdateSliceOp(stablehlo.DynamicUpdateSlice):
+    name = "host.dynamic_update_slice"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class CholeskyOp(stablehlo.Cholesky):
+    name = "host.cholesky"
+    PRECISION: ClassVar = Precision.ROUNDS
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class TriangularSolveOp(stablehlo.TriangularSolve):
+    name = "host.triangular_solve"
+    PRECISION: ClassVar = Precision.ROUNDS
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class RngBitGeneratorOp(stablehlo.RngBitGenerator):
+    name = "host.rng_bit_generator"
+    traits = traits_def(Pure())
+
+
+@irdl_op_definition
+class BitcastOp(stablehlo.OneResult):
+    """Reads the bits of `source` elements as `target` elements of another width."""
+
+    name = "host.bitcast"
+    operand = operand_def(TensorType)
+    source = prop_def(StringAttr)
+    target = prop_def(StringAttr)
+    traits = traits_def(Pure())
+
+    def infer(self) -> TensorSpec:
+        source = TensorSpec(shape_of(self.operand), DType.of(self.source.data))
+        shape = stablehlo.bitcast_shape(self, source, DType.of(self.target.data))
+        return TensorSpec(shape, self.spec.dtype)
+
+
+class Calling(stablehlo.Op):
+    """Not pure, since a function may hold a check."""
+
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+
+    def require_function(
+        self, name: SymbolRefAttr, takes: Sequence[SSAValue], gives: Sequence[TensorSpec]
+    ) -> None:
+        wanted = list(map(spec_of, takes)), gives
+        for found, specs in zip(stablehlo.signature_of(self, name), wanted, strict=True):
+            if [spec.shape for spec in found] != [spec.shape for spec in specs]:
+                raise self.error(
+                    f"{name} has {stablehlo.listed(found)} in place of {stablehlo.listed(specs)}"
+                )
+
+
+@irdl_op_definition
+class WhileOp(Calling):
+    """Both functions take all the operands. The body gives new values for the first of them."""
+
+    name = "host.while"
+    condition = prop_def(SymbolRefAttr)
+    body = prop_def(SymbolRefAttr)
+
+    def infer(self) -> list[TensorSpec]:
+        carried = list(map(spec_of, self.inputs[: len(self.outputs)]))
+        self.require_function(self.condition, self.inputs, [stablehlo.PREDICATE])
+        self.require_function(self.body, self.inputs, carried)
+        return carried
+
+
+@irdl_op_definition
+class CaseOp(Calling):
+    """The first operand picks a branch, the last if it is out of range, which takes the others."""
+
+    name = "host.case"
+    branches = prop_def(ArrayAttr[SymbolRefAttr])
+
+    def infer(self) -> list[TensorSpec]:
+        if not (self.branches and self.inputs) or shape_of(self.inputs[0]):
+            raise self.error("needs a branch, and a scalar to pick it")
+        results = list(map(spec_of, self.outputs))
+        for branch in self.branches:
+            self.require_function(branch, self.inputs[1:], results)
+        return results
+
+
+@irdl_op_definition
+class CheckOp(stablehlo.Op):
+    """Stops the program unless its operands are as close as a `stablehlo.Expectation` demands."""
+
+    name = "host.check"
+    actual = operand_def(TensorType)
+    expected = operand_def(TensorType)
+    measure = prop_def(StringAttr)
+    most = prop_def(FloatAttr)
+    least = prop_def(FloatAttr)
+
+    def infer(self) -> list[TensorSpec]:
+        if (measure := self.measure.data) not in ("equal", "ulps", "absolute"):
+            raise self.error(f"the measure is equal, ulps or absolute, got {measure}")
+        stablehlo.Expectation(measure).verify(self, spec_of(self.expected))
+        return []

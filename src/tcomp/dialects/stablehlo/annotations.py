@@ -1,0 +1,239 @@
+"""Ops that compute nothing: barriers, shardings, and the assertions of StableHLO's own tests."""
+
+from typing import ClassVar, NamedTuple, Self
+
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr, TensorType, f64
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    var_operand_def,
+    var_result_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+
+from tcomp.dialects.stablehlo.base import FLOATS, Op
+from tcomp.dialects.stablehlo.syntax import (
+    CustomSyntax,
+    Properties,
+    Types,
+    integer,
+    parse_clause,
+    parse_types,
+    skip_angle_brackets,
+)
+from tcomp.dtypes import TensorSpec
+from tcomp.ir.attributes import plain
+from tcomp.ir.dense import DenseAttr
+from tcomp.ir.types import spec_of, tensor_type
+
+
+class Identity(Op):
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+
+    def infer(self) -> list[TensorSpec]:
+        return list(map(spec_of, self.inputs))
+
+
+@irdl_op_definition
+class OptimizationBarrierOp(Identity):
+    name = "stablehlo.optimization_barrier"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        named, start = parser.parse_optional_attr_dict(), parser.pos
+        if parser.parse_optional_punctuation("("):
+            parser.parse_punctuation(")")
+            return cls.create(attributes=named)
+        operands = cls.parse_arguments(parser, named)
+        parser.parse_punctuation(":")
+        types = parse_types(parser)
+        return cls.assemble(parser, operands, types, types, named, start)
+
+
+class Sharded(Identity):
+    """One device holds the whole tensor, however it is said to be sharded."""
+
+    sharding = opt_prop_def()
+
+    @classmethod
+    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
+        operand = parser.parse_unresolved_operand()
+        skip_angle_brackets(parser)
+        return [operand]
+
+
+@irdl_op_definition
+class ShardingConstraintOp(Sharded):
+    name = "sdy.sharding_constraint"
+
+
+@irdl_op_definition
+class ReshardOp(Sharded):
+    name = "sdy.reshard"
+
+
+@irdl_op_definition
+class MeshOp(CustomSyntax):
+    name = "sdy.mesh"
+    sym_name = prop_def(StringAttr)
+    mesh = opt_prop_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        name = parser.parse_symbol_name()
+        parser.parse_punctuation("=")
+        skip_angle_brackets(parser)
+        return cls.create(properties={"sym_name": name}, attributes=parser.parse_optional_attr_dict())
+
+
+class Expectation(NamedTuple):
+    """How far each element must be from the expected one."""
+
+    measure: str
+    """`equal`; or `ulps` or `absolute`, by which NaN matches NaN and infinities only themselves."""
+    most: float = 0
+    least: float = 0
+
+    def verify(self, op: Op, expected: TensorSpec) -> None:
+        op.require("the actual value, like the expected one,", op.operands[0], expected)
+        if self.measure != "equal":
+            op.require_dtype("an approximate check", op.operands[0], FLOATS)
+
+
+EXPECTATIONS = {
+    "check.expect_eq": Expectation("equal"),
+    "check.expect_close": Expectation("ulps", 3),
+    "check.expect_almost_eq": Expectation("absolute", 1e-3),
+}
+"""As custom calls. The `check` dialect's ops of the same names are stricter by default."""
+
+_IDENTITIES = ("Sharding", "LayoutConstraint", "annotate_device_placement")
+
+
+@irdl_op_definition
+class CustomCallOp(Identity):
+    name = "stablehlo.custom_call"
+    call_target_name = prop_def(StringAttr)
+    has_side_effect = opt_prop_def()
+    backend_config = opt_prop_def()
+    api_version = opt_prop_def()
+    called_computations = opt_prop_def()
+    operand_layouts = opt_prop_def()
+    result_layouts = opt_prop_def()
+    output_operand_aliases = opt_prop_def()
+
+    @staticmethod
+    def refusal(target: str) -> str | None:
+        if target in EXPECTATIONS or target in _IDENTITIES:
+            return None
+        advice = (
+            'JAX calls LAPACK only on a CPU, so lower for "tpu" to get plain StableHLO'
+            if target.startswith("lapack_")
+            else f"the targets are {', '.join((*_IDENTITIES, *EXPECTATIONS))}"
+        )
+        return f"target @{target} is not supported; {advice}"
+
+    @classmethod
+    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
+        start, target = parser.pos, parser.parse_symbol_name()
+        # Before its attributes, whose types would draw a less helpful refusal.
+        if refusal := cls.refusal(target.data):
+            parser.raise_error(f"{cls.name}: {refusal}", start)
+        properties["call_target_name"] = target
+        return parser.parse_op_args_list()
+
+    def expectation(self) -> Expectation | None:
+        return EXPECTATIONS.get(self.call_target_name.data)
+
+    def infer(self) -> list[TensorSpec]:
+        if refusal := self.refusal(self.call_target_name.data):
+            raise self.error(refusal)
+        if (expectation := self.expectation()) is None:
+            return super().infer()
+        if len(self.inputs) != 2:
+            raise self.error(f"a check takes 2 operands, got {len(self.inputs)}")
+        expectation.verify(self, spec_of(self.inputs[1]))
+        return []
+
+
+class Expect(Op):
+    """Compares its first operand with its second, or with a constant `value`."""
+
+    def expectation(self) -> Expectation:
+        return Expectation("equal")
+
+    @classmethod
+    def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:
+        return [*types] * count if len(types) == 1 else types, ()
+
+    def infer(self) -> list[TensorSpec]:
+        value = self.properties.get("value")
+        expected = value.data.spec if isinstance(value, DenseAttr) else spec_of(self.operands[1])
+        self.expectation().verify(self, expected)
+        return []
+
+
+class ExpectTensor(Expect):
+    actual = operand_def(TensorType)
+    expected = operand_def(TensorType)
+
+
+class ExpectConstant(Expect):
+    actual = operand_def(TensorType)
+    value = prop_def(DenseAttr)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, operand = parser.pos, parser.parse_unresolved_operand()
+        parser.parse_punctuation(",")
+        if not isinstance(value := parser.parse_attribute(), DenseAttr):
+            parser.raise_error("expected a dense constant")
+        named = parse_clause(parser, cls.CLAUSES) if parser.parse_optional_punctuation(",") else {}
+        named |= {"value": value, **parser.parse_optional_attr_dict()}
+        return cls.assemble(parser, [operand], [tensor_type(value.data.spec)], [], named, start)
+
+
+def _tolerance(parser: Parser) -> Properties:
+    return {"tolerance": FloatAttr(float(parser.parse_number()), f64)}
+
+
+class Almost(Expect):
+    CLAUSES: ClassVar = {"tolerance": _tolerance}
+    tolerance = prop_def(FloatAttr, default_value=FloatAttr(1e-4, f64))
+
+    def expectation(self) -> Expectation:
+        return Expectation("absolute", plain(self.tolerance))
+
+
+@irdl_op_definition
+class ExpectEqOp(ExpectTensor):
+    name = "check.expect_eq"
+
+
+@irdl_op_definition
+class ExpectEqConstOp(ExpectConstant):
+    name = "check.expect_eq_const"
+
+
+@irdl_op_definition
+class ExpectAlmostEqOp(Almost, ExpectTensor):
+    name = "check.expect_almost_eq"
+
+
+@irdl_op_definition
+class ExpectAlmostEqConstOp(Almost, ExpectConstant):
+    name = "check.expect_almost_eq_const"
+
+
+@irdl_op_definition
+class ExpectCloseOp(ExpectTensor):
+    name = "check.expect_close"
+    CLAUSES: ClassVar = {key: integer(key) for key in ("max_ulp_difference", "min_ulp_difference")}
+    max_ulp_difference = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+    min_ulp_difference = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+
+    def expectation(self) -> Expectation:
+        return Expectation("ulps", plain(self.max_ulp_difference), plain(self.min_ulp_difference))

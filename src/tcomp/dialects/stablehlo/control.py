@@ -1,0 +1,206 @@
+"""Loops, branches, calls and tuples."""
+
+from typing import Self
+
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, SymbolRefAttr, TensorType, TupleType
+from xdsl.irdl import (
+    irdl_op_definition,
+    operand_def,
+    opt_prop_def,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+    var_operand_def,
+    var_region_def,
+    var_result_def,
+)
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.traits import IsTerminator
+
+from tcomp.dialects.stablehlo.base import PREDICATE, OneResult, Op, listed
+from tcomp.dialects.stablehlo.syntax import CustomSyntax, Properties, Types, parse_types
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.ir.attributes import i32, plain
+from tcomp.ir.functions import function_named
+from tcomp.ir.types import spec_of
+from tcomp.ir.verify import error_at
+
+
+@irdl_op_definition
+class ReturnOp(CustomSyntax):
+    name = "stablehlo.return"
+    values = var_operand_def()
+    traits = traits_def(IsTerminator())
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return super().parse(parser) if parser._current_token.text[:1] == "%" else cls.create()
+
+    @classmethod
+    def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:
+        return types, ()
+
+    def verify_(self) -> None:
+        if self.next_op is not None:
+            raise error_at(self, "must be the last op of its block")
+
+
+@irdl_op_definition
+class WhileOp(Op):
+    name = "stablehlo.while"
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    cond = region_def()
+    body = region_def()
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        """`(%i = %zero, ...) : TYPES cond {...} do {...}`"""
+
+        def binding() -> tuple[Parser.UnresolvedArgument, UnresolvedOperand]:
+            name = parser.parse_argument(expect_type=False)
+            parser.parse_punctuation("=")
+            return name, parser.parse_unresolved_operand()
+
+        bindings = parser.parse_comma_separated_list(parser.Delimiter.PAREN, binding)
+        start, operands = parser.pos, [operand for _, operand in bindings]
+        types = parse_types(parser) if parser.parse_optional_punctuation(":") else []
+        parser.resolve_operands(operands, types, start)
+        named = parser.parse_optional_attr_dict_with_keyword()
+        arguments = [name.resolve(type_) for (name, _), type_ in zip(bindings, types, strict=True)]
+        regions = []
+        for keyword in ("cond", "do"):
+            parser.parse_keyword(keyword)
+            regions.append(parser.parse_region(arguments))
+        attributes = dict(named.data) if named else {}
+        return cls.assemble(parser, operands, types, types, attributes, start, regions)
+
+    def infer(self) -> list[TensorSpec]:
+        carried = list(map(spec_of, self.inputs))
+        self.require_region("the condition", self.cond, carried, [PREDICATE])
+        self.require_region("the body", self.body, carried, carried)
+        return carried
+
+
+class Branching(Op):
+    outputs = var_result_def(TensorType)
+
+    def branch_results(self) -> list[TensorSpec]:
+        if not self.regions:
+            raise self.error("needs at least 1 branch")
+        _, results = self.region_type("branch 0", self.regions[0])
+        for index, region in enumerate(self.regions):
+            self.require_region(f"branch {index}", region, [], results)
+        return results
+
+
+@irdl_op_definition
+class IfOp(Branching):
+    name = "stablehlo.if"
+    pred = operand_def(TensorType)
+    true_branch = region_def()
+    false_branch = region_def()
+
+    def infer(self) -> list[TensorSpec]:
+        self.require("the predicate", self.pred, PREDICATE)
+        return self.branch_results()
+
+
+@irdl_op_definition
+class CaseOp(Branching):
+    """An index out of range takes the last branch."""
+
+    name = "stablehlo.case"
+    index = operand_def(TensorType)
+    branches = var_region_def()
+
+    def infer(self) -> list[TensorSpec]:
+        self.require("the index", self.index, TensorSpec((), DType.I32))
+        return self.branch_results()
+
+
+@irdl_op_definition
+class CompositeOp(Op):
+    """A call that also says what the callee computes."""
+
+    name = "stablehlo.composite"
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    label = prop_def(StringAttr, prop_name="name")
+    decomposition = prop_def(SymbolRefAttr)
+    composite_attributes = opt_prop_def()
+    version = opt_prop_def(IntegerAttr)
+
+    @classmethod
+    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
+        properties["name"] = StringAttr(parser.parse_str_literal())
+        return super().parse_arguments(parser, properties)
+
+    def infer(self) -> list[TensorSpec]:
+        takes, gives = signature_of(self, self.decomposition)
+        if takes != (given := list(map(spec_of, self.inputs))):
+            raise self.error(f"{self.decomposition} takes {listed(takes)}, got {listed(given)}")
+        return gives
+
+
+def signature_of(op: Op, callee: SymbolRefAttr) -> tuple[list[TensorSpec], list[TensorSpec]]:
+    """What the function that `op` names takes, and what it gives."""
+    function = function_named(callee, op)
+    if function is None or function.is_declaration:
+        raise op.error(f"{callee} is not defined in this module")
+    signature = function.function_type
+    return list(map(spec_of, signature.inputs)), list(map(spec_of, signature.outputs))
+
+
+class DeviceId(OneResult):
+    """Always 0, since there is one device."""
+
+    def infer(self) -> TensorSpec:
+        return TensorSpec((), DType.U32)
+
+
+@irdl_op_definition
+class ReplicaIdOp(DeviceId):
+    name = "stablehlo.replica_id"
+
+
+@irdl_op_definition
+class PartitionIdOp(DeviceId):
+    name = "stablehlo.partition_id"
+
+
+@irdl_op_definition
+class TupleOp(CustomSyntax):
+    name = "stablehlo.tuple"
+    values = var_operand_def()
+    result = result_def(TupleType)
+
+    @classmethod
+    def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:
+        return (types[0].types.data if types and isinstance(types[0], TupleType) else types), types
+
+    def verify_(self) -> None:
+        if (wanted := TupleType(list(self.operand_types))) != self.result.type:  # type: ignore[arg-type]
+            raise error_at(self, f"the result must be {wanted}, but is declared {self.result.type}")
+
+
+@irdl_op_definition
+class GetTupleElementOp(CustomSyntax):
+    name = "stablehlo.get_tuple_element"
+    operand = operand_def(TupleType)
+    index = prop_def(IntegerAttr)
+    result = result_def()
+
+    @classmethod
+    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
+        operand = parser.parse_unresolved_operand()
+        with parser.in_square_brackets():
+            properties["index"] = i32(parser.parse_integer())
+        return [operand]
+
+    def verify_(self) -> None:
+        whole, index = self.operand.type, plain(self.index)
+        assert isinstance(whole, TupleType)
+        if index < 0 or whole.types.data[index : index + 1] != (self.result.type,):
+            raise error_at(self, f"{whole} has no {self.result.type} at index {index}")

@@ -1,0 +1,172 @@
+"""Composites, tuples, loops, branches and checks.
+
+The regions of a loop or a branch become private functions, which are compiled like any other. What
+they use from around them becomes arguments:
+
+    stablehlo.while(%i = %zero) cond {... %n ...} do {...}
+
+    host.while(%zero, %n) <{condition = @main_while_0, body = @main_while_1}>
+"""
+
+from collections.abc import Sequence
+from itertools import count
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FloatAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    TupleType,
+    f64,
+)
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from tcomp.dialects import host, stablehlo, ttir
+from tcomp.errors import Error
+from tcomp.ir.dense import DenseAttr
+from tcomp.ir.functions import functions, return_of, siblings
+from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.verify import verify_op
+from tcomp.transforms.common.inline import Inline
+
+_CHLO = {op.name: op for op in stablehlo.CHLO.operations}
+
+
+def unwrap(ctx: Context, module: ModuleOp, ops: Sequence[Operation]) -> None:
+    """Leave no composite, tuple or mesh among `ops`, and none of their constants in `arith`."""
+    for op in ops:
+        if isinstance(op, stablehlo.MeshOp):
+            Rewriter.erase_op(op)
+        for source in {value.owner for value in op.operands}:
+            if isinstance(source, Operation) and source.name == "arith.constant":
+                _replace(source, stablehlo.ConstantOp, value=source.properties["value"])
+    if composites := [op for op in ops if isinstance(op, stablehlo.CompositeOp)]:
+        for composite in composites:
+            _expand(composite)
+        Inline().apply(ctx, module)
+    if any(isinstance(op, stablehlo.TupleOp) for op in ops):
+        for function in functions(module):
+            _drop_tuples(function)
+
+
+def _like(op: Operation, kind: type[Operation], **properties: Attribute) -> Operation:
+    return kind.create(
+        operands=op.operands,
+        result_types=op.result_types,
+        properties=properties,
+        location=op.location,
+    )
+
+
+def _replace(op: Operation, kind: type[Operation], **properties: Attribute) -> None:
+    Rewriter.replace_op(op, _like(op, kind, **properties))
+
+
+def _expand(op: stablehlo.CompositeOp) -> None:
+    """`jax.export` wraps CHLO's ops in composites. Any other is a call of its decomposition."""
+    given = op.composite_attributes
+    properties = given.data if isinstance(given, DictionaryAttr) else {}
+    if (kind := _CHLO.get(op.label.data)) is not None:
+        trial = _like(op, kind, **properties)
+        try:
+            verify_op(trial)
+        except Error:
+            trial.erase()
+        else:
+            return Rewriter.replace_op(op, trial)
+    return _replace(op, CallOp, callee=op.decomposition)
+
+
+def _drop_tuples(function: FuncOp) -> None:
+    """A returned tuple becomes several results."""
+
+    def leaves(value: SSAValue) -> list[SSAValue]:
+        if not isinstance(value.owner, stablehlo.TupleOp):
+            return [value]
+        return [leaf for part in value.owner.operands for leaf in leaves(part)]
+
+    for op in list(function.walk()):
+        if isinstance(op, stablehlo.GetTupleElementOp):
+            whole = op.operand.owner
+            assert isinstance(whole, stablehlo.TupleOp), "no other op gives a tuple"
+            Rewriter.replace_op(op, [], [whole.operands[op.index.value.data]])
+    done = return_of(function)
+    if any(isinstance(type_, TupleType) for type_ in done.operand_types):
+        done.operands = [leaf for value in done.operands for leaf in leaves(value)]
+        function.res_attrs = None
+        function.update_function_type()
+    for op in list(function.walk(reverse=True)):
+        if isinstance(op, stablehlo.TupleOp):
+            Rewriter.erase_op(op)
+
+
+def outline(function: FuncOp) -> None:
+    """Turn its loops and branches, and those inside them, into the host's."""
+    for op in list(function.body.block.ops):
+        if not isinstance(op, stablehlo.WhileOp | stablehlo.Branching):
+            continue
+        used = (value for inner in op.walk() if inner is not op for value in inner.operands)
+        outer = [value for value in dict.fromkeys(used) if not op.is_ancestor(value.owner)]
+        copied = [value.owner for value in outer if _is_splat(value)]
+        passed = [value for value in outer if not _is_splat(value)]
+        names = [_function_for(op, region, function, passed, copied) for region in op.regions]
+        op.operands = [*op.operands, *passed]
+        if isinstance(op, stablehlo.WhileOp):
+            _replace(op, host.WhileOp, condition=names[0], body=names[1])
+        else:  # As an index, false is 0 and true 1.
+            order = names[::-1] if isinstance(op, stablehlo.IfOp) else names
+            _replace(op, host.CaseOp, branches=ArrayAttr(order))
+
+
+def _is_splat(value: SSAValue) -> bool:
+    return isinstance(value.owner, stablehlo.Constant) and value.owner.value.data.is_splat
+
+
+def _function_for(
+    op: Operation,
+    region: Region,
+    caller: FuncOp,
+    passed: Sequence[SSAValue],
+    copied: Sequence[Operation | Block],
+) -> SymbolRefAttr:
+    inputs = [*region.block.args, *passed]
+    block = Block(arg_types=[value.type for value in inputs])
+    values: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
+    *body, end = region.block.ops
+    block.add_ops([inner.clone(values) for inner in (*copied, *body) if isinstance(inner, Operation)])
+    block.add_op(done := ReturnOp(*(values[value] for value in end.operands)))
+
+    taken, stem = siblings(caller), f"{caller.sym_name.data}_{op.name.partition('.')[2]}"
+    name = next(name for n in count() if (name := f"{stem}_{n}") not in taken)
+    function = FuncOp(name, (block.arg_types, done.operand_types), Region(block), "private")
+    function.location = done.location = op.location
+    Rewriter.insert_op(function, InsertPoint.before(caller))
+    outline(function)
+    return SymbolRefAttr(name)
+
+
+def _check(op: stablehlo.Expect | stablehlo.CustomCallOp, emit: Emitter) -> Sequence[SSAValue]:
+    if (expectation := op.expectation()) is None:
+        return op.operands
+    operands = list(op.operands)
+    if isinstance(value := op.properties.get("value"), DenseAttr):
+        operands.append(emit(ttir.ConstantOp(value.plain())))
+    properties = {
+        "measure": StringAttr(expectation.measure),
+        "most": FloatAttr(float(expectation.most), f64),
+        "least": FloatAttr(float(expectation.least), f64),
+    }
+    emit.insert(host.CheckOp.create(operands=operands, properties=properties))
+    return []
+
+
+RULES: dict[type[Operation], Rule] = {
+    stablehlo.Identity: lambda op, emit: op.operands,
+    stablehlo.CustomCallOp: _check,
+    stablehlo.Expect: _check,
+}

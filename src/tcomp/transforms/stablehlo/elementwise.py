@@ -1,0 +1,124 @@
+"""Elementwise ops: TTIR's twin where it means the same for every input, and otherwise a map."""
+
+from collections.abc import Callable, Sequence
+
+from xdsl.dialects.builtin import StringAttr
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import host, stablehlo, ttir
+from tcomp.dtypes import DType, convert
+from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.types import spec_of
+from tcomp.transforms.reshaping import cast, reshaped, splat
+from tcomp.transforms.stablehlo.hosting import mapped, on_host
+
+Twins = dict[str, Callable[..., Operation]]
+
+_TWINS: Twins = {
+    "abs": ttir.AbsOp,
+    "sign": ttir.SignOp,
+    "negate": ttir.NegOp,
+    "floor": ttir.FloorOp,
+    "ceil": ttir.CeilOp,
+    "is_finite": ttir.IsFiniteOp,
+    "sqrt": ttir.SqrtOp,
+    "rsqrt": ttir.RsqrtOp,
+    "cbrt": ttir.CbrtOp,
+    "square": lambda x: ttir.MultiplyOp(x, x),
+    "exponential": ttir.ExpOp,
+    "exponential_minus_one": ttir.Expm1Op,
+    "log": ttir.LogOp,
+    "log_plus_one": ttir.Log1pOp,
+    "logistic": ttir.SigmoidOp,
+    "sine": ttir.SinOp,
+    "cosine": ttir.CosOp,
+    "tan": ttir.TanOp,
+    "tanh": ttir.TanhOp,
+    "asin": ttir.AsinOp,
+    "acos": ttir.AcosOp,
+    "atan": ttir.AtanOp,
+    "asinh": ttir.AsinhOp,
+    "erf": ttir.ErfOp,
+    "erfc": ttir.ErfcOp,
+    "add": ttir.AddOp,
+    "subtract": ttir.SubtractOp,
+    "multiply": ttir.MultiplyOp,
+    "divide": ttir.DivOp,
+    "remainder": ttir.RemainderOp,
+    "power": ttir.PowOp,
+    "atan2": ttir.Atan2Op,
+    "maximum": ttir.MaximumOp,
+    "minimum": ttir.MinimumOp,
+    "not": ttir.BitwiseNotOp,
+    "and": ttir.BitwiseAndOp,
+    "or": ttir.BitwiseOrOp,
+    "xor": ttir.BitwiseXorOp,
+    "shift_left": ttir.LogicalLeftShiftOp,
+    "shift_right_logical": ttir.LogicalRightShiftOp,
+    "eq": ttir.EqualOp,
+    "ne": ttir.NotEqualOp,
+    "lt": ttir.LessThanOp,
+    "le": ttir.LessEqualOp,
+    "gt": ttir.GreaterThanOp,
+    "ge": ttir.GreaterEqualOp,
+    "select": ttir.WhereOp,
+    "clamp": lambda low, x, high: ttir.ClampTensorOp(x, low, high),
+}
+_ON_BOOLEANS: Twins = {
+    "not": ttir.LogicalNotOp,
+    "xor": ttir.LogicalXorOp,
+    **dict.fromkeys(("and", "multiply", "minimum"), ttir.LogicalAndOp),
+    **dict.fromkeys(("or", "add", "maximum"), ttir.LogicalOrOp),
+}
+_ON_SIGNED: Twins = {"shift_right_arithmetic": ttir.RightShiftOp}
+
+
+def twin_of(function: str, dtype: DType) -> Callable[..., Operation] | None:
+    own = _ON_BOOLEANS if dtype is DType.BOOL else _ON_SIGNED if dtype.is_signed else {}
+    return own.get(function) or _TWINS.get(function)
+
+
+def applied(emit: Emitter, function: str, *operands: SSAValue) -> SSAValue:
+    twin = twin_of(function, spec_of(operands[0]).dtype)
+    assert twin is not None, function
+    return emit(twin(*operands))
+
+
+def _elementwise(op: stablehlo.Elementwise, emit: Emitter) -> SSAValue:
+    operands = list(op.operands)
+    if isinstance(op, stablehlo.Broadcasting):
+        operands = [reshaped(emit, *pair) for pair in zip(operands, op.aligned(), strict=True)]
+    if op.function() == "convert":
+        return cast(emit, operands[0], op.spec.dtype)
+    if twin := twin_of(op.function(), spec_of(operands[0]).dtype):
+        return emit(twin(*operands))
+    return mapped(op, emit, operands)
+
+
+def _bitcast(op: stablehlo.BitcastConvertOp, emit: Emitter) -> SSAValue | Sequence[SSAValue]:
+    source, target = spec_of(op.operand).dtype, op.spec.dtype
+    if source is target:
+        return op.operand
+    if source.bits == target.bits == 32:
+        return emit(ttir.BitcastConvertOp(op.operand, target))
+    types = {"source": StringAttr(source.value), "target": StringAttr(target.value)}
+    return on_host(host.BitcastOp, op, emit, None, **types)
+
+
+def _infinite(*signs: int) -> Rule:
+    def rule(op: stablehlo.FloatTest, emit: Emitter) -> SSAValue:
+        x = emit(ttir.AbsOp(op.operand)) if len(signs) == 2 else op.operand
+        infinity = convert(signs[0] * float("inf"), spec_of(x).dtype)
+        return emit(ttir.EqualOp(x, splat(emit, infinity, op.spec.shape)))
+
+    return rule
+
+
+RULES: dict[type[Operation], Rule] = {
+    stablehlo.Elementwise: _elementwise,
+    stablehlo.BitcastConvertOp: _bitcast,
+    stablehlo.IsInfOp: _infinite(1, -1),
+    stablehlo.IsPosInfOp: _infinite(1),
+    stablehlo.IsNegInfOp: _infinite(-1),
+    stablehlo.MapOp: lambda op, emit: on_host(host.MapOp, op, emit),
+}

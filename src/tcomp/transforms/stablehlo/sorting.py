@@ -1,0 +1,50 @@
+"""`sort` and `top_k`. A sort by its first input alone, in TTIR's order, becomes TTIR's."""
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import host, stablehlo, ttir
+from tcomp.dtypes import convert
+from tcomp.ir.attributes import plain
+from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.types import spec_of
+from tcomp.transforms.reshaping import cast, splat
+from tcomp.transforms.stablehlo.hosting import formula_of, on_host, spelt
+from tcomp.transforms.stablehlo.reduction import counts_along
+
+_JAX_KEY = "select(ne({0}, {0}), nan, select(eq({0}, 0.0), 0.0, {0}))"
+"""Under which the total order has both zeros equal and every NaN last, as TTIR's does."""
+
+_DESCENDS = {
+    "lt(a, b)": False,
+    "gt(a, b)": True,
+    f"total_lt({_JAX_KEY.format('a')}, {_JAX_KEY.format('b')})": False,
+}
+
+
+def _sort(op: stablehlo.SortOp, emit: Emitter) -> Sequence[SSAValue]:
+    (keys, *others), axis = op.operands, op.sorted_axis()
+    if not spec_of(keys).size:
+        return op.operands
+    descends = _DESCENDS.get("".join(spelt(formula_of(op.comparator, []))))
+    if descends is None:
+        return on_host(host.SortOp, op, emit)
+    emit.insert(sort := ttir.SortOp(keys, axis, descends))
+    return [sort.values] + [
+        cast(emit, sort.indices, spec_of(other).dtype)
+        if counts_along(other, axis)
+        else emit(ttir.GatherOp(other, sort.indices, axis))
+        for other in others
+    ]
+
+
+def _top_k(op: stablehlo.TopKOp, emit: Emitter) -> Sequence[SSAValue]:
+    if not spec_of(op.values).size:
+        specs = map(spec_of, op.results)
+        return [splat(emit, convert(0, dtype), shape) for shape, dtype in specs]
+    emit.insert(top := ttir.TopKOp(op.operand, plain(op.k), -1, largest=True))
+    return top.results
+
+
+RULES: dict[type[Operation], Rule] = {stablehlo.SortOp: _sort, stablehlo.TopKOp: _top_k}

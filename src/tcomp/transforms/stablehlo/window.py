@@ -1,0 +1,126 @@
+"""`reduce_window`. With a body of one plain function, it becomes the first of these that fits:
+
+- a cumulative sum or product, which is how JAX writes those;
+- max pooling;
+- a reshape and a reduction, if the windows lie side by side;
+- the function applied to one strided slice for each element of a small window.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import host, stablehlo, ttir
+from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.stablehlo import Window
+from tcomp.dtypes import DType, Shape
+from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.types import spec_of
+from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, unpermuted
+from tcomp.transforms.stablehlo.elementwise import applied
+from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host
+from tcomp.transforms.stablehlo.movement import flipped, padded, sliced
+from tcomp.transforms.stablehlo.reduction import accumulands, is_identity, reduced, reduction_for
+
+_MOST_SLICES = 32
+_SCANS = {"add": ttir.CumSumOp, "multiply": ttir.CumProdOp}
+
+
+def spread_out(emit: Emitter, x: SSAValue, fill: SSAValue, windows: Sequence[Window]) -> SSAValue:
+    """`x` with the holes and the padding that the windows slide over."""
+    low, high = tuple(w.low for w in windows), tuple(w.high for w in windows)
+    return padded(emit, x, fill, low, high, tuple(w.spread - 1 for w in windows))
+
+
+def visited(window: Window, offset: int, positions: int) -> range:
+    """What one element of the window falls on as it slides.
+
+    >>> visited(Window(3, stride=2, dilation=5), 1, 4)
+    range(5, 13, 2)
+    """
+    first = offset * window.dilation
+    return range(first, first + positions * window.stride, window.stride)
+
+
+def _reduce_window(op: stablehlo.ReduceWindowOp, emit: Emitter) -> Sequence[SSAValue]:
+    operands, shape = accumulands(op, emit), op.positions()
+    if 0 in shape:
+        return [expanded(emit, initial, shape) for initial in operands[len(op.results) :]]
+    if len(op.results) == 1 and (functions := combiners(formula_of(op.body, []))):
+        (x, initial), windows = operands, op.windows()
+        found = None
+        if is_identity(initial, functions[0]):
+            found = _scan(emit, functions[0], x, windows) or _pool(emit, functions[0], x, windows)
+        if found := found or _by_slices(emit, functions[0], x, initial, windows, shape):
+            return [found]
+    return on_host(host.ReduceWindowOp, op, emit, operands)
+
+
+def _moving(windows: Sequence[Window]) -> list[int]:
+    return [axis for axis, window in enumerate(windows) if window != Window(1)]
+
+
+def _scan(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> SSAValue | None:
+    if function not in _SCANS or len(_moving(windows)) != 1 or spec_of(x).dtype is DType.BOOL:
+        return None
+    (axis,) = _moving(windows)
+    size = shape_of(x)[axis]
+    if windows[axis] not in (Window(size, low=size - 1), Window(size, high=size - 1)):
+        return None
+    backward = [axis] if windows[axis].high else []
+    return flipped(emit, emit(_SCANS[function](flipped(emit, x, backward), axis)), backward)
+
+
+def _pool(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> SSAValue | None:
+    shape, moving = shape_of(x), _moving(windows)
+    if function != "maximum" or not spec_of(x).dtype.is_float or (len(shape), len(moving)) != (4, 2):
+        return None
+    down, across = pair = [windows[axis] for axis in moving]
+    if any(w.spread > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) < w.size for w in pair):
+        return None
+    batch, channels = (axis for axis in range(4) if axis not in moving)
+    order = [batch, *moving, channels]
+    pool = ttir.MaxPool2dOp(
+        permuted(emit, x, order),
+        kernel=(down.size, across.size),
+        stride=(down.stride, across.stride),
+        padding=(down.low, across.low, down.high, across.high),
+        dilation=(down.dilation, across.dilation),
+        ceil_mode=False,
+    )
+    return unpermuted(emit, emit(pool), order)
+
+
+def _by_slices(
+    emit: Emitter, function: str, x: SSAValue, initial: SSAValue, windows: list[Window], shape: Shape
+) -> SSAValue | None:
+    rows = list(zip(windows, shape, strict=True))
+    tiles = all(w.dilation == 1 and (w.stride == w.size or n == 1) for w, n in rows)
+    tiles = tiles and reduction_for(function, x) is not None
+    if not tiles and math.prod(window.size for window in windows) > _MOST_SLICES:
+        return None
+    x = spread_out(emit, x, initial, windows)
+    if tiles:
+        x = sliced(emit, x, {axis: range(n * w.size) for axis, (w, n) in enumerate(rows)})
+        split = [(n, w.size) if w.size > 1 else (n,) for w, n in rows]
+        ends = itertools.accumulate(map(len, split))
+        within = [end - 1 for end, sizes in zip(ends, split, strict=True) if len(sizes) == 2]
+        return reduced(emit, function, reshaped(emit, x, sum(split, ())), initial, within)
+    total = None if is_identity(initial, function) else initial
+    for offsets in itertools.product(*(range(window.size) for window in windows)):
+        part = sliced(emit, x, dict(enumerate(map(visited, windows, offsets, shape))))
+        total = part if total is None else applied(emit, function, total, part)
+    return total
+
+
+def _select_and_scatter(op: stablehlo.SelectAndScatterOp, emit: Emitter) -> Sequence[SSAValue]:
+    operands = [cast(emit, value, spec_of(op.results[0]).dtype) for value in op.operands]
+    return on_host(host.SelectAndScatterOp, op, emit, operands)
+
+
+RULES: dict[type[Operation], Rule] = {
+    stablehlo.ReduceWindowOp: _reduce_window,
+    stablehlo.SelectAndScatterOp: _select_and_scatter,
+}
