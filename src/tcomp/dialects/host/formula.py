@@ -19,7 +19,9 @@ from tcomp.dtypes import Array, DType, Shape
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.types import dtype_of
 
-_COMPARISONS = [order + word.lower() for order in ("", "total_") for word in stablehlo.Direction.WORDS]
+_COMPARISONS = [
+    order + word.lower() for order in ("", "total_") for word in stablehlo.Direction.WORDS
+]
 _ARITY = {
     op.function_name(): len(op.get_irdl_definition().operands)
     for op in (*stablehlo.StableHLO.operations, *stablehlo.CHLO.operations)

@@ -86,7 +86,9 @@ class MeshOp(CustomSyntax):
         name = parser.parse_symbol_name()
         parser.parse_punctuation("=")
         skip_angle_brackets(parser)
-        return cls.create(properties={"sym_name": name}, attributes=parser.parse_optional_attr_dict())
+        return cls.create(
+            properties={"sym_name": name}, attributes=parser.parse_optional_attr_dict()
+        )
 
 
 class Expectation(NamedTuple):

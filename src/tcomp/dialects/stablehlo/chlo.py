@@ -163,7 +163,9 @@ class Broadcasting(Elementwise):
             return [(1,) * (rank - len(shape)) + shape for shape in shapes]
         dims = self.ints("broadcast_dimensions", lowest)
         if list(dims) != sorted(set(dims) & set(range(rank))):
-            raise self.error(f"broadcast_dimensions must rise and be below {rank}, got {list(dims)}")
+            raise self.error(
+                f"broadcast_dimensions must rise and be below {rank}, got {list(dims)}"
+            )
         sizes = dict(zip(dims, min(shapes, key=len), strict=True))
         placed = tuple(sizes.get(axis, 1) for axis in range(rank))
         return [shape if len(shape) == rank else placed for shape in shapes]
@@ -285,12 +287,12 @@ class BroadcastShiftRightLogicalOp(BroadcastBinary):
 
 
 @irdl_op_definition
-class BroadcastCompareOp(Broadcasting,Comparison):
+class BroadcastCompareOp(Broadcasting, Comparison):
     name = "chlo.broadcast_compare"
 
 
 @irdl_op_definition
-class BroadcastSelectOp(Broadcasting,Selection):
+class BroadcastSelectOp(Broadcasting, Selection):
     name = "chlo.broadcast_select"
 
 

@@ -142,7 +142,9 @@ class EinsumOp(Product):
 
 def _padding(parser: Parser) -> Properties:
     start = parser.pos
-    rows = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: parse_integers(parser))
+    rows = parser.parse_comma_separated_list(
+        parser.Delimiter.SQUARE, lambda: parse_integers(parser)
+    )
     if any(len(row) != 2 for row in rows):
         parser.raise_error("padding is written as a pair [low, high] for each axis", start)
     return {"padding": DenseAttr(Elements(np.array(rows, np.int64).reshape(-1, 2)))}
@@ -193,7 +195,9 @@ class Convolution(OneResult):
 
     def windows(self, low: Shape, high: Shape) -> list[Window]:
         sizes = self.shapes()[1][2:]
-        steps = (self.positive(n, len(sizes)) for n in ("window_strides", "rhs_dilation", "lhs_dilation"))
+        steps = (
+            self.positive(n, len(sizes)) for n in ("window_strides", "rhs_dilation", "lhs_dilation")
+        )
         return [Window(*row) for row in zip(sizes, *steps, low, high, strict=True)]
 
     def convolved(self, low: Shape, high: Shape) -> TensorSpec:

@@ -129,7 +129,9 @@ class Indexing(NamedTuple):
         op.require_axes("the collapsed and batch dimensions", self.collapsed + self.batch, rank)
         op.require_axes("the indexed and batch dimensions", self.indexed + self.batch, rank)
         axes = (*self.index_batch, self.vector)
-        op.require_axes("the indices' batch and vector dimensions", axes, max(len(shape), axes[-1] + 1))
+        op.require_axes(
+            "the indices' batch and vector dimensions", axes, max(len(shape), axes[-1] + 1)
+        )
         mine, theirs = [operand[i] for i in self.batch], [shape[i] for i in self.index_batch]
         if mine != theirs:
             raise op.error(f"the operand's batch is {mine}, and that of the indices {theirs}")

@@ -37,9 +37,10 @@ def flag(name: str) -> Clause:
 
 def ignored(parser: Parser) -> Properties:
     """Skips `[...]` or `<...>` that says only how a device should go about the op."""
-    if parser.parse_optional_comma_separated_list(
-        parser.Delimiter.SQUARE, parser.parse_identifier
-    ) is None:
+    if (
+        parser.parse_optional_comma_separated_list(parser.Delimiter.SQUARE, parser.parse_identifier)
+        is None
+    ):
         skip_angle_brackets(parser)
     return {}
 
@@ -63,7 +64,9 @@ def parse_types(parser: Parser) -> list[Attribute]:
     """Separated by commas, with or without parentheses."""
     read: Callable[[], Attribute] = parser.parse_type
     types = parser.parse_optional_comma_separated_list(parser.Delimiter.PAREN, read)
-    return parser.parse_comma_separated_list(parser.Delimiter.NONE, read) if types is None else types
+    return (
+        parser.parse_comma_separated_list(parser.Delimiter.NONE, read) if types is None else types
+    )
 
 
 def parse_argument(parser: Parser) -> Parser.Argument:

@@ -80,7 +80,9 @@ def _bitcast(x: Array, *, source: DType, target: DType) -> Any:
     return convert(x, source).view(target.numpy)
 
 
-def _reduce_precision(exponent: int, mantissa: int, x: Array, *, source: DType, target: DType) -> Any:
+def _reduce_precision(
+    exponent: int, mantissa: int, x: Array, *, source: DType, target: DType
+) -> Any:
     own_mantissa = -int(np.log2(target.epsilon))
     stored, width = convert(x, target), target.bits
     bits = unsigned(stored)

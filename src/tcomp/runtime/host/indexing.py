@@ -18,7 +18,9 @@ _FAR = 2**62
 
 
 def _box(starts: Sequence[Array], sizes: Shape, shape: Shape) -> list[slice]:
-    firsts = (min(max(int(i), 0), n - size) for i, size, n in zip(starts, sizes, shape, strict=True))
+    firsts = (
+        min(max(int(i), 0), n - size) for i, size, n in zip(starts, sizes, shape, strict=True)
+    )
     return [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
 
 
@@ -28,7 +30,9 @@ def dynamic_slice(x: Array, *starts: Array, slice_sizes: Shape) -> Array:
 
 
 @kernels.add("dynamic_update_slice", exact=True)
-def dynamic_update_slice(x: Array, update: Array, *starts: Array, out: Array | None = None) -> Array:
+def dynamic_update_slice(
+    x: Array, update: Array, *starts: Array, out: Array | None = None
+) -> Array:
     out = x.copy() if out is None else out
     out[*_box(starts, update.shape, x.shape), ...] = update
     return out
@@ -67,7 +71,9 @@ def gather(
         return np.full(result.shape, x if result.size else 0, x.dtype)
     sizes = _slice_sizes(x.ndim, collapsed + batch, window, result.shape)
     slices, starts = sliding_window_view(x, sizes), _starts(indices, x.ndim, batch, *others)
-    found = slices[tuple(np.clip(i, 0, n - 1)[None] for i, n in zip(starts, slices.shape, strict=False))]
+    found = slices[
+        tuple(np.clip(i, 0, n - 1)[None] for i, n in zip(starts, slices.shape, strict=False))
+    ]
     found = found.reshape((*starts[0].shape, *(result.shape[axis] for axis in window)))
     return np.moveaxis(found, range(-len(window), 0), window)
 
@@ -87,12 +93,16 @@ def scatter(
     grid, spanned = np.indices(updates[0].shape, sparse=True), iter(window)
     places, inside = np.zeros(updates[0].shape, np.int64), np.ones(updates[0].shape, np.bool_)
     for axis, start in enumerate(_starts(indices, len(shape), batch, *others)):
-        at = np.expand_dims(start, window) + (0 if axis in collapsed + batch else grid[next(spanned)])
+        at = np.expand_dims(start, window) + (
+            0 if axis in collapsed + batch else grid[next(spanned)]
+        )
         inside &= (at >= 0) & (at < shape[axis])
         places *= shape[axis]
         places += at
     targets = [x.flatten() for x in operands[:count]]
-    combine_into(targets, places[inside], [x[inside] for x in updates], Formula(bodies[0], operands))
+    combine_into(
+        targets, places[inside], [x[inside] for x in updates], Formula(bodies[0], operands)
+    )
     return [x.reshape(shape) for x in targets]
 
 

@@ -35,7 +35,9 @@ def reduce(
 ) -> list[Array]:
     combine, count, shape = Formula(bodies[0], operands), len(results), results[0].shape
     axes, length = sorted(dimensions), math.prod(operands[0].shape[axis] for axis in dimensions)
-    terms = [np.moveaxis(x, axes, range(len(axes))).reshape(length, *shape) for x in operands[:count]]
+    terms = [
+        np.moveaxis(x, axes, range(len(axes))).reshape(length, *shape) for x in operands[:count]
+    ]
     while (length := len(terms[0])) > _SHORT:
         pairs = combine(*_at(terms, 0, slice(0, length - 1, 2)), *_at(terms, 0, slice(1, None, 2)))
         odd = _at(terms, 0, slice(length - length % 2, None))
@@ -89,7 +91,9 @@ def reduce_window(
     combine, count, shape = Formula(bodies[0], operands), len(results), results[0].shape
     ones, initial = (1,) * len(shape), operands[count : 2 * count]
     windows = _Windows(window_dimensions, window_strides or ones, window_dilations or ones, shape)
-    inputs = [_padded(x, v, padding, base_dilations) for x, v in zip(operands, initial, strict=False)]
+    inputs = [
+        _padded(x, v, padding, base_dilations) for x, v in zip(operands, initial, strict=False)
+    ]
     totals = _filled(initial, shape)
     if math.prod(windows.sizes) <= _SHORT:
         for tap in windows.taps():

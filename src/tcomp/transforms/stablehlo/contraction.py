@@ -46,7 +46,9 @@ def _dynamic_conv(op: stablehlo.DynamicConvOp, emit: Emitter) -> SSAValue:
 def _convolution(op: stablehlo.Convolution, emit: Emitter, low: Shape, high: Shape) -> SSAValue:
     if _is_empty(op):
         return filled(op, emit, 0)
-    (batch, feature, *image), kernel_order, (out_batch, out_feature, *out) = op.dimension_numbers.data
+    (batch, feature, *image), kernel_order, (out_batch, out_feature, *out) = (
+        op.dimension_numbers.data
+    )
     x, kernel = _factors(op, emit)
     x, kernel = permuted(emit, x, [batch, *image, feature]), permuted(emit, kernel, kernel_order)
     reversals = enumerate(op.ints("window_reversal", len(image), default=0), start=2)

@@ -138,7 +138,9 @@ def _function_for(
     block = Block(arg_types=[value.type for value in inputs])
     values: dict[SSAValue, SSAValue] = dict(zip(inputs, block.args, strict=True))
     *body, end = region.block.ops
-    block.add_ops([inner.clone(values) for inner in (*copied, *body) if isinstance(inner, Operation)])
+    block.add_ops(
+        [inner.clone(values) for inner in (*copied, *body) if isinstance(inner, Operation)]
+    )
     block.add_op(done := ReturnOp(*(values[value] for value in end.operands)))
 
     taken, stem = siblings(caller), f"{caller.sym_name.data}_{op.name.partition('.')[2]}"

@@ -30,7 +30,17 @@ from tcomp.transforms.stablehlo import (
     window,
 )
 
-_FAMILIES = (contraction, control, elementwise, indexing, movement, numerics, reduction, sorting, window)
+_FAMILIES = (
+    contraction,
+    control,
+    elementwise,
+    indexing,
+    movement,
+    numerics,
+    reduction,
+    sorting,
+    window,
+)
 _RULES = {op: rule for family in _FAMILIES for op, rule in family.RULES.items()}
 
 

@@ -29,7 +29,9 @@ def on_host(
     """An op with the results of `op`, and those of its properties that it has a use for."""
     for name in op.properties.keys() & kind.get_irdl_definition().properties.keys():
         is_old_list = isinstance(op.properties[name], DenseAttr) and name != "padding"
-        properties.setdefault(name, i64_array(op.ints(name)) if is_old_list else op.properties[name])
+        properties.setdefault(
+            name, i64_array(op.ints(name)) if is_old_list else op.properties[name]
+        )
     operands = list(op.operands if operands is None else operands)
     if op.regions:
         properties["bodies"] = ArrayAttr([FormulaAttr(formula_of(r, operands)) for r in op.regions])

@@ -49,7 +49,9 @@ def known(value: SSAValue) -> Array | None:
 
     def evaluate(value: SSAValue) -> Array | None:
         op = value.owner
-        if not isinstance(op, Operation) or (type(op) not in _MOVES and type(op) not in _ON_INTEGERS):
+        if not isinstance(op, Operation) or (
+            type(op) not in _MOVES and type(op) not in _ON_INTEGERS
+        ):
             return None
         operands = [x for x in map(visit, op.operands) if x is not None]
         if len(operands) < len(op.operands):

@@ -75,10 +75,16 @@ def _scan(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> S
 
 def _pool(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> SSAValue | None:
     shape, moving = shape_of(x), _moving(windows)
-    if function != "maximum" or not spec_of(x).dtype.is_float or (len(shape), len(moving)) != (4, 2):
+    if (
+        function != "maximum"
+        or not spec_of(x).dtype.is_float
+        or (len(shape), len(moving)) != (4, 2)
+    ):
         return None
     down, across = pair = [windows[axis] for axis in moving]
-    if any(w.spread > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) < w.size for w in pair):
+    if any(
+        w.spread > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) < w.size for w in pair
+    ):
         return None
     batch, channels = (axis for axis in range(4) if axis not in moving)
     order = [batch, *moving, channels]
@@ -94,7 +100,12 @@ def _pool(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> S
 
 
 def _by_slices(
-    emit: Emitter, function: str, x: SSAValue, initial: SSAValue, windows: list[Window], shape: Shape
+    emit: Emitter,
+    function: str,
+    x: SSAValue,
+    initial: SSAValue,
+    windows: list[Window],
+    shape: Shape,
 ) -> SSAValue | None:
     rows = list(zip(windows, shape, strict=True))
     tiles = all(w.dilation == 1 and (w.stride == w.size or n == 1) for w, n in rows)

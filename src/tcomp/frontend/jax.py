@@ -1,0 +1,122 @@
+"""JAX's `Lowered` and `Exported`, by way of their StableHLO text.
+
+The program takes the function's arguments and gives its results, each flattened as
+`jax.tree.leaves` does. Every op is placed at the line of the user's Python that made it.
+"""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.errors import Error, Location
+from tcomp.frontend import text
+from tcomp.ir.functions import NAME, programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.parser import Piece
+from tcomp.ir.types import tensor_type
+
+_ALIAS = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
+_PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
+_USE = re.compile(r"loc\((#loc\d*)\)$")
+_SYMBOL = re.compile(r'@([\w$.-]+|"[^"]*")')
+
+
+def load(source: Any) -> ModuleOp:
+    if isinstance(source, jax.stages.Lowered):
+        written, arguments = source.as_text(debug_info=True), jax.tree.leaves(source.in_avals)
+        kept = source._lowering.compile_args["kept_var_idx"]  # JAX has no public name for it.
+    elif isinstance(source, jax.export.Exported):
+        if len(source.platforms) > 1:
+            raise Error(f"export for one platform, not for {', '.join(source.platforms)}")
+        written, arguments, kept = source.mlir_module(), source.in_avals, source.module_kept_var_idx
+    else:
+        raise Error(
+            "from JAX, a source is jax.jit(f).lower(*args) or jax.export.export(jax.jit(f))(*args), "
+            f"got {type(source).__name__}"
+        )
+    module = text.parse([_Traced(written, "<jax>")])
+    _restore_arguments(programs(module)[0], arguments, kept)
+    return module
+
+
+def _restore_arguments(main: FuncOp, arguments: Sequence[Any], kept: Collection[int]) -> None:
+    """Name the arguments, and put back those that JAX left out because nothing reads them."""
+    if len(main.args) != len(kept):
+        raise Error(
+            f"the function takes {len(kept)} arrays, but JAX's program takes {len(main.args)}: "
+            "pass the arrays that it closes over as arguments",
+            location_of(main),
+        )
+    for index, argument in enumerate(arguments):
+        if index not in kept:
+            is_key = jax.dtypes.issubdtype(argument.dtype, jax.dtypes.prng_key)
+            stored = jax.eval_shape(jax.random.key_data, argument) if is_key else argument
+            spec = TensorSpec(tuple(stored.shape), DType.of(stored.dtype))
+            main.body.block.insert_arg(tensor_type(spec), index)
+    places = map(location_of, main.args)
+    names = (place.origin.partition(" at ")[0] if place else "" for place in places)
+    main.arg_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in names)
+    main.update_function_type()
+
+
+@dataclass(frozen=True)
+class _Traced(Piece):
+    """Text that nobody sees, so that its places are those in the Python that it was traced from."""
+
+    def locate(self, offset: int) -> Location:
+        return self._places[super().locate(offset).line - 1]
+
+    @cached_property
+    def _places(self) -> list[Location]:
+        """For each line of the text. JAX's own functions have none, and take their caller's."""
+        aliases, library = (
+            dict(_ALIAS.findall(self.text)),
+            str(Path(jax.__file__).parent / "_")[:-1],
+        )
+        found: dict[str, Location | None] = {}
+
+        def innermost(alias: str) -> Location | None:
+            if alias not in found:
+                parts = (
+                    innermost(inner) if inner else Location(file, int(line), int(column) + 1)
+                    for inner, file, line, column in _PART.findall(aliases.get(alias, ""))
+                    if not file.startswith(library)
+                )
+                found[alias] = next(filter(None, parts), None)
+            return found[alias]
+
+        lines = self.text.split("\n")
+        own = [(use := _USE.search(line[-40:])) and innermost(use[1]) for line in lines]
+        caller = next(filter(None, own), Location(self.file))
+        callers: dict[str, Location] = {}
+        places, closing = [], _closing_lines(lines)
+        for number, line in enumerate(lines):
+            symbols = _SYMBOL.findall(line[:2000])
+            if line.lstrip().startswith("func.func"):
+                caller = callers.get(symbols[0], caller)
+            places.append(own[closing.get(number, number)] or caller)
+            for symbol in symbols:
+                callers.setdefault(symbol, places[-1])
+        return places
+
+
+def _closing_lines(lines: Sequence[str]) -> dict[int, int]:
+    """An op with regions has its `loc` on its last line: the next at its depth that has one."""
+    closing: dict[int, int] = {}
+    next_at_depth: dict[int, int] = {}
+    for number in reversed(range(len(lines))):
+        start = lines[number][:200]
+        depth = len(start) - len(start.lstrip())
+        if _USE.search(lines[number][-40:]):
+            next_at_depth[depth] = number
+        elif start.lstrip().startswith("%"):
+            closing[number] = next_at_depth.get(depth, number)
+    return closing

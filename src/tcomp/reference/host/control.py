@@ -1,0 +1,64 @@
+"""Loops, branches and checks."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.ir import Operation
+
+from tcomp.dialects import host
+from tcomp.dtypes import Array, DType, convert
+from tcomp.errors import CheckFailed
+from tcomp.ir.attributes import plain
+from tcomp.ir.functions import function_named
+from tcomp.ir.types import spec_of
+from tcomp.reference.arithmetic import Declared
+from tcomp.reference.interpreter import Run
+from tcomp.reference.rule import Rules
+
+rules = Rules()
+
+
+def _callee(op: Operation, name: SymbolRefAttr, run: Run) -> Callable[..., list[Array]]:
+    function = function_named(name, op)
+    assert function is not None
+    return lambda *arguments: run.call(function, arguments)
+
+
+@rules.of(host.WhileOp)
+def _while(op: host.WhileOp, run: Run, *operands: Array) -> list[Array]:
+    goes_on, step = _callee(op, op.condition, run), _callee(op, op.body, run)
+    state, count = list(operands), len(op.results)
+    while goes_on(*state)[0]:
+        state[:count] = step(*state)
+    return state[:count]
+
+
+@rules.of(host.CaseOp)
+def _case(op: host.CaseOp, run: Run, index: Array, *operands: Array) -> list[Array]:
+    branches = op.branches.data
+    return _callee(op, dict(enumerate(branches)).get(int(index), branches[-1]), run)(*operands)
+
+
+def _distance(a: float, b: float, measure: str, dtype: DType) -> float:
+    if a == b or (measure != "equal" and math.isnan(a) and math.isnan(b)):
+        return 0
+    if not (math.isfinite(a) and math.isfinite(b)):
+        return math.inf
+    if measure != "ulps":
+        return abs(a - b)
+    from_zero = [int(convert(abs(x), dtype).view(f"u{dtype.itemsize}")) for x in (a, b)]
+    return abs(from_zero[0] - from_zero[1]) if (a < 0) == (b < 0) else sum(from_zero)
+
+
+@rules.of(host.CheckOp)
+def _check(op: host.CheckOp, run: Run, actual: Array, expected: Array) -> list[Array]:
+    if type(run.arithmetic) is not Declared:  # The others stray on purpose.
+        return []
+    measure, dtype = op.measure.data, spec_of(op.actual).dtype
+    for at in np.ndindex(actual.shape):
+        a, b = actual[at].item(), expected[at].item()
+        if not plain(op.least) <= _distance(a, b, measure, dtype) <= plain(op.most):
+            raise CheckFailed(f"check failed at {list(at)}: got {a}, expected {b}")
+    return []
