@@ -39,7 +39,7 @@ def load(source: Any) -> ModuleOp:
         written, arguments, kept = source.mlir_module(), source.in_avals, source.module_kept_var_idx
     else:
         raise Error(
-            "from JAX, a source is jax.jit(f).lower(*args) or jax.export.export(jax.jit(f))(*args), "
+            "from JAX, pass jax.jit(f).lower(*args) or jax.export.export(jax.jit(f))(*args), "
             f"got {type(source).__name__}"
         )
     module = text.parse([_Traced(written, "<jax>")])
