@@ -6,6 +6,7 @@ Name each pass as a flag, in order: --inline --ttnn-workaround="narrow=true".
 import argparse
 import dataclasses
 import difflib
+import re
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -39,6 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="print the IR after each pass, on standard error",
     )
     add("--mlir-print-debuginfo", action="store_true", help="print each op's location")
+    add("--iree-gpu-test-target", metavar="GPU", help="the target of the passes that have one")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -48,7 +50,8 @@ def run(args: argparse.Namespace) -> int:
         print(*_listing(), sep="\n")
         return Status.DONE
     # The source is found here: argparse takes a pass whose options hold a space for a file name.
-    passes = [_pass(word) for word in args.passes if word.startswith("-") and word != "-"]
+    flags = [word for word in args.passes if word.startswith("-") and word != "-"]
+    passes = [_pass(each, args.iree_gpu_test_target) for flag in flags for each in _spelt_out(flag)]
     sources = [word for word in args.passes if word == "-" or not word.startswith("-")]
     if len(sources) != 1:
         raise Error(f"opt takes one source, or - for standard input, got {len(sources)}")
@@ -93,7 +96,20 @@ def _listing() -> Iterator[str]:
             yield f"      {option}={str(field.default).lower()}"
 
 
-def _pass(flag: str) -> "ModulePass":
+def _spelt_out(flag: str) -> list[str]:
+    """The passes of MLIR's --pass-pipeline, each as a flag. Any other flag is one pass.
+
+    >>> _spelt_out("--pass-pipeline=builtin.module(inline,func.func(cse{a=1 b=2}))")
+    ['--inline=', '--cse=a=1 b=2']
+    """
+    name, _, written = flag.lstrip("-").partition("=")
+    if name != "pass-pipeline":
+        return [flag]
+    found = re.findall(r"([^\s,(){}]++)\s*+(?:\{([^}]*+)\})?(?!\()", written)
+    return [f"--{step}={options}" for step, options in found]
+
+
+def _pass(flag: str, target: str | None) -> "ModulePass":
     from tcomp.pipelines import passes
 
     steps = passes()
@@ -103,7 +119,8 @@ def _pass(flag: str) -> "ModulePass":
             f"did you mean --{near}? " for near in difflib.get_close_matches(name, steps, 1)
         )
         raise Error(f"there is no pass --{name}; {guess}--list-passes names them all")
-    known, values = _options(steps[name]), {}
+    known = _options(steps[name])
+    values: dict[str, Any] = {"target": target} if target and "target" in known else {}
     try:
         settings = [setting.partition("=") for setting in shlex.split(written)]
     except ValueError as error:
@@ -111,8 +128,19 @@ def _pass(flag: str) -> "ModulePass":
     for option, _, value in settings:
         if option not in known:
             raise Error(f"--{name} has no option '{option}'; it has: {', '.join(known) or 'none'}")
-        is_switch = isinstance(known[option].default, bool)
-        if is_switch and value not in _BOOLEANS:
-            raise Error(f"option '{option}' of --{name} is true or false, got '{value}'")
-        values[known[option].name] = _BOOLEANS[value] if is_switch else value
+        what = f"option '{option}' of --{name}"
+        values[known[option].name] = _value(value, known[option].default, what)
     return steps[name](**values)
+
+
+def _value(written: str, default: object, what: str) -> object:
+    """Of the default's type."""
+    if isinstance(default, bool):
+        if written not in _BOOLEANS:
+            raise Error(f"{what} is true or false, got '{written}'")
+        return _BOOLEANS[written]
+    if isinstance(default, int):
+        if not re.fullmatch("[0-9]{1,18}", written):
+            raise Error(f"{what} is a whole number, got '{written}'")
+        return int(written)
+    return written

@@ -1,16 +1,29 @@
-"""From TTIR to a GPU's matrix units."""
+"""From TTIR or linalg to a GPU's matrix units."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tcomp.backend.linalg import LinalgSerializer
+from tcomp.backend.gpu import GPUSerializer
 from tcomp.backend.serialize import Distributions
 from tcomp.binary.model import Package
+from tcomp.ir.functions import functions
 from tcomp.options import Options
-from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, simplifying
+from tcomp.pipelines.common import (
+    Backend,
+    Pipeline,
+    refuse_host_ops,
+    simplifying,
+    verify_our_work,
+)
+from tcomp.targets.gpu import DEFAULT, GPUS
+from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.encoding.materialize import MaterializeEncodings
+from tcomp.transforms.encoding.resolve import ResolveEncodings, check_encoded_ops, described_gpu
+from tcomp.transforms.encoding.set_encoding import SetEncodings
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
 from tcomp.transforms.ttir.convert_to_linalg import ConvertTTIRToLinalg
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
@@ -20,29 +33,48 @@ from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 class _ToGPU(Pipeline):
     name = "ttir-to-gpu-pipeline"
 
+    target: str
     options: Options
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        check_encoded_ops(module)
         yield from simplifying(self.options)
+        if self.options.optimize:
+            yield CommonSubexpressions()
         yield ConvertTTIRToLinalg()
-        yield FuseElementwise()
-        yield LeaveOnHost()
+        if self.options.optimize:
+            yield FuseElementwise()
+
+        yield SetEncodings(propagate=self.options.optimize)
+        yield MaterializeEncodings(self.target, guard_padding=True)
+        yield LeaveOnHost(f"{self.target} has no kernel for it")
+        verify_our_work(module, self.name)
         if not self.options.fallback:
             refuse_host_ops(module)
 
 
 class _GPU(Backend):
-    passes = ()
-    stages = ()
+    passes = (
+        ConvertTTIRToLinalg,
+        FuseElementwise,
+        SetEncodings,
+        ResolveEncodings,
+        MaterializeEncodings,
+    )
+    stages = ("linalg",)
 
     def default_target(self, module: ModuleOp) -> str:
-        return "gfx942"
+        described = (gpu.name for gpu in map(described_gpu, functions(module)) if gpu)
+        return next((name for name in described if name in GPUS), DEFAULT)
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return _ToGPU(options)
+        return _ToGPU(target, options)
+
+    def specialize(self, module: ModuleOp, target: str) -> None:
+        ResolveEncodings(target).apply(Context(), module)
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
-        return LinalgSerializer.package(module, target, distributions)
+        return GPUSerializer.package(module, target, distributions)
 
 
 BACKEND = _GPU()

@@ -3,7 +3,14 @@
 A scalar is a numpy scalar or a Python number. A memref is a view that the rules write into.
 """
 
-from tcomp.reference.linalg import scalar, structured, tiles
+from tcomp.reference.linalg import encodings, scalar, structured, tiles
 from tcomp.reference.rule import Rule
 
-rules: dict[type, Rule] = {**scalar.rules, **structured.rules, **tiles.rules}
+rules: dict[type, Rule] = {
+    **scalar.rules,
+    **{
+        op: encodings.seeing_through_layouts(rule)
+        for family in (encodings, structured, tiles)
+        for op, rule in family.rules.items()
+    },
+}

@@ -11,7 +11,7 @@ from xdsl.traits import Pure
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
 from tcomp.dtypes import Shape
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, retype
 
 Read = tuple[SSAValue, Axes]
 """A tensor, and the loop that indexes each of its axes."""
@@ -39,6 +39,17 @@ def generic(
     maps = [linalg.map_of(loops, each) for each in axes]
     reduced = [loop for loop in range(loops) if loop not in output[1]]
     return emit(linalg.GenericOp(values[:-1], values[-1:], maps, body, reduced))
+
+
+def on_operands(
+    emit: Emitter, op: linalg.Structured, operands: Sequence[SSAValue]
+) -> Sequence[SSAValue]:
+    """The results of a copy of `op`, on operands of the same shapes."""
+    emit.insert(copy := op.clone())
+    copy.operands = operands
+    for result, output in zip(copy.results, copy.outputs, strict=True):
+        retype(result, output.type)
+    return copy.results
 
 
 def is_parallel_generic(op: object) -> TypeGuard[linalg.GenericOp]:

@@ -1,0 +1,1 @@
+"""Passes on encodings: from setting them, to packed tensors."""

@@ -1,0 +1,165 @@
+"""Replace each encoded tensor with the packed tensor that stores it on a target.
+
+Guarantees: no encoding is left, and no padding reaches an element. Operands whose layouts do not
+suit their op are repacked. Ops that can work on no layout, such as reductions, unpack.
+
+    set_encoding %x                 ->      linalg.pack, tensor.expand_shape, linalg.transpose
+    set_encoding(unset_encoding %x) ->      tcomp.repack %x
+    linalg.matmul                   ->      iree_codegen.inner_tiled
+    linalg.generic, parallel        ->      linalg.generic over the stored axes
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from tcomp.dialects import linalg
+from tcomp.dialects.encoding import EncodingAttr, InnerTiledOp, Recoding, Use, encoding_of
+from tcomp.errors import Error, located
+from tcomp.ir.functions import functions
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import Emitter, retype
+from tcomp.layout.swizzle import Packing
+from tcomp.targets.gpu import DEFAULT, GPU
+from tcomp.targets.mma import ACC, TiledMMA
+from tcomp.transforms.encoding import resolve
+from tcomp.transforms.encoding.packed import Packed
+from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_generic
+from tcomp.transforms.linalg.building import erase_dead, on_operands, reads
+
+
+@dataclass(frozen=True)
+class MaterializeEncodings(ModulePass):
+    """Replace each encoded tensor with the packed tensor that stores it on a target."""
+
+    name = "iree-codegen-materialize-device-encoding"
+
+    target: str = DEFAULT
+    guard_padding: bool = False
+    """Ignore what the arguments' padding holds, and zero the results'. If not, as in IREE, the
+    former must be zero, and the latter may be anything."""
+    test_gpu_encoding_resolver: str = "gpu_data_tiling"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if (resolver := self.test_gpu_encoding_resolver) != "gpu_data_tiling":
+            raise Error(f"the only encoding resolver is gpu_data_tiling, got {resolver!r}")
+        resolve.check_encoded_ops(op)
+        for function in functions(op):
+            with located(location_of(function)):
+                _Materializer(resolve.gpu_for(function, self.target), self.guard_padding)(function)
+
+
+class _Materializer:
+    def __init__(self, gpu: GPU, guard_padding: bool) -> None:
+        self._gpu = gpu
+        self._guard_padding = guard_padding
+        self._packed: dict[SSAValue, Packed] = {}
+        """For each encoded tensor; and for each plain one that was unpacked, what from."""
+
+    def __call__(self, function: FuncOp) -> None:
+        block = function.body.block
+        arguments = list(filter(encoding_of, block.args))
+        for old in arguments:
+            new = block.insert_arg(self._stored_type(old), old.index)
+            new.location = old.location
+            self._packed[old] = self._as_result(old, new, not self._guard_padding)
+        encoded = list(filter(resolve.has_encoding, block.ops))
+        for op in encoded:
+            emit = Emitter.before(op)
+            with located(location_of(op)):
+                for result, packed in zip(op.results, self._results(op, emit), strict=True):
+                    self._define(emit, result, packed)
+        for op in reversed(encoded):
+            Rewriter.erase_op(op)
+        for old in arguments:
+            block.erase_arg(old)
+        if arguments or encoded:
+            resolve.update_type(function)
+            erase_dead(block)
+
+    def _packing(self, value: SSAValue) -> Packing:
+        return resolve.packing_of(value, self._gpu)
+
+    def _stored_type(self, value: SSAValue) -> TensorType:
+        shape = self._packing(value).stored_shape(linalg.extents(value))
+        return TensorType(linalg.element_of(value), shape)
+
+    def _as_result(self, old: SSAValue, new: SSAValue, zero_padded: bool = False) -> Packed:
+        return Packed(new, linalg.extents(old), self._packing(old), zero_padded)
+
+    def _define(self, emit: Emitter, old: SSAValue, packed: Packed) -> None:
+        stored = packed.stored_as(emit, self._packing(old))
+        if encoding_of(old):
+            self._packed[old] = stored
+        else:
+            old.replace_all_uses_with(stored.value)
+            self._packed.setdefault(stored.value, packed)
+
+    def _operand(self, value: SSAValue) -> Packed:
+        return self._packed[value] if encoding_of(value) else Packed.plain(value)
+
+    def _results(self, op: Operation, emit: Emitter) -> Sequence[Packed]:
+        """In any packing."""
+        if isinstance(op, Recoding):
+            wanted = not self._packing(op.result).is_plain or encoding_of(op.source)
+            origin = self._packed.get(op.source) if wanted else None
+            return [origin or Packed.plain(op.source)]
+        if isinstance(op, linalg.EmptyOp):
+            return [self._as_result(op.result, emit(linalg.EmptyOp(self._stored_type(op.result))))]
+        if isinstance(op, CallOp | ReturnOp):
+            return self._boundary(op, emit)
+        assert isinstance(op, linalg.Structured)
+        operands = list(map(self._operand, op.operands))
+        if isinstance(op, linalg.FillOp):
+            filled = emit(linalg.FillOp([op.inputs[0]], [operands[1].value]))
+            is_zero = isinstance(c := op.inputs[0].owner, linalg.ConstantOp) and not c.array()
+            return [replace(operands[1], value=filled, zero_padded=is_zero)]
+        if resolve.is_tileable(op) and (mma := self._mma(op)):
+            return [_inner_tiled(emit, op, operands, mma)]
+        if can_swizzle(op) and not all(operand.packing.is_plain for operand in operands):
+            return swizzled_generic(emit, op, operands)
+        plain = [each.stored_as(emit, Packing.plain(len(each.shape))).value for each in operands]
+        return list(map(Packed.plain, on_operands(emit, op, plain)))
+
+    def _boundary(self, op: CallOp | ReturnOp, emit: Emitter) -> list[Packed]:
+        copy = op.clone()
+        for position, value in enumerate(op.operands):
+            packed = self._operand(value)
+            computed = not isinstance(value, BlockArgument)
+            if isinstance(op, CallOp) or (self._guard_padding and computed):
+                packed = packed.stored_as(emit, packed.packing, tuple(range(len(packed.shape))))
+            copy.operands[position] = packed.value
+        emit.insert(copy)
+        for result in filter(encoding_of, copy.results):
+            retype(result, self._stored_type(result))
+        return list(map(self._as_result, op.results, copy.results))
+
+    def _mma(self, op: linalg.Structured) -> TiledMMA | None:
+        """The one that the encodings were made for, unless they are for another product."""
+        types = tuple(map(linalg.element_of, op.operands))
+        uses = [e.data for e in map(encoding_of, op.operands) if isinstance(e, EncodingAttr)]
+        own = Use(ACC, types, tuple((affine,) for affine in op.maps()), op.loops())
+        use = next((use for use in uses if use.element_types == types), own)
+        return resolve.tiled_mma(use, self._gpu)
+
+
+def _inner_tiled(
+    emit: Emitter, op: linalg.Structured, operands: Sequence[Packed], mma: TiledMMA
+) -> Packed:
+    roles = linalg.roles_of(op)
+    assert roles is not None
+    stored, maps = [], []
+    for index, (operand, (_, axes)) in enumerate(zip(operands, reads(op), strict=True)):
+        packing = resolve.operand_packing(mma, index, roles, axes)
+        # Zeros along K on one side are not enough: the other side may hold a NaN there.
+        summed = tuple(axis for axis, loop in enumerate(axes) if loop in roles.k)
+        stored.append(operand.stored_as(emit, packing, zeroed=summed))
+        maps.append(linalg.map_of(len(op.loops()), (axes[a] for a in packing.outer_dims_perm)))
+    total = emit(InnerTiledOp([each.value for each in stored], maps, mma))
+    return replace(stored[ACC], value=total, zero_padded=False)
