@@ -20,6 +20,7 @@ from xdsl.dialects.builtin import (
     DictionaryAttr,
     IntegerAttr,
     ModuleOp,
+    StringAttr,
     TensorType,
     UnregisteredAttr,
 )
@@ -44,6 +45,14 @@ _RENAMED = {
     "ttir.batch_norm": "ttir.batch_norm_inference",
     "ttir.slice": "ttir.slice_static",
 }
+_TUNING = (
+    "applied_shard_scheme",
+    "compute_config",
+    "conv2d_config",
+    "conv2d_slice_config",
+    "matmul_program_config",
+    "program_config",
+)
 _SEGMENTS = "operandSegmentSizes"
 _ONE_FOR_EACH_SIDE = {
     "kernel": ("height", "width"),
@@ -113,7 +122,12 @@ def _upgrade_op(op: Signature) -> None:
     if op.name.startswith("ttir."):
         _drop_destination(op, written)
         _replace(op, ["operand_constraints"], {})
+    else:
+        _drop_tuning(op, written)
     match op:
+        case ttir.GeluOp() if written.get("approximate") == StringAttr("tanh"):
+            _replace(op, ["approximate"], {})
+            _become(op, ttir.GeluTanhOp)
         case ttir.BroadcastOp() if dims := _integers(written.get("dimension")):
             _upgrade_axis_map(op, dims)
         case ttir.BroadcastOp() if repeats := _integers(written.get("broadcast_dimensions")):
@@ -145,6 +159,22 @@ def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
     _replace(op, [_SEGMENTS], {_SEGMENTS: i32_array(segments[:-1])} if has_segments else {})
     if isinstance(last.owner, ttir.EmptyOp) and not last.uses:
         Rewriter.erase_op(last.owner)
+
+
+def _become(op: Operation, kind: type[Operation]) -> None:
+    new = kind.create(
+        operands=op.operands,
+        result_types=op.result_types,
+        properties=op.properties,
+        attributes=op.attributes,
+    )
+    new.location = op.location
+    Rewriter.replace_op(op, new)
+
+
+def _drop_tuning(op: Signature, written: Mapping[str, Attribute]) -> None:
+    """These choose how the device computes a result. One that names an activation changes it."""
+    _replace(op, [key for key in _TUNING if "activation" not in str(written.get(key))], {})
 
 
 def _convert_value(op: ttir.ConstantOp, elements: Elements) -> None:

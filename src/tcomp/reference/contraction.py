@@ -45,6 +45,7 @@ def _attend(
     """Head by head, with everything as Batch x Heads x Length x Width."""
     result, share = np.empty(query.shape), query.shape[1] // key.shape[1]
     bias = np.broadcast_to(bias, (*query.shape[:3], key.shape[2]))
+    blind = np.nan if plain(op.properties.get("blind_is_nan")) else 0
     for b, h in np.ndindex(query.shape[:2]):
         scores = query[b, h] @ key[b, h // share].T * op.factor() + bias[b, h]
         scores = np.pad(
@@ -52,7 +53,7 @@ def _attend(
         )
         top = scores.max(1, keepdims=True)
         powers = np.exp(scores - top)
-        weights = np.where(top == -np.inf, 0, powers / powers.sum(1, keepdims=True))
+        weights = np.where(top == -np.inf, blind, powers / powers.sum(1, keepdims=True))
         result[b, h] = weights[:, :-1] @ value[b, h // share]
     return result
 

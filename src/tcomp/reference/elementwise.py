@@ -72,6 +72,7 @@ FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.SigmoidOp: _sigmoid,
     ttir.SiluOp: lambda x: x * _sigmoid(x),
     ttir.GeluOp: lambda x: x * _each(math.erfc, -x / math.sqrt(2)) / 2,
+    ttir.GeluTanhOp: lambda x: x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
     ttir.AsinOp: np.arcsin,
     ttir.AcosOp: np.arccos,
     ttir.AtanOp: np.arctan,

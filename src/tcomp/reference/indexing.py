@@ -77,7 +77,7 @@ def slice_dynamic(op: indexing.SliceDynamic, x: Array, begins: Array, ends: Arra
 
 def _coordinates(op: indexing.AlongAxis, x: Array, index: Array) -> tuple[Array, ...]:
     """For each element of `index`, its place in `x`."""
-    places, axis = list(np.indices(index.shape)), op.along()
+    places, axis = np.indices(index.shape), op.along()
     places[axis] = _index(op, index, x.shape[axis], f"elements of dimension {axis}")
     return tuple(places)
 

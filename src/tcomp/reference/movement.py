@@ -72,7 +72,7 @@ def repeat(op: movement.Repeat, x: Array) -> Array:
 
 
 @rules.of(ttir.RepeatInterleaveOp)
-def repeat_interleave(op: movement.RepeatInterleave, x: Array) -> Array:
+def repeat_interleave(op: movement.RepeatInterleave, x: Array) -> Any:
     axis = plain(op.dim)
     return np.take(x, np.arange(op.spec.shape[axis]) // plain(op.repeats), axis)
 

@@ -149,7 +149,7 @@ _ROWS = {
     "bitcast_convert": Needs((*_WORDS, DType.U16), converts=True),
     "abs neg sign relu relu6 clamp_scalar logical_not cumsum": _SIGNED_MATH,
     "exp expm1 log log1p sqrt rsqrt reciprocal sin cos tan tanh erf": _FLOAT_MATH,
-    "sigmoid silu gelu floor ceil isfinite": _FLOAT_MATH,
+    "sigmoid silu gelu gelu_tanh floor ceil isfinite": _FLOAT_MATH,
     "asin acos atan asinh cbrt erfc hardsigmoid mish leaky_relu cumprod": _FLOAT_MATH,
     "prod group_norm topk scaled_dot_product_attention": _BF16,
     "scaled_dot_product_attention_decode": replace(_BF16, indices=4, index_dtype=DType.I32),

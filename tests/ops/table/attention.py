@@ -1,4 +1,6 @@
-from tests.ops.case import case, indices, mask
+import numpy as np
+
+from tests.ops.case import case, indices, mask, one_of, written
 
 _HALF_FIRST = ("bf16", "f16", "f64", "f32")
 
@@ -50,6 +52,18 @@ CASES = [
     _attention("causal", 140, 140, how={"is_causal": True, "scale": 0.25}),
     _attention("added-mask", 5, 35, (2, 1, 5, 35)),
     _attention("hidden-rows", 35, 3, mask(1, 4, 35, 3)),
+    written(
+        "attention-blind-is-nan",
+        "scaled_dot_product_attention",
+        "is_causal = false, scale = 1.0, blind_is_nan = true, "
+        "operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>",
+        "1x2x35x8xTYPE",
+        lambda t, q, k, v, m: (q @ k.mT + m).softmax(-1) @ v,
+        (1, 2, 35, 8),
+        (1, 2, 3, 8),
+        (1, 2, 3, 8),
+        one_of([0, -np.inf], 1, 2, 35, 3),
+    ),
     _attention("sink", 5, 35, (1, 4, 1, 35), (1, 4, 1, 1)),
     _attention("window", 140, 140, how={"sliding_window": 7}, oracle=_band(3, 3)),
     _attention(

@@ -11,6 +11,7 @@ from tests.ops.case import (
     one_of,
     positive,
     same,
+    written,
 )
 
 _ROW = RAGGED[-1:]
@@ -28,6 +29,10 @@ def _functional(name, *how):
         lambda t, x: getattr(t.nn.functional, name)(x, *how),
         RAGGED,
     )
+
+
+def _gelu_tanh(t, x):
+    return t.nn.functional.gelu(x, approximate="tanh")
 
 
 CASES = [
@@ -63,7 +68,16 @@ CASES = [
     case("to-bf16", lambda x: x.astype("bf16"), lambda t, x: x.bfloat16(), RAGGED, dtypes=NUMBERS),
     *(same(name, RAGGED) for name in ("atan", "asinh", "erfc", "exp2", "trunc", "frac")),
     *(same(name, between(-1, 1, *RAGGED)) for name in ("asin", "acos")),
-    *(_functional(name) for name in ("relu6", "hardsigmoid", "mish", "softsign", "selu")),
+    *(_functional(name) for name in ("relu6", "hardsigmoid", "mish", "softsign")),
+    case("selu", lambda x: x.selu(), lambda t, x: t.selu(x), RAGGED, dtypes=("f32", "bf16")),
+    case(
+        "selu-given",
+        lambda x: x.selu(1.5, 0.25),
+        lambda t, x: 1.5 * t.nn.functional.elu(x, 0.25),
+        RAGGED,
+    ),
+    case("gelu-tanh", lambda x: x.gelu("tanh"), _gelu_tanh, RAGGED),
+    written("gelu-marked", "gelu", 'approximate = "tanh"', "2x35xTYPE", _gelu_tanh, (2, 35)),
     _functional("leaky_relu", 0.25),
     case("cbrt", lambda x: x.cbrt(), lambda t, x: x.sign() * x.abs() ** (1 / 3), RAGGED),
     same("square", RAGGED, dtypes=NUMBERS),

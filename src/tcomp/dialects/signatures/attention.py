@@ -81,6 +81,8 @@ class Attention(Attending):
     attention_mask = opt_operand_def(TensorType)
     attention_sink = opt_operand_def(TensorType)
     sliding_window_size = opt_prop_def(IntegerAttr)
+    blind_is_nan = opt_prop_def(BoolAttr)
+    """Ours, for attention fused from a softmax: there a query that sees nothing gives NaN."""
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -94,6 +96,7 @@ class Attention(Attending):
         is_causal: bool = False,
         scale: float | None = None,
         sliding_window: int | None = None,
+        blind_is_nan: bool = False,
     ) -> None:
         super().__init__(
             query,
@@ -104,6 +107,7 @@ class Attention(Attending):
             is_causal=boolean(is_causal),
             scale=None if scale is None else f32(scale),
             sliding_window_size=None if sliding_window is None else unsigned(sliding_window),
+            blind_is_nan=boolean(True) if blind_is_nan else None,
         )
 
     def infer_shape(self) -> Shape:

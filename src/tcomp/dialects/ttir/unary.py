@@ -175,6 +175,13 @@ class GeluOp(FloatUnary):
 
 
 @irdl_op_definition
+class GeluTanhOp(FloatUnary):
+    """GELU's approximation by tanh. tt-mlir has no such op: its dumps mark a `gelu` instead."""
+
+    name = "ttir.gelu_tanh"
+
+
+@irdl_op_definition
 class Relu6Op(ExactUnary):
     name = "ttir.relu6"
 

@@ -13,6 +13,7 @@ ACTIVATIONS: dict[str, type[Unary]] = {
     "relu": ttir.ReluOp,
     "relu6": ttir.Relu6Op,
     "gelu": ttir.GeluOp,
+    "gelu_tanh": ttir.GeluTanhOp,
     "silu": ttir.SiluOp,
     "mish": ttir.MishOp,
     "sigmoid": ttir.SigmoidOp,

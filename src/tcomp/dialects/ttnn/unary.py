@@ -176,6 +176,12 @@ class GeluOp(FloatUnary):
 
 
 @irdl_op_definition
+class GeluTanhOp(FloatUnary):
+    name = "ttnn.gelu_tanh"
+    TWIN: ClassVar = ttir.GeluTanhOp
+
+
+@irdl_op_definition
 class Relu6Op(ExactUnary):
     name = "ttnn.relu6"
     TWIN: ClassVar = ttir.Relu6Op

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from numpy.typing import DTypeLike
+from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.elementwise import Binary, Unary
 from tcomp.dtypes import DType, promote
+from tcomp.errors import Error
 from tcomp.frontend.tensor.handle import Handle, Operand
 
 if TYPE_CHECKING:
@@ -69,7 +71,6 @@ class Elementwise(Handle):
     square = _unary(ttir.SquareOp)
     sigmoid = _unary(ttir.SigmoidOp)
     silu = _unary(ttir.SiluOp)
-    gelu = _unary(ttir.GeluOp)
     relu6 = _unary(ttir.Relu6Op)
     hardsigmoid = _unary(ttir.HardsigmoidOp)
     mish = _unary(ttir.MishOp)
@@ -137,6 +138,16 @@ class Elementwise(Handle):
     def bitcast_convert(self, dtype: DTypeLike) -> Tensor:
         """The same bits as another type, which must be as wide."""
         return self._graph._add(lambda: ttir.BitcastConvertOp(self._value, DType.of(dtype)))
+
+    def gelu(self, approximate: str = "none") -> Tensor:
+        """With erf, or if `approximate` is `tanh`, with that."""
+
+        def gelu(value: SSAValue) -> Operation:
+            if approximate not in ("none", "tanh"):
+                raise Error(f"approximate must be 'none' or 'tanh', got {approximate!r}")
+            return ttir.GeluOp(value) if approximate == "none" else ttir.GeluTanhOp(value)
+
+        return self._apply(gelu)
 
     def leaky_relu(self, slope: float = 0.01) -> Tensor:
         return self._apply(ttir.LeakyReluOp, slope)

@@ -18,7 +18,7 @@ _SCORE_BYTES = 1 << 20
 
 
 def _attend(
-    query: Array, key: Array, value: Array, biases: list[Array], sink: Array | None
+    query: Array, key: Array, value: Array, biases: list[Array], sink: Array | None, blind: float
 ) -> Array:
     """For scaled queries of Batch x KeyHeads x Group x Rows x Width; biases are as the scores."""
     batch, heads, group, rows, width = query.shape
@@ -36,7 +36,9 @@ def _attend(
     if sink is not None:
         total += np.exp(sink - top)
     weighted: Array = (products @ for_blas(value)).reshape(query.shape)
-    weighted /= np.maximum(total, 1)  # The largest term is 1, unless all are hidden.
+    weighted /= total
+    if not total.all():
+        np.copyto(weighted, blind, where=total == 0)
     return weighted
 
 
@@ -49,11 +51,12 @@ def _in_blocks(
     scale: float | None,
     back: float = math.inf,
     ahead: float = math.inf,
+    blind: float = 0.0,
 ) -> Array:
-    """Query i sees the keys from `i - back` to `i + ahead`."""
+    """Query i sees the keys from `i - back` to `i + ahead`. One that sees none gives `blind`."""
     (batch, heads, length, width), (_, key_heads, keys, _) = query.shape, key.shape
     grouped = (batch, key_heads, heads // key_heads, length)
-    result = np.zeros((*grouped, width), query.dtype)
+    result = np.full((*grouped, width), blind if sink is None else 0, query.dtype)
     if not result.size:
         return result.reshape(query.shape)
     query = (query * (width**-0.5 if scale is None else scale)).reshape(result.shape)
@@ -75,6 +78,7 @@ def _in_blocks(
                 value[users, some, seen],
                 band if mask is None else [*band, mask[users, some, :, rows, seen]],
                 None if sinks is None else sinks[some],
+                blind,
             )
     return result.reshape(batch, heads, length, width)
 
@@ -100,12 +104,15 @@ def attention(
     is_causal: bool,
     scale: float | None = None,
     sliding_window_size: int | None = None,
+    blind_is_nan: bool = False,
 ) -> Array:
     if is_causal:
         back, ahead = (sliding_window_size or math.inf) - 1, 0.0
     else:
         back = ahead = math.inf if sliding_window_size is None else sliding_window_size // 2
-    return _in_blocks(query, key, value, mask, sink, scale, back, ahead)
+    return _in_blocks(
+        query, key, value, mask, sink, scale, back, ahead, np.nan if blind_is_nan else 0.0
+    )
 
 
 @kernels.add("scaled_dot_product_attention_decode")

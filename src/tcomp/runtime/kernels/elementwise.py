@@ -144,6 +144,23 @@ def gelu(x: Array, *, out: Array | None = None) -> Array:
     return _in_blocks(_gelu, x, out)
 
 
+def _gelu_tanh(x: Array) -> Array:
+    # (1 + tanh(u)) / 2 is the sigmoid of 2u, which does not cancel where x is negative.
+    t = x * x
+    t *= -0.044715 * (8 / np.pi) ** 0.5
+    t -= (8 / np.pi) ** 0.5
+    t *= x
+    np.exp(t, out=t)
+    t += 1
+    np.divide(x, t, out=t)
+    return t
+
+
+@kernels.add("gelu_tanh")
+def gelu_tanh(x: Array, *, out: Array | None = None) -> Array:
+    return _in_blocks(_gelu_tanh, x, out)
+
+
 @kernels.add("divide", reuses_any=True)
 def divide(a: Array, b: Array, *, out: Array | None = None) -> Any:
     if a.dtype.kind == "f":

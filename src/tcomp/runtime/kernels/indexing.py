@@ -72,7 +72,8 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
 
 @kernels.add("scatter")
 def scatter(x: Array, index: Array, source: Array, *, dim: int, scatter_reduce_type: str) -> Array:
-    axis, places = dim % x.ndim, list(np.indices(index.shape, sparse=True))
+    axis = dim % x.ndim
+    places: list[Array] = [*np.indices(index.shape, sparse=True)]
     places[axis] = _indices(index, x.shape[axis], f"elements of dimension {axis}")
     targets = np.ravel_multi_index(places, x.shape).ravel() if index.size else index.ravel()[:0]
     # One place may take any number of terms, one by one.
