@@ -6,26 +6,21 @@ it runs again with other roundings, as often as it takes to explain the differen
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import ConstantLike
 from xdsl.utils.type import get_element_type_or_self
 
-from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Precision, TensorOp
-from tcomp.dialects.signatures.elementwise import Typecast
-from tcomp.dialects.signatures.movement import Reshape
-from tcomp.dialects.signatures.reduction import ArgMax
+from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.dtypes import Array, DType
+from tcomp.dtypes import Array, DType, convert
 from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
+from tcomp.golden.ties import chooser_behind, near_ties
 from tcomp.ir.functions import functions_named_by, outputs_of, return_of
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.reference.arithmetic import Declared, Jittered, Unrounded
 from tcomp.reference.interpreter import interpret
-from tcomp.reference.reduction import candidates
 from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 from tcomp.transforms.ttir.narrow_types import NARROWED
@@ -42,16 +37,17 @@ def judge(
 ) -> list[Comparison]:
     outputs = outputs_of(function)
     inexact = _inexact(function, narrow)
-    choosers = {i: op for i, value in enumerate(outputs) if (op := _argmax_behind(value))}
+    choosers = {i: op for i, value in enumerate(outputs) if (op := chooser_behind(value))}
     watched = [op.input for op in choosers.values()]
     expected = interpret(function, inputs, also=watched)
     samples: list[list[Array]] = []
 
     def calibration(i: int) -> Calibration:
         ties = None
-        if i in choosers:
-            at = len(outputs) + watched.index(choosers[i].input)
-            ties = _ties(choosers[i], actual[i], expected[at], [sample[at] for sample in samples])
+        if i in choosers and samples:
+            op, at = choosers[i], len(outputs) + watched.index(choosers[i].input)
+            held = _narrowed(op, op.operand_dtype()) if narrow else op.operand_dtype()
+            ties = near_ties(op, actual[i], expected[at], [convert(s[at], held) for s in samples])
         return Calibration(outputs[i] not in inexact, [sample[i] for sample in samples], ties)
 
     results = [
@@ -76,7 +72,7 @@ def _other_roundings(narrow: bool) -> Iterator[Declared]:
             yield Jittered(seed, sign, _narrowed if narrow else lambda _, dtype: dtype)
 
 
-def _narrowed(op: TensorOp, dtype: DType) -> DType:
+def _narrowed(op: Signature, dtype: DType) -> DType:
     """The type that `--narrow` lets an op hold its floats in."""
     twin = TWINS.get(op.meaning)
     needs = NEEDS.get(twin.name) if twin else None
@@ -92,14 +88,15 @@ def _inexact(function: FuncOp, narrow: bool) -> set[SSAValue]:
             found.update(
                 loaded for loaded, value in zip(op.results, returned, strict=True) if value in setup
             )
-        elif isinstance(op, TensorOp):
-            floats = {dtype for dtype in (op.compute_dtype(), op.spec.dtype) if dtype.is_float}
+        elif isinstance(op, Signature):
+            computed = op.compute_dtype() if isinstance(op, TensorOp) else op.operand_dtype()
+            floats = {dtype for dtype in (computed, spec_of(op.results[0]).dtype) if dtype.is_float}
             rounds = op.PRECISION is Precision.ROUNDS and bool(floats)
             narrows = narrow and any(_narrowed(op, dtype) is not dtype for dtype in floats)
             if rounds or narrows or not found.isdisjoint(op.operands):
-                found.add(op.result)
+                found.update(op.results)
         elif any(_rounds(inner) or not found.isdisjoint(inner.operands) for inner in op.walk()):
-            found.update(op.results, filter(is_memref, function.args))
+            found.update(op.results, filter(is_memref, (*function.args, *outputs_of(function))))
     return found
 
 
@@ -112,24 +109,3 @@ def _rounds(op: Operation) -> bool:
         return False
     values = (*op.operands, *op.results)
     return any(isinstance(get_element_type_or_self(value.type), AnyFloat) for value in values)
-
-
-def _argmax_behind(value: SSAValue) -> ArgMax | None:
-    while isinstance(op := value.owner, Typecast | Reshape | ttir.SqueezeOp | ttir.UnsqueezeOp):
-        value = op.input
-    return op if isinstance(op, ArgMax) and spec_of(op.input).dtype.is_float else None
-
-
-def _ties(op: ArgMax, chosen: Array, values: Array, samples: Sequence[Array]) -> Array | None:
-    """Where the index in `chosen` is that of a value that rounding could have made the largest."""
-    if not samples or chosen.size != op.spec.size:
-        return None
-    with np.errstate(invalid="ignore"):
-        rows, *others = (
-            candidates(op, x.astype(np.float64)).reshape(-1, op.count()) for x in (values, *samples)
-        )
-        noise = np.nan_to_num(np.abs(np.stack(others) - rows), posinf=0).max(axis=(0, 2))
-        index = chosen.astype(np.int64).ravel()
-        gap = rows.max(axis=1) - rows[np.arange(len(rows)), index % op.count()]
-        ties: Array = (index == index % op.count()) & (gap < 2 * noise)
-    return ties.reshape(chosen.shape)

@@ -3,8 +3,9 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from io import StringIO
+from typing import TypeGuard
 
-from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, ModuleOp, TensorType, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
 from xdsl.printer import Printer
@@ -29,6 +30,9 @@ class _Printer(Printer):
     def print_attribute(self, attribute: Attribute) -> None:
         if isinstance(attribute, TensorType) and isinstance(attribute.encoding, Encoding):
             attribute = attribute.encoding.written(attribute)
+        if isinstance(attribute, MemRefType) and _is_i64(space := attribute.memory_space):
+            plain = MemRefType(attribute.element_type, attribute.shape, attribute.layout)
+            return self.print_string(f"{str(plain)[:-1]}, {space.value.data}>")
         if not isinstance(attribute, Aliased):
             return super().print_attribute(attribute)
         if attribute not in self._aliases:
@@ -42,7 +46,11 @@ class _Printer(Printer):
         return self.print_string(self._aliases[attribute])
 
     def print_ssa_value(self, value: SSAValue) -> str:
-        """Arguments are %argN and results %N, whatever they were called in the source."""
+        """As in MLIR, whatever the source called them: %argN, %N, and %c8 for the index 8."""
+        if value not in self._ssa_values and (number := _index_constant(value)) is not None:
+            count = self.ssa_names.get(stem := f"c{number}", 0)
+            self.ssa_names[stem] = count + 1
+            self._ssa_values[value] = f"{stem}_{count - 1}" if count else stem
         if value not in self._ssa_values:
             is_argument = not isinstance(value.owner, Operation)
             count = self.ssa_names.get("arg", 0)
@@ -51,6 +59,17 @@ class _Printer(Printer):
                 f"arg{count}" if is_argument else self._get_new_valid_name_id()
             )
         return super().print_ssa_value(value)
+
+
+def _is_i64(attribute: Attribute) -> TypeGuard[IntegerAttr]:
+    return isinstance(attribute, IntegerAttr) and attribute.type == i64
+
+
+def _index_constant(value: SSAValue) -> int | None:
+    if not isinstance(op := value.owner, Operation) or op.name != "arith.constant":
+        return None
+    held = op.properties.get("value")
+    return held.value.data if isinstance(held, IntegerAttr) and held.type == IndexType() else None
 
 
 def to_text(module: ModuleOp, *, locations: bool = False) -> str:

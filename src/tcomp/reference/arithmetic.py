@@ -6,12 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Precision, TensorOp
-from tcomp.dialects.signatures.contraction import Product
+from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.signatures.elementwise import Typecast
-from tcomp.dialects.signatures.reduction import Normalization, Reduction
-from tcomp.dialects.signatures.window import Windowed
+from tcomp.dialects.signatures.reduction import Normalization
 from tcomp.dtypes import Array, DType, convert
 from tcomp.reference.rule import Rule
 
@@ -28,6 +25,10 @@ class Declared:
         if value.dtype == np.float64 and op.compute_dtype().is_float and not op.spec.dtype.is_float:
             value = convert(value, op.compute_dtype())
         return convert(value, op.spec.dtype)
+
+    def held(self, op: Signature, operand: Array) -> Array:
+        """Floats in float64, as an op that is no `TensorOp` holds them while it compares them."""
+        return operand
 
     def result(self, value: Array, dtype: DType, terms: Callable[[], Array] | None = None) -> Array:
         """What an op that is no `TensorOp` stores of a `value` that it computed in float64.
@@ -61,7 +62,7 @@ class Jittered(Declared):
     _SUM_ULPS = 6
     """Of the terms' Euclidean norm. Blocked BLAS sums lose about 2, and plain running sums more."""
 
-    def __init__(self, seed: int, sign: int, storage: Callable[[TensorOp, DType], DType]) -> None:
+    def __init__(self, seed: int, sign: int, storage: Callable[[Signature, DType], DType]) -> None:
         """`storage` gives the type in which an op really holds floats of a declared type."""
         self._random = np.random.default_rng(seed)
         self._sign = sign
@@ -81,12 +82,15 @@ class Jittered(Declared):
         value = np.asarray(rule(op, *operands))
         error = self._ULPS * np.abs(value)
         exact = (_rounded(value, DType.F32) == value) & (held is not DType.F64)
-        if isinstance(op, Product | ttir.DotGeneralOp | Reduction | Windowed):
+        if op.ADDS_TERMS:
             error += self._SUM_ULPS * np.sqrt(rule(op, *_on_floats(np.square, operands)))
             exact &= value == np.rint(value)  # A count. Other sums can be short by cancelling.
         inexact = np.isfinite(error) & ~exact
         value = np.where(inexact, value + ulp * error * self._noise(value), value)
         return self.stored(op, value if held is declared else _rounded(value, held))
+
+    def held(self, op: Signature, operand: Array) -> Array:
+        return _rounded(operand, self._storage(op, op.operand_dtype()))
 
     def result(self, value: Array, dtype: DType, terms: Callable[[], Array] | None = None) -> Array:
         if not dtype.is_float:

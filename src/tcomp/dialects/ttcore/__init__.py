@@ -6,6 +6,7 @@ the computation; they are carried along as text.
 
 from xdsl.ir import Dialect
 
+from tcomp.dialects.signatures.indexing import ReduceTypeAttr
 from tcomp.dialects.ttcore import attributes, layout, ops
 from tcomp.dialects.ttcore.attributes import *
 from tcomp.dialects.ttcore.ops import *
@@ -15,6 +16,7 @@ TTCore = Dialect(
     [ops.DeviceModuleOp, ops.DeviceOp, ops.LoadCachedOp],
     [
         attributes.ArgumentTypeAttr,
+        ReduceTypeAttr,
         attributes.TileType,
         layout.MemorySpaceAttr,
         layout.MetalLayoutAttr,

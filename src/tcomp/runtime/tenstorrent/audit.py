@@ -12,6 +12,7 @@ from tcomp.errors import Error, Location, located
 from tcomp.runtime.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.tenstorrent import STORABLE, TILE, Device, Layout, Space
+from tcomp.targets.ttnn_library import IN_PLACE
 
 
 @dataclass(eq=False)
@@ -107,7 +108,7 @@ class _Walk:
             if op.name == "ttnn.deallocate":
                 doomed = buffers[0].holders if op.attributes.get("force") else op.operands
                 self._release(op, sorted(doomed))
-            elif op.name == "ttnn.update_cache":
+            elif op.name in IN_PLACE:
                 if len(buffers[0].holders) > 1:
                     raise Error(
                         f"{op.name}: a reshape that is still live shares the cache's buffer"
