@@ -82,7 +82,8 @@ def _numpy(name):
 
 
 def _run(name, *arguments, layout=None, memory_config=None, activation=None, **keywords):
-    name = "ttnn.max_pool2d_with_indices" if keywords.pop("return_indices", False) else name
+    name += "_with_indices" * keywords.pop("return_indices", False)
+    name += "_tanh" * (keywords.pop("variant", None) == "Tanh")
     keywords = {key: value for key, value in keywords.items() if key not in _DEVICE_ONLY}
     result = _numpy(name)(*map(_plain, arguments), **{k: _plain(v) for k, v in keywords.items()})
     if activation:
@@ -135,6 +136,7 @@ ttnn = SimpleNamespace(
     ROW_MAJOR_LAYOUT="row_major",
     DRAM_MEMORY_CONFIG="dram",
     L1_MEMORY_CONFIG="l1",
+    GeluVariant=_names("Tanh"),
     MathFidelity=_names("HiFi4"),
     BufferType=_names("DRAM", "L1"),
     ShardOrientation=_names("ROW_MAJOR"),

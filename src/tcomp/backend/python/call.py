@@ -32,9 +32,10 @@ class Site(NamedTuple):
 class Call:
     """A call into the library, and one into numpy with the same arguments, for the host.
 
-    Arguments are templates. `{0}` is an operand and `{operands}` all of them; `{result_shape}`,
-    `{dtype}`, `{layout}` and `{memory}` describe the result; any other name is an attribute of the
-    op, or a value that `derive` gives. A keyword with no value is left out.
+    Arguments are templates. `{0}` is an operand and `{operands}` all of them. `{count}` is the
+    number of results, and `{result_shape}`, `{dtype}`, `{layout}` and `{memory}` describe the
+    first. Any other name is an attribute, or comes from `derive`. A keyword with no value
+    is left out.
     """
 
     library: str | None
@@ -46,16 +47,16 @@ class Call:
     """More arguments, which mean nothing to numpy."""
     derive: Callable[[Site], Values] | None = None
     copies: bool = False
-    """Whether it only moves elements, so that numpy can do it in bf16."""
+    """Whether numpy can take bf16 and f16 as they are, because it does no arithmetic on them."""
 
     def spell(self, site: Site, operands: Sequence[Code | None]) -> list[str]:
-        values = {**site.attributes, "operands": operands}
+        values = {**site.attributes, "operands": operands, "count": len(site.results)}
         values.update({str(position): operand for position, operand in enumerate(operands)})
         if site.results:
             (shape, dtype), placement = site.results[0]
             values["result_shape"], values["dtype"] = shape, spelling.numpy_type(dtype)
             if site.on_device:
-                values["dtype"] = spelling.library_type(dtype)
+                values["dtype"] = spelling.library_type(site.results[0])
                 values["layout"] = spelling.layout(placement)
                 values["memory"] = spelling.memory_config(placement)
         values.update(self.derive(site) if self.derive else {})

@@ -9,7 +9,7 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-_MODULES = ("tensors", "device", "elementwise", "movement", "reduction", "window", "frame")
+_MODULES = ("tensors", "device", "elementwise", "movement", "reduction", "window", "host", "frame")
 
 
 class _Import(NamedTuple):
@@ -22,6 +22,7 @@ _ALWAYS_THERE = {
     "bfloat16": _Import("ml_dtypes", "bfloat16"),
     "cache": _Import("functools", "cache"),
     "partial": _Import("functools", "partial"),
+    "special": _Import("scipy", "special"),
     "ttnn": _Import("ttnn"),
 }
 """For generated code; the modules' own imports are added to these."""

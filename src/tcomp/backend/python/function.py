@@ -15,13 +15,13 @@ from itertools import count
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from tcomp.backend.python import spelling
+from tcomp.backend.python import formula, spelling
 from tcomp.backend.python.call import Call, Site
 from tcomp.backend.python.spelling import INDENT, WIDTH, Code, call, filled, literal
 from tcomp.backend.python.table import CALLS
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
-from tcomp.dtypes import Array, DType, convert
+from tcomp.dtypes import DType, convert
 from tcomp.errors import Error, Location
 from tcomp.targets.tenstorrent import Space
 from tcomp.targets.ttnn_library import IN_PLACE, NEEDS
@@ -54,7 +54,7 @@ class FunctionWriter:
         self._same: dict[int, int] = {}
         """For a host tensor that differs from another in layout alone, that other."""
 
-    def definitions(self) -> list[str]:
+    def definitions(self, is_body: bool = False) -> list[str]:
         """The function, the one that loads its weights, and those that it calls."""
         program = self._program
         setup, ops = self._computing(program.setup), self._computing(program.ops)
@@ -77,6 +77,8 @@ class FunctionWriter:
         arguments = [Code(f"arg{i}") for i in range(len(program.inputs))]
         lines = filled(f"def {self._name}(", ["device", *arguments], "):", indent="")
         lines += [f"{INDENT}weights = {self._name}_weights(device)"] if loaded else []
+        if is_body:
+            lines += formula.conversion(arguments, [self._dtype(p.tensor) for p in program.inputs])
         for port, argument in zip(program.inputs, arguments, strict=True):
             self._names[port.tensor] = argument
             if port.tensor in used and self._on_device(port.tensor):
@@ -112,6 +114,8 @@ class FunctionWriter:
             for tensor in op.results:
                 self._names[tensor] = free.pop(0) if free else next(self._fresh)
             results = [self._names[tensor] for tensor in op.results]
+            if len(results) == 1 and expression.function == "cast_each":
+                results = [Code(f"({results[0]},)")]
             yield from _assignment(results, expression, _note(op.location, op.host_reason))
             free += [self._names[tensor] for tensor in op.results if last_use.get(tensor) is op]
             if free:
@@ -140,7 +144,9 @@ class FunctionWriter:
         array = convert(values, dtype).reshape(shape)
         if array.size > _INLINE_ELEMENTS or not array.size:
             return self._placed(_expression("stored", self._weights.add(array)), op)
-        return self._placed(_expression("np.array", _plain(array), spelling.numpy_type(dtype)), op)
+        return self._placed(
+            _expression("np.array", spelling.plain(array), spelling.numpy_type(dtype)), op
+        )
 
     def full(self, op: Op) -> _Expression:
         return self._filled(op, op.attributes["fill_value"])
@@ -148,7 +154,7 @@ class FunctionWriter:
     def _filled(self, op: Op, value: Any) -> _Expression:
         # Not ttnn.full, which takes its value as an f32 and so cannot give every integer.
         shape, dtype = self._result(op).spec
-        element = _plain(convert(value, dtype))
+        element = spelling.plain(convert(value, dtype))
         return self._placed(_expression("np.full", shape, element, spelling.numpy_type(dtype)), op)
 
     def to_device(self, op: Op) -> _Expression:
@@ -171,7 +177,7 @@ class FunctionWriter:
         source, (spec, placement) = self._names[op.operands[0]], self._result(op)
         if not placement.on_device:
             return _expression("cast", source, spelling.numpy_type(spec.dtype))
-        dtype = spelling.library_type(spec.dtype)
+        dtype = spelling.library_type(self._result(op))
         return _Expression("ttnn.typecast", [source, dtype, *self._memory(op)])
 
     def _memory(self, op: Op) -> list[str]:
@@ -187,18 +193,36 @@ class FunctionWriter:
         if op.name not in CALLS:
             raise Error("scripts have no such op")
         row, tensors = CALLS[op.name], self._program.tensors
+        attributes = {name: self._attribute(op, value) for name, value in op.attributes.items()}
+        if "bodies" in attributes:
+            (attributes["body"],) = attributes["bodies"]
         site = Site(
-            op.attributes,
+            attributes,
             [tensors[tensor].spec for tensor in op.operands if tensor != ABSENT],
             [tensors[tensor] for tensor in op.results],
         )
         return (self._library_call if site.on_device else self._numpy_call)(op, row, site)
 
+    def _attribute(self, op: Op, value: Any) -> Any:
+        """A program or a formula becomes a function of the script's."""
+        name = f"{self._name}_{len(self._called)}"
+        match value:
+            case tuple():
+                return tuple(self._attribute(op, item) for item in value)
+            case Program():
+                self._called += FunctionWriter(value, name, self._weights).definitions(is_body=True)
+                return call("partial", name, "device")
+            case {"steps": _}:
+                text, bound = formula.define(name, value, [self._names[t] for t in op.operands])
+                self._called.append(text)
+                return bound
+        return value
+
     def _library_call(self, op: Op, row: Call, site: Site) -> _Expression:
         def operand(tensor: int) -> Code | None:
             if tensor == ABSENT or self._on_device(tensor):
                 return self._names.get(tensor)
-            dtype = spelling.library_type(self._dtype(tensor))
+            dtype = spelling.library_type(self._program.tensors[tensor])
             return call("host_tensor", self._names[tensor], dtype, "ttnn.ROW_MAJOR_LAYOUT")
 
         assert row.library, f"{op.name} is on the device"
@@ -206,7 +230,7 @@ class FunctionWriter:
         if "{memory}" not in row.device_only and op.name not in IN_PLACE:
             arguments += self._memory(op)
         result, needs = _Expression(row.library, arguments), NEEDS[op.name]
-        dtypes = [spelling.library_type(spec.dtype) for spec, _ in site.results]
+        dtypes = list(map(spelling.library_type, site.results))
         if len(dtypes) > 1:
             return _expression("typecast_each", result.code, *dtypes)
         data = [t for i, t in enumerate(op.operands) if t != ABSENT and not needs.holds_indices(i)]
@@ -216,16 +240,15 @@ class FunctionWriter:
 
     def _numpy_call(self, op: Op, row: Call, site: Site) -> _Expression:
         def operand(tensor: int) -> Code | None:
-            narrow = tensor != ABSENT and self._dtype(tensor) in (DType.BF16, DType.F16)
             name = self._names.get(tensor)
-            return call("widen", name) if name and narrow and not row.copies else name
+            return name if not name or row.copies else spelling.widened(name, self._dtype(tensor))
 
         result = _Expression(row.numpy, row.spell(site, list(map(operand, op.operands))))
         if activation := op.attributes.get("activation"):
             result = _expression(CALLS[f"ttnn.{activation}"].numpy, result.code)
         dtypes = [spelling.numpy_type(spec.dtype) for spec, _ in site.results]
-        if len(dtypes) != 1:
-            return _expression("cast_each", result.code, *dtypes)
+        if row.library is None or len(dtypes) > 1:
+            return _expression("cast_each", result.code, *dtypes) if dtypes else result
         if row.copies and {spec.dtype for spec in site.operands} == {site.result.dtype}:
             return result
         return _expression("cast", result.code, *dtypes)
@@ -243,15 +266,11 @@ HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], _Expression]] = {
 
 
 def _upload(array: Code, tensor: TensorType) -> _Expression:
-    spec, placement = tensor
-    arguments = [array, "device", spelling.library_type(spec.dtype), spelling.layout(placement)]
+    placement = tensor.placement
+    arguments = [array, "device", spelling.library_type(tensor), spelling.layout(placement)]
     if placement.shards or placement.space is not Space.DRAM:
         arguments.append(spelling.memory_config(placement))
     return _Expression("upload", arguments)
-
-
-def _plain(array: Array) -> Any:
-    return (array.astype(float) if DType.of(array.dtype).is_float else array).tolist()
 
 
 def _note(location: Location, host_reason: str | None) -> str:

@@ -4,7 +4,9 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from tcomp.dtypes import DType
+from tcomp.binary.model import TensorType
+from tcomp.blockfloat import FORMATS
+from tcomp.dtypes import Array, DType
 from tcomp.errors import Error
 from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement
 
@@ -31,6 +33,19 @@ def literal(value: Any) -> str:
     return repr(value)
 
 
+def plain(array: Array) -> Any:
+    """As Python's numbers, in lists."""
+    return (array.astype(float) if DType.of(array.dtype).is_float else array).tolist()
+
+
+def renamed(prefix: str, words: str) -> dict[str, str]:
+    """
+    >>> renamed("np.", "abs neg:negative")
+    {'abs': 'np.abs', 'neg': 'np.negative'}
+    """
+    return {word.split(":")[0]: prefix + word.split(":")[-1] for word in words.split()}
+
+
 def comment(text: str) -> str:
     r"""
     >>> print(comment("one\ntwo"))
@@ -47,7 +62,14 @@ def numpy_type(dtype: DType) -> Code:
     return Code({DType.BOOL: "bool", DType.BF16: "bfloat16"}.get(dtype, f"np.{dtype.numpy_name}"))
 
 
-def library_type(dtype: DType) -> Code:
+def widened(array: Code, dtype: DType) -> Code:
+    return call("widen", array) if dtype in (DType.BF16, DType.F16) else array
+
+
+def library_type(tensor: TensorType) -> Code:
+    (_, dtype), placement = tensor
+    if placement.packing:
+        return Code(f"ttnn.bfloat{FORMATS[placement.packing]}_b")
     if dtype not in STORABLE:
         raise Error(f"the library stores {', '.join(STORABLE)}, not {dtype}")
     return Code(f"ttnn.{dtype.numpy_name}")

@@ -1,9 +1,11 @@
 """How each op is spelt. The library's signatures are those of ttnn 0.81.1."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from tcomp.backend.python.call import Call, Site, Values
-from tcomp.dtypes import convert
+from tcomp.backend.python.spelling import numpy_type, plain, renamed
+from tcomp.dtypes import DType, convert
 
 _PRECISE = "compute_kernel_config=PRECISE"
 _MEMORY = "memory_config={memory}"
@@ -14,17 +16,13 @@ _MEMORY = "memory_config={memory}"
 def _plain(count: int, in_numpy: str, in_support: str) -> dict[str, Call]:
     """Ops that take only tensors. `eq:equal` is one that has another name off the device."""
     arguments = ", ".join(f"{{{position}}}" for position in range(count))
-    return {
-        names[0]: Call(f"ttnn.{names[0]}", prefix + names[-1], arguments)
-        for prefix, words in (("np.", in_numpy), ("", in_support))
-        for names in (word.split(":") for word in words.split())
-    }
+    functions = renamed("np.", in_numpy) | renamed("", in_support)
+    return {name: Call(f"ttnn.{name}", numpy, arguments) for name, numpy in functions.items()}
 
 
 def _limits(site: Site) -> Values:
     dtype = site.result.dtype
-    limits = {name: convert(float(site.attributes[name]), dtype) for name in ("min", "max")}
-    return {name: (float if dtype.is_float else int)(limit) for name, limit in limits.items()}
+    return {name: plain(convert(float(site.attributes[name]), dtype)) for name in ("min", "max")}
 
 
 _ELEMENTWISE = {
@@ -41,6 +39,7 @@ _ELEMENTWISE = {
         "bitwise_and bitwise_or bitwise_xor logical_left_shift:left_shift",
         "divide remainder logical_right_shift",
     ),
+    "gelu_tanh": Call("ttnn.gelu", "gelu_tanh", "{0}", "variant=ttnn.GeluVariant.Tanh"),
     "pow_tensor": Call("ttnn.pow", "power", "{0}, {1}"),
     "leaky_relu": Call("ttnn.leaky_relu", "leaky_relu", "{0}, {parameter}"),
     "clamp_scalar": Call("ttnn.clamp", "clamp", "{0}, {min}, {max}", derive=_limits),
@@ -113,7 +112,10 @@ def _transposes(site: Site) -> Values:
 
 
 def _scale(site: Site) -> Values:
-    return {"scale": site.attributes.get("scale", max(site.result.shape[-1], 1) ** -0.5)}
+    return {
+        "scale": site.attributes.get("scale", max(site.result.shape[-1], 1) ** -0.5),
+        "blind_is_nan": None if site.on_device else site.attributes.get("blind_is_nan"),
+    }
 
 
 _REDUCING = "{0}, dim={dim_arg}, keepdim={keep_dim}"
@@ -160,7 +162,8 @@ _REDUCTIONS = {
     "scaled_dot_product_attention": Call(
         "ttnn.transformer.scaled_dot_product_attention",
         "attention",
-        _ATTENDING + ", attention_sink={4}, sliding_window_size={sliding_window_size}",
+        _ATTENDING + ", attention_sink={4}, sliding_window_size={sliding_window_size}, "
+        "blind_is_nan={blind_is_nan}",
         _PRECISE,
         _scale,
     ),
@@ -240,9 +243,69 @@ _WINDOWS = {  # With no memory config, each would leave its result sharded in L1
     ),
 }
 
+# The host dialect. Each function gives a list.
+
+
+def _numbers(attribute: str, fields: str) -> Callable[[Site], Values]:
+    return lambda site: {attribute: [site.attributes[attribute][key] for key in fields.split()]}
+
+
+def _axes(site: Site) -> Values:
+    rank, names = (
+        site.result.rank,
+        "window_dimensions window_strides window_dilations base_dilations",
+    )
+    sizes = [site.attributes.get(name) or (1,) * rank for name in names.split()]
+    low = site.attributes["padding"].ravel()[::2] if "padding" in site.attributes else [0] * rank
+    return {"axes": list(zip(*sizes, map(int, low), strict=True))}
+
+
+def _bit_types(site: Site) -> Values:
+    return {name: numpy_type(DType(site.attributes[name])) for name in ("source", "target")}
+
+
+def _host(numpy: str, arguments: str, derive: Callable[[Site], Values] | None = None) -> Call:
+    return Call(None, numpy, arguments, derive=derive, copies=True)
+
+
+_WITH_BODY = "{operands}, {count}, {body}"
+_GATHERED = """offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims
+    start_index_map index_vector_dim"""
+_SCATTERED = """update_window_dims inserted_window_dims input_batching_dims
+    scatter_indices_batching_dims scatter_dims_to_operand_dims index_vector_dim"""
+
+_HOST = {
+    "while": _host("while_loop", "{operands}, {count}, {condition}, {body}"),
+    "case": _host("switch", "{operands}, {branches}"),
+    "check": _host("check", "{0}, {1}, {measure}, least={least}, most={most}"),
+    "map": _host("apply", "{operands}, {body}, {result_shape}"),
+    "bitcast": _host("reinterpret", "{0}, {source}, {target}, {result_shape}", _bit_types),
+    "dynamic_slice": _host("dynamic_slice", "{operands}, {slice_sizes}"),
+    "dynamic_update_slice": _host("dynamic_update_slice", "{operands}"),
+    "gather": _host(
+        "gather_windows",
+        "{0}, {1}, {result_shape}, {dimension_numbers}",
+        _numbers("dimension_numbers", _GATHERED),
+    ),
+    "scatter": _host(
+        "scatter_windows",
+        _WITH_BODY + ", {scatter_dimension_numbers}",
+        _numbers("scatter_dimension_numbers", _SCATTERED),
+    ),
+    "reduce": _host("reduce_with", _WITH_BODY + ", {dimensions}, {result_shape}"),
+    "reduce_window": _host("reduce_windows", _WITH_BODY + ", {result_shape}, {axes}", _axes),
+    "sort": _host("sort_with", _WITH_BODY + ", {dimension}"),
+    "cholesky": _host("cholesky", "{0}, lower={lower}"),
+    "triangular_solve": _host(
+        "triangular_solve",
+        "{0}, {1}, left_side={left_side}, lower={lower}, unit_diagonal={unit_diagonal}, "
+        "transpose_a={transpose_a}",
+    ),
+}
+
 CALLS = {
     f"ttnn.{name}": call
     for family in (_ELEMENTWISE, _MOVEMENT, _REDUCTIONS, _WINDOWS)
     for name, call in family.items()
-}
+} | {f"host.{name}": call for name, call in _HOST.items()}
 """By op name. Ops that create, convert or move a tensor are spelt in `function`."""

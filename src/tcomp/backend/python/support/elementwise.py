@@ -56,6 +56,10 @@ def gelu(x: Array) -> Any:
     return x * erfc(-x.astype(np.float64) / math.sqrt(2)) / 2
 
 
+def gelu_tanh(x: Array) -> Any:
+    return x * sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3))
+
+
 def divide(a: Array, b: Array) -> Any:
     """Integers round toward zero, and give all ones for a zero divisor."""
     if a.dtype.kind == "f":

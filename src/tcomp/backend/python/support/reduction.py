@@ -106,8 +106,9 @@ def attention(
     attn_mask: Any = 0,
     attention_sink: Any = -np.inf,
     sliding_window_size: int | None = None,
+    blind_is_nan: bool = False,
 ) -> Any:
-    """A sink is one more score, with no value. A query that may see nothing gives zeros."""
+    """A sink is one more score, with no value. A query that may see nothing gives zeros or NaN."""
     key, value = (x.repeat(query.shape[1] // x.shape[1], 1) for x in (key, value))
     behind = np.subtract.outer(np.arange(query.shape[2]), np.arange(key.shape[2]))
     hidden = (behind < 0) & is_causal
@@ -119,7 +120,7 @@ def attention(
     top = np.where(top == -np.inf, 0, top)
     powers = np.exp(scores - top)
     total = reduce_sum(powers, [3], True) + np.exp(attention_sink - top)
-    return powers @ value / np.maximum(total, 1)
+    return powers @ value / (total if blind_is_nan else np.maximum(total, 1))
 
 
 def attention_decode(

@@ -1,0 +1,226 @@
+"""The `host` dialect in numpy. Each op means what its namesake in StableHLO does.
+
+A body is a function on scalars that also works on whole arrays, and gives a list.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from tcomp.backend.python.support.tensors import Array, Ints, widen
+
+Arrays = Sequence[Array]
+Body = Callable[..., Arrays]
+
+
+def while_loop(operands: Arrays, count: int, condition: Body, body: Body) -> Arrays:
+    carried, fixed = operands[:count], operands[count:]
+    while condition(*carried, *fixed)[0]:
+        carried = body(*carried, *fixed)
+    return carried
+
+
+def switch(operands: Arrays, branches: Sequence[Body]) -> Arrays:
+    index = int(operands[0])
+    return branches[index if 0 <= index < len(branches) else -1](*operands[1:])
+
+
+def ordinal(x: Array) -> Any:
+    """Floats as integers in the same order, with -0 below 0 and the NaNs at the two ends."""
+    bits = x.view(f"i{x.itemsize}").astype(np.int64)
+    return np.where(bits < 0, np.iinfo(f"i{x.itemsize}").min - bits - 1, bits)
+
+
+def check(actual: Array, expected: Array, measure: str, least: float, most: float) -> Arrays:
+    a, b = widen(actual), widen(expected)
+    if measure == "ulps":
+        gaps = (ordinal(actual) + np.signbit(a)).astype(object) - ordinal(expected) - np.signbit(b)
+    else:
+        gaps = a.astype(object) - b.astype(object)
+    same = (a == b) | ((measure != "equal") & np.isnan(a) & np.isnan(b))
+    gaps = np.where(same, 0, np.where(np.isfinite(a) & np.isfinite(b), np.abs(gaps), np.inf))
+    if wrong := np.count_nonzero((gaps < least) | (gaps > most)):
+        raise AssertionError(f"the program's own check fails for {wrong} of {a.size} elements")
+    return []
+
+
+def apply(operands: Arrays, body: Body, shape: Ints) -> Arrays:
+    return [np.broadcast_to(body(*operands)[0], shape)]
+
+
+def reinterpret(x: Array, source: Any, target: Any, shape: Ints) -> Arrays:
+    flat = x.astype(source).ravel()
+    raw = np.packbits(flat, bitorder="little") if source is bool else flat.view(np.uint8)
+    raw = np.unpackbits(raw, bitorder="little") if target is bool else raw
+    return [raw.view(target).reshape(shape)]
+
+
+def clamped_box(starts: Arrays, sizes: Ints, shape: Ints) -> tuple[slice, ...]:
+    bounds = zip(map(int, starts), sizes, shape, strict=True)
+    return tuple(slice(at := max(min(start, n - size), 0), at + size) for start, size, n in bounds)
+
+
+def dynamic_slice(operands: Arrays, sizes: Ints) -> Arrays:
+    x, *starts = operands
+    return [x[clamped_box(starts, sizes, x.shape)]]
+
+
+def dynamic_update_slice(operands: Arrays) -> Arrays:
+    x, update, *starts = operands
+    result = x.copy()
+    result[clamped_box(starts, update.shape, x.shape)] = update
+    return [result]
+
+
+def window_places(
+    within: Ints, indices: Array, shape: Ints, numbers: Sequence[Any], clamp: bool
+) -> list[Array]:
+    """For each element of a gather's result or a scatter's update, its index in the operand."""
+    window, collapsed, batch, index_batch, indexed, vector = numbers
+    grid = np.indices(shape, sparse=True)
+    outer = [grid[axis] for axis in range(len(shape)) if axis not in window]
+    vectors = indices[None] if vector == indices.ndim else np.moveaxis(indices, vector, 0)
+    far = vectors.astype(np.float64).clip(-(2**53), 2**53).astype(np.int64)  # Safe to add to.
+    spans, places = iter(window), []
+    for axis, size in enumerate(within):
+        start = far[(indexed.index(axis), *outer)] if axis in indexed else 0
+        if axis in batch:
+            paired = index_batch[batch.index(axis)]
+            start = outer[paired - (paired > vector)]
+        offsets = np.zeros((), int) if axis in collapsed + batch else grid[next(spans)]
+        start = np.clip(start, 0, size - offsets.size) if clamp else start
+        places.append(np.broadcast_to(start + offsets, shape))
+    return places
+
+
+def gather_windows(x: Array, indices: Array, shape: Ints, numbers: Sequence[Any]) -> Arrays:
+    places = window_places(x.shape, indices, shape, numbers, clamp=True)
+    return [np.broadcast_to(x[tuple(places)], shape)]
+
+
+def scatter_windows(operands: Arrays, count: int, body: Body, numbers: Sequence[Any]) -> Arrays:
+    shape, updates = operands[0].shape, operands[count + 1 : 2 * count + 1]
+    flat, inside = np.zeros(updates[0].shape, int), np.ones(updates[0].shape, bool)
+    places = window_places(shape, operands[count], flat.shape, numbers, clamp=False)
+    for size, place in zip(shape, places, strict=True):
+        flat, inside = flat * size + place, inside & (place >= 0) & (place < size)
+    results, flat, waiting = (
+        [x.flatten() for x in operands[:count]],
+        flat.ravel(),
+        np.flatnonzero(inside),
+    )
+    while waiting.size:  # Each round takes the first update that is left for each place.
+        at, first = np.unique(flat[waiting], return_index=True)
+        combined = body(*(x[at] for x in results), *(x.ravel()[waiting[first]] for x in updates))
+        for result, values in zip(results, combined, strict=True):
+            result[at] = values
+        waiting = np.delete(waiting, first)
+    return [x.reshape(shape) for x in results]
+
+
+def fold(terms: Arrays, initial: Arrays, body: Body) -> Arrays:
+    """Along the first axis, in order. Many terms go by neighbouring pairs first."""
+    while (count := len(terms[0])) > 64:
+        even = count - count % 2
+        pairs = body(*(x[0:even:2] for x in terms), *(x[1:even:2] for x in terms))
+        terms = [
+            np.concatenate([np.broadcast_to(pair, x[1::2].shape).astype(x.dtype), x[even:]])
+            for pair, x in zip(pairs, terms, strict=True)
+        ]
+    for i in range(count):
+        initial = body(*initial, *(x[i] for x in terms))
+    return [np.broadcast_to(x, terms[0].shape[1:]) for x in initial]
+
+
+def reduce_with(operands: Arrays, count: int, body: Body, dimensions: Ints, shape: Ints) -> Arrays:
+    length = math.prod(operands[0].shape[axis] for axis in dimensions)
+    moved = (np.moveaxis(x, sorted(dimensions), range(len(dimensions))) for x in operands[:count])
+    return fold([x.reshape(length, *shape) for x in moved], operands[count : 2 * count], body)
+
+
+def reduce_windows(
+    operands: Arrays, count: int, body: Body, shape: Ints, axes: Sequence[Ints]
+) -> Arrays:
+    """Each axis has a window's size, stride and dilation, the input's dilation, and low padding."""
+    inputs, initial = operands[:count], operands[count : 2 * count]
+    totals = initial
+    for offsets in np.ndindex(*(size for size, *_ in axes)):
+        values = inputs
+        for axis, (_, stride, dilation, spread, low) in enumerate(axes):
+            at, gap = np.divmod(
+                np.arange(shape[axis]) * stride + offsets[axis] * dilation - low, spread
+            )
+            length = inputs[0].shape[axis]
+            at = np.where((gap == 0) & (at >= 0) & (at < length), at, length)
+            values = [
+                np.insert(x, length, fill, axis).take(at, axis)
+                for x, fill in zip(values, initial, strict=True)
+            ]
+        totals = body(*totals, *values)
+    return [np.broadcast_to(x, shape) for x in totals]
+
+
+def sort_with(operands: Arrays, count: int, body: Body, dimension: int) -> Arrays:
+    """A bitonic network, made stable by each element's first place."""
+    rows = [np.moveaxis(x, dimension, 0).copy() for x in operands[:count]]
+    rows.append(np.indices(rows[0].shape)[0])
+    places = np.arange(len(rows[0]))
+    for level in range(max(len(places) - 1, 0).bit_length()):
+        for mask in ((2 << level) - 1, *(1 << bit for bit in reversed(range(level)))):
+            low = places[(places < places ^ mask) & (places ^ mask < len(places))]
+            pairs = [(x[low], x[low ^ mask]) for x in rows]
+            before = body(*(x for a, b in pairs[:-1] for x in (a, b)))[0]
+            after = body(*(x for a, b in pairs[:-1] for x in (b, a)))[0]
+            swap = np.where(before == after, pairs[-1][0] > pairs[-1][1], after)
+            for x, (a, b) in zip(rows, pairs, strict=True):
+                x[low], x[low ^ mask] = np.where(swap, b, a), np.where(swap, a, b)
+    return [np.moveaxis(x, 0, dimension) for x in rows[:-1]]
+
+
+def cholesky(a: Array, lower: bool) -> Arrays:
+    """A matrix that is not positive definite gives NaN."""
+    given = (a if lower else a.swapaxes(-1, -2)).astype(np.float64)
+    factor = np.tril(np.full(a.shape, np.nan))
+    for matrix in np.ndindex(a.shape[:-2]):
+        with suppress(np.linalg.LinAlgError):
+            factor[matrix] = np.linalg.cholesky(given[matrix])
+    return [factor if lower else factor.swapaxes(-1, -2)]
+
+
+def triangular_solve(
+    a: Array, b: Array, left_side: bool, lower: bool, unit_diagonal: bool, transpose_a: str
+) -> Arrays:
+    a, x = (np.tril(a) if lower else np.triu(a)).astype(np.float64), b.astype(np.float64)
+    if left_side == (transpose_a != "NO_TRANSPOSE"):
+        a, lower = a.swapaxes(-1, -2), not lower
+    rows = x if left_side else x.swapaxes(-1, -2)
+    for i in range(a.shape[-1])[:: 1 if lower else -1]:
+        rest = slice(i + 1, None) if lower else slice(i)
+        rows[..., i, :] /= 1 if unit_diagonal else a[..., i, i, None]
+        rows[..., rest, :] -= a[..., rest, i, None] * rows[..., i, None, :]
+    return [x]
+
+
+def round_away(x: Array) -> Any:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def count_ones(x: Array) -> Any:
+    return np.unpackbits(x[..., None].copy().view(np.uint8), axis=-1).sum(-1)
+
+
+def leading_zeros(x: Array) -> Any:
+    bits = x.astype(f"u{x.itemsize}").astype(object)
+    return 8 * x.itemsize - np.vectorize(int.bit_length, [int])(bits)
+
+
+def arithmetic_right_shift(a: Array, b: Array) -> Any:
+    return a.astype(f"i{a.itemsize}") >> b.astype(f"i{a.itemsize}")
+
+
+def truncated_remainder(a: Array, b: Array) -> Any:
+    return np.fmod(a, b) if a.dtype.kind == "f" else np.where(b == 0, a, np.fmod(a, b))
