@@ -50,6 +50,7 @@ INPUTS = {
 }
 
 W = randn(5, 4)
+CHOSEN = int(INPUTS["m"].sum())
 attend = F.scaled_dot_product_attention
 
 
@@ -164,6 +165,30 @@ REDUCTIONS = [
 ]
 
 MOVEMENT = [
+    lambda x, s, v: (
+        x.view(torch.int32),
+        s[None].squeeze(0),
+        s.repeat(2),
+        s.t(),
+        v[:1].squeeze(),
+        x.repeat(0, 1),
+    ),
+    lambda m, i: (
+        F.pad(m, (1, 1), value=1),
+        m.flip(0),
+        m.roll(1),
+        F.pad(i, (-4, 2)),
+        *m.split([0, 3]),
+    ),
+    lambda x, v: (
+        *torch.meshgrid(v, x[:, 0], indexing="ij"),
+        *x.tensor_split(3, 1),
+        torch.block_diag(x, x),
+    ),
+    lambda x: (
+        x.repeat_interleave(T([1, 0, 2]), 0, output_size=3),
+        x.T.as_strided((2, 2), (1, 2), 1),
+    ),
     lambda t: (
         t.view(-1),
         t.reshape(4, 6),
@@ -221,6 +246,34 @@ MOVEMENT = [
 ]
 
 INDEXING = [
+    lambda x, back, s, j: (
+        x[back[0]],
+        x[:, back[1]],
+        x * s.item(),
+        j / s.item(),
+        j - back[0].item(),
+    ),
+    lambda x, grid, rows: (
+        F.embedding(grid[None, None], x),
+        x[rows[:0]],
+        x[None, ..., rows],
+        x[rows.int()],
+    ),
+    lambda x, m, y: (
+        assigned(x, m, y.flatten()[:CHOSEN]),
+        x.index_put((m,), T(2.0), True),
+    ),
+    lambda i, m, rows, grid: (
+        assigned(m, rows, True),
+        i.scatter_reduce(0, grid, i, "mean"),
+        m.gather(0, grid),
+    ),
+    lambda x, grid, rows, v: F.embedding_bag(
+        grid[0], x, rows.flip(0), mode="sum", per_sample_weights=v, padding_idx=1
+    ),
+    lambda x, grid: F.embedding_bag(
+        grid[0], x, T([0, 0, 3, 4]), mode="max", include_last_offset=True
+    ),
     lambda x, rows, grid: (F.embedding(grid, x), F.embedding(rows[0], x), x.index_select(1, rows)),
     lambda x, back, grid: (x[back], x[:, back], x[grid], x[back, back], x[grid, grid]),
     lambda t, rows, back: (t[back, :, rows], t[:, rows, back], t[back[:, None], rows], t[1, rows]),
@@ -260,6 +313,11 @@ INDEXING = [
 ]
 
 PRODUCTS = [
+    lambda q, k, kv, seen: (
+        attend(q, k[:, :1], k[:, :1], seen[..., :1]),
+        attend(q, kv, k, enable_gqa=True),
+    ),
+    lambda q, k: (attend(q[..., :3], k[..., :3], k), attend(q.double(), k.double(), k.double())),
     lambda x, y, v, t: (x @ y.T, x @ v, v @ v, v @ y.T, t @ y.T, t @ t.mT, t @ v, x @ t.mT),
     lambda t, v, x: (F.linear(t, W), F.linear(t, W, W[:, 0]), F.linear(v, W), F.linear(x, v)),
     lambda x, y, s: (s.addmm(x, y.T), s.addmm(x, y.T, beta=2, alpha=3), x[:, 0].addmv(x, y[0])),
@@ -293,6 +351,16 @@ PRODUCTS = [
 ]
 
 NORMS = [
+    lambda brain, v: (
+        F.layer_norm(brain, [4], v),
+        F.batch_norm(brain, v, v * v),
+        F.rms_norm(brain, [4]),
+    ),
+    lambda double: (
+        F.layer_norm(double, [4], eps=2**-16),
+        F.rms_norm(double, [4]),
+        F.group_norm(double, 2, eps=2**-16),
+    ),
     lambda t: (t.softmax(1), t.softmax(-1), t.log_softmax(0), F.softmin(t, 2)),
     lambda t, v, x: (F.layer_norm(t, [4], v, v), F.layer_norm(t, [3, 4], x), F.layer_norm(t, [4])),
     lambda t, v: torch.native_layer_norm(t, [4], v, None, 0.1),
@@ -313,6 +381,19 @@ NORMS = [
 ]
 
 WINDOWS = [
+    lambda odd, i: (*F.max_pool2d(odd[None], 2, 1, return_indices=True), F.max_pool2d(i[None], 2)),
+    lambda image: (
+        F.max_pool2d(image[..., :2, :2], 3, 2, ceil_mode=True),
+        F.avg_pool2d(image, (2, 3), ceil_mode=True),
+    ),
+    lambda image: (
+        F.interpolate(image[..., :1, :1], 3),
+        F.interpolate(image, 1, mode="bilinear", align_corners=True),
+    ),
+    lambda image: (
+        torch.ops.aten.upsample_bilinear2d(image, (5, 9), False),
+        torch.ops.aten.upsample_nearest2d(image, (5, 9)),
+    ),
     lambda image: (F.max_pool2d(image, 2), F.max_pool2d(image, (3, 2), 2, 1, (1, 2), True)),
     lambda image: F.max_pool2d(image.round(), 3, 2, 1, ceil_mode=True, return_indices=True),
     lambda image, signal: (F.max_pool2d(image[0], 3, 1), F.max_pool1d(signal, 3, 2, 1)),

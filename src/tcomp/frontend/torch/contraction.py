@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.dialects import ttir
 from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.values import Known, apply, expand, reshape, type_of, unbroadcast
+from tcomp.frontend.torch.values import Known, expand, reshape, type_of, unbroadcast
 
 rules = Rules()
 
@@ -68,8 +67,8 @@ def attention(
 
     def operand(x: Tensor, count: int) -> Tensor:
         x = call.operand(x)
-        if x.ndim > 2 and x.shape[-3] not in (1, count):
-            raise Error("the keys and the values must have as many heads")
+        if x.ndim > 2 and 1 < x.shape[-3] < count:
+            x = x.repeat_interleave(count // x.shape[-3], -3)
         if x.shape[-1] < widest:
             x = x.pad([(0, 0)] * (x.ndim - 1) + [(0, widest - x.shape[-1])])
         return _batched(x, batch, (count, *x.shape[-2:]))
@@ -84,8 +83,9 @@ def attention(
         )
     if scale is None and widest > key.shape[-1]:
         scale = key.shape[-1] ** -0.5
-    operands = operand(query, heads), operand(key, shared), operand(value, shared)
-    result = apply(ttir.ScaledDotProductAttentionOp, *operands, mask, None, is_causal, scale)
+    result = operand(query, heads).scaled_dot_product_attention(
+        operand(key, shared), operand(value, shared), mask, is_causal=is_causal, scale=scale
+    )
     return reshape(result if width == widest else result[..., :width], call.shape)
 
 

@@ -2,19 +2,17 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch.fx.node import map_arg
 
-from tcomp.dialects import ttir
 from tcomp.dtypes import DType
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.arrays import dtype_of
 from tcomp.frontend.torch.rule import Call, Operand, Rule, Rules
-from tcomp.frontend.torch.values import apply, cast, expand, type_of, widened
+from tcomp.frontend.torch.values import cast, expand, type_of, widened
 
 rules = Rules()
 
@@ -57,16 +55,9 @@ def _bitwise(on_masks: Function, on_integers: Function) -> Rule:
     return rule
 
 
-def _op(op: Callable[..., Any]) -> Function:
-    return partial(apply, op)
-
-
-_truncated, _fmod, _signbit = _op(ttir.TruncOp), _op(ttir.RemainderOp), _op(ttir.SignbitOp)
-
-
 def _remainder(x: Tensor, y: Tensor) -> Tensor:
-    """With the sign of `y`, as in Python."""
-    rest = _fmod(x, y)
+    """With the sign of `y`, as in Python. TTIR's has that of `x`, as in C."""
+    rest = x.remainder(y)
     return _falls_short(rest, y).where(rest + y, rest)
 
 
@@ -77,7 +68,7 @@ def _falls_short(rest: Tensor, y: Tensor) -> Tensor:
 
 def floor_divide(x: Tensor, y: Tensor) -> Tensor:
     """Not `floor(x / y)`: 1 / 0.1 rounds up to 10, where 1 // 0.1 is 9."""
-    rest = _fmod(x, y)
+    rest = x.remainder(y)
     quotient = (x - rest).div(y) - cast(_falls_short(rest, y), type_of(x))
     return (y == 0).where(x.div(y), _nearest_even(quotient)) if type_of(x).is_float else quotient
 
@@ -115,6 +106,7 @@ def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
 
 for _name in """
     abs neg relu exp expm1 log log1p sqrt rsqrt reciprocal sin cos tan tanh erf sigmoid silu
+    asin acos atan atan2 asinh erfc exp2 mish hardsigmoid
     logical_not logical_and logical_or logical_xor maximum minimum
 """.split():  # noqa: SIM905
     rules.add(_name)(_promoting(getattr(Tensor, _name)))
@@ -122,17 +114,17 @@ for _name in """
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     rules.add(f"{_name}.Tensor {_name}.Scalar")(_comparing(getattr(Tensor, _name)))
 
-for _side, _shift in (("left", ttir.LogicalLeftShiftOp), ("right", ttir.RightShiftOp)):
+for _side, _shift in (("left", Tensor.logical_left_shift), ("right", Tensor.right_shift)):
     _name, _operator = f"bitwise_{_side}_shift", f"__{_side[0]}shift__"
     _names = f"{_name}.Tensor {_name}.Tensor_Scalar {_operator}.Tensor {_operator}.Scalar"
-    rules.add(_names)(_promoting(_op(_shift)))
+    rules.add(_names)(_promoting(_shift))
 
 for _names, _rule in {
     "mul.Tensor mul.Scalar": _promoting(Tensor.multiply),
     "pow.Tensor_Tensor pow.Scalar": _promoting(Tensor.pow),
     "floor": _rounding(Tensor.floor),
     "ceil": _rounding(Tensor.ceil),
-    "trunc": _rounding(_truncated),
+    "trunc": _rounding(Tensor.trunc),
     "round": _rounding(_nearest_even),
     "log2": _composed(lambda x: x.log() / math.log(2)),
     "log10": _composed(lambda x: x.log() / math.log(10)),
@@ -142,25 +134,16 @@ for _names, _rule in {
     "atanh": _composed(lambda x: (x.log1p() - (-x).log1p()) * 0.5),
     "softplus": _composed(_softplus),
     "elu": _composed(_elu),
-    "asin": _promoting(_op(ttir.AsinOp)),
-    "acos": _promoting(_op(ttir.AcosOp)),
-    "atan": _promoting(_op(ttir.AtanOp)),
-    "atan2": _promoting(_op(ttir.Atan2Op)),
-    "asinh": _promoting(_op(ttir.AsinhOp)),
-    "erfc": _promoting(_op(ttir.ErfcOp)),
-    "exp2": _promoting(_op(ttir.Exp2Op)),
-    "mish": _promoting(_op(ttir.MishOp)),
-    "hardsigmoid": _promoting(_op(ttir.HardsigmoidOp)),
     "hypot": _promoting(_hypot),
     "fmax": _promoting(_ignoring_nan(Tensor.maximum)),
     "fmin": _promoting(_ignoring_nan(Tensor.minimum)),
-    "fmod.Tensor fmod.Scalar": _promoting(_fmod),
+    "fmod.Tensor fmod.Scalar": _promoting(Tensor.remainder),
     "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": _promoting(_remainder),
-    "copysign.Tensor copysign.Scalar": _promoting(lambda x, y: _signbit(y).where(-abs(x), abs(x))),
-    "bitwise_not": _bitwise(Tensor.logical_not, _op(ttir.BitwiseNotOp)),
-    "bitwise_and.Tensor bitwise_and.Scalar": _bitwise(Tensor.logical_and, _op(ttir.BitwiseAndOp)),
-    "bitwise_or.Tensor bitwise_or.Scalar": _bitwise(Tensor.logical_or, _op(ttir.BitwiseOrOp)),
-    "bitwise_xor.Tensor bitwise_xor.Scalar": _bitwise(Tensor.logical_xor, _op(ttir.BitwiseXorOp)),
+    "copysign.Tensor copysign.Scalar": _promoting(lambda x, y: y.signbit().where(-abs(x), abs(x))),
+    "bitwise_not": _bitwise(Tensor.logical_not, Tensor.bitwise_not),
+    "bitwise_and.Tensor bitwise_and.Scalar": _bitwise(Tensor.logical_and, Tensor.bitwise_and),
+    "bitwise_or.Tensor bitwise_or.Scalar": _bitwise(Tensor.logical_or, Tensor.bitwise_or),
+    "bitwise_xor.Tensor bitwise_xor.Scalar": _bitwise(Tensor.logical_xor, Tensor.bitwise_xor),
 }.items():
     rules.add(_names)(_rule)
 
@@ -183,7 +166,7 @@ def div(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None)
     if rounding_mode is None:
         return x.div(y)
     if rounding_mode == "trunc":
-        return _truncated(x.div(y)) if call.dtype.is_float else x.div(y)
+        return x.div(y).trunc() if call.dtype.is_float else x.div(y)
     return floor_divide(x, y)
 
 
@@ -216,7 +199,7 @@ def sign(call: Call, x: Tensor) -> Tensor:
 
 @rules.add("signbit")
 def signbit(call: Call, x: Tensor) -> Tensor:
-    return _signbit(x) if type_of(x).is_float else x < 0
+    return x.signbit() if type_of(x).is_float else x < 0
 
 
 @rules.add("isnan")
@@ -244,11 +227,8 @@ def gelu(call: Call, x: Tensor, *, approximate: str = "none") -> Tensor:
 
 @rules.add("leaky_relu")
 def leaky_relu(call: Call, x: Tensor, slope: float = 0.01) -> Tensor:
-    return (
-        apply(ttir.LeakyReluOp, x, slope)
-        if call.dtype is not DType.F64
-        else (x > 0).where(x, x * slope)
-    )
+    # TTIR holds the slope as an f32.
+    return (x > 0).where(x, x * slope) if call.dtype is DType.F64 else x.leaky_relu(slope)
 
 
 @rules.add("clamp clamp.Tensor")

@@ -52,8 +52,10 @@ _FAMILIES = (
 )
 RULES = {name: rule for family in _FAMILIES for name, rule in family.rules.items()}
 
-_ASSERTIONS = ("aten._assert", "aten.sym_constrain")
-"""A binary checks its arguments' types and its indices, and nothing else."""
+_TAKE_ITEMS = {
+    f"aten.{op}" for op in ("select.int", "add.Tensor", "sub.Tensor", "mul.Tensor", "div.Tensor")
+}
+"""Ops whose rules take a scalar tensor in place of the number that `item` makes of it."""
 
 _LOST = object()
 """The value of a refused node, if no tensor can stand in for it."""
@@ -81,15 +83,17 @@ def to_ttir(program: ExportedProgram, whole: Location) -> ModuleOp:
 class _Walk:
     graph: Builder
     whole: Location
+    needed: set[Node] = field(default_factory=set)
+    """The nodes that lead to a result, which assertions do not."""
     refused: dict[str, list[Location]] = field(default_factory=dict)
 
     def run(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
-        *body, output = module.graph.nodes
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
-        for node in body:
+        self.needed |= _sources_of(output := module.graph.output_node())
+        for node in filter(self.needed.__contains__, module.graph.nodes):
             if node.op == "get_attr":
                 values[node] = getattr(module, node.target)
-            elif node.op == "call_function" and not str(node.target).startswith(_ASSERTIONS):
+            elif node.op == "call_function":
                 self.graph.place = place_of(node, self.whole)
                 values[node] = self._call(node, *map_arg((node.args, node.kwargs), values.get))
         return map_arg(output.args[0], values.get)
@@ -108,11 +112,15 @@ class _Walk:
 
     def _call(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if node.target is operator.getitem:
-            return args[0][args[1]] if node.users and args[0] is not _LOST else _LOST
+            return _LOST if args[0] is _LOST else args[0][args[1]]
         name, given = str(node.target), pytree.tree_leaves((args, kwargs))
         if any(value is _LOST for value in given):
             is_aten = name.startswith("aten.") and not name.startswith("aten.sym_")
             return self._refuse(node, name) if is_aten and name not in RULES else _LOST
+        if name == "aten._local_scalar_dense.default" and _TAKE_ITEMS.issuperset(
+            str(user.target) for user in self.needed & node.users.keys()
+        ):
+            return args[0].reshape(())
         try:
             if node.target is torch.ops.higher_order.cond:
                 return self._cond(*args)
@@ -179,6 +187,14 @@ class _Walk:
         except Error:
             return _LOST
         return stand_ins if isinstance(node.meta["val"], Sequence) else stand_ins[0]
+
+
+def _sources_of(node: Node) -> set[Node]:
+    found = {node}
+    for earlier in reversed(node.graph.nodes):
+        if earlier in found:
+            found.update(earlier.all_input_nodes)
+    return found
 
 
 def _specs(node: Node) -> list[TensorSpec]:

@@ -7,26 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import resized
-from tcomp.dialects.signatures.indexing import Combiner
 from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.elementwise import floor_divide
 from tcomp.frontend.torch.rule import Call, Operand, Rules
-from tcomp.frontend.torch.selection import lookup, take, with_replaced
-from tcomp.frontend.torch.values import Known, apply, cast, expand, reshape, restored, type_of
+from tcomp.frontend.torch.selection import from_the_front, lookup, take, with_replaced
+from tcomp.frontend.torch.values import Known, cast, expand, reshape, restored, type_of
 
 rules = Rules()
 
-_COMBINERS = {
-    "": Combiner.REPLACE,
-    **dict.fromkeys(("add", "sum", "mean"), Combiner.SUM),
-    **dict.fromkeys(("multiply", "prod"), Combiner.PROD),
-    "amax": Combiner.MAX,
-    "amin": Combiner.MIN,
-}
+_COMBINERS = {"add": "sum", "mean": "sum", "multiply": "prod", "amax": "max", "amin": "min"}
+"""TTIR's names for the ways to combine in a scatter, where they are not PyTorch's."""
 
 
 @rules.add("embedding")
@@ -85,8 +78,7 @@ def _merged(indices: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
                 raise Error(f"index {outside[0]} is out of range for a dimension of size {size}")
             known = known + index.array.astype(np.int64) % size * stride
             continue
-        index = cast(index, DType.I64)
-        term = (index < 0).where(index + size, index)
+        term = from_the_front(index, size)
         if len(indices) > 1:
             term = ((term >= 0) & (term < size)).where(term * stride, total)
         merged = term if merged is None else merged + term
@@ -117,8 +109,7 @@ def index_put(
         rows = with_replaced(rows, axis, index.array.reshape(-1), source)
     else:
         index = expand(reshape(index, resized((1,) * rows.ndim, axis, shape[axis])), shape)
-        how = Combiner.SUM if accumulate else Combiner.REPLACE
-        rows = apply(ttir.ScatterOp, rows, index, source, axis, how)
+        rows = rows.scatter(index, source, axis, reduce="sum" if accumulate else None)
     return restored(rows, subscript.order, x.shape)
 
 
@@ -138,7 +129,7 @@ def _put_where(x: Tensor, axis: int, mask: Tensor, values: Tensor, accumulate: b
     values = _fitted(values, (*before, count, *after))
     if count > 1:
         flat = chosen.reshape(-1)
-        ranks = apply(ttir.CumSumOp, cast(flat, DType.I32), 0) - 1
+        ranks = cast(flat, DType.I32).cumsum(0) - 1
         values = lookup(values, axis, flat.where(ranks, 0))
     return reshape(chosen.where(rows + values if accumulate else values, rows), x.shape)
 
@@ -152,11 +143,12 @@ def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tenso
 @rules.add("gather")
 def gather(call: Call, x: Tensor, dim: int, index: Tensor, **for_training: Any) -> Tensor:
     x, index = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index))
-    return reshape(apply(ttir.GatherOp, x, index, dim), call.shape)
+    return reshape(x.gather(index, dim), call.shape)
 
 
-def _scatter(
-    call: Call, x: Tensor, dim: int, index: Tensor, source: Operand, how: Combiner
+@rules.add("scatter.src scatter.value scatter.reduce scatter.value_reduce")
+def scatter(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: Operand, reduce: str | None = None
 ) -> Tensor:
     if 0 in index.shape:
         return x
@@ -164,20 +156,13 @@ def _scatter(
     source = call.operand(source, type_of(x))
     if source.ndim and source.shape != index.shape:
         source = source[tuple(map(slice, index.shape))]
-    scattered = apply(ttir.ScatterOp, rows, index, expand(source, index.shape), dim, how)
-    return reshape(scattered, x.shape)
-
-
-@rules.add("scatter.src scatter.value scatter.reduce scatter.value_reduce")
-def scatter(
-    call: Call, x: Tensor, dim: int, index: Tensor, source: Operand, *, reduce: str = ""
-) -> Tensor:
-    return _scatter(call, x, dim, index, source, _COMBINERS[reduce])
+    how = reduce and _COMBINERS.get(reduce, reduce)
+    return reshape(rows.scatter(index, expand(source, index.shape), dim, reduce=how), x.shape)
 
 
 @rules.add("scatter_add")
 def scatter_add(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
-    return _scatter(call, x, dim, index, source, Combiner.SUM)
+    return scatter(call, x, dim, index, source, "sum")
 
 
 @rules.add("scatter_reduce.two")
@@ -191,16 +176,15 @@ def scatter_reduce(
     *,
     include_self: bool = True,
 ) -> Tensor:
-    how = _COMBINERS[reduce]
     if not include_self:
         # Start from what changes nothing: for a maximum or a minimum, any one of its terms.
         start: Operand = source if reduce in ("amax", "amin") else int(reduce == "prod")
-        x = _scatter(call, x, dim, index, start, Combiner.REPLACE)
-    total = _scatter(call, x, dim, index, source, how)
+        x = scatter(call, x, dim, index, start)
+    total = scatter(call, x, dim, index, source, reduce)
     if reduce != "mean":
         return total
     own = call.graph.full(x.shape, int(include_self), DType.I32)
-    counts = cast(_scatter(call, own, dim, index, 1, Combiner.SUM).maximum(1), call.dtype)
+    counts = cast(scatter(call, own, dim, index, 1, "sum").maximum(1), call.dtype)
     return total.div(counts) if call.dtype.is_float else floor_divide(total, counts)
 
 

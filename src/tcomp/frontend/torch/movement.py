@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dialects import ttir
 from tcomp.dtypes import Array, DType, convert
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.selection import along, padded, take, with_replaced
-from tcomp.frontend.torch.values import apply, expand, reshape, restored, type_of
+from tcomp.frontend.torch.selection import (
+    along,
+    from_the_front,
+    lookup,
+    padded,
+    take,
+    with_replaced,
+)
+from tcomp.frontend.torch.values import expand, reshape, restored, type_of
 
 rules = Rules()
 
@@ -24,7 +30,7 @@ def view(call: Call, x: Tensor, *_: Any) -> Tensor:
 
 @rules.add("view.dtype")
 def bitcast(call: Call, x: Tensor, dtype: Any) -> Tensor:
-    return x if type_of(x) is call.dtype else apply(ttir.BitcastConvertOp, x, call.dtype)
+    return x if type_of(x) is call.dtype else x.bitcast_convert(call.dtype)
 
 
 @rules.add("permute")
@@ -55,7 +61,9 @@ def sliced(
 
 
 @rules.add("select.int")
-def select(call: Call, x: Tensor, dim: int, index: int) -> Tensor:
+def select(call: Call, x: Tensor, dim: int, index: int | Tensor) -> Tensor:
+    if isinstance(index, Tensor):
+        return lookup(x, dim, from_the_front(index, x.shape[dim]))
     return along(x, dim, index)
 
 
@@ -85,7 +93,7 @@ def select_scatter(call: Call, x: Tensor, source: Tensor, dim: int, index: int) 
 
 @rules.add("flip")
 def flip(call: Call, x: Tensor, dims: Sequence[int]) -> Tensor:
-    return apply(ttir.ReverseOp, x, [dim % x.ndim for dim in dims]) if x.ndim and dims else x
+    return x.reverse(dims) if x.ndim and dims else x
 
 
 @rules.add("diagonal")

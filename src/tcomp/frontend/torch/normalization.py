@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tcomp.dialects import ttir
 from tcomp.dtypes import DType
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rules
-from tcomp.frontend.torch.values import apply, reshape, widened
+from tcomp.frontend.torch.values import reshape, widened
 
 rules = Rules()
 
@@ -103,6 +102,5 @@ def batch_norm_by_batch(
 def group_norm(
     call: Call, x: Tensor, weight: Any, bias: Any, n: int, c: int, hw: int, groups: int, eps: float
 ) -> Results:
-    image = reshape(x, (n, c, hw, 1) if x.ndim != 4 else x.shape)
-    normalized = reshape(apply(ttir.GroupNormOp, image, weight, bias, groups, eps, 1), x.shape)
+    normalized = x.group_norm(groups, weight, bias, axis=1, epsilon=eps)
     return [normalized, *_statistics(call, x.reshape(n, groups, -1), [2], eps)]

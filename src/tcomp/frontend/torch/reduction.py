@@ -4,11 +4,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tcomp.dialects import ttir
 from tcomp.dtypes import DType
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules
-from tcomp.frontend.torch.values import apply, apply_all, cast, reshape, type_of, widened
+from tcomp.frontend.torch.values import cast, reshape, type_of, widened
 
 rules = Rules()
 
@@ -31,7 +30,7 @@ def _reducing(method: Callable[..., Tensor]) -> Rule:
 
 rules.add("sum sum.dim_IntList")(_reducing(Tensor.sum))
 rules.add("mean mean.dim")(_reducing(Tensor.mean))
-rules.add("prod prod.dim_int")(_reducing(lambda *arguments: apply(ttir.ProdOp, *arguments)))
+rules.add("prod prod.dim_int")(_reducing(Tensor.prod))
 rules.add("amax max")(_reducing(Tensor.max))
 rules.add("amin min")(_reducing(Tensor.min))
 
@@ -112,17 +111,17 @@ def _norm(x: Tensor, order: float, axes: list[int], keepdim: bool) -> Tensor:
 
 @rules.add("cumsum")
 def cumsum(call: Call, x: Tensor, dim: int, **_: Any) -> Tensor:
-    return apply(ttir.CumSumOp, call.operand(x), dim) if x.ndim else x
+    return call.operand(x).cumsum(dim) if x.ndim else x
 
 
 @rules.add("cumprod")
 def cumprod(call: Call, x: Tensor, dim: int, **_: Any) -> Tensor:
-    return apply(ttir.CumProdOp, call.operand(x), dim) if x.ndim else x
+    return call.operand(x).cumprod(dim) if x.ndim else x
 
 
 @rules.add("sort sort.stable")
 def sort(call: Call, x: Tensor, dim: int = -1, descending: bool = False, **_: Any) -> Results:
-    results = apply_all(ttir.SortOp, reshape(x, x.shape or [1]), dim, descending)
+    results = reshape(x, x.shape or [1]).sort(dim, descending)
     return [reshape(result, call.shape) for result in results]
 
 
@@ -130,5 +129,5 @@ def sort(call: Call, x: Tensor, dim: int = -1, descending: bool = False, **_: An
 def topk(
     call: Call, x: Tensor, k: int, dim: int = -1, largest: bool = True, is_sorted: bool = True
 ) -> Results:
-    results = apply_all(ttir.TopKOp, reshape(x, x.shape or [1]), k, dim, largest)
+    results = reshape(x, x.shape or [1]).topk(k, dim, largest)
     return [reshape(result, call.shape) for result in results]

@@ -69,12 +69,16 @@ def _adaptive_average(count: int) -> Rule:
     return rule
 
 
-for _count, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
-    _ops = f"upsample_nearest{_count}d.vec _upsample_nearest_exact{_count}d.vec"
-    rules.add(_ops)(_nearest(_count))
-    rules.add(f"upsample_{_linear}{_count}d.vec")(_weighted(_count))
-rules.add("upsample_bicubic2d.vec _upsample_bilinear2d_aa.vec _upsample_bicubic2d_aa.vec")(
-    _weighted(2)
-)
+for _names, _rule in {
+    "upsample_nearest1d _upsample_nearest_exact1d": _nearest(1),
+    "upsample_nearest2d _upsample_nearest_exact2d": _nearest(2),
+    "upsample_nearest3d _upsample_nearest_exact3d": _nearest(3),
+    "upsample_linear1d": _weighted(1),
+    "upsample_bilinear2d _upsample_bilinear2d_aa": _weighted(2),
+    "upsample_bicubic2d _upsample_bicubic2d_aa": _weighted(2),
+    "upsample_trilinear3d": _weighted(3),
+}.items():
+    for _name in _names.split():
+        rules.add(f"{_name} {_name}.vec")(_rule)
 rules.add("_adaptive_avg_pool2d")(_adaptive_average(2))
 rules.add("_adaptive_avg_pool3d")(_adaptive_average(3))

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import resized
 from tcomp.dtypes import Array, DType
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.values import apply, expand, reshape
+from tcomp.frontend.torch.values import cast, expand, reshape
 
 _MOST_SLICES = 16
 """Past this many, one gather is smaller than a concat of slices."""
@@ -40,7 +39,7 @@ def take(x: Tensor, axis: int, positions: Array) -> Tensor:
         raise Error(f"index {outside[0]} is out of range for a dimension of size {size}")
     times = flat.size // size
     if times > 1 and np.array_equal(flat, np.arange(size).repeat(times)):
-        taken = apply(ttir.RepeatInterleaveOp, x, times, axis)
+        taken = x.repeat_interleave(times, axis)
     elif (runs := _runs(flat)) is None:
         taken = lookup(x, axis, x._graph.constant(flat, DType.I32))
     else:
@@ -54,8 +53,14 @@ def lookup(x: Tensor, axis: int, indices: Tensor) -> Tensor:
     axis %= x.ndim
     count = math.prod(indices.shape)
     column = reshape(indices, resized((1,) * x.ndim, axis, count))
-    gathered = apply(ttir.GatherOp, x, expand(column, resized(x.shape, axis, count)), axis)
+    gathered = x.gather(expand(column, resized(x.shape, axis, count)), axis)
     return reshape(gathered, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+
+
+def from_the_front(indices: Tensor, size: int) -> Tensor:
+    """Negative indices count from the end."""
+    indices = cast(indices, DType.I64)
+    return (indices < 0).where(indices + size, indices)
 
 
 def with_replaced(x: Tensor, axis: int, positions: Array, source: Tensor) -> Tensor:

@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -33,14 +33,12 @@ class Builder(Graph):
         array = np.asarray(values)
         return Known(self, array if dtype is None else convert(array, DType.of(dtype)))
 
-    def emit(self, op: Operation, place: Location | None = None) -> list[Tensor]:
+    def _add_several(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
+        op = build()
         op.verify_()
-        op.location = attribute(place or self.place)
+        op.location = attribute(self.place)
         self._block.add_op(op)
-        return [Tensor(self, result) for result in op.results]
-
-    def _add(self, build: Callable[[], Operation]) -> Tensor:
-        return self.emit(build())[0]
+        return tuple(Tensor(self, result) for result in op.results)
 
 
 class Stored(Tensor):
@@ -57,10 +55,11 @@ class Stored(Tensor):
 
     @cached_property
     def _value(self) -> SSAValue:  # type: ignore[override]
-        here = self._graph.place
-        place = Location(here.file, here.line, here.column, self._name or here.origin)
         compact = unbroadcast(self.array) if any(self.array.strides) else self.array
-        (tensor,) = self._graph.emit(ttir.ConstantOp(compact), place)
+        op = ttir.ConstantOp(compact)
+        tensor = self._graph._add(lambda: op)
+        if self._name:
+            op.location = attribute(replace(self._graph.place, origin=self._name))
         return expand(tensor, self.shape)._value
 
 
@@ -78,19 +77,6 @@ def unbroadcast(array: Array) -> Array:
     array([[1, 2]])
     """
     return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
-
-
-def apply_all(
-    op: Callable[..., Operation], x: Tensor, *arguments: Any, **keywords: Any
-) -> list[Tensor]:
-    """The results of a TTIR op, given tensors in place of its operands."""
-    assert isinstance(x._graph, Builder)
-    unwrapped = (a._value if isinstance(a, Tensor) else a for a in (x, *arguments))
-    return x._graph.emit(op(*unwrapped, **keywords))
-
-
-def apply(op: Callable[..., Operation], x: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
-    return apply_all(op, x, *arguments, **keywords)[0]
 
 
 def type_of(x: Tensor) -> DType:

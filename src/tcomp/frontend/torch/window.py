@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import resized
 from tcomp.dialects.signatures.window import Slide
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules, per_axis
 from tcomp.frontend.torch.selection import along, padded
-from tcomp.frontend.torch.values import apply, reshape
-from tcomp.ir.attributes import i32_array
+from tcomp.frontend.torch.values import reshape
 
 rules = Rules()
 
@@ -38,33 +38,31 @@ def convolution(
     bias = None if bias is None else call.operand(bias)
     count = weight.ndim - 2
     strides, paddings, dilations, extras = (
-        per_axis(v, count) for v in (stride, padding, dilation, output_padding)
+        per_axis(sizes, count) for sizes in (stride, padding, dilation, output_padding)
     )
-    if bias is not None:
-        bias = bias.reshape(1, -1, *[1] * max(count, 2))
-    if count == 1:
-        x, weight = x.unsqueeze(2), weight.unsqueeze(2)
-        strides, paddings, dilations, extras = (
-            [1, *strides],
-            [0, *paddings],
-            [1, *dilations],
-            [0, *extras],
-        )
-    if count == 3:
+    if count == 3:  # TTIR's has no dilation, and no transposed form.
         weight = _spread(weight, dilations)
         if transposed:
             x, weight = _as_convolution(x, weight, strides, paddings, extras, groups)
             strides, paddings = [1] * 3, [0] * 3
-        return apply(
-            ttir.Conv3dOp, x, weight, bias, strides, paddings, groups, "zeros", (0, 2, 3, 4, 1)
+        return x.conv3d(
+            weight, bias, stride=strides, padding=paddings, groups=groups, layout="NCDHW"
         )
-    settings = (weight, bias, strides, paddings, dilations, groups, (0, 2, 3, 1))
-    if transposed:
-        return reshape(
-            apply(ttir.ConvTranspose2dOp, x, *settings, output_padding=i32_array(extras)),
-            call.shape,
-        )
-    return reshape(apply(ttir.Conv2dOp, x, *settings), call.shape)
+    if count == 1:
+        x, weight = x.unsqueeze(2), weight.unsqueeze(2)
+        strides, dilations = [1, *strides], [1, *dilations]
+        paddings, extras = [0, *paddings], [0, *extras]
+    method = partial(x.conv_transpose2d, output_padding=extras) if transposed else x.conv2d
+    image = method(
+        weight,
+        bias,
+        stride=strides,
+        padding=paddings,
+        dilation=dilations,
+        groups=groups,
+        layout="NCHW",
+    )
+    return reshape(image, call.shape)
 
 
 def _spread(x: Tensor, steps: Sequence[int]) -> Tensor:
@@ -90,7 +88,7 @@ def _as_convolution(
     sides = zip(kernel, paddings, extras, strict=True)
     widths = [(size - 1 - cut, size - 1 - cut + extra) for size, cut, extra in sides]
     swapped = weight.reshape(groups, -1, outputs, *kernel).transpose(1, 2)
-    flipped = apply(ttir.ReverseOp, swapped.reshape(groups * outputs, -1, *kernel), [2, 3, 4])
+    flipped = swapped.reshape(groups * outputs, -1, *kernel).reverse(2, 3, 4)
     return padded(_spread(x, strides), [(0, 0), (0, 0), *widths]), flipped
 
 
@@ -109,6 +107,7 @@ def _pool(x: Tensor, slides: Sequence[Slide], method: Callable[..., Tensor]) -> 
         columns = planes.reshape(*batch, depth, height * width)
         pooled = _pool(columns, [slides[0], Slide(1, 1, 1, 0, 0)], method)
         return pooled.reshape(*batch, -1, height, width)
+    slides = list(map(_within, slides, x.shape[-2:]))
     images = x if x.ndim == 4 else x.reshape(1, -1, *x.shape[-2:])
     settings = {
         "stride": [slide.stride for slide in slides],
@@ -119,6 +118,13 @@ def _pool(x: Tensor, slides: Sequence[Slide], method: Callable[..., Tensor]) -> 
         settings["dilation"] = [slide.dilation for slide in slides]
     pooled = method(images, [slide.kernel for slide in slides], layout="NCHW", **settings)
     return reshape(pooled, (*x.shape[:-2], *pooled.shape[-2:]))
+
+
+def _within(slide: Slide, size: int) -> Slide:
+    """In ceil mode PyTorch lets a lone window be larger than the image. Cut it to size."""
+    if slide.reach <= (room := slide.before + size + slide.after):
+        return slide
+    return replace(slide, kernel=(room - 1) // slide.dilation + 1, stride=room)
 
 
 def _max_pool(count: int) -> Rule:
