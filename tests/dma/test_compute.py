@@ -84,3 +84,14 @@ def test_the_host_may_choose_offsets_by_data():
         assert binary.summary()["programs"][0]["host_ops"] == 2
         assert "out of bounds" in refusal(binary.run, table, np.int32([3, 4, 2]), out)
     assert "fallback is off" in refusal(tcomp.compile, tcomp.parse(GATHER), fallback=False)
+
+
+def test_a_returned_buffer_may_round():
+    assert_checks(
+        tcomp.parse("""memref.global "public" @unused : memref<4xi32>
+        func.func @f(%a: memref<32x32xf32>) -> memref<32x32xf32> {
+          %b = memref.alloc() : memref<32x32xf32>
+          linalg.exp ins(%a : memref<32x32xf32>) outs(%b : memref<32x32xf32>)
+          return %b : memref<32x32xf32>
+        }""")
+    )

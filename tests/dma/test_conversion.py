@@ -179,3 +179,14 @@ def test_a_wrong_view_is_refused_at_its_line(op, rule):
 def test_what_the_conversion_refuses(lines, rule):
     message = refusal(after, function_of(*lines), ConvertToDma())
     assert message.startswith("<text>:3:1: error: ") and rule in message
+
+
+def test_the_spelling_is_upstreams():
+    function = Function()
+    function.copy(function.buffer([8]), function.buffer([8], 1))
+    host, tile = (f"!amdaie.logicalobjectfifo<memref<8xi32{space}>>" for space in ("", ", 1"))
+    assert [line.strip() for line in after(str(function), ConvertToDma()).splitlines()[2:5]] == [
+        f"%0 = amdaie.logicalobjectfifo.from_memref %arg1, {{}} : memref<8xi32, 1> -> {tile}",
+        f"%1 = amdaie.logicalobjectfifo.from_memref %arg0, {{}} : memref<8xi32> -> {host}",
+        f"%2 = amdaie.dma_cpy_nd(%0[0] [8] [1], %1[0] [8] [1]) : ({tile}, {host})",
+    ]

@@ -82,46 +82,48 @@ class BufferSerializer(LinalgSerializer):
             with located(place_of(op)):
                 yield from self._ops(op)
 
-    def _ops(self, op: Operation) -> Iterator[Op]:
-        def stored(
-            operands: Sequence[SSAValue] = (), results: Sequence[SSAValue] = (), **attributes: Any
-        ) -> Op:
-            numbers = tuple(self.numbers[operand] for operand in operands)
-            return Op(op.name, numbers, tuple(map(self.define, results)), attributes, place_of(op))
+    def _stored(
+        self, op: Operation, operands: Sequence[SSAValue], results: Sequence[SSAValue], **given: Any
+    ) -> Op:
+        numbers = tuple(self.numbers[operand] for operand in operands)
+        return Op(op.name, numbers, tuple(map(self.define, results)), given, place_of(op))
 
+    def _ops(self, op: Operation) -> Iterator[Op]:
         if any(map(is_tensor, (*op.operands, *op.results))):
             raise error_at(op, "a source with memrefs cannot also have tensors; bufferize them")
         if isinstance(op, amdaie.DmaCpyNdOp):
             target, source = walks_of(op, self._indices)
-            yield stored(
-                (target.buffer, source.buffer), target=self._side(target), source=self._side(source)
-            )
+            sides = {"target": self._side(target), "source": self._side(source)}
+            yield self._stored(op, (target.buffer, source.buffer), (), **sides)
         elif isinstance(op, buffers.AllocOp | buffers.AllocaOp):
-            yield stored((), op.results, space=memory_space(op.memref.type))
+            yield self._stored(op, (), op.results, space=memory_space(op.memref.type))
         elif isinstance(op, buffers.DeallocOp):
-            yield stored([self._chains[op.memref].buffer])
+            yield self._stored(op, [self._chains[op.memref].buffer], ())
         elif isinstance(op, buffers.SubviewOp):
             yield self._bounds(op, op.source, op.slices())
         elif isinstance(op, buffers.Loop) and not op.results:
             ranges = tuple(tuple(map(self._index, bounds)) for bounds in ranges_of(op))
-            yield stored((), op.body.block.args, ranges=ranges)
+            yield self._stored(op, (), op.body.block.args, ranges=ranges)
             yield from self._block(op.body.block)
             yield Op("scf.yield", (), (), {}, place_of(op))
         elif isinstance(op, ReturnOp):
             for value in op.operands:
                 if not is_memref(value) or self._chains[value].buffer is not value:
                     raise error_at(op, "a function on memrefs can return only whole buffers")
-        elif self._is_folded(op):
-            pass
-        elif isinstance(op, buffers.ApplyOp):
-            yield stored((), op.results, index=self._affine(op, op.map.data.results[0]))
+        elif not self._is_folded(op):
+            yield from self._computing(op)
+
+    def _computing(self, op: Operation) -> Iterator[Op]:
+        if isinstance(op, buffers.ApplyOp):
+            yield self._stored(op, (), op.results, index=self._affine(op, op.map.data.results[0]))
         elif op.name in _OPERATORS and is_index(op.results[0]):
             index = (_OPERATORS[op.name], *map(self._index, op.operands))
-            yield stored((), op.results, index=index)
+            yield self._stored(op, (), op.results, index=index)
         elif isinstance(op, buffers.LoadOp | buffers.StoreOp):
             yield self._bounds(op, op.memref, [(index, 1, 1) for index in op.indices])
             element = self._chains[op.memref].element(op.indices)
-            yield self._compute(op, op.name, [element, *op.operands[: not op.results]], {})
+            written = [op.value] if isinstance(op, buffers.StoreOp) else []
+            yield self._compute(op, op.name, [element, *written], {})
         elif isinstance(op, linalg.Structured):
             yield self._compute(op, linalg.GenericOp.name, *describe(op))
         elif linalg.is_scalar_op(op):

@@ -8,6 +8,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple
 
 from tcomp.dtypes import DType
@@ -56,7 +57,7 @@ class Splitter:
 
     def _best(self, source: int, target: int, loops: list[Loop]) -> list[Piece]:
         # Elements smaller than a word travel together, so their run stays innermost.
-        run = loops[: self.source.per_word(self.dtype) > 1]
+        run = loops[:1] if self.source.per_word(self.dtype) > 1 else []
         free = loops[len(run) :]
         by_source = sorted(free, key=lambda loop: loop[1] or math.inf)
         by_size = sorted(free, key=lambda loop: -loop[0])
@@ -118,5 +119,5 @@ def _descriptor(access: Access, limits: DescriptorLimits, dtype: DType) -> Acces
         found, *more = legalize(walk, limits, dtype)
     except Error:
         return None
-    used = next(position for position, size in enumerate(found.sizes) if size > 1 or more)
-    return None if more else Access.of(found.offset, found.dims[used:])
+    used = list(dropwhile(lambda dim: dim[0] == 1, found.dims))
+    return None if more else Access.of(found.offset, used)

@@ -1,6 +1,6 @@
 """One side of a DMA as the passes think of it, and back to the lists that the op holds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -65,7 +65,9 @@ def spell(
         if stride:
             steps, rest = divmod(rest, stride)
             dims[position] = (offset + steps, size, stride)
-    offsets, sizes, strides = zip(*[(rest, 1, 1)] * bool(rest or not dims), *dims, strict=True)
+    if rest or not dims:
+        dims.insert(0, (rest, 1, 1))
+    offsets, sizes, strides = zip(*dims, strict=True)
     return Side(fifo, [offset.emit(emit) for offset in offsets], sizes, strides)
 
 
@@ -99,9 +101,9 @@ def visits_nothing_twice(access: Access) -> bool:
     return True
 
 
-def ops_of(module: ModuleOp, kind: type[OpT]) -> Iterator[OpT]:
+def ops_of(module: ModuleOp, kind: type[OpT]) -> list[OpT]:
     """Those there are now, so that they may be replaced."""
-    return iter([op for op in module.walk() if isinstance(op, kind)])
+    return [op for op in module.walk() if isinstance(op, kind)]
 
 
 def erase_dead_code(module: ModuleOp) -> None:
