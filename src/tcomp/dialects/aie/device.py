@@ -156,10 +156,14 @@ class DeviceOp(IRDLOperation):
         return (op for op in self.body.ops if isinstance(op, kind))
 
     def lookup(self, name: str, kind: type[OpT], user: Operation) -> OpT:
-        for op in self.all(kind):
-            if plain(op.properties.get("sym_name")) == name:
-                return op
-        raise error_at(user, f"this device has no {kind.name} called @{name}")
+        # A design names its FIFOs thousands of times, so what has been found is remembered.
+        found: dict[tuple[str, type], Operation] = vars(self).setdefault("_found", {})
+        if (name, kind) not in found or found[name, kind].parent is not self.body.block:
+            named = ((plain(op.properties.get("sym_name")), op) for op in self.all(kind))
+            found.update({(symbol, kind): op for symbol, op in named})
+        if not isinstance(op := found.get((name, kind)), kind) or op.parent is None:
+            raise error_at(user, f"this device has no {kind.name} called @{name}")
+        return op
 
     def precision(self) -> Precision:
         """Whether any core computes with floats. If none does, the results are exact."""
@@ -265,7 +269,7 @@ class BufferOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         with parser.in_parens():
-            tile = parser.parse_operand()
+            tile = parser.parse_operand(IndexType())
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         type_ = parser.parse_type()
@@ -315,13 +319,13 @@ class CoreOp(IRDLOperation):
 
     def __init__(self, tile: SSAValue, body: Region | None = None) -> None:
         super().__init__(
-            operands=[tile], regions=[body or Region(Block())], result_types=[IndexType()]
+            operands=[tile], regions=[body or Region(Block([EndOp()]))], result_types=[IndexType()]
         )
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         with parser.in_parens():
-            tile = parser.parse_operand()
+            tile = parser.parse_operand(IndexType())
         return parse_properties(parser, cls(tile, parser.parse_region()))
 
     def print(self, printer: Printer) -> None:

@@ -90,7 +90,7 @@ def _parse_dim(parser: Parser) -> tuple[int, int]:
 
 
 def _parse_end(parser: Parser, *keywords: str) -> tuple[SSAValue, Dims]:
-    tile = parser.parse_operand()
+    tile = parser.parse_operand(IndexType())
     if not any(map(parser.parse_optional_keyword, keywords)):
         return tile, ()
     return tile, parser.parse_comma_separated_list(
@@ -301,8 +301,9 @@ class LinkOp(IRDLOperation):
         if min(len(ins), len(outs)) != 1:
             counts = f"{len(ins)} to {len(outs)}"
             raise error_at(self, f"must link one FIFO to some, or some to one, but links {counts}")
+        linked = [name for link in device_of(self).all(LinkOp) for name in link.names]
         for name in self.names:
-            if sum(link.names.count(name) for link in device_of(self).all(LinkOp)) > 1:
+            if linked.count(name) > 1:
                 raise error_at(self, f"@{name} is linked twice; a FIFO may be linked once")
         place = self.place()
         if any(place not in f.places[1:] for f in ins) or any(place != f.places[0] for f in outs):

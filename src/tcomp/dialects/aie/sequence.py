@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Self
 
+from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
     BoolAttr,
     DenseArrayBase,
@@ -136,7 +137,7 @@ class DmaMemcpyNdOp(_ShimOp):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         def entry() -> int:
-            if (value := parser.parse_optional_operand()) is None:
+            if (value := parser.parse_optional_operand(builtin.i64)) is None:
                 return parser.parse_integer(allow_boolean=False)
             constant = (
                 value.owner.properties.get("value") if isinstance(value.owner, Operation) else None
@@ -145,17 +146,17 @@ class DmaMemcpyNdOp(_ShimOp):
                 parser.raise_error("offsets, sizes and strides must be integer constants")
             return constant.value.data
 
+        op = cls.create()
         with parser.in_parens():
             while parser.parse_optional_integer() is not None:  # In 2024, a tile came first.
                 parser.parse_punctuation(",")
-            op = cls.create(operands=[parser.parse_operand()])
+            memref = parser.parse_unresolved_operand()
             for name in ("static_offsets", "static_sizes", "static_strides"):
                 entries = parser.parse_comma_separated_list(parser.Delimiter.SQUARE, entry)
                 op.properties[name] = i64_array(entries)
         parse_properties(parser, op)
         parser.parse_punctuation(":")
-        if (declared := parser.parse_type()) != op.memref.type:
-            parser.raise_error(f"the buffer is {op.memref.type}, but this says {declared}")
+        op.operands = [parser.resolve_operand(memref, parser.parse_type())]
         return op
 
     def print(self, printer: Printer) -> None:

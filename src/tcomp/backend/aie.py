@@ -1,0 +1,197 @@
+"""Designs, and the host programs that launch them, in a binary. `runtime/aie/array` reads them.
+
+A design is a program whose setup ops are its FIFOs, links, buffers and cores, and whose other ops
+are its runtime sequence. A host program holds each design that it launches once, in its own setup.
+"""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import ConstantLike, IsTerminator
+
+from tcomp.backend.linalg import LinalgSerializer, describe
+from tcomp.backend.serialize import place_of
+from tcomp.binary.model import STANDARD_NORMAL, Op, Port, Program, TensorType
+from tcomp.dialects import aie, buffers, linalg
+from tcomp.dialects.aie.device import device_of, tile_of
+from tcomp.errors import located
+from tcomp.ir.attributes import plain, plain_properties
+from tcomp.ir.types import spec_of
+from tcomp.ir.verify import error_at
+from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.transforms.aie.mapping import STACK_BYTES
+
+_FIFO_OPTIONS = {"repeat_count", "via_DMA"}
+
+
+class _Serializer(LinalgSerializer):
+    def stored(self, op: Operation, operands: Sequence[SSAValue] = (), /, **attributes: Any) -> Op:
+        numbers = tuple(self.numbers[value] for value in operands)
+        return Op(op.name, numbers, tuple(map(self.define, op.results)), attributes, place_of(op))
+
+
+class ArraySerializer(_Serializer):
+    def body(self, function: FuncOp) -> list[Op]:
+        if not isinstance(device := function.parent_op(), aie.DeviceOp):
+            return super().body(function)
+        self.setup += self._declarations(device)
+        ops = (op for op in function.body.ops if not op.has_trait(ConstantLike))
+        return [self._step(op) for op in ops if not isinstance(op, ReturnOp)]
+
+    def op(self, op: Operation) -> Op:
+        if not isinstance(op, aie.LaunchOp):
+            return super().op(op)
+        name = op.design.string_value()
+        if all(held.name != "aie.device" or held.attributes["name"] != name for held in self.setup):
+            sequence = op.sequence()
+            design = ArraySerializer().program(sequence, [STANDARD_NORMAL] * len(sequence.args))
+            self.setup.append(self.stored(device_of(sequence), name=name, design=design))
+        return self.stored(op, op.inputs, design=name)
+
+    def _step(self, op: Operation) -> Op:
+        if isinstance(op, aie.DmaWaitOp):
+            return self.stored(op, fifo=op.symbol.string_value())
+        if not isinstance(op, aie.DmaMemcpyNdOp):
+            raise error_at(op, "a runtime sequence holds only transfers, waits and constants")
+        _, sizes, strides = op.lists
+        return self.stored(
+            op,
+            [op.memref],
+            fifo=op.metadata.string_value(),
+            offset=op.start,
+            sizes=sizes,
+            strides=strides,
+            id=plain(op.id),
+            issue_token=bool(plain(op.issue_token)),
+        )
+
+    def _declarations(self, device: aie.DeviceOp) -> Iterator[Op]:
+        yield from map(self._fifo, device.all(aie.ObjectFifoOp))
+        yield from map(self._link, device.all(aie.LinkOp))
+        for buffer in device.all(aie.BufferOp):
+            initial = {"initial_value": plain(buffer.initial_value)} if buffer.initial_value else {}
+            yield self.stored(buffer, tile=tile_of(buffer.tile).place, **initial)
+        firsts: dict[bytes, int] = {}
+        for number, core in enumerate(device.all(aie.CoreOp)):
+            code = _CoreSerializer(core)
+            # By its bytes, since == cannot compare arrays and takes -0.0 for 0.0.
+            first = firsts.setdefault(pickle.dumps(code.main), number)
+            yield self.stored(
+                core,
+                code.buffers,
+                tile=core.place,
+                fifos=tuple(code.fifos),
+                stack=plain(core.stack_size) or STACK_BYTES,
+                **({"body": code.main} if first == number else {"same_as": first}),
+            )
+
+    def _fifo(self, op: aie.ObjectFifoOp) -> Op:
+        """An end is a column, a row, a depth, and a size and a stride for each dimension."""
+        ends = zip(op.places, op.depths, plain(op.dimensions), strict=True)
+        return self.stored(
+            op,
+            name=op.sym_name.data,
+            shape=op.spec.shape,
+            dtype=op.spec.dtype.value,
+            ends=tuple((*place, depth, *chain(*dims)) for place, depth, dims in ends),
+            **{key: plain(op.properties[key]) for key in op.properties.keys() & _FIFO_OPTIONS},
+        )
+
+    def _link(self, op: aie.LinkOp) -> Op:
+        """For each FIFO: which of its ends is linked, and where its bytes start and stop."""
+        place, (ins, _), parts = op.place(), op.sides(), op.parts()
+        return self.stored(
+            op,
+            fifos=tuple(op.names),
+            ends=tuple(fifo.places.index(place, 1) if fifo in ins else 0 for fifo in parts),
+            starts=tuple(part.start for part in parts.values()),
+            stops=tuple(part.stop for part in parts.values()),
+            whole=list(parts).index(op.whole()),
+        )
+
+
+_AS_THEY_ARE = (
+    *(buffers.AllocOp, buffers.AllocaOp, buffers.DeallocOp),
+    *(buffers.LoadOp, buffers.StoreOp, buffers.CopyOp),
+)
+
+
+class _CoreSerializer(_Serializer):
+    """A block is a program inside its op, and all of a core's blocks share one numbering.
+
+    FIFOs are numbered by their first use, so that cores which do the same have the same program.
+    """
+
+    def __init__(self, core: aie.CoreOp) -> None:
+        super().__init__()
+        self._device = device_of(core)
+        self.fifos: dict[str, int] = {}
+        used = dict.fromkeys(value for op in core.body.walk() for value in op.operands)
+        outer = [
+            v.owner
+            for v in used
+            if isinstance(v.owner, Operation) and v.owner.parent is core.parent
+        ]
+        self.buffers = [op.results[0] for op in outer if isinstance(op, aie.BufferOp)]
+        constants = [op for op in outer if not isinstance(op, aie.BufferOp)]
+        self.main = self._program(core, self.buffers, [*constants, *core.body.ops])
+
+    def tensor_type(self, value: SSAValue) -> TensorType:
+        if isinstance(value.type, aie.SubviewType):
+            return TensorType(spec_of(value.type.element), ON_HOST)
+        return super().tensor_type(value)
+
+    def _program(
+        self, owner: Operation, arguments: Sequence[SSAValue], ops: Sequence[Operation]
+    ) -> Program:
+        place = place_of(owner)
+        inputs = tuple(Port("", self.define(value), place) for value in arguments)
+        stored, yielded = [], []
+        for op in ops:
+            if op.has_trait(IsTerminator):
+                yielded = [Port("", self.numbers[value], place) for value in op.operands]
+                continue
+            with located(place_of(op)):
+                stored.append(self.op(op))
+        return Program("", tuple(self.tensors), inputs, tuple(yielded), (), tuple(stored), place)
+
+    def _block(self, owner: Operation, block: Block) -> Program:
+        return self._program(owner, block.args, list(block.ops))
+
+    def op(self, op: Operation) -> Op:
+        match op:
+            case aie.AcquireOp() | aie.ReleaseOp():
+                fifo = self.fifos.setdefault(op.objFifo_name.string_value(), len(self.fifos))
+                return self.stored(op, fifo=fifo, writes=op.produces, count=op.count)
+            case aie.SubviewAccessOp():
+                return self.stored(op, op.operands, **plain_properties(op))
+            case buffers.ForOp() | buffers.IfOp():
+                blocks = (block for region in op.regions for block in region.blocks)
+                return self.stored(
+                    op, op.operands, blocks=tuple(self._block(op, b) for b in blocks)
+                )
+            case CallOp():
+                callee = self._device.lookup(op.callee.string_value(), FuncOp, op)
+                return self.stored(op, op.operands, blocks=(self._block(op, callee.body.block),))
+            case buffers.SubviewOp():
+                numbers = [number for axis in op.slices() for number in axis]
+                varying = [number for number in numbers if not isinstance(number, int)]
+                slices = tuple(number if isinstance(number, int) else -1 for number in numbers)
+                return self.stored(op, [op.source, *varying], slices=slices)
+            case buffers.ViewOp():
+                return self.stored(op, op.operands[:1])
+            case linalg.Structured() if not op.results:
+                operands, attributes = describe(op)
+                return replace(self.stored(op, operands, **attributes), name=linalg.GenericOp.name)
+        if isinstance(op, _AS_THEY_ARE):
+            return self.stored(op, op.operands)
+        if linalg.is_scalar_op(op):
+            return super().op(op)
+        raise error_at(
+            op, "a core runs only arith, math, memref, scf.for, scf.if, and linalg on memrefs"
+        )
