@@ -1,0 +1,1 @@
+"""From linalg on tensors to designs for an AIE array."""

@@ -1,0 +1,198 @@
+"""How a loop nest is shared among an array's cores, and the choice of its tile sizes.
+
+One parallel loop is spread over the rows of cores and one over the columns; they may be the same.
+An index along a loop is `((step * columns + column) * rows + row) * tile + i`, less the terms for
+a spread that the loop does not have. All the cores go through the steps together.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import NamedTuple
+
+from tcomp.dtypes import DType, Shape, TensorSpec
+from tcomp.layout import Access, ceil_div, round_up, row_major_strides
+from tcomp.targets.aie import CORE, SHIM
+
+ROWS = len(CORE.rows)
+DEPTH = 2
+"""Objects at each end of a FIFO: one is filled while the other is used."""
+STACK_BYTES = 1024
+"""What mlir-aie sets aside in a core's memory by default."""
+
+# Rough cycles, to weigh one choice against another. They are not measured.
+_STEP_CYCLES = 256
+_DESCRIPTOR_CYCLES = 256
+_POINTS_A_CYCLE = 64
+
+
+class Operand(NamedTuple):
+    axes: Shape
+    """The loop of each axis."""
+    dtype: DType
+
+
+class Nest(NamedTuple):
+    """The parallel loops come first, in the order of the output's axes."""
+
+    loops: Shape
+    inputs: tuple[Operand, ...]
+    output: Operand
+    accumulator: DType | None = None
+    """The type of a tile of sums that each core keeps beside its output, if it needs one."""
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return (*self.inputs, self.output)
+
+
+@dataclass(frozen=True)
+class Mapping:
+    nest: Nest
+    columns: int
+    by_row: int
+    by_column: int
+    tile: Shape
+
+    def spread(self, loop: int) -> int:
+        return (ROWS if loop == self.by_row else 1) * (
+            self.columns if loop == self.by_column else 1
+        )
+
+    @cached_property
+    def steps(self) -> Shape:
+        sizes = enumerate(zip(self.nest.loops, self.tile, strict=True))
+        return tuple(ceil_div(size, tile * self.spread(loop)) for loop, (size, tile) in sizes)
+
+    def steps_of(self, position: int) -> Shape:
+        """Those at which an operand's tile moves: the output stays through a reduction."""
+        is_input = position < len(self.nest.inputs)
+        return self.steps if is_input else self.steps[: len(self.nest.output.axes)]
+
+    def tile_of(self, operand: Operand) -> TensorSpec:
+        """A scalar takes a whole word."""
+        shape = tuple(self.tile[loop] for loop in operand.axes)
+        return TensorSpec(shape or (CORE.limits.per_word(operand.dtype),), operand.dtype)
+
+    def padded(self, operand: Operand) -> TensorSpec:
+        shape = tuple(self.steps[a] * self.spread(a) * self.tile[a] for a in operand.axes)
+        return TensorSpec(shape, operand.dtype) if shape else self.tile_of(operand)
+
+    def is_private(self, operand: Operand) -> bool:
+        """Whether each core has a tile of its own. A column's four then travel together."""
+        return self.by_row in operand.axes and self.by_column in operand.axes
+
+    def is_picked(self, position: int) -> bool:
+        """Whether each core is sent its column's four tiles, and picks its own.
+
+        A memory tile has six output channels, so it can deal out one input but not two.
+        """
+        return position == 1 < len(self.nest.inputs) and all(map(self.is_private, self.nest.inputs))
+
+    def streams(self, operand: Operand) -> int:
+        """How many shims move it: one for each column of cores, one for each row, or one."""
+        if self.by_column in operand.axes:
+            return self.columns
+        return ROWS if self.by_row in operand.axes else 1
+
+    @property
+    def core_bytes(self) -> int:
+        total = STACK_BYTES
+        for position, operand in enumerate(self.nest.operands):
+            total += (
+                DEPTH * self.tile_of(operand).nbytes * (ROWS if self.is_picked(position) else 1)
+            )
+        sums = self.nest.accumulator
+        return total + (self.tile_of(self.nest.output).size * sums.itemsize if sums else 0)
+
+    @cached_property
+    def cost(self) -> float:
+        cycles = math.prod(self.steps) * (_STEP_CYCLES + math.prod(self.tile) / _POINTS_A_CYCLE)
+        for position, operand in enumerate(self.nest.operands):
+            tiles = math.prod(self.steps_of(position)) * (ROWS if self.is_private(operand) else 1)
+            words = tiles * self.tile_of(operand).nbytes / SHIM.limits.word_bytes
+            each = words + _DESCRIPTOR_CYCLES * self._descriptors(position)
+            cycles += each * self.streams(operand) / self.columns
+        return cycles
+
+    def _descriptors(self, position: int) -> int:
+        """About as many as one of an operand's streams needs."""
+        operand = self.nest.operands[position]
+        strides = dict(
+            zip(operand.axes, row_major_strides(self.padded(operand).shape), strict=False)
+        )
+        dims = [
+            (count, strides.get(loop, 0) * self.tile[loop] * self.spread(loop))
+            for loop, count in enumerate(self.steps_of(position))
+        ]
+        if self.is_private(operand):
+            dims.append((ROWS, strides[self.by_row] * self.tile[self.by_row]))
+        dims = (
+            Access.of(0, [*dims, *((self.tile[a], strides[a]) for a in operand.axes)])
+            .coalesced()
+            .dims
+        )
+        for _ in SHIM.limits.max_sizes:
+            if dims and dims[-1][1]:
+                dims.pop()
+        iterations = dims.pop()[0] if dims else 1
+        return math.prod(size for size, _ in dims) * ceil_div(
+            iterations, SHIM.limits.max_iterations
+        )
+
+
+def choose(nest: Nest, columns: int) -> Mapping:
+    """The cheapest mapping found whose tiles fit a core's memory, double-buffered.
+
+    >>> a, b, c = (Operand(axes, DType.BF16) for axes in ((0, 2), (2, 1), (0, 1)))
+    >>> best = choose(Nest((512, 512, 512), (a, b), c, DType.F32), columns=4)
+    >>> best.tile, best.steps
+    ((64, 64, 32), (2, 2, 16))
+    """
+    parallel = range(len(nest.output.axes))
+    grown = (_grow(nest, columns, *spread) for spread in product(parallel, parallel))
+    return min(grown, key=lambda mapping: mapping.cost)
+
+
+def _grow(nest: Nest, columns: int, by_row: int, by_column: int) -> Mapping:
+    """From the smallest tile, lengthen the side that saves most, for as long as one fits."""
+    units = tuple(_unit(nest, loop) for loop in range(len(nest.loops)))
+    best = current = Mapping(nest, columns, by_row, by_column, units)
+    longer = [
+        _sides(ceil_div(size, best.spread(loop)), units[loop])[1:]
+        for loop, size in enumerate(nest.loops)
+    ]
+    while True:
+        options = {
+            loop: replace(current, tile=(*current.tile[:loop], sides[0], *current.tile[loop + 1 :]))
+            for loop, sides in enumerate(longer)
+            if sides
+        }
+        fitting = [loop for loop in options if options[loop].core_bytes <= CORE.memory_bytes]
+        if not fitting:
+            return best
+        loop = min(fitting, key=lambda loop: options[loop].cost)
+        current, longer[loop] = options[loop], longer[loop][1:]
+        best = min(best, current, key=lambda mapping: mapping.cost)
+
+
+def _unit(nest: Nest, loop: int) -> int:
+    """A DMA moves whole words, so the rows of every tile must be whole words."""
+    ending = (operand for operand in nest.operands if operand.axes[-1:] == (loop,))
+    return max((CORE.limits.per_word(operand.dtype) for operand in ending), default=1)
+
+
+def _sides(size: int, unit: int) -> list[int]:
+    """A tile size for each power of two: one that divides `size`, or else that pads it least.
+
+    >>> _sides(196, 2), _sides(97, 1)
+    ([2, 4, 8, 14, 28, 50, 98, 196], [1, 2, 4, 8, 14, 25, 49, 97])
+    """
+    sides, most = [unit], unit
+    while most < min(size, CORE.memory_bytes):
+        most *= 2
+        exact = (side for side in range(most, most // 2, -unit) if size % side == 0)
+        side = next(exact, round_up(ceil_div(size, ceil_div(size, most)), unit))
+        sides += [side] * (side > sides[-1])
+    return sides

@@ -1,0 +1,38 @@
+"""Rewrite as linalg the TTIR that an array can run: products, elementwise ops and transposes.
+
+Needs: decomposed TTIR. Guarantees: the rest stays TTIR. Truth values convert too, since
+fusion may leave them inside a core.
+
+    softmax(ttir.matmul(%a, %b))      ->      softmax(linalg.matmul ins(%a, %b))
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.signatures.contraction import Product
+from tcomp.dialects.signatures.elementwise import Elementwise
+from tcomp.dtypes import DType
+from tcomp.ir.types import spec_of
+from tcomp.transforms.aie.nests import TYPES
+from tcomp.transforms.ttir.convert_to_linalg import convert_to_linalg
+
+
+@dataclass(frozen=True)
+class SelectArrayOps(ModulePass):
+    """Rewrite as linalg the TTIR that an AIE array can run."""
+
+    name = "convert-ttir-to-linalg-for-aie"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        convert_to_linalg(op, _suits)
+
+
+def _suits(op: TensorOp) -> bool:
+    kinds = Product | Elementwise | ttir.TypecastOp | ttir.PermuteOp | ttir.BroadcastOp
+    types = {spec_of(value).dtype for value in (*op.operands, op.result)}
+    return isinstance(op, kinds) and types <= {*TYPES, DType.BOOL}

@@ -1,0 +1,94 @@
+"""The host's side of a mapping: what each shim moves, and in which order it is told to."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import aie
+from tcomp.layout import Access
+from tcomp.tiling import TensorTile, TensorTiler
+from tcomp.transforms.aie.mapping import ROWS, Mapping
+
+_IN_FLIGHT = 4
+"""Transfers on one channel: what its queue holds, and a quarter of a shim's descriptors."""
+
+
+def patterns(mapping: Mapping, position: int) -> list[TensorTile]:
+    """For each of an operand's streams, its tiles in the order that the cores take them."""
+    operand = mapping.nest.operands[position]
+    axes, shape, steps = operand.axes, mapping.padded(operand).shape, mapping.steps_of(position)
+    if not axes:
+        return [TensorTile(shape, 0, [math.prod(steps), *shape], [0, 1])]
+    together = [ROWS if mapping.is_private(operand) and a == mapping.by_row else 1 for a in axes]
+    groups = TensorTiler.step_tiler(  # With a leading 1, since the tilers have no vectors.
+        [1, *shape],
+        [1, *(mapping.tile[a] * n for a, n in zip(axes, together, strict=True))],
+        tile_group_repeats=[1, *(steps[a] for a in axes)],
+        tile_group_steps=[
+            1,
+            *(mapping.spread(a) // n for a, n in zip(axes, together, strict=True)),
+        ],
+        tile_group_order=[0, *(1 + axes.index(loop) for loop in sorted(axes))],
+        prune_step=False,
+    )
+    # The groups differ only in their offsets.
+    walk = groups[0].transformation_dims
+    moving = (dim for dim in walk[: -len(axes)] if dim[0] > 1)
+    dims = [next(moving) if a in axes else (n, 0) for a, n in enumerate(steps) if n > 1]
+    tile = [
+        (mapping.tile[a], stride) for a, (_, stride) in zip(axes, walk[-len(axes) :], strict=True)
+    ]
+    # A column's four tiles go one after another, even where they lie side by side.
+    dims += [(n, size * stride) for n, (size, stride) in zip(together, tile, strict=True) if n > 1]
+    whole = Access.of(0, dims + tile).coalesced()
+    return [TensorTile(shape, group.offset, whole.sizes, whole.strides) for group in groups]
+
+
+class _Transfer(NamedTuple):
+    step: int
+    """The first at which it must have been started."""
+    position: int
+    fifo: str
+    walk: Access
+
+
+def sequence(
+    mapping: Mapping, target: str, buffers: Sequence[SSAValue], fifos: Sequence[Sequence[str]]
+) -> Iterator[Operation]:
+    """Transfers and waits, for a buffer and a list of FIFOs for each operand.
+
+    Each channel takes turns with its own descriptors, and waits for one before it reuses it. That
+    cannot deadlock: the transfers go in the order of their steps, so all that the awaited one
+    depends on has been started.
+    """
+    transfers = (
+        t
+        for position, names in enumerate(fifos)
+        for t in _transfers(mapping, target, position, names)
+    )
+    started = Counter[str]()
+    for _, position, fifo, walk in sorted(transfers, key=lambda t: (t.step, t.position)):
+        if started[fifo] >= _IN_FLIGHT:
+            yield aie.DmaWaitOp(fifo)
+        descriptor = position * _IN_FLIGHT + started[fifo] % _IN_FLIGHT
+        yield aie.DmaMemcpyNdOp.of(buffers[position], walk, fifo, descriptor)
+        started[fifo] += 1
+    for fifo, count in started.items():
+        yield from (aie.DmaWaitOp(fifo) for _ in range(min(count, _IN_FLIGHT)))
+
+
+def _transfers(
+    mapping: Mapping, target: str, position: int, fifos: Sequence[str]
+) -> Iterator[_Transfer]:
+    operand = mapping.nest.operands[position]
+    size = mapping.tile_of(operand).size * (ROWS if mapping.is_private(operand) else 1)
+    lasts = math.prod(mapping.steps) // math.prod(mapping.steps_of(position))
+    for fifo, pattern in zip(fifos, patterns(mapping, position), strict=True):
+        moved = 0
+        for part in pattern.legalize(target, "shim", operand.dtype):
+            walk = Access.of(part.offset, part.transformation_dims)
+            yield _Transfer((moved // size + 1) * lasts - 1, position, fifo, walk)
+            moved += walk.count
