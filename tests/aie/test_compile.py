@@ -8,6 +8,7 @@ import pytest
 
 import tcomp
 from tcomp.targets.aie import CORE
+from tcomp.transforms.aie import mapping
 from tests.aie.programs import attention, graph, matmul, ragged_mlp, random_graph
 from tests.harness import assert_checks, cli, refusal
 
@@ -69,9 +70,9 @@ def test_random_ops(seed):
 
 
 def test_long_sequences_reuse_their_descriptors(monkeypatch):
-    monkeypatch.setattr("tcomp.transforms.aie.mapping.CORE", replace(CORE, memory_bytes=1200))
+    monkeypatch.setattr(mapping, "CORE", replace(CORE, memory_bytes=1200))
     source = graph(lambda a, b: a @ b, (3, 40, 9), (3, 9, 40), dtype="i32")
-    assert summary(source)["transfers"]["descriptors"] > 4 * 16
+    assert summary(source)["transfers"]["descriptors"] > 4 * 12  # Four for each of 12 channels.
     assert_checks(source, target="npu1")
 
 

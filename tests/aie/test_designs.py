@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.runtime.aie.array import processes
 from tests.harness import assert_checks, refusal
 
 OBJECT = "memref<8xi32>"
@@ -365,7 +366,7 @@ def test_fifos_are_bounded():
 
 
 def test_cores_that_only_serve_each_other_are_stopped(monkeypatch):
-    monkeypatch.setattr("tcomp.runtime.aie.array.processes.MAX_TURNS", 100)
+    monkeypatch.setattr(processes, "MAX_TURNS", 100)
     busy = core("%a", acquire("p", "Consume") + release("p", "Consume")).replace(
         "aie.end", acquire("out", "Produce") + "aie.end"
     )

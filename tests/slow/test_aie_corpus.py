@@ -7,6 +7,7 @@ import pytest
 
 import tcomp
 from tcomp.targets.aie import CORE
+from tcomp.transforms.aie import mapping
 from tests.aie.programs import attention, matmul, ragged_mlp, random_graph
 from tests.harness import assert_checks
 
@@ -35,5 +36,5 @@ def test_matmuls(sizes, dtype, target):
 @pytest.mark.parametrize("seed", range(4, 64))
 def test_random_ops(seed, monkeypatch):
     if seed % 3 == 0:  # Small tiles make long sequences of small programs.
-        monkeypatch.setattr("tcomp.transforms.aie.mapping.CORE", replace(CORE, memory_bytes=2048))
+        monkeypatch.setattr(mapping, "CORE", replace(CORE, memory_bytes=2048))
     assert_checks(random_graph(np.random.default_rng(seed)), target=NPUS[seed % 2], fallback=False)
