@@ -11,13 +11,26 @@ from tcomp.errors import Error
 if TYPE_CHECKING:
     from tcomp.api import check, compile, interpret, parse
     from tcomp.executable import Binary, load
+    from tcomp.frontend.aie import Design
     from tcomp.frontend.graph import Graph
     from tcomp.frontend.tensor import Tensor
 
-__all__ = ["Binary", "Error", "Graph", "Tensor", "check", "compile", "interpret", "load", "parse"]
+__all__ = [
+    "Binary",
+    "Design",
+    "Error",
+    "Graph",
+    "Tensor",
+    "check",
+    "compile",
+    "interpret",
+    "load",
+    "parse",
+]
 
 _HOMES = {
     "Binary": "executable",
+    "Design": "frontend.aie",
     "Graph": "frontend.graph",
     "Tensor": "frontend.tensor",
     "check": "api",

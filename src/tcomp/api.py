@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcomp.arguments import Function, Parameter, conform, select
-from tcomp.driver import Checker, load_ttir, lower, specialized
+from tcomp.arguments import Function, Parameter, conform, parameters, select
+from tcomp.checker import Checker
+from tcomp.diagnose import Inquiry, explained
+from tcomp.driver import load_ttir, lower, specialized
 from tcomp.dtypes import Array
 from tcomp.errors import Error
 from tcomp.executable import Binary
+from tcomp.files import PathLike
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Source
 from tcomp.golden.compare import Tolerance
@@ -31,7 +34,10 @@ def parse(text: str, *, name: str = "<text>") -> Module:
 
 
 def compile(source: Source, **options: Any) -> Binary:
-    """Compile every public function. Options: `target`, `optimize`, `narrow`, `fallback`."""
+    """Compile every public function.
+
+    Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `weight_dtype` and `passes`.
+    """
     chosen = Options.of(options)
     return Binary(lower(load_ttir(source), chosen))
 
@@ -41,8 +47,8 @@ def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> 
     candidates = programs(specialized(load_ttir(source), None))
     chosen = candidates[select([program.sym_name.data for program in candidates], function)]
     named = zip(input_names(chosen), chosen.args, strict=True)
-    parameters = [Parameter(name, passed_spec(value), location_of(value)) for name, value in named]
-    inputs = conform(arrays, parameters, location_of(chosen))
+    wanted = [Parameter(name, passed_spec(value), location_of(value)) for name, value in named]
+    inputs = conform(arrays, wanted, location_of(chosen))
     return [np.array(result, order="C") for result in interpreter.interpret(chosen, inputs)]
 
 
@@ -51,6 +57,8 @@ def check(
     *arrays: ArrayLike,
     function: Function = None,
     strict: bool = False,
+    each_pass: bool = False,
+    reproducer: PathLike | None = None,
     init: str = "randn",
     seed: int = 0,
     atol: float | None = None,
@@ -61,13 +69,18 @@ def check(
     """Compile, serialize, load and run, and compare with the reference.
 
     With no arrays, every program is checked (or just `function`), on generated arguments.
+    A failure names the first op and pass that go wrong; `reproducer` is a folder for a small case.
     """
     checker = Checker(source, Options.of(options), Tolerance(atol, rtol, pcc))
     names = [program.name for program in checker.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
-    return Report(
-        [
-            checker.check(i, arrays or generate(checker.package.programs[i], init, seed), strict)
-            for i in chosen
-        ]
-    )
+    reports = []
+    for index in chosen:
+        program = checker.package.programs[index]
+        given = arrays or generate(program, init, seed)
+        inputs = conform(given, parameters(program), program.location)
+        report = checker.check(index, inputs, strict)
+        reports.append(
+            explained(report, checker, index, inputs, Inquiry(strict, each_pass, reproducer))
+        )
+    return Report(reports)

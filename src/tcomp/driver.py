@@ -1,32 +1,31 @@
-"""The steps from a source to a checked binary, shared by the functions and the commands."""
+"""The steps from a source to a binary, shared by the functions and the commands."""
 
-from collections.abc import Sequence
-from io import BytesIO
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 
-from numpy.typing import ArrayLike
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
 
-from tcomp import pipelines
-from tcomp.arguments import conform, parameters
+from tcomp import pipelines, progress
 from tcomp.backend.distributions import distributions
 from tcomp.binary.model import Package
-from tcomp.binary.reader import read
-from tcomp.binary.writer import write
-from tcomp.dtypes import Array
 from tcomp.errors import Error
-from tcomp.executable import Binary
 from tcomp.frontend.source import Source, load
-from tcomp.golden.calibrate import judge
-from tcomp.golden.compare import Tolerance
+from tcomp.frontend.text import context
 from tcomp.ir.functions import programs
-from tcomp.ir.rewrite import clone
+from tcomp.ir.locations import location_of
+from tcomp.ir.verify import verify
 from tcomp.options import Options
-from tcomp.pipelines.common import ToTTIR
-from tcomp.report.check import Output, ProgramReport
+from tcomp.pipelines.common import Pipeline, ToTTIR
+from tcomp.pipelines.precision import lowering_precision
+
+Observer = Callable[[ModulePass], None]
+"""Called after each pass."""
 
 
 def load_ttir(source: Source) -> ModuleOp:
+    progress.show("reading")
     module = load(source)
     ToTTIR().apply(Context(), module)
     return module
@@ -44,40 +43,72 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     if stage not in backend.stages:
         stages = ", ".join(("ttir", *backend.stages))
         raise Error(f"there is no {stage} stage on the way to {target}; its stages are {stages}")
-    backend.pipeline(target, options, stage).apply(Context(), module)
+    _apply(backend.pipeline(target, options, stage), module, target, options, None)
 
 
-def lower(module: ModuleOp, options: Options) -> Package:
-    """Uses up `module`."""
+def lower(module: ModuleOp, options: Options, observe: Observer | None = None) -> Package:
+    """Leaves `module` as the IR that was serialized."""
     backend, target = pipelines.choose(module, options.target)
     how_to_draw = list(map(distributions, programs(module)))
-    backend.pipeline(target, options).apply(Context(), module)
+    _apply(backend.pipeline(target, options), module, target, options, observe)
     return backend.serialize(module, target, how_to_draw)
 
 
-class Checker:
-    """A source, and the binary that it gives after a trip through bytes."""
+def _flattened(step: ModulePass, module: ModuleOp) -> Iterator[ModulePass]:
+    if not isinstance(step, Pipeline):
+        yield step
+        return
+    for inner in step.passes(module):
+        yield from _flattened(inner, module)
 
-    def __init__(self, source: Source, options: Options, tolerance: Tolerance) -> None:
-        module = load_ttir(source)
-        write(lower(clone(module), options), stored := BytesIO())
-        self.package = read(stored.getbuffer().toreadonly())
-        self.binary = Binary(self.package)
-        self._functions = programs(specialized(module, options.target))
-        self._narrow = options.narrow
-        self._tolerance = tolerance
 
-    def check(self, index: int, arrays: Sequence[ArrayLike], strict: bool) -> ProgramReport:
-        program = self.package.programs[index]
-        inputs = conform(arrays, parameters(program), program.location)
-        return self.judge(index, inputs, self.binary.run(*inputs, function=index, strict=strict))
+def _apply(
+    pipeline: Pipeline, module: ModuleOp, target: str, options: Options, observe: Observer | None
+) -> None:
+    given, known, ran = options.passes, context(), []
+    waiting = dict(given) if isinstance(given, Mapping) else {}
 
-    def judge(self, index: int, inputs: Sequence[Array], actual: Sequence[Array]) -> ProgramReport:
-        program = self.package.programs[index]
-        comparisons = judge(self._functions[index], inputs, actual, self._tolerance, self._narrow)
-        outputs = zip(program.outputs, comparisons, strict=True)
-        return ProgramReport(
-            program.name,
-            program.location,
-            [Output(port.name, program.spec(port), c) for port, c in outputs],
-        )
+    def run(step: ModulePass) -> None:
+        progress.show(f"compiling: {step.name}")
+        step.apply(known, module)
+        ran.append(step.name)
+        if observe:
+            observe(step)
+        if step.name in waiting:
+            run(_users(waiting.pop(step.name)))
+
+    for own in () if isinstance(given, Mapping) else given:
+        run(_users(own))
+    for steps in (lowering_precision(module, target, options), _flattened(pipeline, module)):
+        for step in steps:
+            run(step)
+    for name in waiting:
+        raise Error(f"no pass {name!r} ran; the passes were {', '.join(dict.fromkeys(ran))}")
+
+
+def _users(step: object) -> ModulePass:
+    if not isinstance(step, ModulePass):
+        raise Error(f"a pass must be an instance of xdsl.passes.ModulePass, got {step!r}")
+
+    @dataclass(frozen=True)
+    class Verified(ModulePass):
+        name = getattr(step, "name", type(step).__name__)
+
+        def apply(self, ctx: Context, op: ModuleOp) -> None:
+            step.apply(ctx, op)
+            _inherit_locations(op)
+            try:
+                verify(op)
+            except Error as error:
+                message = f"pass {self.name} made invalid IR: {error.message}"
+                raise Error(message, error.location) from None
+
+    return Verified()
+
+
+def _inherit_locations(module: ModuleOp) -> None:
+    """xDSL's rewriters leave a new op with no location, so it gets that of what uses it."""
+    for op in module.walk(reverse=True):
+        if location_of(op) is None:
+            user = next((use.operation for result in op.results for use in result.uses), None)
+            op.location = (user or op.parent_op() or module).location

@@ -137,6 +137,27 @@ def convert(values: ArrayLike, dtype: DType) -> Array:
     return result
 
 
+def saturated(values: ArrayLike, dtype: DType) -> Array:
+    """As `convert`, but a finite value past the end of the range becomes that end.
+
+    Models use the ends of their types as sentinels, which must not wrap, or become infinite.
+
+    >>> saturated([-(2**63), 5], DType.I8).tolist(), saturated([-1e9, np.inf], DType.F16).tolist()
+    ([-128, 5], [-65504.0, inf])
+    """
+    array = np.asarray(values)
+    if not dtype.is_float:
+        return convert(convert(array, DType.F64), dtype)
+    result = convert(array, dtype)
+    with np.errstate(all="ignore"):
+        if (overflowed := np.isinf(result) & np.isfinite(array)).any():
+            largest = (2 - dtype.epsilon) * 2.0 ** (2 ** (_FLOAT_FIELDS[dtype][0] - 1) - 1)
+            return np.where(
+                overflowed, convert(np.sign(array) * np.float64(largest), dtype), result
+            )
+    return result
+
+
 def format_shape(shape: Shape) -> str:
     return "x".join(map(str, shape)) or "scalar"
 

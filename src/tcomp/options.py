@@ -1,10 +1,14 @@
 """The compile options, shared by the command line and the Python functions."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tcomp.blockfloat import FORMATS
 from tcomp.errors import Error
 from tcomp.targets import family_of
+
+EVERY_WEIGHT = "*"
 
 
 @dataclass(frozen=True)
@@ -17,10 +21,29 @@ class Options:
     """Allow the lossy type changes that put more ops on the device."""
     fallback: bool = True
     """False refuses to place any op on the host."""
+    dtype: str | None = None
+    """The type to compute floats in. It implies `narrow`."""
+    weight_dtype: str | Mapping[str, str] | None = None
+    """How to store the weights of matrix products: all alike, or by name or pattern."""
+    passes: Sequence[Any] | Mapping[str, Any] = ()
+    """The user's own xDSL passes: to run first, or each after the pass that its key names."""
 
     def __post_init__(self) -> None:
         if self.target is not None:
             family_of(self.target)
+        if self.dtype not in (None, "bf16"):
+            raise Error(f"dtype can only be bf16, got {self.dtype!r}")
+        for choice in self.weight_dtypes.values():
+            if choice not in (*FORMATS, "bf16", "f32"):
+                raise Error(f"a weight is {', '.join(FORMATS)}, bf16 or f32, got {choice!r}")
+        if not isinstance(self.passes, Sequence | Mapping):
+            raise Error(f"passes takes a list or a dict, got {type(self.passes).__name__}")
+        object.__setattr__(self, "narrow", self.narrow or self.dtype is not None)
+
+    @property
+    def weight_dtypes(self) -> Mapping[str, str]:
+        given = self.weight_dtype
+        return given if isinstance(given, Mapping) else {EVERY_WEIGHT: given} if given else {}
 
     @staticmethod
     def of(keywords: dict[str, Any]) -> "Options":
@@ -28,3 +51,13 @@ class Options:
         for name in keywords.keys() - names:
             raise Error(f"unknown option {name!r}; the options are {', '.join(names)}")
         return Options(**keywords)
+
+    def as_flags(self) -> list[str]:
+        switches = {"-O0": not self.optimize, "--narrow": self.narrow and not self.dtype}
+        switches["--no-fallback"] = not self.fallback
+        values = {"--target": self.target, "--dtype": self.dtype}
+        return [
+            *(flag for flag, given in switches.items() if given),
+            *(f"{flag}={value}" for flag, value in values.items() if value),
+            *(f"--weight-dtype={name}={choice}" for name, choice in self.weight_dtypes.items()),
+        ]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.driver import Checker
+from tcomp.checker import Checker
 from tcomp.golden.compare import Tolerance, Verdict
 from tcomp.options import Options
 from tcomp.testing import assert_close

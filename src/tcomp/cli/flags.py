@@ -9,7 +9,7 @@ from tcomp.binary.reader import is_binary, read_file
 from tcomp.errors import Error, Location
 from tcomp.golden.compare import Tolerance
 from tcomp.golden.inputs import INITS
-from tcomp.options import Options
+from tcomp.options import EVERY_WEIGHT, Options
 from tcomp.targets import TARGETS
 
 
@@ -22,6 +22,14 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--narrow", action="store_true", help="allow lossy types that put more ops on the device"
     )
+    group.add_argument("--dtype", choices=["bf16"], help="compute in it; implies --narrow")
+    group.add_argument(
+        "--weight-dtype",
+        action="append",
+        default=[],
+        metavar="[NAME=]TYPE",
+        help="store matmul weights as bfp8 or bfp4; NAME=bf16 makes an exception",
+    )
     group.add_argument(
         "--no-fallback",
         dest="fallback",
@@ -31,7 +39,11 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def options(args: argparse.Namespace) -> Options:
-    return Options(args.target, args.optimize, args.narrow, args.fallback)
+    choices = (choice.rpartition("=") for choice in args.weight_dtype)
+    weights = {name or EVERY_WEIGHT: dtype for name, _, dtype in choices}
+    return Options(
+        args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None
+    )
 
 
 def package(args: argparse.Namespace) -> Package:
@@ -87,6 +99,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
         "--identity", action="store_true", help="compare each result with the argument in its place"
     )
     add("--strict", action="store_true", help="keep tensors in device memory, in their layouts")
+    add("--profile", action="store_true", help="show the time that each op takes on this CPU")
     add("--atol", type=float, help="with --rtol, replaces tcomp's own tolerance")
     add("--rtol", type=float)
     add("--pcc", type=float, help="also require this correlation")

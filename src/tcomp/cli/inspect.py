@@ -2,10 +2,20 @@
 
 import argparse
 import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 
+from tcomp import progress
+from tcomp.binary.model import Package
 from tcomp.cli import flags
 from tcomp.cli.status import Status
+from tcomp.errors import Error, Location
+from tcomp.files import replacing
 from tcomp.report.summary import detailed, summarize
+
+if TYPE_CHECKING:
+    from tcomp.report.page import Findings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,10 +23,24 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "file", metavar="FILE", help="a .tcb or .mlir file, or - for standard input"
     )
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    parser.add_argument("--html", metavar="OUT", help="also write it as one page, with the graph")
     flags.add_compile_flags(parser)
 
 
 def run(args: argparse.Namespace) -> int:
-    summary = summarize(flags.package(args))
+    with progress.shown(args.file):
+        package = flags.package(args)
+    if args.html:
+        write_page(args.html, args.file, package, {})
+    summary = summarize(package)
     print(json.dumps(summary, indent=2) if args.json else detailed(summary))
     return Status.DONE
+
+
+def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:
+    from tcomp.report.page import page
+
+    if Path(path).resolve() == Path(source).resolve():
+        raise Error("the page would overwrite the source", Location(path))
+    with replacing(path) as file:
+        file.write(page(Path(source).name, package, found).encode(errors="replace"))

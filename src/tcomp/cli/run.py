@@ -7,16 +7,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tcomp import progress
 from tcomp.arguments import conform, parameters
+from tcomp.arrays import read_arrays, suffix_of, write_arrays
 from tcomp.binary.model import Program
 from tcomp.cli import flags
-from tcomp.cli.arrays import read_arrays, suffix_of, write_arrays
 from tcomp.cli.status import Status
 from tcomp.dtypes import Array, DType, TensorSpec, convert
 from tcomp.errors import Error, plural
 from tcomp.executable import Binary
 from tcomp.golden.compare import Calibration, compare
 from tcomp.golden.inputs import generate
+from tcomp.report.profile import profile
+from tcomp.runtime.execute import timing_ops
 
 _PRINTED_WHOLE = 16
 
@@ -34,13 +37,15 @@ def run(args: argparse.Namespace) -> int:
         raise Error(
             "--atol, --rtol and --pcc need something to compare with: --golden or --identity"
         )
-    package = flags.package(args)
+    with progress.shown(args.file):
+        package = flags.package(args)
     binary, status = Binary(package), Status.DONE
     for index in flags.chosen_programs(args, package.programs):
         program = package.programs[index]
-        inputs = inputs_for(args, program)
-        print(f"program {index} @{program.name}")
-        results = execute(args, binary, index, inputs)
+        with progress.shown(args.file):
+            inputs = inputs_for(args, program)
+            results, timing = execute(args, binary, index, inputs)
+        print(f"program {index} @{program.name}", *timing, sep="\n")
         for port, result in zip(program.outputs, results, strict=True):
             print(f"  {port.name} ({TensorSpec.of(result)}) {_describe(result)}")
         status = max(status, deliver(args, program, inputs, results))
@@ -56,19 +61,28 @@ def inputs_for(args: argparse.Namespace, program: Program) -> list[Array]:
 
 def execute(
     args: argparse.Namespace, binary: Binary, index: int, inputs: Sequence[Array]
-) -> list[Array]:
+) -> tuple[list[Array], list[str]]:
+    """The results, and what the flags ask to hear of the time."""
     if args.loops < 1:
         raise Error(f"--loops must be at least 1, got {args.loops}")
     if args.output:
         suffix_of(args.output)
-    times = []
-    for _ in range(args.loops):
+    times, lines = [], []
+    for number in range(args.loops):
+        progress.show(f"run {number + 1} of {args.loops}")
         start = time.perf_counter()
         results = binary.run(*inputs, function=index, strict=args.strict)
         times.append(time.perf_counter() - start)
     if args.loops > 1:
-        print(f"  {args.loops} runs, median {statistics.median(times) * 1e3:.3f} ms on this CPU")
-    return results
+        lines.append(
+            f"  {args.loops} runs, median {statistics.median(times) * 1e3:.3f} ms on this CPU"
+        )
+    if args.profile:
+        with timing_ops() as timings:
+            for _ in range(args.loops):
+                binary.run(*inputs, function=index)
+        lines += profile(timings, args.loops)
+    return results, lines
 
 
 def deliver(

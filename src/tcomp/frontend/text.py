@@ -24,6 +24,7 @@ _DIALECTS = {
     "ttir": ("ttir",),
     "ttnn": ("ttnn",),
     "ttmetal": ("ttmetal",),
+    "bfp": ("bfp",),
     "stablehlo": ("stablehlo", "chlo", "check", "sdy"),
     "host": ("host",),
     "linalg": ("arith", "linalg", "math", "tensor"),

@@ -4,7 +4,8 @@ Most results are right to the last place or two, and need one run of the referen
 it runs again with other roundings, as often as it takes to explain the difference, up to a limit.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.func import FuncOp
@@ -12,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.traits import ConstantLike
 from xdsl.utils.type import get_element_type_or_self
 
+from tcomp import progress
 from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dtypes import Array, DType, convert
@@ -19,6 +21,7 @@ from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, co
 from tcomp.golden.ties import chooser_behind, near_ties
 from tcomp.ir.functions import functions_named_by, outputs_of, return_of
 from tcomp.ir.types import is_memref, spec_of
+from tcomp.options import Options
 from tcomp.reference.arithmetic import Declared, Jittered, Unrounded
 from tcomp.reference.interpreter import interpret
 from tcomp.targets.ttnn_library import NEEDS
@@ -28,63 +31,72 @@ from tcomp.transforms.ttir.narrow_types import NARROWED
 _JITTERED_PAIRS = 3
 
 
-def judge(
-    function: FuncOp,
-    inputs: Sequence[Array],
-    actual: Sequence[Array],
-    tolerance: Tolerance,
-    narrow: bool,
-) -> list[Comparison]:
-    outputs = outputs_of(function)
-    inexact = _inexact(function, narrow)
-    choosers = {i: op for i, value in enumerate(outputs) if (op := chooser_behind(value))}
-    watched = [op.input for op in choosers.values()]
-    expected = interpret(function, inputs, also=watched)
-    samples: list[list[Array]] = []
+class Judge:
+    """For one program on one set of arguments. Its runs of the reference serve every call."""
 
-    def calibration(i: int) -> Calibration:
-        ties = None
-        if i in choosers and samples:
-            op, at = choosers[i], len(outputs) + watched.index(choosers[i].input)
-            held = _narrowed(op, op.operand_dtype()) if narrow else op.operand_dtype()
-            ties = near_ties(op, actual[i], expected[at], [convert(s[at], held) for s in samples])
-        return Calibration(outputs[i] not in inexact, [sample[i] for sample in samples], ties)
+    def __init__(
+        self, function: FuncOp, inputs: Sequence[Array], tolerance: Tolerance, options: Options
+    ) -> None:
+        self._function, self._inputs, self._tolerance = function, inputs, tolerance
+        self._storage = partial(_held_in, options)
+        self._outputs = outputs_of(function)
+        self._inexact = _inexact(function, self._storage)
+        self._choosers = {i: op for i, v in enumerate(self._outputs) if (op := chooser_behind(v))}
+        self._watched = [op.input for op in self._choosers.values()]
+        progress.show("running the reference")
+        self._expected = interpret(function, inputs, also=self._watched)
+        self._samples: list[list[Array]] = []
+        self._roundings = iter(()) if tolerance.is_explicit else _other_roundings(self._storage)
 
-    results = [
-        compare(actual[i], expected[i], tolerance, calibration(i)) for i in range(len(outputs))
-    ]
-    for arithmetic in () if tolerance.is_explicit else _other_roundings(narrow):
-        doubtful = [
-            i for i, r in enumerate(results) if r.verdict is Verdict.FAIL and outputs[i] in inexact
-        ]
-        if not doubtful:
-            break
-        samples.append(interpret(function, inputs, arithmetic, watched))
-        for i in doubtful:
-            results[i] = compare(actual[i], expected[i], tolerance, calibration(i))
-    return results
+    def __call__(self, actual: Sequence[Array]) -> list[Comparison]:
+        results = [self._compare(i, array) for i, array in enumerate(actual)]
+        while True:
+            failed = (i for i, result in enumerate(results) if result.verdict is Verdict.FAIL)
+            doubtful = [i for i in failed if self._outputs[i] in self._inexact]
+            if not doubtful or (arithmetic := next(self._roundings, None)) is None:
+                return results
+            progress.show(f"running the reference with another rounding, {len(self._samples) + 1}")
+            self._samples.append(interpret(self._function, self._inputs, arithmetic, self._watched))
+            for i in doubtful:
+                results[i] = self._compare(i, actual[i])
+
+    def _compare(self, i: int, actual: Array) -> Comparison:
+        expected, samples, ties = self._expected, self._samples, None
+        if (op := self._choosers.get(i)) and samples:
+            at = len(self._outputs) + self._watched.index(op.input)
+            held = self._storage(op, op.operand_dtype())
+            ties = near_ties(op, actual, expected[at], [convert(s[at], held) for s in samples])
+        exact = self._outputs[i] not in self._inexact
+        calibration = Calibration(exact, [sample[i] for sample in samples], ties)
+        return compare(actual, expected[i], self._tolerance, calibration)
 
 
-def _other_roundings(narrow: bool) -> Iterator[Declared]:
+Storage = Callable[[Signature, DType], DType]
+
+
+def _other_roundings(storage: Storage) -> Iterator[Declared]:
     yield Unrounded()
     for seed in range(_JITTERED_PAIRS):
         for sign in (1, -1):
-            yield Jittered(seed, sign, _narrowed if narrow else lambda _, dtype: dtype)
+            yield Jittered(seed, sign, storage)
 
 
-def _narrowed(op: Signature, dtype: DType) -> DType:
-    """The type that `--narrow` lets an op hold its floats in."""
+def _held_in(options: Options, op: Signature, dtype: DType) -> DType:
+    """The type in which the options let an op hold floats of a declared type."""
+    if not options.narrow or not dtype.is_float:
+        return dtype
     twin = TWINS.get(op.meaning)
     needs = NEEDS.get(twin.name) if twin else None
-    return DType.BF16 if needs and DType.F32 not in needs.dtypes else NARROWED.get(dtype, dtype)
+    in_bf16 = options.dtype or (needs and DType.F32 not in needs.dtypes)
+    return DType.BF16 if in_bf16 else NARROWED.get(dtype, dtype)
 
 
-def _inexact(function: FuncOp, narrow: bool) -> set[SSAValue]:
+def _inexact(function: FuncOp, storage: Storage) -> set[SSAValue]:
     """The values that depend on how some float is rounded."""
     found: set[SSAValue] = set()
     for op in function.body.block.ops:
         if isinstance(op, LoadCachedOp):
-            setup, returned = _inexact(op.function(), narrow), return_of(op.function()).operands
+            setup, returned = _inexact(op.function(), storage), return_of(op.function()).operands
             found.update(
                 loaded for loaded, value in zip(op.results, returned, strict=True) if value in setup
             )
@@ -92,7 +104,7 @@ def _inexact(function: FuncOp, narrow: bool) -> set[SSAValue]:
             computed = op.compute_dtype() if isinstance(op, TensorOp) else op.operand_dtype()
             floats = {dtype for dtype in (computed, spec_of(op.results[0]).dtype) if dtype.is_float}
             rounds = op.PRECISION is Precision.ROUNDS and bool(floats)
-            narrows = narrow and any(_narrowed(op, dtype) is not dtype for dtype in floats)
+            narrows = any(storage(op, dtype) is not dtype for dtype in floats)
             if rounds or narrows or not found.isdisjoint(op.operands):
                 found.update(op.results)
         elif any(_rounds(inner) or not found.isdisjoint(inner.operands) for inner in op.walk()):

@@ -55,6 +55,8 @@ class Tolerance:
 class Comparison:
     verdict: Verdict
     detail: str
+    error: float = 0.0
+    """The largest, as a share of the expected element and of a typical one."""
 
     @property
     def ok(self) -> bool:
@@ -93,7 +95,9 @@ def compare(
             correlation = _correlation(actual, expected)
             verdict = Verdict.PASS if correlation >= tolerance.pcc else Verdict.FAIL
             return Comparison(
-                verdict, f"{result.detail}; pcc {correlation:.6f}, required {tolerance.pcc}"
+                verdict,
+                f"{result.detail}; pcc {correlation:.6f}, required {tolerance.pcc}",
+                result.error,
             )
     return result
 
@@ -122,6 +126,7 @@ def _failure(
         Verdict.FAIL,
         f"{np.count_nonzero(badness):,} of {badness.size:,} values differ; "
         f"at {list(map(int, worst))} got {got}, expected {wanted}{bound}",
+        float(badness[worst]) - 1 if actual.dtype.kind == "f" else np.inf,
     )
 
 
@@ -163,7 +168,7 @@ def _compare_numbers(
         detail = (
             f"the overall error is {_rms(shares):.1e}, and rounding explains {bounds.overall:.1e}"
         )
-        return Comparison(Verdict.FAIL, detail)
+        return Comparison(Verdict.FAIL, detail, float(shares.max()))
     if expected.size and (
         np.isnan(expected).all() or not (finite.any() or calibration is None or calibration.exact)
     ):
@@ -179,7 +184,7 @@ def _compare_numbers(
     values = expected[finite]
     spread = f", values from {values.min():.4g} to {values.max():.4g}" if values.size else ""
     others = f", {expected.size - values.size:,} not finite" if values.size < expected.size else ""
-    return Comparison(Verdict.PASS, agreement + spread + others)
+    return Comparison(Verdict.PASS, agreement + spread + others, float(shares.max(initial=0)))
 
 
 def _rms(values: Array) -> float:

@@ -18,7 +18,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     UnknownLoc,
 )
-from xdsl.ir import Attribute, BlockArgument, Operation
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
 from tcomp.errors import Location
 
@@ -33,6 +33,13 @@ def fused(parts: Sequence[LocationAttr], metadata: Attribute | None = None) -> F
 
 def with_origin(here: FileLineColLoc, origin: LocationAttr) -> LocationAttr:
     return here if isinstance(origin, UnknownLoc) else fused([here, origin])
+
+
+def maker_of(value: SSAValue) -> Operation | BlockArgument:
+    """What has the value's location: its op, or the argument itself."""
+    maker = value if isinstance(value, BlockArgument) else value.owner
+    assert isinstance(maker, Operation | BlockArgument)
+    return maker
 
 
 def location_of(subject: Operation | BlockArgument) -> Location | None:

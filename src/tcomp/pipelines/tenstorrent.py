@@ -35,6 +35,7 @@ from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
 from tcomp.transforms.ttnn.hoist_constants import HoistConstants
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
+from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
 
 
@@ -75,6 +76,7 @@ class ToTTNN(Pipeline):
         yield AssignLayouts()
         yield MeetRequirements(narrow=self.narrow)
         yield PlaceOnHost()
+        yield PackWeights()
         yield FoldConversions(boundaries=self.optimize)
         if self.optimize:
             yield CommonSubexpressions()
@@ -114,6 +116,7 @@ class Tenstorrent(Backend):
         AssignLayouts,
         MeetRequirements,
         PlaceOnHost,
+        PackWeights,
         FoldConversions,
         HoistConstants,
         DecomposeLayouts,

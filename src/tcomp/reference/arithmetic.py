@@ -9,7 +9,7 @@ import numpy as np
 from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.signatures.elementwise import Typecast
 from tcomp.dialects.signatures.reduction import Normalization
-from tcomp.dtypes import Array, DType, convert
+from tcomp.dtypes import Array, DType, convert, saturated
 from tcomp.reference.rule import Rule
 
 Operands = Sequence[Array | None]
@@ -85,6 +85,9 @@ class Jittered(Declared):
         if op.ADDS_TERMS:
             error += self._SUM_ULPS * np.sqrt(rule(op, *_on_floats(np.square, operands)))
             exact &= value == np.rint(value)  # A count. Other sums can be short by cancelling.
+        if held.epsilon > declared.epsilon:  # Fused or reordered, it may round the other way.
+            exact &= _rounded(value, held) == value
+            error += np.abs(value) * held.epsilon / ulp / 4
         inexact = np.isfinite(error) & ~exact
         value = np.where(inexact, value + ulp * error * self._noise(value), value)
         return self.stored(op, value if held is declared else _rounded(value, held))
@@ -108,7 +111,7 @@ class Jittered(Declared):
 
 
 def _rounded(x: Array, dtype: DType) -> Array:
-    return convert(x, dtype).astype(np.float64)
+    return saturated(x, dtype).astype(np.float64)
 
 
 def _on_floats(function: Callable[[Array], Any], operands: Operands) -> Operands:

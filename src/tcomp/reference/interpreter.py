@@ -10,11 +10,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from tcomp.dialects import ttnn
+from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.signatures.base import TensorOp
 from tcomp.dialects.signatures.elementwise import Typecast
 from tcomp.dialects.signatures.movement import Embedding, Movement
 from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.dtypes import Array, DType, convert
 from tcomp.errors import located
 from tcomp.ir.functions import outputs_of
@@ -23,6 +24,7 @@ from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.reference import RULES
 from tcomp.reference.arithmetic import Declared
+from tcomp.reference.bfp import rounded
 
 GeneralRule = Callable[..., Sequence[Any]]
 """For an op that is no `TensorOp`: from the op, the `Run` and its operands, all of its results."""
@@ -41,6 +43,12 @@ _GENERAL_RULES = {
 def _rules_for(dialect: str) -> Mapping[type, GeneralRule]:
     homes = (home for home, dialects in _GENERAL_RULES.items() if dialect in dialects)
     return next((import_module(f"tcomp.reference.{home}").rules for home in homes), {})
+
+
+def _packing_of(op: bfp.RoundOp | ttnn.TypecastOp) -> str | None:
+    if isinstance(op, bfp.RoundOp):
+        return op.format.data
+    return placement_of(op.result).packing if has_layout(op.result) else None
 
 
 def interpret(
@@ -87,6 +95,8 @@ class Run:
         return self.block(function.body.block, arguments)
 
     def results(self, op: Operation) -> Sequence[Any]:
+        if isinstance(op, bfp.RoundOp | ttnn.TypecastOp) and (packing := _packing_of(op)):
+            return [convert(rounded(self.values[op.input], packing), op.spec.dtype)]
         if isinstance(op, TensorOp) and op.meaning in RULES:
             return [self._evaluate(op)]
         if isinstance(op, ttnn.GetDeviceOp | ttnn.DeallocateOp):

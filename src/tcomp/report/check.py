@@ -15,23 +15,48 @@ class Output(NamedTuple):
     comparison: Comparison
 
 
+class Cost(NamedTuple):
+    """What holding one weight, or one op's values, in a narrower type adds to an error."""
+
+    name: str
+    dtype: str
+    location: Location | None
+    error: float
+
+    def __str__(self) -> str:
+        origin = self.location.origin if self.location else ""
+        where = f"{self.location} ({origin})" if origin else self.location
+        return f"{self.error:.1e}  {self.name}  {self.dtype}  {where}"
+
+
+class Ranking(NamedTuple):
+    total: float
+    weights: Sequence[Cost]
+    ops: Sequence[Cost]
+
+
 @dataclass(frozen=True)
 class ProgramReport:
     name: str
     location: Location
     outputs: Sequence[Output]
+    notes: Sequence[str] = ()
+    a_pass_failed: bool = False
+    culprit: Location | None = None
+    ranking: Ranking | None = None
 
     @property
     def verdict(self) -> Verdict:
         """The worst of the outputs'. With none, nothing was compared."""
+        if self.a_pass_failed:
+            return Verdict.FAIL
         verdicts = (output.comparison.verdict for output in self.outputs)
         return max(verdicts, key=list(Verdict).index, default=Verdict.INCONCLUSIVE)
 
     def __str__(self) -> str:
         lines = [f"  {name} ({spec}) {comparison}" for name, spec, comparison in self.outputs]
-        return "\n".join(
-            [f"{self.location}: @{self.name} {self.verdict}", *(lines or ["  it has no results"])]
-        )
+        lines = (lines or ["  it has no results"]) + [f"  {note}" for note in self.notes]
+        return "\n".join([f"{self.location}: @{self.name} {self.verdict}", *lines])
 
 
 class Report:
@@ -43,6 +68,13 @@ class Report:
     @property
     def ok(self) -> bool:
         return all(program.verdict is Verdict.PASS for program in self._programs)
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Under `weight_dtype`, the error that each weight adds to the results, worst first."""
+        costs = (cost for p in self._programs if p.ranking for cost in p.ranking.weights)
+        worst_last = {cost.name: cost.error for cost in sorted(costs, key=lambda cost: cost.error)}
+        return dict(sorted(worst_last.items(), key=lambda item: -item[1]))
 
     def __bool__(self) -> bool:
         """So that `assert tcomp.check(...)` can fail."""

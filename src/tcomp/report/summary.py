@@ -8,7 +8,7 @@ from tcomp.binary.model import Op, Package, Port, Program
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.errors import byte_size, plural
 from tcomp.runtime.machine import machine_for
-from tcomp.runtime.usage import Usage
+from tcomp.runtime.usage import Allocation, Usage
 
 Summary = dict[str, Any]
 
@@ -24,6 +24,18 @@ def summarize(package: Package) -> Summary:
 def _program(program: Program, usage: Usage) -> Summary:
     def typed(spec: TensorSpec) -> Summary:
         return {"shape": list(spec.shape), "dtype": spec.dtype.value}
+
+    def largest(allocations: Sequence[Allocation]) -> list[Summary]:
+        ranked = sorted(allocations, key=lambda held: -held.stored_bytes)[:_LISTED]
+        return [
+            {
+                "location": str(location),
+                **typed(tensor.spec),
+                "logical_bytes": tensor.spec.nbytes,
+                "stored_bytes": stored,
+            }
+            for tensor, stored, location in ranked
+        ]
 
     def ports(ports: Sequence[Port]) -> list[Summary]:
         return [{"name": port.name, **typed(program.spec(port))} for port in ports]
@@ -44,17 +56,16 @@ def _program(program: Program, usage: Usage) -> Summary:
         "fits": usage.fits,
         "peak_bytes": {str(space): peak.bytes for space, peak in usage.peaks.items()},
         "capacity_bytes": {str(space): peak.capacity for space, peak in usage.peaks.items()},
-        "largest_tensors": [
-            {
-                "location": str(location),
-                **typed(tensor.spec),
-                "logical_bytes": tensor.spec.nbytes,
-                "stored_bytes": stored,
+        "largest_tensors": largest(on_device),
+        "at_peak": {
+            str(space): {
+                "location": str(peak.location),
+                "tensors": len(peak.live),
+                "largest": largest(peak.live),
             }
-            for tensor, stored, location in sorted(on_device, key=lambda held: -held.stored_bytes)[
-                :_LISTED
-            ]
-        ],
+            for space, peak in usage.peaks.items()
+            if peak.live
+        },
         "transfers": {"descriptors": usage.descriptors, "bytes": usage.transferred},
     }
 
@@ -99,15 +110,13 @@ def detailed(summary: Summary) -> str:
             "ops": list(program["ops"].items()),
             "ops at load": list(program["load_time_ops"].items()),
             "on the host": [(e["location"], e["op"], e["reason"]) for e in program["on_host"]],
-            "largest tensors (stored, logical)": [
-                (
-                    _type(t),
-                    byte_size(t["stored_bytes"]),
-                    byte_size(t["logical_bytes"]),
-                    t["location"],
+            "largest tensors (stored, logical)": list(map(_sized, program["largest_tensors"])),
+            **{
+                f"live at the peak of {space.upper()}, {peak['location']}": list(
+                    map(_sized, peak["largest"])
                 )
-                for t in program["largest_tensors"]
-            ],
+                for space, peak in program["at_peak"].items()
+            },
             "between host and device, each run": [
                 (plural(transfers["descriptors"], "transfer"), byte_size(transfers["bytes"]))
             ],
@@ -116,6 +125,12 @@ def detailed(summary: Summary) -> str:
         for title, rows in sections.items():
             lines += [f"  {title}", *_table(rows)] if rows else []
     return "\n".join(lines)
+
+
+def _sized(tensor: Summary) -> tuple[object, ...]:
+    stored, logical = tensor["stored_bytes"], tensor["logical_bytes"]
+    padding = f"{stored / logical:,.1f}x" if stored > 1.05 * logical > 0 else ""
+    return _type(tensor), byte_size(stored), byte_size(logical), padding, tensor["location"]
 
 
 def _type(entry: Summary) -> TensorSpec:

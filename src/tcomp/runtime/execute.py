@@ -5,8 +5,11 @@ known here, from last uses and from which kernels return views. The other half i
 `writeable` flag: arguments, weights and broadcasts are read-only, and so is every view of them.
 """
 
+import time
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,10 +18,10 @@ import numpy as np
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.dtypes import Array, TensorSpec, convert
 from tcomp.errors import Error, located
-from tcomp.runtime import host, kernels
+from tcomp.runtime import bfp, host, kernels
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
 
-KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS)
+KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
 """Those that every target has, for its ops on the host."""
 
 Values = list[Any]
@@ -169,7 +172,31 @@ def _plan(
     return steps
 
 
+_timings: ContextVar[list[tuple[Op, float]] | None] = ContextVar("timings", default=None)
+
+
+@contextmanager
+def timing_ops() -> Iterator[list[tuple[Op, float]]]:
+    """The seconds that each op takes, in any run inside. A loop's body counts as the loop."""
+    token = _timings.set(timings := [])
+    try:
+        yield timings
+    finally:
+        _timings.reset(token)
+
+
 def _execute(steps: Sequence[_Step], values: Values) -> None:
+    if (timings := _timings.get()) is None:
+        return _run(steps, values)
+    with timing_ops():
+        for step in steps:
+            start = time.perf_counter()
+            _run([step], values)
+            timings.append((step.op, time.perf_counter() - start))
+    return None
+
+
+def _run(steps: Sequence[_Step], values: Values) -> None:
     with np.errstate(all="ignore"):
         for step in steps:
             operands = [values[tensor] for tensor in step.op.operands]

@@ -32,6 +32,8 @@ class Usage:
     peaks: dict[str, Peak]
     """By memory: "dram", "l1", and any other that the target has."""
     allocations: list[Allocation] = field(default_factory=list)
+    history: list[dict[str, int]] = field(default_factory=list)
+    """The bytes in use as each op ends, for a target that follows them."""
     descriptors: int = 0
     """The transfers that one run makes, and below, the bytes that they move."""
     transferred: int = 0

@@ -36,6 +36,8 @@ class _Walk:
         self._live: dict[int, _Buffer] = {}
         self._freed: dict[int, Op] = {}
         self._loaded: set[int] = set()
+        self._events: list[_Buffer] = []
+        self._peak_times: dict[str, int] = {}
         self._dram = 0
         self._l1 = Counter[int]()
         self._usage = Usage(
@@ -54,6 +56,7 @@ class _Walk:
                 self._allocate(port.tensor, port.location).may_outlive = True
         for op in program.ops:
             self._step(op)
+            self._usage.history.append(self._in_use())
         for port in program.outputs:
             with located(port.location):
                 self._buffer(port.tensor, f"result '{port.name}'").may_outlive = True
@@ -66,6 +69,7 @@ class _Walk:
                     location,
                 )
         self._count_transfers()
+        self._recall_peaks()
         return self._usage
 
     def _count_transfers(self) -> None:
@@ -78,16 +82,22 @@ class _Walk:
                 self._usage.descriptors += 1
                 self._usage.transferred += self._device.stored_bytes(*tensor)
 
+    def _in_use(self) -> dict[str, int]:
+        return {Space.DRAM: self._dram, Space.L1: max(self._l1.values(), default=0)}
+
+    def _recall_peaks(self) -> None:
+        for space, time in self._peak_times.items():
+            events = Counter(self._events[:time])  # Once if it is live, and twice if it was freed.
+            live = (buffer.allocation for buffer, count in events.items() if count == 1)
+            self._usage.peaks[space].live += [a for a in live if a.tensor.placement.space == space]
+
     def _call(self, called: Program) -> None:
         """A loop's body needs its memory on top of what is live around it."""
-        in_use: dict[str, int] = {
-            Space.DRAM: self._dram,
-            Space.L1: max(self._l1.values(), default=0),
-        }
+        in_use = self._in_use()
         for space, inner in audit(called, self._device).peaks.items():
             if in_use[space] + inner.bytes > (peak := self._usage.peaks[space]).bytes:
                 peak.bytes, peak.location = in_use[space] + inner.bytes, inner.location
-                peak.live = inner.live
+                peak.live, self._peak_times[space] = inner.live, len(self._events)
 
     def _buffer(self, tensor: int, role: str) -> _Buffer:
         if tensor in self._live:
@@ -102,7 +112,7 @@ class _Walk:
             given = [(i, tensor) for i, tensor in enumerate(op.operands) if tensor != ABSENT]
             buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
             types = self._program.tensors
-            check_op(op, [types[tensor] for _, tensor in given], [types[r] for r in op.results])
+            check_op(op, _as_read(op, [types[t] for _, t in given]), [types[r] for r in op.results])
             for called in op.programs:
                 self._call(called)
             if op.name == "ttnn.deallocate":
@@ -163,12 +173,21 @@ class _Walk:
             return
         self._dram += sign * buffer.allocation.stored_bytes * (space is Space.DRAM)
         self._l1.update({core: sign * size for core, size in buffer.per_core.items()})
-        used = self._dram if space is Space.DRAM else max(self._l1.values(), default=0)
-        if used > (peak := self._usage.peaks[space]).bytes:
-            peak.bytes, peak.location = used, buffer.allocation.location
-            if used > peak.capacity:
-                live = [other.allocation for other in dict.fromkeys(self._live.values())]
-                peak.live = [other for other in live if other.tensor.placement.space is space]
+        self._events.append(buffer)
+        if (used := self._in_use()[space]) > (peak := self._usage.peaks[space]).bytes:
+            peak.bytes, peak.location, peak.live = used, buffer.allocation.location, []
+            self._peak_times[space] = len(self._events)
+
+
+def _as_read(op: Op, operands: list[TensorType]) -> list[TensorType]:
+    """A matrix product unpacks block floats to the type of its other operands."""
+    plain = [spec.dtype for spec, placement in operands if not placement.packing]
+    if op.name not in ("ttnn.matmul", "ttnn.linear") or len(plain) in (0, len(operands)):
+        return operands
+    return [
+        TensorType(spec._replace(dtype=plain[0]) if placement.packing else spec, placement)
+        for spec, placement in operands
+    ]
 
 
 def is_view(source: TensorType, result: TensorType) -> bool:

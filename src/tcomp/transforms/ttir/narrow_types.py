@@ -1,28 +1,30 @@
 """Compute in types that the device has, at the cost of range or precision. Only under `--narrow`.
 
 Guarantees: inside a function no tensor has a type in `NARROWED`, but for its arguments and
-results, which keep theirs and are converted.
+results, and for what ops on the host take and give. Those keep theirs and are converted.
 
     %1 = add(%arg0, %arg0) : i64          %0 = typecast(%arg0) : i32
     return %1                     ->      %1 = add(%0, %0) : i32
                                           return typecast(%1) : i64
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import Signature
-from tcomp.dtypes import DType, TensorSpec, convert
+from tcomp.dtypes import DType, saturated
 from tcomp.ir.dense import DenseAttr, Elements
-from tcomp.ir.functions import functions, return_of
+from tcomp.ir.functions import programs
+from tcomp.ir.locations import maker_of
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.transforms.reshaping import cast
@@ -33,6 +35,7 @@ NARROWED = {
     DType.I64: DType.I32,
     DType.U64: DType.U32,
 }
+IN_BF16 = NARROWED | {DType.F64: DType.BF16, DType.F32: DType.BF16}
 
 
 @dataclass(frozen=True)
@@ -41,47 +44,52 @@ class NarrowTypes(ModulePass):
 
     name = "ttir-element-type-normalization"
 
+    bf16: bool = False
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
-            _narrow(function)
+        # A private function is the body of an op on the host, which keeps its types.
+        for function in programs(op):
+            _narrow(function, IN_BF16 if self.bf16 else NARROWED)
 
 
-def _narrowed(value: SSAValue) -> TensorSpec:
-    spec = spec_of(value)
-    return TensorSpec(spec.shape, NARROWED.get(spec.dtype, spec.dtype))
+def _narrow(function: FuncOp, narrowed: Mapping[DType, DType]) -> None:
+    def narrow(value: SSAValue) -> DType:
+        return narrowed.get(dtype := spec_of(value).dtype, dtype)
 
-
-def _narrow(function: FuncOp) -> None:
-    block, done = function.body.block, return_of(function)
+    block = function.body.block
+    declared = {op: op.operand_types for op in block.ops if not isinstance(op, Signature)}
+    kept: list[SSAValue] = list(block.args)
     for op in block.ops:
-        if isinstance(op, Signature) and op.depends_on_width():
-            _refuse_narrowing(op)
-    for op in block.ops:
-        for result in filter(is_tensor, op.results):
-            retype(result, tensor_type(_narrowed(result)))
+        if not isinstance(op, Signature):
+            kept += op.results
+            continue
+        if op.depends_on_width():
+            _refuse_narrowing(op, narrowed)
+        for result in op.results:
+            retype(result, tensor_type(spec_of(result)._replace(dtype=narrow(result))))
+    for op in list(block.ops):
         if isinstance(op, ttir.ConstantOp) and op.value.data.spec != op.spec:
-            op.value = _saturated(op.value.data, op.spec)
-    for argument in reversed(block.args):
-        uses = list(argument.uses)
-        emit = Emitter(InsertPoint.at_start(block), argument.location)
-        converted = cast(emit, argument, _narrowed(argument).dtype)
+            values = saturated(op.value.data.stored, op.spec.dtype)
+            op.value = DenseAttr(Elements(np.broadcast_to(values, op.spec.shape)))
+    for value in filter(is_tensor, reversed(kept)):
+        uses, maker = [use for use in value.uses if use.operation not in declared], maker_of(value)
+        point = (
+            InsertPoint.after(maker)
+            if isinstance(maker, Operation)
+            else InsertPoint.at_start(block)
+        )
+        converted = cast(Emitter(point, maker.location), value, narrow(value)) if uses else value
         for use in uses:
-            if use.operation is not done:
-                use.operation.operands[use.index] = converted
-    declared = zip(done.operands, function.function_type.outputs, strict=True)
-    done.operands = [cast(Emitter.before(done), v, spec_of(type_).dtype) for v, type_ in declared]
+            use.operation.operands[use.index] = converted
+    for op, types in declared.items():
+        emit, pairs = Emitter.before(op), zip(op.operands, types, strict=True)
+        op.operands = [v if v.type == t else cast(emit, v, spec_of(t).dtype) for v, t in pairs]
 
 
-def _refuse_narrowing(op: Signature) -> None:
+def _refuse_narrowing(op: Signature, narrowed: Mapping[DType, DType]) -> None:
     for value in (*op.operands, *op.results):
-        if (dtype := spec_of(value).dtype) in NARROWED:
+        if (dtype := spec_of(value).dtype) in narrowed:
             raise op.error(
-                f"works on the bits of {dtype}, so it cannot be narrowed to {NARROWED[dtype]}; "
+                f"works on the bits of {dtype}, so it cannot be narrowed to {narrowed[dtype]}; "
                 "compile without --narrow"
             )
-
-
-def _saturated(elements: Elements, spec: TensorSpec) -> DenseAttr:
-    """Models use the ends of i64 as sentinels. Wrapping would make those 0 and -1."""
-    values = convert(convert(elements.stored, DType.F64), spec.dtype)
-    return DenseAttr(Elements(np.broadcast_to(values, spec.shape)))

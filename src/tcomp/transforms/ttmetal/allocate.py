@@ -22,12 +22,12 @@ from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.errors import Error, byte_size
 from tcomp.ir.attributes import i64
 from tcomp.ir.functions import functions
-from tcomp.ir.locations import location_of
+from tcomp.ir.locations import location_of, maker_of
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import spec_of
 from tcomp.layout import Allocator
 from tcomp.targets.tenstorrent import Device, Space
-from tcomp.transforms.ttmetal.device import ImplicitDevice, device_of, maker_of
+from tcomp.transforms.ttmetal.device import ImplicitDevice, device_of
 from tcomp.transforms.ttmetal.isolate_layouts import IsolateLayouts
 
 

@@ -5,14 +5,13 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
-from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.errors import Error, located
 from tcomp.ir.attributes import i64, i64_array, plain
 from tcomp.ir.functions import functions
-from tcomp.ir.locations import location_of
+from tcomp.ir.locations import location_of, maker_of
 from tcomp.ir.types import spec_of
 from tcomp.targets.description import described, read_description
 from tcomp.targets.tenstorrent import STORABLE, Device
@@ -61,8 +60,3 @@ class ImplicitDevice(ModulePass):
                     device.banks(placement := placement_of(value))
                     if placement.on_device and (dtype := spec_of(value).dtype) not in STORABLE:
                         raise Error(f"the device stores {', '.join(STORABLE)}, not {dtype}")
-
-
-def maker_of(value: SSAValue) -> Any:
-    """What has the value's location: its op, or the argument itself."""
-    return value.owner if isinstance(value.owner, Operation) else value

@@ -1,0 +1,80 @@
+"""Why a check failed, and what a lower precision costs."""
+
+import shlex
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tcomp.checker import Checker
+from tcomp.diagnose import passes, precision
+from tcomp.diagnose.reduce import Reproducer, reduce
+from tcomp.dtypes import Array
+from tcomp.files import PathLike
+from tcomp.golden.compare import Verdict
+from tcomp.ir.locations import location_of
+from tcomp.report.check import ProgramReport
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """What the user asked of a check, beyond its verdict."""
+
+    strict: bool = False
+    each_pass: bool = False
+    reproducer: PathLike | None = None
+    """The folder to write one into."""
+    always_write: bool = False
+    """Whether to write one even so, into a temporary folder."""
+
+
+def explained(
+    report: ProgramReport, checker: Checker, index: int, inputs: Sequence[Array], asked: Inquiry
+) -> ProgramReport:
+    notes: list[str] = []
+    blame = None
+    if asked.each_pass:
+        stages = passes.stages(checker, index, inputs)
+        notes += passes.table(stages)
+        blame = passes.blame(stages)
+        report = replace(report, a_pass_failed=blame is not None)
+    if report.verdict is not Verdict.FAIL:
+        ranking = precision.ranking(checker, index, inputs)
+        return replace(report, notes=[*notes, *precision.lines(ranking)], ranking=ranking)
+    small = reduce(checker, index, inputs, asked.strict)
+    if small is None:
+        return replace(report, notes=[*notes, *([blame] if blame else [])])
+    blame = blame or passes.blame(passes.stages(small.checker, 0, small.inputs))
+    notes += [*_first_op(small), blame or _kernels(small)]
+    if asked.reproducer or asked.each_pass or asked.always_write:
+        notes.append(_written(small, report.name, asked))
+    return replace(report, notes=notes, culprit=location_of(small.culprit))
+
+
+def _first_op(small: Reproducer) -> list[str]:
+    place = location_of(small.culprit)
+    origin = f" ({place.origin})" if place and place.origin else ""
+    lines = [f"the first op to diverge is {small.culprit.name} at {place}{origin}"]
+    if others := [op for op in small.ops if op is not small.culprit and op.operands]:
+        lines += [f"  together with {op.name} at {location_of(op)}" for op in others[:9]]
+    lines.append(f"  its own error, on correct inputs: {small.own.error:.1e}; {small.own.detail}")
+    if small.accumulated:
+        total = small.accumulated
+        lines.append(f"  accumulated error, from the arguments: {total.error:.1e}; {total.detail}")
+    return lines
+
+
+def _kernels(small: Reproducer) -> str:
+    ops = small.checker.package.programs[0].walk()
+    names = dict.fromkeys(op.name for op in ops if op.results)
+    return f"the IR is right after every step, so the fault is in running it: {', '.join(names)}"
+
+
+def _written(small: Reproducer, name: str, asked: Inquiry) -> str:
+    folder = Path(asked.reproducer or tempfile.mkdtemp(prefix="tcomp-"))
+    source, arrays = small.write(folder, name)
+    words = ["tcomp", "check", str(source), *(["--input", str(arrays)] if arrays else [])]
+    words += small.checker.options.as_flags() + ["--strict"] * asked.strict
+    words += [f"--{k}={v}" for k, v in vars(small.checker.tolerance).items() if v is not None]
+    own = " (from Python, with your passes)" if small.checker.options.passes else ""
+    return f"to reproduce it{own}: {shlex.join(words)}"

@@ -1,0 +1,141 @@
+"""Shrinking a failing program to the fewest ops that still fail, and the earliest such.
+
+This is delta debugging. Any set of ops can be tried alone, since the reference supplies correct
+values for whatever they take from the others. It needs nothing of a target but `Checker`.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from tcomp import progress
+from tcomp.arrays import write_arrays
+from tcomp.checker import Checker
+from tcomp.diagnose.slicing import cone, extract, sinks
+from tcomp.dtypes import Array
+from tcomp.errors import Error, plural
+from tcomp.files import replacing, reporting
+from tcomp.frontend.text import to_text
+from tcomp.golden.compare import Comparison, Verdict
+from tcomp.ir.functions import input_names, outputs_of
+from tcomp.ir.rewrite import clone
+from tcomp.reference.interpreter import interpret
+
+_TRIALS = 400
+_DIALECTS = {"bfp", "func", "host", "ttir"}
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    ops: Sequence[Operation]
+    """As they stand in the source."""
+    checker: Checker
+    inputs: Sequence[Array]
+    wrong: SSAValue
+    own: Comparison
+    accumulated: Comparison | None = None
+
+    @property
+    def culprit(self) -> Operation:
+        assert isinstance(self.wrong.owner, Operation)
+        return self.wrong.owner
+
+    def write(self, folder: Path, name: str) -> tuple[Path, Path | None]:
+        """Beside any that are there already."""
+        with reporting("create", folder):
+            folder.mkdir(parents=True, exist_ok=True)
+        stem = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:60]
+        paths = (folder / f"{stem}.{number}.mlir" for number in count())
+        source = next(path for path in paths if not path.exists())
+        with replacing(source) as file:
+            file.write(to_text(self.checker.module, locations=True).encode())
+        if not self.inputs:
+            return source, None
+        names = input_names(self.checker.functions[0])
+        write_arrays(
+            str(arrays := source.with_suffix(".npz")), dict(zip(names, self.inputs, strict=True))
+        )
+        return source, arrays
+
+
+def reduce(
+    checker: Checker, index: int, inputs: Sequence[Array], strict: bool
+) -> Reproducer | None:
+    """None if the source is not plain tensor ops, or if no part of it fails alone."""
+    function = checker.functions[index]
+    ops = cone(function, outputs_of(function))
+    if not ops or not {op.dialect_name() for op in function.body.walk()} <= _DIALECTS:
+        return None
+    watched = [*function.args, *(result for op in ops for result in op.results)]
+    correct = interpret(function, inputs, also=watched)[-len(watched) :]
+    search = _Search(checker, function, dict(zip(watched, correct, strict=True)), strict)
+    if (small := search.shrink(ops)) is None:
+        return None
+    whole = search.run(cone(function, [small.wrong]), [small.wrong])
+    return replace(small, accumulated=whole and whole.own)
+
+
+@dataclass
+class _Search:
+    checker: Checker
+    function: FuncOp
+    correct: Mapping[SSAValue, Array]
+    strict: bool
+
+    def run(self, ops: Sequence[Operation], outputs: Sequence[SSAValue]) -> Reproducer | None:
+        """With its first wrong result, or else its first. None if the part cannot be run alone."""
+        module, given = extract(self.function, ops, outputs)
+        inputs = [self.correct[value] for value in given]
+        options = replace(self.checker.options, weight_dtype=None)  # They are rounded in `ops`.
+        try:
+            part = Checker(clone(module), options, self.checker.tolerance)
+            results = [output.comparison for output in part.check(0, inputs, self.strict).outputs]
+        except Error:
+            return None
+        at = next((i for i, result in enumerate(results) if result.verdict is Verdict.FAIL), 0)
+        return Reproducer(ops, part, inputs, outputs[at], results[at])
+
+    def shrink(self, ops: Sequence[Operation]) -> Reproducer | None:
+        best, tried = None, set[frozenset[Operation]]()
+        candidates = _smaller(ops)
+        while len(tried) < _TRIALS and (part := next(candidates, None)) is not None:
+            if (key := frozenset(part)) in tried:
+                continue
+            tried.add(key)
+            progress.show(f"finding the fault: trying {plural(len(part), 'op')}")
+            if failed := self._failing(part):
+                best = failed
+                needed = [op for op in cone(self.function, [failed.wrong]) if op in key]
+                candidates = _smaller(part, first=needed)
+        return best or self._failing(ops)
+
+    def _failing(self, ops: Sequence[Operation]) -> Reproducer | None:
+        tried = self.run(ops, sinks(ops)) if ops else None
+        return tried if tried and tried.own.verdict is Verdict.FAIL else None
+
+
+def _smaller(
+    ops: Sequence[Operation], first: Sequence[Operation] = ()
+) -> Iterator[Sequence[Operation]]:
+    """Halves, the earlier first; then all but a stretch, for ever shorter stretches.
+
+    A half comes with the constants that it uses, since a pass may treat those apart.
+    """
+
+    def with_constants(part: Sequence[Operation]) -> list[Operation]:
+        used = {*part, *(value.owner for op in part for value in op.operands)}
+        return [op for op in ops if op in used and (not op.operands or op in part)]
+
+    size, half = len(ops), len(ops) // 2
+    parts = [first, ops[:half], ops[half:], ops[size // 4 : size - size // 4]]
+    yield from (part for part in map(with_constants, parts) if 0 < len(part) < size)
+    stretch = max(size // 4, 1)
+    while stretch and size > 1:
+        for end in range(size, 0, -stretch):
+            yield [*ops[: max(end - stretch, 0)], *ops[end:]]
+        stretch //= 2

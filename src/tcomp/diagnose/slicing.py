@@ -1,0 +1,57 @@
+"""Some of a function's ops, as a program of their own."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+
+from tcomp.ir.functions import NAME, is_public, siblings
+from tcomp.ir.locations import maker_of
+from tcomp.ir.rewrite import users
+
+
+def sinks(ops: Sequence[Operation]) -> list[SSAValue]:
+    """The results that none of `ops` uses."""
+    inside = set(ops)
+    return [result for op in ops for result in op.results if inside.isdisjoint(users(result))]
+
+
+def cone(
+    function: FuncOp, values: Sequence[SSAValue], without: Collection[Operation] = ()
+) -> list[Operation]:
+    """The ops that `values` depend on, in order, if those `without` were given."""
+    needed, found = set(values), []
+    for op in reversed(function.body.block.ops):
+        if not needed.isdisjoint(op.results) and op not in without:
+            found.append(op)
+            needed.update(op.operands)
+    return found[::-1]
+
+
+def extract(
+    function: FuncOp, ops: Sequence[Operation], outputs: Sequence[SSAValue]
+) -> tuple[ModuleOp, list[SSAValue]]:
+    """A module whose one program runs `ops`, and the values that its arguments stand for."""
+    inside = set(ops)
+    used = (*(value for op in ops for value in op.operands), *outputs)
+    given = list(dict.fromkeys(value for value in used if value.owner not in inside))
+    block, copies, roles = Block(), dict[SSAValue, SSAValue](), []
+    for value in given:
+        copies[value] = block.insert_arg(value.type, len(block.args), maker_of(value).location)
+        written: Mapping[str, Attribute] = {}
+        if isinstance(value, BlockArgument) and function.arg_attrs:
+            written = function.arg_attrs.data[value.index].data
+        roles.append(DictionaryAttr({key: written[key] for key in written if key != NAME}))
+    block.add_ops(op.clone(copies) for op in ops)
+    block.add_op(done := ReturnOp(*(copies[value] for value in outputs)))
+    program = FuncOp(
+        function.sym_name.data,
+        (block.arg_types, done.operand_types),
+        Region(block),
+        arg_attrs=ArrayAttr(roles) if any(role.data for role in roles) else None,
+    )
+    bodies = [other.clone() for other in siblings(function).values() if not is_public(other)]
+    module = ModuleOp([*bodies, program])
+    module.location = program.location = done.location = function.location
+    return module, given

@@ -1,0 +1,130 @@
+"""Round the weights of matrix products to the types that `--weight-dtype` asks for.
+
+A weight is an operand that comes from a constant or a parameter by data movement alone. An argument
+with no role counts as a parameter if it is a matrix on the right. Its name is the argument's, or
+for a constant the one in its `loc(...)`, or failing that its line.
+
+    matmul(%x, %w)      ->      matmul(%x, bfp.round(%w) {format = "bfp8", weight = "w"})
+"""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp import blockfloat
+from tcomp.dialects import bfp, ttir
+from tcomp.dialects.ttcore import Role, is_weight, role_of
+from tcomp.dtypes import Array, DType, convert
+from tcomp.errors import Error
+from tcomp.ir.attributes import plain
+from tcomp.ir.functions import input_names, programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.types import spec_of
+from tcomp.transforms.reshaping import cast
+
+_MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
+
+
+@dataclass(frozen=True)
+class RoundWeights(ModulePass):
+    name = "ttir-round-weights"
+
+    choices: Mapping[str, str] = field(default_factory=dict)
+    """By name or by pattern. A name wins, and then the longest pattern."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        names = [name for function in programs(op) for name in self._round(function)]
+        for key in self.choices:
+            if key != "*" and not any(key == name or fnmatchcase(name, key) for name in names):
+                near = difflib.get_close_matches(key, names, 5, 0) or ["none"]
+                raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
+
+    def _choice(self, name: str) -> str | None:
+        keys = [name] if name in self.choices else [k for k in self.choices if fnmatchcase(name, k)]
+        return self.choices[max(keys, key=len)] if keys else None
+
+    def _round(self, function: FuncOp) -> list[str]:
+        names, arguments, done = [], input_names(function), dict[SSAValue, SSAValue]()
+        for op in list(function.body.block.ops):
+            if not isinstance(op, ttir.MatmulOp | ttir.LinearOp | ttir.DotGeneralOp):
+                continue
+            for position in (1, 0):
+                weight = op.operands[position]
+                if (name := _name_of(weight, position, function, arguments)) is not None:
+                    names.append(name)
+                    if weight not in done:
+                        done[weight] = _rounded(
+                            Emitter.before(op), weight, self._choice(name), name
+                        )
+                    op.operands[position] = done[weight]
+                    break
+        return names
+
+
+def _path_to(value: SSAValue) -> tuple[SSAValue, list[Operation]]:
+    """Where the value's elements come from, and the ops that bring them, in order."""
+    path: list[Operation] = []
+    while isinstance(op := value.owner, (*_MOVES, ttir.TypecastOp)):
+        path.insert(0, op)
+        value = op.operands[0]
+    return value, path
+
+
+def _name_of(value: SSAValue, position: int, function: FuncOp, arguments: list[str]) -> str | None:
+    source, _ = _path_to(value)
+    if spec_of(value).rank < 2 or not spec_of(value).dtype.is_float or not spec_of(value).size:
+        return None
+    if isinstance(source, BlockArgument):
+        unmarked = role_of(function, source.index) is Role.DEFAULT and spec_of(source).rank == 2
+        counts = is_weight(function, source.index) or (unmarked and position == 1)
+        return arguments[source.index] if counts else None
+    if isinstance(source.owner, ttir.ConstantOp) and (place := location_of(source.owner)):
+        return place.origin or f"{place.file}:{place.line}"
+    return None
+
+
+def _rounded(emit: Emitter, weight: SSAValue, choice: str | None, name: str) -> SSAValue:
+    dtype = spec_of(weight).dtype
+    if choice == "bf16":
+        return cast(emit, cast(emit, weight, DType.BF16), dtype)
+    if choice not in blockfloat.FORMATS:
+        return weight
+    single = weight if dtype is DType.BF16 else cast(emit, weight, DType.F32)
+    return cast(emit, emit(bfp.RoundOp(single, choice, name)), dtype)
+
+
+@dataclass(frozen=True)
+class FoldRoundedWeights(ModulePass):
+    """Round each constant weight now, before a narrower type can round it a first time."""
+
+    name = "ttir-fold-rounded-weights"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, {bfp.RoundOp: _fold})
+
+
+def _fold(op: bfp.RoundOp, emit: Emitter) -> None:
+    source, path = _path_to(op.input)
+    if isinstance(constant := source.owner, ttir.ConstantOp):
+        values = constant.value.plain()
+        for step in path:
+            values = _moved(values, step)
+        rounded = convert(blockfloat.rounded(values, op.format.data), op.spec.dtype)
+        op.operands[0] = Emitter(emit.point, constant.location)(ttir.ConstantOp(rounded))
+
+
+def _moved(values: Array, op: Operation) -> Array:
+    shape, dtype = spec_of(op.results[0])
+    if isinstance(op, ttir.TransposeOp):
+        return values.transpose(op.permutation())
+    if isinstance(op, ttir.PermuteOp):
+        return values.transpose(plain(op.permutation))
+    return convert(values.reshape(shape), dtype)

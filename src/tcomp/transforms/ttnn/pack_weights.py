@@ -1,0 +1,54 @@
+"""Store rounded weights as block floats.
+
+Needs: layouts. Guarantees: no `bfp.round` is left. The host packs, since the device's own typecast
+is less accurate. A matrix product reads the packed tiles, and any other op an unpacked copy.
+
+    %w = bfp.round(constant)      ->      %w = to_tensor_spec(constant : bfp8 tiles) : in DRAM
+"""
+
+from dataclasses import dataclass, replace
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import bfp, ttnn
+from tcomp.dialects.ttnn.attributes import placed_type
+from tcomp.dtypes import DType, TensorSpec, convert
+from tcomp.ir.dense import DenseAttr, Elements
+from tcomp.ir.rewrite import Emitter, retype, rewrite
+from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
+from tcomp.transforms.ttnn.placing import converted
+
+
+@dataclass(frozen=True)
+class PackWeights(ModulePass):
+    """Store rounded weights as block floats."""
+
+    name = "ttnn-weight-dtype-conversion"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        rewrite(op, {bfp.RoundOp: _pack})
+
+
+def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:
+    on_host = Placement(Space.HOST, Layout.TILE, packing=op.format.data)
+    packed_type = placed_type(TensorSpec(op.spec.shape, DType.BF16), on_host)
+    source = op.input.owner
+    if isinstance(source, ttnn.ToTensorSpecOp):
+        source = source.input.owner
+    if isinstance(source, ttnn.ConstantOp):  # Rounded already, so bf16 holds it.
+        elements = Elements(convert(source.value.plain(), DType.BF16))
+        packed = Emitter(emit.point, source.location)(ttnn.ConstantOp(DenseAttr(elements)))
+        retype(packed, packed_type)
+    else:
+        tiles = converted(emit, op.input, (op.spec.dtype, replace(on_host, packing=None)))
+        packed = emit(ttnn.TypecastOp.create(operands=[tiles], result_types=[packed_type]))
+    sent = converted(emit, packed, (DType.BF16, replace(IN_DRAM, packing=op.format.data)))
+    for use in list(op.result.uses):
+        user = use.operation
+        multiplies = isinstance(user, ttnn.MatmulOp | ttnn.LinearOp) and use.index < 2
+        if multiplies and ttnn.ON_HOST_BECAUSE not in user.attributes:
+            user.operands[use.index] = sent
+    return emit(ttnn.TypecastOp.create(operands=[sent], result_types=op.result_types))
