@@ -6,7 +6,15 @@ from enum import Enum, auto
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerAttr, IntegerType, Signedness, TensorType
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    TensorType,
+    i1,
+    i32,
+)
 from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.traits import Pure
@@ -41,6 +49,15 @@ class Signature(IRDLOperation, ABC):
     def meaning(self) -> type["Signature"]:
         """The class under which this op's semantics are written down."""
         return self.TWIN or type(self)
+
+    def verify_(self) -> None:
+        # To MLIR, `true` is an integer of one bit, so it meets a constraint that asks for any.
+        for name, written in self.properties.items():
+            for item in written if isinstance(written, ArrayAttr) else (written,):
+                if isinstance(item, IntegerAttr) and item.type == i1 and name != "fill_value":
+                    allowed = self.get_irdl_definition().properties[name].constr
+                    if item is not written or allowed.verifies(IntegerAttr(0, i32)):
+                        raise self.error(f"{name} takes numbers, got {written}")
 
     def depends_on_width(self) -> bool:
         """Whether the op looks at bits, so that no other type can stand in for its operands'."""
@@ -154,6 +171,7 @@ class TensorOp(Signature):
         return TensorSpec(self.infer_shape(), self.infer_dtype())
 
     def verify_(self) -> None:
+        super().verify_()
         self.require_shape("result", self.result, self.infer_shape())
 
     @property
@@ -193,6 +211,7 @@ class SeveralResults(Signature):
         return self.results
 
     def verify_(self) -> None:
+        super().verify_()
         names = (name for name, _ in self.get_irdl_definition().results)
         for name, result, spec in zip(names, self.results, self.infer(), strict=True):
             self.require_shape(f"result '{name}'", result, spec.shape)

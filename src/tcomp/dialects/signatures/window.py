@@ -22,13 +22,14 @@ from tcomp.dialects.signatures.base import (
     shape_of,
 )
 from tcomp.dialects.signatures.sorting import Choice
-from tcomp.dtypes import DType, Shape, format_shape, promote
+from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import (
     IntOrList,
     i32_array,
     plain,
     si32,
 )
+from tcomp.ir.types import spec_of
 
 
 class Image(NamedTuple):
@@ -88,6 +89,8 @@ def per_spatial_axis(
 def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -> int:
     """`outputs`, given that a convolution's groups and weight suit its channels."""
     groups = plain(op.properties["groups"])
+    for bias in op.tensor_operands()[2:]:
+        op.of_rank("bias", bias, len(shape_of(op.operands[0])))
     if groups < 1 or inputs % groups or outputs % groups:
         raise op.error(
             f"{groups} groups must divide the {inputs} input and {outputs} output channels"
@@ -101,12 +104,11 @@ def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -
 
 
 def check_bias(op: Signature, outputs: int) -> None:
-    rank = len(shape_of(op.operands[0]))
     for bias in map(shape_of, op.tensor_operands()[2:]):
-        if sorted(bias) != sorted((outputs, *[1] * (rank - 1))):
+        if math.prod(bias) != outputs or outputs not in bias:
             raise op.error(
-                f"the bias must have {rank} dimensions and one value for each of the {outputs} "
-                f"output channels, got {format_shape(bias)}"
+                f"the bias must have one value for each of the {outputs} output channels, "
+                f"got {format_shape(bias)}"
             )
 
 
@@ -256,13 +258,11 @@ class Upsample(TensorOp):
     def scales(self) -> Shape:
         return per_spatial_axis(self, "scale_factor", self.scale_factor, 2)
 
-    def compute_dtype(self) -> DType:
-        dtype = super().compute_dtype()
-        return dtype if self.mode.data == "nearest" or dtype.is_float else promote(dtype, DType.F32)
-
     def infer_shape(self) -> Shape:
         batch, height, width, channels = self.of_rank("input", self.input, 4)
         if self.mode.data not in ("nearest", "bilinear"):
             raise self.error(f"the mode must be 'nearest' or 'bilinear', got {self.mode.data!r}")
+        if self.mode.data == "bilinear" and not self.operand_dtype().is_float:
+            raise self.error(f"bilinear upsampling takes floats, got {spec_of(self.input)}")
         down, across = self.scales()
         return batch, height * down, width * across, channels

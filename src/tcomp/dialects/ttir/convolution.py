@@ -40,6 +40,7 @@ from tcomp.ir.attributes import (
     i64,
     plain,
 )
+from tcomp.ir.types import spec_of
 
 
 def _axes(op: Signature, *attributes: Attribute) -> Shape:
@@ -144,7 +145,8 @@ class SpatialConvolution(TensorOp):
         outputs, per_group, *_ = self.of_rank("weight", self.weight, len(axes))
         result = [batch]
         for axis, size, slide in zip(axes[1:-1], sizes, self.slides(), strict=True):
-            if not 0 < slide.reach <= (padded := slide.before + size + slide.after):
+            padded = slide.before + size + slide.after
+            if not slide.kernel or slide.reach > padded:
                 raise self.error(
                     f"the window spans {slide.reach}, but dimension {axis} is {padded} once padded"
                 )
@@ -248,6 +250,8 @@ class Conv3dOp(SpatialConvolution):
     def slides(self) -> Sequence[Slide]:
         if (mode := self.padding_mode.data) not in ("zeros", "replicate"):
             raise self.error(f"padding_mode must be 'zeros' or 'replicate', got {mode!r}")
+        if mode == "replicate" and not (spec := spec_of(self.input)).size:
+            raise self.error(f"{spec} has no edge to replicate")
         strides = per_spatial_axis(self, "stride", self.stride, 3)
         paddings = per_spatial_axis(self, "padding", self.padding, 3, least=0)
         sizes = zip(shape_of(self.weight)[2:], strides, paddings, strict=True)

@@ -38,17 +38,19 @@ class _Window:
                 for n, r, s in zip(padded.shape[1:3], reach, self.stride, strict=True)
             ]
             padded = _padded(padded, (extra[0], extra[1]), fill if overhang is None else overhang)
-        # In ceil mode, no window starts past the image.
         rows, columns = (
-            slice(0, before + size if self.ceil_mode else None, stride)
-            for (before, _), size, stride in zip(
-                self.padding, images.shape[1:3], self.stride, strict=True
-            )
+            self._starts(axis, images.shape[1 + axis], padded.shape[1 + axis] - reach[axis])
+            for axis in (0, 1)
         )
         views = sliding_window_view(padded, tuple(reach), axis=(1, 2))
         return np.moveaxis(
             views[:, rows, columns, :, :: self.dilation[0], :: self.dilation[1]], 3, 5
         )
+
+    def _starts(self, axis: int, size: int, last: int) -> slice:
+        """Ceil mode drops a last window that would start past the image."""
+        dropped = self.ceil_mode and last >= self.padding[axis][0] + size
+        return slice(0, last if dropped else None, self.stride[axis])
 
 
 def _padded(images: Array, padding: tuple[Shape, Shape], fill: Any) -> Array:

@@ -1,0 +1,159 @@
+"""The values at the edges of each op's definition, from the runtime and from the reference."""
+
+import numpy as np
+import pytest
+
+import tcomp
+from tcomp.dialects.ttnn import ACTIVATIONS
+from tcomp.driver import load_ttir
+from tcomp.golden.calibrate import judge
+from tcomp.golden.compare import Tolerance
+from tcomp.ir.functions import programs
+from tests.harness import assert_checks, ops_of, refusal
+from tests.ttir.text import program
+
+_LEAST = -(2**31)
+
+
+def graph_of(build, *arrays):
+    graph = tcomp.Graph()
+    built = build(*(graph.input(array.shape, array.dtype) for array in arrays))
+    graph.output(*(built if isinstance(built, tuple) else [built]))
+    return graph
+
+
+def assert_gives(source, arrays, expected):
+    for results in (tcomp.compile(source).run(*arrays), tcomp.interpret(source, *arrays)):
+        np.testing.assert_array_equal(results[-1], expected)
+
+
+@pytest.mark.parametrize(
+    ("op", "dtype", "lhs", "rhs", "expected"),
+    [
+        ("remainder", "i4", [17, -17, 17, -17], [3, 3, -3, -3], [2, -2, 2, -2]),
+        ("remainder", "i4", [5, -5, _LEAST, _LEAST], [0, 0, -1, 3], [5, -5, 0, -2]),
+        ("remainder", "u4", [2**32 - 1, 7], [10, 0], [5, 7]),
+        ("remainder", "f4", [-1e-30, -3, 1], [2, np.inf, 0], np.float32([-1e-30, -3, np.nan])),
+        ("logical_left_shift", "i4", [1, 1, 1], [31, 32, -1], [_LEAST, 0, 0]),
+        ("logical_left_shift", "u1", [255, 1], [1, 8], [254, 0]),
+        ("logical_right_shift", "i4", [-1, -1, -1], [31, 32, -1], [1, 0, 0]),
+        ("logical_right_shift", "i1", [-1, -128], [1, 7], [127, 1]),
+        ("right_shift", "i4", [_LEAST, -1, 5, -5], [31, 32, 32, -1], [-1, -1, 0, -1]),
+        ("right_shift", "u4", [2**31], [31], [1]),
+    ],
+)
+def test_two_operands(op, dtype, lhs, rhs, expected):
+    arrays = np.array(lhs, dtype), np.array(rhs, dtype)
+    assert_gives(graph_of(getattr(tcomp.Tensor, op), *arrays), arrays, expected)
+
+
+def test_bounds_beyond_the_type_saturate():
+    source = program("clamp_scalar", "min = 300, max = 400", "2xui8", "2xui8")
+    assert_gives(source, [np.uint8([0, 200])], [255, 255])
+
+
+def test_a_constant_takes_its_results_type():
+    source = program("constant", "value = dense<[-1.5, 2.0]> : tensor<2xf32>", "", "2xi32")
+    assert_gives(source, [], [-1, 2])
+
+
+def test_the_last_of_several_writes_stays():
+    arrays = np.zeros(2, np.float32), np.int32([1, 1, 1]), np.float32([1, 2, 3])
+    assert_gives(graph_of(lambda x, i, new: x.scatter(i, new, 0), *arrays), arrays, [0, 3])
+
+
+def test_pooling_never_chooses_its_padding():
+    image = np.full((1, 2, 2, 1), -np.inf, np.float32)
+    graph = graph_of(lambda x: x.max_pool2d_with_indices(2, padding=1), image)
+    assert_gives(graph, [image], np.arange(4).reshape(image.shape))
+
+
+def test_ceil_mode_drops_one_window_at_most():
+    image = np.ones((1, 3, 3, 1), np.float32)
+    assert_checks(graph_of(lambda x: x.max_pool2d(2, padding=6, ceil_mode=True), image))
+
+
+@pytest.mark.parametrize("index", [-1, 4])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x, i: x.gather(i, 0),
+        lambda x, i: x.scatter(i, x[:1], 0),
+        lambda x, i: x.slice_dynamic(i, [1]),
+    ],
+    ids=["gather", "scatter", "slice_dynamic"],
+)
+def test_an_index_out_of_range_is_an_error(build, index):
+    arrays = np.zeros(4, np.float32), np.int32([index])
+    graph = graph_of(build, *arrays)
+    assert "outside the 4 elements" in refusal(tcomp.compile(graph).run, *arrays)
+    assert "outside the 4 elements" in refusal(tcomp.interpret, graph, *arrays)
+
+
+def test_bits_are_not_narrowed():
+    graph = graph_of(lambda x: x.bitcast_convert("i64"), np.zeros(2))
+    assert "works on the bits of f64" in refusal(tcomp.compile, graph, narrow=True)
+
+
+@pytest.mark.parametrize("name", ACTIVATIONS)
+def test_a_product_applies_its_activation(name):
+    a, b = np.random.default_rng(0).normal(size=(2, 4, 4)).astype(np.float32)
+    fused = program("ttnn.matmul", f'activation = "{name}"', "4x4xf32 4x4xf32", "4x4xf32")
+    (expected,) = tcomp.interpret(program(name, "", "4x4xf32", "4x4xf32"), a @ b)
+    for (result,) in (tcomp.compile(fused).run(a, b), tcomp.interpret(fused, a, b)):
+        np.testing.assert_allclose(result, expected, atol=1e-5)
+
+
+def test_tuning_is_dropped_unless_it_names_an_activation():
+    def matmul(config):
+        return program("ttnn.matmul", config, "2x2xf32 2x2xf32", "2x2xf32")
+
+    assert_checks(
+        matmul("compute_config = #ttnn.device_compute_kernel_config<math_fidelity = lofi>")
+    )
+    fused = "matmul_program_config = #ttnn.matmul_config<fused_activation = relu>"
+    assert "matmul_program_config" in refusal(matmul, fused)
+
+
+@pytest.mark.parametrize(
+    ("build", "name"),
+    [
+        (lambda x: x.scaled_dot_product_attention(x, x), "scaled_dot_product_attention"),
+        (lambda x: x.sort(), "sort"),
+        (lambda x: x.topk(2), "topk"),
+        (lambda x: x.max_pool2d_with_indices(2), "max_pool2d_with_indices"),
+        (lambda x: x.group_norm(2, axis=1), "group_norm"),
+    ],
+)
+def test_f32_keeps_its_precision_on_the_host_unless_narrowed(build, name):
+    graph = graph_of(build, np.zeros((1, 2, 4, 8), np.float32))
+    assert f"ttnn.{name}: the device takes bf16" in refusal(tcomp.compile, graph, fallback=False)
+    assert ops_of(graph, narrow=True, fallback=False)[f"ttnn.{name}"] == 1
+
+
+@pytest.mark.parametrize(
+    ("indices", "ok"),
+    [([2, 1, 0], True), ([1, 2, 0], True), ([2, 0, 1], False)],
+    ids=["right", "near-tie", "wrong"],
+)
+def test_a_check_lets_only_near_ties_change_places(indices, ok):
+    x = np.float32([0.5, 1, 1.0000001])
+    (function,) = programs(load_ttir(graph_of(lambda x: x.exp().topk(3)[1], x)))
+    (verdict,) = judge(function, [x], [np.int32(indices)], Tolerance(), False)
+    assert verdict.ok is ok
+
+
+def test_what_ttir_refuses_a_tensor_spells_otherwise():
+    def build(x):
+        one = x[:1]
+        return x @ x, one.squeeze(0), x.transpose(0, 0), x.repeat(0), one.squeeze(0)[None]
+
+    x = np.float32([1, 2, 3])
+    reread = tcomp.parse(str(graph_of(build, x)))
+    assert [result.tolist() for result in tcomp.compile(reread).run(x)] == [
+        14,
+        1,
+        [1, 2, 3],
+        [],
+        [1],
+    ]
