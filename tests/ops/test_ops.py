@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.checker import Checker
 from tcomp.dialects.ttir import TTIR
-from tcomp.driver import Checker, load_ttir
+from tcomp.driver import load_ttir
 from tcomp.golden.compare import Tolerance, Verdict
 from tcomp.options import Options
 from tcomp.runtime.kernels import KERNELS

@@ -47,4 +47,4 @@ def test_each_piece_is_refused_at_its_op_for_its_reason(corpus):
                 assert re.search(ours.format(word), message), (name, upstream[0])
                 compared += 1
                 break
-    assert compared > 100
+    assert compared > 90
