@@ -13,7 +13,7 @@ import numpy as np
 from tcomp.backend.python import spelling
 from tcomp.backend.python.call import Values
 from tcomp.backend.python.spelling import INDENT, Code, call, filled, literal
-from tcomp.dtypes import DType
+from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 
 _COMPARISONS = {
@@ -44,6 +44,7 @@ _FUNCTIONS = {
 _EXPRESSIONS = {
     "sign": "np.where({0} == 0, {0}, np.sign({0}))",
     "clamp": "clamp({1}, {0}, {2})",
+    "reduce_precision": "reduce_precision({0}, {1}, {2}, {dtype})",
     "lgamma": "np.where(np.isinf({0}), np.inf, special.gammaln({0}))",
     "digamma": "np.where({0} == 0, np.nan, special.digamma({0}))",
 }
@@ -72,7 +73,8 @@ def define(name: str, formula: Values, operands: Sequence[Code]) -> tuple[str, C
             bits = np.array(parameters[0]).astype(f"i{dtype.itemsize}")
             value = literal(spelling.plain(bits.view(dtype.numpy)))
         else:
-            value = _step(function, [(Code(f"v{i}"), dtypes[i]) for i in inputs], dtype)
+            typed = [(Code(f"v{i}"), dtypes[i]) for i in inputs]
+            value = _step(function, typed, parameters, spelling.numpy_type(dtype))
         lines.append(f"{INDENT}v{len(dtypes)} = cast({value}, {spelling.numpy_type(dtype)})")
         dtypes.append(dtype)
     lines += filled("return [", [f"v{i}" for i in formula["results"]], "]")
@@ -92,13 +94,15 @@ def conversion(arguments: Sequence[Code], dtypes: Sequence[DType]) -> list[str]:
     return [f"{INDENT}{name} = cast({name}, {dtype})" for name, dtype in pairs]
 
 
-def _step(function: str, inputs: Sequence[tuple[Code, DType]], dtype: DType) -> str:
+def _step(
+    function: str, inputs: Sequence[tuple[Code, DType]], parameters: Shape, dtype: Code
+) -> str:
     if function in _ON_BITS:
         names = (name for name, _ in inputs)
-        return _ON_BITS[function].format(*names, dtype=spelling.numpy_type(dtype))
+        return _ON_BITS[function].format(*names, dtype=dtype)
     wide = [spelling.widened(*each) for each in inputs]
     if function in _EXPRESSIONS:
-        return _EXPRESSIONS[function].format(*wide)
+        return _EXPRESSIONS[function].format(*wide, *parameters, dtype=dtype)
     if function not in _FUNCTIONS:
         raise Error(f"scripts have no function {function}")
     return call(_FUNCTIONS[function], *wide)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from ml_dtypes import finfo
 
 from tcomp.backend.python.support.tensors import Array, Ints, widen
 
@@ -207,6 +208,16 @@ def triangular_solve(
 def round_away(x: Array) -> Any:
     whole = np.trunc(x)
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def reduce_precision(x: Array, exponent_bits: int, mantissa_bits: int, dtype: Any) -> Any:
+    own, top = finfo(dtype), 2 ** (exponent_bits - 1)
+    exponent = np.maximum(np.frexp(x)[1] - 1, own.minexp)
+    unit = np.ldexp(1.0, exponent - min(mantissa_bits, own.nmant))
+    size = np.abs(np.rint(x / unit) * unit)
+    if exponent_bits < own.nexp:
+        size = np.where(size >= 2.0**top, np.inf, np.where(size < 2.0 ** (2 - top), 0, size))
+    return np.where(np.isnan(x) & (mantissa_bits == 0), np.inf, np.copysign(size, x))
 
 
 def count_ones(x: Array) -> Any:
