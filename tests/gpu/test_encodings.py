@@ -73,7 +73,9 @@ def test_arguments_are_passed_as_stored_and_their_padding_is_ignored(strict):
     stored = LHS.pack(a, np.nan), RHS.pack(b, np.inf), ACC.pack(c, 7)
     source = matmul(*ENCODED)
     np.testing.assert_array_equal(run(source, *stored, strict=strict)[0], ACC.pack(a @ b + c))
-    np.testing.assert_array_equal(tcomp.interpret(tcomp.parse(source), *stored)[0], ACC.pack(a @ b + c))
+    np.testing.assert_array_equal(
+        tcomp.interpret(tcomp.parse(source), *stored)[0], ACC.pack(a @ b + c)
+    )
 
 
 @pytest.mark.parametrize("target", ["gfx908", "gfx1100"])
@@ -124,7 +126,9 @@ def test_encodings_cross_a_call(tmp_path):
 
 def test_encodings_print_as_they_read(tmp_path):
     sized = encoding(1, sizes=[4, "?", 8])
-    text = opt(tmp_path, matmul(tensor((4, 8), "f32", LHS), tensor((8, 2), "f32", sized), tensor((4, 2))))
+    text = opt(
+        tmp_path, matmul(tensor((4, 8), "f32", LHS), tensor((8, 2), "f32", sized), tensor((4, 2)))
+    )
     assert "iteration_sizes = [4, ?, 8]" in text
     assert opt(tmp_path, text) == text
 

@@ -62,10 +62,9 @@ def both(source, *arrays):
 
 
 def test_a_map_may_compute_its_index():
-    indexing = ["(i, j) -> (2 * i + j)", "(i, j) -> (2 - j)", "(i, j) -> (i)"]
+    indexing = [f"(i, j) -> ({index})" for index in ("2 * i + j", "2 - j", "j", "i")]
     body = "%p = arith.mulf %x0, %x1 : f32\n%y = arith.addf %o0, %p : f32\nlinalg.yield %y"
     inputs = [tensor([9]), tensor([3]), tensor([3])]
-    indexing.insert(2, "(i, j) -> (j)")
     source = generic(inputs, [tensor([4])], indexing, body, ["parallel", "reduction"])
     x, w = (whole(np.random.default_rng(n), n) for n in (9, 3))
     np.testing.assert_array_equal(both(source, x, w, w)[0], np.convolve(x, w, "valid")[::2])
@@ -108,7 +107,10 @@ def named(op, *types, suffix=None):
         (named("elementwise kind=#linalg.elementwise_kind<negf>", A, A), lambda a, _: -a),
         (named("copy", A, tensor((2, 3), "i32")), lambda a, _: a),
         (named("transpose", A, B, suffix="permutation = [1, 0]"), lambda a, _: a.T),
-        (named("broadcast", tensor([2]), A, suffix="dimensions = [1]"), lambda a, b: a[:, None] + 0 * b),
+        (
+            named("broadcast", tensor([2]), A, suffix="dimensions = [1]"),
+            lambda a, b: a[:, None] + 0 * b,
+        ),
     ],
     ids=range(10),
 )
@@ -145,7 +147,10 @@ COPY = "linalg.yield %x0"
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (named("matmul", A, A, A), "axis 0 of operand 1 (2x3) must have the size of loop d2, which is 3"),
+        (
+            named("matmul", A, A, A),
+            "axis 0 of operand 1 (2x3) must have the size of loop d2, which is 3",
+        ),
         (named("add", A, A), "takes 2 inputs and 1 output, got 1 and 1"),
         (named("exp", *[tensor([2], "i32")] * 2), "is not defined on the element types [i32, i32]"),
         (named("reciprocal", *[tensor([2], "i32")] * 2), "is not defined on the element types"),
@@ -153,16 +158,28 @@ COPY = "linalg.yield %x0"
         (named("contract", A, B, tensor((2, 2))), "needs indexing_maps"),
         (named("elementwise <hypot>", A, A, A), "hypot"),
         (generic([A], [A], ["(i, j) -> (i, j)"], COPY), "has 2 operands but 1 map"),
-        (generic([A], [A], ["(i, j) -> (i)", "(i, j) -> (i, j)"], COPY), "has rank 2, but is indexed by"),
+        (
+            generic([A], [A], ["(i, j) -> (i)", "(i, j) -> (i, j)"], COPY),
+            "has rank 2, but is indexed by",
+        ),
         (generic([A], [A], ["(i, j) -> (i, j + 1)", "(i, j) -> (i, j)"], COPY), "runs from 1 to 3"),
-        (generic([A], [tensor([2])], ["(i, j) -> (i, j)", "(i, j) -> (i)"], COPY), "each parallel loop once"),
+        (
+            generic([A], [tensor([2])], ["(i, j) -> (i, j)", "(i, j) -> (i)"], COPY),
+            "each parallel loop once",
+        ),
         (generic([A], [A], ["(i, j, k) -> (i, j)"] * 2, COPY), "loop d2 has no bound"),
-        (pack((2, 2, 2), "inner_dims_pos = [1] inner_tiles = [2]"), "2 does not divide the tensor size 3"),
-        (pack((2, 2, 3), "inner_dims_pos = [1] inner_tiles = [3]"), "is 2x1x3, but the packed operand is 2x2x3"),
+        (
+            pack((2, 2, 2), "inner_dims_pos = [1] inner_tiles = [2]"),
+            "2 does not divide the tensor size 3",
+        ),
+        (
+            pack((2, 2, 3), "inner_dims_pos = [1] inner_tiles = [3]"),
+            "is 2x1x3, but the packed operand is 2x2x3",
+        ),
         (pack((2, 1, 3), "inner_dims_pos = [1] inner_tiles = [0]"), "needs one positive tile size"),
     ],
     ids=range(15),
-)  # fmt: skip
+)
 def test_a_fault_is_refused_at_its_place(source, message):
     refused = refusal(tcomp.parse, source)
     assert message in refused

@@ -38,11 +38,16 @@ def test_scales_follow_the_digits_of_k_and_not_just_its_sizes(tmp_path):
     lhs = Layout([1, 2], [128, 16], [0, 1, 2], [[4, 8, 4], [4, 4]], [1, 4, 0, 2, 3])
     inputs = [tensor([2, 128, 64], "f32", lhs), tensor([2, 64], "f32", scales)]
     indexing = ("(b, m, k) -> (b, m, k)", "(b, m, k) -> (b, k)", "(b, m, k) -> (b, m, k)")
-    source = generic(inputs, inputs[:1], indexing, "%y = arith.mulf %x0, %x1 : f32\nlinalg.yield %y")
+    source = generic(
+        inputs, inputs[:1], indexing, "%y = arith.mulf %x0, %x1 : f32\nlinalg.yield %y"
+    )
     text = opt(tmp_path, source, MATERIALIZE)
     assert "tensor<2x1x4x8x4x4x4x4xf32>, %arg1: tensor<2x4x4x4xf32>" in text
     assert "-> (d0, d2, d4, d7)>" in text
-    x, scale = whole(np.random.default_rng(0), (2, 128, 64)), np.arange(128, dtype="f").reshape(2, 64)
+    x, scale = (
+        whole(np.random.default_rng(0), (2, 128, 64)),
+        np.arange(128, dtype="f").reshape(2, 64),
+    )
     (result,) = run(source, lhs.pack(x), scales.pack(scale))
     np.testing.assert_array_equal(result, lhs.pack(x * scale[:, None]))
 

@@ -117,7 +117,7 @@ class EncodingAttr(Data[Use], Encoding, Aliased):
             return tuple(affine.data for affine in maps)
 
         start = parser.pos
-        readers = {
+        readers: dict[str, Callable[[], Any]] = {
             "operand_index": index,
             "op_type": parser.parse_identifier,
             "element_types": each(parser.parse_type),

@@ -1,6 +1,6 @@
 """The product of packed operands, tile by tile, on a matrix unit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, TensorType
@@ -39,7 +39,7 @@ class MMALayoutAttr(Data[TiledMMA]):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> TiledMMA:
         start = parser.pos
-        readers = {
+        readers: dict[str, Callable[[], object]] = {
             "intrinsic": parser.parse_identifier,
             **dict.fromkeys(_FACTORS, parser.parse_integer),
             _INTERLEAVED: lambda: syntax.parse_integers(parser),

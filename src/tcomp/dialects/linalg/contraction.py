@@ -10,8 +10,9 @@ from xdsl.ir.affine import AffineMap
 from xdsl.irdl import irdl_op_definition, opt_prop_def
 
 from tcomp.dialects.linalg import syntax
+from tcomp.dialects.linalg.named import Named
 from tcomp.dialects.linalg.scalar import Scalars
-from tcomp.dialects.linalg.structured import Axes, Named, Structured, axes_of, map_of
+from tcomp.dialects.linalg.structured import Axes, Structured, axes_of, map_of
 from tcomp.dialects.signatures.base import Precision
 from tcomp.ir.verify import error_at
 
@@ -20,7 +21,6 @@ class Product(Named, ABC):
     """`out += a * b`, in the output's type."""
 
     PRECISION: ClassVar = Precision.ROUNDS
-    ARITY: ClassVar = 2
     EINSUM: ClassVar[str | None] = None
     """The maps, unless `indexing_maps` is given. The loops are in the order b, m, n, k."""
 
@@ -31,6 +31,9 @@ class Product(Named, ABC):
         operands = cls.EINSUM.split(",") if cls.EINSUM else []
         loops = [loop for loop in "bmnk" if loop in "".join(operands)]
         return [map_of(len(loops), map(loops.index, operand)) for operand in operands]
+
+    def arity(self) -> int:
+        return 2
 
     def maps(self) -> list[AffineMap]:
         if self.indexing_maps is not None:

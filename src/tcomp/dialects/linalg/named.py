@@ -1,23 +1,102 @@
-"""linalg's named ops that are parallel in every loop."""
+"""What named ops share, and those that only move or convert elements."""
 
-from abc import ABC
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import DenseArrayBase
-from xdsl.ir import SSAValue
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+)
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.irdl import (
+    irdl_op_definition,
+    prop_def,
+)
 from xdsl.parser import Parser
 from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
 
 from tcomp.dialects.linalg import syntax
-from tcomp.dialects.linalg.scalar import Scalars
-from tcomp.dialects.linalg.structured import Named, extents, map_of
-from tcomp.dialects.signatures.base import Precision
+from tcomp.dialects.linalg.attributes import (
+    TypeFnAttr,
+)
+from tcomp.dialects.linalg.scalar import Scalars, is_signless
+from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
+from tcomp.errors import plural
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
+
+
+class Named(Structured, ABC):
+    """An op with one output, whose name implies its maps and body."""
+
+    def arity(self) -> int:
+        return 1
+
+    @abstractmethod
+    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
+        """From an element of each operand, the output's last."""
+
+    def body(self) -> Block:
+        block = Block(arg_types=map(element_of, self.operands))
+        block.add_op(YieldOp(self.compute(Scalars(block), *block.args)))
+        return block
+
+    def converted(self, scalars: Scalars, element: SSAValue) -> SSAValue:
+        """To the output's type."""
+        unsigned = self.attributes.get("cast") == TypeFnAttr("cast_unsigned")
+        return scalars.cast(element, element_of(self.outputs[0]), unsigned)
+
+    def verify_(self) -> None:
+        if (len(self.inputs), len(self.outputs)) != (self.arity(), 1):
+            raise error_at(
+                self,
+                f"takes {plural(self.arity(), 'input')} and 1 output, "
+                f"got {len(self.inputs)} and {len(self.outputs)}",
+            )
+        super().verify_()
+        *ops, end = self.body().ops
+        types = syntax.listed(map(element_of, self.operands))
+        if end.operands[0].type != element_of(self.outputs[0]):
+            raise error_at(self, f"does not convert between element types, but has {types}")
+        for op in ops:
+            try:
+                op.verify_()
+                fits = all(is_signless(value.type) for value in (*op.operands, *op.results))
+            except VerifyException:
+                fits = False
+            if not fits:
+                raise error_at(self, f"is not defined on the element types {types}")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        return cls.parse_with(parser, {})
+
+    @classmethod
+    def parse_with(cls, parser: Parser, properties: dict[str, Attribute]) -> Self:
+        properties |= syntax.parse_maps(parser)
+        attributes = parser.parse_optional_attr_dict()
+        operands = [syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")]
+        attributes |= parser.parse_optional_attr_dict()
+        if "indexing_maps" in attributes:
+            properties["indexing_maps"] = attributes.pop("indexing_maps")
+        return cls.build(
+            operands=operands,
+            properties=properties,
+            attributes=attributes,
+            result_types=[syntax.parse_results(parser)],
+        )
+
+    def print(self, printer: Printer) -> None:
+        if (maps := self.properties.get("indexing_maps")) is not None:
+            printer.print_string(" indexing_maps = ")
+            printer.print_attribute(maps)
+        printer.print_op_attributes(self.attributes)
+        syntax.print_group(printer, "ins", self.inputs)
+        syntax.print_group(printer, "outs", self.outputs)
+        syntax.print_results(printer, self.result_types)
 
 
 class Pointwise(Named, ABC):
@@ -103,154 +182,3 @@ class BroadcastOp(Rearranging):
         if len(kept) + len(added) != rank:
             raise error_at(self, f"{list(added)} must be distinct axes of an output of rank {rank}")
         return [map_of(rank, kept), AffineMap.identity(rank)]
-
-
-class Unary(Pointwise, ABC):
-    PRECISION: ClassVar = Precision.ROUNDS
-    SCALAR: ClassVar[str]
-
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return scalars(self.SCALAR, elements[0])
-
-
-class Binary(Pointwise, ABC):
-    PRECISION: ClassVar = Precision.ROUNDS
-    ARITY: ClassVar = 2
-    SCALAR: ClassVar[tuple[str, str]]
-    """For floats, and for integers."""
-
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return scalars.by_type(*self.SCALAR, *elements[:2])
-
-
-@irdl_op_definition
-class AbsOp(Unary):
-    name = "linalg.abs"
-    SCALAR: ClassVar = "math.absf"
-
-
-@irdl_op_definition
-class CeilOp(Unary):
-    name = "linalg.ceil"
-    SCALAR: ClassVar = "math.ceil"
-
-
-@irdl_op_definition
-class FloorOp(Unary):
-    name = "linalg.floor"
-    SCALAR: ClassVar = "math.floor"
-
-
-@irdl_op_definition
-class RoundOp(Unary):
-    name = "linalg.round"
-    SCALAR: ClassVar = "math.round"
-
-
-@irdl_op_definition
-class NegFOp(Unary):
-    name = "linalg.negf"
-    SCALAR: ClassVar = "arith.negf"
-
-
-@irdl_op_definition
-class ExpOp(Unary):
-    name = "linalg.exp"
-    SCALAR: ClassVar = "math.exp"
-
-
-@irdl_op_definition
-class LogOp(Unary):
-    name = "linalg.log"
-    SCALAR: ClassVar = "math.log"
-
-
-@irdl_op_definition
-class SqrtOp(Unary):
-    name = "linalg.sqrt"
-    SCALAR: ClassVar = "math.sqrt"
-
-
-@irdl_op_definition
-class RsqrtOp(Unary):
-    name = "linalg.rsqrt"
-    SCALAR: ClassVar = "math.rsqrt"
-
-
-@irdl_op_definition
-class TanhOp(Unary):
-    name = "linalg.tanh"
-    SCALAR: ClassVar = "math.tanh"
-
-
-@irdl_op_definition
-class ErfOp(Unary):
-    name = "linalg.erf"
-    SCALAR: ClassVar = "math.erf"
-
-
-@irdl_op_definition
-class AddOp(Binary):
-    name = "linalg.add"
-    SCALAR: ClassVar = ("arith.addf", "arith.addi")
-
-
-@irdl_op_definition
-class SubOp(Binary):
-    name = "linalg.sub"
-    SCALAR: ClassVar = ("arith.subf", "arith.subi")
-
-
-@irdl_op_definition
-class MulOp(Binary):
-    name = "linalg.mul"
-    SCALAR: ClassVar = ("arith.mulf", "arith.muli")
-
-
-@irdl_op_definition
-class DivOp(Binary):
-    name = "linalg.div"
-    SCALAR: ClassVar = ("arith.divf", "arith.divsi")
-
-
-@irdl_op_definition
-class MaxOp(Binary):
-    name = "linalg.max"
-    SCALAR: ClassVar = ("arith.maximumf", "arith.maxsi")
-
-
-@irdl_op_definition
-class MinOp(Binary):
-    name = "linalg.min"
-    SCALAR: ClassVar = ("arith.minimumf", "arith.minsi")
-
-
-@irdl_op_definition
-class PowFOp(Binary):
-    name = "linalg.powf"
-    SCALAR: ClassVar = ("math.powf", "math.powf")
-
-
-@irdl_op_definition
-class SquareOp(Unary):
-    name = "linalg.square"
-
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return scalars("arith.mulf", elements[0], elements[0])
-
-
-@irdl_op_definition
-class ReciprocalOp(Unary):
-    name = "linalg.reciprocal"
-
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return scalars("arith.divf", scalars.constant(1, elements[0].type), elements[0])
-
-
-@irdl_op_definition
-class SelectOp(Pointwise):
-    name = "linalg.select"
-    ARITY: ClassVar = 3
-
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return scalars("arith.select", *elements[:3])

@@ -44,7 +44,7 @@ def scalar_dtype(value: SSAValue) -> DType:
 
 def predicate_of(op: Operation) -> str:
     """How a comparison compares: "olt", "ne" and so on."""
-    return _PREDICATES[op.name][plain(op.properties["predicate"])]
+    return _PREDICATES[op.name][int(plain(op.properties["predicate"]))]
 
 
 @irdl_op_definition
@@ -115,9 +115,11 @@ _LEFT_OUT = {
     *("math.ctlz", "math.cttz", "math.ctpop", "math.ipowi"),
 }
 
-SCALAR_OPS: dict[str, type[Operation]] = {
+_OURS: tuple[type[Operation], ...] = (ConstantOp, RemFOp, ErfcOp)
+
+SCALAR_OPS = {
     op.name: op
-    for op in (*arith.Arith.operations, *math.Math.operations, ConstantOp, RemFOp, ErfcOp)
+    for op in (*arith.Arith.operations, *math.Math.operations, *_OURS)
     if op.name not in _LEFT_OUT
 }
 

@@ -119,7 +119,7 @@ def evaluate(op: linalg.Structured, run: "Run", operands: Sequence[Any]) -> list
             body = _Body(block, run, [*inputs, *totals], counters)
             totals = [body[value] for value in yielded]
 
-    results = []
+    results: list[Array] = []
     for value, total, affine in zip(op.outputs, totals, maps[count:], strict=True):
         old, total = np.asarray(operands[count + len(results)]), np.asarray(total)
         new = old.astype(total.dtype if linalg.scalar_dtype(value).is_float else old.dtype)

@@ -26,7 +26,9 @@ class TiledProduct:
         """`tiles`, with two axes after the `rank` that count them."""
         packing, outer = self._packings[operand], tiles.shape[:rank]
         tiles = tiles.reshape(*outer, *(place.size for place in packing.tile_places()))
-        digits = tiles.transpose([*range(rank), *(rank + axis for axis in _by_axis(packing))])
+        digits = tiles.transpose(
+            [*range(rank), *(rank + axis for axis in np.argsort(packing.permutation))]
+        )
         return digits.reshape(*outer, *packing.inner_tiles)
 
     def tiles(self, matrices: Array, rank: int) -> Array:
@@ -57,10 +59,6 @@ class TiledProduct:
         result = self.tiles(ordered.reshape(ordered.shape[: len(kept)]), len(total))
         result = result.reshape(acc.shape)
         return result if is_zero(acc) else np.add(result, acc, out=result)
-
-
-def _by_axis(packing: Packing) -> list[int]:
-    return np.argsort(packing.permutation).tolist()
 
 
 def repack(x: Array, *, shape: Shape, before: Mapping[str, Any], after: Mapping[str, Any]) -> Array:

@@ -1,5 +1,6 @@
 """The kernels that differ in strict mode, where memory is in the order that the types say."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -30,7 +31,7 @@ def loads(mma: TiledMMA, operand: int) -> Array:
         group_m, group_n, step_m, step_n, load, lane, item = walk.reshape(len(walk), -1)
         down, across = group_m * m[1] + step_m, group_n * n[1] + step_n
     else:
-        blocks = np.prod(m if operand == LHS else n)
+        blocks = math.prod(m if operand == LHS else n)
         walk = np.indices((blocks, per_lane, held.lanes, mma.intrinsics_k, held.run))
         down, load, lane, across, item = walk.reshape(len(walk), -1)
     row, column = held.element(lane, load * held.run + item)

@@ -37,7 +37,7 @@ def packed(x: Array, packing: Packing, padding: Any = 0) -> Array:
 
 def unpacked(x: Array, packing: Packing, shape: Shape) -> Array:
     whole = x.transpose(packing.logical_order()).reshape(packing.padded_shape(shape))
-    return whole[(*map(slice, shape), ...)]
+    return np.asarray(whole[tuple(map(slice, shape))])
 
 
 @_linalg.add("pack", exact=True, view=True)

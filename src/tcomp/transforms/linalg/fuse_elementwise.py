@@ -111,7 +111,7 @@ def _chain(
     ]:
         seen.add(producer := max(pending, key=order.__getitem__))
         read, *others = (read for read in inputs if read[0].owner is producer)
-        outputs = (value for op in users(read[0]) if op in chain for value in op.outputs)
+        outputs = (value for op in chain for value in op.outputs)
         if others or not chain.keys() >= {*users(read[0])} or read[0] in outputs:
             continue
         loops, at = _loops(producer, read[1]), inputs.index(read)
@@ -132,8 +132,7 @@ def _fuse(root: GenericOp, chain: dict[GenericOp, Axes], inputs: Sequence[Read])
         values: dict[SSAValue, SSAValue] = dict(zip(op.body().args, arguments, strict=False))
         *steps, end = op.body().ops
         for step in steps:
-            is_counter = isinstance(step, linalg.IndexOp)
-            body.add_op(new := _counter(loops[step.loop]) if is_counter else step.clone(values))
+            body.add_op(new := _copy(step, values, loops))
             values[step.results[0]] = new.results[0]
         yielded = [values.get(value, value) for value in end.operands]
         if op is not root:
@@ -146,7 +145,10 @@ def _fuse(root: GenericOp, chain: dict[GenericOp, Axes], inputs: Sequence[Read])
         Rewriter.erase_op(producer)
 
 
-def _counter(loop: int | None) -> Operation:
+def _copy(step: Operation, values: dict[SSAValue, SSAValue], loops: Axes) -> Operation:
+    if not isinstance(step, linalg.IndexOp):
+        return step.clone(values)
+    loop = loops[step.loop]
     return linalg.ConstantOp.of(0, IndexType()) if loop is None else linalg.IndexOp(loop)
 
 

@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -47,7 +47,7 @@ def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | Non
             if isinstance(op, TensorOp) and _can_convert(op) and (wanted is None or wanted(op)):
                 value = _RULES[type(op)](op, Emitter.before(op))
             done, op = op, op.prev_op
-            if value is not None:
+            if isinstance(value, SSAValue):
                 done.results[0].replace_all_uses_with(value)
                 Rewriter.erase_op(done)
         erase_dead(function.body.block)
@@ -55,8 +55,10 @@ def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | Non
 
 def _can_convert(op: TensorOp) -> bool:
     values = (*op.operands, op.result)
-    return (
-        type(op) in _RULES
-        and bool(op.result.uses)
-        and all(spec_of(v).size and linalg.is_signless(linalg.element_of(v)) for v in values)
-    )
+    return type(op) in _RULES and bool(op.result.uses) and all(map(_suits_linalg, values))
+
+
+def _suits_linalg(value: SSAValue) -> bool:
+    spec, element = spec_of(value), linalg.element_of(value)
+    is_bare = value.type == TensorType(element, spec.shape)
+    return is_bare and spec.size > 0 and linalg.is_signless(element)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 from xdsl.dialects.builtin import AnyFloat, bf16, f16, f32, i1
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -11,6 +12,7 @@ from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Axes, Scalars
 from tcomp.dialects.signatures.base import TensorOp, shape_of
 from tcomp.dtypes import Shape
+from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.transforms.linalg.building import Formula, empty, generic
 
@@ -55,8 +57,8 @@ def _widened(formula: Formula) -> Formula:
     return lambda s, x: s.cast(formula(s, s.cast(x, wide(x.type))), x.type)
 
 
-def _op(floats: str, integers: str = "") -> Formula:
-    return lambda s, *operands: s.by_type(floats, integers, *operands)
+def _op(name: str, for_integers: str | None = None) -> Formula:
+    return lambda s, *operands: s.by_type(name, for_integers or name, *operands)
 
 
 def extremum(which: str) -> Formula:
@@ -120,6 +122,31 @@ def _is_finite(s: Scalars, x: SSAValue) -> SSAValue:
     return _with(math.inf, _relation("lt"))(s, s("math.absf", x))
 
 
+def _clamp(s: Scalars, x: SSAValue, low: SSAValue, high: SSAValue) -> SSAValue:
+    return extremum("min")(s, extremum("max")(s, x, low), high)
+
+
+def _between(low: Any, high: Any) -> Formula:
+    return lambda s, x: _clamp(s, x, s.constant(low, x.type), s.constant(high, x.type))
+
+
+def _hardsigmoid(s: Scalars, x: SSAValue) -> SSAValue:
+    return _between(0, 1)(s, _with(6, _op("arith.divf"))(s, _with(3, add)(s, x)))
+
+
+def _mish(s: Scalars, x: SSAValue) -> SSAValue:
+    return multiply(s, x, s("math.tanh", s("math.log1p", s("math.exp", x))))
+
+
+def _softsign(s: Scalars, x: SSAValue) -> SSAValue:
+    return s("arith.divf", x, _with(1, add)(s, s("math.absf", x)))
+
+
+def _below_zero(formula: Formula) -> Formula:
+    """`formula` for what is negative, and the rest as it is."""
+    return lambda s, x: s("arith.select", _with(0, _relation("lt"))(s, x), formula(s, x), x)
+
+
 add = _op("arith.addf", "arith.addi")
 multiply = _op("arith.mulf", "arith.muli")
 
@@ -132,6 +159,17 @@ _FORMULAS: dict[type[Operation], Formula] = {
     ttir.SigmoidOp: _widened(_sigmoid),
     ttir.SiluOp: _widened(lambda s, x: s("arith.mulf", x, _sigmoid(s, x))),
     ttir.GeluOp: _widened(_gelu),
+    ttir.Relu6Op: _between(0, 6),
+    ttir.HardsigmoidOp: _widened(_hardsigmoid),
+    ttir.MishOp: _widened(_mish),
+    ttir.SoftsignOp: _widened(_softsign),
+    ttir.SquareOp: lambda s, x: multiply(s, x, x),
+    ttir.RemainderOp: _op("arith.remf", "arith.remsi"),
+    ttir.ClampTensorOp: _clamp,
+    ttir.BitwiseNotOp: _with(-1, _op("arith.xori")),
+    ttir.BitwiseAndOp: _op("arith.andi"),
+    ttir.BitwiseOrOp: _op("arith.ori"),
+    ttir.BitwiseXorOp: _op("arith.xori"),
     ttir.LogicalNotOp: _with(0, _relation("eq")),
     ttir.IsFiniteOp: _is_finite,
     ttir.AddOp: add,
@@ -167,6 +205,15 @@ _ON_FLOATS: dict[type[Operation], str] = {
     ttir.TanhOp: "math.tanh",
     ttir.ErfOp: "math.erf",
     ttir.PowOp: "math.powf",
+    ttir.AsinOp: "math.asin",
+    ttir.AcosOp: "math.acos",
+    ttir.AtanOp: "math.atan",
+    ttir.Atan2Op: "math.atan2",
+    ttir.AsinhOp: "math.asinh",
+    ttir.CbrtOp: "math.cbrt",
+    ttir.ErfcOp: "math.erfc",
+    ttir.Exp2Op: "math.exp2",
+    ttir.TruncOp: "math.trunc",
 }
 
 
@@ -183,8 +230,26 @@ def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue:
     return apply(_truth if to == i1 else lambda s, x: s.cast(x, to, x.type == i1), op, emit)
 
 
+def _leaky_relu(op: ttir.LeakyReluOp, emit: Emitter) -> SSAValue:
+    return apply(_widened(_below_zero(_with(plain(op.parameter), multiply))), op, emit)
+
+
+def _selu(op: ttir.SeluOp, emit: Emitter) -> SSAValue:
+    alpha, scale = (_with(plain(factor), multiply) for factor in (op.alpha, op.scale))
+    elu = _below_zero(lambda s, x: alpha(s, s("math.expm1", x)))
+    return apply(_widened(lambda s, x: scale(s, elu(s, x))), op, emit)
+
+
+def _bitcast(op: TensorOp, emit: Emitter) -> SSAValue:
+    return apply(lambda s, x: s("arith.bitcast", x, to=linalg.element_of(op.result)), op, emit)
+
+
 RULES: dict[type[Operation], Rule] = {
     **{op: partial(apply, formula) for op, formula in _FORMULAS.items()},
     **dict.fromkeys(_ON_FLOATS, _on_floats),
     ttir.TypecastOp: _typecast,
+    ttir.BitcastConvertOp: _bitcast,
+    ttir.LeakyReluOp: _leaky_relu,
+    ttir.SeluOp: _selu,
+    ttir.ClampScalarOp: lambda op, emit: apply(_between(*op.bounds()), op, emit),
 }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,14 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.linalg.building import Formula, filled, generic
-from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, extremum, pointwise, wide
+from tcomp.transforms.reshaping import reshaped
+from tcomp.transforms.ttir.convert_to_linalg.elementwise import (
+    add,
+    extremum,
+    multiply,
+    pointwise,
+    wide,
+)
 
 
 def _reduce(
@@ -44,12 +52,9 @@ def _finished(op: TensorOp, emit: Emitter, formula: Formula, *operands: SSAValue
     return pointwise(emit, operands, op.spec.shape, element, body)
 
 
-def _rounded(op: TensorOp, emit: Emitter, x: SSAValue) -> SSAValue:
-    return x if x.type == op.result.type else _finished(op, emit, lambda s, x: x, x)
-
-
-def _sum(op: Reduction, emit: Emitter) -> SSAValue:
-    return _rounded(op, emit, _reduce(emit, op.input, op.axes(), plain(op.keep_dim), 0, add))
+def _fold(start: Any, combine: Formula, op: Reduction, emit: Emitter) -> SSAValue:
+    total = _reduce(emit, op.input, op.axes(), plain(op.keep_dim), start, combine)
+    return total if total.type == op.result.type else _finished(op, emit, lambda s, x: x, total)
 
 
 def _over(s: Scalars, total: SSAValue, count: int) -> SSAValue:
@@ -67,9 +72,7 @@ def _extreme(op: Reduction, emit: Emitter) -> SSAValue:
     if dtype.is_signed and not dtype.is_float:
         ends = np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max
     start, combine = (ends[0], extremum("max")) if is_max else (ends[1], extremum("min"))
-    return _rounded(
-        op, emit, _reduce(emit, op.input, op.axes(), plain(op.keep_dim), start, combine)
-    )
+    return _fold(start, combine, op, emit)
 
 
 def _step(emit: Emitter, formula: Formula, x: SSAValue, statistic: SSAValue) -> SSAValue:
@@ -109,12 +112,29 @@ def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
     return _finished(op, emit, formula, x, squares, *(value for _, value in affine))
 
 
+def _batch_norm(op: ttir.BatchNormInferenceOp, emit: Emitter) -> SSAValue:
+    axis = op.channel_axis()
+    channels = [size if i == axis else 1 for i, size in enumerate(op.spec.shape)]
+
+    def formula(s: Scalars, x: SSAValue, *statistics: SSAValue) -> SSAValue:
+        scale, offset, mean, variance = statistics
+        deviation = s("math.sqrt", add(s, variance, s.constant(plain(op.epsilon), x.type)))
+        return add(
+            s, multiply(s, s("arith.divf", s("arith.subf", x, mean), deviation), scale), offset
+        )
+
+    statistics = (reshaped(emit, value, channels) for value in op.statistics())
+    return _finished(op, emit, formula, op.operand, *statistics)
+
+
 RULES: dict[type[Operation], Rule] = {
-    ttir.SumOp: _sum,
+    ttir.SumOp: partial(_fold, 0, add),
+    ttir.ProdOp: partial(_fold, 1, multiply),
     ttir.MeanOp: _mean,
     ttir.MaxOp: _extreme,
     ttir.MinOp: _extreme,
     ttir.SoftmaxOp: _softmax,
     ttir.LayerNormOp: _norm,
     ttir.RMSNormOp: _norm,
+    ttir.BatchNormInferenceOp: _batch_norm,
 }

@@ -1,0 +1,208 @@
+"""Elementwise functions by name: `linalg.elementwise <add>`, and the older `linalg.add`."""
+
+from abc import ABC
+from typing import ClassVar, Self
+
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, StringAttr
+from xdsl.ir import SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+
+from tcomp.dialects.linalg.named import Pointwise
+from tcomp.dialects.linalg.scalar import Scalars
+from tcomp.dialects.signatures.base import Precision
+from tcomp.ir.verify import error_at
+
+_MATH = (
+    "ceil",
+    "floor",
+    "round",
+    "exp",
+    "log",
+    "sqrt",
+    "rsqrt",
+    "tanh",
+    "erf",
+    "sin",
+    "cos",
+    "tan",
+)
+_UNARY = {**{name: f"math.{name}" for name in _MATH}, "abs": "math.absf", "negf": "arith.negf"}
+_BINARY = {
+    "add": ("arith.addf", "arith.addi"),
+    "sub": ("arith.subf", "arith.subi"),
+    "mul": ("arith.mulf", "arith.muli"),
+    "div": ("arith.divf", "arith.divsi"),
+    "div_unsigned": ("arith.divui", "arith.divui"),
+    "max_signed": ("arith.maximumf", "arith.maxsi"),
+    "min_signed": ("arith.minimumf", "arith.minsi"),
+    "max_unsigned": ("arith.maxui", "arith.maxui"),
+    "min_unsigned": ("arith.minui", "arith.minui"),
+    "powf": ("math.powf", "math.powf"),
+}
+"""For floats, and for integers."""
+_ARITY = {
+    **dict.fromkeys((*_UNARY, "square", "reciprocal"), 1),
+    **dict.fromkeys(_BINARY, 2),
+    "select": 3,
+}
+
+
+class Function(Pointwise, ABC):
+    PRECISION: ClassVar = Precision.ROUNDS
+
+    def function(self) -> str:
+        name = self.name.removeprefix("linalg.")
+        return f"{name}_signed" if name in ("max", "min") else name
+
+    def arity(self) -> int:
+        if (name := self.function()) not in _ARITY:
+            raise error_at(self, f"'{name}' is not supported; the kinds are {', '.join(_ARITY)}")
+        return _ARITY[name]
+
+    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
+        x = elements[0]
+        match name := self.function():
+            case "select":
+                return scalars("arith.select", *elements[:3])
+            case "square":
+                return scalars("arith.mulf", x, x)
+            case "reciprocal":
+                return scalars("arith.divf", scalars.constant(1, x.type), x)
+        if name in _UNARY:
+            return scalars(_UNARY[name], x)
+        return scalars.by_type(*_BINARY[name], *elements[:2])
+
+
+@irdl_op_definition
+class ElementwiseOp(Function):
+    name = "linalg.elementwise"
+    kind = prop_def(StringAttr)
+    indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
+
+    def function(self) -> str:
+        return self.kind.data
+
+    def maps(self) -> list[AffineMap]:
+        written = self.indexing_maps
+        return super().maps() if written is None else [affine.data for affine in written]
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if parser.parse_optional_keyword("kind"):  # The older spelling.
+            parser.parse_punctuation("=")
+            parser.parse_characters("#linalg.elementwise_kind")
+        with parser.in_angle_brackets():
+            kind = StringAttr(parser.parse_identifier())
+        return cls.parse_with(parser, {"kind": kind})
+
+    def print(self, printer: Printer) -> None:
+        printer.print_string(f" <{self.function()}>")
+        super().print(printer)
+
+
+@irdl_op_definition
+class AbsOp(Function):
+    name = "linalg.abs"
+
+
+@irdl_op_definition
+class CeilOp(Function):
+    name = "linalg.ceil"
+
+
+@irdl_op_definition
+class FloorOp(Function):
+    name = "linalg.floor"
+
+
+@irdl_op_definition
+class RoundOp(Function):
+    name = "linalg.round"
+
+
+@irdl_op_definition
+class NegFOp(Function):
+    name = "linalg.negf"
+
+
+@irdl_op_definition
+class ExpOp(Function):
+    name = "linalg.exp"
+
+
+@irdl_op_definition
+class LogOp(Function):
+    name = "linalg.log"
+
+
+@irdl_op_definition
+class SqrtOp(Function):
+    name = "linalg.sqrt"
+
+
+@irdl_op_definition
+class RsqrtOp(Function):
+    name = "linalg.rsqrt"
+
+
+@irdl_op_definition
+class TanhOp(Function):
+    name = "linalg.tanh"
+
+
+@irdl_op_definition
+class ErfOp(Function):
+    name = "linalg.erf"
+
+
+@irdl_op_definition
+class SquareOp(Function):
+    name = "linalg.square"
+
+
+@irdl_op_definition
+class ReciprocalOp(Function):
+    name = "linalg.reciprocal"
+
+
+@irdl_op_definition
+class AddOp(Function):
+    name = "linalg.add"
+
+
+@irdl_op_definition
+class SubOp(Function):
+    name = "linalg.sub"
+
+
+@irdl_op_definition
+class MulOp(Function):
+    name = "linalg.mul"
+
+
+@irdl_op_definition
+class DivOp(Function):
+    name = "linalg.div"
+
+
+@irdl_op_definition
+class MaxOp(Function):
+    name = "linalg.max"
+
+
+@irdl_op_definition
+class MinOp(Function):
+    name = "linalg.min"
+
+
+@irdl_op_definition
+class PowFOp(Function):
+    name = "linalg.powf"
+
+
+@irdl_op_definition
+class SelectOp(Function):
+    name = "linalg.select"

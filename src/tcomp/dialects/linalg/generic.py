@@ -1,0 +1,148 @@
+"""The structured op that spells everything out."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    ArrayAttr,
+    IndexType,
+    IntegerAttr,
+    StringAttr,
+    i64,
+)
+from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir.affine import AffineMap
+from xdsl.irdl import (
+    IRDLOperation,
+    irdl_op_definition,
+    prop_def,
+    region_def,
+    result_def,
+    traits_def,
+)
+from xdsl.parser import Parser
+from xdsl.printer import Printer
+from xdsl.traits import Pure
+
+from tcomp.dialects.linalg import syntax
+from tcomp.dialects.linalg.attributes import (
+    IteratorTypeAttr,
+    iterators_attribute,
+    reductions_in,
+)
+from tcomp.dialects.linalg.scalar import is_scalar_op
+from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of
+from tcomp.errors import plural
+from tcomp.ir.attributes import plain
+from tcomp.ir.types import is_memref, is_tensor
+from tcomp.ir.verify import error_at
+
+
+@irdl_op_definition
+class IndexOp(IRDLOperation):
+    """The counter of one loop."""
+
+    name = "linalg.index"
+    dim = prop_def(IntegerAttr[i64])  # type: ignore[valid-type]
+    result = result_def(IndexType)
+    traits = traits_def(Pure())
+    assembly_format = "$dim attr-dict `:` type($result)"
+
+    def __init__(self, loop: int) -> None:
+        super().__init__(properties={"dim": IntegerAttr(loop, i64)}, result_types=[IndexType()])
+
+    @property
+    def loop(self) -> int:
+        return int(plain(self.dim))
+
+    def verify_(self) -> None:
+        if not isinstance(parent := self.parent_op(), GenericOp):
+            raise error_at(self, "must be in the body of a linalg.generic")
+        if self.loop not in range(count := len(parent.iterator_types)):
+            raise error_at(self, f"there is no loop {self.loop} among {plural(count, 'loop')}")
+
+
+@irdl_op_definition
+class GenericOp(Structured):
+    name = "linalg.generic"
+    indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
+    iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
+    region = region_def("single_block")
+
+    def __init__(
+        self,
+        inputs: Sequence[SSAValue],
+        outputs: Sequence[SSAValue],
+        maps: Sequence[AffineMap],
+        body: Block,
+        reduced: Sequence[int] = (),
+    ) -> None:
+        super().__init__(
+            inputs,
+            outputs,
+            [Region(body)],
+            indexing_maps=syntax.maps_attribute(maps),
+            iterator_types=iterators_attribute(maps[0].num_dims, reduced),
+        )
+
+    def maps(self) -> list[AffineMap]:
+        return [affine.data for affine in self.indexing_maps]
+
+    def body(self) -> Block:
+        return self.region.block
+
+    def reduced(self) -> tuple[int, ...]:
+        return reductions_in(self.iterator_types)
+
+    def verify_(self) -> None:
+        count = len(self.iterator_types)
+        if any(affine.num_dims != count for affine in self.maps()):
+            raise error_at(self, f"has {plural(count, 'iterator type')}, so each map needs as many")
+        super().verify_()
+        body, elements = self.body(), list(map(element_of, self.operands))
+        if list(body.arg_types) != elements:
+            wanted, got = syntax.listed(elements), syntax.listed(body.arg_types)
+            raise error_at(self, f"the body must take an element of each operand, {wanted}: {got}")
+        end, stored = body.last_op, elements[len(self.inputs) :]
+        if not isinstance(end, YieldOp) or list(end.operand_types) != stored:
+            raise error_at(self, f"the body must end in a linalg.yield of {syntax.listed(stored)}")
+        for op in body.ops:
+            on_scalars = not any(is_tensor(v) or is_memref(v) for v in (*op.operands, *op.results))
+            if not on_scalars or not (is_scalar_op(op) or isinstance(op, IndexOp | YieldOp)):
+                raise error_at(op, "a generic's body may hold only arith and math ops on scalars")
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        properties = parser.parse_optional_attr_dict()
+        kinds = properties.get("iterator_types")
+        if isinstance(kinds, ArrayAttr):
+            known: dict[Attribute, Attribute] = {
+                StringAttr(kind): IteratorTypeAttr(kind) for kind in IteratorTypeAttr.CHOICES
+            }
+            properties["iterator_types"] = ArrayAttr(known.get(kind, kind) for kind in kinds)
+        inputs, outputs = syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")
+        own = ("indexing_maps", "iterator_types")
+        attributes = {key: properties.pop(key) for key in list(properties) if key not in own}
+        if parser.parse_optional_keyword("attrs"):
+            parser.parse_punctuation("=")
+            attributes |= parser.parse_optional_attr_dict()
+        return cls.build(
+            operands=[inputs, outputs],
+            properties=properties,
+            attributes=attributes,
+            regions=[parser.parse_region()],
+            result_types=[syntax.parse_results(parser)],
+        )
+
+    def print(self, printer: Printer) -> None:
+        kinds = ArrayAttr(StringAttr(kind.data) for kind in self.iterator_types)
+        printer.print_op_attributes({"indexing_maps": self.indexing_maps, "iterator_types": kinds})
+        syntax.print_group(printer, "ins", self.inputs)
+        syntax.print_group(printer, "outs", self.outputs)
+        if self.attributes:
+            printer.print_string(" attrs =")
+            printer.print_op_attributes(self.attributes)
+        printer.print_string(" ")
+        printer.print_region(self.region)
+        syntax.print_results(printer, self.result_types)
