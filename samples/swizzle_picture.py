@@ -50,7 +50,9 @@ def main(path):
 
     labels = np.array([f"{element // 16},{element % 16}" for element in elements])
     lanes = np.arange(256).reshape(16, 16) // 4
-    panel(memory, lanes, labels.reshape(16, 16), "Its memory: which element (m,k) is at each address")
+    panel(
+        memory, lanes, labels.reshape(16, 16), "Its memory: which element (m,k) is at each address"
+    )
     memory.set(xlabel="each lane loads 4 neighbours, 128 bits", ylabel="address")
     memory.set_xticks(range(0, 16, 4), [f"+{offset}" for offset in range(0, 16, 4)])
     memory.set_yticks(range(16), range(0, 256, 16))

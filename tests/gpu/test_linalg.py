@@ -86,6 +86,7 @@ def test_a_reduction_may_have_any_body():
 
 
 A, B = tensor((2, 3)), tensor((3, 2))
+SUBTRACT = "(%x: f32, %sum: f32) { %0 = arith.subf %sum, %x : f32  linalg.yield %0 : f32 }"
 
 
 def named(op, *types, suffix=None):
@@ -105,6 +106,15 @@ def named(op, *types, suffix=None):
         (named("sub", A, A, A), lambda a, b, _: a - b),
         (named("elementwise <max_signed>", A, A, A), lambda a, b, _: np.maximum(a, b)),
         (named("elementwise kind=#linalg.elementwise_kind<negf>", A, A), lambda a, _: -a),
+        (named("map { arith.subf }", A, A, A, suffix=" "), lambda a, b, _: a - b),
+        (
+            named("reduce { arith.maximumf }", A, tensor([3]), suffix="dimensions = [0]"),
+            lambda a, b: np.maximum(a.max(0), b),
+        ),
+        (
+            named("reduce", A, tensor([2]), suffix=f"dimensions = [1] {SUBTRACT}"),
+            lambda a, b: b - a.sum(1),
+        ),
         (named("copy", A, tensor((2, 3), "i32")), lambda a, _: a),
         (named("transpose", A, B, suffix="permutation = [1, 0]"), lambda a, _: a.T),
         (
@@ -112,7 +122,7 @@ def named(op, *types, suffix=None):
             lambda a, b: a[:, None] + 0 * b,
         ),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_named_ops(source, formula, tmp_path):
     (program,) = tcomp.compile(tcomp.parse(source)).summary()["programs"]

@@ -11,7 +11,6 @@ import pytest
 
 import tcomp
 from tcomp.dtypes import DType, convert
-from tcomp.frontend.source import load
 from tcomp.targets.gpu import GPUS
 from tests.gpu.sources import (
     MATERIALIZE,
@@ -85,7 +84,7 @@ def iree_opt(text, target):
 
 def essentials(text):
     """The functions, less names, constants and empties, whose order is free."""
-    text = re.sub(r"attributes \{.*\} \{", "{", text).replace("func.return", "return")
+    text = re.sub(r"(?s)attributes \{.*?>\} \{", "{", text).replace("func.return", "return")
     text = re.sub(r"%[\w#:]*\w(, %[\w#]+)*", "%", text)
     kept = r"func\.func|linalg\.|tensor\.\w+_shape|inner_tiled|return"
     return [line.strip() for line in text.splitlines() if re.search(kept, line)]
@@ -139,7 +138,9 @@ def test_products_of_every_type_and_size_are_tiled_as_in_iree(target, tmp_path):
         )
         cases.append(matmul(*operands))
     text = "// -----\n".join(cases)
-    ours = opt(tmp_path, text, "--split-input-file", MATERIALIZE, f"--iree-gpu-test-target={target}")
+    ours = opt(
+        tmp_path, text, "--split-input-file", MATERIALIZE, f"--iree-gpu-test-target={target}"
+    )
     theirs = iree_opt(text, target)
     ours, theirs = (re.sub(r"(?<=[x<])1x", "", each) for each in (ours, theirs))
     assert essentials(ours) == essentials(theirs)
@@ -157,6 +158,9 @@ def test_what_iree_materializes_runs_lane_by_lane(target):
     body += f"%3 = linalg.matmul ins(%0, %1 : {a}, {b}) outs(%2 : {c}) -> {c}\n"
     body += f"%r0 = iree_encoding.unset_encoding %3 : {c} -> {plain[2]}"
     lowered = iree_opt(function(plain, body, plain[2:]), target)
-    x, y, z = (whole(np.random.default_rng(s), s, DType.of(t).numpy) for s, t in zip(shapes, types, strict=True))
+    x, y, z = (
+        whole(np.random.default_rng(s), s, DType.of(t).numpy)
+        for s, t in zip(shapes, types, strict=True)
+    )
     (result,) = run(lowered, x, y, z, target=target, strict=True)
     np.testing.assert_array_equal(result, x.astype("f") @ y.astype("f") + z)

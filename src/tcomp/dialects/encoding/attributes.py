@@ -179,10 +179,7 @@ class LayoutAttr(Data[ResolverAttr], Encoding, Aliased):
 
     @staticmethod
     def of(packing: Packing) -> "LayoutAttr":
-        split = (
-            ArrayAttr(ArrayAttr([StringAttr("Internal"), IntegerAttr(n, i16)]) for n in factors)
-            for factors in packing.expand_shape
-        )
+        split = (ArrayAttr(map(_factor, factors)) for factors in packing.expand_shape)
         order = ArrayAttr(map(i64, packing.permutation))
         info = {
             "innerDimsPos": ArrayAttr(map(i64, packing.inner_dims_pos)),
@@ -229,6 +226,11 @@ class LayoutAttr(Data[ResolverAttr], Encoding, Aliased):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<[{self.data}]>")
+
+
+def _factor(size: int) -> Attribute:
+    """IREE's sizes are 16 bits, into which xDSL would wrap a larger one."""
+    return ArrayAttr([StringAttr("Internal"), IntegerAttr(size, i16 if size < 2**15 else 64)])
 
 
 def _integers(values: Any) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
+from functools import partial
 from typing import Self
 
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, TensorType
@@ -47,7 +48,8 @@ class Recoding(IRDLOperation, ABC):
     def parse(cls, parser: Parser) -> Self:
         name, dims = parser.parse_unresolved_operand(), list[SSAValue]()
         if parser.parse_optional_keyword("encoding_dims"):
-            dims = parser.parse_comma_separated_list(parser.Delimiter.BRACES, parser.parse_operand)
+            size = partial(parser.parse_operand, IndexType())
+            dims = parser.parse_comma_separated_list(parser.Delimiter.BRACES, size)
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         source = parser.resolve_operand(name, parser.parse_type())

@@ -1,7 +1,7 @@
 """The structured op that spells everything out."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
@@ -31,8 +31,8 @@ from tcomp.dialects.linalg.attributes import (
     iterators_attribute,
     reductions_in,
 )
-from tcomp.dialects.linalg.scalar import is_scalar_op
-from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of
+from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, is_scalar_op
+from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import plural
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import is_memref, is_tensor
@@ -120,7 +120,7 @@ class GenericOp(Structured):
             known: dict[Attribute, Attribute] = {
                 StringAttr(kind): IteratorTypeAttr(kind) for kind in IteratorTypeAttr.CHOICES
             }
-            properties["iterator_types"] = ArrayAttr(known.get(kind, kind) for kind in kinds)
+            properties["iterator_types"] = ArrayAttr([known.get(kind) or kind for kind in kinds])
         inputs, outputs = syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")
         own = ("indexing_maps", "iterator_types")
         attributes = {key: properties.pop(key) for key in list(properties) if key not in own}
@@ -146,3 +146,54 @@ class GenericOp(Structured):
         printer.print_string(" ")
         printer.print_region(self.region)
         syntax.print_results(printer, self.result_types)
+
+
+def _parse_shorthand(parser: Parser, reduces: bool) -> GenericOp:
+    """`{ arith.addf } ins(...) outs(...)`, or the same with a body after it."""
+    start, name = parser.pos, None
+    if parser.parse_optional_punctuation("{"):
+        if (name := parser.parse_identifier()) not in SCALAR_OPS:
+            parser.raise_error(f"op '{name}' is not supported", start)
+        parser.parse_optional_attr_dict()
+        parser.parse_punctuation("}")
+    inputs, outputs = syntax.parse_group(parser, "ins"), syntax.parse_group(parser, "outs")
+    reduced = syntax.parse_assigned(parser, "dimensions") if reduces else []
+    if not outputs:
+        parser.raise_error("expected 'outs'")
+    loops = range(len(extents((*inputs, *outputs)[0])))
+    if len(set(reduced).intersection(loops)) < len(reduced):
+        parser.raise_error(f"dimensions {reduced} must be distinct axes of the input", start)
+    if name is None:
+        arguments = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parser.parse_argument)
+        body = parser.parse_region(arguments).detach_block(0)
+        for output in outputs[max(len(arguments) - len(inputs), 0) :]:
+            body.insert_arg(element_of(output), len(body.args))
+    else:
+        body = Block(arg_types=map(element_of, (*inputs, *outputs)))
+        operands = (body.args[-1], *body.args[:-1]) if reduces else body.args[:-1]
+        body.add_op(YieldOp(Scalars(body)(name, *operands, to=body.args[-1].type)))
+    kept = map_of(len(loops), (loop for loop in loops if loop not in reduced))
+    maps = [map_of(len(loops), loops)] * len(inputs) + [kept] * len(outputs)
+    return GenericOp(inputs, outputs, maps, body, reduced)
+
+
+@irdl_op_definition
+class MapOp(IRDLOperation):
+    """Read as the generic that it stands for."""
+
+    name = "linalg.map"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        return _parse_shorthand(parser, reduces=False)
+
+
+@irdl_op_definition
+class ReduceOp(IRDLOperation):
+    """Read as the generic that it stands for."""
+
+    name = "linalg.reduce"
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Any:
+        return _parse_shorthand(parser, reduces=True)

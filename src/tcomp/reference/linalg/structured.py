@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 rules = Rules()
 
-_ADDITIONS = ("arith.addf", "arith.addi")
+_EXTREMES = {"arith.maximumf": np.maximum, "arith.minimumf": np.minimum}
+_COMBINERS = ("arith.addf", "arith.addi", *_EXTREMES)
 
 
 def _read(array: Any, affine: AffineMap, counters: Sequence[Array]) -> Array:
@@ -61,12 +62,22 @@ def _needed_for(value: SSAValue) -> set[SSAValue]:
 
 
 def _term(block: Block, yielded: SSAValue, total: SSAValue, inputs: int) -> SSAValue | None:
-    """The `x` of a body that yields `total + x`, if no output's value goes into it."""
-    if isinstance(op := yielded.owner, Operation) and op.name in _ADDITIONS:
+    """The `x` of a body that yields `total + x` or the like, if no output's value goes into it."""
+    if isinstance(op := yielded.owner, Operation) and op.name in _COMBINERS:
         others = [value for value in op.operands if value is not total]
         if len(others) == 1 and _needed_for(others[0]).isdisjoint(block.args[inputs:]):
             return others[0]
     return None
+
+
+def _maker(value: SSAValue) -> str:
+    return value.owner.name if isinstance(value.owner, Operation) else ""
+
+
+def _factors(term: SSAValue) -> Sequence[SSAValue]:
+    if isinstance(op := term.owner, Operation) and op.name in ("arith.mulf", "arith.muli"):
+        return op.operands
+    return [term]
 
 
 def _sum(
@@ -107,9 +118,11 @@ def evaluate(op: linalg.Structured, run: "Run", operands: Sequence[Any]) -> list
         totals = [body[value] for value in yielded]
     elif all(terms):
         for i, term in enumerate(filter(None, terms)):
-            maker = term.owner
-            is_product = isinstance(maker, Operation) and maker.name in ("arith.mulf", "arith.muli")
-            factors = [body[x] for x in (maker.operands if is_product else [term])]  # type: ignore[union-attr]
+            if extreme := _EXTREMES.get(_maker(yielded[i])):
+                values = np.broadcast_to(convert(body[term], DType.F64), loops)
+                totals[i] = extreme(extreme.reduce(values, reduced, keepdims=True), totals[i])
+                continue
+            factors = [body[x] for x in _factors(term)]
             totals[i] = _sum(run, totals[i], factors, loops, reduced, linalg.scalar_dtype(term))
     else:
         for point in np.ndindex(*(loops[loop] for loop in reduced)):

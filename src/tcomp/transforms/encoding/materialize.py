@@ -20,7 +20,14 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import linalg
-from tcomp.dialects.encoding import EncodingAttr, InnerTiledOp, Recoding, Use, encoding_of
+from tcomp.dialects.encoding import (
+    EncodingAttr,
+    InnerTiledOp,
+    Recoding,
+    SetEncodingOp,
+    Use,
+    encoding_of,
+)
 from tcomp.errors import Error, located
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
@@ -128,11 +135,12 @@ class _Materializer:
         return list(map(Packed.plain, on_operands(emit, op, plain)))
 
     def _boundary(self, op: CallOp | ReturnOp, emit: Emitter) -> list[Packed]:
+        """A callee counts on zeros in the padding, and `set_encoding` promises them."""
         copy = op.clone()
         for position, value in enumerate(op.operands):
             packed = self._operand(value)
-            computed = not isinstance(value, BlockArgument)
-            if isinstance(op, CallOp) or (self._guard_padding and computed):
+            promised = isinstance(op, CallOp) or isinstance(value.owner, SetEncodingOp)
+            if promised or (self._guard_padding and not isinstance(value, BlockArgument)):
                 packed = packed.stored_as(emit, packed.packing, tuple(range(len(packed.shape))))
             copy.operands[position] = packed.value
         emit.insert(copy)
