@@ -31,7 +31,7 @@ FIELDS = ("inner_dims_pos", "inner_tiles", "outer_dims_perm", "expand_shape", "p
 UNKNOWN = 75
 """Shapes must be static, so this stands for a `?` in one. Those in `iteration_sizes` stay."""
 
-STOCK_NVIDIA = """attributes {hal.executable.target = #hal.executable.target<"cuda", "cuda-nvptx-fb",
+STOCK_NVIDIA = """attributes {hal.executable.target = #hal.executable.target<"cuda", "ptx",
   {iree_codegen.target_info = #iree_gpu.target<arch = "sm_80", features = "", wgp = <
      mma = [<NV_MMA_SYNC_F32_16x8x16_F16>], max_workgroup_memory_bytes = 166912>>}>}"""
 """As IREE describes it: with no figures for loads or registers. Our sm_80 has them."""
