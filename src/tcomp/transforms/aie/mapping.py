@@ -12,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from tcomp.dtypes import DType, Shape, TensorSpec
-from tcomp.layout import Access, ceil_div, round_up, row_major_strides
+from tcomp.layout.access import ceil_div, merge_loops, round_up, row_major_strides
 from tcomp.targets.aie import CORE, SHIM
 
 ROWS = len(CORE.rows)
@@ -117,29 +117,25 @@ class Mapping:
         return cycles
 
     def _descriptors(self, position: int) -> int:
-        """About as many as one of an operand's streams needs."""
-        operand = self.nest.operands[position]
-        strides = dict(
-            zip(operand.axes, row_major_strides(self.padded(operand).shape), strict=False)
+        """About as many as one of an operand's streams needs: its loops that get no slot."""
+        operand, limits = self.nest.operands[position], SHIM.limits
+        strides = row_major_strides(self.padded(operand).shape)
+        within = dict(zip(operand.axes, strides, strict=False))
+        across = {loop: stride * self.tile[loop] for loop, stride in within.items()}
+        steps = enumerate(self.steps_of(position))
+        dims = merge_loops(
+            [
+                *((count, across.get(loop, 0) * self.spread(loop)) for loop, count in steps),
+                *([(ROWS, across[self.by_row])] if self.is_private(operand) else []),
+                *((self.tile[loop], stride) for loop, stride in within.items()),
+            ]
         )
-        dims = [
-            (count, strides.get(loop, 0) * self.tile[loop] * self.spread(loop))
-            for loop, count in enumerate(self.steps_of(position))
-        ]
-        if self.is_private(operand):
-            dims.append((ROWS, strides[self.by_row] * self.tile[self.by_row]))
-        dims = (
-            Access.of(0, [*dims, *((self.tile[a], strides[a]) for a in operand.axes)])
-            .coalesced()
-            .dims
-        )
-        for _ in SHIM.limits.max_sizes:
-            if dims and dims[-1][1]:
+        longest = limits.max_stride * limits.per_word(operand.dtype)
+        for _ in limits.max_sizes:
+            if dims and 0 < dims[-1][1] <= longest:
                 dims.pop()
-        iterations = dims.pop()[0] if dims else 1
-        return math.prod(size for size, _ in dims) * ceil_div(
-            iterations, SHIM.limits.max_iterations
-        )
+        iterations = dims.pop()[0] if dims and dims[-1][1] <= longest else 1
+        return math.prod(size for size, _ in dims) * ceil_div(iterations, limits.max_iterations)
 
 
 def choose(nest: Nest, columns: int) -> Mapping:
