@@ -4,13 +4,20 @@ import statistics
 import time
 from collections.abc import Callable
 
+_TURNS = 3
+_SETTLE = 0.3
+"""Seconds. A library's threads spin for a while after a call, and would slow the next library."""
+
 
 def medians(rounds: int = 15, **functions: Callable[[], object]) -> dict[str, float]:
-    """Each function's median seconds. They take turns, after one call each to warm up."""
+    """Each function's median seconds. They take turns, and each turn starts with a warm-up call."""
     times: dict[str, list[float]] = {name: [] for name in functions}
-    for _ in range(rounds + 1):
+    for _ in range(_TURNS):
         for name, function in functions.items():
-            start = time.perf_counter()
+            time.sleep(_SETTLE)
             function()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+            for _ in range(-(-rounds // _TURNS)):
+                start = time.perf_counter()
+                function()
+                times[name].append(time.perf_counter() - start)
+    return {name: statistics.median(taken) for name, taken in times.items()}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -86,7 +87,7 @@ def _apply(
         raise Error(f"no pass {name!r} ran; the passes were {', '.join(dict.fromkeys(ran))}")
 
 
-def _users(step: object) -> ModulePass:
+def _users(step: Any) -> ModulePass:
     if not isinstance(step, ModulePass):
         raise Error(f"a pass must be an instance of xdsl.passes.ModulePass, got {step!r}")
 

@@ -72,7 +72,7 @@ def _weights(function: FuncOp, inputs: Sequence[Array]) -> tuple[list[Array], li
         by_name.setdefault(op.weight.data, []).append(op)
     for number, (name, uses) in enumerate(by_name.items()):
         progress.show(f"ranking weights: {number + 1} of {len(by_name)}")
-        changed = {
+        changed: dict[SSAValue, Array] = {
             op.result: convert(blockfloat.rounded(known[op.result], op.format.data), op.spec.dtype)
             for op in uses
         }

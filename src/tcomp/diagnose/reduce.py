@@ -77,7 +77,7 @@ def reduce(
     if (small := search.shrink(ops)) is None:
         return None
     whole = search.run(cone(function, [small.wrong]), [small.wrong])
-    return replace(small, accumulated=whole and whole.own)
+    return replace(small, accumulated=whole.own if whole else None)
 
 
 @dataclass

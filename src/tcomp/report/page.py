@@ -8,11 +8,12 @@ its script takes no data, so names from a model can only ever be text.
 import math
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
+from pathlib import PurePath
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from tcomp.binary.model import ABSENT, Op, Package, Program
-from tcomp.errors import byte_size, plural
+from tcomp.errors import Location, byte_size, plural
 from tcomp.report.check import ProgramReport
 from tcomp.report.summary import headline, summarize
 from tcomp.runtime.machine import machine_for
@@ -84,7 +85,7 @@ def _padding(section: Element, usage: Usage) -> None:
     _row(table, "th", ["tensor", "layout", "logical", "stored", "ratio", "source"])
     for (spec, placement), stored, location in padded[:_PADDED_LISTED]:
         sizes = byte_size(spec.nbytes), byte_size(stored), f"{stored / spec.nbytes:,.1f}x"
-        _row(table, "td", [spec, placement, *sizes, f"{location} {location.origin}"])
+        _row(table, "td", [spec, placement, *sizes, _short(location)])
 
 
 def _row(table: Element, tag: str, cells: Sequence[object], **attributes: object) -> Element:
@@ -92,6 +93,10 @@ def _row(table: Element, tag: str, cells: Sequence[object], **attributes: object
     for cell in cells:
         _add(row, tag, cell, **({"title": cell} if len(str(cell)) > 24 else {}))
     return row
+
+
+def _short(location: Location) -> str:
+    return f"{PurePath(location.file).name}:{location.line} {location.origin}"
 
 
 def _is_shown(op: Op) -> bool:
@@ -130,7 +135,7 @@ def _graph(section: Element, key: str, program: Program, found: Findings | None)
             if results
             else "",
             "" if error is None else f"{error:.1e}" if math.isfinite(error) else "not finite",
-            f"{op.location} {op.location.origin}",
+            _short(op.location),
         ]
         classes = [f"e{sum((error or 0) >= least for least in _LEVELS)}"]
         classes += ["host"] * bool(op.host_reason)

@@ -178,7 +178,8 @@ _timings: ContextVar[list[tuple[Op, float]] | None] = ContextVar("timings", defa
 @contextmanager
 def timing_ops() -> Iterator[list[tuple[Op, float]]]:
     """The seconds that each op takes, in any run inside. A loop's body counts as the loop."""
-    token = _timings.set(timings := [])
+    timings: list[tuple[Op, float]] = []
+    token = _timings.set(timings)
     try:
         yield timings
     finally:
