@@ -411,6 +411,10 @@ def test_the_builder_refuses_at_the_callers_line():
     program = built.core((0, 2))
     with program.holding("in") as (x,):
         assert "must be elementwise" in refusal(program.map, lambda x: x.cumsum(0), x, out=x)
+        assert "another core" in refusal(built.core((0, 3)).fill, 0, out=x)
+    assert "a tile is a (column, row)" in refusal(
+        built.object_fifo, "f", (0, 0), (0, 2), (8,), "i32"
+    )
     tile = tcomp.tiling.TensorTile((4, 4), 0, [16], [1])
     assert "reaches element 15" in refusal(
         built.dma_memcpy_nd, "in", built.argument((8,), "i32"), tile, id=0

@@ -9,7 +9,7 @@ import tcomp
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie import mapping
 from tests.aie.programs import attention, matmul, ragged_mlp, random_graph
-from tests.harness import assert_checks
+from tests.harness import assert_checks, cli
 
 NPUS = ("npu1", "npu2")
 
@@ -38,3 +38,11 @@ def test_random_ops(seed, monkeypatch):
     if seed % 3 == 0:  # Small tiles make long sequences of small programs.
         monkeypatch.setattr(mapping, "CORE", replace(CORE, memory_bytes=2048))
     assert_checks(random_graph(np.random.default_rng(seed)), target=NPUS[seed % 2], fallback=False)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_the_reference_agrees_with_the_simulator_on_emitted_designs(seed, tmp_path):
+    source, design = tmp_path / "source.mlir", tmp_path / "design.mlir"
+    source.write_text(str(random_graph(np.random.default_rng(seed))))
+    assert cli("compile", source, "--emit", "aie", "-o", design).status == 0
+    assert_checks(design)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tcomp.dialects import aie, linalg
 from tcomp.dialects.aie.device import memref_type
@@ -20,7 +20,7 @@ from tcomp.frontend.tensor import Tensor
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import programs, return_of
 from tcomp.ir.types import spec_of
-from tcomp.ir.verify import verify_op
+from tcomp.ir.verify import error_at, verify_op
 from tcomp.layout import Access
 from tcomp.tiling import TensorTile
 from tcomp.transforms.aie.design import CoreBuilder, Place, Use
@@ -35,6 +35,10 @@ _FOR_EVER = 2**63 - 1
 def _checked(op: Operation) -> None:
     op.location = _attribute(_caller())
     try:
+        for value in op.operands:
+            block = value.owner if isinstance(value.owner, Block) else value.owner.parent
+            if block is None or not block.is_ancestor(op):
+                raise error_at(op, "an operand belongs to another core, loop or design")
         verify_op(op)
     except Error:
         op.detach()
@@ -73,7 +77,9 @@ class Design(Module):
         _checked(op)
 
     def _tile(self, place: Place) -> SSAValue:
-        if (place := (place[0], place[1])) not in self._tiles:
+        if np.shape(place) != (2,) or np.array(place).dtype.kind not in "iu":
+            raise Error(f"a tile is a (column, row), got {place!r}", _caller())
+        if (place := (int(place[0]), int(place[1]))) not in self._tiles:
             self._declare(tile := aie.TileOp(*place))
             self._tiles[place] = tile
         return self._tiles[place].result
@@ -106,9 +112,8 @@ class Design(Module):
     def buffer(self, tile: Place, values: ArrayLike) -> SSAValue:
         """Memory on a tile, which holds `values` when a run starts."""
         initial = Elements(np.array(values))
-        self._declare(
-            op := aie.BufferOp(self._tile(tile), memref_type(initial.spec), DenseAttr(initial))
-        )
+        op = aie.BufferOp(self._tile(tile), memref_type(initial.spec), DenseAttr(initial))
+        self._declare(op)
         return op.result
 
     def core(self, tile: Place) -> "Core":
@@ -168,9 +173,8 @@ class Core:
     def holding(self, *fifos: str) -> AbstractContextManager[list[SSAValue]]:
         """Acquire an object of each FIFO, and release them at the end of the `with`."""
         found = [self._device.lookup(name, aie.ObjectFifoOp, self._op) for name in fifos]
-        ports = (
-            aie.Port.PRODUCE if f.places[0] == self._op.place else aie.Port.CONSUME for f in found
-        )
+        here = self._op.place
+        ports = (aie.Port.PRODUCE if f.places[0] == here else aie.Port.CONSUME for f in found)
         return self._body.holding(*map(Use, found, ports))
 
     def fill(self, value: float, *, out: SSAValue) -> None:

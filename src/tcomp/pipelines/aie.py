@@ -52,7 +52,8 @@ class _ToAIE(Pipeline):
             return
         yield ConvertLinalgToAIE(self.target)
         yield LeaveOnHost(
-            f"the array runs only products and elementwise ops, on {', '.join(TYPES)}"
+            f"the array runs only products and elementwise ops on {', '.join(TYPES)}, "
+            "outside control flow"
         )
         if not self.options.fallback:
             refuse_host_ops(module)

@@ -1,7 +1,7 @@
 """Rewrite as linalg the TTIR that an array can run: products, elementwise ops and transposes.
 
-Needs: decomposed TTIR. Guarantees: the rest stays TTIR. Truth values convert too, since
-fusion may leave them inside a core.
+Needs: decomposed TTIR. Guarantees: the rest stays TTIR, as do the bodies of the host's loops.
+Truth values convert too, since fusion may leave them inside a core.
 
     softmax(ttir.matmul(%a, %b))      ->      softmax(linalg.matmul ins(%a, %b))
 """
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
@@ -17,6 +18,7 @@ from tcomp.dialects.signatures.base import TensorOp
 from tcomp.dialects.signatures.contraction import Product
 from tcomp.dialects.signatures.elementwise import Elementwise
 from tcomp.dtypes import DType
+from tcomp.ir.functions import is_public
 from tcomp.ir.types import spec_of
 from tcomp.transforms.aie.nests import TYPES
 from tcomp.transforms.ttir.convert_to_linalg import convert_to_linalg
@@ -35,4 +37,5 @@ class SelectArrayOps(ModulePass):
 def _suits(op: TensorOp) -> bool:
     kinds = Product | Elementwise | ttir.TypecastOp | ttir.PermuteOp | ttir.BroadcastOp
     types = {spec_of(value).dtype for value in (*op.operands, op.result)}
-    return isinstance(op, kinds) and types <= {*TYPES, DType.BOOL}
+    in_program = isinstance(function := op.parent_op(), FuncOp) and is_public(function)
+    return in_program and isinstance(op, kinds) and types <= {*TYPES, DType.BOOL}

@@ -17,7 +17,7 @@ class Channel(Protocol):
     """A DMA channel, which runs one descriptor after another."""
 
     def start(self) -> Waiting[tuple[Array, Access | None]]:
-        """Wait for the next descriptor, and give its buffer and its walk over that."""
+        """Wait for the next descriptor, and give its buffer: bytes, or elements and a walk."""
 
     def finish(self) -> None: ...
 
@@ -32,11 +32,9 @@ class TileChannel:
 
     def start(self) -> Waiting[tuple[Array, Access | None]]:
         yield from self._port.acquire(1, self._fifo.location)
-        part, walk = (
-            self._port.object(0)[self._end.part.start : self._end.part.stop],
-            self._end.walk,
-        )
-        return (part.view(f"u{self._fifo.spec.dtype.itemsize}") if walk else part), walk
+        _, _, part, walk = self._end
+        data = self._port.object(0)[part.start : part.stop]
+        return (data.view(f"u{self._fifo.spec.dtype.itemsize}") if walk else data), walk
 
     def finish(self) -> None:
         self._finished += 1
@@ -97,9 +95,9 @@ class _Writer:
 
     def start(self) -> Steps:
         self._buffer, self._walk = yield from self._channel.start()
-        self._gathered = (
-            np.empty(self._walk.count, self._buffer.dtype) if self._walk else self._buffer
-        )
+        self._gathered = self._buffer
+        if self._walk:
+            self._gathered = np.empty(self._walk.count, self._buffer.dtype)
         self.room = self._gathered.view(np.uint8)
 
     def write(self, data: Array) -> None:
