@@ -10,6 +10,7 @@ from tcomp.dialects.stablehlo.base import *
 from tcomp.dialects.stablehlo.chlo import *
 from tcomp.dialects.stablehlo.contraction import *
 from tcomp.dialects.stablehlo.control import *
+from tcomp.dialects.stablehlo.custom_call import *
 from tcomp.dialects.stablehlo.elementwise import *
 from tcomp.dialects.stablehlo.indexing import *
 from tcomp.dialects.stablehlo.movement import *

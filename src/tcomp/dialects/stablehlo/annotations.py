@@ -105,62 +105,6 @@ class Expectation(NamedTuple):
             op.require_dtype("an approximate check", op.operands[0], FLOATS)
 
 
-EXPECTATIONS = {
-    "check.expect_eq": Expectation("equal"),
-    "check.expect_close": Expectation("ulps", 3),
-    "check.expect_almost_eq": Expectation("absolute", 1e-3),
-}
-"""As custom calls. The `check` dialect's ops of the same names are stricter by default."""
-
-_IDENTITIES = ("Sharding", "LayoutConstraint", "annotate_device_placement")
-
-
-@irdl_op_definition
-class CustomCallOp(Identity):
-    name = "stablehlo.custom_call"
-    call_target_name = prop_def(StringAttr)
-    has_side_effect = opt_prop_def()
-    backend_config = opt_prop_def()
-    api_version = opt_prop_def()
-    called_computations = opt_prop_def()
-    operand_layouts = opt_prop_def()
-    result_layouts = opt_prop_def()
-    output_operand_aliases = opt_prop_def()
-
-    @staticmethod
-    def refusal(target: str) -> str | None:
-        if target in EXPECTATIONS or target in _IDENTITIES:
-            return None
-        advice = (
-            'JAX calls LAPACK only on a CPU, so lower for "tpu" to get plain StableHLO'
-            if target.startswith("lapack_")
-            else f"the targets are {', '.join((*_IDENTITIES, *EXPECTATIONS))}"
-        )
-        return f"target @{target} is not supported; {advice}"
-
-    @classmethod
-    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
-        start, target = parser.pos, parser.parse_symbol_name()
-        # Before its attributes, whose types would draw a less helpful refusal.
-        if refusal := cls.refusal(target.data):
-            parser.raise_error(f"{cls.name}: {refusal}", start)
-        properties["call_target_name"] = target
-        return parser.parse_op_args_list()
-
-    def expectation(self) -> Expectation | None:
-        return EXPECTATIONS.get(self.call_target_name.data)
-
-    def infer(self) -> list[TensorSpec]:
-        if refusal := self.refusal(self.call_target_name.data):
-            raise self.error(refusal)
-        if (expectation := self.expectation()) is None:
-            return super().infer()
-        if len(self.inputs) != 2:
-            raise self.error(f"a check takes 2 operands, got {len(self.inputs)}")
-        expectation.verify(self, spec_of(self.inputs[1]))
-        return []
-
-
 class Expect(Op):
     """Compares its first operand with its second, or with a constant `value`."""
 

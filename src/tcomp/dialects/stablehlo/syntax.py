@@ -82,7 +82,7 @@ class CustomSyntax(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         properties: Properties = {}
         operands = cls.parse_arguments(parser, properties)
-        attributes = parser.parse_optional_attr_dict()
+        attributes = cls.parse_attributes(parser)
         parser.parse_punctuation(":")
         start, types = parser.pos, parse_types(parser)
         inputs, outputs = (
@@ -104,6 +104,10 @@ class CustomSyntax(IRDLOperation):
                 properties.update(parse_clause(parser, cls.CLAUSES))
             if not parser.parse_optional_punctuation(","):
                 return operands
+
+    @classmethod
+    def parse_attributes(cls, parser: Parser) -> Properties:
+        return parser.parse_optional_attr_dict()
 
     @classmethod
     def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:

@@ -1,4 +1,4 @@
-"""Composites, tuples, loops, branches and checks.
+"""Composites, tuples, loops and branches.
 
 The regions of a loop or a branch become private functions, which are compiled like any other. What
 they use from around them becomes arguments:
@@ -15,22 +15,17 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
-    FloatAttr,
     ModuleOp,
-    StringAttr,
     SymbolRefAttr,
     TupleType,
-    f64,
 )
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from tcomp.dialects import host, stablehlo, ttir
+from tcomp.dialects import host, stablehlo
 from tcomp.errors import Error
-from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import functions, return_of, siblings
-from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.verify import verify_op
 from tcomp.transforms.common.inline import Inline
 
@@ -150,25 +145,3 @@ def _function_for(
     Rewriter.insert_op(function, InsertPoint.before(caller))
     outline(function)
     return SymbolRefAttr(name)
-
-
-def _check(op: stablehlo.Expect | stablehlo.CustomCallOp, emit: Emitter) -> Sequence[SSAValue]:
-    if (expectation := op.expectation()) is None:
-        return op.operands
-    operands = list(op.operands)
-    if isinstance(value := op.properties.get("value"), DenseAttr):
-        operands.append(emit(ttir.ConstantOp(value.plain())))
-    properties = {
-        "measure": StringAttr(expectation.measure),
-        "most": FloatAttr(float(expectation.most), f64),
-        "least": FloatAttr(float(expectation.least), f64),
-    }
-    emit.insert(host.CheckOp.create(operands=operands, properties=properties))
-    return []
-
-
-RULES: dict[type[Operation], Rule] = {
-    stablehlo.Identity: lambda op, emit: op.operands,
-    stablehlo.CustomCallOp: _check,
-    stablehlo.Expect: _check,
-}

@@ -21,6 +21,7 @@ from tcomp.ir.rewrite import Emitter, Rule, rewrite
 from tcomp.transforms.stablehlo import (
     contraction,
     control,
+    custom_call,
     elementwise,
     indexing,
     movement,
@@ -32,7 +33,7 @@ from tcomp.transforms.stablehlo import (
 
 _FAMILIES = (
     contraction,
-    control,
+    custom_call,
     elementwise,
     indexing,
     movement,

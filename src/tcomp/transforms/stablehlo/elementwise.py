@@ -1,12 +1,14 @@
 """Elementwise ops: TTIR's twin where it means the same for every input, and otherwise a map."""
 
+import math
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dtypes import DType, convert
+from tcomp.dtypes import DType, convert, promote
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.reshaping import cast, reshaped, splat
@@ -114,9 +116,26 @@ def _infinite(*signs: int) -> Rule:
     return rule
 
 
+def _hyperbolic(op: stablehlo.SinhOp | stablehlo.CoshOp, emit: Emitter) -> SSAValue:
+    """By CHLO's own formulas, in f32 at least, so that they round as they do in JAX."""
+    apply, dtype = partial(applied, emit), promote(op.spec.dtype, DType.F32)
+    x = cast(emit, op.operand, dtype)
+    one, half, log_half = (splat(emit, convert(n, dtype), ()) for n in (1, 0.5, math.log(0.5)))
+    # Halving inside exp keeps the largest results finite.
+    halves = [apply("exponential", apply(sign, log_half, x)) for sign in ("add", "subtract")]
+    if isinstance(op, stablehlo.CoshOp):
+        return cast(emit, apply("add", *halves), op.spec.dtype)
+    rise = apply("exponential_minus_one", x)  # Near 0, the halves would cancel.
+    small = apply("multiply", half, apply("add", rise, apply("divide", rise, apply("add", rise, one))))
+    is_small = apply("lt", apply("abs", x), one)
+    return cast(emit, apply("select", is_small, small, apply("subtract", *halves)), op.spec.dtype)
+
+
 RULES: dict[type[Operation], Rule] = {
     stablehlo.Elementwise: _elementwise,
     stablehlo.BitcastConvertOp: _bitcast,
+    stablehlo.SinhOp: _hyperbolic,
+    stablehlo.CoshOp: _hyperbolic,
     stablehlo.IsInfOp: _infinite(1, -1),
     stablehlo.IsPosInfOp: _infinite(1),
     stablehlo.IsNegInfOp: _infinite(-1),

@@ -4,18 +4,21 @@
 - max pooling;
 - a reshape and a reduction, if the windows lie side by side;
 - the function applied to one strided slice for each element of a small window.
+
+The last comes first for a few floats: it rounds after each term, in order, exactly as XLA does.
 """
 
 import itertools
 import math
 from collections.abc import Sequence
+from functools import partial, reduce
 
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import host, stablehlo, ttir
 from tcomp.dialects.signatures.base import shape_of
 from tcomp.dialects.stablehlo import Window
-from tcomp.dtypes import DType, Shape
+from tcomp.dtypes import DType
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, unpermuted
@@ -24,7 +27,8 @@ from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host
 from tcomp.transforms.stablehlo.movement import flipped, padded, sliced
 from tcomp.transforms.stablehlo.reduction import accumulands, is_identity, reduced, reduction_for
 
-_MOST_SLICES = 32
+_FEW = 16
+_MOST_SLICES = 64
 _SCANS = {"add": ttir.CumSumOp, "multiply": ttir.CumProdOp}
 
 
@@ -48,21 +52,31 @@ def _reduce_window(op: stablehlo.ReduceWindowOp, emit: Emitter) -> Sequence[SSAV
     operands, shape = accumulands(op, emit), op.positions()
     if 0 in shape:
         return [expanded(emit, initial, shape) for initial in operands[len(op.results) :]]
-    if len(op.results) == 1 and (functions := combiners(formula_of(op.body, []))):
-        (x, initial), windows = operands, op.windows()
-        found = None
-        if is_identity(initial, functions[0]):
-            found = _scan(emit, functions[0], x, windows) or _pool(emit, functions[0], x, windows)
-        if found := found or _by_slices(emit, functions[0], x, initial, windows, shape):
-            return [found]
+    functions = combiners(formula_of(op.body, [])) or []
+    if len(functions) == 1 and (found := _plain(emit, functions[0], op.windows(), *operands)):
+        return [found]
     return on_host(host.ReduceWindowOp, op, emit, operands)
+
+
+def _plain(
+    emit: Emitter, function: str, windows: list[Window], x: SSAValue, initial: SSAValue
+) -> SSAValue | None:
+    count = math.prod(window.size for window in windows)
+    found = None
+    if not (count <= _FEW and function in _SCANS and spec_of(x).dtype.is_float):
+        if is_identity(initial, function):
+            found = _scan(emit, function, windows, x) or _pool(emit, function, windows, x)
+        found = found or _side_by_side(emit, function, windows, x, initial)
+    if found is None and count <= _MOST_SLICES:
+        return _by_slices(emit, function, windows, x, initial)
+    return found
 
 
 def _moving(windows: Sequence[Window]) -> list[int]:
     return [axis for axis, window in enumerate(windows) if window != Window(1)]
 
 
-def _scan(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> SSAValue | None:
+def _scan(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> SSAValue | None:
     if function not in _SCANS or len(_moving(windows)) != 1 or spec_of(x).dtype is DType.BOOL:
         return None
     (axis,) = _moving(windows)
@@ -73,7 +87,7 @@ def _scan(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> S
     return flipped(emit, emit(_SCANS[function](flipped(emit, x, backward), axis)), backward)
 
 
-def _pool(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> SSAValue | None:
+def _pool(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> SSAValue | None:
     shape, moving = shape_of(x), _moving(windows)
     if (
         function != "maximum"
@@ -99,31 +113,30 @@ def _pool(emit: Emitter, function: str, x: SSAValue, windows: list[Window]) -> S
     return unpermuted(emit, emit(pool), order)
 
 
-def _by_slices(
-    emit: Emitter,
-    function: str,
-    x: SSAValue,
-    initial: SSAValue,
-    windows: list[Window],
-    shape: Shape,
+def _side_by_side(
+    emit: Emitter, function: str, windows: list[Window], x: SSAValue, initial: SSAValue
 ) -> SSAValue | None:
-    rows = list(zip(windows, shape, strict=True))
-    tiles = all(w.dilation == 1 and (w.stride == w.size or n == 1) for w, n in rows)
-    tiles = tiles and reduction_for(function, x) is not None
-    if not tiles and math.prod(window.size for window in windows) > _MOST_SLICES:
+    rows = [(w, w.positions(size)) for w, size in zip(windows, shape_of(x), strict=True)]
+    apart = any(w.dilation > 1 or (w.stride != w.size and n > 1) for w, n in rows)
+    if apart or reduction_for(function, x) is None:
         return None
+    covered = {axis: range(n * w.size) for axis, (w, n) in enumerate(rows)}
+    x = sliced(emit, spread_out(emit, x, initial, windows), covered)
+    split = [(n, w.size) if w.size > 1 else (n,) for w, n in rows]
+    ends = itertools.accumulate(map(len, split))
+    within = [end - 1 for end, sizes in zip(ends, split, strict=True) if len(sizes) == 2]
+    return reduced(emit, function, reshaped(emit, x, sum(split, ())), initial, within)
+
+
+def _by_slices(
+    emit: Emitter, function: str, windows: list[Window], x: SSAValue, initial: SSAValue
+) -> SSAValue:
+    shape = tuple(map(Window.positions, windows, shape_of(x)))
     x = spread_out(emit, x, initial, windows)
-    if tiles:
-        x = sliced(emit, x, {axis: range(n * w.size) for axis, (w, n) in enumerate(rows)})
-        split = [(n, w.size) if w.size > 1 else (n,) for w, n in rows]
-        ends = itertools.accumulate(map(len, split))
-        within = [end - 1 for end, sizes in zip(ends, split, strict=True) if len(sizes) == 2]
-        return reduced(emit, function, reshaped(emit, x, sum(split, ())), initial, within)
-    total = None if is_identity(initial, function) else initial
+    terms = [] if is_identity(initial, function) else [initial]
     for offsets in itertools.product(*(range(window.size) for window in windows)):
-        part = sliced(emit, x, dict(enumerate(map(visited, windows, offsets, shape))))
-        total = part if total is None else applied(emit, function, total, part)
-    return total
+        terms.append(sliced(emit, x, dict(enumerate(map(visited, windows, offsets, shape)))))
+    return reduce(partial(applied, emit, function), terms)
 
 
 def _select_and_scatter(op: stablehlo.SelectAndScatterOp, emit: Emitter) -> Sequence[SSAValue]:

@@ -1,0 +1,141 @@
+"""`custom_call`, for the targets whose meaning is known."""
+
+
+from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr, TensorType
+from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, var_operand_def, var_result_def
+from xdsl.parser import Parser, UnresolvedOperand
+
+from tcomp.dialects.stablehlo.annotations import Expectation
+from tcomp.dialects.stablehlo.attributes import Transposition
+from tcomp.dialects.stablehlo.base import Op
+from tcomp.dialects.stablehlo.chlo import ErfOp, TopKOp
+from tcomp.dialects.stablehlo.elementwise import TanOp
+from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
+from tcomp.dialects.stablehlo.syntax import Properties, skip_angle_brackets
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.ir.attributes import boolean
+from tcomp.ir.types import spec_of
+
+_ANNOTATIONS = (
+    "Sharding",
+    "LayoutConstraint",
+    "annotate_device_placement",
+    "xla.sdy.FuncResultSharding",
+)
+
+_CHECKS = {
+    "check.expect_eq": Expectation("equal"),
+    "check.expect_close": Expectation("ulps", 3),
+    "check.expect_almost_eq": Expectation("absolute", 1e-3),
+}
+"""The `check` dialect's ops of the same names are stricter by default."""
+
+_OPS: dict[str, type[Op]] = {
+    "mhlo.erf": ErfOp,
+    "mhlo.tan": TanOp,
+    "mhlo.topk": TopKOp,
+    "lapack_spotrf_ffi": CholeskyOp,
+    "lapack_dpotrf_ffi": CholeskyOp,
+    "lapack_strsm_ffi": TriangularSolveOp,
+    "lapack_dtrsm_ffi": TriangularSolveOp,
+}
+"""How JAX spells some ops: in older exports, and when it lowers for a CPU."""
+
+
+def _refusal(target: str) -> str | None:
+    if target in (*_ANNOTATIONS, *_CHECKS, *_OPS):
+        return None
+    return f"target @{target} is not supported: it is code outside the program, which tcomp lacks"
+
+
+def _skip_layout(parser: Parser) -> None:
+    for word in ("dense", ":", "tensor"):
+        parser.parse_characters(word)
+        if word.isalpha():
+            skip_angle_brackets(parser)
+
+
+@irdl_op_definition
+class CustomCallOp(Op):
+    name = "stablehlo.custom_call"
+    inputs = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    call_target_name = prop_def(StringAttr)
+    has_side_effect = opt_prop_def()
+    backend_config = opt_prop_def()
+    api_version = opt_prop_def()
+    called_computations = opt_prop_def()
+    output_operand_aliases = opt_prop_def()
+
+    @classmethod
+    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
+        start, target = parser.pos, parser.parse_symbol_name()
+        # Before its types, which might draw a less helpful refusal.
+        if refusal := _refusal(target.data):
+            parser.raise_error(f"{cls.name}: {refusal}", start)
+        properties["call_target_name"] = target
+        return parser.parse_op_args_list()
+
+    @classmethod
+    def parse_attributes(cls, parser: Parser) -> Properties:
+        """Without the layouts in memory, which change no value, and are tensors of `index`."""
+        attributes: Properties = {}
+
+        def entry() -> None:
+            if parser.parse_optional_keyword_in(("operand_layouts", "result_layouts")):
+                parser.parse_punctuation("=")
+                parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: _skip_layout(parser))
+            else:
+                attributes.update([parser._parse_attribute_entry()])
+
+        parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
+        return attributes
+
+    def expectation(self) -> Expectation | None:
+        return _CHECKS.get(self.call_target_name.data)
+
+    def stands_for(self) -> Op | None:
+        """The op that the call computes, on the same operands. It is in no block."""
+        if (kind := _OPS.get(self.call_target_name.data)) is None:
+            return None
+        properties: Properties = {}
+        if kind is TopKOp:
+            properties["k"] = self._setting("k")
+        if kind in (CholeskyOp, TriangularSolveOp):
+            properties["lower"] = boolean(self._letter("uplo") == "L")
+        if kind is TriangularSolveOp:
+            transposes = self._letter("trans_x") != "N"
+            properties["transpose_a"] = Transposition("TRANSPOSE" if transposes else "NO_TRANSPOSE")
+            properties["left_side"] = boolean(self._letter("side") == "L")
+            properties["unit_diagonal"] = boolean(self._letter("diag") == "U")
+        return kind.create(
+            operands=self.operands,
+            result_types=self.result_types[: 1 if kind is CholeskyOp else None],
+            properties=properties,
+            location=self.location,
+        )
+
+    def _setting(self, key: str) -> IntegerAttr:
+        for settings in (self.properties | self.attributes).values():
+            value = settings.data.get(key) if isinstance(settings, DictionaryAttr) else None
+            if isinstance(value, IntegerAttr):
+                return value
+        raise self.error(f"@{self.call_target_name.data} needs the setting '{key}'")
+
+    def _letter(self, key: str) -> str:
+        return chr(self._setting(key).value.data % 256)
+
+    def infer(self) -> list[TensorSpec]:
+        target, given = self.call_target_name.data, list(map(spec_of, self.inputs))
+        if refusal := _refusal(target):
+            raise self.error(refusal)
+        if target in _ANNOTATIONS:
+            return given
+        if (expectation := self.expectation()) is not None:
+            if len(given) != 2:
+                raise self.error(f"a check takes 2 operands, got {len(given)}")
+            expectation.verify(self, given[1])
+            return []
+        if _OPS[target] is CholeskyOp and given:  # LAPACK also says which matrices failed.
+            return [given[0], TensorSpec(given[0].shape[:-2], DType.I32)]
+        return list(map(spec_of, self.outputs))  # Those of the op that it stands for.

@@ -1,0 +1,27 @@
+"""StableHLO's own test programs, each of which checks its result: a few of every family."""
+
+import re
+from itertools import groupby
+
+import tcomp
+from tests.harness import cli
+
+
+def sample(corpus):
+    def family(path):
+        return re.split(r"_(?:b?float|u?int|bool)", path.stem)[0]
+
+    for _, paths in groupby(sorted((corpus / "stablehlo").glob("*.mlir"), key=family), family):
+        first, *others = sorted(paths)
+        yield from [first, *others[-1:]]
+
+
+def test_programs_pass_their_own_checks(corpus):
+    outcomes = {path.name: cli("run", path) for path in sample(corpus)}
+    assert len(outcomes) > 150
+    assert {name: outcome.err for name, outcome in outcomes.items() if outcome.status} == {}
+
+
+def test_the_reference_agrees(corpus):
+    reports = {path.name: tcomp.check(path) for path in list(sample(corpus))[::2]}
+    assert {name: str(report) for name, report in reports.items() if not report.ok} == {}
