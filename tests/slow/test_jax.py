@@ -47,9 +47,13 @@ def mlp(layers, x):
 
 
 def conv_net(params, x):
-    x = lax.conv_general_dilated(x, params["a"], (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+    x = lax.conv_general_dilated(
+        x, params["a"], (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC")
+    )
     x = lax.reduce_window(jax.nn.relu(x), -np.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), "SAME")
-    x = lax.conv_general_dilated(x, params["b"], (2, 1), "VALID", None, None, ("NHWC", "HWIO", "NHWC"), 2)
+    x = lax.conv_general_dilated(
+        x, params["b"], (2, 1), "VALID", None, None, ("NHWC", "HWIO", "NHWC"), 2
+    )
     x = lax.reduce_window(x, 0.0, lax.add, (1, 2, 2, 1), (1, 1, 1, 1), "VALID") / 4
     return x.mean((1, 2))
 
@@ -68,7 +72,11 @@ def rnn(w, xs):
 MODELS = {
     "mlp": (mlp, [(normal(8, 16), normal(16)), (normal(16, 4) / 4, normal(4))], normal(5, 8)),
     "conv": (conv_net, {"a": normal(3, 3, 2, 4), "b": normal(2, 2, 2, 6)}, normal(2, 9, 9, 2)),
-    "attention": (attention, {"table": normal(11, 8), "qkv": normal(8, 3, 2, 4) / 3}, whole(0, 11, 2, 5)),
+    "attention": (
+        attention,
+        {"table": normal(11, 8), "qkv": normal(8, 3, 2, 4) / 3},
+        whole(0, 11, 2, 5),
+    ),
     "rnn": (rnn, normal(4, 4) / 2, normal(6, 2, 4)),
 }
 
@@ -95,7 +103,12 @@ def test_every_form_of_a_program(name):
     exported = jax.export.export(jax.jit(model))(*args)
     generic = lowered.compiler_ir().operation.get_asm(print_generic_op_form=True)
     agrees(model, *args, source=exported)
-    for text in (lowered.as_text(), lowered.as_text(debug_info=True), exported.mlir_module(), generic):
+    for text in (
+        lowered.as_text(),
+        lowered.as_text(debug_info=True),
+        exported.mlir_module(),
+        generic,
+    ):
         agrees(model, *args, source=tcomp.parse(text))
 
 
@@ -116,7 +129,9 @@ def keyed(function):
 
 
 X, Y, AT = normal(4, 6), normal(4, 6), whole(-8, 8, 5)
-ODD = np.array([[0.0, np.nan, -0.0, np.inf, 1, -1], [2, -np.inf, 2, -2.5, 0.5, -np.inf]], np.float32)
+ODD = np.array(
+    [[0.0, np.nan, -0.0, np.inf, 1, -1], [2, -np.inf, 2, -2.5, 0.5, -np.inf]], np.float32
+)
 BITS = np.array([0, 1, -1, 7, -128, 127, 8, -9], np.int8)
 SEED = np.array([1, 42], np.uint32)
 POSITIVE = np.abs(X) + 0.5
@@ -184,7 +199,9 @@ def test_ops(name):
 def test_triangular_solve(left, lower, transposed):
     def solve(a, b):
         flags = {"left_side": left, "lower": lower, "transpose_a": transposed}
-        return [lax.linalg.triangular_solve(a, b, unit_diagonal=unit, **flags) for unit in (False, True)]
+        return [
+            lax.linalg.triangular_solve(a, b, unit_diagonal=unit, **flags) for unit in (False, True)
+        ]
 
     args = normal(2, 4, 4) + 4 * np.eye(4, dtype=np.float32), normal(2, 4, 4)
     agrees(solve, *args)
@@ -196,7 +213,13 @@ def test_random_bits_are_xlas(algorithm):
     def draw(key):
         return [
             lax.rng_bit_generator(key, shape, dtype, algorithm)
-            for shape, dtype in [((), "u4"), ((3, 4, 2), "u4"), ((3, 5, 1), "u2"), ((3, 3), "u8"), ((7,), "u1")]
+            for shape, dtype in [
+                ((), "u4"),
+                ((3, 4, 2), "u4"),
+                ((3, 5, 1), "u2"),
+                ((3, 3), "u8"),
+                ((7,), "u1"),
+            ]
         ]
 
     with jax.enable_x64():
@@ -205,9 +228,13 @@ def test_random_bits_are_xlas(algorithm):
 
 @pytest.mark.parametrize("dtype", [np.float16, jnp.bfloat16, np.float32])
 def test_reduce_precision(dtype):
-    values = np.concatenate([normal(300) * 10.0 ** whole(-4, 4, 300), [0, 1.5, 3, 6, np.inf, 240, 248]])
+    values = np.concatenate(
+        [normal(300) * 10.0 ** whole(-4, 4, 300), [0, 1.5, 3, 6, np.inf, 240, 248]]
+    )
     formats = [(5, 2), (4, 3), (8, 7), (3, 0), (11, 52), (5, 10)]
-    agrees(lambda x: [lax.reduce_precision(x, *f) for f in formats], values.astype(dtype), tolerance=0)
+    agrees(
+        lambda x: [lax.reduce_precision(x, *f) for f in formats], values.astype(dtype), tolerance=0
+    )
 
 
 def test_sharding_is_ignored():

@@ -205,7 +205,9 @@ LOOP = """
 
 
 @pytest.mark.parametrize("steps", [0, 3])
-@pytest.mark.parametrize("options", [{}, {"narrow": True}, {"optimize": False}, {"target": "gfx942"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"narrow": True}, {"optimize": False}, {"target": "gfx942"}]
+)
 def test_a_loops_results_outlive_its_operands(steps, options):
     total, negated = tcomp.compile(parse(LOOP), **options).run(i64(steps), f64([1, 2]))
     assert (total.tolist(), negated.tolist()) == ([2 + steps, 4 + 2 * steps], [-2, -4])
@@ -213,7 +215,11 @@ def test_a_loops_results_outlive_its_operands(steps, options):
 
 @pytest.mark.parametrize(
     ("function", "initial", "expected"),
-    [("add", "0.0", "ttnn.sum"), ("maximum", "0xFF800000", "ttnn.max"), ("atan2", "0.0", "host.reduce")],
+    [
+        ("add", "0.0", "ttnn.sum"),
+        ("maximum", "0xFF800000", "ttnn.max"),
+        ("atan2", "0.0", "host.reduce"),
+    ],
 )
 def test_a_reduction_is_one_op(function, initial, expected):
     op = f"stablehlo.reduce(%0 init: %c) applies stablehlo.{function} across dimensions = [1] : "

@@ -32,14 +32,22 @@ def draw_indexing(random):
     shape = random.integers(1, 5, random.integers(1, 4)).tolist()
     roles = random.choice(["window", "collapsed", "batch"], len(shape))
     collapsed, batch = (np.flatnonzero(roles == role).tolist() for role in ("collapsed", "batch"))
-    sizes = [int(random.integers(1, n + 1)) if role == "window" else 1 for n, role in zip(shape, roles, strict=True)]
+    sizes = [
+        int(random.integers(1, n + 1)) if role == "window" else 1
+        for n, role in zip(shape, roles, strict=True)
+    ]
     free = random.permutation(np.flatnonzero(roles != "batch")).tolist()
     indexed = free[: random.integers(len(free) + 1)]
     rank = len(batch) + int(random.integers(3))
     places = random.permutation(rank)[: len(batch)].tolist()
-    slices = [shape[batch[places.index(i)]] if i in places else int(random.integers(1, 4)) for i in range(rank)]
+    slices = [
+        shape[batch[places.index(i)]] if i in places else int(random.integers(1, 4))
+        for i in range(rank)
+    ]
     vector = int(random.integers(rank + 1))
-    index_shape = slices[:vector] + [len(indexed)] * (vector < rank or len(indexed) != 1) + slices[vector:]
+    index_shape = (
+        slices[:vector] + [len(indexed)] * (vector < rank or len(indexed) != 1) + slices[vector:]
+    )
     spanned = [size for size, role in zip(sizes, roles, strict=True) if role == "window"]
     window = sorted(random.permutation(rank + len(spanned))[: len(spanned)].tolist())
     for axis, size in zip(window, spanned, strict=True):
@@ -70,7 +78,15 @@ def test_scatter(seed):
         "scatter_indices_batching_dims = {}, scatter_dims_to_operand_dims = {}, "
         "index_vector_dim = {}>}} : TYPE"
     ).format(
-        [applying("add", "i32"), body("i32", "%s = stablehlo.subtract %a, %b : T", "%z = stablehlo.subtract %s, %b : T", "stablehlo.return %z : T")][seed % 2],
+        [
+            applying("add", "i32"),
+            body(
+                "i32",
+                "%s = stablehlo.subtract %a, %b : T",
+                "%z = stablehlo.subtract %s, %b : T",
+                "stablehlo.return %z : T",
+            ),
+        ][seed % 2],
         *fields,
     )
     inputs = [x, np.array(indices, np.int32), numbers(random, shape)]
@@ -92,12 +108,16 @@ def test_reduce_window(seed):
         Window(int(random.integers(top // 2, top)), *random.integers((1, 1, 1, -2, -2), 3).tolist())
         for _ in x.shape
     ]
-    spread = np.zeros([(n - 1) * w.spread + 5 for n, w in zip(x.shape, windows, strict=True)], np.int32)
+    spread = np.zeros(
+        [(n - 1) * w.spread + 5 for n, w in zip(x.shape, windows, strict=True)], np.int32
+    )
     spread[tuple(slice(2, -2, w.spread) for w in windows)] = x
     spread = spread[tuple(slice(2 - w.low, w.high - 2 or None) for w in windows)]
     expected = np.zeros(list(map(Window.positions, windows, x.shape)), np.int32)
     for at in np.ndindex(expected.shape):
-        seen = spread[tuple(slice(i * w.stride, None, w.dilation) for i, w in zip(at, windows, strict=True))]
+        seen = spread[
+            tuple(slice(i * w.stride, None, w.dilation) for i, w in zip(at, windows, strict=True))
+        ]
         seen = seen[: windows[0].size, : windows[1].size]
         expected[at] = seen.sum() if seed % 2 else [0, *seen[seen != 0]][-1]
     op = (
@@ -119,18 +139,29 @@ def comparing(direction):
 def test_select_and_scatter(seed):
     random = np.random.default_rng(seed)
     x = numbers(random, (6, 7))
-    windows = [Window(*random.integers(1, 4, 2).tolist(), 1, 1, *random.integers(-1, 3, 2).tolist()) for _ in x.shape]
+    windows = [
+        Window(*random.integers(1, 4, 2).tolist(), 1, 1, *random.integers(-1, 3, 2).tolist())
+        for _ in x.shape
+    ]
     op = (
         f'"stablehlo.select_and_scatter"(%0, %1, %2) ({comparing("GE")}, {LAST_NONZERO}) '
         f"{{{window_attributes(windows)}}} : TYPE"
     )
-    inputs = [x, numbers(random, list(map(Window.positions, windows, x.shape))), np.array(1, np.int32)]
+    inputs = [
+        x,
+        numbers(random, list(map(Window.positions, windows, x.shape))),
+        np.array(1, np.int32),
+    ]
     assert_checks(program(op, inputs, [x]), *inputs)
 
 
 @pytest.mark.parametrize("length", [1, 2, 7, 65, 301])
 def test_a_long_reduction_keeps_its_order(length):
-    x = numbers(np.random.default_rng(length), (length, 30)) // 8 * np.arange(length, dtype=np.int32)[:, None]
+    x = (
+        numbers(np.random.default_rng(length), (length, 30))
+        // 8
+        * np.arange(length, dtype=np.int32)[:, None]
+    )
     expected = np.array([[0, *column[column != 0]][-1] for column in x.T], np.int32)
     op = f'"stablehlo.reduce"(%0, %1) ({LAST_NONZERO}) {{dimensions = array<i64: 0>}} : TYPE'
     inputs = [x, np.array(0, np.int32)]

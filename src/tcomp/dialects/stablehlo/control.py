@@ -181,8 +181,9 @@ class TupleOp(CustomSyntax):
         return (types[0].types.data if types and isinstance(types[0], TupleType) else types), types
 
     def verify_(self) -> None:
-        if (wanted := TupleType(list(self.operand_types))) != self.result.type:  # type: ignore[arg-type]
-            raise error_at(self, f"the result must be {wanted}, but is declared {self.result.type}")
+        if tuple(self.operand_types) != self.result.type.types.data:
+            given = ", ".join(map(str, self.operand_types))
+            raise error_at(self, f"({given}) do not make a {self.result.type}")
 
 
 @irdl_op_definition

@@ -1,6 +1,5 @@
 """`custom_call`, for the targets whose meaning is known."""
 
-
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr, TensorType
 from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, var_operand_def, var_result_def
 from xdsl.parser import Parser, UnresolvedOperand
@@ -84,7 +83,9 @@ class CustomCallOp(Op):
         def entry() -> None:
             if parser.parse_optional_keyword_in(("operand_layouts", "result_layouts")):
                 parser.parse_punctuation("=")
-                parser.parse_comma_separated_list(parser.Delimiter.SQUARE, lambda: _skip_layout(parser))
+                parser.parse_comma_separated_list(
+                    parser.Delimiter.SQUARE, lambda: _skip_layout(parser)
+                )
             else:
                 attributes.update([parser._parse_attribute_entry()])
 

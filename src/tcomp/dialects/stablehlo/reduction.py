@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
-from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType, UnknownLoc
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -119,6 +119,12 @@ class ReduceOp(InRegions, Reduce):
         parser.resolve_operands(inputs + initial, takes, start)
         body = _applying(parser, applied, takes[-1]) if applied else _parse_reducer(parser)
         return cls.assemble(parser, inputs + initial, takes, gives, named, start, [body])
+
+    def verify_(self) -> None:
+        for op in self.body.ops:
+            if isinstance(op.location, UnknownLoc):  # That of `applies`, which has no line.
+                op.location = self.location
+        super().verify_()
 
 
 def _applying(parser: Parser, name: str, scalar: Attribute) -> Region:

@@ -126,7 +126,9 @@ def _hyperbolic(op: stablehlo.SinhOp | stablehlo.CoshOp, emit: Emitter) -> SSAVa
     if isinstance(op, stablehlo.CoshOp):
         return cast(emit, apply("add", *halves), op.spec.dtype)
     rise = apply("exponential_minus_one", x)  # Near 0, the halves would cancel.
-    small = apply("multiply", half, apply("add", rise, apply("divide", rise, apply("add", rise, one))))
+    small = apply(
+        "multiply", half, apply("add", rise, apply("divide", rise, apply("add", rise, one)))
+    )
     is_small = apply("lt", apply("abs", x), one)
     return cast(emit, apply("select", is_small, small, apply("subtract", *halves)), op.spec.dtype)
 
