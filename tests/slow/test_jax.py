@@ -1,4 +1,5 @@
 """JAX's programs, against JAX itself."""
+# ruff: noqa: E501  (A case is one line of a table.)
 
 import inspect
 

@@ -26,7 +26,7 @@ def types_of(arrays):
 
 
 def program(op, inputs, outputs, before=""):
-    """`op` gives the results, on line 2, from `%0`, `%1`, ... `TYPE` stands for its function type."""
+    """`op` gives the results from `%0`, `%1`, ... `TYPE` stands for its function type."""
     arguments = ", ".join(f"%{i}: {type_of(x)}" for i, x in enumerate(inputs))
     results = ", ".join(f"%r#{i}" for i in range(len(outputs)))
     op = op.replace("TYPE", f"({types_of(inputs)}) -> ({types_of(outputs)})")

@@ -1,5 +1,6 @@
 """`check.*`, as ops and as custom calls: what passes, and what a failure says."""
 
+import numpy as np
 import pytest
 
 import tcomp
@@ -71,5 +72,5 @@ def test_a_check_runs_inside_a_branch_that_gives_nothing():
       return
     }""")
     binary = tcomp.compile(source)
-    assert binary.run(False, 2) == []
-    assert ":3:9: error: check failed" in refusal(binary.run, True, 2)
+    assert binary.run(False, np.int8(2)) == []
+    assert ":3:9: error: check failed" in refusal(binary.run, True, np.int8(2))

@@ -1,4 +1,5 @@
 """Ops and spellings against values worked out by hand or by numpy."""
+# ruff: noqa: E501  (A case is one line of a table.)
 
 import ml_dtypes
 import numpy as np

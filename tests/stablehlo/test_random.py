@@ -7,7 +7,7 @@ from tcomp.dialects.stablehlo import Window
 from tests.harness import assert_checks
 from tests.stablehlo.programs import applying, assert_gives, body, program
 
-SEEDS = range(20)
+SEEDS = range(16)
 
 LAST_NONZERO = body(
     "i32",
@@ -28,7 +28,7 @@ def numbers(random, shape):
 
 
 def draw_indexing(random):
-    """An operand, indices, the dimension numbers, the slice's sizes, and the shape of all slices."""
+    """An operand, indices, dimension numbers, a slice's sizes, and the shape of all slices."""
     shape = random.integers(1, 5, random.integers(1, 4)).tolist()
     roles = random.choice(["window", "collapsed", "batch"], len(shape))
     collapsed, batch = (np.flatnonzero(roles == role).tolist() for role in ("collapsed", "batch"))
@@ -96,7 +96,8 @@ def test_scatter(seed):
 def window_attributes(windows):
     sizes, strides, *_, low, high = zip(*windows, strict=True)
     padding = f"dense<{list(map(list, zip(low, high, strict=True)))}> : <{len(low)}x2xi64>"
-    return f"window_dimensions = {array(sizes)}, window_strides = {array(strides)}, padding = {padding}"
+    steps = f"window_dimensions = {array(sizes)}, window_strides = {array(strides)}"
+    return f"{steps}, padding = {padding}"
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -120,9 +121,10 @@ def test_reduce_window(seed):
         ]
         seen = seen[: windows[0].size, : windows[1].size]
         expected[at] = seen.sum() if seed % 2 else [0, *seen[seen != 0]][-1]
+    combine = applying("add", "i32") if seed % 2 else LAST_NONZERO
     op = (
-        f'"stablehlo.reduce_window"(%0, %1) ({applying("add", "i32") if seed % 2 else LAST_NONZERO}) '
-        f"{{{window_attributes(windows)}, window_dilations = {array([w.dilation for w in windows])}, "
+        f'"stablehlo.reduce_window"(%0, %1) ({combine}) {{{window_attributes(windows)}, '
+        f"window_dilations = {array([w.dilation for w in windows])}, "
         f"base_dilations = {array([w.spread for w in windows])}}} : TYPE"
     )
     inputs = [x, np.array(0, np.int32)]

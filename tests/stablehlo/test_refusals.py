@@ -1,7 +1,9 @@
 """Wrong programs get their line, the rule and the values."""
+# ruff: noqa: E501  (A case is one line of a table.)
 
 import sys
 
+import numpy as np
 import pytest
 
 import tcomp
@@ -91,5 +93,8 @@ def test_a_missing_scipy_is_named(monkeypatch):
       return %r : {S}
     }}""")
     monkeypatch.setitem(sys.modules, "scipy.special", None)
-    for message in (refusal(tcomp.compile(source).run, 0.5), refusal(tcomp.interpret, source, 0.5)):
+    for message in (
+        refusal(tcomp.compile(source).run, np.float32(0.5)),
+        refusal(tcomp.interpret, source, np.float32(0.5)),
+    ):
         assert ":2:7: error: erfinv needs scipy: pip install 'tcomp[special]'" in message

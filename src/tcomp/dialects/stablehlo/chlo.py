@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
 from xdsl.parser import Parser, UnresolvedOperand
 
@@ -166,7 +166,8 @@ class Broadcasting(Elementwise):
             raise self.error(
                 f"broadcast_dimensions must rise and be below {rank}, got {list(dims)}"
             )
-        sizes = dict(zip(dims, min(shapes, key=len), strict=True))
+        smaller = min(shapes, key=len)
+        sizes = dict(zip(dims, smaller, strict=True))
         placed = tuple(sizes.get(axis, 1) for axis in range(rank))
         return [shape if len(shape) == rank else placed for shape in shapes]
 
@@ -308,6 +309,7 @@ class ConstantLikeOp(OneResult):
     value = prop_def(Number)
 
     def infer(self) -> TensorSpec:
+        assert isinstance(self.value, IntegerAttr | FloatAttr)
         return TensorSpec(shape_of(self.operand), DType.of(str(self.value.type)))
 
 

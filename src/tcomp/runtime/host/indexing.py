@@ -17,16 +17,16 @@ _FAR = 2**62
 """Past the end of any tensor, yet safe to add an offset to."""
 
 
-def _box(starts: Sequence[Array], sizes: Shape, shape: Shape) -> list[slice]:
+def _box(starts: Sequence[Array], sizes: Shape, shape: Shape) -> tuple[slice, ...]:
     firsts = (
         min(max(int(i), 0), n - size) for i, size, n in zip(starts, sizes, shape, strict=True)
     )
-    return [slice(first, first + size) for first, size in zip(firsts, sizes, strict=True)]
+    return tuple(slice(first, first + size) for first, size in zip(firsts, sizes, strict=True))
 
 
 @kernels.add("dynamic_slice", exact=True, view=True)
 def dynamic_slice(x: Array, *starts: Array, slice_sizes: Shape) -> Array:
-    return x[*_box(starts, slice_sizes, x.shape), ...]
+    return x[_box(starts, slice_sizes, x.shape)]
 
 
 @kernels.add("dynamic_update_slice", exact=True)
@@ -34,7 +34,7 @@ def dynamic_update_slice(
     x: Array, update: Array, *starts: Array, out: Array | None = None
 ) -> Array:
     out = x.copy() if out is None else out
-    out[*_box(starts, update.shape, x.shape), ...] = update
+    out[_box(starts, update.shape, x.shape)] = update
     return out
 
 
@@ -65,10 +65,10 @@ def gather(
     dimension_numbers: Mapping[str, Any],
     indices_are_sorted: bool = False,
     result: TensorSpec,
-) -> Array:
+) -> Any:
     window, collapsed, batch, *others = (dimension_numbers[key] for key in _GATHER_FIELDS)
-    if not result.size or not x.ndim:
-        return np.full(result.shape, x if result.size else 0, x.dtype)
+    if not x.ndim:
+        return np.full(result.shape, x)
     sizes = _slice_sizes(x.ndim, collapsed + batch, window, result.shape)
     slices, starts = sliding_window_view(x, sizes), _starts(indices, x.ndim, batch, *others)
     found = slices[

@@ -73,8 +73,8 @@ def _padded(x: Array, fill: Array, padding: Array | None, spreads: Shape | None 
         placed.append(slice(max(low, 0), end, spread))
         kept.append(slice(max(-low, 0), max(end + high, 0)))
     whole = np.full(sizes, fill, x.dtype)
-    whole[*placed, ...] = x
-    return whole[*kept, ...]
+    whole[tuple(placed)] = x
+    return np.asarray(whole[tuple(kept)])
 
 
 @kernels.add("reduce_window")
@@ -97,7 +97,7 @@ def reduce_window(
     totals = _filled(initial, shape)
     if math.prod(windows.sizes) <= _SHORT:
         for tap in windows.taps():
-            totals = combine(*totals, *(x[*tap, ...] for x in inputs))
+            totals = combine(*totals, *(x[tap] for x in inputs))
     elif 0 not in shape:
         for axis in reversed(range(len(shape))):
             inputs = _slide(combine, inputs, windows, axis)

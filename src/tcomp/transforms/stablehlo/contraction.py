@@ -23,12 +23,12 @@ def _factors(op: stablehlo.OneResult, emit: Emitter) -> tuple[SSAValue, SSAValue
     return cast(emit, op.operands[0], dtype), cast(emit, op.operands[1], dtype)
 
 
-def _is_empty(op: stablehlo.OneResult) -> bool:
-    return not all(spec_of(value).size for value in (*op.operands[:2], op.result))
+def _sums_nothing(op: stablehlo.OneResult) -> bool:
+    return not all(spec_of(value).size for value in op.operands[:2])
 
 
 def _product(op: stablehlo.Product, emit: Emitter) -> SSAValue:
-    if _is_empty(op):
+    if _sums_nothing(op):
         return filled(op, emit, 0)
     product = emit(ttir.DotGeneralOp(*_factors(op, emit), *op.roles()))
     if isinstance(op, stablehlo.EinsumOp):
@@ -44,7 +44,7 @@ def _dynamic_conv(op: stablehlo.DynamicConvOp, emit: Emitter) -> SSAValue:
 
 
 def _convolution(op: stablehlo.Convolution, emit: Emitter, low: Shape, high: Shape) -> SSAValue:
-    if _is_empty(op):
+    if _sums_nothing(op):
         return filled(op, emit, 0)
     (batch, feature, *image), kernel_order, (out_batch, out_feature, *out) = (
         op.dimension_numbers.data

@@ -25,6 +25,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.dialects import host, stablehlo
 from tcomp.errors import Error
+from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import functions, return_of, siblings
 from tcomp.ir.verify import verify_op
 from tcomp.transforms.common.inline import Inline
@@ -32,14 +33,14 @@ from tcomp.transforms.common.inline import Inline
 _CHLO = {op.name: op for op in stablehlo.CHLO.operations}
 
 
-def unwrap(ctx: Context, module: ModuleOp, ops: Sequence[Operation]) -> None:
-    """Leave no composite, tuple or mesh among `ops`, and none of their constants in `arith`."""
+def unwrap(ctx: Context, module: ModuleOp) -> None:
+    """Leave no composite, tuple or mesh, and none of the `arith` constants of torch-mlir."""
+    ops = list(module.walk())
     for op in ops:
         if isinstance(op, stablehlo.MeshOp):
             Rewriter.erase_op(op)
-        for source in {value.owner for value in op.operands}:
-            if isinstance(source, Operation) and source.name == "arith.constant":
-                _replace(source, stablehlo.ConstantOp, value=source.properties["value"])
+        elif op.name == "arith.constant" and isinstance(op.properties["value"], DenseAttr):
+            _replace(op, stablehlo.ConstantOp, value=op.properties["value"])
     if composites := [op for op in ops if isinstance(op, stablehlo.CompositeOp)]:
         for composite in composites:
             _expand(composite)
@@ -73,8 +74,9 @@ def _expand(op: stablehlo.CompositeOp) -> None:
         except Error:
             trial.erase()
         else:
-            return Rewriter.replace_op(op, trial)
-    return _replace(op, CallOp, callee=op.decomposition)
+            Rewriter.replace_op(op, trial)
+            return
+    _replace(op, CallOp, callee=op.decomposition)
 
 
 def _drop_tuples(function: FuncOp) -> None:

@@ -15,7 +15,7 @@ from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.reshaping import cast, permuted, reshaped, splat, unpermuted
 from tcomp.transforms.stablehlo.hosting import on_host
 from tcomp.transforms.stablehlo.known import known, static_sizes
-from tcomp.transforms.stablehlo.movement import filled, joined, sliced
+from tcomp.transforms.stablehlo.movement import joined, sliced
 
 
 def _box(starts: Sequence[SSAValue], sizes: Shape, shape: Shape) -> dict[int, range] | None:
@@ -72,8 +72,6 @@ def _gather(
     op: stablehlo.Movement, emit: Emitter, dimensions: stablehlo.GatherDimensions
 ) -> Sequence[SSAValue]:
     indexing, shape = stablehlo.Indexing.of(dimensions), op.source.shape
-    if not op.spec.size:
-        return [filled(op, emit, 0)]
     sizes = dict(zip(indexing.spanned(len(shape)), indexing.window_of(op.spec.shape), strict=True))
     taken = tuple(sizes.get(axis, 1) for axis in range(len(shape)))
     rows = tuple(1 if axis in indexing.indexed else size for axis, size in enumerate(shape))
@@ -89,7 +87,8 @@ def _embedding(op: stablehlo.Movement, emit: Emitter, indexing: stablehlo.Indexi
     table = permuted(emit, op.operands[0], [axis, *others])
     table = reshaped(emit, table, (shape[axis], math.prod(shape) // shape[axis]))
     leading = [i for i in range(len(result)) if i not in indexing.window]
-    indices = reshaped(emit, op.operands[1], [result[i] for i in leading])
+    batch = [result[i] for i in leading]
+    indices = reshaped(emit, op.operands[1], batch if len(batch) == 2 else [math.prod(batch)])
     dtype = spec_of(indices).dtype
     last = min(shape[axis] - 1, np.iinfo(dtype.numpy).max)
     for bound, limit in ((ttir.MaximumOp, 0), (ttir.MinimumOp, last)):

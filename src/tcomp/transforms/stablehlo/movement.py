@@ -70,12 +70,15 @@ def _edged(emit: Emitter, x: SSAValue, fill: SSAValue, low: Shape, high: Shape) 
     if not any(low + high):
         return x
     element, sides = known(fill), list(zip(low, high, strict=True))
+    if not spec_of(x).size:
+        return expanded(emit, fill, tuple(map(sum, zip(shape_of(x), low, high, strict=True))))
     # TTIR's pad takes its value as an f32.
     if element is not None and float(convert(element, DType.F32)) == element.item():
         return emit(ttir.PadOp(x, [n for pair in sides for n in pair], float(element)))
     for axis, pair in enumerate(sides):
-        before, after = (expanded(emit, fill, resized(shape_of(x), axis, n)) for n in pair)
-        x = joined(emit, [before, x, after], axis) if any(pair) else x
+        shapes = (resized(shape_of(x), axis, n) for n in pair)
+        before, after = ([expanded(emit, fill, shape)] if shape[axis] else [] for shape in shapes)
+        x = joined(emit, [*before, x, *after], axis)
     return x
 
 
@@ -103,8 +106,6 @@ def _reshape(op: stablehlo.Reshape, emit: Emitter) -> SSAValue:
 
 def _iota(op: stablehlo.Iota, emit: Emitter) -> SSAValue:
     require_static_shape(op, *op.operands)
-    if not spec_of(op.result).size:
-        return filled(op, emit, 0)
     return emit(ttir.ArangeOp(op.spec, plain(op.iota_dimension)))
 
 

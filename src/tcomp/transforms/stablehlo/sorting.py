@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dtypes import convert
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, splat
+from tcomp.transforms.reshaping import cast
 from tcomp.transforms.stablehlo.hosting import formula_of, on_host, spelt
 from tcomp.transforms.stablehlo.reduction import counts_along
 
@@ -25,8 +24,6 @@ _DESCENDS = {
 
 def _sort(op: stablehlo.SortOp, emit: Emitter) -> Sequence[SSAValue]:
     (keys, *others), axis = op.operands, op.sorted_axis()
-    if not spec_of(keys).size:
-        return op.operands
     descends = _DESCENDS.get("".join(spelt(formula_of(op.comparator, []))))
     if descends is None:
         return on_host(host.SortOp, op, emit)
@@ -40,9 +37,6 @@ def _sort(op: stablehlo.SortOp, emit: Emitter) -> Sequence[SSAValue]:
 
 
 def _top_k(op: stablehlo.TopKOp, emit: Emitter) -> Sequence[SSAValue]:
-    if not spec_of(op.values).size:
-        specs = map(spec_of, op.results)
-        return [splat(emit, convert(0, dtype), shape) for shape, dtype in specs]
     emit.insert(top := ttir.TopKOp(op.operand, plain(op.k), -1, largest=True))
     return top.results
 

@@ -21,7 +21,7 @@ from tcomp.dialects.stablehlo import Window
 from tcomp.dtypes import DType
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, unpermuted
+from tcomp.transforms.reshaping import cast, permuted, reshaped, unpermuted
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host
 from tcomp.transforms.stablehlo.movement import flipped, padded, sliced
@@ -49,9 +49,7 @@ def visited(window: Window, offset: int, positions: int) -> range:
 
 
 def _reduce_window(op: stablehlo.ReduceWindowOp, emit: Emitter) -> Sequence[SSAValue]:
-    operands, shape = accumulands(op, emit), op.positions()
-    if 0 in shape:
-        return [expanded(emit, initial, shape) for initial in operands[len(op.results) :]]
+    operands = accumulands(op, emit)
     functions = combiners(formula_of(op.body, [])) or []
     if len(functions) == 1 and (found := _plain(emit, functions[0], op.windows(), *operands)):
         return [found]
