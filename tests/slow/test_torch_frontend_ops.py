@@ -238,6 +238,7 @@ MOVEMENT = [
         x.clone().fill_(2),
         torch.empty_like(x).copy_(x[0]),
     ),
+    lambda v: v + torch.arange(12).view(3, 4).T.as_strided((4,), (2,)),
     through_views,
     lambda x, v: (assigned(x, 1, v), assigned(x, (..., slice(1, 3)), 0), assigned(x, (-1, -1), 5)),
     lambda signal: assigned(signal.flatten(), slice(None, None, 2), signal.flatten()[:44]),

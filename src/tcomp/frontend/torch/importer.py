@@ -218,6 +218,7 @@ def _why_no_rule(node: Node) -> str | None:
 def _can_fold(node: Node, given: Sequence[Any], kind: type[Stored]) -> bool:
     return (
         str(node.target).startswith(("aten.", "prims."))
+        and "as_strided" not in str(node.target)  # Our arrays need not lie as PyTorch's did.
         and all(isinstance(value, kind) for value in given if isinstance(value, Tensor))
         and _why_no_rule(node) is None
     )

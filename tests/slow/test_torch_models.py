@@ -1,0 +1,64 @@
+"""Real models with their trained weights, against PyTorch."""
+
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tcomp
+
+torch = pytest.importorskip("torch")
+transformers = pytest.importorskip("transformers")
+
+ROOT = Path(__file__).parents[2]
+MODELS = runpy.run_path(str(ROOT / "benchmarks" / "models.py"))["MODELS"]
+
+
+def assert_near(actual, expected):
+    expected = expected.numpy(force=True)
+    assert actual.shape == expected.shape
+    assert np.abs(actual - expected).max() <= 1e-3 * np.abs(expected).max()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_matches_pytorch(name):
+    model, inputs = MODELS[name](batch=2)
+    (logits,) = tcomp.compile(torch.export.export(model, inputs)).run(*inputs)
+    with torch.no_grad():
+        assert_near(logits, model(*inputs))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_checks_in_bf16_with_no_op_on_the_host(name):
+    model, inputs = MODELS[name](batch=1)
+    report = tcomp.check(torch.export.export(model, inputs), *inputs, dtype="bf16", fallback=False)
+    assert report.ok, str(report)
+
+
+def test_torch_compile_generates_the_same_tokens():
+    wrapped, (prompt,) = MODELS["llama"](length=5)
+    model, settings = wrapped.model, {"max_new_tokens": 3, "do_sample": False}
+    expected = model.generate(prompt, **settings)
+    model.forward = torch.compile(model.forward, backend="tcomp")
+    assert model.generate(prompt, **settings).equal(expected)
+
+
+def test_a_file_that_returns_a_transformers_class_compiles_in_a_fresh_process(tmp_path):
+    wrapped, inputs = MODELS["llama"](length=5)
+    program = torch.export.export(wrapped.model, inputs, {"use_cache": False})
+    torch.export.save(program, tmp_path / "llama.pt2")
+    subprocess.run(
+        [sys.executable, "-m", "tcomp", "compile", "llama.pt2"], cwd=tmp_path, check=True
+    )
+    binary = tcomp.load(tmp_path / "llama.tcb")
+    assert binary.summary()["programs"][0]["outputs"][0]["name"] == "logits"
+    assert_near(binary.run(*inputs)[0], wrapped(*inputs))
+
+
+def test_the_sample_classifies_a_sentence(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["distilbert.py", "A dull and tedious film."])
+    runpy.run_path(str(ROOT / "samples" / "distilbert.py"))
+    assert capsys.readouterr().out.startswith("NEGATIVE (99.")
