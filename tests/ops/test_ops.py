@@ -1,7 +1,6 @@
 """Each row of the table against the reference, and the table against the list of ops."""
 
 import dataclasses
-from functools import cache
 
 import numpy as np
 import pytest
@@ -40,7 +39,7 @@ def test_every_op_has_a_row():
     assert {op.name for op in TTIR.operations} - tested == set()
 
 
-@cache
+@pytest.fixture(scope="module")
 def users_of_kernels():
     users = {}
     for case in CASES:
@@ -67,8 +66,8 @@ _NOT_FROM_TTIR = {"ttnn.to_memory_config"}
 
 
 @pytest.mark.parametrize("name", sorted(KERNELS.keys() - _NOT_FROM_TTIR))
-def test_a_broken_kernel_fails_the_check(name, monkeypatch):
-    (case, dtype), kernel = users_of_kernels()[name], KERNELS[name]
+def test_a_broken_kernel_fails_the_check(name, users_of_kernels, monkeypatch):
+    (case, dtype), kernel = users_of_kernels[name], KERNELS[name]
 
     def broken(*operands, **attributes):
         return spoiled(kernel.function(*operands, **attributes))

@@ -6,9 +6,10 @@ import pytest
 import tcomp
 from tcomp.dialects.ttnn import ACTIVATIONS
 from tcomp.driver import load_ttir
-from tcomp.golden.calibrate import judge
+from tcomp.golden.calibrate import Judge
 from tcomp.golden.compare import Tolerance
 from tcomp.ir.functions import programs
+from tcomp.options import Options
 from tests.harness import assert_checks, ops_of, refusal
 from tests.ttir.text import program
 
@@ -126,7 +127,7 @@ def test_tuning_is_dropped_unless_it_names_an_activation():
     ],
 )
 def test_f32_keeps_its_precision_on_the_host_unless_narrowed(build, name):
-    graph = graph_of(build, np.zeros((1, 2, 4, 8), np.float32))
+    graph = graph_of(build, np.zeros((1, 2, 4, 32), np.float32))
     assert f"ttnn.{name}: the device takes bf16" in refusal(tcomp.compile, graph, fallback=False)
     assert ops_of(graph, narrow=True, fallback=False)[f"ttnn.{name}"] == 1
 
@@ -139,7 +140,7 @@ def test_f32_keeps_its_precision_on_the_host_unless_narrowed(build, name):
 def test_a_check_lets_only_near_ties_change_places(indices, ok):
     x = np.float32([0.5, 1, 1.0000001])
     (function,) = programs(load_ttir(graph_of(lambda x: x.exp().topk(3)[1], x)))
-    (verdict,) = judge(function, [x], [np.int32(indices)], Tolerance(), False)
+    (verdict,) = Judge(function, [x], Tolerance(), Options())([np.int32(indices)])
     assert verdict.ok is ok
 
 
@@ -157,3 +158,19 @@ def test_what_ttir_refuses_a_tensor_spells_otherwise():
         [],
         [1],
     ]
+
+
+def test_attention_reaches_the_device_in_shapes_that_it_takes():
+    graph = tcomp.Graph()
+    x, mask = graph.input((2, 3, 5, 8), "bf16"), graph.input((2, 1, 1, 5), "bf16")
+    graph.output(x.scaled_dot_product_attention(x, x, mask))
+    ops = ops_of(graph, fallback=False)
+    assert (ops["ttnn.pad"], ops["ttnn.repeat"], ops["ttnn.slice_static"]) == (1, 1, 1)
+    assert_checks(graph)
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_a_few_of_many_with_ties(largest):
+    x = np.random.default_rng(0).integers(0, 40, (3, 200)).astype(np.float32)
+    expected = np.argsort(-x if largest else x, kind="stable")[:, :9]
+    assert_gives(graph_of(lambda x: x.topk(9, largest=largest), x), [x], expected)

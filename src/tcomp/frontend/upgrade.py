@@ -28,6 +28,7 @@ from xdsl.ir import Attribute, Operation, TypeAttribute
 from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.attention import Attention
 from tcomp.dialects.signatures.base import Signature, shape_of
 from tcomp.dialects.signatures.window import Windowed
 from tcomp.dialects.ttnn.attributes import ShapeAttr
@@ -53,6 +54,11 @@ _TUNING = (
     "matmul_program_config",
     "program_config",
 )
+_BY_TANH: dict[type[Operation], type[Operation]] = {
+    ttir.GeluOp: ttir.GeluTanhOp,
+    ttnn.GeluOp: ttnn.GeluTanhOp,
+}
+_BLIND_IS_NAN = "tcomp.blind_is_nan"
 _SEGMENTS = "operandSegmentSizes"
 _ONE_FOR_EACH_SIDE = {
     "kernel": ("height", "width"),
@@ -106,6 +112,18 @@ def upgrade(module: ModuleOp) -> None:
                 _restore_empty(op)
 
 
+def downgrade(module: ModuleOp) -> ModuleOp:
+    """For printing, in place: what tt-mlir has no word for, as attributes that it lets pass."""
+    exact = {by_tanh: gelu for gelu, by_tanh in _BY_TANH.items()}
+    for op in list(module.walk()):
+        if type(op) in exact:
+            op.attributes["approximate"] = StringAttr("tanh")
+            _become(op, exact[type(op)])
+        elif isinstance(op, Attention) and op.blind_is_nan is not None:
+            op.attributes[_BLIND_IS_NAN] = op.properties.pop("blind_is_nan")
+    return module
+
+
 def _restore_empty(op: ttir.EmptyOp) -> None:
     """`tensor.empty` is read as TTIR's, which it is not if linalg uses it or encodes it."""
     theirs = ("linalg", "tensor", "iree_codegen", "iree_encoding")
@@ -125,9 +143,11 @@ def _upgrade_op(op: Signature) -> None:
     else:
         _drop_tuning(op, written)
     match op:
-        case ttir.GeluOp() if written.get("approximate") == StringAttr("tanh"):
+        case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
             _replace(op, ["approximate"], {})
-            _become(op, ttir.GeluTanhOp)
+            _become(op, _BY_TANH[type(op)])
+        case Attention() if _BLIND_IS_NAN in written:
+            _replace(op, [_BLIND_IS_NAN], {"blind_is_nan": written[_BLIND_IS_NAN]})
         case ttir.BroadcastOp() if dims := _integers(written.get("dimension")):
             _upgrade_axis_map(op, dims)
         case ttir.BroadcastOp() if repeats := _integers(written.get("broadcast_dimensions")):

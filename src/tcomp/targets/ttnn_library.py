@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.targets.tenstorrent import STORABLE, Layout
+from tcomp.targets.tenstorrent import STORABLE, TILE, Layout
 
 ShapeRule = Callable[[Sequence[Shape], Mapping[str, Any]], str | None]
 """From an op's operand shapes and attributes, the reason that the library refuses it, if any."""
@@ -118,6 +118,23 @@ def _undilated(_: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
     return "the device takes no dilation here" if max(attributes["dilation"]) > 1 else None
 
 
+def _attention(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
+    length, width = shapes[0][2:]
+    if width % TILE:
+        return f"the device takes heads that are a multiple of {TILE} wide, not {width}"
+    if any(mask[3] == shapes[1][2] > 1 and mask[2] != length for mask in shapes[3:4]):
+        return f"the device takes a mask with a row for each of the {length} queries"
+    return None
+
+
+def _decode(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
+    if any(size % TILE for size in shapes[1][2:]):
+        return (
+            f"the device decodes from whole tiles of keys, not from {format_shape(shapes[1][2:])}"
+        )
+    return None
+
+
 def _embedding(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     # The library does not refuse these: it returns the wrong shape.
     rank = len(shapes[0])
@@ -147,15 +164,18 @@ _ROWS = {
     "bitwise_and bitwise_or bitwise_xor": replace(_BITS, dtypes=(*_BITS.dtypes, DType.U16)),
     "bitwise_not logical_left_shift logical_right_shift": _BITS,
     "bitcast_convert": Needs((*_WORDS, DType.U16), converts=True),
-    "abs neg sign relu relu6 clamp_scalar logical_not cumsum": _SIGNED_MATH,
+    "abs neg relu relu6 clamp_scalar logical_not cumsum": _SIGNED_MATH,
     "exp expm1 log log1p sqrt rsqrt reciprocal sin cos tan tanh erf": _FLOAT_MATH,
-    "sigmoid silu gelu gelu_tanh floor ceil isfinite": _FLOAT_MATH,
+    "sign sigmoid silu gelu gelu_tanh floor ceil isfinite": _FLOAT_MATH,
     "asin acos atan asinh cbrt erfc hardsigmoid mish leaky_relu cumprod": _FLOAT_MATH,
-    "prod group_norm topk scaled_dot_product_attention": _BF16,
-    "scaled_dot_product_attention_decode": replace(_BF16, indices=4, index_dtype=DType.I32),
+    "prod group_norm topk": _BF16,
+    "scaled_dot_product_attention": replace(_BF16, shape_rule=_attention),  # Observed.
+    "scaled_dot_product_attention_decode": replace(
+        _BF16, indices=4, index_dtype=DType.I32, shape_rule=_decode
+    ),
     "sort": Needs((DType.BF16, DType.U16)),
     "typecast": Needs(STORABLE),
-    "sum": Needs(_WORDS, layout=None),  # Observed.
+    "sum": Needs(_SIGNED_MATH.dtypes, layout=None),  # Observed.
     "mean max min softmax layer_norm rms_norm batch_norm_inference": _FLOAT_MATH,
     "argmax": Needs((*_FLOATS, DType.I32), Layout.ROW_MAJOR, result_dtype=DType.U32),
     "matmul linear": Needs(_FLOATS, shape_rule=_matmul),  # Observed.

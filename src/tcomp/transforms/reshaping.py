@@ -64,6 +64,6 @@ def sliced(emit: Emitter, value: SSAValue, axis: int, taken: range) -> SSAValue:
 def taken_at(emit: Emitter, value: SSAValue, axis: int, indices: Array) -> SSAValue:
     """As `numpy.take`, for a vector of indices that is known now."""
     shape = shape_of(value)
-    line = indices.astype(np.int32).reshape(resized((1,) * len(shape), axis, len(indices)))
+    line = indices.astype(np.uint32).reshape(resized((1,) * len(shape), axis, len(indices)))
     index = expanded(emit, emit(ttir.ConstantOp(line)), resized(shape, axis, len(indices)))
     return emit(ttir.GatherOp(value, index, axis))

@@ -45,7 +45,7 @@ def _heads(x, heads):
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
 
 
-_DECODING = (1, 3, 4, 8), (3, 2, 35, 8), (3, 2, 35, 8), indices(35, 3)
+_DECODING = (1, 3, 4, 8), (3, 2, 64, 8), (3, 2, 64, 8), indices(64, 3)
 
 CASES = [
     _attention("plain", 5, 35),
@@ -72,7 +72,7 @@ CASES = [
     case(
         "attention-decode",
         lambda q, k, v, at: q.scaled_dot_product_attention_decode(k, v, at),
-        lambda t, q, k, v, at: _decode(t, q, k, v, t.arange(35) <= at.view(3, 1, 1, 1)),
+        lambda t, q, k, v, at: _decode(t, q, k, v, t.arange(64) <= at.view(3, 1, 1, 1)),
         *_DECODING,
         dtypes=_HALF_FIRST,
     ),
@@ -81,7 +81,7 @@ CASES = [
         lambda q, k, v, at, m, s: q.scaled_dot_product_attention_decode(k, v, at, m, sink=s),
         lambda t, q, k, v, at, m, s: _decode(t, q, k, v, m.transpose(1, 2), s[:, :1, None]),
         *_DECODING,
-        (3, 1, 4, 35),
+        (3, 1, 4, 64),
         (4, 32),
         dtypes=_HALF_FIRST,
     ),

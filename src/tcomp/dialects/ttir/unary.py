@@ -176,7 +176,7 @@ class GeluOp(FloatUnary):
 
 @irdl_op_definition
 class GeluTanhOp(FloatUnary):
-    """GELU's approximation by tanh. tt-mlir has no such op: its dumps mark a `gelu` instead."""
+    """GELU's approximation by tanh. In text, a `gelu` marked `approximate = "tanh"`."""
 
     name = "ttir.gelu_tanh"
 

@@ -8,6 +8,8 @@ from tcomp.runtime.kernels.kernel import Kernels
 
 kernels = Kernels()
 
+_FEW = 8
+"""Up to one part in this many, it is faster to select elements than to sort them all."""
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
@@ -94,8 +96,28 @@ def sort(x: Array, *, dim: int, descending: bool, stable: bool) -> tuple[Array, 
 @kernels.add("topk", exact=True)
 def topk(x: Array, *, k: int, dim: int, largest: bool, sorted: bool) -> tuple[Array, Array]:
     rows = x.swapaxes(dim, -1)
-    if largest:  # Sorted backward and read backward, equal elements keep their order.
-        order = x.shape[dim] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1][..., :k]
+    if 0 < k < rows.shape[-1] // _FEW and not np.isnan(rows).any():
+        places = _best_places(rows, k, largest)
+        order = np.take_along_axis(
+            places, _order(np.take_along_axis(rows, places, -1), largest), -1
+        )
     else:
-        order = np.argsort(rows, kind="stable")[..., :k]
+        order = _order(rows, largest)[..., :k]
     return np.take_along_axis(rows, order, -1).swapaxes(dim, -1), order.swapaxes(dim, -1)
+
+
+def _order(rows: Array, descending: bool) -> Array:
+    if descending:  # Sorted backward and read backward, equal elements keep their order.
+        return rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1]
+    return np.argsort(rows, kind="stable")
+
+
+def _best_places(rows: Array, k: int, largest: bool) -> Array:
+    """Where the k best of each row are, in linear time. Of those as good as the k-th, the first."""
+    rank = -k if largest else k - 1
+    bar = np.partition(rows, rank)[..., [rank]]
+    better, level = rows > bar if largest else rows < bar, rows == bar
+    room = k - np.count_nonzero(better, -1, keepdims=True)
+    if (np.count_nonzero(level, -1, keepdims=True) > room).any():
+        level &= level.cumsum(-1) <= room
+    return np.flatnonzero(better | level).reshape(*rows.shape[:-1], k) % rows.shape[-1]

@@ -19,17 +19,19 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.signatures.base import Signature, shape_of, signed
+from tcomp.dialects.signatures.attention import Attention, DecodeAttention
+from tcomp.dialects.signatures.base import Signature, resized, shape_of, signed
 from tcomp.dialects.signatures.contraction import Linear, Matmul
 from tcomp.dialects.signatures.creation import fill_attribute
 from tcomp.dialects.signatures.elementwise import Elementwise
 from tcomp.dialects.signatures.movement import Repeat
 from tcomp.dialects.signatures.window import flattened
-from tcomp.dtypes import convert
-from tcomp.ir.attributes import plain
+from tcomp.dtypes import DType, convert
+from tcomp.ir.attributes import f32, plain
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
+from tcomp.targets.tenstorrent import TILE
 from tcomp.targets.ttnn_library import batches_broadcast, broadcasts_implicitly
 from tcomp.transforms.reshaping import (
     cast,
@@ -37,6 +39,7 @@ from tcomp.transforms.reshaping import (
     permuted,
     reshaped,
     scalar,
+    sliced,
     splat,
     unpermuted,
     widened,
@@ -101,6 +104,13 @@ def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue:
     return emit(ttnn.ConstantOp(op.value))
 
 
+def _sign(op: ttir.SignOp, emit: Emitter) -> SSAValue:
+    """The library's takes only floats, and no integer changes its sign on becoming one."""
+    return emit(
+        ttnn.SignOp(op.input if op.spec.dtype.is_float else cast(emit, op.input, DType.F32))
+    )
+
+
 def _remainder(op: ttir.RemainderOp, emit: Emitter) -> SSAValue:
     """The library's has the sign of the divisor."""
     (a, b), dtype = _broadcastable(op, emit), op.spec.dtype
@@ -137,8 +147,13 @@ def _embedding(op: ttir.EmbeddingOp, emit: Emitter) -> SSAValue:
 def _on_one_axis(op: ttir.ArgMaxOp | ttir.ProdOp, emit: Emitter) -> SSAValue:
     if len(op.axes()) != 1:
         raise _undecomposed(op)
+    (axis,), last = op.axes(), len(shape_of(op.input)) - 1
+    if isinstance(op, ttir.ArgMaxOp) and not op.operand_dtype().is_float and axis != last:
+        # The library searches integers along the last axis only.
+        rows = permuted(emit, op.input, [*range(axis), *range(axis + 1, last + 1), axis])
+        return reshaped(emit, emit(ttnn.ArgMaxOp(rows, last, False)), op.spec.shape)
     reduction = ttnn.ArgMaxOp if isinstance(op, ttir.ArgMaxOp) else ttnn.ProdOp
-    return emit(reduction(op.input, op.axes()[0], plain(op.keep_dim)))
+    return emit(reduction(op.input, axis, plain(op.keep_dim)))
 
 
 def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
@@ -199,6 +214,21 @@ def _product(op: Matmul | Linear, emit: Emitter) -> SSAValue:
     )
 
 
+def _attention(op: Attention | DecodeAttention, emit: Emitter) -> SSAValue:
+    """The library takes heads of whole tiles, and a mask with all of its rows."""
+    operands, properties, width = list(op.operands), dict(op.properties), op.spec.shape[3]
+    if (mask := op.attention_mask) is not None:
+        operands[3] = expanded(emit, mask, resized(shape_of(mask), 2, op.spec.shape[2]))
+    # f64 stays on the host, where an f32 `scale` would cost it precision.
+    if (extra := -width % TILE) and op.spec.dtype is not DType.F64:
+        operands[:3] = (emit(ttir.PadOp(x, (*[0] * 7, extra), 0.0)) for x in operands[:3])
+        properties["scale"] = f32(op.factor())
+    call = TWINS[type(op)].create(
+        operands=operands, result_types=[operands[0].type], properties=properties
+    )
+    return sliced(emit, emit(call), 3, range(width))
+
+
 def _conv2d(op: ttir.ImageConvolution, emit: Emitter) -> SSAValue:
     if op.image_axes() != ttir.CHANNELS_LAST:
         raise _undecomposed(op)
@@ -221,6 +251,9 @@ _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAVa
     ttir.ReshapeOp: lambda op, emit: emit(ttnn.ReshapeOp(op.input, op.spec.shape)),
     ttir.PadOp: _pad,
     ttir.EmbeddingOp: _embedding,
+    ttir.SignOp: _sign,
+    ttir.ScaledDotProductAttentionOp: _attention,
+    ttir.ScaledDotProductAttentionDecodeOp: _attention,
     ttir.RemainderOp: _remainder,
     ttir.ArgMaxOp: _on_one_axis,
     ttir.ProdOp: _on_one_axis,

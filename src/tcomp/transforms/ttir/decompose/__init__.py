@@ -56,7 +56,7 @@ def _decompose(op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | 
 
 
 def _explicit_casts(op: TensorOp, emit: Emitter) -> SSAValue | None:
-    if isinstance(op, Creation | ttir.TypecastOp):
+    if isinstance(op, Creation | ttir.TypecastOp | ttir.ToLayoutOp):
         return None
     dtype = op.compute_dtype()
     operands = [cast(emit, v, dtype) if op.is_data(i) else v for i, v in enumerate(op.operands)]

@@ -8,7 +8,8 @@ from tcomp.dialects.signatures.base import TensorOp, resized, shape_of
 from tcomp.dtypes import convert
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
-from tcomp.transforms.reshaping import expanded, permuted, reshaped, sliced, splat, taken_at
+from tcomp.ir.types import spec_of, tensor_type
+from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, sliced, splat, taken_at
 
 
 def _uniform(value: int) -> Rule:
@@ -35,6 +36,12 @@ def _rand(op: ttir.RandOp, emit: Emitter) -> SSAValue:
 
 def _dimension_size(op: ttir.GetDimensionSizeOp, emit: Emitter) -> SSAValue:
     return splat(emit, convert(op.measured(), op.spec.dtype), op.spec.shape)
+
+
+def _to_layout(op: ttir.ToLayoutOp, emit: Emitter) -> SSAValue | None:
+    """Between types that say nothing of storage, only the element type can change."""
+    is_plain = all(value.type == tensor_type(spec_of(value)) for value in op.operands)
+    return cast(emit, op.input, op.spec.dtype) if is_plain else None
 
 
 def _index_select(op: ttir.IndexSelectOp, emit: Emitter) -> SSAValue:
@@ -78,6 +85,7 @@ RULES: dict[type[Operation], Rule] = {
     ttir.ArangeOp: _arange,
     ttir.RandOp: _rand,
     ttir.GetDimensionSizeOp: _dimension_size,
+    ttir.ToLayoutOp: _to_layout,
     ttir.SqueezeOp: _reshape,
     ttir.UnsqueezeOp: _reshape,
     ttir.TransposeOp: lambda op, emit: permuted(emit, op.input, op.permutation()),
