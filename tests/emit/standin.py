@@ -13,12 +13,14 @@ from types import SimpleNamespace
 import numpy as np
 from ml_dtypes import bfloat16
 
+from tcomp import blockfloat
 from tcomp.backend.python.support import elementwise, movement, reduction, window
 from tcomp.backend.python.support.tensors import cast, widen
 from tcomp.backend.python.table import CALLS
 from tcomp.dtypes import DType
 from tcomp.targets.ttnn_library import NEEDS
 
+_AS_F32 = (bfloat16, *blockfloat.FORMATS)
 _DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "stable", "device")
 _SUPPORT = vars(elementwise) | vars(movement) | vars(reduction) | vars(window)
 
@@ -38,7 +40,11 @@ class Tensor:
     memory_config: object = None
 
     def __post_init__(self):
-        self.array = cast(self.array, self.dtype)
+        if self.dtype in blockfloat.FORMATS:
+            assert self.layout == "tile"
+            self.array = blockfloat.rounded(self.array, self.dtype)
+        else:
+            self.array = cast(self.array, self.dtype)
         if self.device:
             self.device.tensors.add(self)
             self.device.most_tensors = max(self.device.most_tensors, len(self.device.tensors))
@@ -49,13 +55,13 @@ class Tensor:
 
     def to_numpy(self):
         assert self.device is None
-        assert self.dtype is not bfloat16
+        assert self.dtype not in _AS_F32
         return self.array.copy()
 
 
 def _from_numpy(*, tensor, data_type, layout):
     assert tensor.flags.writeable
-    assert tensor.dtype == widen(np.zeros((), data_type)).dtype
+    assert tensor.dtype == (np.float32 if data_type in _AS_F32 else data_type)
     return Tensor(tensor.copy(), data_type, layout)
 
 
@@ -132,6 +138,8 @@ ttnn = SimpleNamespace(
     fill_cache=partial(_in_place, "ttnn.fill_cache"),
     **{name: getattr(np, name) for name in ("float32", "int32", "uint32", "uint16", "uint8")},
     bfloat16=bfloat16,
+    bfloat8_b="bfp8",
+    bfloat4_b="bfp4",
     TILE_LAYOUT="tile",
     ROW_MAJOR_LAYOUT="row_major",
     DRAM_MEMORY_CONFIG="dram",

@@ -43,7 +43,8 @@ def upstream(corpus):
 @pytest.mark.parametrize("op", TTNN.operations, ids=lambda op: op.name)
 def test_definition(upstream, op):
     ours, theirs = op.get_irdl_definition(), upstream[op.name]
-    assert [name for name, _ in ours.operands] == [each["name"] for each in theirs["operands"]]
+    their_names = [each["name"].replace("input_tensor", "input") for each in theirs["operands"]]
+    assert [name for name, _ in ours.operands] == their_names
     for (name, operand), other in zip(ours.operands, theirs["operands"], strict=True):
         if isinstance(operand, VariadicDef):  # We may need an operand that they do not.
             assert other["optional" if isinstance(operand, OptionalDef) else "variadic"], name

@@ -15,6 +15,7 @@ from itertools import count
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
+from tcomp import blockfloat
 from tcomp.backend.python import formula, spelling
 from tcomp.backend.python.call import Call, Site
 from tcomp.backend.python.spelling import INDENT, WIDTH, Code, call, filled, literal
@@ -148,6 +149,12 @@ class FunctionWriter:
             _expression("np.array", spelling.plain(array), spelling.numpy_type(dtype)), op
         )
 
+    def packed_constant(self, op: Op) -> _Expression:
+        """The library takes no packed bytes. It packs these values back into the very same ones."""
+        shape, dtype = self._result(op).spec
+        values = blockfloat.unpack(op.attributes["data"], shape, op.attributes["format"])
+        return self._placed(_expression("stored", self._weights.add(convert(values, dtype))), op)
+
     def full(self, op: Op) -> _Expression:
         return self._filled(op, op.attributes["fill_value"])
 
@@ -175,9 +182,11 @@ class FunctionWriter:
 
     def typecast(self, op: Op) -> _Expression:
         source, (spec, placement) = self._names[op.operands[0]], self._result(op)
-        if not placement.on_device:
+        if not (placement.on_device or placement.packing):
             return _expression("cast", source, spelling.numpy_type(spec.dtype))
         dtype = spelling.library_type(self._result(op))
+        if not placement.on_device:
+            return _expression("block_rounded", source, dtype)
         return _Expression("ttnn.typecast", [source, dtype, *self._memory(op)])
 
     def _memory(self, op: Op) -> list[str]:
@@ -262,6 +271,8 @@ HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], _Expression]] = {
     "ttnn.to_layout": FunctionWriter.to_layout,
     "ttnn.to_memory_config": FunctionWriter.to_memory_config,
     "ttnn.typecast": FunctionWriter.typecast,
+    "bfp.constant": FunctionWriter.packed_constant,
+    "bfp.round": FunctionWriter.typecast,
 }
 
 

@@ -39,7 +39,7 @@ def generate(package: Package, weights_file: str) -> Script:
         for program, name in zip(package.programs, names, strict=True)
         for definition in FunctionWriter(program, name, weights).definitions()
     ]
-    settings = [f"WEIGHTS = Path(__file__).resolve().with_name({weights_file!r})"] * bool(weights)
+    settings = [f"WEIGHTS = Path(__file__).with_name({weights_file!r})"] * bool(weights)
     settings += [_PRECISE] * any("=PRECISE" in function for function in functions)
     rows = [line for pair in zip(package.programs, names, strict=True) for line in _row(*pair)]
     table = "\n".join(["PROGRAMS = [", *rows, "]"])

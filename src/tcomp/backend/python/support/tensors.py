@@ -55,8 +55,15 @@ def upload(array: Array, device: Any, dtype: Any, layout: Any, memory_config: An
     return ttnn.to_device(tensor, device, memory_config or ttnn.DRAM_MEMORY_CONFIG)
 
 
+def host_array(tensor: Any) -> Array:
+    if tensor.dtype in (ttnn.bfloat16, ttnn.bfloat8_b, ttnn.bfloat4_b):  # to_numpy() cannot.
+        return np.asarray(ttnn.to_dtype(tensor, ttnn.float32).to_numpy(), bfloat16)
+    return np.asarray(tensor.to_numpy())
+
+
 def download(tensor: Any) -> Array:
-    on_host = ttnn.from_device(tensor)
-    if on_host.dtype == ttnn.bfloat16:  # Which to_numpy() cannot give.
-        return np.asarray(ttnn.to_dtype(on_host, ttnn.float32).to_numpy(), bfloat16)
-    return np.asarray(on_host.to_numpy())
+    return host_array(ttnn.from_device(tensor))
+
+
+def block_rounded(array: Array, dtype: Any) -> Array:
+    return host_array(host_tensor(array.astype(np.float32), dtype, ttnn.TILE_LAYOUT))
