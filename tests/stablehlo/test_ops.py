@@ -125,6 +125,7 @@ OPS = {
     "reduce of nothing": ("stablehlo.reduce(%0 init: %1) applies stablehlo.xor across dimensions = [0] : TYPE", [i8([]), i8(3)], [i8(3)]),
     "body that reads an argument": (f'"stablehlo.map"(%0) ({body("f32", "%z = stablehlo.add %a, %1 : T", "stablehlo.return %z : T", count=1)}) {{dimensions = array<i64: 0, 1>}} : (<2x3xf32>) -> <2x3xf32>', [M, f32(1)], [M + 1]),
     "scatter partly outside": (f'"stablehlo.scatter"(%0, %1, %2) ({applying("add", "f32")}) {{scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [0], scatter_dims_to_operand_dims = [0]>}} : TYPE', [M[0], i32([-1]), f32([10, 20])], [f32([20, 1, 2])]),
+    "scatter in a wider type": (f'"stablehlo.scatter"(%0, %1, %2) ({applying("add", "i32")}) {{scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [0], scatter_dims_to_operand_dims = [0]>}} : TYPE', [i8([1, 100]), i32([1]), i8([100])], [i32([1, 200])]),
     "if": ('"stablehlo.if"(%0) ({ stablehlo.return %1 : <i8> }, { stablehlo.return %2 : <i8> }) : (<i1>) -> <i8>', [i1(True), i8(1), i8(2)], [i8(1)]),
     "case out of range": ('"stablehlo.case"(%0) ({ stablehlo.return %1 : <i8> }, { stablehlo.return %2 : <i8> }) : (<i32>) -> <i8>', [i32(-2), i8(1), i8(2)], [i8(2)]),
     "upper cholesky": ("stablehlo.cholesky %0 : <2x2xf32>", [f32([[4, 2], [NAN, 10]])], [f32([[2, 1], [0, 3]])]),

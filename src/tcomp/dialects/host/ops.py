@@ -1,8 +1,4 @@
-"""The host's ops. Most mean what their StableHLO namesakes do, and share their type rules.
-
-A formula, a function or a bitcast keeps its own element types when passes narrow the tensors
-around it, and values are converted on the way in and out. So only their shapes must agree.
-"""
+"""The host's ops. Most mean what their StableHLO namesakes do, and share their type rules."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -23,7 +19,8 @@ from xdsl.traits import Pure
 from tcomp.dialects import stablehlo
 from tcomp.dialects.host.formula import FormulaAttr
 from tcomp.dialects.signatures.base import Precision, shape_of
-from tcomp.dtypes import DType, TensorSpec, format_shape
+from tcomp.dialects.stablehlo import Signature, require_function, specs_of
+from tcomp.dtypes import TensorSpec, format_shape
 from tcomp.errors import plural
 from tcomp.ir.types import spec_of
 
@@ -41,18 +38,15 @@ class HasFormulas(stablehlo.HasBodies):
             raise self.error(f"takes at least {plural(count, 'operand')}, got {len(self.operands)}")
         return self.operands[:count]
 
-    def require_body(self, index: int, takes: Sequence[DType], gives: Sequence[DType]) -> None:
-        body = self.bodies.data[index].data if index < len(self.bodies) else None
-        if body is None or (len(body.arguments), len(body.results)) != (len(takes), len(gives)):
-            raise self.error(f"body {index} must take {len(takes)} values and give {len(gives)}")
+    def body_type(self, index: int) -> Signature:
+        if index >= len(self.bodies):
+            raise self.error(f"body {index} is missing")
+        body = self.bodies.data[index].data
         scalars = [i for i, value in enumerate(self.operands) if not shape_of(value)]
         for step in body.steps:
             if step.function == "operand" and step.parameters[0] not in scalars:
                 raise self.error(f"{step} names no scalar operand")
-
-    def combined(self, index: int, dtypes: Sequence[DType]) -> Sequence[DType]:
-        self.require_body(index, [*dtypes] * 2, dtypes)
-        return dtypes
+        return Signature.on_scalars(body.arguments, map(body.dtypes().__getitem__, body.results))
 
 
 @irdl_op_definition
@@ -62,11 +56,11 @@ class MapOp(HasFormulas):
     name = "host.map"
 
     def infer(self) -> TensorSpec:
-        if not (self.bodies and self.results):
-            raise self.error("needs a body and a result")
-        takes, result = self.bodies.data[0].data.arguments, spec_of(self.results[0])
-        self.require_body(0, takes, [result.dtype])
-        for shape in map(shape_of, self.data(len(takes))):
+        if not self.results:
+            raise self.error("needs a result")
+        data, result = self.data(len(self.body_type(0).takes)), spec_of(self.results[0])
+        self.require_body(0, [spec_of(value).dtype for value in data], [result.dtype])
+        for shape in map(shape_of, data):
             try:
                 np.broadcast_to(np.broadcast_to(0, shape), result.shape)
             except ValueError:
@@ -143,19 +137,9 @@ class RngBitGeneratorOp(stablehlo.RngBitGenerator):
 
 
 @irdl_op_definition
-class BitcastOp(stablehlo.OneResult):
-    """Reads the bits of `source` elements as `target` elements of another width."""
-
+class BitcastOp(stablehlo.Bitcast):
     name = "host.bitcast"
-    operand = operand_def(TensorType)
-    source = prop_def(StringAttr)
-    target = prop_def(StringAttr)
     traits = traits_def(Pure())
-
-    def infer(self) -> TensorSpec:
-        source = TensorSpec(shape_of(self.operand), DType.of(self.source.data))
-        shape = stablehlo.bitcast_shape(self, source, DType.of(self.target.data))
-        return TensorSpec(shape, self.spec.dtype)
 
 
 class Calling(stablehlo.Op):
@@ -163,16 +147,6 @@ class Calling(stablehlo.Op):
 
     inputs = var_operand_def(TensorType)
     outputs = var_result_def(TensorType)
-
-    def require_function(
-        self, name: SymbolRefAttr, takes: Sequence[SSAValue], gives: Sequence[TensorSpec]
-    ) -> None:
-        wanted = list(map(spec_of, takes)), gives
-        for found, specs in zip(stablehlo.signature_of(self, name), wanted, strict=True):
-            if [spec.shape for spec in found] != [spec.shape for spec in specs]:
-                raise self.error(
-                    f"{name} has {stablehlo.listed(found)} in place of {stablehlo.listed(specs)}"
-                )
 
 
 @irdl_op_definition
@@ -185,8 +159,9 @@ class WhileOp(Calling):
 
     def infer(self) -> list[TensorSpec]:
         carried = list(map(spec_of, self.inputs[: len(self.outputs)]))
-        self.require_function(self.condition, self.inputs, [stablehlo.PREDICATE])
-        self.require_function(self.body, self.inputs, carried)
+        takes = specs_of(self.inputs)
+        require_function(self, self.condition, Signature(takes, [stablehlo.PREDICATE]))
+        require_function(self, self.body, Signature(takes, carried))
         return carried
 
 
@@ -200,9 +175,9 @@ class CaseOp(Calling):
     def infer(self) -> list[TensorSpec]:
         if not (self.branches and self.inputs) or shape_of(self.inputs[0]):
             raise self.error("needs a branch, and a scalar to pick it")
-        results = list(map(spec_of, self.outputs))
+        results = specs_of(self.outputs)
         for branch in self.branches:
-            self.require_function(branch, self.inputs[1:], results)
+            require_function(self, branch, Signature(specs_of(self.inputs[1:]), results))
         return results
 
 

@@ -1,11 +1,11 @@
 """What StableHLO's ops share: a type rule that the declared results are checked against."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import TypeAlias
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import TensorType
-from xdsl.ir import Region, SSAValue
+from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import result_def
 
 from tcomp.dialects.stablehlo.syntax import CustomSyntax
@@ -30,13 +30,31 @@ def listed(specs: Sequence[TensorSpec]) -> str:
     return str(specs[0]) if len(specs) == 1 else f"({', '.join(map(str, specs))})"
 
 
+def specs_of(values: Iterable[SSAValue | Attribute]) -> list[TensorSpec]:
+    return list(map(spec_of, values))
+
+
+class Signature(NamedTuple):
+    """The type of a region, a function or a formula."""
+
+    takes: list[TensorSpec]
+    gives: list[TensorSpec]
+
+    @staticmethod
+    def on_scalars(takes: Iterable[DType], gives: Iterable[DType]) -> "Signature":
+        return Signature(*([TensorSpec((), dtype) for dtype in side] for side in (takes, gives)))
+
+    def __str__(self) -> str:
+        return f"{listed(self.takes)} -> {listed(self.gives)}"
+
+
 class Op(CustomSyntax, ABC):
     @abstractmethod
     def infer(self) -> TensorSpec | Sequence[TensorSpec]:
         """The results' types. Raises `Error` if the operands and attributes break a rule."""
 
     def verify_(self) -> None:
-        inferred, declared = self.infer(), list(map(spec_of, self.results))
+        inferred, declared = self.infer(), specs_of(self.results)
         wanted = [inferred] if isinstance(inferred, TensorSpec) else list(inferred)
         if wanted != declared:
             raise self.error(
@@ -100,21 +118,18 @@ class Op(CustomSyntax, ABC):
                 )
         return first
 
-    def region_type(self, role: str, region: Region) -> tuple[list[TensorSpec], list[TensorSpec]]:
-        """What a region takes, and what it returns."""
+    def region_type(self, role: str, region: Region) -> Signature:
         last = region.block.last_op if len(region.blocks) == 1 else None
         if last is None or last.name != "stablehlo.return":
             raise self.error(f"{role} must be one block that ends in stablehlo.return")
-        return list(map(spec_of, region.block.args)), list(map(spec_of, last.operands))
+        return Signature(specs_of(region.block.args), specs_of(last.operands))
 
-    def require_region(
-        self, role: str, region: Region, takes: Sequence[TensorSpec], gives: Sequence[TensorSpec]
-    ) -> None:
-        if (found := self.region_type(role, region)) != (list(takes), list(gives)):
-            raise self.error(
-                f"{role} must be {listed(takes)} -> {listed(gives)}, "
-                f"got {listed(found[0])} -> {listed(found[1])}"
-            )
+    def require_signature(self, role: str, found: Signature, wanted: Signature) -> None:
+        if found != wanted:
+            raise self.error(f"{role} must be {wanted}, got {found}")
+
+    def require_region(self, role: str, region: Region, wanted: Signature) -> None:
+        self.require_signature(role, self.region_type(role, region), wanted)
 
 
 class OneResult(Op, ABC):

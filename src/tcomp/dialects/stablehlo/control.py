@@ -18,12 +18,11 @@ from xdsl.irdl import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.traits import IsTerminator
 
-from tcomp.dialects.stablehlo.base import PREDICATE, OneResult, Op, listed
+from tcomp.dialects.stablehlo.base import PREDICATE, OneResult, Op, Signature, specs_of
 from tcomp.dialects.stablehlo.syntax import CustomSyntax, Properties, Types, parse_types
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import i32, plain
 from tcomp.ir.functions import function_named
-from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
 
@@ -77,9 +76,9 @@ class WhileOp(Op):
         return cls.assemble(parser, operands, types, types, attributes, start, regions)
 
     def infer(self) -> list[TensorSpec]:
-        carried = list(map(spec_of, self.inputs))
-        self.require_region("the condition", self.cond, carried, [PREDICATE])
-        self.require_region("the body", self.body, carried, carried)
+        carried = specs_of(self.inputs)
+        self.require_region("the condition", self.cond, Signature(carried, [PREDICATE]))
+        self.require_region("the body", self.body, Signature(carried, carried))
         return carried
 
 
@@ -91,7 +90,7 @@ class Branching(Op):
             raise self.error("needs at least 1 branch")
         _, results = self.region_type("branch 0", self.regions[0])
         for index, region in enumerate(self.regions):
-            self.require_region(f"branch {index}", region, [], results)
+            self.require_region(f"branch {index}", region, Signature([], results))
         return results
 
 
@@ -138,19 +137,17 @@ class CompositeOp(Op):
         return super().parse_arguments(parser, properties)
 
     def infer(self) -> list[TensorSpec]:
-        takes, gives = signature_of(self, self.decomposition)
-        if takes != (given := list(map(spec_of, self.inputs))):
-            raise self.error(f"{self.decomposition} takes {listed(takes)}, got {listed(given)}")
-        return gives
+        wanted = Signature(specs_of(self.inputs), specs_of(self.outputs))
+        require_function(self, self.decomposition, wanted)
+        return wanted.gives
 
 
-def signature_of(op: Op, callee: SymbolRefAttr) -> tuple[list[TensorSpec], list[TensorSpec]]:
-    """What the function that `op` names takes, and what it gives."""
+def require_function(op: Op, callee: SymbolRefAttr, wanted: Signature) -> None:
     function = function_named(callee, op)
     if function is None or function.is_declaration:
         raise op.error(f"{callee} is not defined in this module")
-    signature = function.function_type
-    return list(map(spec_of, signature.inputs)), list(map(spec_of, signature.outputs))
+    takes, gives = function.function_type.inputs, function.function_type.outputs
+    op.require_signature(str(callee), Signature(specs_of(takes), specs_of(gives)), wanted)
 
 
 class DeviceId(OneResult):

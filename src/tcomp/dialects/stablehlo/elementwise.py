@@ -364,27 +364,26 @@ class ConvertOp(Unary):
         return self.spec.dtype
 
 
-@irdl_op_definition
-class BitcastConvertOp(Unary):
+class Bitcast(Unary):
     """To a narrower type it adds a last axis, with the low bits first; to a wider, it takes one."""
-
-    name = "stablehlo.bitcast_convert"
 
     def infer_dtype(self) -> DType:
         return self.spec.dtype
 
     def infer_shape(self) -> Shape:
-        return bitcast_shape(self, spec_of(self.operand), self.spec.dtype)
+        source, target = spec_of(self.operand), self.spec.dtype
+        if source.dtype.bits == target.bits:
+            return source.shape
+        if source.dtype.bits > target.bits:
+            return (*source.shape, source.dtype.bits // target.bits)
+        if source.shape[-1:] != (parts := target.bits // source.dtype.bits,):
+            raise self.error(f"one {target} needs a last dimension of {parts}, got {source}")
+        return source.shape[:-1]
 
 
-def bitcast_shape(op: OneResult, source: TensorSpec, target: DType) -> Shape:
-    if source.dtype.bits == target.bits:
-        return source.shape
-    if source.dtype.bits > target.bits:
-        return (*source.shape, source.dtype.bits // target.bits)
-    if source.shape[-1:] != (parts := target.bits // source.dtype.bits,):
-        raise op.error(f"one {target} needs a last dimension of {parts}, got {source}")
-    return source.shape[:-1]
+@irdl_op_definition
+class BitcastConvertOp(Bitcast):
+    name = "stablehlo.bitcast_convert"
 
 
 def _format(parser: Parser) -> Properties:

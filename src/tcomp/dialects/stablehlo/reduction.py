@@ -18,7 +18,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.signatures.base import shape_of
 from tcomp.dialects.stablehlo.attributes import parse_integers
-from tcomp.dialects.stablehlo.base import BOOLEANS, Ints, Op
+from tcomp.dialects.stablehlo.base import BOOLEANS, Ints, Op, Signature
 from tcomp.dialects.stablehlo.control import ReturnOp
 from tcomp.dialects.stablehlo.syntax import parse_argument
 from tcomp.dtypes import DType, Shape, TensorSpec
@@ -39,11 +39,23 @@ class HasBodies(Op):
         """The operands, which must be `count`."""
 
     @abstractmethod
-    def require_body(self, index: int, takes: Sequence[DType], gives: Sequence[DType]) -> None: ...
+    def body_type(self, index: int) -> Signature: ...
 
-    @abstractmethod
+    def require_body(self, index: int, takes: Sequence[DType], gives: Sequence[DType]) -> None:
+        self.require_signature(
+            "the body", self.body_type(index), Signature.on_scalars(takes, gives)
+        )
+
     def combined(self, index: int, dtypes: Sequence[DType]) -> Sequence[DType]:
-        """The types in which a body combines two values of each of `dtypes` into one."""
+        """The types in which a body combines two of each of `dtypes`: those, or wider ones."""
+        wide = list(dtypes)
+        for i, (dtype, (_, own)) in enumerate(
+            zip(dtypes, self.body_type(index).takes, strict=False)
+        ):
+            if own.is_float == dtype.is_float and own.bits >= dtype.bits > 1:
+                wide[i] = own
+        self.require_body(index, wide * 2, wide)
+        return wide
 
     def reduced(self) -> tuple[Shape, Sequence[DType]]:
         """For operands that are inputs and then initial values: their shape, the results' types."""
@@ -64,19 +76,8 @@ class InRegions(HasBodies):
             )
         return self.operands
 
-    def require_body(self, index: int, takes: Sequence[DType], gives: Sequence[DType]) -> None:
-        scalars = ([TensorSpec((), dtype) for dtype in dtypes] for dtypes in (takes, gives))
-        self.require_region("the body", self.regions[index], *scalars)
-
-    def combined(self, index: int, dtypes: Sequence[DType]) -> Sequence[DType]:
-        """A body may work in wider types of the same kind."""
-        takes, _ = self.region_type("the body", self.regions[index])
-        wide = list(dtypes)
-        for i, (dtype, (_, own)) in enumerate(zip(dtypes, takes, strict=False)):
-            if own.is_float == dtype.is_float and own.bits >= dtype.bits > 1:
-                wide[i] = own
-        self.require_body(index, wide * 2, wide)
-        return wide
+    def body_type(self, index: int) -> Signature:
+        return self.region_type("the body", self.regions[index])
 
 
 class Reduce(HasBodies):

@@ -79,7 +79,7 @@ def _map(op: host.MapOp, run: Run, *operands: Array) -> list[Array]:
 
 @rules.of(host.BitcastOp)
 def _bitcast(op: host.BitcastOp, run: Run, x: Array) -> list[Array]:
-    source, target = DType(op.source.data), DType(op.target.data)
+    source, target = spec_of(op.operand).dtype, op.spec.dtype
     words = convert(x, source).view(f"u{source.itemsize}").astype(np.uint64)
     narrow, wide = sorted((source.bits, target.bits))
     shifts = np.arange(0, wide, narrow, dtype=np.uint64)
@@ -87,4 +87,4 @@ def _bitcast(op: host.BitcastOp, run: Run, x: Array) -> list[Array]:
         words = (words[..., None] >> shifts) % 2**narrow
     elif source.bits < target.bits:
         words = (words << shifts).sum(-1)
-    return [convert(np.asarray(words, f"u{target.itemsize}").view(target.numpy), op.spec.dtype)]
+    return [np.asarray(words, f"u{target.itemsize}").view(target.numpy)]

@@ -42,7 +42,7 @@ def _window_elements(op: stablehlo.Windowed, shape: Shape) -> Iterator[Array]:
 
 def _ending_in(op: host.HasFormulas, i: int, x: Array, last: Array) -> Array:
     """Flat, so that index -1 reads `last`."""
-    dtype = spec_of(op.operands[i]).dtype
+    dtype = spec_of(op.results[i]).dtype
     return np.append(widened(x, dtype), widened(last, dtype))
 
 

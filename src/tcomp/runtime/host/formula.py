@@ -1,11 +1,12 @@
 """Applying a function on scalars to whole arrays, one numpy call for each of its steps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from tcomp.binary.model import Op, Program
 from tcomp.dtypes import Array, DType, TensorSpec, convert
 from tcomp.errors import Error
 from tcomp.runtime.host.functions import FUNCTIONS, ON_STORED_BITS, Function
@@ -64,11 +65,16 @@ def map_(*operands: Array, bodies: Bodies, result: TensorSpec) -> Array:
     return np.array(np.broadcast_to(formula(*operands[: len(formula.arguments)])[0], result.shape))
 
 
-@kernels.add("bitcast")
-def bitcast(x: Array, *, source: str, target: str, result: TensorSpec) -> Array:
-    raw = convert(x, DType(source)).flatten().view(np.uint8)
-    if source == DType.BOOL:
-        raw = np.packbits(raw, bitorder="little")
-    if target == DType.BOOL:
-        raw = np.unpackbits(raw, bitorder="little")
-    return raw.view(DType(target).numpy).reshape(result.shape)
+@kernels.add("bitcast", binds=True)
+def bitcast(op: Op, program: Program) -> Callable[[Array], Array]:
+    source, target = (program.tensors[number].spec for number in (*op.operands, *op.results))
+
+    def run(x: Array) -> Array:
+        raw = convert(x, source.dtype).flatten().view(np.uint8)
+        if source.dtype is DType.BOOL:
+            raw = np.packbits(raw, bitorder="little")
+        if target.dtype is DType.BOOL:
+            raw = np.unpackbits(raw, bitorder="little")
+        return raw.view(target.dtype.numpy).reshape(target.shape)
+
+    return run

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tcomp.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.host.formula import Bodies, Formula
 from tcomp.runtime.host.reduction import combine_into
-from tcomp.runtime.kernels.kernel import Kernels
+from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
 kernels = Kernels("host")
 
@@ -99,7 +99,9 @@ def scatter(
         inside &= (at >= 0) & (at < shape[axis])
         places *= shape[axis]
         places += at
-    targets = [x.flatten() for x in operands[:count]]
+    targets = [
+        stored_as(x, dtype).flatten() for x, (_, dtype) in zip(operands, results, strict=False)
+    ]
     combine_into(
         targets, places[inside], [x[inside] for x in updates], Formula(bodies[0], operands)
     )

@@ -12,7 +12,7 @@ import numpy as np
 
 from tcomp.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.host.formula import Bodies, Formula
-from tcomp.runtime.kernels.kernel import Kernels
+from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
 kernels = Kernels("host")
 
@@ -135,7 +135,7 @@ def select_and_scatter(
     for tap in windows.taps() if source.size else ():
         takes = (places[tap] >= 0) & ((chosen < 0) | ~keeps(best, values[tap])[0])
         best, chosen = np.where(takes, values[tap], best), np.where(takes, places[tap], chosen)
-    result = np.full(x.size, initial)
+    result = np.full(x.size, stored_as(initial, combine.arguments[0]))
     combine_into([result], chosen[chosen >= 0], [source[chosen >= 0]], combine)
     return result.reshape(x.shape)
 
@@ -146,7 +146,7 @@ def combine_into(targets: Arrays, places: Array, updates: Arrays, combine: Formu
         targets[0][places] = updates[0]  # The last write stands.
         return
     if (ufunc := combine.as_ufunc(targets[0].dtype)) is not None:
-        ufunc.at(targets[0], places, updates[0])
+        ufunc.at(targets[0], places, updates[0].astype(targets[0].dtype, copy=False))
         return
     # Round k takes the k-th update of each place, so that no round names a place twice.
     order = np.argsort(places, kind="stable")

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import host, stablehlo, ttir
@@ -103,8 +102,7 @@ def _bitcast(op: stablehlo.BitcastConvertOp, emit: Emitter) -> SSAValue | Sequen
         return op.operand
     if source.bits == target.bits == 32:
         return emit(ttir.BitcastConvertOp(op.operand, target))
-    types = {"source": StringAttr(source.value), "target": StringAttr(target.value)}
-    return on_host(host.BitcastOp, op, emit, None, **types)
+    return on_host(host.BitcastOp, op, emit)
 
 
 def _infinite(*signs: int) -> Rule:
@@ -141,5 +139,5 @@ RULES: dict[type[Operation], Rule] = {
     stablehlo.IsInfOp: _infinite(1, -1),
     stablehlo.IsPosInfOp: _infinite(1),
     stablehlo.IsNegInfOp: _infinite(-1),
-    stablehlo.MapOp: lambda op, emit: on_host(host.MapOp, op, emit),
+    stablehlo.MapOp: partial(on_host, host.MapOp),
 }

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -12,7 +13,7 @@ from tcomp.dtypes import Shape, convert
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.transforms.reshaping import cast, permuted, reshaped, splat, unpermuted
+from tcomp.transforms.reshaping import permuted, reshaped, splat, unpermuted
 from tcomp.transforms.stablehlo.hosting import on_host
 from tcomp.transforms.stablehlo.known import known, static_sizes
 from tcomp.transforms.stablehlo.movement import joined, sliced
@@ -98,17 +99,11 @@ def _embedding(op: stablehlo.Movement, emit: Emitter, indexing: stablehlo.Indexi
     return unpermuted(emit, found, order)
 
 
-def _scatter(op: stablehlo.ScatterOp, emit: Emitter) -> Sequence[SSAValue]:
-    dtypes = [spec_of(result).dtype for result in op.results]
-    pairs = zip(op.operands, [*dtypes, None, *dtypes], strict=True)
-    return on_host(host.ScatterOp, op, emit, [cast(emit, v, t) if t else v for v, t in pairs])
-
-
 RULES: dict[type[Operation], Rule] = {
     stablehlo.DynamicSliceOp: _dynamic_slice,
     stablehlo.DynamicUpdateSliceOp: _dynamic_update_slice,
     stablehlo.RealDynamicSliceOp: _real_dynamic_slice,
     stablehlo.Gather: lambda op, emit: _gather(op, emit, op.dimension_numbers),
     stablehlo.TorchIndexSelectOp: lambda op, emit: _gather(op, emit, op.as_gather()),
-    stablehlo.ScatterOp: _scatter,
+    stablehlo.ScatterOp: partial(on_host, host.ScatterOp),
 }

@@ -21,7 +21,7 @@ from tcomp.dialects.stablehlo import Window
 from tcomp.dtypes import DType
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, permuted, reshaped, unpermuted
+from tcomp.transforms.reshaping import permuted, reshaped, unpermuted
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host
 from tcomp.transforms.stablehlo.movement import flipped, padded, sliced
@@ -137,12 +137,7 @@ def _by_slices(
     return reduce(partial(applied, emit, function), terms)
 
 
-def _select_and_scatter(op: stablehlo.SelectAndScatterOp, emit: Emitter) -> Sequence[SSAValue]:
-    operands = [cast(emit, value, spec_of(op.results[0]).dtype) for value in op.operands]
-    return on_host(host.SelectAndScatterOp, op, emit, operands)
-
-
 RULES: dict[type[Operation], Rule] = {
     stablehlo.ReduceWindowOp: _reduce_window,
-    stablehlo.SelectAndScatterOp: _select_and_scatter,
+    stablehlo.SelectAndScatterOp: partial(on_host, host.SelectAndScatterOp),
 }
