@@ -7,7 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 import tcomp
+from tcomp.checker import Checker
 from tcomp.dtypes import DType, TensorSpec, convert
+from tcomp.golden.compare import Tolerance, Verdict
+from tcomp.options import Options
 
 FLOATS = ("f32", "bf16", "f16", "f64")
 NUMBERS = (*FLOATS, "i32", "i8", "i64", "ui8")
@@ -81,6 +84,13 @@ class Case:
         built = self.build(*(graph.input(x.shape, x.dtype or dtype) for x in self.inputs))
         graph.output(*(built if isinstance(built, tuple | list) else [built]))
         return graph
+
+    def assert_agrees(self, dtype, **options):
+        """With the reference, in the default mode and in strict mode."""
+        checker = Checker(self.source(dtype), Options(**options), Tolerance())
+        for strict in (False, True):
+            report = checker.check(0, self.arrays(dtype), strict)
+            assert report.verdict is Verdict.PASS, str(report)
 
 
 def case(name, build, oracle, *inputs, dtypes=FLOATS):

@@ -6,32 +6,16 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.checker import Checker
 from tcomp.dialects.ttir import TTIR
 from tcomp.driver import load_ttir
-from tcomp.golden.compare import Tolerance, Verdict
-from tcomp.options import Options
 from tcomp.runtime.kernels import KERNELS
-from tests.ops.table import CASES, each_case_and_type
+from tests.ops.table import CASES, each_case
 
 
-def verdicts(case, dtype, **options):
-    """In the default mode, and in strict mode."""
-    checker = Checker(case.source(dtype), Options(**options), Tolerance())
-    return [checker.check(0, case.arrays(dtype), strict) for strict in (False, True)]
-
-
-@each_case_and_type
-def test_agrees_with_the_reference(case, dtype):
-    for report in verdicts(case, dtype):
-        assert report.verdict is Verdict.PASS, str(report)
-
-
-@pytest.mark.parametrize("options", [{"optimize": False}, {"narrow": True}], ids=["O0", "narrow"])
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
-def test_agrees_under_other_options(case, options):
-    for report in verdicts(case, case.dtypes[-1], **options):
-        assert report.verdict is Verdict.PASS, str(report)
+@each_case
+def test_agrees_with_the_reference(case):
+    """In the row's first type. The slow tests take the others."""
+    case.assert_agrees(case.dtypes[0])
 
 
 def test_every_op_has_a_row():
@@ -43,10 +27,9 @@ def test_every_op_has_a_row():
 def users_of_kernels():
     users = {}
     for case in CASES:
-        for dtype in case.dtypes[:2]:
-            (program,) = tcomp.compile(case.source(dtype)).summary()["programs"]
-            for name in (*program["ops"], *program["load_time_ops"]):
-                users.setdefault(name, (case, dtype))
+        (program,) = tcomp.compile(case.source(dtype := case.dtypes[0])).summary()["programs"]
+        for name in (*program["ops"], *program["load_time_ops"]):
+            users.setdefault(name, (case, dtype))
     return users
 
 
@@ -70,7 +53,8 @@ def test_a_broken_kernel_fails_the_check(name, users_of_kernels, monkeypatch):
     (case, dtype), kernel = users_of_kernels[name], KERNELS[name]
 
     def broken(*operands, **attributes):
-        return spoiled(kernel.function(*operands, **attributes))
+        given = kernel.function(*operands, **attributes)
+        return (lambda *arrays: spoiled(given(*arrays))) if kernel.binds else spoiled(given)
 
     broken.__signature__ = kernel.signature
     monkeypatch.setitem(KERNELS, name, dataclasses.replace(kernel, function=broken, exact=False))

@@ -18,6 +18,7 @@ CASES = [
     for case in family.CASES
 ]
 
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 each_case_and_type = pytest.mark.parametrize(
     ("case", "dtype"),
     [pytest.param(c, dtype, id=f"{c.name}-{dtype}") for c in CASES for dtype in c.dtypes],

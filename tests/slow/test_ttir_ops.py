@@ -1,0 +1,25 @@
+"""Each row of the op table in all of its types, under other options, and by way of text."""
+
+import tcomp
+from tcomp.driver import load_ttir
+from tcomp.frontend.text import to_text
+from tests.harness import assert_checks
+from tests.ops.table import each_case
+
+
+@each_case
+def test_agrees_in_every_type(case):
+    for dtype in case.dtypes[1:]:
+        case.assert_agrees(dtype)
+    case.assert_agrees(case.dtypes[-1], optimize=False)
+
+
+@each_case
+def test_agrees_when_narrowed(case):
+    case.assert_agrees(case.dtypes[-1], narrow=True)
+
+
+@each_case
+def test_its_text_passes_on_generated_arguments(case):
+    """So every attribute prints and reads back, and indices are drawn in range."""
+    assert_checks(tcomp.parse(to_text(load_ttir(case.source(case.dtypes[0])))))
