@@ -226,3 +226,17 @@ def test_fusion_may_be_limited(tmp_path):
     graph.output((a * b).exp() + c)
     flags = "--convert-ttir-to-linalg", "--linalg-fuse-elementwise-ops=max-inputs=2"
     assert opt(tmp_path, str(graph), *flags).count("linalg.generic") == 2
+
+
+@pytest.mark.parametrize(
+    ("element", "op", "result", "message"),
+    [
+        ("f64", "arith.extf %x0 : f64 to f32", "f32", "f32 is not the wider"),
+        ("ui8", "arith.divsi %x0, %x0 : ui8", "ui8", "takes signless integers"),
+        ("f32", '"arith.cmpf"(%x0, %x0) <{predicate = 99}> : (f32, f32) -> i1', "i1", "0 to 15"),
+    ],
+)
+def test_a_faulty_scalar_op_is_refused(element, op, result, message):
+    types = [tensor([3], element)], [tensor([3], result)]
+    source = generic(*types, ["(i) -> (i)"] * 2, f"%y = {op}\nlinalg.yield %y")
+    assert message in refusal(tcomp.parse, source)

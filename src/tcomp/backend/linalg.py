@@ -101,6 +101,7 @@ class LinalgSerializer(Serializer):
         if isinstance(op, linalg.ConstantOp):
             return _details(op)
         if linalg.is_scalar_op(op):
+            linalg.check_scalar_op(op)
             return _body(op.operands, [op], op.results)
         if isinstance(op, linalg.Tiling):
             return {"packing": op.packing().fields()}

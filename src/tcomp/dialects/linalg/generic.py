@@ -31,7 +31,7 @@ from tcomp.dialects.linalg.attributes import (
     iterators_attribute,
     reductions_in,
 )
-from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, is_scalar_op
+from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, check_scalar_op, is_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import plural
 from tcomp.ir.attributes import plain
@@ -111,6 +111,8 @@ class GenericOp(Structured):
             on_scalars = not any(is_tensor(v) or is_memref(v) for v in (*op.operands, *op.results))
             if not on_scalars or not (is_scalar_op(op) or isinstance(op, IndexOp | YieldOp)):
                 raise error_at(op, "a generic's body may hold only arith and math ops on scalars")
+            if is_scalar_op(op):
+                check_scalar_op(op)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -15,15 +15,14 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.utils.exceptions import VerifyException
 
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import (
     TypeFnAttr,
 )
-from tcomp.dialects.linalg.scalar import Scalars, is_signless
+from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
-from tcomp.errors import plural
+from tcomp.errors import Error, plural
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
@@ -61,14 +60,11 @@ class Named(Structured, ABC):
         types = syntax.listed(map(element_of, self.operands))
         if end.operands[0].type != element_of(self.outputs[0]):
             raise error_at(self, f"does not convert between element types, but has {types}")
-        for op in ops:
-            try:
-                op.verify_()
-                fits = all(is_signless(value.type) for value in (*op.operands, *op.results))
-            except VerifyException:
-                fits = False
-            if not fits:
-                raise error_at(self, f"is not defined on the element types {types}")
+        try:
+            for op in ops:
+                check_scalar_op(op)
+        except Error:
+            raise error_at(self, f"is not defined on the element types {types}") from None
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

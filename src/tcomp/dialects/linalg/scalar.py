@@ -28,7 +28,7 @@ from tcomp.ir import dense
 from tcomp.ir.attributes import plain
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import dtype_of, tensor_type
-from tcomp.ir.verify import error_at
+from tcomp.ir.verify import error_at, verify_op
 
 _PREDICATES = {
     "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
@@ -130,6 +130,23 @@ MATH = Dialect("math", ops_named("math", SCALAR_OPS))
 
 def is_scalar_op(op: Operation) -> bool:
     return op.name in SCALAR_OPS
+
+
+def check_scalar_op(op: Operation) -> None:
+    """Its own verifier, and the rules of MLIR's that xDSL leaves out."""
+    verify_op(op)
+    for value in (*op.operands, *op.results):
+        if not isinstance(op, ConstantOp) and not is_signless(get_element_type_or_self(value.type)):
+            raise error_at(op, f"takes signless integers, such as i8, but has {value.type}")
+    if op.name in _PREDICATES:
+        number, count = plain(op.properties["predicate"]), len(_PREDICATES[op.name])
+        if number not in range(count):
+            raise error_at(op, f"the predicate must be from 0 to {count - 1}, got {number}")
+    if op.name in ("arith.extf", "arith.truncf"):
+        source, result = scalar_dtype(op.operands[0]), scalar_dtype(op.results[0])
+        narrow, wide = (source, result) if op.name == "arith.extf" else (result, source)
+        if narrow.bits >= wide.bits:
+            raise error_at(op, f"cannot go from {source} to {result}: {wide} is not the wider")
 
 
 class Scalars:
