@@ -240,3 +240,9 @@ def test_a_faulty_scalar_op_is_refused(element, op, result, message):
     types = [tensor([3], element)], [tensor([3], result)]
     source = generic(*types, ["(i) -> (i)"] * 2, f"%y = {op}\nlinalg.yield %y")
     assert message in refusal(tcomp.parse, source)
+
+
+def test_signed_integers_run_on_the_device():
+    vector = tensor([3], "si32")
+    body = f'%r0 = "ttir.add"(%arg0, %arg0) : ({vector}, {vector}) -> {vector}'
+    assert_checks(tcomp.parse(function([vector], body, [vector])), target="gfx942", fallback=False)

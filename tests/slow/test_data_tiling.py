@@ -68,14 +68,14 @@ def test_recorded_layouts(corpus, tmp_path):
                 assert f"{name} = {row[name]}" in text, row
 
 
-def iree_opt(text, target):
+def iree_opt(text, target, *options):
     if not shutil.which("iree-opt"):
         pytest.skip("iree-base-compiler is not installed")
     resolver = "{test-gpu-encoding-resolver=gpu_data_tiling}"
     flags = [
         f"--pass-pipeline=builtin.module(func.func({MATERIALIZE[2:]}{resolver}))",
         f"--iree-gpu-test-target={target}",
-        *("--split-input-file", "--mlir-print-local-scope"),
+        *("--split-input-file", "--mlir-print-local-scope", *options),
     ]
     done = subprocess.run(["iree-opt", *flags], input=text, text=True, capture_output=True)
     assert done.returncode == 0, done.stderr
@@ -146,8 +146,8 @@ def test_products_of_every_type_and_size_are_tiled_as_in_iree(target, tmp_path):
     assert essentials(ours) == essentials(theirs)
 
 
-@pytest.mark.parametrize("target", ["gfx942", "gfx1100"])
-def test_what_iree_materializes_runs_lane_by_lane(target):
+@pytest.mark.parametrize(("target", "generic"), [("gfx942", "true"), ("gfx1100", "false")])
+def test_what_iree_materializes_runs_lane_by_lane(target, generic):
     types, shapes = ("f16", "f16", "f32"), ((70, 50), (50, 90), (70, 90))
     plain = list(map(tensor, shapes, types))
     a, b, c = (tensor(shapes[i], types[i], encoding(i, types)) for i in range(3))
@@ -157,7 +157,9 @@ def test_what_iree_materializes_runs_lane_by_lane(target):
     )
     body += f"%3 = linalg.matmul ins(%0, %1 : {a}, {b}) outs(%2 : {c}) -> {c}\n"
     body += f"%r0 = iree_encoding.unset_encoding %3 : {c} -> {plain[2]}"
-    lowered = iree_opt(function(plain, body, plain[2:]), target)
+    lowered = iree_opt(
+        function(plain, body, plain[2:]), target, f"--mlir-print-op-generic={generic}"
+    )
     x, y, z = (
         whole(np.random.default_rng(s), s, DType.of(t).numpy)
         for s, t in zip(shapes, types, strict=True)

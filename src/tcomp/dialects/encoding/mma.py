@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, TensorType
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseArrayBase, TensorType
 from xdsl.ir import Data, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
@@ -11,6 +11,7 @@ from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -78,6 +79,7 @@ class MMASemanticsAttr(Data[tuple[bool, bool]]):
         printer.print_string(format_fields({"distributed": distributed, "opaque": opaque}))
 
 
+_KEYS = ("indexing_maps", "iterator_types", "kind", "semantics")
 _WHOLE_TILES = MMASemanticsAttr((False, False))
 
 
@@ -95,6 +97,8 @@ class InnerTiledOp(IRDLOperation):
     iterator_types = prop_def(ArrayAttr[IteratorTypeAttr])
     kind = prop_def(MMALayoutAttr)
     semantics = prop_def(MMASemanticsAttr, default_value=_WHOLE_TILES)
+    segments = opt_prop_def(DenseArrayBase, prop_name="operandSegmentSizes")
+    """Only in MLIR's generic syntax, and never read."""
     result = result_def(TensorType)
     traits = traits_def(Pure())
 
@@ -155,9 +159,10 @@ class InnerTiledOp(IRDLOperation):
         for keyword in ("ins", "outs"):
             parser.parse_keyword(keyword)
             names += parser.parse_op_args_list()
-        keys = ("indexing_maps", "iterator_types", "kind", "semantics")
         properties = parser.parse_optional_attr_dict()  # In braces, before they were properties.
-        properties = properties or parse_fields(parser, dict.fromkeys(keys, parser.parse_attribute))
+        properties = properties or parse_fields(
+            parser, dict.fromkeys(_KEYS, parser.parse_attribute)
+        )
         attributes = parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         types = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_type)
@@ -174,6 +179,6 @@ class InnerTiledOp(IRDLOperation):
         for keyword, values in (("ins", self.operands[:2]), ("outs", self.operands[2:])):
             printer.print_string(f" {keyword}")
             printer.print_operands(values)
-        printer.print_string(f" {format_fields(self.properties)}")
+        printer.print_string(f" {format_fields({key: self.properties[key] for key in _KEYS})}")
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" : {self.lhs.type}, {self.rhs.type} into {self.acc.type}")

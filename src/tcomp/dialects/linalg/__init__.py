@@ -7,6 +7,7 @@ from tcomp.dialects.linalg.attributes import *
 from tcomp.dialects.linalg.attributes import IteratorTypeAttr, TypeFnAttr
 from tcomp.dialects.linalg.contraction import *
 from tcomp.dialects.linalg.elementwise import *
+from tcomp.dialects.linalg.elementwise import KindAttr
 from tcomp.dialects.linalg.generic import *
 from tcomp.dialects.linalg.named import *
 from tcomp.dialects.linalg.packing import *
@@ -14,5 +15,5 @@ from tcomp.dialects.linalg.scalar import *
 from tcomp.dialects.linalg.structured import *
 from tcomp.dialects.linalg.tensor import *
 
-LINALG = Dialect("linalg", ops_named("linalg", globals()), [IteratorTypeAttr, TypeFnAttr])
+LINALG = Dialect("linalg", ops_named("linalg", globals()), [IteratorTypeAttr, KindAttr, TypeFnAttr])
 TENSOR = Dialect("tensor", ops_named("tensor", globals()))

@@ -3,17 +3,17 @@
 from abc import ABC
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, StringAttr
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tcomp.dialects.linalg.attributes import Keyword
 from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.signatures.base import Precision
-from tcomp.ir.verify import error_at
 
 _MATH = (
     "ceil",
@@ -50,6 +50,12 @@ _ARITY = {
 }
 
 
+@irdl_attr_definition
+class KindAttr(Keyword):
+    name = "linalg.elementwise_kind"
+    CHOICES: ClassVar = tuple(_ARITY)
+
+
 class Function(Pointwise, ABC):
     PRECISION: ClassVar = Precision.ROUNDS
 
@@ -58,9 +64,7 @@ class Function(Pointwise, ABC):
         return f"{name}_signed" if name in ("max", "min") else name
 
     def arity(self) -> int:
-        if (name := self.function()) not in _ARITY:
-            raise error_at(self, f"'{name}' is not supported; the kinds are {', '.join(_ARITY)}")
-        return _ARITY[name]
+        return _ARITY[self.function()]
 
     def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
         x = elements[0]
@@ -79,7 +83,7 @@ class Function(Pointwise, ABC):
 @irdl_op_definition
 class ElementwiseOp(Function):
     name = "linalg.elementwise"
-    kind = prop_def(StringAttr)
+    kind = prop_def(KindAttr)
     indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
 
     def function(self) -> str:
@@ -94,9 +98,7 @@ class ElementwiseOp(Function):
         if parser.parse_optional_keyword("kind"):  # The older spelling.
             parser.parse_punctuation("=")
             parser.parse_characters("#linalg.elementwise_kind")
-        with parser.in_angle_brackets():
-            kind = StringAttr(parser.parse_identifier())
-        return cls.parse_with(parser, {"kind": kind})
+        return cls.parse_with(parser, {"kind": KindAttr(KindAttr.parse_parameter(parser))})
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f" <{self.function()}>")

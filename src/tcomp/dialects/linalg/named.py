@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import (
     DenseArrayBase,
@@ -23,7 +23,7 @@ from tcomp.dialects.linalg.attributes import (
 from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import Error, plural
-from tcomp.ir.attributes import i64_array, plain
+from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
 
@@ -65,6 +65,16 @@ class Named(Structured, ABC):
                 check_scalar_op(op)
         except Error:
             raise error_at(self, f"is not defined on the element types {types}") from None
+
+    @classmethod
+    def create(cls, **parts: Any) -> Self:
+        """MLIR's generic syntax spells out the implied body, and has `cast` as a property."""
+        properties, attributes = (dict(parts.get(key, {})) for key in ("properties", "attributes"))
+        properties.setdefault("operandSegmentSizes", i32_array([len(parts["operands"]) - 1, 1]))
+        if "cast" in properties:
+            attributes["cast"] = properties.pop("cast")
+        parts |= {"properties": properties, "attributes": attributes, "regions": ()}
+        return super().create(**parts)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

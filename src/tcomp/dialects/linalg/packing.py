@@ -39,6 +39,8 @@ class Tiling(IRDLOperation, ABC):
     outer_dims_perm = opt_prop_def(DenseArrayBase)
     inner_dims_pos = prop_def(DenseArrayBase)
     static_inner_tiles = prop_def(DenseArrayBase)
+    segments = opt_prop_def(DenseArrayBase, prop_name="operandSegmentSizes")
+    """Only in MLIR's generic syntax, and never read."""
     result = opt_result_def(TensorType)
 
     def __init__(

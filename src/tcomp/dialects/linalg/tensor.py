@@ -5,12 +5,13 @@ from abc import ABC
 from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     result_def,
     traits_def,
@@ -101,6 +102,8 @@ class Regrouping(IRDLOperation, ABC):
 @irdl_op_definition
 class ExpandShapeOp(Regrouping):
     name = "tensor.expand_shape"
+    static_output_shape = opt_prop_def(DenseArrayBase)
+    """Only in MLIR's generic syntax, and never read."""
 
     def verify_(self) -> None:
         self.check(extents(self.source), extents(self.result))

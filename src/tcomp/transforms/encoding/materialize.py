@@ -38,7 +38,7 @@ from tcomp.targets.mma import ACC, TiledMMA
 from tcomp.transforms.encoding import resolve
 from tcomp.transforms.encoding.packed import Packed
 from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_generic
-from tcomp.transforms.linalg.building import erase_dead, on_operands, reads
+from tcomp.transforms.linalg.building import erase_dead, on_operands, reads, update_type
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class _Materializer:
         for old in arguments:
             block.erase_arg(old)
         if arguments or encoded:
-            resolve.update_type(function)
+            update_type(function)
             erase_dead(block)
 
     def _packing(self, value: SSAValue) -> Packing:

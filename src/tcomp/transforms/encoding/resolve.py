@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FunctionType, ModuleOp
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
@@ -28,7 +28,7 @@ from tcomp.dialects.encoding import (
 )
 from tcomp.dialects.linalg import Axes, Roles
 from tcomp.errors import Error, located
-from tcomp.ir.functions import functions, return_of
+from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import retype
 from tcomp.ir.types import spec_of
@@ -36,6 +36,7 @@ from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU, gpu_named
 from tcomp.targets.mma import TiledMMA
+from tcomp.transforms.linalg.building import update_type
 
 _TAKE_ENCODINGS = (linalg.Structured, linalg.EmptyOp, Recoding, CallOp, ReturnOp)
 _PARAMETERS = {
@@ -65,11 +66,6 @@ class ResolveEncodings(ModulePass):
                         layout = LayoutAttr.of(packing_of(value, gpu))
                     retype(value, with_encoding(value.type, layout))
             update_type(function)
-
-
-def update_type(function: FuncOp) -> None:
-    inputs, outputs = function.body.block.arg_types, return_of(function).operand_types
-    function.function_type = FunctionType.from_lists(inputs, outputs)
 
 
 def has_encoding(op: Operation) -> bool:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
-from xdsl.dialects.builtin import TensorType
+from xdsl.dialects.builtin import FunctionType, TensorType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
@@ -11,6 +12,7 @@ from xdsl.traits import Pure
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
 from tcomp.dtypes import Shape
+from tcomp.ir.functions import return_of
 from tcomp.ir.rewrite import Emitter, retype
 
 Read = tuple[SSAValue, Axes]
@@ -69,13 +71,17 @@ def reads(op: linalg.Structured) -> list[Read]:
     return [(value, axes or ()) for value, axes in pairs]
 
 
-def has_no_effects(op: Operation) -> bool:
-    return op.has_trait(Pure) or (
-        isinstance(op, linalg.Structured | linalg.Tiling) and bool(op.results)
-    )
+def update_type(function: FuncOp) -> None:
+    inputs, outputs = function.body.block.arg_types, return_of(function).operand_types
+    function.function_type = FunctionType.from_lists(inputs, outputs)
+
+
+def _has_no_effects(op: Operation) -> bool:
+    on_tensors = isinstance(op, linalg.Structured | linalg.Tiling) and bool(op.results)
+    return on_tensors or op.has_trait(Pure)
 
 
 def erase_dead(block: Block) -> None:
     for op in list(reversed(block.ops)):
-        if not any(result.uses for result in op.results) and has_no_effects(op):
+        if not any(result.uses for result in op.results) and _has_no_effects(op):
             Rewriter.erase_op(op)

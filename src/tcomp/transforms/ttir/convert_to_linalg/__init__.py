@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
@@ -19,9 +20,9 @@ from xdsl.rewriter import Rewriter
 from tcomp.dialects import linalg
 from tcomp.dialects.signatures.base import TensorOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter
-from tcomp.ir.types import spec_of
-from tcomp.transforms.linalg.building import erase_dead
+from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.types import element_type, spec_of
+from tcomp.transforms.linalg.building import erase_dead, update_type
 from tcomp.transforms.ttir.convert_to_linalg import contraction, elementwise, movement, reduction
 
 _RULES = {**contraction.RULES, **elementwise.RULES, **movement.RULES, **reduction.RULES}
@@ -40,6 +41,7 @@ class ConvertTTIRToLinalg(ModulePass):
 def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | None = None) -> None:
     """`wanted` lets a target keep some ops in TTIR."""
     for function in functions(module):
+        _make_signless(function)
         # Backwards, so that a rule sees its operands as TTIR made them.
         op: Operation | None = function.body.block.last_op
         while op is not None:
@@ -51,6 +53,17 @@ def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | Non
                 done.results[0].replace_all_uses_with(value)
                 Rewriter.erase_op(done)
         erase_dead(function.body.block)
+
+
+def _make_signless(function: FuncOp) -> None:
+    """TTIR may write si32 for what arith calls i32."""
+    block = function.body.block
+    for value in (*block.args, *(result for op in block.ops for result in op.results)):
+        if isinstance(type_ := value.type, TensorType) and str(type_.element_type).startswith("si"):
+            retype(
+                value, TensorType(element_type(spec_of(value).dtype), type_.shape, type_.encoding)
+            )
+    update_type(function)
 
 
 def _can_convert(op: TensorOp) -> bool:

@@ -116,6 +116,12 @@ def _gelu(s: Scalars, x: SSAValue) -> SSAValue:
     return s("arith.mulf", x, s("arith.mulf", tail, s.constant(0.5, x.type)))
 
 
+def _gelu_tanh(s: Scalars, x: SSAValue) -> SSAValue:
+    # (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
+    cubic = multiply(s, x, _with(1, add)(s, _with(0.044715, multiply)(s, multiply(s, x, x))))
+    return multiply(s, x, _sigmoid(s, _with(math.sqrt(8 / math.pi), multiply)(s, cubic)))
+
+
 def _is_finite(s: Scalars, x: SSAValue) -> SSAValue:
     if not isinstance(x.type, AnyFloat):
         return s.constant(True, i1)
@@ -159,6 +165,7 @@ _FORMULAS: dict[type[Operation], Formula] = {
     ttir.SigmoidOp: _widened(_sigmoid),
     ttir.SiluOp: _widened(lambda s, x: s("arith.mulf", x, _sigmoid(s, x))),
     ttir.GeluOp: _widened(_gelu),
+    ttir.GeluTanhOp: _widened(_gelu_tanh),
     ttir.Relu6Op: _between(0, 6),
     ttir.HardsigmoidOp: _widened(_hardsigmoid),
     ttir.MishOp: _widened(_mish),
