@@ -58,9 +58,8 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
         array = np.asarray(given)
     except (TypeError, ValueError) as error:
         raise Error(f"'{name}' needs an array of {spec}: {error}", location) from None
-    if (
-        spec.dtype is DType.BF16 and array.dtype == "V2"
-    ):  # What np.load makes of a saved bf16 array.
+    # What np.load makes of a saved bf16 array.
+    if spec.dtype is DType.BF16 and array.dtype == "V2":
         array = array.view(spec.dtype.numpy)
     kind = array.dtype.name
     narrows = (
@@ -71,10 +70,7 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
     if array.shape != spec.shape or not (narrows or kind == spec.dtype.numpy_name):
         needs = f"shape {spec.shape} and type {spec.dtype.numpy_name}"
         got = f"shape {array.shape} and type {kind}"
-        raise Error(
-            f"'{name}' needs {spec}: {needs}, got {got}",
-            location,
-        )
+        raise Error(f"'{name}' needs {spec}: {needs}, got {got}", location)
     result = convert(array, spec.dtype)
     if kind != spec.dtype.numpy_name:
         lost = np.isfinite(array) & ~np.isfinite(result) if spec.dtype.is_float else result != array

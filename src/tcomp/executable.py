@@ -9,6 +9,7 @@ from tcomp.binary.writer import write
 from tcomp.dtypes import Array
 from tcomp.files import PathLike, replacing
 from tcomp.report.summary import Summary, summarize
+from tcomp.runtime.footprint import require_room
 from tcomp.runtime.machine import Runner, machine_for
 
 
@@ -17,10 +18,11 @@ class Binary:
 
     def __init__(self, package: Package) -> None:
         self._package = package
-        self._machine = machine_for(package)
         self._ready: dict[tuple[int, bool], Runner] = {}
-        for program in package.programs:
-            self._machine.audit(program).require_fit(program, package.target)
+        with package.distrusted():
+            self._machine = machine_for(package)
+            for program in package.programs:
+                self._machine.audit(program).require_fit(program, package.target)
 
     def run(
         self, *arrays: ArrayLike, function: Function = None, strict: bool = False
@@ -32,9 +34,11 @@ class Binary:
         index = select([program.name for program in self._package.programs], function)
         program = self._package.programs[index]
         inputs = conform(arrays, parameters(program), program.location)
-        if (index, strict) not in self._ready:
-            self._ready[index, strict] = self._machine.prepare(program, strict)
-        return self._ready[index, strict](inputs)
+        with self._package.distrusted():
+            if (index, strict) not in self._ready:
+                require_room(program, has_arguments=True)
+                self._ready[index, strict] = self._machine.prepare(program, strict)
+            return self._ready[index, strict](inputs)
 
     def save(self, path: PathLike) -> None:
         """Write a `.tcb` file. If that fails, any file already there is left as it was."""

@@ -80,7 +80,7 @@ _REDUCTIONS = ["sum", "sum", "mean", "max", "min", "prod", "reduce_or", "reduce_
 
 
 class Builder(random.Random):
-    """Each `op_` method makes a tensor from one that is there. Those that do not apply are dropped."""
+    """Each `op_` method makes a tensor from another. One that does not apply is dropped."""
 
     def __init__(self, number):
         super().__init__(number)

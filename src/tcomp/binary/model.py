@@ -1,12 +1,14 @@
 """A binary's contents, as Python values. `schema.fbs` says how each is stored."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
 from tcomp.dtypes import TensorSpec
-from tcomp.errors import Location
+from tcomp.errors import Error, Location
+from tcomp.limits import within_memory
 from tcomp.targets.tenstorrent import Placement
 
 ABSENT = -1
@@ -89,3 +91,20 @@ class Package:
     programs: tuple[Program, ...]
     device: Mapping[str, Any] = field(default_factory=dict)
     """The figures in which the device differs from the target's."""
+    file: str | None = None
+    """The file that it was read from, if any."""
+
+    @contextmanager
+    def distrusted(self) -> Iterator[None]:
+        """A checksum shows that a file is whole, not that tcomp wrote it.
+
+        If its ops contradict one another, numpy or a kernel objects, and that is the file's fault.
+        """
+        try:
+            with within_memory():
+                yield
+        except Exception as error:
+            if self.file is None or isinstance(error, Error | OSError | Warning):
+                raise
+            reason = f"{type(error).__name__}: {error}"
+            raise Error(f"the binary is malformed: {reason}", Location(self.file)) from error

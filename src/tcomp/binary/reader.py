@@ -8,6 +8,7 @@ import mmap
 import struct
 import zlib
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from tcomp.binary.model import ABSENT, Distribution, Family, Op, Package, Port, 
 from tcomp.dtypes import Array, DType, TensorSpec
 from tcomp.errors import Error, Location, located
 from tcomp.files import PathLike, reporting
+from tcomp.limits import LOWERED_RANK, check_shape
 from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
 
 
@@ -33,9 +35,8 @@ def is_binary(path: PathLike) -> bool:
 def read_file(path: PathLike) -> Package:
     with located(Location(str(path))), reporting("read", path), Path(path).open("rb") as file:
         is_empty = Path(path).stat().st_size == 0  # Which mmap refuses.
-        return read(
-            memoryview(b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-        )
+        data = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        return replace(read(memoryview(data)), file=str(path))
 
 
 def read(data: memoryview) -> Package:
@@ -63,6 +64,7 @@ def read(data: memoryview) -> Package:
         struct.error,
         AttributeError,
         LookupError,
+        OverflowError,
         RecursionError,
         TypeError,
         ValueError,
@@ -172,8 +174,9 @@ def _tensor_type(encoded: Any) -> TensorType:
         )
         shards = Shards(Sharding(_text(cut.kind)), _sizes(cut.grid), _sizes(cut.shape), ranges)
     linear = tuple(_sizes(row.coefficients) for row in encoded.linear or ()) or None
+    check_shape(shape := _sizes(encoded.shape), LOWERED_RANK)
     return TensorType(
-        TensorSpec(_sizes(encoded.shape), DType.of(_text(encoded.dtype))),
+        TensorSpec(shape, DType.of(_text(encoded.dtype))),
         Placement(
             Space(_text(encoded.space)),
             Layout(_text(encoded.layout)),
@@ -185,7 +188,11 @@ def _tensor_type(encoded: Any) -> TensorType:
 
 
 def _port(encoded: Any) -> Port:
-    distribution = Distribution(Family(encoded.family), encoded.first, encoded.second)
+    family, first, second = Family(encoded.family), encoded.first, encoded.second
+    is_empty = family is Family.INTEGERS and int(first) >= int(second)
+    if not abs(first) + abs(second) < 2**62 or is_empty:
+        raise ValueError(f"no values can be drawn from {first} and {second}")
+    distribution = Distribution(family, first, second)
     return Port(_text(encoded.name), encoded.tensor, _location(encoded.location), distribution)
 
 

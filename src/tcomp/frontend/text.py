@@ -13,7 +13,7 @@ from xdsl.ir import Dialect
 from tcomp.errors import Error, Location
 from tcomp.files import PathLike, reporting
 from tcomp.frontend import in_place
-from tcomp.frontend.upgrade import RenamingContext, upgrade
+from tcomp.frontend.upgrade import RenamingContext, downgrade, upgrade
 from tcomp.ir import parser, printer
 from tcomp.ir.locations import position
 from tcomp.ir.parser import Piece
@@ -94,4 +94,4 @@ def parse(pieces: Sequence[Piece]) -> ModuleOp:
 
 
 def to_text(module: ModuleOp, *, locations: bool = False) -> str:
-    return printer.to_text(in_place.to_effects(module), locations=locations)
+    return printer.to_text(downgrade(in_place.to_effects(module)), locations=locations)

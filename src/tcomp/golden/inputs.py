@@ -5,6 +5,7 @@ import numpy as np
 from tcomp.binary.model import Distribution, Family, Program
 from tcomp.dtypes import Array, DType, TensorSpec, convert
 from tcomp.errors import Error
+from tcomp.runtime.footprint import require_room
 
 INITS = ("randn", "arange", "zeros", "ones")
 
@@ -14,6 +15,7 @@ def generate(program: Program, init: str = "randn", seed: int = 0) -> list[Array
         raise Error(f"unknown init {init!r}; choose from {', '.join(INITS)}")
     if seed < 0:
         raise Error(f"the seed cannot be negative, got {seed}")
+    require_room(program, has_arguments=False)
     random = np.random.default_rng(seed)
     arrays = []
     for port in program.inputs:

@@ -4,25 +4,28 @@ import re
 import sys
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import FileLineColLoc, LocationAttr
-from xdsl.ir import Operation, Region, TypeAttribute
+from xdsl.ir import Attribute, Operation, Region, TypeAttribute
 from xdsl.parser import AttrParser, Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from tcomp import limits
 from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error, Location, located, plural
 from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.locations import fused, position, with_origin
 from tcomp.ir.types import check_type, spec_of
+
+Parsed = TypeVar("Parsed")
 
 _SEPARATOR = re.compile(r"^[ \t]*// -----.*", re.MULTILINE)
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE)
@@ -73,6 +76,8 @@ def split(text: str, file: str) -> list[Piece]:
 
 def parse(piece: Piece, context: Context) -> list[Operation]:
     """The piece's top-level ops, not yet verified."""
+    if piece.text.count("\n") > limits.OPS and len(_OP_NAME.findall(piece.text)) > limits.OPS:
+        raise Error(f"this text passes the limit of {limits.OPS:,} ops", piece.locate(0))
     parser = None
     try:
         parser = _Parser(piece, context)
@@ -114,6 +119,7 @@ class _Parser(Parser):
         AttrParser.__init__(self, ParserState(_Lexer(Input(piece.text, piece.file))), context)
         self._piece = piece
         self._text = piece.text
+        self._depth = 0
         self._tensor_types: dict[str, TypeAttribute] = {}
         # Location aliases and resources may follow their uses, so find them first.
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(self._text)}
@@ -145,6 +151,18 @@ class _Parser(Parser):
         here = self._piece.locate(offset)
         return position(here.file, here.line, here.column)
 
+    def _nested(self, parse: Callable[..., Parsed], *arguments: Any) -> Parsed:
+        if self._depth >= limits.NESTING:
+            self.raise_error(f"this is nested too deeply, past the limit of {limits.NESTING}")
+        self._depth += 1
+        try:
+            return parse(*arguments)
+        finally:
+            self._depth -= 1
+
+    def parse_optional_attribute(self) -> Attribute | None:
+        return self._nested(super().parse_optional_attribute)
+
     # Ops
 
     def parse_operation(self) -> Operation:
@@ -156,7 +174,7 @@ class _Parser(Parser):
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
     ) -> Region | None:
-        region = super().parse_optional_region(arguments)
+        region = self._nested(super().parse_optional_region, arguments)
         if region is not None and region.first_block is not None:
             for written, argument in zip(arguments or (), region.first_block.args, strict=False):
                 argument.location = with_origin(

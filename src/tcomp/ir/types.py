@@ -17,6 +17,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.errors import Error
+from tcomp.limits import LOWERED_RANK, check_shape
 
 TypeT = TypeVar("TypeT", bound=Attribute)
 
@@ -62,6 +63,7 @@ def dtype_of(element: Attribute) -> DType:
 
 @lru_cache(maxsize=4096)
 def tensor_type(spec: TensorSpec) -> TensorType:
+    check_shape(spec.shape, LOWERED_RANK)
     return TensorType(element_type(spec.dtype), spec.shape)
 
 
@@ -98,6 +100,8 @@ def check_type(type_: TypeT) -> TypeT | TensorType:
         isinstance(type_, TensorType | MemRefType) and DYNAMIC_INDEX in type_.get_shape()
     ):
         raise Error(f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes")
+    if isinstance(type_, TensorType | MemRefType):
+        check_shape(type_.get_shape())
     if not isinstance(type_, TensorType):
         return type_
     tensor = type_.encoding.logical(type_) if isinstance(type_.encoding, Encoding) else type_

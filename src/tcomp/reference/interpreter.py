@@ -22,6 +22,7 @@ from tcomp.ir.functions import outputs_of
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
+from tcomp.limits import require_memory, within_memory
 from tcomp.reference import RULES
 from tcomp.reference.arithmetic import Declared
 from tcomp.reference.bfp import rounded
@@ -58,11 +59,22 @@ def interpret(
     also: Sequence[SSAValue] = (),
 ) -> list[Array]:
     """The function's results, then the values in `also`. They may be read-only views."""
+    _require_room(function)
     run, wanted = Run(arithmetic or Declared()), [*outputs_of(function), *also]
     pairs = zip(function.args, inputs, strict=True)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), within_memory():
         run.block(function.body.block, [x.copy() if is_memref(v) else x for v, x in pairs], wanted)
     return [convert(run.values[value], spec_of(value).dtype) for value in wanted]
+
+
+def _require_room(function: FuncOp) -> None:
+    def size(op: Operation) -> int:
+        computes = isinstance(op, TensorOp) and op.operands and not isinstance(op, Movement)
+        return sum(spec_of(result).size for result in op.results) if computes else 0
+
+    if (largest := max(function.body.ops, key=size, default=None)) is not None:
+        with located(location_of(largest)):
+            require_memory(8 * size(largest), f"the reference, in float64 for {largest.name},")
 
 
 class Run:

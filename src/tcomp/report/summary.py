@@ -16,8 +16,9 @@ _LISTED = 10
 
 
 def summarize(package: Package) -> Summary:
-    machine = machine_for(package)
-    programs = [_program(program, machine.audit(program)) for program in package.programs]
+    with package.distrusted():
+        machine = machine_for(package)
+        programs = [_program(program, machine.audit(program)) for program in package.programs]
     return {"target": package.target, "programs": programs}
 
 
@@ -91,6 +92,9 @@ def brief(summary: Summary) -> str:
     lines = []
     for program in summary["programs"]:
         lines.append(headline(program))
+        if count := program["transfers"]["descriptors"]:
+            moved = byte_size(program["transfers"]["bytes"])
+            lines.append(f"  each run moves {moved} in {plural(count, 'transfer')}")
         alike: dict[tuple[str, str], list[str]] = {}
         for entry in program["on_host"]:
             alike.setdefault((entry["op"], entry["reason"]), []).append(entry["location"])

@@ -15,6 +15,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tcomp import limits
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
 from tcomp.ir.verify import VerifiesItsBody, error_at
 
@@ -43,6 +44,16 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
         cycle = error.args[1][::-1]
         chain = " calls ".join(f"@{name}" for name in cycle)
         raise error_at(by_name[cycle[0]], f"recursion is not supported, but {chain}") from None
+    sizes, total = dict[str, int](), 0
+    for name in callees_first:
+        sizes[name] = sum(1 for _ in by_name[name].walk()) + sum(
+            map(sizes.__getitem__, callees[name])
+        )
+        if (total := total + sizes[name]) > limits.OPS:
+            message = (
+                f"with its calls inlined, the module would pass the limit of {limits.OPS:,} ops"
+            )
+            raise error_at(by_name[name], message)
     for name in callees_first:
         for call, callee in zip(calls[name], callees[name], strict=True):
             _inline(call, by_name[callee])
