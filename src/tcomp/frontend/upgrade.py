@@ -44,6 +44,9 @@ from tcomp.ir.verify import operand_range
 _RENAMED = {
     "tensor.empty": "ttir.empty",
     "ttir.batch_norm": "ttir.batch_norm_inference",
+    "ttir.clamp": "ttir.clamp_scalar",
+    "ttir.power": "ttir.pow",
+    "ttir.select": "ttir.index_select",
     "ttir.slice": "ttir.slice_static",
 }
 _TUNING = (

@@ -38,9 +38,9 @@ def embedding(op: movement.Embedding, indices: Array, weight: Array) -> Any:
 
 @rules.of(ttir.UpdateCacheOp)
 def update_cache(op: movement.UpdateCache, cache: Array, update: Array, index: Array) -> Array:
-    (position,) = _index(op, index.ravel(), cache.shape[2], "positions of the cache")
+    positions = _index(op, index.ravel(), cache.shape[2], "positions of the cache")
     updated = cache.astype(np.result_type(cache, update))
-    for user in range(update.shape[2]):
+    for user, position in enumerate(np.broadcast_to(positions, update.shape[2])):
         updated[plain(op.batch_offset) + user, :, position, :] = update[0, :, user, :]
     return updated
 

@@ -43,13 +43,10 @@ def pooling(op: PoolingChoice, run: Run, x: Array) -> Sequence[Array]:
 def split_heads(
     op: ttir.SplitQueryKeyValueAndSplitHeadsOp, run: Run, *operands: Array
 ) -> Sequence[Array]:
-    results = []
-    for (_, start, heads, width, transposed), x in zip(
-        op.parts(), (operands[0], *operands[-1:] * 2), strict=True
-    ):
-        held = _held(op, run, x)
-        stacked = np.stack(
-            [held[..., start + head * width :][..., :width] for head in range(heads)], 1
-        )
-        results.append((stacked.mT if transposed else stacked).astype(x.dtype))
+    sources, results = dict(zip(op.operands, operands, strict=True)), []
+    for source, start, count, width, transposed in op.parts():
+        x = sources[source]
+        columns = _held(op, run, x)[..., start : start + count * width]
+        heads = np.stack(np.split(columns, count, -1), 1).astype(x.dtype)
+        results.append(heads.mT if transposed else heads)
     return results

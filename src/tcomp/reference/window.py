@@ -98,8 +98,9 @@ def conv_transpose2d(
     (batch, height, width, channels), (_, rows, columns, _) = op.image(), op.output_image()
     spread = np.zeros((batch, height * down.stride, width * across.stride, channels), x.dtype)
     spread[:, :: down.stride, :: across.stride] = _images(op, x)
-    extras = op.pair("output_padding", op.output_padding, least=0)
-    margins = [(s.reach - 1, s.reach - 1 + n) for s, n in zip(op.slides(), extras, strict=True)]
+    margins = [
+        (s.reach - 1, s.reach - 1 + n) for s, n in zip(op.slides(), op.extras(), strict=True)
+    ]
     canvas = np.pad(spread, [(0, 0), *margins, (0, 0)])
     mirrored = np.concatenate(np.split(weight[..., ::-1, ::-1], groups), 1).swapaxes(0, 1)
     unit = [Slide(s.kernel, 1, s.dilation, 0, 0) for s in (down, across)]

@@ -135,6 +135,15 @@ def _decode(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     return None
 
 
+def _scatter(_: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
+    combiner = attributes["scatter_reduce_type"]
+    return f"the device does not combine by {combiner}" if combiner in ("min", "max") else None
+
+
+def _one_position(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
+    return "the device writes all users at one position" if math.prod(shapes[2]) > 1 else None
+
+
 def _embedding(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     # The library does not refuse these: it returns the wrong shape.
     rank = len(shapes[0])
@@ -191,10 +200,10 @@ _ROWS = {
     "embedding": Needs(  # Observed.
         (DType.BF16,), Layout.ROW_MAJOR, 0, result_layout=Layout.TILE, shape_rule=_embedding
     ),
-    "update_cache": Needs(_FLOATS, indices=2),
+    "update_cache": Needs(_FLOATS, indices=2, shape_rule=_one_position),
     "fill_cache": _FLOAT_MATH,
     "gather": Needs(_WORDS, indices=1, index_layout=Layout.TILE),
-    "scatter": Needs(_SIGNED_MATH.dtypes, Layout.ROW_MAJOR, indices=1),
+    "scatter": Needs(_SIGNED_MATH.dtypes, Layout.ROW_MAJOR, indices=1, shape_rule=_scatter),
     "slice_dynamic": Needs(
         _WORDS, Layout.ROW_MAJOR, indices=1, index_operands=2, shape_rule=_slice
     ),

@@ -81,7 +81,6 @@ CASES = [
     _functional("leaky_relu", 0.25),
     case("cbrt", lambda x: x.cbrt(), lambda t, x: x.sign() * x.abs() ** (1 / 3), RAGGED),
     same("square", RAGGED, dtypes=NUMBERS),
-    same("signbit", one_of([0.0, -0.0, 2, -3], *RAGGED), dtypes=(*FLOATS, "i32")),
     same("atan2", RAGGED, _ROW),
     same(
         "remainder",
@@ -135,4 +134,6 @@ CASES = [
         RAGGED,
         dtypes=("bf16",),
     ),
+    same("signbit", one_of([0.0, -0.0, 2, -3], *RAGGED), dtypes=(*FLOATS, "i32")),
+    same("round", one_of([-2.5, -1.5, -0.5, 0.25, 0.5, 0.75, 1.5, 2.5, 300, np.inf], *RAGGED)),
 ]

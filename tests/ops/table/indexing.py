@@ -5,7 +5,8 @@ _SOME_TYPES = ("f32", "bf16", "i64", "i1")
 
 def _updated(t, cache, update, index):
     cache = cache.clone()
-    cache[1:3, :, index.item()] = update[0].transpose(0, 1)
+    for user, position in enumerate(index.expand(2)):
+        cache[1 + user, :, position] = update[0, :, user]
     return cache
 
 
@@ -52,6 +53,14 @@ CASES = [
         (1, 3, 2, 8),
         indices(35, 1),
         dtypes=("f32", "bf16"),
+    ),
+    case(
+        "update_cache-each-user",
+        lambda cache, x, i: cache.update_cache(x, i, batch_offset=1),
+        _updated,
+        (4, 3, 35, 8),
+        (1, 3, 2, 8),
+        indices(35, 2),
     ),
     case(
         "update_cache-still-read",

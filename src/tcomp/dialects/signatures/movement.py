@@ -258,7 +258,10 @@ class FillCache(CacheWrite):
 
 
 class UpdateCache(CacheWrite):
-    """`input[0, h, b]` is written at `cache[batch_offset + b, h, update_index[0]]`."""
+    """`input[0, h, b]` is written at `cache[batch_offset + b, h, update_index[b]]`.
+
+    One position may stand for all.
+    """
 
     SELECTOR: ClassVar = 2
 
@@ -278,6 +281,9 @@ class UpdateCache(CacheWrite):
                 "a cache of Users x Heads x Length x Width takes an input of 1 x Heads x Users x "
                 f"Width, got {format_shape(cache)} and {format_shape(update)}"
             )
-        if (index := spec_of(self.update_index)).size != 1:
-            raise self.error(f"all users are written at one position, but the index is {index}")
+        if (index := spec_of(self.update_index)).size not in (1, update[2]):
+            raise self.error(
+                f"the index must hold one position, or one for each of {update[2]} users, "
+                f"got {index}"
+            )
         return self.fit_users(update[2])

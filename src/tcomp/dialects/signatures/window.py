@@ -148,8 +148,8 @@ class Sliding(Signature):
         self.of_rank("input", self.operands[0], 4)
         return self.shape_for(self.output_image())
 
-    def pair(self, name: str, attribute: Attribute, least: int = 1) -> Shape:
-        return per_spatial_axis(self, name, attribute, 2, least)
+    def pair(self, name: str, attribute: Attribute) -> Shape:
+        return per_spatial_axis(self, name, attribute, 2)
 
     def sides(self, padding: Attribute) -> tuple[int, ...]:
         """Top, left, bottom and right, written as one number, two or four."""
@@ -219,6 +219,10 @@ class TransposedConvolution(Convolution):
 
     output_padding = prop_def(IntOrList)
 
+    def extras(self) -> Shape:
+        """How many more rows there are at the bottom, and columns at the right."""
+        return per_spatial_axis(self, "output_padding", self.output_padding, 2, least=0)
+
     def output_channels(self) -> int:
         (taken, per_group, *_), inputs = self.weight_shape(), self.image().channels
         groups = plain(self.properties["groups"])
@@ -227,7 +231,7 @@ class TransposedConvolution(Convolution):
         return grouped_channels(self, inputs, per_group * groups, inputs // max(groups, 1))
 
     def output_image(self) -> Image:
-        image, extras = self.image(), self.pair("output_padding", self.output_padding, least=0)
+        image, extras = self.image(), self.extras()
         rows, columns = (
             (size - 1) * slide.stride + slide.reach + extra - slide.before - slide.after
             for size, slide, extra in zip(image[1:3], self.slides(), extras, strict=True)

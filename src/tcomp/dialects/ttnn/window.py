@@ -72,7 +72,7 @@ class FlatConvolution(Flat, Convolution):
         self, like: ttir.ImageConvolution, input: SSAValue, bias: SSAValue | None, device: SSAValue
     ) -> None:
         image, (down, across) = like.image(), like.slides()
-        extra = like.properties.get("output_padding")
+        extra = i32_array(like.extras()) if isinstance(like, TransposedConvolution) else None
         super().__init__(
             input,
             like.weight,
@@ -86,9 +86,7 @@ class FlatConvolution(Flat, Convolution):
             out_channels=i32(like.output_channels()),
             groups=i32(plain(like.groups)),
             padding=i32_array((down.before, down.after, across.before, across.after)),
-            output_padding=i32_array(like.pair("output_padding", extra, least=0))
-            if extra is not None
-            else None,
+            output_padding=extra,
             **_window(down, across),
         )
 

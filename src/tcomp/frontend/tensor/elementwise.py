@@ -139,6 +139,13 @@ class Elementwise(Handle):
         """The same bits as another type, which must be as wide."""
         return self._graph._add(lambda: ttir.BitcastConvertOp(self._value, DType.of(dtype)))
 
+    def round(self) -> Tensor:
+        """To the nearest whole number, and from halfway to the even one."""
+        x = self._tensor(self)
+        whole, rest = x.trunc(), x.frac().abs()
+        away = (rest > 0.5) | ((rest == 0.5) & (whole.remainder(2) != 0))
+        return away.where(whole + x.sign(), whole)
+
     def gelu(self, approximate: str = "none") -> Tensor:
         """With erf, or if `approximate` is `tanh`, with that."""
 

@@ -30,9 +30,9 @@ def embedding(indices: Array, weight: Array) -> Array:
 def update_cache(
     cache: Array, update: Array, index: Array, *, batch_offset: int, out: Array | None = None
 ) -> Array:
-    position = _indices(index, cache.shape[2], "positions of the cache").item()
+    positions = _indices(index, cache.shape[2], "positions of the cache").ravel()
     updated = cache.copy() if out is None else out
-    updated[batch_offset : batch_offset + update.shape[2], :, position] = update[0].swapaxes(0, 1)
+    updated[batch_offset + np.arange(update.shape[2]), :, positions] = update[0].swapaxes(0, 1)
     return updated
 
 
