@@ -1,15 +1,47 @@
-"""The optimizer's passes in their order."""
+"""The optimizer's passes on TTIR, in their order."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.options import Options
+from tcomp.pipelines.common import Pipeline, simplifying
 from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.optimize.erase_inverse import EraseInverseOps
+from tcomp.transforms.optimize.fusing import Fuse
 
 
 def optimizing() -> Iterator[ModulePass]:
     """On decomposed TTIR, which it leaves decomposed."""
     yield CommonSubexpressions()
+    yield Fuse()
+    yield EraseInverseOps()
 
 
-PASSES: tuple[type[ModulePass], ...] = ()
+@dataclass(frozen=True)
+class _FuseAny(Pipeline):
+    """Decompose, then recognise softmax, norms, activations, linear and attention."""
+
+    name = Fuse.name
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield from simplifying(Options())
+        yield CommonSubexpressions()
+        yield Fuse()
+
+
+@dataclass(frozen=True)
+class _EraseInverseAny(Pipeline):
+    """Decompose, then move permutes and reshapes to where they cancel."""
+
+    name = EraseInverseOps.name
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield from simplifying(Options())
+        yield EraseInverseOps()
+
+
+PASSES: tuple[type[ModulePass], ...] = (_FuseAny, _EraseInverseAny)
+"""For `tcomp opt`, which may be given any TTIR."""

@@ -26,6 +26,9 @@ from tcomp.pipelines.common import (
     verify_our_work,
 )
 from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.optimize.avoid_padding import AvoidPadding
+from tcomp.transforms.optimize.choose_layouts import ChooseLayouts
+from tcomp.transforms.optimize.fuse_ttnn import FuseTTNN
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
@@ -72,13 +75,19 @@ class ToTTNN(Pipeline):
         yield ConvertTTIRToTTNN()
         if self.optimize and self.enable_implicit_broadcast_folding_pass:
             yield FoldBroadcasts()
+        if self.optimize and self.enable_fusing_pass:
+            yield FuseTTNN()
+        if self.optimize:
+            yield AvoidPadding()
 
         yield AssignLayouts()
         yield MeetRequirements(narrow=self.narrow)
         yield PlaceOnHost()
         yield PackWeights()
-        yield FoldConversions(boundaries=self.optimize)
+        yield FoldConversions(boundaries=False)
         if self.optimize:
+            yield ChooseLayouts()
+            yield FoldConversions()
             yield CommonSubexpressions()
         if self.optimize and self.enable_const_eval:
             yield HoistConstants()
@@ -113,11 +122,14 @@ class Tenstorrent(Backend):
         *optimize.PASSES,
         ConvertTTIRToTTNN,
         FoldBroadcasts,
+        FuseTTNN,
+        AvoidPadding,
         AssignLayouts,
         MeetRequirements,
         PlaceOnHost,
         PackWeights,
         FoldConversions,
+        ChooseLayouts,
         HoistConstants,
         DecomposeLayouts,
         Deallocate,

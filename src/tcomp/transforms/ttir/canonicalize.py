@@ -14,6 +14,7 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.movement import Permute, Reshape
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, rewrite
 from tcomp.transforms.reshaping import permuted, reshaped, splat
@@ -26,7 +27,7 @@ class Canonicalize(ModulePass):
     name = "canonicalize"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _RULES)
+        rewrite(op, RULES)
 
 
 def _if_same_type(op: TensorOp, emit: Emitter) -> SSAValue | None:
@@ -48,14 +49,14 @@ def _repeat(op: TensorOp, emit: Emitter) -> SSAValue | None:
 
 
 def _reshape(op: ttir.ReshapeOp, emit: Emitter) -> SSAValue | None:
-    if isinstance(source := op.input.owner, ttir.ReshapeOp):
+    if isinstance(source := op.input.owner, Reshape):
         return reshaped(emit, source.input, op.spec.shape)
     return _if_same_type(op, emit) or _of_splat(op, emit)
 
 
 def _permute(op: ttir.PermuteOp, emit: Emitter) -> SSAValue | None:
     order = plain(op.permutation)
-    if isinstance(source := op.input.owner, ttir.PermuteOp):
+    if isinstance(source := op.input.owner, Permute):
         return permuted(emit, source.input, [plain(source.permutation)[axis] for axis in order])
     return op.input if list(order) == sorted(order) else _of_splat(op, emit)
 
@@ -64,7 +65,7 @@ def _slice(op: ttir.SliceStaticOp, emit: Emitter) -> SSAValue | None:
     return op.input if op.ranges() == list(map(range, shape_of(op.input))) else None
 
 
-_RULES: dict[type[Operation], Rule] = {
+RULES: dict[type[Operation], Rule] = {
     ttir.ReshapeOp: _reshape,
     ttir.PermuteOp: _permute,
     ttir.BroadcastOp: _repeat,

@@ -1,0 +1,194 @@
+"""Give an op other shapes to work in, where padding would blow its own up.
+
+Needs: TTNN with no layouts. Guarantees: the same values. An op whose tensors are within the budget
+is left alone, and so is one that row major will bring within it, which is for `ChooseLayouts`.
+
+A tile pads the last two axes to 32, and a row is padded to the alignment of DRAM. So a short axis
+has to be merged with others, or moved forward. Each op is wrapped by itself, and what lies between
+two wrapped ops then cancels.
+
+    neg(%x : 4096x64x1)               ->      reshape(neg(reshape(%x) : 512x512))
+    max(%x : 4096x64x2, dim 2)        ->      reshape(max(permute(%x) : 2x512x512, dim 0))
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.contraction import Product
+from tcomp.dialects.signatures.elementwise import Elementwise
+from tcomp.dialects.signatures.movement import Permute
+from tcomp.dialects.signatures.reduction import Reduction, Softmax, TrailingNorm
+from tcomp.dtypes import Shape, TensorSpec
+from tcomp.ir.attributes import plain
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import spec_of
+from tcomp.targets.tenstorrent import TILE, Layout
+from tcomp.targets.ttnn_library import NEEDS
+from tcomp.transforms.optimize import axes, views
+from tcomp.transforms.optimize.axes import inverse, picked
+from tcomp.transforms.optimize.budget import Budget, tensors_of
+from tcomp.transforms.optimize.sweep import plain_blocks, sweep, together
+from tcomp.transforms.reshaping import expanded, permuted, reshaped
+from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
+from tcomp.transforms.ttmetal.device import device_of
+
+
+@dataclass(frozen=True)
+class AvoidPadding(ModulePass):
+    """Reshape and permute around the ops whose tensors would be mostly padding."""
+
+    name = "ttnn-avoid-padding"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        device, changed = device_of(op), False
+        for block in plain_blocks(op):
+            budget = Budget.of(block, device)
+            if not all(budget.allows_all(inner, Layout.TILE) for inner in block.ops):
+                wrapping = {kind: [_Wrapper(budget)] for kind in _NEEDS}
+                sweep(block.ops, together(views.ONE_AT_A_TIME, wrapping))
+                sweep(block.ops, views.ONE_AT_A_TIME)
+                changed = True
+        if changed:
+            ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.
+
+
+_NEEDS = {kind: NEEDS[twin.name] for kind, twin in TWINS.items() if twin.name in NEEDS}
+_NEEDS[ttir.BroadcastOp] = _NEEDS[ttir.RepeatOp]
+
+
+def squarest(size: int) -> Shape:
+    """
+    >>> squarest(4096 * 5), squarest(7)
+    ((128, 160), (1, 7))
+    """
+    rows = next(n for n in range(math.isqrt(size), 0, -1) if size % n == 0)
+    return rows, size // rows
+
+
+@dataclass(frozen=True)
+class _Wrapper:
+    """Each way of wrapping declines unless its op is then within the budget, so this ends."""
+
+    budget: Budget
+
+    def __call__(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
+        layout = _NEEDS[op.meaning].layout or Layout.ROW_MAJOR
+        if self.budget.allows_all(op, layout) or self.budget.allows_all(op, Layout.TILE):
+            return None
+        if not all(spec_of(value).size for value in tensors_of(op)):
+            return None
+        if isinstance(op, Elementwise):
+            return self._flat(op, emit)
+        if layout is Layout.ROW_MAJOR:
+            return self._long_axis_last(op, emit)
+        return self._by_rows(op, emit) or self._short_axis_first(op, emit)
+
+    def _fit(self, op: TensorOp, layout: Layout, *shapes: Shape) -> bool:
+        dtypes = {spec_of(value).dtype for value in tensors_of(op)}
+        return all(self.budget.allows(TensorSpec(s, d), layout) for s in shapes for d in dtypes)
+
+    def _flat(self, op: Elementwise, emit: Emitter) -> SSAValue | None:
+        if not self._fit(op, Layout.TILE, flat := squarest(op.spec.size)):
+            return None
+        operands = [
+            reshaped(emit, expanded(emit, value, op.spec.shape), flat)
+            if spec_of(value).size > 1
+            else reshaped(emit, value, (1, 1))
+            for value in op.operands
+        ]
+        return reshaped(emit, emit(axes.in_shape(op, operands, flat)), op.spec.shape)
+
+    def _by_rows(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
+        """All axes but the last as one."""
+        shape = shape_of(op.operands[0])
+        rows = (math.prod(shape[:-1]), *shape[-1:])
+        result = (rows[0], op.spec.size // rows[0])
+        if isinstance(op, Product):
+            if op.transposes()[0] or spec_of(op.operands[1]).rank != 2:
+                return None
+        elif not isinstance(op, TrailingNorm) and _axes_of(op) != [len(shape) - 1]:
+            return None
+        if len(shape) < 3 or not self._fit(op, Layout.TILE, rows, result):
+            return None
+        x = reshaped(emit, op.operands[0], rows)
+        made = (
+            _along(op, x, 1) if _axes_of(op) else axes.in_shape(op, [x, *op.operands[1:]], result)
+        )
+        return reshaped(emit, emit(made), op.spec.shape)
+
+    def _short_axis_first(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
+        if not (along := _axes_of(op)):
+            return None
+        shape = shape_of(op.operands[0])
+        order = [*along, *(axis for axis in range(len(shape)) if axis not in along)]
+        count = math.prod(picked(shape, along))
+        if not self._fit(op, Layout.TILE, stacked := (count, *squarest(math.prod(shape) // count))):
+            return None
+        x = reshaped(emit, permuted(emit, op.operands[0], order), stacked)
+        result = emit(_along(op, x, 0))
+        if isinstance(op, Softmax):
+            result = permuted(emit, reshaped(emit, result, picked(shape, order)), inverse(order))
+        return reshaped(emit, result, op.spec.shape)
+
+    def _long_axis_last(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
+        """For rows so short that even row major pads them too much."""
+        if not isinstance(op, Permute) and not axes.can_reorder(op):
+            return None
+        result = axes.full_shape(op)
+        turn = plain(op.permutation) if isinstance(op, Permute) else range(len(result))
+        for axis in (axis for axis, size in enumerate(result) if size >= TILE // 2):
+            ends = [(shape_of(value), turn[axis]) for value in op.operands] + [(result, axis)]
+            if self._fit(op, Layout.ROW_MAJOR, *(s for end in ends for s in _stages(*end))):
+                break
+        else:
+            return None
+        order = _last(turn[axis], len(result))
+        operands = [_to_last(emit, value, turn[axis]) for value in op.operands]
+        if isinstance(op, Permute):
+            wanted = picked(turn, _last(axis, len(result)))
+            made = permuted(emit, operands[0], picked(inverse(order), wanted))
+        else:
+            made = emit(axes.reordered(op, operands, order))
+        made = permuted(emit, reshaped(emit, made, _stages(result, axis)[1]), (0, 2, 1))
+        return reshaped(emit, made, op.spec.shape)
+
+
+def _axes_of(op: TensorOp) -> Sequence[int]:
+    """Those along which a softmax or a reduction works."""
+    if isinstance(op, Softmax):
+        return [plain(op.dimension) % op.spec.rank]
+    return list(op.axes()) if axes.is_reduction(op) else []
+
+
+def _along(op: TensorOp, x: SSAValue, axis: int) -> TensorOp:
+    if issubclass(op.meaning, Reduction):
+        return op.meaning(x, [axis], True)
+    return ttir.SoftmaxOp(x, axis)
+
+
+def _last(axis: int, rank: int) -> Shape:
+    return (*range(axis), *range(axis + 1, rank), axis)
+
+
+def _stages(shape: Shape, axis: int) -> tuple[Shape, Shape]:
+    """The two shapes between which a transpose makes `axis` the last.
+
+    >>> _stages((3, 64, 5, 2), 1)
+    ((3, 64, 10), (3, 10, 64))
+    """
+    before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+    return (before, shape[axis], after), (before, after, shape[axis])
+
+
+def _to_last(emit: Emitter, value: SSAValue, axis: int) -> SSAValue:
+    shape = shape_of(value)
+    turned = permuted(emit, reshaped(emit, value, _stages(shape, axis)[0]), (0, 2, 1))
+    return reshaped(emit, turned, picked(shape, _last(axis, len(shape))))

@@ -1,0 +1,82 @@
+"""Run in row major the ops that take either layout, where tiles would cost more.
+
+Needs: operand requirements met, and conversions folded; fold them again afterwards. Guarantees: an
+op changes layout only to come within the budget, to save conversions, or, where that adds none, to
+save most of its memory.
+
+    to_layout(reshape(%x) : tiles) : row major        ->      reshape(%x) : row major
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ttnn.attributes import has_layout, placement_of
+from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.types import spec_of
+from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
+from tcomp.transforms.optimize.budget import Budget, tensors_of
+from tcomp.transforms.optimize.sweep import replace
+from tcomp.transforms.ttmetal.device import device_of
+from tcomp.transforms.ttnn.placing import in_forms, needs_of
+
+_IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
+
+
+@dataclass(frozen=True)
+class ChooseLayouts(ModulePass):
+    """Use row major for the ops that take it, where that saves memory or conversions."""
+
+    name = "ttnn-choose-layouts"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        device = device_of(op)
+        for function in functions(op):
+            budget = Budget.of(function.body.block, device)
+            for inner in list(function.body.block.ops):
+                if isinstance(inner, TensorOp) and _is_free(inner) and _gains(inner, budget):
+                    *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(inner))
+                    replace(inner, *in_forms(Emitter.before(inner), inner, operands, result))
+
+
+def _is_free(op: TensorOp) -> bool:
+    if (needs := needs_of(op)) is None or needs.layout is not None:
+        return False
+    return all(has_layout(value) and placement_of(value) == IN_DRAM for value in tensors_of(op))
+
+
+def _gains(op: TensorOp, budget: Budget) -> bool:
+    if not budget.allows_all(op, Layout.TILE):
+        return True
+    saved = sum(map(_saved_before, op.operands)) + _saved_after(op.result)
+    return saved > 0 or (saved == 0 and any(budget.tiles_waste(spec_of(v)) for v in tensors_of(op)))
+
+
+def _saved_before(operand: SSAValue) -> int:
+    """Conversions. An argument or a fill can be had in either layout, and a weight is converted
+    at load, so long as nothing else wants them tiled."""
+    source = operand.owner
+    if isinstance(source, ttnn.ToTensorSpecOp) and _bridges_rows(source, source.input):
+        return int(operand.has_one_use() and not isinstance(source.input.owner, ttnn.ConstantOp))
+    is_flexible = isinstance(operand, BlockArgument) or isinstance(source, ttnn.FullOp)
+    return 0 if is_flexible and operand.has_one_use() else -1
+
+
+def _saved_after(result: SSAValue) -> int:
+    takers = [user for user in users(result) if user.dialect_name() != "func"]
+    in_rows = [user for user in takers if user.results and _bridges_rows(user, user.results[0])]
+    return bool(in_rows) - (len(in_rows) < len(takers))
+
+
+def _bridges_rows(op: Operation, far_end: SSAValue) -> bool:
+    """Whether `op` converts to or from row major, and needs no tiles to change the type."""
+    if not isinstance(op, ttnn.ToTensorSpecOp):
+        return False
+    placement, casts = placement_of(far_end), spec_of(op.input).dtype is not op.spec.dtype
+    return placement.layout is Layout.ROW_MAJOR and not (casts and placement.on_device)

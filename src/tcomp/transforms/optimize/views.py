@@ -1,0 +1,108 @@
+"""Chains of reshapes and permutes, with as few permutes as can be. On TTIR or TTNN.
+
+permute(reshape(permute(%x : 1x7x7x64, [0, 3, 1, 2]), 1x64x49), [0, 2, 1])  ->  reshape(%x)
+"""
+
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.signatures.creation import Constant
+from tcomp.dialects.signatures.movement import Permute, Reshape
+from tcomp.dtypes import Shape
+from tcomp.ir.attributes import plain
+from tcomp.ir.rewrite import Emitter
+from tcomp.transforms.optimize.sweep import Rules, together
+from tcomp.transforms.reshaping import permuted, reshaped, splat
+from tcomp.transforms.ttir import canonicalize
+
+Digit = tuple[int, int]
+"""A size, and a stride in the tensor that the chain starts from."""
+
+
+def moves_nothing(shape: Shape, order: Sequence[int]) -> bool:
+    """
+    >>> moves_nothing((1, 64, 1, 1), (0, 2, 3, 1)), moves_nothing((1, 64, 2, 1), (0, 2, 3, 1))
+    (True, False)
+    """
+    long = [axis for axis in order if shape[axis] != 1]
+    return long == sorted(long)
+
+
+def _permuted(digits: Sequence[Digit], shape: Shape, order: Sequence[int]) -> list[Digit] | None:
+    """The walk that `digits` make, cut into `shape` and permuted. None if it cannot be so cut.
+
+    >>> _permuted([(6, 1)], (2, 3), (1, 0)), _permuted([(3, 1), (2, 3)], (2, 3), (1, 0))
+    ([(3, 1), (2, 3)], None)
+    """
+    left, axes = list(reversed(digits)), []
+    for size in shape:
+        axis: list[Digit] = []
+        while size > 1:
+            step, stride = left.pop()
+            if max(size, step) % (taken := min(size, step)):
+                return None
+            axis.append((taken, stride * step // taken))
+            left += [(step // taken, stride)] * (step > taken)
+            size //= taken
+        axes.append(axis)
+    joined: list[Digit] = []
+    for size, stride in (digit for axis in order for digit in axes[axis]):
+        follows = joined and joined[-1][1] == size * stride
+        joined.append((joined.pop()[0] * size if follows else size, stride))
+    return joined
+
+
+def _as_reshape(op: Permute, emit: Emitter) -> SSAValue | None:
+    if not moves_nothing(shape_of(op.input), plain(op.permutation)):
+        return None
+    return reshaped(emit, op.input, op.spec.shape)
+
+
+def _chain(op: Permute) -> tuple[Permute, list[Digit]] | None:
+    """For a permute of a reshape of a permute: the first, and the walk that all three make."""
+    middle = op.input.owner
+    if not isinstance(middle, Reshape) or not isinstance(first := middle.input.owner, Permute):
+        return None
+    digits = _permuted([(op.spec.size, 1)], shape_of(first.input), plain(first.permutation))
+    digits = digits and _permuted(digits, middle.spec.shape, plain(op.permutation))
+    return (first, digits) if digits else None
+
+
+def _cancelled(op: Permute, emit: Emitter) -> SSAValue | None:
+    if (chain := _chain(op)) is None or len(chain[1]) > 1:
+        return None
+    return reshaped(emit, chain[0].input, op.spec.shape)
+
+
+def _across_reshape(op: Permute, emit: Emitter) -> SSAValue | None:
+    if (chain := _chain(op)) is None:
+        return None
+    first, digits = chain
+    if not op.input.has_one_use() or not first.result.has_one_use():
+        return None
+    stored = sorted(digits, key=lambda digit: -digit[1])
+    split = reshaped(emit, first.input, [size for size, _ in stored])
+    return reshaped(emit, permuted(emit, split, list(map(stored.index, digits))), op.spec.shape)
+
+
+def _of_constant(op: Reshape | Permute, emit: Emitter) -> SSAValue | None:
+    source = op.input.owner
+    if isinstance(source, ttnn.FullOp):
+        return splat(emit, source.element(), op.spec.shape)
+    if not isinstance(source, Constant) or isinstance(op, Permute) or not op.input.has_one_use():
+        return None
+    array = source.value.data.array
+    if not array.flags.c_contiguous:
+        return None
+    return emit(ttir.ConstantOp(array.reshape(op.spec.shape)))
+
+
+ONE_AT_A_TIME: Rules = together(
+    {kind: [rule] for kind, rule in canonicalize.RULES.items()},
+    {ttir.ReshapeOp: [_of_constant], ttir.PermuteOp: [_of_constant, _as_reshape, _cancelled]},
+)
+"""Those that make no shape which the chain did not have, so that they add no padding."""
+RULES: Rules = together(ONE_AT_A_TIME, {ttir.PermuteOp: [_across_reshape]})
