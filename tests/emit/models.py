@@ -49,3 +49,20 @@ MODELS = [
     _model("convolution", _convolution, (1, 3, 16, 16)),
     _model("attention", _attention, (1, 32, 64)),
 ]
+
+SHARDED = """
+#rows = #ttnn.ttnn_layout<(d0, d1) -> (d0, d1), <1x1>,
+  memref<2x4x!ttcore.tile<32x32, f32>, #ttnn.buffer_type<dram>>, <interleaved>>
+#halves = #ttnn.ttnn_layout<(d0, d1) -> (d0, d1), <1x2>,
+  memref<2x2x!ttcore.tile<32x32, f32>, #ttnn.buffer_type<l1>>, <width_sharded>,
+  core_ranges = <[#ttnn.core_range<(0,0), (1,0)>]>>
+!dram = tensor<64x128xf32, #rows>
+!l1 = tensor<64x128xf32, #halves>
+func.func @main(%x: !dram) -> !dram {
+  %0 = "ttnn.to_memory_config"(%x) : (!dram) -> !l1
+  "ttnn.deallocate"(%x) : (!dram) -> ()
+  %1 = "ttnn.neg"(%0) : (!l1) -> !dram
+  "ttnn.deallocate"(%0) : (!l1) -> ()
+  return %1 : !dram
+}"""
+"""Finished TTNN, whose layouts are the user's."""

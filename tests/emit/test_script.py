@@ -13,7 +13,7 @@ from tcomp.backend.python.function import HAND_WRITTEN
 from tcomp.backend.python.table import CALLS
 from tcomp.dialects.ttnn import TTNN
 from tcomp.testing import assert_close
-from tests.emit.models import MLP, MODELS
+from tests.emit.models import MLP, MODELS, SHARDED
 from tests.emit.standin import Device
 from tests.harness import cli
 
@@ -199,3 +199,12 @@ def test_other_targets_are_refused(emit):
     outcome = cli("compile", "model.mlir", "--emit", "python", "--target", "gfx942")
     assert outcome.status == 2
     assert "for wormhole and blackhole, not gfx942" in outcome.err
+
+
+def test_sharded_memory_is_spelt_out(emit):
+    emit(SHARDED)["forward"](Device(), np.ones((64, 128), np.float32))
+    assert (
+        "ttnn.MemoryConfig(ttnn.TensorMemoryLayout.WIDTH_SHARDED, ttnn.BufferType.L1, "
+        "ttnn.ShardSpec(ttnn.CoreRangeSet([ttnn.CoreRange(ttnn.CoreCoord(0, 0), "
+        "ttnn.CoreCoord(1, 0))]), [64, 64], ttnn.ShardOrientation.ROW_MAJOR))"
+    ) in Path("model.py").read_text()

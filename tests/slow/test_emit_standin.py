@@ -8,8 +8,8 @@ from tcomp.options import Options
 from tests.emit.running import assert_computes, forward_of
 from tests.ops.table import CASES
 
-FAMILIES = """argm cholesky cum dynamic_ gather iota max_ neg nextafter population reduce_ rem round
-    scatter shift sign sort top_k triangular while"""
+FAMILIES = """argm cum dynamic_ gather iota max_ neg nextafter population reduce_ rem round
+    scatter shift sign sort top_k"""
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -4,6 +4,7 @@
 """
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -12,7 +13,7 @@ import pytest
 
 import tcomp
 from tcomp.testing import assert_close
-from tests.emit.models import MODELS
+from tests.emit.models import MLP, MODELS, SHARDED
 from tests.harness import cli
 
 PYTHON = os.environ.get("TCOMP_TTNN_PYTHON")
@@ -26,7 +27,7 @@ NO_OPEN_PORTS = {"OMPI_MCA_btl": "self", "TT_METAL_INSPECTOR": "0", "TT_METAL_IN
 BF16_STEP = 2**-7
 
 
-def assert_runs(folder, source, arrays, *flags):
+def assert_runs(folder, source, arrays, *flags, references=None):
     """Within two steps of bf16 at the size of the largest result."""
     (folder / "model.mlir").write_text(str(source))
     outcome = cli(
@@ -44,7 +45,7 @@ def assert_runs(folder, source, arrays, *flags):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     with np.load(folder / "out.npz") as results:
-        references = tcomp.interpret(folder / "model.mlir", *arrays)
+        references = references or tcomp.interpret(folder / "model.mlir", *arrays)
         for result, reference in zip(results.values(), references, strict=True):
             expected = reference.astype(np.float32)
             assert_close(result, expected, atol=2 * BF16_STEP * np.abs(expected).max(), rtol=0)
@@ -65,3 +66,17 @@ def test_stablehlo_broadcast(tmp_path, flags):
     }"""
     arrays = [np.float32([0.25]), np.random.default_rng(0).standard_normal((512, 512), np.float32)]
     assert_runs(tmp_path, source, arrays, "--no-fallback", *flags)
+
+
+@pytest.mark.parametrize("cores", [r"\g<0>", ""], ids=["named", "chosen"])
+def test_sharded_tensors(tmp_path, cores):
+    source = re.sub(r",\s+core_ranges = <\[.*\]>", cores, SHARDED)
+    assert_runs(tmp_path, source, [np.random.default_rng(0).standard_normal((64, 128), "f")])
+
+
+@pytest.mark.parametrize("format", ["bfp8", "bfp4"])
+def test_block_float_weights(tmp_path, format):
+    """Against the binary, whose weights have lost the same digits."""
+    graph, arrays = MLP.source("bf16"), MLP.arrays("bf16")
+    expected = tcomp.compile(graph, weight_dtype=format).run(*arrays)
+    assert_runs(tmp_path, graph, arrays, "--weight-dtype", format, references=expected)

@@ -8,7 +8,7 @@ from tcomp.binary.model import TensorType
 from tcomp.blockfloat import FORMATS
 from tcomp.dtypes import Array, DType
 from tcomp.errors import Error
-from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement
+from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement, Sharding, Shards, round_up
 
 WIDTH = 100
 INDENT = "    "
@@ -82,19 +82,27 @@ def layout(placement: Placement) -> Code:
 def memory_config(placement: Placement) -> Code:
     if (shards := placement.shards) is None:
         return Code(f"ttnn.{placement.space.name}_MEMORY_CONFIG")
-    ranges = [
-        call("ttnn.CoreRange", *(f"ttnn.CoreCoord({x}, {y})" for y, x in corners))
-        for corners in shards.core_ranges
-    ]
     unit = TILE if placement.layout is Layout.TILE else 1
     spec = call(
         "ttnn.ShardSpec",
-        call("ttnn.CoreRangeSet", literal(ranges)),
-        literal([size * unit for size in shards.shape]),
+        _cores(shards),
+        literal([round_up(size, unit) for size in shards.shape]),
         "ttnn.ShardOrientation.ROW_MAJOR",
     )
     kind = f"ttnn.TensorMemoryLayout.{shards.kind.upper()}"
     return call("ttnn.MemoryConfig", kind, f"ttnn.BufferType.{placement.space.name}", spec)
+
+
+def _cores(shards: Shards) -> Code:
+    rows, columns = shards.grid
+    if not shards.core_ranges and shards.kind is not Sharding.BLOCK:
+        grid = "device.compute_with_storage_grid_size()"
+        return call("ttnn.num_cores_to_corerangeset", str(rows * columns), grid, "row_wise=True")
+    ranges = [
+        call("ttnn.CoreRange", *(f"ttnn.CoreCoord({x}, {y})" for y, x in corners))
+        for corners in shards.core_ranges or [((0, 0), (rows - 1, columns - 1))]
+    ]
+    return call("ttnn.CoreRangeSet", literal(ranges))
 
 
 def filled(opening: str, items: Sequence[str], closing: str, indent: str = INDENT) -> list[str]:
