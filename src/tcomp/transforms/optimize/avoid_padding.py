@@ -30,7 +30,7 @@ from tcomp.dtypes import Shape, TensorSpec
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import TILE, Layout
+from tcomp.targets.tenstorrent import Layout
 from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.optimize import axes, views
 from tcomp.transforms.optimize.axes import inverse, picked
@@ -144,7 +144,7 @@ class _Wrapper:
             return None
         result = axes.full_shape(op)
         turn = plain(op.permutation) if isinstance(op, Permute) else range(len(result))
-        for axis in (axis for axis, size in enumerate(result) if size >= TILE // 2):
+        for axis in range(len(result)):
             ends = [(shape_of(value), turn[axis]) for value in op.operands] + [(result, axis)]
             if self._fit(op, Layout.ROW_MAJOR, *(s for end in ends for s in _stages(*end))):
                 break
