@@ -142,6 +142,7 @@ CASES = {
     "while of no steps": (lambda n: collatz(n)[0] + n, np.int32(1)),
     "switch": (lambda i, x: [lax.switch(k, [jnp.sin, jnp.cos, jnp.abs], x) for k in i], AT, X),
     "nested loops": (lambda x: lax.fori_loop(0, 3, lambda i, y: rnn(x[:, :4], y) + i, x.T[None, :, :]), X),
+    "loop that swaps and updates": (lambda x: lax.fori_loop(0, 5, lambda i, s: (s[1], lax.dynamic_update_slice(s[0], s[2][:1] + 1, (i, 0)), s[0][::-1], s[1]), (x, x, x, x)), X),
     "associative scan": (lambda x: lax.associative_scan(jnp.add, x, axis=1), X),
     "cumulative": (lambda x: [f(x, 0, reverse=r) for f in (lax.cumsum, lax.cummax, lax.cumlogsumexp) for r in (False, True)], normal(70, 2)),
     "cumprod": (lambda x: jnp.cumprod(x), whole(1, 3, 20)),
@@ -236,6 +237,23 @@ def test_reduce_precision(dtype):
     agrees(
         lambda x: [lax.reduce_precision(x, *f) for f in formats], values.astype(dtype), tolerance=0
     )
+
+
+@pytest.mark.parametrize(("lhs", "rhs", "sizes", "contracted", "batch", "ragged", "groups"), [
+    ((7, 3), (3, 3, 2), [2, 0, 4], ([1], [1]), ([], []), 0, [0]),
+    ((2, 7, 3), (2, 2, 3, 4), [[2, 5], [6, 1]], ([2], [2]), ([0], [1]), 1, [0]),
+    ((2, 3, 7), (2, 7, 4), [[2, 5], [6, 1]], ([2], [1]), ([0], [0]), 2, []),
+    ((4, 3, 5), (4, 5, 2), [1, 3], ([2], [1]), ([0], [0]), 0, []),
+])  # fmt: skip
+def test_chlo_ragged_dot(lhs, rhs, sizes, contracted, batch, ragged, groups):
+    def product(*args):
+        numbers = lax.RaggedDotDimensionNumbers((contracted, batch), [ragged], groups)
+        return lax.ragged_dot_general(*args, numbers)
+
+    args = normal(*lhs), normal(*rhs), np.array(sizes, np.int32)
+    source = jax.jit(product).trace(*args).lower(lowering_platforms=("tpu",))
+    assert "chlo.ragged_dot" in source.as_text()
+    agrees(product, *args, source=source)
 
 
 def test_sharding_is_ignored():

@@ -90,6 +90,7 @@ def test_elementwise_in_a_body(name, inputs, output):
 
 CONV = "batch_group_count = 1 : i64, feature_group_count = 1 : i64"
 ROW = f32([[[1, 2, 3, 4]]])
+SCAN = body("2xf32", "%z = stablehlo.add %a, %b : T", "stablehlo.return %b, %z : T, T")
 NORM = "{epsilon = 0.0 : f32, feature_index = 1 : i64} : TYPE"
 
 OPS = {
@@ -126,6 +127,9 @@ OPS = {
     "body that reads an argument": (f'"stablehlo.map"(%0) ({body("f32", "%z = stablehlo.add %a, %1 : T", "stablehlo.return %z : T", count=1)}) {{dimensions = array<i64: 0, 1>}} : (<2x3xf32>) -> <2x3xf32>', [M, f32(1)], [M + 1]),
     "scatter partly outside": (f'"stablehlo.scatter"(%0, %1, %2) ({applying("add", "f32")}) {{scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [0], scatter_dims_to_operand_dims = [0]>}} : TYPE', [M[0], i32([-1]), f32([10, 20])], [f32([20, 1, 2])]),
     "scatter in a wider type": (f'"stablehlo.scatter"(%0, %1, %2) ({applying("add", "i32")}) {{scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = [0], scatter_dims_to_operand_dims = [0]>}} : TYPE', [i8([1, 100]), i32([1]), i8([100])], [i32([1, 200])]),
+    "scan": (f"chlo.scan(%0) inits (%1) dimension=1 {SCAN} : TYPE", [M, f32([1, 0])], [f32([[1, 1, 2], [0, 3, 7]]), f32([4, 12])]),
+    "scan in reverse": (f"chlo.scan(%0) inits (%1) dimension=1 attributes {{is_reverse = true}} {SCAN} : TYPE", [M, f32([1, 0])], [f32([[4, 3, 1], [9, 5, 0]]), f32([4, 12])]),
+    "ragged dot": ('"chlo.ragged_dot"(%0, %1, %2) {ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [1], lhs_ragged_dimensions = [0], rhs_group_dimensions = [0]>} : TYPE', [M.T, f32([[[1], [0]], [[0], [1]]]), i64([1, 2])], [f32([[0], [4], [5]])]),
     "if": ('"stablehlo.if"(%0) ({ stablehlo.return %1 : <i8> }, { stablehlo.return %2 : <i8> }) : (<i1>) -> <i8>', [i1(True), i8(1), i8(2)], [i8(1)]),
     "case out of range": ('"stablehlo.case"(%0) ({ stablehlo.return %1 : <i8> }, { stablehlo.return %2 : <i8> }) : (<i32>) -> <i8>', [i32(-2), i8(1), i8(2)], [i8(2)]),
     "upper cholesky": ("stablehlo.cholesky %0 : <2x2xf32>", [f32([[4, 2], [NAN, 10]])], [f32([[2, 1], [0, 3]])]),

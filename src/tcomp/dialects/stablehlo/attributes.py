@@ -118,6 +118,16 @@ class DotDimensions(Dimensions):
 
 
 @irdl_attr_definition
+class RaggedDotDimensions(Dimensions):
+    name = "chlo.ragged_dot"
+    DEFAULTS: ClassVar = {
+        **DotDimensions.DEFAULTS,
+        "lhs_ragged_dimensions": (),
+        "rhs_group_dimensions": (),
+    }
+
+
+@irdl_attr_definition
 class GatherDimensions(Dimensions):
     name = "stablehlo.gather"
     DEFAULTS: ClassVar = {
@@ -197,4 +207,4 @@ OF_STABLEHLO: list[type[Attribute]] = [
     ScatterDimensions,
     ConvolutionDimensions,
 ]
-OF_CHLO: list[type[Attribute]] = [ChloDirection, ChloOrder]
+OF_CHLO: list[type[Attribute]] = [ChloDirection, ChloOrder, RaggedDotDimensions]

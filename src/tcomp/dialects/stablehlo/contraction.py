@@ -10,7 +10,12 @@ from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.stablehlo.attributes import ConvolutionDimensions, DotDimensions, parse_integers
+from tcomp.dialects.stablehlo.attributes import (
+    ConvolutionDimensions,
+    DotDimensions,
+    RaggedDotDimensions,
+    parse_integers,
+)
 from tcomp.dialects.stablehlo.base import INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.reduction import Window, padding_of
 from tcomp.dialects.stablehlo.syntax import Clause, Properties, ignored, integers, parse_clause
@@ -34,12 +39,14 @@ class Product(OneResult):
     def roles(self) -> tuple[Pair, Pair]:
         """The contracted axes of each operand, then the batch axes."""
 
-    def product_shape(self) -> Shape:
+    def product_shape(self, dropped: Shape = ()) -> Shape:
+        """`dropped` are further axes of `rhs` that the result lacks."""
         contracted, batch = self.roles()
-        shapes, free = list(map(shape_of, self.operands)), []
-        for shape, summed, shared in zip(shapes, contracted, batch, strict=True):
-            self.require_axes("batch and contracting dimensions", shared + summed, len(shape))
-            free += [size for axis, size in enumerate(shape) if axis not in shared + summed]
+        shapes, free = [shape_of(self.lhs), shape_of(self.rhs)], []
+        named = batch[0] + contracted[0], batch[1] + contracted[1] + dropped
+        for shape, axes in zip(shapes, named, strict=True):
+            self.require_axes("batch and contracting dimensions", axes, len(shape))
+            free += [size for axis, size in enumerate(shape) if axis not in axes]
         for role, pair in (("contracting", contracted), ("batch", batch)):
             left, right = ([s[axis] for axis in axes] for s, axes in zip(shapes, pair, strict=True))
             if left != right:
@@ -138,6 +145,55 @@ class EinsumOp(Product):
     def infer(self) -> TensorSpec:
         shape = self.product_shape()
         return TensorSpec(tuple(shape[axis] for axis in self.order()), self.spec.dtype)
+
+
+@irdl_op_definition
+class RaggedDotOp(Product):
+    """A product in which one axis of `lhs` is cut into runs, of the lengths in `group_sizes`.
+
+    If that axis is free, each run meets its own matrix of `rhs`. If it is contracted, each run
+    gives its own product, along a new first axis. If it is of the batch, the runs change nothing.
+    """
+
+    name = "chlo.ragged_dot"
+    lhs = operand_def(TensorType)  # Again, since a class's own operands come before its base's.
+    rhs = operand_def(TensorType)
+    group_sizes = operand_def(TensorType)
+    ragged_dot_dimension_numbers = prop_def(RaggedDotDimensions)
+
+    def roles(self) -> tuple[Pair, Pair]:
+        left, right, *contracted = self.ragged_dot_dimension_numbers.plain().values()
+        return (contracted[0], contracted[1]), (left, right)
+
+    def grouped(self) -> tuple[int, Shape]:
+        """The ragged axis, and the axis of `rhs` that runs over the groups, if it has one."""
+        *_, ragged, groups = self.ragged_dot_dimension_numbers.plain().values()
+        self.require_axes("lhs_ragged_dimensions", ragged, spec_of(self.lhs).rank)
+        (summed, _), (batch, _) = self.roles()
+        if len(ragged) != 1 or len(groups) != (ragged[0] not in summed + batch):
+            raise self.error(
+                "needs one ragged dimension, and one group dimension just if that is free, "
+                f"got {list(ragged)} and {list(groups)}"
+            )
+        return ragged[0], groups
+
+    def leading(self) -> Shape:
+        """The axes of `lhs` along which the sizes of the groups differ."""
+        ((summed, _), (batch, _)), (ragged, _) = self.roles(), self.grouped()
+        free = (axis for axis in range(spec_of(self.lhs).rank) if axis not in summed + batch)
+        order = (*batch, *(summed if ragged in summed else free))
+        return order[: order.index(ragged)] if spec_of(self.group_sizes).rank > 1 else ()
+
+    def infer(self) -> TensorSpec:
+        ragged, groups = self.grouped()
+        shape, sizes = self.product_shape(groups), shape_of(self.group_sizes)
+        count = [shape_of(self.rhs)[axis] for axis in groups] or sizes[-1:] or [1]
+        wanted = (*(shape_of(self.lhs)[axis] for axis in self.leading()), *count)
+        self.require_dtype("group_sizes", self.group_sizes, INTEGERS)
+        self.require(
+            "group_sizes", self.group_sizes, spec_of(self.group_sizes)._replace(shape=wanted)
+        )
+        return TensorSpec(sizes[-1:] * (ragged in self.roles()[0][0]) + shape, self.spec.dtype)
 
 
 def _padding(parser: Parser) -> Properties:

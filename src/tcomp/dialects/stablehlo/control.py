@@ -2,8 +2,16 @@
 
 from typing import Self
 
-from xdsl.dialects.builtin import IntegerAttr, StringAttr, SymbolRefAttr, TensorType, TupleType
+from xdsl.dialects.builtin import (
+    BoolAttr,
+    IntegerAttr,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+    TupleType,
+)
 from xdsl.irdl import (
+    AttrSizedOperandSegments,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -19,9 +27,16 @@ from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.traits import IsTerminator
 
 from tcomp.dialects.stablehlo.base import PREDICATE, OneResult, Op, Signature, specs_of
-from tcomp.dialects.stablehlo.syntax import CustomSyntax, Properties, Types, parse_types
+from tcomp.dialects.stablehlo.syntax import (
+    CustomSyntax,
+    Properties,
+    Types,
+    integer,
+    parse_clause,
+    parse_types,
+)
 from tcomp.dtypes import DType, TensorSpec
-from tcomp.ir.attributes import i32, plain
+from tcomp.ir.attributes import i32, i32_array, plain
 from tcomp.ir.functions import function_named
 from tcomp.ir.verify import error_at
 
@@ -80,6 +95,63 @@ class WhileOp(Op):
         self.require_region("the condition", self.cond, Signature(carried, [PREDICATE]))
         self.require_region("the body", self.body, Signature(carried, carried))
         return carried
+
+
+@irdl_op_definition
+class ScanOp(Op):
+    """Steps along one axis of its inputs, and stacks what the body gives along the same.
+
+    Operands, results, and the body's arguments and results all end in the values that it carries.
+    """
+
+    name = "chlo.scan"
+    inputs = var_operand_def(TensorType)
+    inits = var_operand_def(TensorType)
+    outputs = var_result_def(TensorType)
+    dimension = prop_def(IntegerAttr)
+    is_reverse = opt_prop_def(BoolAttr)
+    is_associative = opt_prop_def(BoolAttr)
+    scan_dim_size = opt_prop_def(IntegerAttr)
+    result_segments = opt_prop_def(prop_name="resultSegmentSizes")
+    body = region_def()
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        """`(%x) inits (%zero) dimension = 0 [attributes {...}] {...} : TYPE`"""
+        inputs = parser.parse_op_args_list()
+        parser.parse_keyword("inits")
+        inits = parser.parse_op_args_list()
+        named = parse_clause(parser, {"dimension": integer("dimension")})
+        named["operandSegmentSizes"] = i32_array((len(inputs), len(inits)))
+        named |= given.data if (given := parser.parse_optional_attr_dict_with_keyword()) else {}
+        body = parser.parse_region()
+        parser.parse_punctuation(":")
+        start, signature = parser.pos, parser.parse_function_type()
+        takes, gives = signature.inputs.data, signature.outputs.data
+        return cls.assemble(parser, inputs + inits, takes, gives, named, start, [body])
+
+    def stacked(self) -> list[TensorSpec]:
+        return specs_of(self.outputs[: len(self.outputs) - len(self.inits)])
+
+    def length(self) -> int:
+        specs = specs_of(self.inputs) + self.stacked()
+        lengths = {spec.shape[self.axis("dimension", spec.rank)] for spec in specs}
+        lengths |= {plain(self.scan_dim_size)} - {None}
+        if len(lengths) != 1:
+            raise self.error(f"the inputs and outputs need one length, got {sorted(lengths)}")
+        return lengths.pop()
+
+    def infer(self) -> list[TensorSpec]:
+        self.length()
+        axis, carried = plain(self.dimension), specs_of(self.inits)
+        takes, gives = (
+            [TensorSpec(shape[:axis] + shape[axis + 1 :], dtype) for shape, dtype in specs]
+            for specs in (specs_of(self.inputs), self.stacked())
+        )
+        self.require_region("the body", self.body, Signature(takes + carried, gives + carried))
+        return self.stacked() + carried
 
 
 class Branching(Op):

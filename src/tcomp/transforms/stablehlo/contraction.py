@@ -1,15 +1,18 @@
 """Products become `ttir.dot_general`, and every convolution one `ttir.conv2d`."""
 
+from functools import partial
+
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import stablehlo, ttir
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.signatures.base import resized, shape_of
 from tcomp.dialects.stablehlo import Window
-from tcomp.dtypes import Shape, convert, promote
+from tcomp.dtypes import DType, Shape, TensorSpec, convert, promote
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, permuted, reshaped, splat, unpermuted
+from tcomp.transforms.reshaping import cast, permuted, reshaped, scalar, splat, unpermuted
+from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.known import static_sizes
 from tcomp.transforms.stablehlo.movement import filled, flipped, joined, sliced
 from tcomp.transforms.stablehlo.window import spread_out, visited
@@ -34,6 +37,38 @@ def _product(op: stablehlo.Product, emit: Emitter) -> SSAValue:
     if isinstance(op, stablehlo.EinsumOp):
         product = permuted(emit, product, op.order())
     return cast(emit, product, op.spec.dtype)
+
+
+def _ragged_dot(op: stablehlo.RaggedDotOp, emit: Emitter) -> SSAValue:
+    """One product, with a copy of `lhs` for each group in which the other runs are zero."""
+    (contracted, batch), (ragged, groups) = op.roles(), op.grouped()
+    if ragged in batch[0] or _sums_nothing(op):
+        return _product(op, emit)
+    lhs, rhs = _factors(op, emit)
+    copies = emit(ttir.WhereOp(_runs(op, emit), lhs, scalar(emit, 0, lhs)))
+    summed, shared = ([axis + 1 for axis in axes[0]] for axes in (contracted, batch))
+    over_groups = [0] * len(groups)
+    pairs = (over_groups + summed, groups + contracted[1]), (shared, batch[1])
+    product = emit(ttir.DotGeneralOp(copies, rhs, *pairs))
+    if not groups:
+        others = (axis for axis in range(op.spec.rank) if axis != len(shared))
+        product = permuted(emit, product, [len(shared), *others])
+    return cast(emit, product, op.spec.dtype)
+
+
+def _runs(op: stablehlo.RaggedDotOp, emit: Emitter) -> SSAValue:
+    """For each group, where `lhs` is in its run. It broadcasts to Groups x the shape of `lhs`."""
+    shape, leading, (ragged, _) = shape_of(op.lhs), op.leading(), op.grouped()
+    order = [len(leading), *sorted(range(len(leading)), key=leading.__getitem__)]
+    aligned = [
+        shape_of(op.group_sizes)[-1],
+        *(n if i in leading else 1 for i, n in enumerate(shape)),
+    ]
+    sizes = reshaped(emit, permuted(emit, cast(emit, op.group_sizes, DType.I32), order), aligned)
+    ends = emit(ttir.CumSumOp(sizes, 0))
+    line = TensorSpec(resized((1,) * len(aligned), ragged + 1, shape[ragged]), DType.I32)
+    at, apply = emit(ttir.ArangeOp(line, ragged + 1)), partial(applied, emit)
+    return apply("and", apply("ge", at, apply("subtract", ends, sizes)), apply("lt", at, ends))
 
 
 def _dynamic_conv(op: stablehlo.DynamicConvOp, emit: Emitter) -> SSAValue:
@@ -112,6 +147,7 @@ def _fold_first_axis(
 
 RULES: dict[type[Operation], Rule] = {
     stablehlo.Product: _product,
+    stablehlo.RaggedDotOp: _ragged_dot,
     stablehlo.ConvolutionOp: lambda op, emit: _convolution(op, emit, *op.sides()),
     stablehlo.DynamicConvOp: _dynamic_conv,
 }

@@ -29,16 +29,19 @@ from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import functions, return_of, siblings
 from tcomp.ir.verify import verify_op
 from tcomp.transforms.common.inline import Inline
+from tcomp.transforms.stablehlo.scan import scan_as_loop
 
 _CHLO = {op.name: op for op in stablehlo.CHLO.operations}
 
 
 def unwrap(ctx: Context, module: ModuleOp) -> None:
-    """Leave no composite, tuple or mesh, and none of the `arith` constants of torch-mlir."""
+    """Leave no composite, scan, tuple or mesh, and none of the `arith` constants of torch-mlir."""
     ops = list(module.walk())
     for op in ops:
         if isinstance(op, stablehlo.MeshOp):
             Rewriter.erase_op(op)
+        elif isinstance(op, stablehlo.ScanOp):
+            scan_as_loop(op)
         elif op.name == "arith.constant" and isinstance(op.properties["value"], DenseAttr):
             _replace(op, stablehlo.ConstantOp, value=op.properties["value"])
     if composites := [op for op in ops if isinstance(op, stablehlo.CompositeOp)]:

@@ -1,5 +1,6 @@
 """Making the host's ops, and the formulas that stand for regions."""
 
+import math
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr
@@ -117,7 +118,8 @@ def spelt(body: Formula) -> list[str]:
     texts = [chr(ord("a") + i) for i in range(len(body.arguments))]
     for step in body.steps:
         if step.function == "constant":
-            texts.append(str(float(step.element())))
+            value = float(step.element())
+            texts.append("-" * (math.copysign(1, value) < 0) + str(abs(value)))  # NaN has a sign.
         else:
             texts.append(f"{step.function}({', '.join(texts[i] for i in step.operands)})")
     return [texts[result] for result in body.results]

@@ -93,7 +93,9 @@ def _arg_extreme(
             break
     else:
         return None
-    if not (is_identity(initial_index, "add") and counts_along(indices, axis)):
+    if not (
+        shape_of(x)[axis] and is_identity(initial_index, "add") and counts_along(indices, axis)
+    ):
         return None
     reverse = "negate" if spec_of(x).dtype.is_float else "not"
     keys = x if function == "maximum" else applied(emit, reverse, x)

@@ -95,7 +95,8 @@ def _pool(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> S
         return None
     down, across = pair = [windows[axis] for axis in moving]
     if any(
-        w.spread > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) < w.size for w in pair
+        w.spread > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) <= w.size // 2
+        for w in pair
     ):
         return None
     batch, channels = (axis for axis in range(4) if axis not in moving)
