@@ -10,6 +10,7 @@ from tcomp.dtypes import DType, convert
 from tcomp.targets import FAMILIES, mma
 from tests.gpu.sources import whole
 from tests.harness import assert_checks, cli, ops_of, refusal
+from tests.ops.table import CASES
 
 TILED = "iree_codegen.inner_tiled"
 HAS_F32 = ("gfx908", "gfx90a", "gfx942", "gfx950")
@@ -66,6 +67,11 @@ def test_attention_runs_on_the_device(target):
     dtype = "f32" if target in HAS_F32 else "f16"
     assert_checks(attention(dtype), target=target, fallback=False, strict=True)
     assert ops_of(attention(dtype), target=target)[TILED] == 6
+
+
+@pytest.mark.parametrize("case", [c for c in CASES if "attention" in c.name], ids=lambda c: c.name)
+def test_attention_as_one_op_has_its_products_on_the_device(case):
+    assert ops_of(case.source("f32"), target="gfx942", fallback=False)[TILED] == 2
 
 
 def test_layers_that_an_exporter_flattened_stay_packed():

@@ -23,9 +23,19 @@ from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import element_type, spec_of
 from tcomp.transforms.linalg.building import erase_dead, update_type
-from tcomp.transforms.ttir.convert_to_linalg import contraction, elementwise, movement, reduction
+from tcomp.transforms.ttir.convert_to_linalg import (
+    attention,
+    contraction,
+    elementwise,
+    movement,
+    reduction,
+)
 
-_RULES = {**contraction.RULES, **elementwise.RULES, **movement.RULES, **reduction.RULES}
+_RULES = {
+    op: rule
+    for family in (attention, contraction, elementwise, movement, reduction)
+    for op, rule in family.RULES.items()
+}
 
 
 @dataclass(frozen=True)

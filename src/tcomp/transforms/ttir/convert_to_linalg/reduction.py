@@ -27,7 +27,7 @@ from tcomp.transforms.ttir.convert_to_linalg.elementwise import (
 )
 
 
-def _reduce(
+def reduced(
     emit: Emitter, x: SSAValue, axes: Sequence[int], keep: bool, start: Any, combine: Formula
 ) -> SSAValue:
     """In f32, if `x` is a narrower float."""
@@ -53,7 +53,7 @@ def _finished(op: TensorOp, emit: Emitter, formula: Formula, *operands: SSAValue
 
 
 def _fold(start: Any, combine: Formula, op: Reduction, emit: Emitter) -> SSAValue:
-    total = _reduce(emit, op.input, op.axes(), plain(op.keep_dim), start, combine)
+    total = reduced(emit, op.input, op.axes(), plain(op.keep_dim), start, combine)
     return total if total.type == op.result.type else _finished(op, emit, lambda s, x: x, total)
 
 
@@ -62,7 +62,7 @@ def _over(s: Scalars, total: SSAValue, count: int) -> SSAValue:
 
 
 def _mean(op: Reduction, emit: Emitter) -> SSAValue:
-    total = _reduce(emit, op.input, op.axes(), plain(op.keep_dim), 0, add)
+    total = reduced(emit, op.input, op.axes(), plain(op.keep_dim), 0, add)
     return _finished(op, emit, lambda s, x: _over(s, x, op.count()), total)
 
 
@@ -87,9 +87,9 @@ def _step(emit: Emitter, formula: Formula, x: SSAValue, statistic: SSAValue) -> 
 
 def _softmax(op: ttir.SoftmaxOp, emit: Emitter) -> SSAValue:
     axes = [op.axis(plain(op.dimension), op.spec.rank)]
-    peak = _reduce(emit, op.input, axes, True, -math.inf, extremum("max"))
+    peak = reduced(emit, op.input, axes, True, -math.inf, extremum("max"))
     powers = _step(emit, lambda s, x, m: s("math.exp", s("arith.subf", x, m)), op.input, peak)
-    total = _reduce(emit, powers, axes, True, 0, add)
+    total = reduced(emit, powers, axes, True, 0, add)
     return _finished(op, emit, lambda s, x, t: s("arith.divf", x, t), powers, total)
 
 
@@ -97,9 +97,9 @@ def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
     x, axes = op.input, range(op.spec.rank)[-len(op.normalized()) :]
     count = math.prod(op.normalized())
     if isinstance(op, ttir.LayerNormOp):
-        total = _reduce(emit, x, axes, True, 0, add)
+        total = reduced(emit, x, axes, True, 0, add)
         x = _step(emit, lambda s, x, t: s("arith.subf", x, _over(s, t, count)), x, total)
-    squares = _reduce(emit, x, axes, True, 0, lambda s, x, t: add(s, s("arith.mulf", x, x), t))
+    squares = reduced(emit, x, axes, True, 0, lambda s, x, t: add(s, s("arith.mulf", x, x), t))
     affine = [(name, v) for name, v in (("arith.mulf", op.weight), ("arith.addf", op.bias)) if v]
 
     def formula(s: Scalars, x: SSAValue, total: SSAValue, *parameters: SSAValue) -> SSAValue:
