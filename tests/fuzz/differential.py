@@ -30,7 +30,7 @@ def trial(number, every_target=False):
         for target in family if every_target else [family[number % len(family)]]:
             for optimize in (True, False):
                 package = lower(clone(module), Options(target, optimize))
-                if optimize:
+                if number % 8 == 0:
                     write(package, stored := io.BytesIO())
                     package = read(stored.getbuffer().toreadonly())
                 binary = Binary(package)
