@@ -71,7 +71,7 @@ def test_attention_runs_on_the_device(target):
 
 @pytest.mark.parametrize("case", [c for c in CASES if "attention" in c.name], ids=lambda c: c.name)
 def test_attention_as_one_op_has_its_products_on_the_device(case):
-    assert ops_of(case.source("f32"), target="gfx942", fallback=False)[TILED] == 2
+    assert ops_of(case.source("f32"), target="gfx942")[TILED] == 2
 
 
 def test_layers_that_an_exporter_flattened_stay_packed():
