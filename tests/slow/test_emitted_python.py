@@ -51,9 +51,10 @@ def assert_runs(folder, source, arrays, *flags, references=None):
             assert_close(result, expected, atol=2 * BF16_STEP * np.abs(expected).max(), rtol=0)
 
 
+@pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["optimized", "O0"])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
-def test_model(tmp_path, model):
-    assert_runs(tmp_path, model.source("bf16"), model.arrays("bf16"), "--no-fallback")
+def test_model(tmp_path, model, flags):
+    assert_runs(tmp_path, model.source("bf16"), model.arrays("bf16"), "--no-fallback", *flags)
 
 
 @pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["folded", "repeated"])

@@ -14,6 +14,8 @@ from tcomp.options import Options
 from tests.ops.table import CASES
 
 SEGMENTS = "operandSegmentSizes"
+RESPELT = {"ttnn.gelu_tanh", "blind_is_nan"}
+"""Ours alone. In text they are attributes that tt-mlir may discard."""
 
 SPELLINGS = {
     "BoolAttr": "true|false",
@@ -40,7 +42,9 @@ def upstream(corpus):
     return json.loads((corpus.parent / "facts" / "ttnn-ops.json").read_text())["ops"]
 
 
-@pytest.mark.parametrize("op", TTNN.operations, ids=lambda op: op.name)
+@pytest.mark.parametrize(
+    "op", [op for op in TTNN.operations if op.name not in RESPELT], ids=lambda op: op.name
+)
 def test_definition(upstream, op):
     ours, theirs = op.get_irdl_definition(), upstream[op.name]
     their_names = [each["name"].replace("input_tensor", "input") for each in theirs["operands"]]
@@ -52,7 +56,7 @@ def test_definition(upstream, op):
 
     names = {each["name"] for each in theirs["attributes"]}
     required = {each["name"] for each in theirs["attributes"] if each["required"]}
-    assert required <= ours.properties.keys() - {SEGMENTS} <= names
+    assert required <= ours.properties.keys() - {SEGMENTS} - RESPELT <= names
 
 
 def faults(upstream, source):
@@ -60,10 +64,11 @@ def faults(upstream, source):
     lower_to("ttnn", module := load_ttir(source), Options())
     text = to_text(module)
     for names, name in re.findall(r'^ *(%.* = )?"(ttnn\.\w+)"', text, re.MULTILINE):
-        if names.count("%") != len(upstream[name]["results"]):
-            yield f"{name} has {names.count('%')} results"
+        if name not in upstream or names.count("%") != len(upstream[name]["results"]):
+            yield f"there is no {name} with {names.count('%')} results"
+    yield from re.findall(r"<\{[^}]*(blind_is_nan)", text)
     for op in load_ttir(tcomp.parse(text)).walk():
-        if op.dialect_name() != "ttnn":
+        if op.dialect_name() != "ttnn" or op.name in RESPELT:
             continue
         for attribute in upstream[op.name]["attributes"]:
             name, kind = attribute["name"], attribute["type"]

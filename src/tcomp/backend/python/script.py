@@ -16,11 +16,18 @@ _HEADING = '''"""Compiled by tcomp for {target}, as calls into Tenstorrent's ttn
 Run this file (see --help), or import it and call `forward(device, *arrays)`.
 """'''
 
-_PRECISE = """\
+_CONFIGS = {
+    "PRECISE": """\
 # The library's defaults give up accuracy for speed.
 PRECISE = ttnn.WormholeComputeKernelConfig(
     math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=True
-)"""
+)""",
+    "ATTENTION": """\
+# On a card, fp32_dest_acc_en=True is worth a try. The simulator cannot run attention with it.
+ATTENTION = ttnn.WormholeComputeKernelConfig(
+    math_fidelity=ttnn.MathFidelity.HiFi4, math_approx_mode=False, fp32_dest_acc_en=False
+)""",
+}
 
 _ENTRY = f'if __name__ == "__main__":\n{INDENT}main()'
 
@@ -40,7 +47,7 @@ def generate(package: Package, weights_file: str) -> Script:
         for definition in FunctionWriter(program, name, weights).definitions()
     ]
     settings = [f"WEIGHTS = Path(__file__).with_name({weights_file!r})"] * bool(weights)
-    settings += [_PRECISE] * any("=PRECISE" in function for function in functions)
+    settings += [text for name, text in _CONFIGS.items() if any(f"={name}" in f for f in functions)]
     rows = [line for pair in zip(package.programs, names, strict=True) for line in _row(*pair)]
     table = "\n".join(["PROGRAMS = [", *rows, "]"])
 

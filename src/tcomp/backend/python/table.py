@@ -164,14 +164,14 @@ _REDUCTIONS = {
         "attention",
         _ATTENDING + ", attention_sink={4}, sliding_window_size={sliding_window_size}, "
         "blind_is_nan={blind_is_nan}",
-        _PRECISE,
+        "compute_kernel_config=ATTENTION",
         _scale,
     ),
     "scaled_dot_product_attention_decode": Call(
         "ttnn.transformer.scaled_dot_product_attention_decode",
         "attention_decode",
         _ATTENDING + ", cur_pos_tensor={4}, attention_sink={5}",
-        _PRECISE,
+        "compute_kernel_config=ATTENTION",
         _scale,
     ),
 }
