@@ -51,6 +51,8 @@ class ConvertTTIRToLinalg(ModulePass):
 def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | None = None) -> None:
     """`wanted` lets a target keep some ops in TTIR."""
     for function in functions(module):
+        if function.get_return_op() is None:  # A design's runtime sequence, which has no TTIR.
+            continue
         _make_signless(function)
         # Backwards, so that a rule sees its operands as TTIR made them.
         op: Operation | None = function.body.block.last_op
