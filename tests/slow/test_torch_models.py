@@ -1,5 +1,6 @@
 """Real models with their trained weights, against PyTorch."""
 
+import random
 import runpy
 import subprocess
 import sys
@@ -36,6 +37,29 @@ def test_checks_in_bf16_with_no_op_on_the_host(name):
     model, inputs = MODELS[name](batch=1)
     report = tcomp.check(torch.export.export(model, inputs), *inputs, dtype="bf16", fallback=False)
     assert report.ok, str(report)
+
+
+def test_restoring_the_worst_ranked_weights_helps_more_than_restoring_others():
+    model, _ = MODELS["distilbert"]()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model.model.name_or_path)
+    # With only a few sentences, which errors happen to cancel decides the outcome.
+    verdicts = ["superb", "dull", "fine", "not bad", "long", "odd", "cheap", "awful"]
+    sentences = [
+        f"{what} was {how}" for what in ("acting", "dinner", "service") for how in verdicts
+    ]
+    tokens = tokenizer(sentences, padding=True, return_tensors="pt")
+    inputs = tokens.input_ids, tokens.attention_mask
+    program, expected = torch.export.export(model, inputs), model(*inputs).numpy(force=True)
+    ranked = list(tcomp.check(program, *inputs, weight_dtype="bfp4").weights)
+
+    def error_with(restored):
+        binary = tcomp.compile(
+            program, weight_dtype={"*": "bfp4"} | dict.fromkeys(restored, "bf16")
+        )
+        return np.linalg.norm(binary.run(*inputs)[0] - expected) / np.linalg.norm(expected)
+
+    draws = [random.Random(seed).sample(sorted(ranked), 5) for seed in range(3)]
+    assert error_with(ranked[:5]) < np.mean(list(map(error_with, draws)))
 
 
 def test_torch_compile_generates_the_same_tokens():
