@@ -174,3 +174,17 @@ def test_a_few_of_many_with_ties(largest):
     x = np.random.default_rng(0).integers(0, 40, (3, 200)).astype(np.float32)
     expected = np.argsort(-x if largest else x, kind="stable")[:, :9]
     assert_gives(graph_of(lambda x: x.topk(9, largest=largest), x), [x], expected)
+
+
+@pytest.mark.parametrize(
+    ("axis", "result", "expected"), [("dim_arg = 0 : si64", "2xf32", [3, 8]), ("", "f32", 24)]
+)
+def test_the_librarys_own_product(axis, result, expected):
+    assert_gives(
+        program("ttnn.prod", axis, "2x2xf32", result), [np.float32([[1, 2], [3, 4]])], expected
+    )
+
+
+def test_the_product_of_nothing():
+    x = np.zeros((2, 0), np.float32)
+    assert_gives(graph_of(lambda x: x.prod(1), x), [x], [1, 1])

@@ -144,6 +144,13 @@ def _one_position(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     return "the device writes all users at one position" if math.prod(shapes[2]) > 1 else None
 
 
+def _whole_tiles(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
+    # The library does not refuse these: it overwrites the rest of the last tile.
+    length = shapes[1][2]
+    ragged = length % TILE and length != shapes[0][2]
+    return f"the device fills whole tiles of {TILE} positions, not {length}" if ragged else None
+
+
 def _embedding(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     # The library does not refuse these: it returns the wrong shape.
     rank = len(shapes[0])
@@ -201,7 +208,7 @@ _ROWS = {
         (DType.BF16,), Layout.ROW_MAJOR, 0, result_layout=Layout.TILE, shape_rule=_embedding
     ),
     "update_cache": Needs(_FLOATS, indices=2, shape_rule=_one_position),
-    "fill_cache": _FLOAT_MATH,
+    "fill_cache": Needs(_FLOATS, shape_rule=_whole_tiles),
     "gather": Needs(_WORDS, indices=1, index_layout=Layout.TILE),
     "scatter": Needs(_SIGNED_MATH.dtypes, Layout.ROW_MAJOR, indices=1, shape_rule=_scatter),
     "slice_dynamic": Needs(

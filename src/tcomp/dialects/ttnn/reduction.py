@@ -14,7 +14,7 @@ from xdsl.irdl import (
 )
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import shape_of, signed
+from tcomp.dialects.signatures.base import shape_of
 from tcomp.dialects.signatures.reduction import (
     ArgMax,
     BatchNorm,
@@ -73,9 +73,6 @@ class ProdOp(Reducing):
     name = "ttnn.prod"
     TWIN: ClassVar = ttir.ProdOp
     dim_arg = opt_prop_def(IntegerAttr)
-
-    def __init__(self, input: SSAValue, dim: int, keep_dim: bool) -> None:
-        super().__init__(input, dim_arg=signed(dim, 64), keep_dim=boolean(keep_dim))
 
     def dimensions(self) -> Sequence[int] | None:
         return None if self.dim_arg is None else [plain(self.dim_arg)]

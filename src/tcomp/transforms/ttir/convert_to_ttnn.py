@@ -46,6 +46,7 @@ from tcomp.transforms.reshaping import (
 )
 
 TWINS = {op.TWIN: op for op in ttnn.TTNN.operations if issubclass(op, Signature) and op.TWIN}
+del TWINS[ttir.ProdOp]  # It becomes a running product, which takes other types.
 
 
 @dataclass(frozen=True)
@@ -144,16 +145,36 @@ def _embedding(op: ttir.EmbeddingOp, emit: Emitter) -> SSAValue:
     return reshaped(emit, emit(ttnn.EmbeddingOp(indices, table)), op.spec.shape)
 
 
-def _on_one_axis(op: ttir.ArgMaxOp | ttir.ProdOp, emit: Emitter) -> SSAValue:
+def _fill_cache(op: ttir.FillCacheOp, emit: Emitter) -> SSAValue:
+    """The library writes whole tiles, so the rest of the last one is written back as it is."""
+    (users, heads, length, width), first = shape_of(op.input), plain(op.batch_offset)
+    entries: SSAValue = op.input
+    if (end := min(length + -length % TILE, op.spec.shape[2])) > length:
+        begins, ends = (first, 0, length, 0), (first + users, heads, end, width)
+        rest = emit(ttir.SliceStaticOp(op.cache, begins, ends, (1, 1, 1, 1)))
+        entries = emit(ttir.ConcatOp([entries, rest], 2))
+    return emit(ttnn.FillCacheOp(op.cache, entries, first))
+
+
+def _argmax(op: ttir.ArgMaxOp, emit: Emitter) -> SSAValue:
     if len(op.axes()) != 1:
         raise _undecomposed(op)
     (axis,), last = op.axes(), len(shape_of(op.input)) - 1
-    if isinstance(op, ttir.ArgMaxOp) and not op.operand_dtype().is_float and axis != last:
+    if not op.operand_dtype().is_float and axis != last:
         # The library searches integers along the last axis only.
         rows = permuted(emit, op.input, [*range(axis), *range(axis + 1, last + 1), axis])
         return reshaped(emit, emit(ttnn.ArgMaxOp(rows, last, False)), op.spec.shape)
-    reduction = ttnn.ArgMaxOp if isinstance(op, ttir.ArgMaxOp) else ttnn.ProdOp
-    return emit(reduction(op.input, axis, plain(op.keep_dim)))
+    return emit(ttnn.ArgMaxOp(op.input, axis, plain(op.keep_dim)))
+
+
+def _prod(op: ttir.ProdOp, emit: Emitter) -> SSAValue:
+    """The library's rounds to bf16 after every factor. Its running product does not."""
+    if len(op.axes()) != 1:
+        raise _undecomposed(op)
+    if not (count := op.count()):
+        return splat(emit, convert(1, op.spec.dtype), op.spec.shape)
+    running = emit(ttir.CumProdOp(op.input, axis := op.axes()[0]))
+    return reshaped(emit, sliced(emit, running, axis, range(count - 1, count)), op.spec.shape)
 
 
 def _norm(op: ttir.ShapedNorm, emit: Emitter) -> SSAValue:
@@ -255,8 +276,9 @@ _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAVa
     ttir.ScaledDotProductAttentionOp: _attention,
     ttir.ScaledDotProductAttentionDecodeOp: _attention,
     ttir.RemainderOp: _remainder,
-    ttir.ArgMaxOp: _on_one_axis,
-    ttir.ProdOp: _on_one_axis,
+    ttir.ArgMaxOp: _argmax,
+    ttir.ProdOp: _prod,
+    ttir.FillCacheOp: _fill_cache,
     ttir.GroupNormOp: _group_norm,
     ttir.LayerNormOp: _norm,
     ttir.RMSNormOp: _norm,
