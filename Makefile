@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint schema
+.PHONY: demo test slow lint schema
 
 demo: $(READY)
 	$(BIN)/tcomp check samples/mlp.mlir
 	$(BIN)/python samples/mlp.py
 
 test: $(READY)
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+
+slow: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --durations=10 tests/slow/*.py
 
 lint: $(READY)
 	$(BIN)/pip install -q -e '.[lint]'

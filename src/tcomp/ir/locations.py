@@ -48,13 +48,13 @@ def location_of(subject: Operation | BlockArgument) -> Location | None:
             origin = ""
         case FusedLoc(locations=parts):
             here, original = parts.data  # type: ignore[attr-defined]
-            origin = _describe(original)
+            origin = describe(original)
         case _:
             return None
     return Location(here.filename.data, here.line.data, here.column.data, origin)
 
 
-def _describe(location: Attribute) -> str:
+def describe(location: Attribute) -> str:
     """The outermost name and the innermost file position that a `loc(...)` holds."""
     name = ""
     while True:

@@ -5,7 +5,8 @@ import sys
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -22,7 +23,7 @@ from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error, Location, located, plural
 from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
-from tcomp.ir.locations import fused, position, with_origin
+from tcomp.ir.locations import describe, fused, position, with_origin
 from tcomp.ir.types import check_type, spec_of
 
 Parsed = TypeVar("Parsed")
@@ -82,13 +83,28 @@ def parse(piece: Piece, context: Context) -> list[Operation]:
     try:
         parser = _Parser(piece, context)
         return parser.parse_top_level()
+    except Error as error:
+        raise _with_origin(error, piece, context) from None
     except ParseError as error:
-        raise Error(_reworded(error), piece.locate(error.span.start)) from None
+        placed = Error(_reworded(error), piece.locate(error.span.start))
+        raise _with_origin(placed, piece, context) from None
     except RecursionError:
         message = "regions, attributes or locations are nested too deeply"
     except (DiagnosticException, NotImplementedError, OverflowError, ValueError) as error:
         message = str(error).partition("\n")[0]  # xDSL lets these out for literals out of range.
     raise Error(message, piece.locate(parser.pos if parser else 0))
+
+
+def _with_origin(error: Error, piece: Piece, context: Context) -> Error:
+    """The op was not read as far as its `loc(...)`, which ends its line."""
+    if (place := error.location) is None or place.file != piece.file:
+        return error
+    starts, index = [*piece._line_starts, len(piece.text)], place.line - piece.first_line
+    if (offset := piece.text.rfind(" loc(", starts[index], starts[index + 1])) >= 0:
+        with suppress(ParseError, RecursionError):
+            (parser := _Parser(piece, context))._resume_from(offset)
+            error.location = replace(place, origin=describe(parser.parse_attribute()))
+    return error
 
 
 def _reworded(error: ParseError) -> str:
@@ -170,6 +186,12 @@ class _Parser(Parser):
         op = super().parse_operation()
         op.location = with_origin(here, op.location)
         return op
+
+    def _parse_op_result(self) -> tuple[Span, int]:
+        span, count = super()._parse_op_result()
+        if count > len(self._text):  # xDSL would make room for them all.
+            self.raise_error(f"{count:,} results cannot all have their types here", span)
+        return span, count
 
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None

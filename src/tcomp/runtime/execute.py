@@ -74,12 +74,15 @@ class Executable:
                     self._loaded[op.operands[position]] = arranged.transpose(np.argsort(order))
         self._loaded = [None if weight is None else _read_only(weight) for weight in self._loaded]
 
-    def __call__(self, *inputs: Array) -> list[Array]:
-        """Results in their working types. Those that are not read-only are new, and distinct."""
+    def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
+        """Results in their working types. Those that are not read-only are new, and distinct.
+
+        The first `spare` inputs are results of another call, and may be overwritten.
+        """
         program, values = self._program, list(self._loaded)
-        for port, array in zip(program.inputs, inputs, strict=True):
+        for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
             working = np.asarray(array, working_type(program.spec(port).dtype))
-            values[port.tensor] = _read_only(array) if working is array else working
+            values[port.tensor] = _read_only(array) if working is array and i >= spare else working
         _execute(self._steps, values)
         results: list[Array] = []
         for result in (values[port.tensor] for port in program.outputs):

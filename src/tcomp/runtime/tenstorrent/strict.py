@@ -40,7 +40,8 @@ class OnDevice(ABC):
     @abstractmethod
     def execute(self, inputs: Sequence[Array]) -> Values: ...
 
-    def __call__(self, *inputs: Array) -> list[Array]:
+    def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
+        """As an `Executable` is called, but nothing is ever overwritten."""
         working = (working_type(self.program.spec(port).dtype) for port in self.program.inputs)
         values = self.execute(list(map(np.array, inputs, working)))
         return [np.array(logical(values[port.tensor])) for port in self.program.outputs]
