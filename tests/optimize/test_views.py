@@ -38,6 +38,24 @@ def test_permutes_cancel_across_a_reshape():
     }
 
 
+@pytest.mark.parametrize(
+    ("chain", "reshapes"),
+    [
+        (lambda x: x.reshape(2, 3, 4, 1, 5).permute(0, 2, 3, 1, 4).reshape(2, 4, 3, 5), 0),
+        (lambda x: x.reshape(2, 12, 5).transpose().reshape(10, 12), 1),
+        (lambda x: x.reshape(2, 3, 20).transpose().reshape(2, 10, 2, 3), 1),
+    ],
+)
+def test_a_permute_between_reshapes_needs_fewer(chain, reshapes):
+    left = left_of(chain, IMAGE)
+    assert (left["permute"], left.get("reshape", 0)) == (1, reshapes)
+
+
+def test_columns_are_sliced_before_a_reshape_that_keeps_them():
+    assert left_of(lambda x: x.reshape(6, 4, 5)[..., 1:4].reshape(24, 3), IMAGE)["reshape"] == 1
+    assert left_of(lambda x: x.reshape(6, 4, 5)[:, 1:, 1:4].reshape(18, 3), IMAGE)["reshape"] == 2
+
+
 def test_inverse_reshapes_cancel():
     def flattened(x, y, bias):
         return (x.reshape(64, 8).exp() + y.reshape(64, 8) + bias).layer_norm().reshape(x.shape)

@@ -18,6 +18,7 @@ def optimizing() -> Iterator[ModulePass]:
     yield CommonSubexpressions()
     yield Fuse()
     yield EraseInverseOps()
+    yield Fuse()  # For the formulas that had permutes in them.
 
 
 @dataclass(frozen=True)

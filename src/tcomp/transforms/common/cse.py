@@ -25,13 +25,14 @@ class CommonSubexpressions(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in functions(op):
             seen: dict[Hashable, SSAValue] = {}
+            keys: dict[SSAValue, Hashable] = {}
             for inner in list(function.body.block.ops):
                 if not isinstance(inner, TensorOp):
-                    # It may free or overwrite what we have seen.
-                    seen = {
-                        key: value for key, value in seen.items() if value not in inner.operands
-                    }
-                elif (first := seen.setdefault(_key(inner), inner.result)) is not inner.result:
+                    for operand in inner.operands:  # It may free or overwrite what we have seen.
+                        seen.pop(keys.get(operand), None)
+                elif (first := seen.setdefault(key := _key(inner), inner.result)) is inner.result:
+                    keys[first] = key
+                else:
                     Rewriter.replace_op(inner, [], [first])
 
 

@@ -16,7 +16,7 @@ from tcomp.dialects.signatures.base import TensorOp, resized, shape_of
 from tcomp.dialects.signatures.reduction import Reduction
 from tcomp.dtypes import Shape
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter, rebuilt
+from tcomp.ir.rewrite import Emitter, OpT, rebuilt
 from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.optimize.products import swapped
 from tcomp.transforms.optimize.spread import Spread, count, is_whole, spread_of
@@ -39,10 +39,10 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
     if (dtype := root.spec.dtype) not in _DTYPES:
         return None
     frame = Term.root(root)
-    if not isinstance(second := frame.op, ttir.MatmulOp) or second.transposes()[0]:
+    if (second := _made_by(frame, ttir.MatmulOp)) is None or second.transposes()[0]:
         return None
     weights, guard = _unguarded(frame.sees(second.a))
-    if not isinstance(softmax := weights.op, ttir.SoftmaxOp) or not _is_plain(weights, frame):
+    if (softmax := _made_by(weights, ttir.SoftmaxOp)) is None:
         return None
     shape, logits = softmax.spec.shape, frame.sees(softmax.input)
     rows = spread_of((*shape[:-1], 1), shape)
@@ -69,21 +69,24 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
             whole = permuted(emit, whole, swapped(range(of.spec.rank)))
         return reshaped(emit, whole, sizes[:2] + shape_of(whole)[-2:])
 
+    additive = None
+    if mask:
+        additive = expanded(emit, mask.shaped(emit, mask_shape, dtype), (*mask_shape[:3], sizes[3]))
     fused = ttir.ScaledDotProductAttentionOp(
         by_head(query, first, 0, flip=False),
         by_head(key, first, 1, flip=True),
         by_head(value, second, 1, flip=False),
-        mask and expanded(emit, mask.shaped(emit, mask_shape, dtype), (*mask_shape[:3], sizes[3])),
+        additive,
         scale=scale,
         blind_is_nan=guard is None,
     )
     return as_result(emit, root, fused)
 
 
-def _is_plain(term: Term, frame: Term) -> bool:
-    """Whether a term repeats nothing, and is worked out no more finely than the fused op would."""
+def _made_by(term: Term, kind: type[OpT]) -> OpT | None:
+    """The op whose whole result this is, with nothing repeated."""
     made = term.unrounded
-    return is_whole(made.spread) and made.dtype.bits <= 32 and frame.precision.is_float
+    return op if isinstance(op := made.op, kind) and is_whole(made.spread) else None
 
 
 def _spelt_out(emit: Emitter, term: Term, shape: Shape) -> SSAValue:
@@ -103,7 +106,7 @@ def _unscaled(term: Term) -> tuple[Term, float]:
 def _scores(logits: Term) -> _Scores | None:
     for scores, mask in [*logits.either_way(ttir.AddOp), (logits, None)]:
         raw = (factors := product(scores)).only
-        if raw and isinstance(op := raw.op, ttir.MatmulOp) and _is_plain(raw, logits):
+        if raw and (op := _made_by(raw, ttir.MatmulOp)):
             return _Scores(op, factors.coefficient, mask)
     return None
 

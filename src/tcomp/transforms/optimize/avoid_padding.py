@@ -35,7 +35,7 @@ from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.optimize import axes, views
 from tcomp.transforms.optimize.axes import inverse, picked
 from tcomp.transforms.optimize.budget import Budget, tensors_of
-from tcomp.transforms.optimize.sweep import plain_blocks, sweep, together
+from tcomp.transforms.optimize.sweep import Rules, plain_blocks, sweep, together
 from tcomp.transforms.reshaping import expanded, permuted, reshaped
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
 from tcomp.transforms.ttmetal.device import device_of
@@ -52,7 +52,7 @@ class AvoidPadding(ModulePass):
         for block in plain_blocks(op):
             budget = Budget.of(block, device)
             if not all(budget.allows_all(inner, Layout.TILE) for inner in block.ops):
-                wrapping = {kind: [_Wrapper(budget)] for kind in _NEEDS}
+                wrapping: Rules = {kind: [_Wrapper(budget)] for kind in _NEEDS}
                 sweep(block.ops, together(views.ONE_AT_A_TIME, wrapping))
                 sweep(block.ops, views.ONE_AT_A_TIME)
                 changed = True

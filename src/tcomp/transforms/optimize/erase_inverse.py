@@ -53,7 +53,7 @@ class EraseInverseOps(ModulePass):
         for block in plain_blocks(op):
             sweep(block.ops, views.RULES)
             Permuting.improve(block)
-            sweep(block.ops, together(views.RULES, products.RULES))
+            sweep(block.ops, together(views.LAST, products.RULES))
             Reshaping.improve(block)
 
 

@@ -33,7 +33,8 @@ class Fuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in plain_blocks(op):
-            sweep(block.ops, together(_RULES, convolution.rules()))
+            convolves = any(isinstance(inner, ttir.ImageConvolution) for inner in block.ops)
+            sweep(block.ops, together(_RULES, convolution.rules()) if convolves else _RULES)
 
 
 def _of_product(root: TensorOp, emit: Emitter) -> SSAValue | None:

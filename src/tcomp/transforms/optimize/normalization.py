@@ -106,7 +106,7 @@ def _over_a_root(factors: Product) -> tuple[Term, Sequence[Term]] | None:
     """As `others / sqrt(radicand)`."""
     if factors.below:
         radicand = _base(factors.below[0], ttir.SqrtOp, 0.5) if len(factors.below) == 1 else None
-        return radicand and (radicand, factors.above)
+        return (radicand, factors.above) if radicand else None
     for i, factor in enumerate(factors.above):
         if radicand := _base(factor, ttir.RsqrtOp, -0.5):
             return radicand, factors.above[:i] + factors.above[i + 1 :]
@@ -160,7 +160,7 @@ def affine(root: ttir.MultiplyOp | ttir.AddOp, emit: Emitter) -> SSAValue | None
         width = op.spec.shape[-1]
         if not is_whole(made.spread) or not one_per_column(extra.spread, width):
             continue
-        x, weight = (value and _whole(made, value) for value in (op.input, op.weight))
+        x, weight = _whole(made, op.input), _whole(made, op.weight) if op.weight else None
         if isinstance(root, ttir.AddOp):
             return _normalized(root, type(op), width, plain(op.epsilon), (x, weight, extra), emit)
         if weight is None:
@@ -169,6 +169,7 @@ def affine(root: ttir.MultiplyOp | ttir.AddOp, emit: Emitter) -> SSAValue | None
 
 
 def _whole(frame: Term, value: SSAValue) -> Term:
+    """Past reshapes and casts, but not past a broadcast."""
     seen = frame.sees(value)
     return seen if is_whole(seen.spread) else Term(value, (), frame.precision)
 
@@ -185,5 +186,5 @@ def _normalized(
     assert x is not None
     shapes = (root.spec.shape, shape_of(x.value), (root.spec.size // width, width))
     rows = x.shaped(emit, next(shape for shape in shapes if shape[-1:] == (width,)), dtype)
-    weight, bias = (vector and vector.shaped(emit, (width,), dtype) for vector in vectors)
+    weight, bias = (v.shaped(emit, (width,), dtype) if v else None for v in vectors)
     return as_result(emit, root, kind(rows, weight, bias, [width], epsilon))
