@@ -7,6 +7,7 @@ Each suite rewrites its own section of docs/ops.md, with every miss and the mess
 """
 
 import contextlib
+import html
 import io
 import math
 import os
@@ -71,7 +72,8 @@ def measure(name: str) -> Iterator[str]:
         results = dict(zip(files, pool.map(miss, ([*words, str(f)] for f in files)), strict=True))
     passed = sum(reason is None for reason in results.values())
     shown = " ".join(words).removesuffix(f" -o {os.devnull}")
-    yield f"`tcomp {shown}` passes on **{passed:,} of {len(files):,}** files ({passed / len(files):.1%})."
+    share = passed / len(files)
+    yield f"`tcomp {shown}` passes on **{passed:,} of {len(files):,}** files ({share:.1%})."
     if name == "stablehlo":
         families = defaultdict(list)
         for path, reason in results.items():
@@ -83,7 +85,8 @@ def measure(name: str) -> Iterator[str]:
         yield from ("", "| miss | message |", "|---|---|")
     for path, reason in results.items():
         if reason:
-            yield f"| `{path.relative_to(root)}` | {reason[:240].replace('|', '/').replace('<', '&lt;')} |"
+            text = html.escape(reason[:240], quote=False).replace("|", "&#124;")
+            yield f"| `{path.relative_to(root)}` | {text} |"
 
 
 def table() -> Iterator[str]:

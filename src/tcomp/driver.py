@@ -1,6 +1,8 @@
 """The steps from a source to a binary, shared by the functions and the commands."""
 
+import gc
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +27,19 @@ Observer = Callable[[ModulePass], None]
 """Called after each pass."""
 
 
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Nearly all that a pass makes stays alive, so Python's search for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_collecting()
 def load_ttir(source: Source) -> ModuleOp:
     progress.show("reading")
     module = load(source)
@@ -47,6 +62,7 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     _apply(backend.pipeline(target, options, stage), module, target, options, None)
 
 
+@_without_collecting()
 def lower(module: ModuleOp, options: Options, observe: Observer | None = None) -> Package:
     """Leaves `module` as the IR that was serialized."""
     backend, target = pipelines.choose(module, options.target)

@@ -69,12 +69,20 @@ def tensor_type(spec: TensorSpec) -> TensorType:
 
 def spec_of(source: SSAValue | Attribute) -> TensorSpec:
     """The logical type of a tensor or a memref, or of the type of one. An index is one i64."""
-    tensor = source.type if isinstance(source, SSAValue) else source
-    if isinstance(tensor, builtin.IndexType):
+    type_ = source.type if isinstance(source, SSAValue) else source
+    # Every pass asks this of every op, and a type never changes, so it keeps the answer.
+    spec: TensorSpec | None = type_.__dict__.get("_spec")
+    if spec is None:
+        spec = type_.__dict__["_spec"] = _spec(type_)
+    return spec
+
+
+def _spec(type_: Attribute) -> TensorSpec:
+    if isinstance(type_, builtin.IndexType):
         return TensorSpec((), DType.I64)
-    if not isinstance(tensor, TensorType | MemRefType):
-        raise Error(f"expected a tensor of known rank, got {tensor}")
-    return TensorSpec(tensor.get_shape(), dtype_of(tensor.element_type))
+    if not isinstance(type_, TensorType | MemRefType):
+        raise Error(f"expected a tensor of known rank, got {type_}")
+    return TensorSpec(type_.get_shape(), dtype_of(type_.element_type))
 
 
 def passed_spec(value: SSAValue) -> TensorSpec:
