@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from copy import copy
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from xdsl.dialects import builtin
@@ -41,18 +43,22 @@ def _fitting(value: int, bits: int) -> int:
     return value
 
 
+@lru_cache(maxsize=4096)
 def boolean(value: bool) -> Attribute:
     return IntegerAttr(int(bool(value)), builtin.i1)
 
 
+@lru_cache(maxsize=4096)
 def i32(value: int) -> Attribute:
     return IntegerAttr(_fitting(value, 32), builtin.i32)
 
 
+@lru_cache(maxsize=4096)
 def si32(value: int) -> Attribute:
     return IntegerAttr(_fitting(value, 32), _SI32)
 
 
+@lru_cache(maxsize=4096)
 def i64(value: int) -> Attribute:
     return IntegerAttr(_fitting(value, 64), builtin.i64)
 
@@ -62,22 +68,39 @@ def f32(value: float) -> Attribute:
 
 
 def i32_list(values: Iterable[int]) -> Attribute:
+    return _i32_list(tuple(values))
+
+
+@lru_cache(maxsize=4096)
+def _i32_list(values: tuple[int, ...]) -> Attribute:
     return ArrayAttr(map(i32, values))
 
 
 def i32_array(values: Iterable[int]) -> Attribute:
-    return DenseArrayBase.from_list(builtin.i32, [_fitting(value, 32) for value in values])
+    return _array(tuple(values), 32)
 
 
 def i64_array(values: Iterable[int]) -> Attribute:
-    return DenseArrayBase.from_list(builtin.i64, [_fitting(value, 64) for value in values])
+    return _array(tuple(values), 64)
+
+
+@lru_cache(maxsize=4096)
+def _array(values: tuple[int, ...], bits: int) -> Attribute:
+    return DenseArrayBase.from_list(IntegerType(bits), [_fitting(value, bits) for value in values])
 
 
 def plain(attribute: Attribute | None) -> Any:
     """A bool, number, string, or tuple or dict of them; None for an attribute that is absent."""
+    if attribute is None:
+        return None
+    kept = attribute.__dict__  # An attribute never changes, and passes ask again and again.
+    if "_plain" not in kept:
+        kept["_plain"] = _plain(attribute)
+    return copy(value) if type(value := kept["_plain"]) is dict else value
+
+
+def _plain(attribute: Attribute) -> Any:
     match attribute:
-        case None:
-            return None
         case IntegerAttr():
             return (
                 bool(attribute.value.data) if attribute.type == builtin.i1 else attribute.value.data

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
-from tcomp.errors import located
+from tcomp.errors import Error
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 
@@ -59,8 +59,11 @@ def rewrite(module: ModuleOp, rules: Mapping[type[Operation], Rule] | Rule) -> N
 
 
 def _apply(rule: Rule, op: Operation) -> bool:
-    with located(location_of(op)):
+    try:
         replacement = rule(op, Emitter.before(op))
+    except Error as error:
+        error.location = error.location or location_of(op)
+        raise
     if replacement is None:
         return False
     values = [replacement] if isinstance(replacement, SSAValue) else replacement
