@@ -7,7 +7,7 @@ from tcomp.runtime.execute import KERNELS
 from tcomp.runtime.kernels.kernel import working_type
 
 
-def _working_bytes(program: Program) -> int:
+def working_bytes(program: Program) -> int:
     """The most that is live at once, beside arguments and stored weights. Views are free."""
 
     def size(tensor: int) -> int:
@@ -36,4 +36,4 @@ def _working_bytes(program: Program) -> int:
 def require_room(program: Program, *, has_arguments: bool) -> None:
     arguments = sum(program.spec(port).nbytes for port in program.inputs) * (not has_arguments)
     with located(program.location):
-        require_memory(_working_bytes(program) + arguments, f"a run of @{program.name}")
+        require_memory(working_bytes(program) + arguments, f"a run of @{program.name}")
