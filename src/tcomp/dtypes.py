@@ -13,6 +13,9 @@ from tcomp.errors import Error
 Array = NDArray[Any]
 Shape = tuple[int, ...]
 
+TILE = 32
+"""The height and the width of Tenstorrent's tiles, in elements."""
+
 _FLOAT_FIELDS = {"bf16": (8, 8), "f16": (5, 11), "f32": (8, 24), "f64": (11, 53)}
 """Exponent bits, and significand bits with the hidden one."""
 
@@ -156,6 +159,14 @@ def saturated(values: ArrayLike, dtype: DType) -> Array:
                 overflowed, convert(np.sign(array) * np.float64(largest), dtype), result
             )
     return result
+
+
+def ceil_div(count: int, divisor: int) -> int:
+    return -(-count // divisor)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
 
 
 def format_shape(shape: Shape) -> str:

@@ -1,7 +1,6 @@
 """Writing output files so that a failure leaves the old ones whole."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,7 +29,7 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 yield file
             return
         final = Path(path).resolve()
-        draft = final.with_name(f".{secrets.token_hex(6)}.tmp")
+        draft = final.with_name(f".{os.urandom(6).hex()}.tmp")
         try:
             with draft.open("xb") as file:
                 yield file

@@ -3,22 +3,15 @@
 import argparse
 import os
 import sys
-import traceback
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
-from tcomp.cli import check, compile, inspect, opt, run, tile
 from tcomp.cli.status import Status, complain
 from tcomp.errors import Error
 
-_COMMANDS = {
-    "compile": compile,
-    "run": run,
-    "check": check,
-    "opt": opt,
-    "inspect": inspect,
-    "tile": tile,
-}
+_COMMANDS = ("compile", "run", "check", "opt", "inspect", "tile")
+"""Each is a module here, with `configure` and `run`."""
 
 
 class _Version(argparse.Action):
@@ -29,7 +22,8 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-def parser() -> argparse.ArgumentParser:
+def parser(only: str | None = None) -> argparse.ArgumentParser:
+    """If `only` is a command, the others are left out, and so never imported."""
     root = argparse.ArgumentParser(
         prog="tcomp",
         description="A tensor compiler for tile-based accelerators.",
@@ -37,18 +31,19 @@ def parser() -> argparse.ArgumentParser:
     )
     root.add_argument("--version", action=_Version, nargs=0, help="print the version")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, command in _COMMANDS.items():
+    for name in [only] if only in _COMMANDS else _COMMANDS:
+        command = import_module(f"tcomp.cli.{name}")
         about = command.__doc__ or ""
-        command.configure(
-            commands.add_parser(
-                name, help=about.partition("\n")[0], description=about, allow_abbrev=False
-            )
-        )
+        summary = about.partition("\n")[0]
+        own = commands.add_parser(name, help=summary, description=about, allow_abbrev=False)
+        own.set_defaults(run=command.run)
+        command.configure(own)
     return root
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    root = parser()
+    argv = sys.argv[1:] if argv is None else argv
+    root = parser(argv[0] if argv else None)
     args, rest = root.parse_known_args(argv)
     if args.command == "opt":
         args.passes = rest
@@ -59,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: print(
                 f"warning: {message}", file=sys.stderr
             )
-            status: int = _COMMANDS[args.command].run(args)
+            status: int = args.run(args)
         sys.stdout.flush()
     except Error as error:
         return complain(error)
@@ -71,7 +66,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return Status.INTERRUPTED
     except Exception:
-        traceback.print_exc()
+        sys.excepthook(*sys.exc_info())
         print("tcomp: this is a bug in tcomp, and no fault of your input", file=sys.stderr)
         return Status.BUG
     return status

@@ -1,7 +1,6 @@
 """Run a binary, or compile a source and run it."""
 
 import argparse
-import statistics
 import time
 from collections.abc import Sequence
 
@@ -74,9 +73,7 @@ def execute(
         results = binary.run(*inputs, function=index, strict=args.strict)
         times.append(time.perf_counter() - start)
     if args.loops > 1:
-        lines.append(
-            f"  {args.loops} runs, median {statistics.median(times) * 1e3:.3f} ms on this CPU"
-        )
+        lines.append(f"  {args.loops} runs, median {np.median(times) * 1e3:.3f} ms on this CPU")
     if args.profile:
         with timing_ops() as timings:
             for _ in range(args.loops):

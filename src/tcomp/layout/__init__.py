@@ -6,7 +6,8 @@ a DMA engine. `Placement` builds Tenstorrent's layouts, and `plan_reads` moves d
 Offsets, sizes and strides count elements throughout.
 """
 
-from tcomp.layout.access import Access, Copy, ceil_div, round_up, row_major_strides
+from tcomp.dtypes import TILE, ceil_div, round_up
+from tcomp.layout.access import Access, Copy, row_major_strides
 from tcomp.layout.allocator import Allocator
 from tcomp.layout.banks import gather, scatter
 from tcomp.layout.descriptors import DescriptorLimits
@@ -15,7 +16,7 @@ from tcomp.layout.legalization import legalize
 from tcomp.layout.maps import Digit, IndexMap, Layout
 from tcomp.layout.noc import Read, execute_reads, plan_reads
 from tcomp.layout.planner import Plan, Stage, direct_copies, plan_copy, stream
-from tcomp.layout.tenstorrent import TILE, LinearMap, Placement, collapse
+from tcomp.layout.tenstorrent import LinearMap, Placement, collapse
 
 __all__ = [
     "TILE",

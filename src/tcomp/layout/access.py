@@ -16,14 +16,6 @@ Dim = tuple[int, int]
 """A size and a stride."""
 
 
-def ceil_div(count: int, divisor: int) -> int:
-    return -(-count // divisor)
-
-
-def round_up(count: int, multiple: int) -> int:
-    return ceil_div(count, multiple) * multiple
-
-
 def row_major_strides(shape: Sequence[int]) -> Shape:
     """
     >>> row_major_strides((2, 3, 4))

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tcomp.dtypes import Array
+from tcomp.dtypes import TILE, Array, round_up
 from tcomp.errors import Error, plural
-from tcomp.layout.access import Access, Copy, round_up
+from tcomp.layout.access import Access, Copy
 from tcomp.layout.execution import move
 from tcomp.layout.planner import direct_copies
-from tcomp.layout.tenstorrent import TILE, Placement
+from tcomp.layout.tenstorrent import Placement
 
 
 class Read(NamedTuple):

@@ -10,9 +10,9 @@ from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from tcomp.dtypes import Shape, format_shape
+from tcomp.dtypes import Shape, ceil_div, format_shape
 from tcomp.errors import Error
-from tcomp.layout.access import ceil_div, row_major_strides
+from tcomp.layout.access import row_major_strides
 from tcomp.layout.maps import Layout
 
 

@@ -4,12 +4,12 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from tcomp.dtypes import Shape, format_shape
+from tcomp.dtypes import TILE, Shape, ceil_div, format_shape, round_up
 from tcomp.errors import Error
-from tcomp.layout.access import Access, ceil_div, round_up, row_major_strides
+from tcomp.layout.access import Access, row_major_strides
 from tcomp.layout.maps import Digit, IndexMap, Layout
 
-TILE, FACE = 32, 16
+FACE = 16
 """A tile is 2x2 faces in row-major order, and each face is 16x16 elements in row-major order."""
 
 LinearMap = tuple[Shape, ...]

@@ -5,14 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import lru_cache
+from typing import TYPE_CHECKING
 
-from tcomp import layout as algebra
 from tcomp.blockfloat import tile_bytes
+from tcomp.dtypes import TILE as TILE
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.dtypes import round_up as round_up
 from tcomp.errors import Error
-from tcomp.layout import TILE as TILE
-from tcomp.layout import LinearMap, collapse
-from tcomp.layout import round_up as round_up
+
+if TYPE_CHECKING:
+    from tcomp import layout as algebra
 
 STORABLE = (DType.BF16, DType.F32, DType.I32, DType.U32, DType.U16, DType.U8)
 """The element types that device memory can hold."""
@@ -57,7 +59,7 @@ class Placement:
     space: Space
     layout: Layout
     shards: Shards | None = None
-    linear: LinearMap | None = None
+    linear: "algebra.LinearMap | None" = None
     """From an index to a row and a column. None is the ttnn library's way: see `matrix_shape`."""
     packing: str | None = None
     """The block float that the tiles are stored as, if they are."""
@@ -156,10 +158,12 @@ class Device:
         return banks[:count]
 
     @lru_cache(maxsize=4096)  # noqa: B019  Devices live as long as the process.
-    def storage(self, spec: TensorSpec, placement: Placement) -> algebra.Placement:
+    def storage(self, spec: TensorSpec, placement: Placement) -> "algebra.Placement":
         """Where in its banks each element of a tensor is."""
+        from tcomp import layout as algebra  # Most runs never need it, and it slows their start.
+
         tiled, shards = placement.layout is Layout.TILE, placement.shards
-        linear = placement.linear or collapse(spec.shape, pad_to=TILE if tiled else 1)
+        linear = placement.linear or algebra.collapse(spec.shape, pad_to=TILE if tiled else 1)
         if shards:
             return algebra.Placement(spec.shape, linear, shards.grid, shards.shape, tiled)
         align = max(self.alignment(placement.space) // spec.dtype.itemsize, 1)

@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from tcomp.dtypes import DType, Shape, TensorSpec
-from tcomp.layout.access import ceil_div, merge_loops, round_up, row_major_strides
+from tcomp.dtypes import DType, Shape, TensorSpec, ceil_div, round_up
+from tcomp.layout.access import merge_loops, row_major_strides
 from tcomp.targets.aie import CORE, SHIM
 
 ROWS = len(CORE.rows)
