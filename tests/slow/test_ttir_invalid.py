@@ -27,8 +27,9 @@ _REASONS = {
 
 def pieces(corpus):
     for path in sorted((corpus / "ttir/invalid").rglob("*.mlir")):
-        for piece in re.split(r"^(?=module)", path.read_text(), flags=re.MULTILINE)[1:]:
-            yield path.name, re.sub(r"// -----.*", "", piece)
+        for piece in re.split(r"^(?=module)|// -----.*", path.read_text(), flags=re.MULTILINE):
+            if "func.func" in piece:
+                yield path.name, piece
 
 
 def test_each_piece_is_refused_at_its_op_for_its_reason(corpus):

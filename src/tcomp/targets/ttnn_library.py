@@ -151,6 +151,22 @@ def _whole_tiles(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     return f"the device fills whole tiles of {TILE} positions, not {length}" if ragged else None
 
 
+def _cropping(_: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
+    # The library does not refuse these: it returns wrong values.
+    padding = attributes["padding"]
+    sides = (padding[:2], padding[2:]) if len(padding) == 4 else (padding[:1], padding[1:])
+    sizes = zip(sides, attributes["kernel_size"], attributes["dilation"], strict=True)
+    if any(max(side) > dilation * (kernel - 1) for side, kernel, dilation in sizes):
+        return f"the device takes padding that is less than the kernel's span, not {list(padding)}"
+    return None
+
+
+def _bilinear(shapes: Sequence[Shape], attributes: Mapping[str, Any]) -> str | None:
+    if attributes["mode"] == "bilinear" and (channels := shapes[0][-1]) % TILE:
+        return f"the device interpolates a multiple of {TILE} channels, not {channels}"
+    return None
+
+
 def _embedding(shapes: Sequence[Shape], _: Mapping[str, Any]) -> str | None:
     # The library does not refuse these: it returns the wrong shape.
     rank = len(shapes[0])
@@ -166,6 +182,7 @@ _MOVEMENT = Needs(_WORDS, layout=None)  # Observed.
 _PAIRWISE = Needs(_WORDS, shape_rule=_elementwise)
 _BITS = Needs((DType.I32, DType.U32), shape_rule=_elementwise)
 _BF16 = Needs((DType.BF16,))
+_CONVOLUTION = Needs(_FLOATS, Layout.ROW_MAJOR, weights_on_host=True, result_layout=Layout.TILE)
 _POOLING = replace(_BF16, layout=Layout.ROW_MAJOR)
 
 _ROWS = {
@@ -195,11 +212,11 @@ _ROWS = {
     "mean max min softmax layer_norm rms_norm batch_norm_inference": _FLOAT_MATH,
     "argmax": Needs((*_FLOATS, DType.I32), Layout.ROW_MAJOR, result_dtype=DType.U32),
     "matmul linear": Needs(_FLOATS, shape_rule=_matmul),  # Observed.
-    "conv2d conv_transpose2d": Needs(
-        _FLOATS, Layout.ROW_MAJOR, weights_on_host=True, result_layout=Layout.TILE
-    ),
+    "conv_transpose2d": replace(_CONVOLUTION, shape_rule=_cropping),
+    "conv2d": _CONVOLUTION,
     "avg_pool2d": replace(_POOLING, shape_rule=_undilated),
-    "max_pool2d max_pool2d_with_indices upsample": _POOLING,
+    "max_pool2d max_pool2d_with_indices": _POOLING,
+    "upsample": replace(_POOLING, shape_rule=_bilinear),
     "reshape repeat repeat_interleave concat": _MOVEMENT,
     "permute assign": replace(_MOVEMENT, dtypes=STORABLE),
     "slice_static": replace(_MOVEMENT, shape_rule=_slice),

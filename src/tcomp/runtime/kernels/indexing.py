@@ -1,5 +1,7 @@
 """Kernels that read and write by index, and those that sort."""
 
+from typing import Any
+
 import numpy as np
 
 from tcomp.dtypes import Array, Shape, TensorSpec
@@ -106,13 +108,13 @@ def topk(x: Array, *, k: int, dim: int, largest: bool, sorted: bool) -> tuple[Ar
     return np.take_along_axis(rows, order, -1).swapaxes(dim, -1), order.swapaxes(dim, -1)
 
 
-def _order(rows: Array, descending: bool) -> Array:
+def _order(rows: Array, descending: bool) -> Any:
     if descending:  # Sorted backward and read backward, equal elements keep their order.
         return rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")[..., ::-1]
     return np.argsort(rows, kind="stable")
 
 
-def _best_places(rows: Array, k: int, largest: bool) -> Array:
+def _best_places(rows: Array, k: int, largest: bool) -> Any:
     """Where the k best of each row are, in linear time. Of those as good as the k-th, the first."""
     rank = -k if largest else k - 1
     bar = np.partition(rows, rank)[..., [rank]]
