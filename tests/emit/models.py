@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.ops.case import case
+from tests.ops.case import between, case, indices
 
 
 def _weights(like):
@@ -66,3 +66,18 @@ func.func @main(%x: !dram) -> !dram {
   return %1 : !dram
 }"""
 """Finished TTNN, whose layouts are the user's."""
+
+
+def _sinking(q, k, v, sink):
+    return q.scaled_dot_product_attention(k, v, sink=sink, scale=0.125)
+
+
+def _decoding(q, k, v, at, mask, sink):
+    return q.scaled_dot_product_attention_decode(k, v, at, mask, sink=sink, scale=0.125)
+
+
+_KEYS = between(-1, 1, 1, 2, 32, 32)
+SINK = _model("sink", _sinking, _KEYS, _KEYS, _KEYS, between(2, 4, 1, 2, 1, 1))
+DECODE = _model(
+    "decode", _decoding, (1, 1, 2, 32), _KEYS, _KEYS, indices(32, 1), (1, 1, 2, 32), (2, 32)
+)

@@ -22,6 +22,10 @@ from tcomp.targets.ttnn_library import NEEDS
 
 _AS_F32 = (bfloat16, *blockfloat.FORMATS)
 _DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "stable", "device")
+_SCALED = {
+    "scaled_dot_product_attention": {"attention_sink"},
+    "scaled_dot_product_attention_decode": {"attention_sink", "attn_mask"},
+}
 _SUPPORT = vars(elementwise) | vars(movement) | vars(reduction) | vars(window)
 
 
@@ -114,12 +118,18 @@ def _in_place(name, cache, *arguments, **keywords):
     return cache
 
 
-def _library(prefix):
-    return {
-        call.library.removeprefix(prefix): partial(_run, name)
-        for name, call in reversed(CALLS.items())
-        if call.library and call.library.startswith(prefix)
-    }
+def _attend(name, scaled, *arguments, **keywords):
+    """The library applies the scale to more than the scores."""
+    for key in keywords.keys() & scaled:
+        keywords[key] = _plain(keywords[key]) * keywords["scale"]
+    return _run(f"ttnn.{name}", *arguments, **keywords)
+
+
+_BY_TABLE = {
+    call.library.removeprefix("ttnn."): partial(_run, name)
+    for name, call in reversed(CALLS.items())
+    if call.library and call.library != "ttnn.bitcast"
+}
 
 
 def _record(*arguments, **keywords):
@@ -131,8 +141,10 @@ def _names(*names):
 
 
 ttnn = SimpleNamespace(
-    **{name: function for name, function in _library("ttnn.").items() if name != "bitcast"},
-    transformer=SimpleNamespace(**_library("ttnn.transformer.")),
+    **_BY_TABLE,
+    transformer=SimpleNamespace(
+        **{name: partial(_attend, name, scaled) for name, scaled in _SCALED.items()}
+    ),
     bitcast=lambda tensor, dtype: _changed(tensor, array=tensor.array.view(dtype), dtype=dtype),
     update_cache=partial(_in_place, "ttnn.update_cache"),
     fill_cache=partial(_in_place, "ttnn.fill_cache"),

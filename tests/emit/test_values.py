@@ -9,7 +9,7 @@ from ml_dtypes import bfloat16
 import tcomp
 from tcomp.testing import assert_close
 from tests.emit import standin
-from tests.emit.models import MLP, MODELS
+from tests.emit.models import DECODE, MLP, MODELS, SINK
 from tests.emit.running import assert_computes
 from tests.ops.table import CASES
 
@@ -24,6 +24,11 @@ def test_op(tmp_path, case):
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
 def test_model(tmp_path, model, optimize, dtype):
     assert_computes(tmp_path, model.source(dtype), model.arrays(dtype), optimize=optimize)
+
+
+@pytest.mark.parametrize("model", [SINK, DECODE], ids=lambda model: model.name)
+def test_what_the_library_scales_is_scaled_back(tmp_path, model):
+    assert_computes(tmp_path, model.source("bf16"), model.arrays("bf16"), fallback=False)
 
 
 @pytest.mark.parametrize("format", ["bfp8", "bfp4"])

@@ -13,7 +13,7 @@ import pytest
 
 import tcomp
 from tcomp.testing import assert_close
-from tests.emit.models import MLP, MODELS, SHARDED
+from tests.emit.models import MLP, MODELS, SHARDED, SINK
 from tests.harness import cli
 
 PYTHON = os.environ.get("TCOMP_TTNN_PYTHON")
@@ -52,7 +52,7 @@ def assert_runs(folder, source, arrays, *flags, references=None):
 
 
 @pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["optimized", "O0"])
-@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+@pytest.mark.parametrize("model", [*MODELS, SINK], ids=lambda model: model.name)
 def test_model(tmp_path, model, flags):
     assert_runs(tmp_path, model.source("bf16"), model.arrays("bf16"), "--no-fallback", *flags)
 

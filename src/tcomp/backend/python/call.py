@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tcomp.backend.python import spelling
-from tcomp.backend.python.spelling import Code, literal
+from tcomp.backend.python.spelling import Code, call, literal
 from tcomp.binary.model import TensorType
 from tcomp.dtypes import TensorSpec
+from tcomp.errors import Error
 
 Values = Mapping[str, Any]
 
@@ -48,6 +49,8 @@ class Call:
     derive: Callable[[Site], Values] | None = None
     copies: bool = False
     """Whether numpy can take bf16 and f16 as they are, because it does no arithmetic on them."""
+    scales: tuple[int, ...] = ()
+    """Operands that the library multiplies by `scale` and the op does not, so they are divided."""
 
     def spell(self, site: Site, operands: Sequence[Code | None]) -> list[str]:
         values = {**site.attributes, "operands": operands, "count": len(site.results)}
@@ -60,6 +63,11 @@ class Call:
                 values["layout"] = spelling.layout(placement)
                 values["memory"] = spelling.memory_config(placement)
         values.update(self.derive(site) if self.derive else {})
+        for position in self.scales if site.on_device else ():
+            if operand := operands[position]:
+                if not values["scale"]:
+                    raise Error(f"the library would multiply operand {position} by the scale, 0")
+                values[str(position)] = call("ttnn.multiply", operand, literal(1 / values["scale"]))
 
         template = f"{self.arguments}, {self.device_only if site.on_device else ''}"
         arguments = []

@@ -166,6 +166,7 @@ _REDUCTIONS = {
         "blind_is_nan={blind_is_nan}",
         "compute_kernel_config=ATTENTION",
         _scale,
+        scales=(4,),
     ),
     "scaled_dot_product_attention_decode": Call(
         "ttnn.transformer.scaled_dot_product_attention_decode",
@@ -173,6 +174,7 @@ _REDUCTIONS = {
         _ATTENDING + ", cur_pos_tensor={4}, attention_sink={5}",
         "compute_kernel_config=ATTENTION",
         _scale,
+        scales=(3, 5),  # The mask too: tt-metal issue 55337.
     ),
 }
 
