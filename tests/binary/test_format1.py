@@ -1,0 +1,31 @@
+"""Binaries of format 1, stored as a release wrote them. They must always load and run."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tcomp
+from tcomp.targets import TARGETS
+
+FOLDER = Path(__file__).with_name("format1")
+X = np.arange(-12, 12, dtype=np.float32).reshape(3, 8)
+W = np.arange(40, dtype=np.float32).reshape(8, 5) % 7 - 3
+LAYER = np.maximum(X @ W + np.arange(5, dtype=np.float32), 0)
+
+EXPECTED = {
+    **{target: [LAYER, np.cumsum(LAYER, 1)] for target in TARGETS},
+    "bfp4": [LAYER, np.cumsum(LAYER, 1)],
+    "ttmetal": [X],
+    "dma": [X, X.T],
+    "loop": [X * 8],
+}
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("name", EXPECTED)
+def test_it_loads_and_runs(name, strict):
+    binary = tcomp.load(FOLDER / f"{name}.tcb")
+    assert binary.summary()["programs"][0]["fits"]
+    arguments = [X, np.zeros((8, 3), np.float32)] if name == "dma" else [X]
+    np.testing.assert_equal(binary.run(*arguments, strict=strict), EXPECTED[name])
