@@ -21,7 +21,7 @@ def matmul(call: Call, a: Tensor, b: Tensor) -> Tensor:
 
 @rules.add("linear")
 def linear(call: Call, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    bias = None if bias is None else call.operand(bias)
+    bias = None if bias is None else reshape(call.operand(bias), bias.shape or [1])
     return reshape(call.operand(x).linear(call.operand(weight), bias, transpose_b=True), call.shape)
 
 
@@ -31,7 +31,7 @@ def addmm(
 ) -> Tensor:
     bias, a, b = map(call.operand, (bias, a, b))
     if alpha == beta == 1:
-        return a.linear(b, bias)
+        return a.linear(b, reshape(bias, bias.shape or [1]))
     product = a @ b if alpha == 1 else (a @ b) * call.operand(alpha)
     # With a beta of 0 the bias is not read, so that a NaN in it does no harm.
     return product if beta == 0 else product + bias * call.operand(beta)
