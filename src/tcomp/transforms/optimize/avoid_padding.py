@@ -12,20 +12,20 @@ two wrapped ops then cancels.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import TensorOp, shape_of
+from tcomp.dialects.signatures.base import TensorOp, resized, shape_of
 from tcomp.dialects.signatures.contraction import Product
 from tcomp.dialects.signatures.elementwise import Elementwise
 from tcomp.dialects.signatures.movement import Permute
-from tcomp.dialects.signatures.reduction import Reduction, Softmax, TrailingNorm
+from tcomp.dialects.signatures.reduction import Softmax, TrailingNorm
 from tcomp.dtypes import Shape, TensorSpec
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
@@ -35,6 +35,7 @@ from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.optimize import axes, views
 from tcomp.transforms.optimize.axes import inverse, picked
 from tcomp.transforms.optimize.budget import Budget, tensors_of
+from tcomp.transforms.optimize.spelling_out import spelt_out
 from tcomp.transforms.optimize.sweep import Rules, plain_blocks, sweep, together
 from tcomp.transforms.reshaping import expanded, permuted, reshaped
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
@@ -89,7 +90,7 @@ class _Wrapper:
             return self._flat(op, emit)
         if layout is Layout.ROW_MAJOR:
             return self._long_axis_last(op, emit)
-        return self._by_rows(op, emit) or self._short_axis_first(op, emit)
+        return self._by_rows(op, emit) or self._short_axis_first(op, emit) or spelt_out(op, emit)
 
     def _fit(self, op: TensorOp, layout: Layout, *shapes: Shape) -> bool:
         dtypes = {spec_of(value).dtype for value in tensors_of(op)}
@@ -118,23 +119,28 @@ class _Wrapper:
             return None
         if len(shape) < 3 or not self._fit(op, Layout.TILE, rows, result):
             return None
-        x = reshaped(emit, op.operands[0], rows)
-        made = (
-            _along(op, x, 1) if _axes_of(op) else axes.in_shape(op, [x, *op.operands[1:]], result)
-        )
+        if _axes_of(op):
+            made = _along(op, [reshaped(emit, value, (rows[0], -1)) for value in op.operands], 1)
+        else:
+            operands = [reshaped(emit, op.operands[0], rows), *op.operands[1:]]
+            made = axes.in_shape(op, operands, result)
         return reshaped(emit, emit(made), op.spec.shape)
 
     def _short_axis_first(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
         if not (along := _axes_of(op)):
             return None
-        shape = shape_of(op.operands[0])
-        order = [*along, *(axis for axis in range(len(shape)) if axis not in along)]
-        count = math.prod(picked(shape, along))
-        if not self._fit(op, Layout.TILE, stacked := (count, *squarest(math.prod(shape) // count))):
+        shape = axes.full_shape(op)
+        others = [axis for axis in range(len(shape)) if axis not in along]
+        order, face = [*along, *others], squarest(math.prod(picked(shape, others)))
+        stacks = [(math.prod(picked(shape_of(value), along)), *face) for value in op.operands]
+        if not self._fit(op, Layout.TILE, *stacks):
             return None
-        x = reshaped(emit, permuted(emit, op.operands[0], order), stacked)
-        result = emit(_along(op, x, 0))
-        if isinstance(op, Softmax):
+        operands = [
+            reshaped(emit, permuted(emit, value, order), stack)
+            for value, stack in zip(op.operands, stacks, strict=True)
+        ]
+        result = emit(_along(op, operands, 0))
+        if not axes.is_reduction(op):
             result = permuted(emit, reshaped(emit, result, picked(shape, order)), inverse(order))
         return reshaped(emit, result, op.spec.shape)
 
@@ -162,16 +168,19 @@ class _Wrapper:
 
 
 def _axes_of(op: TensorOp) -> Sequence[int]:
-    """Those along which a softmax or a reduction works."""
+    """Those along which the op works, if it treats all places on the others alike."""
     if isinstance(op, Softmax):
         return [plain(op.dimension) % op.spec.rank]
+    if op.meaning in (ttir.CumSumOp, ttir.CumProdOp, ttir.GatherOp):
+        axis = plain(op.properties["dim"]) % op.spec.rank
+        aligned = len({resized(shape_of(value), axis, 1) for value in op.operands}) == 1
+        return [axis] if aligned else []
     return list(op.axes()) if axes.is_reduction(op) else []
 
 
-def _along(op: TensorOp, x: SSAValue, axis: int) -> TensorOp:
-    if issubclass(op.meaning, Reduction):
-        return op.meaning(x, [axis], True)
-    return ttir.SoftmaxOp(x, axis)
+def _along(op: TensorOp, operands: Sequence[SSAValue], axis: int) -> Operation:
+    make: Callable[..., Operation] = op.meaning
+    return make(*operands, [axis], True) if axes.is_reduction(op) else make(*operands, axis)
 
 
 def _last(axis: int, rank: int) -> Shape:

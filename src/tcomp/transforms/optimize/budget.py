@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tcomp.dialects.signatures.movement import Repeat
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.tenstorrent import Device, Layout, Placement, Space
@@ -25,7 +26,9 @@ class Budget:
 
     @staticmethod
     def of(block: Block, device: Device) -> "Budget":
-        values = (*block.args, *(result for op in block.ops for result in op.results))
+        """Repeats do not count: lowering adds some, which are larger than any in the source."""
+        ops = (op for op in block.ops if not isinstance(op, Repeat))
+        values = (*block.args, *(result for op in ops for result in op.results))
         largest = max((spec_of(value).nbytes for value in filter(is_tensor, values)), default=0)
         return Budget(device, max(_TIMES_THE_LARGEST * largest, _TRIFLE))
 
@@ -40,7 +43,7 @@ class Budget:
     def allows_all(self, op: Operation, layout: Layout) -> bool:
         return all(self.allows(spec_of(value), layout) for value in tensors_of(op))
 
-    def tiles_waste(self, spec: TensorSpec) -> bool:
-        """Whether row major would be several times smaller."""
-        rows = self.stored(spec, Layout.ROW_MAJOR)
-        return self.stored(spec, Layout.TILE) > max(4 * rows, _TRIFLE)
+    def waste(self, spec: TensorSpec) -> int:
+        """What a tensor takes in tiles, if that is several times what it would in row major."""
+        tiled = self.stored(spec, Layout.TILE)
+        return tiled if tiled > max(4 * self.stored(spec, Layout.ROW_MAJOR), _TRIFLE) else 0

@@ -1,8 +1,8 @@
 """Run in row major the ops that take either layout, where tiles would cost more.
 
 Needs: operand requirements met, and conversions folded; fold them again afterwards. Guarantees: an
-op changes layout only to come within the budget, to save conversions, or, where that adds none, to
-save most of its memory.
+op changes layout only to save conversions, or most of its memory; and for the memory it adds a
+conversion only if its tiles would be among the largest tensors.
 
     to_layout(reshape(%x) : tiles) : row major        ->      reshape(%x) : row major
 """
@@ -52,15 +52,15 @@ def _is_free(op: TensorOp) -> bool:
 
 
 def _gains(op: TensorOp, budget: Budget) -> bool:
-    if not budget.allows_all(op, Layout.TILE):
+    waste = max(budget.waste(spec_of(value)) for value in tensors_of(op))
+    if waste > budget.limit // 4 or not budget.allows_all(op, Layout.TILE):
         return True
     saved = sum(map(_saved_before, op.operands)) + _saved_after(op.result)
-    return saved > 0 or (saved == 0 and any(budget.tiles_waste(spec_of(v)) for v in tensors_of(op)))
+    return saved > 0 or (saved == 0 and waste > 0)
 
 
 def _saved_before(operand: SSAValue) -> int:
-    """Conversions. An argument or a fill can be had in either layout, and a weight is converted
-    at load, so long as nothing else wants them tiled."""
+    """In conversions. An argument, a fill or a weight is to be had in either layout for nothing."""
     source = operand.owner
     if isinstance(source, ttnn.ToTensorSpecOp) and _bridges_rows(source, source.input):
         return int(operand.has_one_use() and not isinstance(source.input.owner, ttnn.ConstantOp))
