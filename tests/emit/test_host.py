@@ -63,6 +63,26 @@ def test_a_body_that_reads_a_scalar_from_outside(tmp_path):
     assert_computes(tmp_path, function(body, SQUARES, SQUARES, "tensor<f32>"), arrays)
 
 
+def test_bodies_wider_than_their_operands(tmp_path):
+    add = """({
+    ^bb0(%a: tensor<i32>, %b: tensor<i32>):
+      %s = stablehlo.add %a, %b : tensor<i32>
+      %t = stablehlo.abs %s : tensor<i32>
+      stablehlo.return %t : tensor<i32>
+    })"""
+    body = f"""%total = "stablehlo.reduce"(%arg0, %arg1) <{{dimensions = array<i64: 0>}}> {add}
+      : (tensor<131xi8>, tensor<i8>) -> tensor<i32>
+    %bins = "stablehlo.scatter"(%arg0, %arg2, %arg0) <{{scatter_dimension_numbers =
+      #stablehlo.scatter<inserted_window_dims = [0], scatter_dims_to_operand_dims = [0],
+      index_vector_dim = 1>}}> {add}
+      : (tensor<131xi8>, tensor<131xi32>, tensor<131xi8>) -> tensor<131xi32>
+    %wide = stablehlo.broadcast_in_dim %total, dims = [] : (tensor<i32>) -> tensor<131xi32>
+    %0 = stablehlo.add %bins, %wide : tensor<131xi32>"""
+    source = function(body, "tensor<131xi32>", "tensor<131xi8>", "tensor<i8>", "tensor<131xi32>")
+    arrays = [np.full(131, 100, np.int8), np.array(0, np.int8), np.arange(131, dtype=np.int32) % 3]
+    assert_computes(tmp_path, source, arrays)
+
+
 LOOP = """
 func.func @main(%x: tensor<4x8xf32>, %n: tensor<i64>) -> (tensor<4x8xf32>, tensor<4x8xi32>) {
   %zero = stablehlo.constant dense<0> : tensor<i64>

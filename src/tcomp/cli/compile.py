@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from tcomp import progress
@@ -70,28 +71,27 @@ def _emit_script(args: argparse.Namespace, stem: str) -> None:
     from tcomp.backend.python import generate
     from tcomp.driver import load_ttir, lower
 
-    options, weights = flags.options(args), _weights_path(args.output, stem)
+    options, output = flags.options(args), args.output or "-"
+    # The weights go beside the script, or in this folder if it goes to a terminal or a pipe.
+    is_file = output != "-" and (Path(output).is_file() or not Path(output).exists())
+    weights = Path(output).with_suffix(".weights.npz") if is_file else Path(f"{stem}.weights.npz")
     with progress.shown(args.source):
         package = lower(load_ttir(args.source), options)
         if package.target not in DEVICES:
             raise Error(f"ttnn scripts are for {' and '.join(DEVICES)}, not {package.target}")
         Binary(package)  # Refuses what the device would, and what does not fit it.
         script = generate(package, weights.name)
-    if not script.weights:
-        emit_text(script.text, args.output)
-        return
-    with replacing(weights) as file:  # Neither file is replaced unless both could be written.
-        script.weights.write(file)
-        file.flush()
-        emit_text(script.text, args.output)
-    print(f"{weights}: the script's weights; keep them beside it", file=sys.stderr)
 
-
-def _weights_path(output: str | None, stem: str) -> Path:
-    """Beside the script, or in this folder if the script goes to a terminal or a pipe."""
-    if output and output != "-" and (Path(output).is_file() or not Path(output).exists()):
-        return Path(output).with_suffix(".weights.npz")
-    return Path(f"{stem}.weights.npz")
+    with ExitStack() as drafts:  # Neither file is replaced unless both could be written.
+        if script.weights:
+            script.weights.write(file := drafts.enter_context(replacing(weights)))
+            file.flush()
+        if output != "-":
+            emit_text(script.text, output)
+    if script.weights:
+        print(f"{weights}: the script's weights; keep them beside it", file=sys.stderr)
+    if output == "-":
+        emit_text(script.text, output)
 
 
 def emit_text(text: str, output: str | None) -> None:

@@ -63,7 +63,11 @@ def define(name: str, formula: Values, operands: Sequence[Code]) -> tuple[str, C
     """The function's definition, and the function with the op's `operands` that it reads bound."""
     dtypes = list(map(DType, formula["arguments"]))
     arguments = [Code(f"v{i}") for i in range(len(dtypes))]
-    lines, read = conversion(arguments, dtypes), {}
+    read = {}
+    lines = [  # A reduction's body may be wider than its operands.
+        f"{INDENT}{argument} = cast({argument}, {spelling.numpy_type(dtype)})"
+        for argument, dtype in zip(arguments, dtypes, strict=True)
+    ]
     for function, inputs, result, parameters in formula["steps"]:
         dtype = DType(result)
         if function == "operand":
@@ -86,12 +90,6 @@ def define(name: str, formula: Values, operands: Sequence[Code]) -> tuple[str, C
         ]
     )
     return text, call("partial", name, *read.values()) if read else Code(name)
-
-
-def conversion(arguments: Sequence[Code], dtypes: Sequence[DType]) -> list[str]:
-    """A body keeps its own types when the tensors around it are narrowed."""
-    pairs = zip(arguments, map(spelling.numpy_type, dtypes), strict=True)
-    return [f"{INDENT}{name} = cast({name}, {dtype})" for name, dtype in pairs]
 
 
 def _step(

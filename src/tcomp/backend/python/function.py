@@ -55,7 +55,7 @@ class FunctionWriter:
         self._same: dict[int, int] = {}
         """For a host tensor that differs from another in layout alone, that other."""
 
-    def definitions(self, is_body: bool = False) -> list[str]:
+    def definitions(self) -> list[str]:
         """The function, the one that loads its weights, and those that it calls."""
         program = self._program
         setup, ops = self._computing(program.setup), self._computing(program.ops)
@@ -78,8 +78,6 @@ class FunctionWriter:
         arguments = [Code(f"arg{i}") for i in range(len(program.inputs))]
         lines = filled(f"def {self._name}(", ["device", *arguments], "):", indent="")
         lines += [f"{INDENT}weights = {self._name}_weights(device)"] if loaded else []
-        if is_body:
-            lines += formula.conversion(arguments, [self._dtype(p.tensor) for p in program.inputs])
         for port, argument in zip(program.inputs, arguments, strict=True):
             self._names[port.tensor] = argument
             if port.tensor in used and self._on_device(port.tensor):
@@ -219,7 +217,7 @@ class FunctionWriter:
             case tuple():
                 return tuple(self._attribute(op, item) for item in value)
             case Program():
-                self._called += FunctionWriter(value, name, self._weights).definitions(is_body=True)
+                self._called += FunctionWriter(value, name, self._weights).definitions()
                 return call("partial", name, "device")
             case {"steps": _}:
                 text, bound = formula.define(name, value, [self._names[t] for t in op.operands])

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcomp.backend.python.call import Call, Site, Values
 from tcomp.backend.python.spelling import numpy_type, plain, renamed
-from tcomp.dtypes import DType, convert
+from tcomp.dtypes import convert
 
 _PRECISE = "compute_kernel_config=PRECISE"
 _MEMORY = "memory_config={memory}"
@@ -248,8 +248,19 @@ _WINDOWS = {  # With no memory config, each would leave its result sharded in L1
 # The host dialect. Each function gives a list.
 
 
-def _numbers(attribute: str, fields: str) -> Callable[[Site], Values]:
-    return lambda site: {attribute: [site.attributes[attribute][key] for key in fields.split()]}
+def _gathering(site: Site) -> Values:
+    keys = """offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims
+        start_index_map index_vector_dim"""
+    return {"numbers": [site.attributes["dimension_numbers"][key] for key in keys.split()]}
+
+
+def _scattering(site: Site) -> Values:
+    keys = """update_window_dims inserted_window_dims input_batching_dims
+        scatter_indices_batching_dims scatter_dims_to_operand_dims index_vector_dim"""
+    return {
+        "numbers": [site.attributes["scatter_dimension_numbers"][key] for key in keys.split()],
+        "dtypes": [numpy_type(spec.dtype) for spec, _ in site.results],
+    }
 
 
 def _axes(site: Site) -> Values:
@@ -262,38 +273,22 @@ def _axes(site: Site) -> Values:
     return {"axes": list(zip(*sizes, map(int, low), strict=True))}
 
 
-def _bit_types(site: Site) -> Values:
-    return {name: numpy_type(DType(site.attributes[name])) for name in ("source", "target")}
-
-
 def _host(numpy: str, arguments: str, derive: Callable[[Site], Values] | None = None) -> Call:
     return Call(None, numpy, arguments, derive=derive, copies=True)
 
 
 _WITH_BODY = "{operands}, {count}, {body}"
-_GATHERED = """offset_dims collapsed_slice_dims operand_batching_dims start_indices_batching_dims
-    start_index_map index_vector_dim"""
-_SCATTERED = """update_window_dims inserted_window_dims input_batching_dims
-    scatter_indices_batching_dims scatter_dims_to_operand_dims index_vector_dim"""
 
 _HOST = {
     "while": _host("while_loop", "{operands}, {count}, {condition}, {body}"),
     "case": _host("switch", "{operands}, {branches}"),
     "check": _host("check", "{0}, {1}, {measure}, least={least}, most={most}"),
     "map": _host("apply", "{operands}, {body}, {result_shape}"),
-    "bitcast": _host("reinterpret", "{0}, {source}, {target}, {result_shape}", _bit_types),
+    "bitcast": _host("reinterpret", "{0}, {dtype}, {result_shape}"),
     "dynamic_slice": _host("dynamic_slice", "{operands}, {slice_sizes}"),
     "dynamic_update_slice": _host("dynamic_update_slice", "{operands}"),
-    "gather": _host(
-        "gather_windows",
-        "{0}, {1}, {result_shape}, {dimension_numbers}",
-        _numbers("dimension_numbers", _GATHERED),
-    ),
-    "scatter": _host(
-        "scatter_windows",
-        _WITH_BODY + ", {scatter_dimension_numbers}",
-        _numbers("scatter_dimension_numbers", _SCATTERED),
-    ),
+    "gather": _host("gather_windows", "{0}, {1}, {result_shape}, {numbers}", _gathering),
+    "scatter": _host("scatter_windows", "{operands}, {dtypes}, {body}, {numbers}", _scattering),
     "reduce": _host("reduce_with", _WITH_BODY + ", {dimensions}, {result_shape}"),
     "reduce_window": _host("reduce_windows", _WITH_BODY + ", {result_shape}, {axes}", _axes),
     "sort": _host("sort_with", _WITH_BODY + ", {dimension}"),

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from ml_dtypes import finfo
 
-from tcomp.backend.python.support.tensors import Array, Ints, widen
+from tcomp.backend.python.support.tensors import Array, Ints, cast, widen
 
 Arrays = Sequence[Array]
 Body = Callable[..., Arrays]
@@ -52,9 +52,9 @@ def apply(operands: Arrays, body: Body, shape: Ints) -> Arrays:
     return [np.broadcast_to(body(*operands)[0], shape)]
 
 
-def reinterpret(x: Array, source: Any, target: Any, shape: Ints) -> Arrays:
-    flat = x.astype(source).ravel()
-    raw = np.packbits(flat, bitorder="little") if source is bool else flat.view(np.uint8)
+def reinterpret(x: Array, target: Any, shape: Ints) -> Arrays:
+    flat = x.flatten()
+    raw = np.packbits(flat, bitorder="little") if x.dtype == bool else flat.view(np.uint8)
     raw = np.unpackbits(raw, bitorder="little") if target is bool else raw
     return [raw.view(target).reshape(shape)]
 
@@ -102,17 +102,17 @@ def gather_windows(x: Array, indices: Array, shape: Ints, numbers: Sequence[Any]
     return [np.broadcast_to(x[tuple(places)], shape)]
 
 
-def scatter_windows(operands: Arrays, count: int, body: Body, numbers: Sequence[Any]) -> Arrays:
+def scatter_windows(
+    operands: Arrays, dtypes: Sequence[Any], body: Body, numbers: Sequence[Any]
+) -> Arrays:
+    count = len(dtypes)
     shape, updates = operands[0].shape, operands[count + 1 : 2 * count + 1]
     flat, inside = np.zeros(updates[0].shape, int), np.ones(updates[0].shape, bool)
     places = window_places(shape, operands[count], flat.shape, numbers, clamp=False)
     for size, place in zip(shape, places, strict=True):
         flat, inside = flat * size + place, inside & (place >= 0) & (place < size)
-    results, flat, waiting = (
-        [x.flatten() for x in operands[:count]],
-        flat.ravel(),
-        np.flatnonzero(inside),
-    )
+    results = [cast(x, dtype).flatten() for x, dtype in zip(operands, dtypes, strict=False)]
+    flat, waiting = flat.ravel(), np.flatnonzero(inside)
     while waiting.size:  # Each round takes the first update that is left for each place.
         at, first = np.unique(flat[waiting], return_index=True)
         combined = body(*(x[at] for x in results), *(x.ravel()[waiting[first]] for x in updates))
@@ -128,7 +128,7 @@ def fold(terms: Arrays, initial: Arrays, body: Body) -> Arrays:
         even = count - count % 2
         pairs = body(*(x[0:even:2] for x in terms), *(x[1:even:2] for x in terms))
         terms = [
-            np.concatenate([np.broadcast_to(pair, x[1::2].shape).astype(x.dtype), x[even:]])
+            np.concatenate([np.broadcast_to(pair, x[1::2].shape), cast(x[even:], pair.dtype)])
             for pair, x in zip(pairs, terms, strict=True)
         ]
     for i in range(count):
@@ -211,7 +211,7 @@ def round_away(x: Array) -> Any:
 
 
 def reduce_precision(x: Array, exponent_bits: int, mantissa_bits: int, dtype: Any) -> Any:
-    own, top = finfo(dtype), 2 ** (exponent_bits - 1)
+    own, top = finfo(dtype), 2 ** (exponent_bits - 1)  # type: ignore[no-untyped-call]
     exponent = np.maximum(np.frexp(x)[1] - 1, own.minexp)
     unit = np.ldexp(1.0, exponent - min(mantissa_bits, own.nmant))
     size = np.abs(np.rint(x / unit) * unit)

@@ -62,9 +62,8 @@ def scatter(x: Array, dim: int, index: Array, src: Array, reduce: str | None = N
 
 
 def update_cache(cache: Array, update: Array, position: Any, batch_offset: int) -> Any:
-    updated, batch = cache.copy(), slice(batch_offset, batch_offset + update.shape[2])
-    at = checked(np.asarray(position), cache.shape[2]).item()
-    updated[batch, :, at] = update[0].swapaxes(0, 1)
+    updated, users = cache.copy(), batch_offset + np.arange(update.shape[2])
+    updated[users, :, checked(np.ravel(position), cache.shape[2])] = update[0].swapaxes(0, 1)
     return updated
 
 
