@@ -22,6 +22,7 @@ def test_programs_pass_their_own_checks(corpus):
     assert {name: outcome.err for name, outcome in outcomes.items() if outcome.status} == {}
 
 
-def test_the_reference_agrees(corpus):
-    reports = {path.name: tcomp.check(path) for path in list(sample(corpus))[::2]}
-    assert {name: str(report) for name, report in reports.items() if not report.ok} == {}
+def test_the_reference_passes_them_too(corpus):
+    """It raises, as the runtime does, if a check fails."""
+    for path in list(sample(corpus))[::2]:
+        assert tcomp.interpret(path)

@@ -72,6 +72,7 @@ WRONG = [
     (f"stablehlo.fft %v, type = RFFT, length = [3] : ({V}) -> {V}", "'stablehlo.fft' is not supported"),
     (f'"host.map"(%v) {{bodies = [#host.formula<(f32) [add(0, 1) : f32] -> (1)>]}} : ({V}) -> {V}', "value 1 is not defined"),
     (f'"host.map"(%v) {{bodies = [#host.formula<(f32) [add(0) : f32] -> (1)>]}} : ({V}) -> {V}', "no function 'add' takes"),
+    (f'"host.map"(%v) {{bodies = [#host.formula<(f32) [popcnt(0) : f32] -> (1)>]}} : ({V}) -> {V}', "no function 'popcnt' takes"),
 ]  # fmt: skip
 
 

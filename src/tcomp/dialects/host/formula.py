@@ -6,6 +6,8 @@ Values are numbered: the arguments, then one for each step. A step is one of Sta
 elementwise functions; or `constant[BITS]`; or `operand[I]`, the scalar that is the op's operand I.
 """
 
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,15 +21,15 @@ from tcomp.dtypes import Array, DType, Shape
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.types import dtype_of
 
-_COMPARISONS = [
-    order + word.lower() for order in ("", "total_") for word in stablehlo.Direction.WORDS
-]
-_ARITY = {
-    op.function_name(): len(op.get_irdl_definition().operands)
+_OPS = {
+    op.function_name(): op
     for op in (*stablehlo.StableHLO.operations, *stablehlo.CHLO.operations)
-    if issubclass(op, stablehlo.Elementwise) and not issubclass(op, stablehlo.Comparison)
-} | {"constant": 0, "operand": 0, **dict.fromkeys(_COMPARISONS, 2)}
-_PARAMETERS = {"constant": 1, "operand": 1, "reduce_precision": 2}
+    if issubclass(op, stablehlo.Elementwise) and not op.FUNCTION and "compare" not in op.name
+} | {
+    order + word.lower(): stablehlo.CompareOp
+    for order in ("", "total_")
+    for word in stablehlo.Direction.WORDS
+}
 
 
 class Step(NamedTuple):
@@ -44,6 +46,21 @@ class Step(NamedTuple):
     def element(self) -> Array:
         """The value of a constant."""
         return np.array(self.parameters[0]).astype(f"i{self.dtype.itemsize}").view(self.dtype.numpy)
+
+    def takes(self, dtypes: Sequence[DType]) -> bool:
+        """Whether its function exists for these parameters, and for operands of these types."""
+        if self.function in ("constant", "operand"):
+            return len(self.parameters) == 1 and not dtypes
+        if (op := _OPS.get(self.function)) is None:
+            return False
+        lowest = (1, 0) if op is stablehlo.ReducePrecisionOp else ()
+        return (
+            len(self.parameters) == len(lowest)
+            and all(map(operator.ge, self.parameters, lowest))
+            and len(dtypes) == len(op.get_irdl_definition().operands)
+            and set(dtypes) <= set(op.DTYPES)
+            and (op is not stablehlo.BitcastConvertOp or dtypes[0].bits == self.dtype.bits)
+        )
 
     def __str__(self) -> str:
         parameters = str(list(self.parameters)) if self.parameters else ""
@@ -81,10 +98,11 @@ class FormulaAttr(Data[Formula], PlainAttribute):
             start, function = parser.pos, parser.parse_identifier()
             given = parser.parse_optional_comma_separated_list(square, parser.parse_integer) or ()
             operands = parser.parse_comma_separated_list(round_, value)
-            if (len(operands), len(given)) != (_ARITY.get(function), _PARAMETERS.get(function, 0)):
-                parser.raise_error(f"no function '{function}' takes what is given here", start)
             parser.parse_punctuation(":")
             steps.append(Step(function, tuple(operands), dtype(), tuple(given)))
+            dtypes = Formula(tuple(arguments), tuple(steps), ()).dtypes()
+            if not steps[-1].takes([dtypes[number] for number in operands]):
+                parser.raise_error(f"no function '{function}' takes what is given here", start)
 
         steps: list[Step] = []
         with parser.in_angle_brackets():
