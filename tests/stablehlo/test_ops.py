@@ -1,12 +1,14 @@
 """Ops and spellings against values worked out by hand or by numpy."""
 # ruff: noqa: E501  (A case is one line of a table.)
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import tcomp
-from tests.harness import cli, ops_of
+from tests.harness import cli, ops_of, refusal
 from tests.stablehlo.programs import applying, assert_gives, body, parse, program, type_of
 
 
@@ -217,6 +219,15 @@ LOOP = """
 def test_a_loops_results_outlive_its_operands(steps, options):
     total, negated = tcomp.compile(parse(LOOP), **options).run(i64(steps), f64([1, 2]))
     assert (total.tolist(), negated.tolist()) == ([2 + steps, 4 + 2 * steps], [-2, -4])
+
+
+def test_a_loop_stops_at_its_limit(tmp_path):
+    (path := tmp_path / "loop.mlir").write_text(str(parse(LOOP)))
+    emitted = cli("compile", path, "--emit", "ttir").out
+    source = tcomp.parse(emitted.replace("limit = 1000000 ", "limit = 3 "))
+    for run in (tcomp.compile(source).run, partial(tcomp.interpret, source)):
+        assert run(i64(3), f64([1, 2]))[0].tolist() == [5, 10]
+        assert "error: this loop has not ended after 3 steps" in refusal(run, i64(4), f64([1, 2]))
 
 
 @pytest.mark.parametrize(

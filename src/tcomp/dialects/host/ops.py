@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, FloatAttr, StringAttr, SymbolRefAttr, TensorType
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    FloatAttr,
+    IntegerAttr,
+    StringAttr,
+    SymbolRefAttr,
+    TensorType,
+)
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     irdl_op_definition,
@@ -156,6 +163,8 @@ class WhileOp(Calling):
     name = "host.while"
     condition = prop_def(SymbolRefAttr)
     body = prop_def(SymbolRefAttr)
+    limit = prop_def(IntegerAttr, default_value=IntegerAttr(1_000_000, 64))
+    """The most steps that it may take, so that a loop that never ends is an error."""
 
     def infer(self) -> list[TensorSpec]:
         carried = list(map(spec_of, self.inputs[: len(self.outputs)]))

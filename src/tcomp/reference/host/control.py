@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from tcomp.dialects import host
 from tcomp.dtypes import Array, DType, convert
-from tcomp.errors import CheckFailed
+from tcomp.errors import CheckFailed, Error
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
@@ -30,7 +30,10 @@ def _callee(op: Operation, name: SymbolRefAttr, run: Run) -> Callable[..., list[
 def _while(op: host.WhileOp, run: Run, *operands: Array) -> list[Array]:
     goes_on, step = _callee(op, op.condition, run), _callee(op, op.body, run)
     state, count = list(operands), len(op.results)
+    budget = iter(range(limit := plain(op.limit)))
     while goes_on(*state)[0]:
+        if next(budget, None) is None:
+            raise Error(f"this loop has not ended after {limit:,} steps, which is the limit")
         state[:count] = step(*state)
     return state[:count]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from tcomp.binary.model import Op, Program
 from tcomp.dtypes import Array, DType, convert
-from tcomp.errors import CheckFailed
+from tcomp.errors import CheckFailed, Error
 from tcomp.runtime.host.functions import ordinal
 from tcomp.runtime.kernels.kernel import Kernels
 
@@ -22,11 +22,15 @@ def _owned(results: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
 
 @kernels.add("while", exact=True)
 def while_(
-    *operands: Array, condition: Function, body: Function, results: Sequence[object]
+    *operands: Array, condition: Function, body: Function, limit: int, results: Sequence[object]
 ) -> list[Array]:
-    carried, fixed = list(operands[: len(results)]), operands[len(results) :]
+    carried, fixed, steps = list(operands[: len(results)]), operands[len(results) :], 0
     while condition(*carried, *fixed)[0]:
-        carried = body(*carried, *fixed)
+        if steps >= limit:
+            raise Error(f"this loop has not ended after {limit:,} steps, which is the limit")
+        # What one step gave, the next may overwrite: a scan then copies its outputs only once.
+        carried = body(*carried, *fixed, spare=len(carried) if steps else 0)
+        steps += 1
     return _owned(carried, operands)
 
 
