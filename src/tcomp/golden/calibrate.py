@@ -22,7 +22,7 @@ from tcomp.golden.ties import chooser_behind, near_ties
 from tcomp.ir.functions import functions_named_by, outputs_of, return_of
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.options import Options
-from tcomp.reference.arithmetic import Declared, Jittered, Unrounded
+from tcomp.reference.arithmetic import Declared, Jittered, SingleProducts, Unrounded
 from tcomp.reference.interpreter import interpret
 from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
@@ -46,7 +46,9 @@ class Judge:
         progress.show("running the reference")
         self._expected = interpret(function, inputs, also=self._watched)
         self._samples: list[list[Array]] = []
-        self._roundings = iter(()) if tolerance.is_explicit else _other_roundings(self._storage)
+        self._roundings = (
+            iter(()) if tolerance.is_explicit else _other_roundings(function, self._storage)
+        )
 
     def __call__(self, actual: Sequence[Array]) -> list[Comparison]:
         results = [self._compare(i, array) for i, array in enumerate(actual)]
@@ -74,7 +76,11 @@ class Judge:
 Storage = Callable[[Signature, DType], DType]
 
 
-def _other_roundings(storage: Storage) -> Iterator[Declared]:
+def _other_roundings(function: FuncOp, storage: Storage) -> Iterator[Declared]:
+    single = SingleProducts()
+    products = (op for op in function.body.ops if isinstance(op, TensorOp) and op.ADDS_TERMS)
+    if any(single.working_type(op) is storage(op, DType.F32) is DType.F32 for op in products):
+        yield single
     yield Unrounded()
     for seed in range(_JITTERED_PAIRS):
         for sign in (1, -1):

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
+from tcomp.dialects.signatures.contraction import Product
 from tcomp.dialects.signatures.elementwise import Typecast
 from tcomp.dialects.signatures.reduction import Normalization
+from tcomp.dialects.signatures.window import Convolution
+from tcomp.dialects.ttir import DotGeneralOp
 from tcomp.dtypes import Array, DType, convert, saturated
 from tcomp.reference.rule import Rule
 
@@ -17,6 +20,10 @@ Operands = Sequence[Array | None]
 
 class Declared:
     """Each op is computed in float64, and its result rounded to the type that the IR declares."""
+
+    def working_type(self, op: TensorOp) -> DType:
+        """The type in which the op's rule takes its operands."""
+        return DType.F64 if (dtype := op.compute_dtype()).is_float else dtype
 
     def evaluate(self, op: TensorOp, rule: Rule, operands: Operands) -> Array:
         return self.stored(op, np.asarray(rule(op, *operands)))
@@ -36,6 +43,15 @@ class Declared:
         If that is a sum, `terms` gives the Euclidean norm of what was added.
         """
         return convert(value, dtype)
+
+
+class SingleProducts(Declared):
+    """Matrix products of f32 are summed in f32. That is most of an f32 model's error, and quick."""
+
+    def working_type(self, op: TensorOp) -> DType:
+        is_product = isinstance(op, Product | DotGeneralOp | Convolution)
+        single = is_product and op.compute_dtype() is DType.F32
+        return DType.F32 if single else super().working_type(op)
 
 
 class Unrounded(Declared):

@@ -16,7 +16,7 @@ from tcomp.dialects.signatures.elementwise import Typecast
 from tcomp.dialects.signatures.movement import Embedding, Movement
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
-from tcomp.dtypes import Array, DType, convert
+from tcomp.dtypes import Array, convert
 from tcomp.errors import located
 from tcomp.ir.functions import outputs_of
 from tcomp.ir.locations import location_of
@@ -122,7 +122,7 @@ class Run:
     def _evaluate(self, op: TensorOp) -> Array:
         operands = [None if value is None else self.values[value] for value in op.slots()]
         if not isinstance(op, Movement | Embedding | Typecast):
-            dtype = DType.F64 if op.compute_dtype().is_float else op.compute_dtype()
+            dtype = self.arithmetic.working_type(op)
             operands = [
                 array if array is None or position == op.SELECTOR else convert(array, dtype)
                 for position, array in enumerate(operands)
