@@ -116,6 +116,13 @@ def test_a_norm_takes_its_weight_and_bias(op, formula):
     assert left_of(formula, ROWS, (24,), (24,)) == {op: 1}
 
 
+def test_the_check_allows_for_a_cast_that_a_fusion_took_away():
+    def formula(x, bias):
+        return layer_norm(x.typecast("f32")).typecast("bf16") + bias
+
+    assert left_of(formula, (2000, 24), (24,), dtype="bf16") == {"layer_norm": 1}
+
+
 def test_the_rms_norm_that_other_tools_missed():
     def formula(x):
         return x * (((x * x).sum(-1) * (1 / 4096)).reshape(1, -1, 1) + 1e-5).rsqrt()

@@ -34,6 +34,7 @@ def test_the_attention_of_jax_is_one_op_between_permutes():
     heads = jax.ShapeDtypeStruct((2, 32, 4, 64), jnp.bfloat16)
     lowered = jax.jit(jax.nn.dot_product_attention).lower(heads, heads, heads)
     assert work(lowered) == {"permute": 4, "scaled_dot_product_attention": 1}
+    assert_checks(lowered)
 
 
 def test_an_encoder_layer_leaves_at_most_25_ops():

@@ -228,7 +228,9 @@ def _calibrated(expected: Array, scale: Array, dtype: DType, calibration: Calibr
     if 2 * shares.size < np.count_nonzero(np.isfinite(expected)) or not shares.size:
         return _Bounds(floor + _MARGIN * noise, vacuous=True)
     # One element's own samples are few, so all elements lend it their usual worst.
-    usual = float(np.quantile(shares, 0.999))
+    # Those that are only copied, as most of a cache is, do not count; but a handful lend nothing.
+    unusual = min(shares.size, max(np.count_nonzero(shares), 16_000)) / 1000
+    usual = float(np.quantile(shares, 1 - unusual / shares.size))
     overall = _MARGIN * _rms(shares) + _rms(np.asarray(floor / scale)[stable])
     return _Bounds(
         floor + _MARGIN * np.fmax(noise, usual * scale), overall, stable, overall > _UNSTABLE

@@ -9,6 +9,7 @@ import numpy as np
 from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.signatures.contraction import Product
 from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.movement import Movement
 from tcomp.dialects.signatures.reduction import Normalization
 from tcomp.dialects.signatures.window import Convolution
 from tcomp.dialects.ttir import DotGeneralOp
@@ -55,15 +56,31 @@ class SingleProducts(Declared):
 
 
 class Unrounded(Declared):
-    """Floats stay in float64 from op to op, as they might in fused code. Casts still round."""
+    """Floats stay in float64 from op to op, as they might in fused code.
+
+    A cast still rounds, unless it stands between two steps of arithmetic, which might be fused.
+    """
 
     def stored(self, op: TensorOp, value: Array) -> Array:
-        if value.dtype == np.float64 and op.spec.dtype.is_float and not isinstance(op, Typecast):
+        if value.dtype == np.float64 and op.spec.dtype.is_float and not _must_round(op):
             return value
         return super().stored(op, value)
 
     def result(self, value: Array, dtype: DType, terms: Callable[[], Array] | None = None) -> Array:
         return convert(value, DType.F64 if dtype.is_float else dtype)
+
+
+def _must_round(op: TensorOp) -> bool:
+    if not isinstance(op, Typecast):
+        return False
+    source, takers = op.input.owner, [use.operation for use in op.result.uses]
+    while isinstance(source, Movement):
+        source = source.operands[0].owner
+    while len(takers) == 1 and isinstance(view := takers[0], Movement):
+        takers = [use.operation for use in view.result.uses]
+    return any(
+        getattr(step, "PRECISION", None) is not Precision.ROUNDS for step in (source, *takers)
+    )
 
 
 class Jittered(Declared):
