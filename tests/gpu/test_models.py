@@ -1,4 +1,4 @@
-"""Whole programs on each GPU."""
+"""Whole programs on GPUs."""
 
 import dataclasses
 
@@ -7,15 +7,17 @@ import pytest
 
 import tcomp
 from tcomp.dtypes import DType, convert
-from tcomp.targets import FAMILIES, mma
+from tcomp.targets import mma
 from tests.gpu.sources import whole
 from tests.harness import assert_checks, cli, ops_of, refusal
 from tests.ops.table import CASES
 
 TILED = "iree_codegen.inner_tiled"
 HAS_F32 = ("gfx908", "gfx90a", "gfx942", "gfx950")
+SAMPLE = ("gfx942", "gfx1100", "sm_80")
+"""One GPU for each kind of instruction. The slow tests take the others."""
 
-each_gpu = pytest.mark.parametrize("target", FAMILIES["gpu"])
+each_gpu = pytest.mark.parametrize("target", SAMPLE)
 
 
 def weight(graph, dtype, *shape):
@@ -89,6 +91,17 @@ def test_weights_are_packed_at_load():
     assert program["load_time_ops"]["linalg.pack"] == 4
     assert program["transfers"] == {"descriptors": 2, "bytes": 4 * 19 * (45 + 10)}
     assert program["peak_bytes"]["dram"] > 4 * (48 * 48 + 48 * 16)
+
+
+def test_the_summary_shows_what_packed_tensors_stand_for():
+    (program,) = tcomp.compile(mlp(), target="gfx942").summary()["programs"]
+    padded = {(19, 45): 32 * 48, (45, 37): 48 * 48, (19, 37): 32 * 48, (37, 10): 48 * 16}
+    sizes = {
+        (tuple(each["shape"]), each["logical_bytes"], each["stored_bytes"])
+        for each in program["largest_tensors"]
+        if each["logical_bytes"] < each["stored_bytes"]
+    }
+    assert sizes == {((m, n), 4 * m * n, 4 * count) for (m, n), count in padded.items()}
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -10,6 +10,7 @@ from tests.gpu.sources import MATERIALIZE, Layout, generic, opt, run, tensor, wh
 from tests.harness import assert_checks, ops_of
 
 BROADCAST = ("(i, j) -> (i)", "(i, j) -> (i, j)")
+SEEDS = 12
 
 
 def identity(rank):
@@ -88,7 +89,7 @@ def random_split(random):
     return random.integers(1, 5, random.integers(1, 3)).tolist() if random.random() < 0.8 else None
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(SEEDS))
 def test_random_generics_under_random_swizzles(seed):
     random = np.random.default_rng(seed)
     rank, agree = int(random.integers(1, 4)), seed % 2

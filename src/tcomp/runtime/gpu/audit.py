@@ -1,8 +1,10 @@
 """What a program needs of a GPU, found with no data."""
 
 from tcomp.binary.model import Op, Program, TensorType
+from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error
 from tcomp.runtime import execute
+from tcomp.runtime.gpu.logical import logical_shapes
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.gpu import GPU
 from tcomp.targets.tenstorrent import Layout, Placement, Space
@@ -45,14 +47,16 @@ def _count_memory(program: Program, usage: Usage) -> None:
     end |= {tensor: len(ops) for tensor in loaded if end[tensor] >= len(program.setup)}
     end |= {buffer[port.tensor]: len(ops) for port in program.outputs}
     free = {op.results[0] for op in ops if op.name in _DESTINATIONS}
+    logical = logical_shapes(program)
 
     peak, live = usage.peaks["dram"], dict[int, Allocation]()
     for index, op in enumerate(ops):
         touched = (buffer[tensor] for tensor in (*op.operands, *op.results))
         for tensor in touched if _on_device(op) else ():
             if tensor not in live and tensor not in free:
-                spec = program.tensors[tensor].spec
-                live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), spec.nbytes, op.location)
+                stored = program.tensors[tensor].spec
+                spec = TensorSpec(logical.get(tensor, stored.shape), stored.dtype)
+                live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, op.location)
                 usage.allocations.append(live[tensor])
         if (total := sum(each.stored_bytes for each in live.values())) > peak.bytes:
             peak.bytes, peak.location, peak.live = total, op.location, list(live.values())
