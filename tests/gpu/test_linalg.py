@@ -138,6 +138,18 @@ def test_an_unsigned_product_does_not_take_a_signed_instruction():
     np.testing.assert_array_equal(both(source, *arrays)[0], 3 * 255)
 
 
+def test_an_unsigned_fill_stays_unsigned_once_it_is_packed():
+    square = tensor((4, 4))
+    body = f"""%c = arith.constant -1 : i8
+        %e = tensor.empty() : {square}
+        %f = linalg.fill {{cast = #linalg.type_fn<cast_unsigned>}} ins(%c : i8)
+            outs(%e : {square}) -> {square}
+        %r0 = linalg.matmul ins(%arg0, %arg0 : {square}, {square})
+            outs(%f : {square}) -> {square}"""
+    (result,) = both(function([square], body, [square]), np.ones((4, 4), "f"))
+    np.testing.assert_array_equal(result, 255 + 4)
+
+
 def pack(shape, options, padding=""):
     body = f"""%pad = arith.constant 9.0 : f32
         %r0 = linalg.pack %arg0 {padding} {options} into %arg1 : {A} -> {tensor(shape)}"""

@@ -124,7 +124,7 @@ class _Materializer:
         assert isinstance(op, linalg.Structured)
         operands = list(map(self._operand, op.operands))
         if isinstance(op, linalg.FillOp):
-            filled = emit(linalg.FillOp([op.inputs[0]], [operands[1].value]))
+            (filled,) = on_operands(emit, op, [each.value for each in operands])
             is_zero = isinstance(c := op.inputs[0].owner, linalg.ConstantOp) and not c.array()
             return [replace(operands[1], value=filled, zero_padded=is_zero)]
         if resolve.is_tileable(op) and (mma := self._mma(op)):

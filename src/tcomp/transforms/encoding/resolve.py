@@ -95,7 +95,7 @@ def described_gpu(op: Operation) -> GPU | None:
 
 
 def gpu_for(function: FuncOp, target: str) -> GPU:
-    default = gpu_named(target)
+    default = gpu_named(target)  # An unknown name is refused even where it goes unused.
     return described_gpu(function) or default
 
 

@@ -97,5 +97,7 @@ def _encoded(emit: Emitter, value: SSAValue, use: Use) -> SSAValue:
         return op.source
     if isinstance(op, linalg.EmptyOp | linalg.FillOp):
         empty = emit(linalg.EmptyOp(with_encoding(value.type, encoding)))
-        return emit(linalg.FillOp(op.inputs, [empty])) if isinstance(op, linalg.FillOp) else empty
+        if isinstance(op, linalg.EmptyOp):
+            return empty
+        return on_operands(emit, op, [*op.inputs, empty])[0]
     return emit(SetEncodingOp(value, encoding))

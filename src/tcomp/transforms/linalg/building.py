@@ -46,7 +46,7 @@ def generic(
 def on_operands(
     emit: Emitter, op: linalg.Structured, operands: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
-    """The results of a copy of `op`, on operands of the same shapes."""
+    """The results of a copy of `op`, on operands that suit its maps."""
     emit.insert(copy := op.clone())
     copy.operands = operands
     for result, output in zip(copy.results, copy.outputs, strict=True):
