@@ -136,9 +136,8 @@ class InnerTiledOp(IRDLOperation):
             or linalg.iterators_attribute(self.maps()[0].num_dims, roles.k) != self.iterator_types
         ):
             raise error_at(self, "its maps and iterator types must be those of a matrix product")
-        if (
-            types := tuple(str(linalg.element_of(v)) for v in self.operands)
-        ) != mma.intrinsic.types:
+        types = tuple(str(linalg.element_of(value)) for value in self.operands)
+        if types != mma.intrinsic.types:
             wanted, got = syntax.listed(mma.intrinsic.types), syntax.listed(types)
             raise error_at(self, f"{mma.intrinsic.name} takes {wanted}, got {got}")
         trips: dict[int, int] = {}

@@ -15,21 +15,12 @@ from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.signatures.base import Precision
 
-_MATH = (
-    "ceil",
-    "floor",
-    "round",
-    "exp",
-    "log",
-    "sqrt",
-    "rsqrt",
-    "tanh",
-    "erf",
-    "sin",
-    "cos",
-    "tan",
-)
-_UNARY = {**{name: f"math.{name}" for name in _MATH}, "abs": "math.absf", "negf": "arith.negf"}
+_UNARY = {
+    **{name: f"math.{name}" for name in ("ceil", "floor", "round", "sqrt", "rsqrt")},
+    **{name: f"math.{name}" for name in ("exp", "log", "tanh", "erf", "sin", "cos", "tan")},
+    "abs": "math.absf",
+    "negf": "arith.negf",
+}
 _BINARY = {
     "add": ("arith.addf", "arith.addi"),
     "sub": ("arith.subf", "arith.subi"),

@@ -3,14 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
-from xdsl.dialects.builtin import (
-    AffineMapAttr,
-    ArrayAttr,
-    IndexType,
-    IntegerAttr,
-    StringAttr,
-    i64,
-)
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IndexType, IntegerAttr, StringAttr, i64
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
@@ -26,11 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import Pure
 
 from tcomp.dialects.linalg import syntax
-from tcomp.dialects.linalg.attributes import (
-    IteratorTypeAttr,
-    iterators_attribute,
-    reductions_in,
-)
+from tcomp.dialects.linalg.attributes import IteratorTypeAttr, iterators_attribute, reductions_in
 from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, check_scalar_op, is_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import plural

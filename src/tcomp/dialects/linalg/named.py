@@ -4,22 +4,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import (
-    DenseArrayBase,
-)
+from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import (
-    irdl_op_definition,
-    prop_def,
-)
+from xdsl.irdl import irdl_op_definition, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tcomp.dialects.linalg import syntax
-from tcomp.dialects.linalg.attributes import (
-    TypeFnAttr,
-)
+from tcomp.dialects.linalg.attributes import TypeFnAttr
 from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import Error, plural
