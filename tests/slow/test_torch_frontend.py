@@ -76,6 +76,10 @@ def test_ops_stay_whole_and_know_their_line_and_module():
     assert (places["ttir.linear"].origin, places["ttir.layer_norm"].origin) == ("project", "norm")
 
 
+def test_gelu_with_tanh_stays_whole():
+    assert [op.name for op in ops_in(export(nn.GELU("tanh")))] == [ttir.GeluTanhOp.name]
+
+
 def test_masks_and_positions_are_computed_at_import():
     def shifted(x):
         positions = torch.arange(8)
@@ -157,10 +161,10 @@ def test_what_a_binary_cannot_do_is_refused():
         assert reason in refusal(tcomp.compile, source)
 
 
-@pytest.mark.parametrize("index", [[3, 0], [-4, 0], [0, 8], [1, -9]])
-def test_an_index_out_of_range_is_an_error(index):
+def test_an_index_out_of_range_is_an_error():
     binary = tcomp.compile(export(lambda i: X[i[:1], i[1:]], torch.tensor([0, 0])))
-    assert "index" in refusal(binary.run, np.array(index))
+    for index in ([3, 0], [-4, 0], [0, 8], [1, -9]):
+        assert "index" in refusal(binary.run, np.array(index))
 
 
 @pytest.fixture

@@ -219,10 +219,7 @@ def isfinite(call: Call, x: Tensor) -> Tensor:
 
 @rules.add("gelu")
 def gelu(call: Call, x: Tensor, *, approximate: str = "none") -> Tensor:
-    if approximate == "none":
-        return x.gelu()
-    x = widened(x)
-    return x * 0.5 * (((x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)).tanh() + 1)
+    return x.gelu(approximate)
 
 
 @rules.add("leaky_relu")
