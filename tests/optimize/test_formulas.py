@@ -4,8 +4,9 @@ import math
 
 import pytest
 
+from tcomp.dtypes import DType, convert
 from tests.harness import assert_checks, cli
-from tests.optimize.graphs import graph, left_of, work
+from tests.optimize.graphs import graph, left_of, normal, work
 
 ROWS = (2, 5, 24)
 C = math.sqrt(2 / math.pi)
@@ -121,6 +122,16 @@ def test_the_check_allows_for_a_cast_that_a_fusion_took_away():
         return layer_norm(x.typecast("f32")).typecast("bf16") + bias
 
     assert left_of(formula, (2000, 24), (24,), dtype="bf16") == {"layer_norm": 1}
+
+
+def test_the_check_allows_for_rounding_in_one_row_of_a_cache():
+    def formula(x, gain, weight, cache):
+        return x._graph.concat([cache, (rms_norm(x) * gain) @ weight])
+
+    shapes = [(64, 24), (24,), (24, 64), (32_000, 64)]
+    *arrays, cache = (normal(*shape, seed=i) for i, shape in enumerate(shapes))
+    arrays = [convert(array, DType.BF16) for array in (*arrays, cache / 4)]
+    assert_checks(graph(formula, *shapes, dtype="bf16"), *arrays)
 
 
 def test_the_rms_norm_that_other_tools_missed():
