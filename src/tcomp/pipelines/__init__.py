@@ -35,6 +35,9 @@ _WRITTEN_FOR = {
 }
 """The back ends that can take each dialect. The first dialect here that a module holds decides."""
 
+_IN_TYPES = {"ttmetal": "Tenstorrent's layouts", "iree_encoding": "encodings", "memref": "memrefs"}
+"""What a source may hold in its types alone, with no op of the dialect."""
+
 
 def _backend(name: str) -> Backend:
     backend: Backend = import_module(f"tcomp.pipelines.{name}").BACKEND
@@ -71,7 +74,8 @@ def choose(module: ModuleOp, target: str | None, stage: str | None = None) -> tu
         if _BACKENDS[name] == family_of(target):
             return _backend(name), target
     targets = ", ".join(each for name in able for each in FAMILIES[_BACKENDS[name]])
-    raise Error(f"a source in {native} is for {targets}, not {target}", location_of(module))
+    what = _IN_TYPES.get(native or "", f"{native} ops")
+    raise Error(f"a source with {what} is for {targets}, not {target}", location_of(module))
 
 
 def passes() -> dict[str, type[ModulePass]]:

@@ -163,7 +163,7 @@ class WhileOp(Calling):
     name = "host.while"
     condition = prop_def(SymbolRefAttr)
     body = prop_def(SymbolRefAttr)
-    limit = prop_def(IntegerAttr, default_value=IntegerAttr(1_000_000, 64))
+    limit = prop_def(IntegerAttr, default_value=IntegerAttr(2**18, 64))
     """The most steps that it may take, so that a loop that never ends is an error."""
 
     def infer(self) -> list[TensorSpec]:
