@@ -83,7 +83,7 @@ class _Fitter:
         return min(options, key=lambda schedule: schedule.total)
 
     def _options(self, dims: list[Dim], filled: list[Dim]) -> Iterator[_Schedule]:
-        limits, stride = self.limits, dims[-1][1]
+        limits, (size, stride) = self.limits, dims[-1]
         rank = len(limits.max_sizes)
         if len(filled) == limits.slots or stride > limits.max_stride * self.per_word:
             return
@@ -95,6 +95,11 @@ class _Fitter:
             yield from self._fill(
                 dims, filled, min(limits.max_sizes[~len(filled)] * unit, room), unit
             )
+            empty = rank - 1 - len(filled)
+            most = min(limits.max_sizes[0], room)
+            if empty and unit == 1 and limits.max_sizes[empty] < size <= most:
+                # The outermost slot may take whole a size that has no factors for this one.
+                yield from self._fill(dims, [*[(1, 0)] * empty, *filled], most, 1)
         if limits.max_iterations > 1 and (filled or self.per_word == 1):
             addressed = self.descriptor(filled).dims[1:]
             yield from self._fill(dims, addressed, limits.max_iterations, 1)
