@@ -101,19 +101,20 @@ def test_random_chains_agree_with_numpy(seed):
     check_case(seed)
 
 
-def long_chain(length):
+def long_chain(length, dynamic=()):
     """Each round drops one element from the front."""
     function = Function()
     view = function.buffer([length // 3 + 8])
     for _ in range(length // 3):
         view = function.expand(view, [[1, view.shape[0]]])
-        view = function.subview(view, [0, 1], [1, view.shape[1] - 1])
+        view = function.subview(view, [0, 1], [1, view.shape[1] - 1], dynamic=dynamic)
         view = function.collapse(view, [[0, 1]])
     function.copy(view, function.buffer([8], 1))
     return function
 
 
-def test_a_chain_may_be_deeper_than_the_stack():
-    function = long_chain(1200)
+@pytest.mark.parametrize("dynamic", [(), (1,)])
+def test_a_chain_may_be_deeper_than_the_stack(dynamic):
+    function = long_chain(1200, dynamic)
     _, result = tcomp.compile(tcomp.parse(str(function))).run(*function.values)
     np.testing.assert_array_equal(result, function.values[0][400:])

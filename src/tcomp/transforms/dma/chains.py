@@ -49,7 +49,7 @@ class View(NamedTuple):
 
     @property
     def start(self) -> Linear:
-        return sum((axis.start for axis in self.axes), self.rest)
+        return Linear.sum(self.rest, *(axis.start for axis in self.axes))
 
     def element(self, indices: Sequence[Index]) -> "View":
         pairs = zip(indices, self.axes, strict=True)
@@ -80,7 +80,8 @@ class Chains:
             axes = self._sliced(op, axes)
             kept = kept_axes([axis.size for axis in axes], shape) or []
             dropped = (axis.start for position, axis in enumerate(axes) if position not in kept)
-            return View(view.buffer, [axes[position] for position in kept], sum(dropped, view.rest))
+            rest = Linear.sum(view.rest, *dropped)
+            return View(view.buffer, [axes[position] for position in kept], rest)
         if not isinstance(op, buffers.ExpandShapeOp | buffers.CollapseShapeOp):
             return view
         if not op.groups:  # To or from a scalar.
@@ -96,7 +97,7 @@ class Chains:
         for axis, (first, size, every) in zip(axes, op.slices(), strict=True):
             if (step := self._indices[every]).terms or step.constant < 1:
                 raise Error("a DMA's strides are positive constants, and this subview's are not")
-            start = axis.start + Linear.of(first) * axis.stride
+            start = Linear.sum(axis.start, Linear.of(first) * axis.stride)
             sliced.append(Axis(start, size, step.constant * axis.stride))
         return sliced
 
@@ -113,7 +114,7 @@ def _whole(buffer: SSAValue) -> View:
 
 def _joined(axes: Sequence[Axis]) -> Axis:
     starts, sizes, strides = zip(*axes, strict=True)
-    return Axis(sum(starts, Linear()), math.prod(sizes), collapsed_stride(sizes, strides) or 0)
+    return Axis(Linear.sum(*starts), math.prod(sizes), collapsed_stride(sizes, strides) or 0)
 
 
 def _as_declared(view: View, memref: SSAValue) -> View:

@@ -1,7 +1,9 @@
 """Indices as sums of multiples of other indices, which is all that an offset needs."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple, TypeGuard
 
 from xdsl.dialects import arith
@@ -25,6 +27,34 @@ from tcomp.ir.types import is_index
 from tcomp.layout import ceil_div
 
 
+class _Merged(Mapping[SSAValue, int]):
+    """The terms of a sum, collected when they are first read."""
+
+    def __init__(self, parts: Sequence[Mapping[SSAValue, int]]) -> None:
+        self._parts = parts
+
+    @cached_property
+    def _terms(self) -> dict[SSAValue, int]:
+        terms, pending = defaultdict[SSAValue, int](int), list(self._parts[::-1])
+        while pending:
+            if isinstance(part := pending.pop(), _Merged):
+                pending += part._parts[::-1]
+                continue
+            for value, factor in part.items():
+                terms[value] += factor
+        self._parts = [found := {value: factor for value, factor in terms.items() if factor}]
+        return found
+
+    def __getitem__(self, value: SSAValue) -> int:
+        return self._terms[value]
+
+    def __iter__(self) -> Iterator[SSAValue]:
+        return iter(self._terms)
+
+    def __len__(self) -> int:
+        return len(self._terms)
+
+
 @dataclass(frozen=True)
 class Linear:
     """`constant + sum(value * factor for value, factor in terms.items())`."""
@@ -36,15 +66,17 @@ class Linear:
     def of(index: Index) -> "Linear":
         return Linear(index) if isinstance(index, int) else Linear(0, {index: 1})
 
+    @staticmethod
+    def sum(*parts: "Linear") -> "Linear":
+        """It copies no terms, so that a chain which adds one at each step takes linear time."""
+        terms = [part.terms for part in parts if isinstance(part.terms, _Merged) or part.terms]
+        constant = sum(part.constant for part in parts)
+        return Linear(constant, _Merged(terms)) if len(terms) > 1 else Linear(constant, *terms)
+
     def __add__(self, other: "Linear") -> "Linear":
-        if not other.terms:
-            return Linear(self.constant + other.constant, self.terms)
-        terms = dict(self.terms)
-        for value, factor in other.terms.items():
-            terms[value] = terms.get(value, 0) + factor
-            if not terms[value]:
-                del terms[value]
-        return Linear(self.constant + other.constant, terms)
+        """With its terms collected: `x + x`, taken again and again, would double a `sum`."""
+        total = Linear.sum(self, other)
+        return Linear(total.constant, dict(total.terms))
 
     def __mul__(self, by: int) -> "Linear":
         terms = {value: factor * by for value, factor in self.terms.items() if by}
@@ -70,13 +102,18 @@ class Linear:
                 raise Error(f"an offset of {number:,} does not fit 64 bits")
             return emit(linalg.ConstantOp.of(number, IndexType()))
 
-        total: SSAValue | None = None
-        for value, factor in self.terms.items():
-            term = value if factor == 1 else emit(arith.MuliOp(value, constant(factor)))
-            total = term if total is None else emit(arith.AddiOp(total, term))
-        if total is None:
+        def total(terms: Sequence[tuple[SSAValue, int]]) -> SSAValue:
+            """By halves: reading a sum back takes time for each term of each part of it."""
+            if len(terms) > 1:
+                half = ceil_div(len(terms), 2)
+                return emit(arith.AddiOp(total(terms[:half]), total(terms[half:])))
+            ((value, factor),) = terms
+            return value if factor == 1 else emit(arith.MuliOp(value, constant(factor)))
+
+        if not self.terms:
             return self.constant
-        return emit(arith.AddiOp(total, constant(self.constant))) if self.constant else total
+        varying = total(list(self.terms.items()))
+        return emit(arith.AddiOp(varying, constant(self.constant))) if self.constant else varying
 
 
 class Counter(NamedTuple):
@@ -129,7 +166,7 @@ class Indices:
 
     def resolved(self, index: Linear) -> Linear:
         terms = (self[value] * factor for value, factor in index.terms.items())
-        return sum(terms, Linear(index.constant))
+        return Linear.sum(Linear(index.constant), *terms)
 
     def counter(self, value: SSAValue) -> Counter | None:
         """If `value` is the variable of a loop with constant bounds, whose body runs."""
