@@ -101,6 +101,7 @@ def test_a_loops_buffer_lasts_for_one_iteration():
     a = numbered([4, 8192])
     (summary,) = assert_gives(STAGED, [a], [a, a]).summary()["programs"]
     assert summary["peak_bytes"] == {"dram": 2 * a.nbytes, "l2": 0, "l1": 32768}
+    assert [t["stored_bytes"] for t in summary["largest_tensors"]] == [a.nbytes, a.nbytes, 32768]
     assert summary["transfers"] == {"descriptors": 8, "bytes": 2 * a.nbytes}
 
 

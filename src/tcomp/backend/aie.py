@@ -23,8 +23,8 @@ from tcomp.errors import located
 from tcomp.ir.attributes import plain, plain_properties
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
+from tcomp.targets.aie import STACK_BYTES
 from tcomp.targets.tenstorrent import ON_HOST
-from tcomp.transforms.aie.mapping import STACK_BYTES
 
 _FIFO_OPTIONS = {"repeat_count", "via_DMA"}
 

@@ -8,6 +8,20 @@ from tcomp.errors import Error
 from tcomp.layout.access import Access
 
 
+def visits_nothing_twice(access: Access) -> bool:
+    """Whether each stride clears all that the shorter ones cover, as in any view of a buffer.
+
+    >>> [visits_nothing_twice(Access(0, (3, 4), (stride, 1))) for stride in (4, 3)]
+    [True, False]
+    """
+    covered = 0
+    for size, stride in sorted(access.dims, key=lambda dim: dim[1]):
+        if size > 1 and stride <= covered:
+            return False
+        covered += (size - 1) * stride
+    return True
+
+
 @dataclass(frozen=True)
 class DescriptorLimits:
     """The fields of a descriptor on a DMA engine that moves whole words.

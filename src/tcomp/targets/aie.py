@@ -15,6 +15,13 @@ from dataclasses import dataclass
 from tcomp.errors import Error
 from tcomp.layout import DescriptorLimits
 
+QUEUE_DEPTH = 4  # [driver]
+"""The transfers that wait on a channel, beside the one that it runs."""
+MAX_REPEATS = 256  # [verifier]
+"""Of one entry in a channel's queue."""
+STACK_BYTES = 1024
+"""What mlir-aie sets aside in a core's memory by default."""
+
 
 @dataclass(frozen=True)
 class TileKind:
@@ -85,6 +92,12 @@ class Npu:
                 return kind
         names = ", ".join(kind.name for kind in self.kinds)
         raise Error(f"{self.name} has no tile called {name!r}; its tiles are {names}")
+
+    def holding(self, space: int) -> TileKind:
+        """The tile whose DMA walks over a memref in one of iree-amd-aie's memory spaces."""
+        if space not in range(len(self.kinds)):
+            raise Error(f"memory spaces are 0 (host), 1 (memory tile) and 2 (core), got {space}")
+        return self.kinds[space]
 
 
 NPUS = {

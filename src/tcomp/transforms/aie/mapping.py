@@ -13,13 +13,11 @@ from typing import NamedTuple
 
 from tcomp.dtypes import DType, Shape, TensorSpec, ceil_div, round_up
 from tcomp.layout.access import merge_loops, row_major_strides
-from tcomp.targets.aie import CORE, SHIM
+from tcomp.targets.aie import CORE, SHIM, STACK_BYTES
 
 ROWS = len(CORE.rows)
 DEPTH = 2
 """Objects at each end of a FIFO: one is filled while the other is used."""
-STACK_BYTES = 1024
-"""What mlir-aie sets aside in a core's memory by default."""
 
 # Rough cycles, to weigh one choice against another. They are not measured.
 _STEP_CYCLES = 256

@@ -9,11 +9,9 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import aie
 from tcomp.layout import Access
+from tcomp.targets.aie import QUEUE_DEPTH
 from tcomp.tiling import TensorTile, TensorTiler
 from tcomp.transforms.aie.mapping import ROWS, Mapping
-
-_IN_FLIGHT = 4
-"""Transfers on one channel: what its queue holds, and a quarter of a shim's descriptors."""
 
 
 def patterns(mapping: Mapping, position: int) -> list[TensorTile]:
@@ -60,9 +58,9 @@ def sequence(
 ) -> Iterator[Operation]:
     """Transfers and waits, for a buffer and a list of FIFOs for each operand.
 
-    Each channel takes turns with its own descriptors, and waits for one before it reuses it. That
-    cannot deadlock: the transfers go in the order of their steps, so all that the awaited one
-    depends on has been started.
+    Each channel has as many descriptors as its queue holds, takes turns with them, and waits for
+    one before it reuses it. That cannot deadlock: the transfers go in the order of their steps, so
+    all that the awaited one depends on has been started.
     """
     transfers = (
         t
@@ -71,13 +69,13 @@ def sequence(
     )
     started = Counter[str]()
     for _, position, fifo, walk in sorted(transfers, key=lambda t: (t.step, t.position)):
-        if started[fifo] >= _IN_FLIGHT:
+        if started[fifo] >= QUEUE_DEPTH:
             yield aie.DmaWaitOp(fifo)
-        descriptor = position * _IN_FLIGHT + started[fifo] % _IN_FLIGHT
+        descriptor = position * QUEUE_DEPTH + started[fifo] % QUEUE_DEPTH
         yield aie.DmaMemcpyNdOp.of(buffers[position], walk, fifo, descriptor)
         started[fifo] += 1
     for fifo, count in started.items():
-        yield from (aie.DmaWaitOp(fifo) for _ in range(min(count, _IN_FLIGHT)))
+        yield from (aie.DmaWaitOp(fifo) for _ in range(min(count, QUEUE_DEPTH)))
 
 
 def _transfers(

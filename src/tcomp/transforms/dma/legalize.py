@@ -29,6 +29,7 @@ from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.layout import Access, DescriptorLimits, Layout, direct_copies
+from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.layout.legalization import MAX_DESCRIPTORS
 from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.dma.linear import Indices, Linear
@@ -39,7 +40,6 @@ from tcomp.transforms.dma.walks import (
     erase_dead_code,
     erase_dma,
     ops_of,
-    visits_nothing_twice,
     walks_of,
 )
 
@@ -109,15 +109,10 @@ def _may_overlap(target: Walk, source: Walk, indices: Indices) -> bool:
     return bool(gap.unknown) or np.may_share_memory(reading, writing, _EFFORT)
 
 
-def _limits(walk: Walk, device: Npu) -> DescriptorLimits:
-    if (space := memory_space(walk.buffer.type)) not in range(len(device.kinds)):
-        raise Error(f"memory spaces are 0 (host), 1 (memory tile) and 2 (core), got {space}")
-    return device.kinds[space].limits
-
-
 def _pieces(target: Walk, source: Walk, device: Npu, indices: Indices) -> Iterator[Piece]:
     dtype, count = spec_of(source.buffer).dtype, source.access.count
-    splitter = Splitter(_limits(source, device), _limits(target, device), dtype)
+    reader, writer = (device.holding(memory_space(w.buffer.type)) for w in (source, target))
+    splitter = Splitter(reader.limits, writer.limits, dtype)
 
     def require_words(reading: Access, writing: Access) -> None:
         _require_words("source", source, reading, splitter.source, dtype, indices)

@@ -26,14 +26,9 @@ from tcomp.errors import located
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout import Access
+from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.transforms.dma.linear import Counter, Indices, Linear, is_arithmetic
-from tcomp.transforms.dma.walks import (
-    Walk,
-    emit_dma,
-    erase_dead_code,
-    visits_nothing_twice,
-    walks_of,
-)
+from tcomp.transforms.dma.walks import Walk, emit_dma, erase_dead_code, walks_of
 
 
 @dataclass(frozen=True)

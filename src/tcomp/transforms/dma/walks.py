@@ -87,20 +87,6 @@ def erase_dma(op: DmaCpyNdOp) -> None:
     Rewriter.erase_op(op)
 
 
-def visits_nothing_twice(access: Access) -> bool:
-    """Whether each stride clears all that the shorter ones cover, as in any view of a buffer.
-
-    >>> [visits_nothing_twice(Access(0, (3, 4), (stride, 1))) for stride in (4, 3)]
-    [True, False]
-    """
-    covered = 0
-    for size, stride in sorted(access.dims, key=lambda dim: dim[1]):
-        if size > 1 and stride <= covered:
-            return False
-        covered += (size - 1) * stride
-    return True
-
-
 def ops_of(module: ModuleOp, kind: type[OpT]) -> list[OpT]:
     """Those there are now, so that they may be replaced."""
     return [op for op in module.walk() if isinstance(op, kind)]

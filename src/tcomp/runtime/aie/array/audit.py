@@ -3,27 +3,19 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
-from tcomp.binary.model import TensorType
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.errors import Error, Location, byte_size, located, plural
 from tcomp.layout import Access
 from tcomp.runtime.aie.array.design import Design, End, Fifo, Tile, Transfer
-from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.aie import CORE, MEM, SHIM, Npu
-from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.runtime.aie.memory import MEMORIES, allocation, no_usage, raise_peak
+from tcomp.runtime.usage import Allocation, Usage
+from tcomp.targets.aie import CORE, MAX_REPEATS, SHIM, Npu
 
 MAX_TRANSFER_BYTES = 2**30
 """In one iteration of a descriptor. This limit is the simulator's, not the hardware's."""
-_MAX_REPEATS = 256
-"""Of one entry in a channel's queue: see `verifyStridesWraps` in mlir-aie."""
 
 # The compiler stops at 63, which every source allows. mlir-aie takes 64, and designs use that.
 _SHIM_LIMITS = replace(SHIM.limits, max_iterations=64)
-_SPACES = {CORE: "l1", MEM: "l2"}
-
-
-def no_usage() -> Usage:
-    return Usage({space: Peak(kind.memory_bytes) for kind, space in _SPACES.items()})
 
 
 def audit(design: Design, npu: Npu) -> Usage:
@@ -62,8 +54,8 @@ def _audit_channels(design: Design) -> None:
     descriptors = Counter[Tile]()
     for fifo in (fifo for fifo in design.fifos.values() if not fifo.shared):
         with located(fifo.location):
-            if not 0 < fifo.repeats <= _MAX_REPEATS:
-                raise Error(f"a repeat_count of {fifo.repeats} exceeds the limit of {_MAX_REPEATS}")
+            if not 0 < fifo.repeats <= MAX_REPEATS:
+                raise Error(f"a repeat_count of {fifo.repeats} exceeds the limit of {MAX_REPEATS}")
             for number, end in enumerate(fifo.ends):
                 tile, kind, direction = end.tile, end.tile.kind, "input" if number else "output"
                 (users := channels[tile, direction]).append(f"@{fifo.name}")
@@ -124,11 +116,11 @@ def _audit_transfer(transfer: Transfer, buffer: TensorSpec) -> None:
 def _memory(design: Design) -> Usage:
     held: dict[Tile, list[Allocation]] = defaultdict(list)
 
-    def hold(tile: Tile, spec: TensorSpec, location: Location, copies: int = 1) -> None:
-        held[tile].append(Allocation(TensorType(spec, ON_HOST), copies * spec.nbytes, location))
+    def hold(tile: Tile, spec: TensorSpec, location: Location) -> None:
+        held[tile].append(allocation(tile.kind, spec, location))
 
     for pool in design.pools:
-        hold(pool.tile, pool.spec, pool.location, pool.depth)
+        hold(pool.tile, pool.spec._replace(shape=(pool.depth, *pool.spec.shape)), pool.location)
     for buffer in design.buffers.values():
         hold(buffer.tile, buffer.spec, buffer.location)
     for core in design.cores:
@@ -139,8 +131,6 @@ def _memory(design: Design) -> Usage:
 
     usage = no_usage()
     for tile, live in held.items():
-        peak = usage.peaks[_SPACES[tile.kind]]
-        if (total := sum(allocation.stored_bytes for allocation in live)) > peak.bytes:
-            largest = max(live, key=lambda allocation: allocation.stored_bytes)
-            peak.bytes, peak.location, peak.live = total, largest.location, live
+        largest = max(live, key=lambda each: each.stored_bytes)
+        raise_peak(usage.peaks[MEMORIES[tile.kind.name]], live, largest.location)
     return usage

@@ -11,9 +11,8 @@ from tcomp.runtime.aie.array.cores import CoreProgram
 from tcomp.runtime.aie.array.design import Core, Design, Fifo, Pool, Tile, Transfer, Wait
 from tcomp.runtime.aie.array.processes import Blocked, Port, Process, Steps
 from tcomp.runtime.aie.array.streams import Channel, ShimChannel, TileChannel, stream
+from tcomp.targets.aie import QUEUE_DEPTH
 
-_QUEUED = 5
-"""A channel runs one transfer and queues four more: see xaiemlgbl_reginit.c in Xilinx/aie-rt."""
 _POISON = 0xFF
 """What an object holds before it is written: NaN as any float, and -1 as any integer."""
 
@@ -106,7 +105,7 @@ def _sequence(steps: Sequence[Transfer | Wait], shims: Mapping[Fifo, ShimChannel
                 f"shown that its transfer for @{earlier.fifo.name} at {earlier.location} is done",
                 step.location,
             )
-        while len(channel.queue) == _QUEUED:
+        while len(channel.queue) > QUEUE_DEPTH:
             yield Blocked(f"room in the queue of @{name}", channel.dma, step.location)
         programmed[step.fifo.shim, step.descriptor] = step
         channel.queue.append(step)

@@ -9,6 +9,7 @@ import numpy as np
 from tcomp.dtypes import Array
 from tcomp.errors import Location
 from tcomp.layout import Access, view
+from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.runtime.aie.array.design import End, Fifo, Transfer
 from tcomp.runtime.aie.array.processes import Blocked, Port, Process, Steps, Waiting
 
@@ -105,18 +106,9 @@ class _Writer:
         self.room = self.room[data.size :]
         if self.room.size:
             return
-        if self._walk and _may_revisit(self._walk):
+        if self._walk and not visits_nothing_twice(self._walk):
+            # The last visit must win, and numpy writes a strided view in an order of its own.
             self._buffer[self._walk.addresses()] = self._gathered
         elif self._walk:
             view(self._buffer, self._walk)[...] = self._gathered.reshape(self._walk.sizes)
         self._channel.finish()
-
-
-def _may_revisit(walk: Access) -> bool:
-    """If so the last visit must win, and numpy writes a strided view in an order of its own."""
-    reach = 1
-    for size, stride in sorted(walk.dims, key=lambda dim: dim[1]):
-        if size > 1 and stride < reach:
-            return True
-        reach += (size - 1) * stride
-    return False

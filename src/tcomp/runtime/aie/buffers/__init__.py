@@ -17,20 +17,16 @@ from tcomp.layout import view
 from tcomp.runtime.aie.buffers.indices import Index
 from tcomp.runtime.aie.buffers.steps import Buffer, Compute, Part, Step, Transfer, read_steps
 from tcomp.runtime.aie.buffers.trace import Trace
+from tcomp.runtime.aie.memory import MEMORIES, allocation, no_usage
 from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.machine import Machine, Runner
-from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.aie import Npu, npu
-
-HOST_BYTES = 2**32
-"""This limit is the simulator's, not the hardware's."""
-
-_MEMORIES = {"shim": "dram", "mem": "l2", "core": "l1"}
+from tcomp.runtime.usage import Allocation, Usage
+from tcomp.targets.aie import npu
 
 
 class BufferMachine(Machine):
     def audit(self, program: Program) -> Usage:
-        audit = _Audit(program, npu(self.target))
+        audit = _Audit()
         audit.follow(read_steps(program, npu(self.target)))
         for port in program.outputs:
             if port.tensor not in audit.live:
@@ -43,18 +39,15 @@ class BufferMachine(Machine):
 
 
 class _Audit(Trace):
-    def __init__(self, program: Program, device: Npu) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self._program = program
         self._held = Counter[str]()
         self.allocations: dict[int, Allocation] = {}
-        self.usage = Usage(
-            {_MEMORIES[kind.name]: Peak(kind.memory_bytes or HOST_BYTES) for kind in device.kinds}
-        )
+        self.usage = no_usage()
 
     def allocated(self, buffer: Buffer) -> None:
-        tensor, memory = self._program.tensors[buffer.tensor], _MEMORIES[buffer.tile.name]
-        self.allocations[buffer.tensor] = Allocation(tensor, buffer.spec.nbytes, buffer.location)
+        memory = MEMORIES[buffer.tile.name]
+        self.allocations[buffer.tensor] = allocation(buffer.tile, buffer.spec, buffer.location)
         self._held[memory] += buffer.spec.nbytes
         if self._held[memory] > (peak := self.usage.peaks[memory]).bytes:
             peak.bytes, peak.location = self._held[memory], buffer.location
@@ -62,7 +55,7 @@ class _Audit(Trace):
             peak.live = [self.allocations[each.tensor] for each in beside]
 
     def freed(self, buffer: Buffer) -> None:
-        self._held[_MEMORIES[buffer.tile.name]] -= buffer.spec.nbytes
+        self._held[MEMORIES[buffer.tile.name]] -= buffer.spec.nbytes
 
     def move(self, transfer: Transfer, target: int, source: int) -> None:
         buffer, _, access = transfer.source

@@ -78,10 +78,7 @@ def read_steps(program: Program, npu: Npu) -> list[Step]:
     reader = _Reader(program, npu)
     for op in (*program.setup, *program.ops):
         with located(op.location):
-            try:
-                reader.read(op)
-            except (LookupError, TypeError, ValueError):
-                raise Error(f"{op.name} is malformed in this binary") from None
+            reader.read(op)
     if len(reader.open) != 1:
         raise Error("a loop has no end in this binary", program.location)
     return reader.open[0]
@@ -122,14 +119,12 @@ class _Reader:
                 raise Error(f"this tcomp has no kernel for version {op.version} of {op.name}")
 
     def _buffer(self, op: Op) -> Buffer:
-        (tensor,), space = op.results, op.attributes["space"]
-        if space not in range(len(self.npu.kinds)):
-            raise Error(f"memory spaces are 0 (host), 1 (memory tile) and 2 (core), got {space}")
+        (tensor,), tile = op.results, self.npu.holding(op.attributes["space"])
         spec, argument = self.program.tensors[tensor].spec, next(iter(op.operands), None)
         inputs = {port.tensor: self.program.spec(port) for port in self.program.inputs}
         if argument is not None and inputs[argument] != spec:
             raise Error(f"a buffer of {spec} cannot hold an argument of {inputs[argument]}")
-        self.buffers[tensor] = Buffer(tensor, spec, self.npu.kinds[space], op.location, argument)
+        self.buffers[tensor] = Buffer(tensor, spec, tile, op.location, argument)
         return self.buffers[tensor]
 
     def _transfer(self, op: Op) -> Transfer:
