@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tests.harness import SAMPLES, cli, normal
+from tests.harness import SAMPLES, cli, normal, refusal
 from tests.runtime.ttnn_text import tensor
 from tests.ttmetal.layouts import Grid, bank, chain, result_buffer, stored
 
@@ -126,6 +126,38 @@ def test_one_wrong_read_or_address_fails_the_run(lowered, old, new, status, word
     outcome = cli("run", lowered, "--identity")
     assert outcome.status == status
     assert words in outcome.out + outcome.err
+
+
+def test_a_regrid_of_too_many_reads_is_refused_at_its_line(monkeypatch):
+    monkeypatch.setattr("tcomp.layout.noc.MAX_READS", 1000)
+    shape = (1, 2000003, 2000029)
+    text = chain(Grid(shape, (7, 8), True), Grid(shape, tiled=True, space="dram"))
+    message = refusal(tcomp.compile, tcomp.parse(text))
+    assert message.startswith("<text>:3:1:")
+    assert "more than 1,000 reads" in message
+
+
+def test_a_dispatch_written_by_hand_has_that_limit_too(lowered, monkeypatch):
+    monkeypatch.setattr("tcomp.runtime.tenstorrent.noc.MAX_READS", 3)
+    assert "may hold 3 reads, and this one has 4" in refusal(tcomp.compile, lowered)
+
+
+def test_an_empty_tensor_keeps_its_other_axis():
+    layout = "(d0, d1) -> (d0, d1), undef, <1x{}>, memref<0x{}xf32, #tt.memory_space<l1>>"
+    types = (f"tensor<0x6xf32, #tt.layout<{layout.format(n, 6 // n)}>>" for n in (1, 2))
+    binary = tcomp.compile(tcomp.parse(chain(*types)))
+    assert binary.run(np.empty((0, 6), np.float32))[0].shape == (0, 6)
+
+
+@pytest.mark.parametrize(
+    ("written", "words"),
+    [
+        (str(Grid((1, 4, 4))).replace("d0 * 4", f"d0 * {10**20}"), "map may span"),
+        (today("1x1x128x128xf32").replace("-1]]", f"{10**12}]]"), "must be pairs of axes"),
+    ],
+)
+def test_absurd_maps_are_refused(written, words):
+    assert words in refusal(tcomp.parse, chain(written))
 
 
 def test_l1_is_reused():

@@ -14,11 +14,12 @@ from tcomp.layout.descriptors import DescriptorLimits
 from tcomp.layout.execution import execute, view
 from tcomp.layout.legalization import legalize
 from tcomp.layout.maps import Digit, IndexMap, Layout
-from tcomp.layout.noc import Read, execute_reads, plan_reads
+from tcomp.layout.noc import MAX_READS, Read, execute_reads, plan_reads
 from tcomp.layout.planner import Plan, Stage, direct_copies, plan_copy, stream
 from tcomp.layout.tenstorrent import LinearMap, Placement, collapse
 
 __all__ = [
+    "MAX_READS",
     "TILE",
     "Access",
     "Allocator",

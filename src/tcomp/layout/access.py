@@ -138,3 +138,8 @@ class Copy(NamedTuple):
         """How many elements at a time are contiguous on both sides."""
         contiguous = self.source.strides[-1:] == self.destination.strides[-1:] == (1,)
         return self.source.sizes[-1] if contiguous else 1
+
+    @property
+    def repeats(self) -> list[tuple[int, int, int]]:
+        """The loops around that run."""
+        return [loop for loop in self.loops[: -1 if self.run > 1 else None] if loop[0] > 1]

@@ -1,16 +1,20 @@
 """A change of placement, as the reads that each destination core makes over the NoC."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tcomp.dtypes import TILE, Array, round_up
+from tcomp.dtypes import TILE, Array, format_shape, round_up
 from tcomp.errors import Error, plural
 from tcomp.layout.access import Access, Copy
 from tcomp.layout.execution import move
 from tcomp.layout.planner import direct_copies
 from tcomp.layout.tenstorrent import Placement
+
+MAX_READS = 2**16
+"""For one change of placement. A nest of loops counts once, however many trips it makes."""
 
 
 class Read(NamedTuple):
@@ -40,18 +44,29 @@ def plan_reads(
     With `carry_padding`, a tile that is the same on both sides moves whole even if part of it is
     padding. That takes fewer reads, but overwrites the destination's padding with the source's.
     """
+    shape = source.shape
     if carry_padding and _share_tiles(source, destination):
         source, destination = _as_whole_tiles(source), _as_whole_tiles(destination)
     # With a gap after each bank, no loop inside a bank can merge with a loop over banks.
     pitch = 2 * max(source.bank_size, destination.bank_size)
-    routes: defaultdict[tuple[int, int], list[Copy]] = defaultdict(list)
+    copies, count = [], 0
     for copy in direct_copies(source.layout(pitch), destination.layout(pitch)):
+        copies.append(copy)
+        count += math.prod(size for size, *strides in copy.loops if max(strides) >= pitch)
+        if count > MAX_READS:
+            raise Error(
+                f"moving {format_shape(shape)} from shards of {format_shape(source.shard)} to "
+                f"shards of {format_shape(destination.shard)} takes more than {MAX_READS:,} reads, "
+                "which is the limit; use shards of whole tiles, or go by way of the host"
+            )
+    routes: defaultdict[tuple[int, int], list[Copy]] = defaultdict(list)
+    for copy in copies:
         for read in _split_by_bank(copy, pitch):
             routes[read.destination_bank, read.source_bank].append(read.copy)
     return [
         Read(source_bank, destination_bank, copy)
-        for (destination_bank, source_bank), copies in sorted(routes.items())
-        for copy in _join_runs(copies)
+        for (destination_bank, source_bank), route in sorted(routes.items())
+        for copy in _join_runs(route)
     ]
 
 
@@ -107,8 +122,7 @@ def _join_runs(copies: list[Copy]) -> list[Copy]:
     joined: list[Copy] = []
     by_end: dict[tuple[object, ...], int] = {}
     for copy in sorted(copies, key=lambda copy: copy.destination.offset):
-        run, outer = copy.run, copy.loops[:-1] if copy.run > 1 else copy.loops
-        outer = [loop for loop in outer if loop[0] > 1]
+        run, outer = copy.run, copy.repeats
         source, target = copy.source.offset, copy.destination.offset
         place = by_end.pop((source, target, *outer), len(joined))
         if place == len(joined):

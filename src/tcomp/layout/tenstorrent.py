@@ -225,7 +225,8 @@ def _extent(shape: Shape, linear: LinearMap) -> Shape:
             f"a layout's map needs a coefficient of 0 or more for each dimension of "
             f"{format_shape(shape)}, but has {[list(row) for row in linear]}"
         )
-    return tuple(Access(0, shape, row).end for row in linear)
+    used = ([dim for dim in zip(shape, row, strict=True) if dim[1]] for row in linear)
+    return tuple(Access.of(0, dims).end for dims in used)
 
 
 def _nests(access: Access) -> bool:

@@ -157,6 +157,11 @@ class Device:
             raise Error(f"a grid of {format_shape(shards.grid)} is {count} shards, and {limit}")
         return banks[:count]
 
+    def nodes(self, placement: Placement) -> list[tuple[int, ...]]:
+        """Those banks as the NoC names them: a core's row and column, or a channel's number."""
+        in_l1 = placement.space is Space.L1
+        return [divmod(bank, self.grid[1]) if in_l1 else (bank,) for bank in self.banks(placement)]
+
     @lru_cache(maxsize=4096)  # noqa: B019  Devices live as long as the process.
     def storage(self, spec: TensorSpec, placement: Placement) -> "algebra.Placement":
         """Where in its banks each element of a tensor is."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Attribute, Data
@@ -20,6 +21,7 @@ from tcomp.ir.dense import DenseAttr
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type
 from tcomp.layout import TILE, LinearMap, round_up
+from tcomp.limits import ELEMENTS
 from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
 
 _SPACES = {"system": Space.HOST, "mmio": Space.HOST, "dram": Space.DRAM, "l1": Space.L1}
@@ -109,6 +111,8 @@ class MappedLayout:
     def check(self, spec: TensorSpec) -> None:
         _check_cell(cell_of(self.shard.element_type), spec)
         storage, written = self.storage(spec.shape), self.shard.get_shape()
+        if (reach := max(math.prod(storage.extent), *chain(*self.linear), 0)) > ELEMENTS:
+            raise Error(f"a layout's map may span {ELEMENTS:,} scalars, and this spans {reach:,}")
         if written == storage.stored_shard:
             return
         whole = replace(self, grid=(1,) * len(self.grid)).storage(spec.shape).stored_shard
@@ -167,8 +171,10 @@ class CollapsedLayout:
     def _groups(self) -> list[range]:
         """The logical axes that make up each physical one."""
         rank, pairs = len(self.shape), self.intervals.plain().tolist()
+        if not all(type(end) is int and abs(end) <= max(rank, 2) for end in chain(*pairs)):
+            raise Error(f"intervals {pairs} must be pairs of axes of {format_shape(self.shape)}")
         groups = sorted(
-            (range(*(int(end) + rank * (end < 0) for end in pair)) for pair in pairs),
+            (range(*(end + rank * (end < 0) for end in pair)) for pair in pairs),
             key=lambda group: group.start,
         )
         groups = [group for group in groups if group]

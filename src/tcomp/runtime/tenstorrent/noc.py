@@ -8,7 +8,7 @@ import numpy as np
 
 from tcomp.binary.model import TensorType
 from tcomp.errors import Error
-from tcomp.layout import TILE, Access, Copy, Read, execute_reads
+from tcomp.layout import MAX_READS, TILE, Access, Copy, Read, execute_reads
 from tcomp.runtime.tenstorrent.memory import Buffer
 from tcomp.targets.tenstorrent import Device, Layout, Space
 
@@ -36,11 +36,13 @@ class Work(NamedTuple):
 def work_of(
     attributes: Mapping[str, Any], device: Device, source: Located, destination: Located
 ) -> Work:
+    if (count := len(attributes["work"])) > MAX_READS:
+        raise Error(f"a dispatch may hold {MAX_READS:,} reads, and this one has {count:,}")
+    sides = _Side("source", device, source), _Side("destination", device, destination)
     reads, retiles = [], False
     for step in attributes["work"]:
         if step["op"] == "ttmetal.noc_async_read":
-            sides = (("source", source), ("destination", destination))
-            (start, reading), (end, writing) = (_side(step, device, *side) for side in sides)
+            (start, reading), (end, writing) = (side.of(step) for side in sides)
             reads.append(Read(start, end, Copy(reading, writing)))
         else:
             _check_retile(step["op"], device, source.tensor, destination.tensor)
@@ -48,23 +50,28 @@ def work_of(
     return Work(reads, retiles, attributes.get("fill"))
 
 
-def _side(
-    step: Mapping[str, Any], device: Device, role: str, buffer: Located
-) -> tuple[int, Access]:
-    node, placement = list(step[role]), buffer.tensor.placement
-    in_l1, banks = placement.space is Space.L1, device.banks(placement)
-    nodes = [list(divmod(bank, device.grid[1])) if in_l1 else [bank] for bank in banks]
-    if node not in nodes:
-        raise Error(f"a read's {role} is {node}, which holds no part of that buffer")
-    sizes = (*step.get("counts", ()), step["size"])
-    access = Access(step[f"{role}_address"], sizes, (*step.get(f"{role}_strides", ()), 1))
-    size = device.bank_bytes(*buffer.tensor)
-    if access.offset < buffer.address or access.end > buffer.address + size or access.count > size:
-        raise Error(
-            f"a read's {role} is {access.count:,} bytes from {access.offset:,} to {access.end:,} "
-            f"of {node}, outside its buffer, {buffer.address:,} to {buffer.address + size:,}"
-        )
-    return banks[nodes.index(node)], access
+class _Side:
+    """The buffer that a dispatch's reads come from, or go to."""
+
+    def __init__(self, role: str, device: Device, buffer: Located) -> None:
+        placement = buffer.tensor.placement
+        self._role, self._start = role, buffer.address
+        self._size = device.bank_bytes(*buffer.tensor)
+        self._banks = dict(zip(device.nodes(placement), device.banks(placement), strict=True))
+
+    def of(self, read: Mapping[str, Any]) -> tuple[int, Access]:
+        """The bank and the bytes that `read` names here."""
+        role, start, end = self._role, self._start, self._start + self._size
+        if (node := tuple(read[role])) not in self._banks:
+            raise Error(f"a read's {role} is {list(node)}, which holds no part of that buffer")
+        sizes = (*read.get("counts", ()), read["size"])
+        access = Access(read[f"{role}_address"], sizes, (*read.get(f"{role}_strides", ()), 1))
+        if access.offset < start or access.end > end or access.count > self._size:
+            raise Error(
+                f"a read's {role} is {access.count:,} bytes from {access.offset:,} to "
+                f"{access.end:,} of {list(node)}, outside its buffer, {start:,} to {end:,}"
+            )
+        return self._banks[node], access
 
 
 def _check_retile(name: str, device: Device, source: TensorType, result: TensorType) -> None:

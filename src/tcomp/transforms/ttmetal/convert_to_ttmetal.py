@@ -20,11 +20,13 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir, ttmetal
 from tcomp.dialects.ttcore.placed import layout_of, placement_of
+from tcomp.errors import located
 from tcomp.ir.attributes import f32, i64, i64_array, plain
+from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.layout import plan_reads
-from tcomp.targets.tenstorrent import Device, Layout, Space
+from tcomp.targets.tenstorrent import Device, Layout
 from tcomp.transforms.ttir.decompose import Decompose
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttmetal.allocate import Allocate, on_device
@@ -58,7 +60,8 @@ def _convert(device: Device, op: ttir.ToLayoutOp, emit: Emitter) -> SSAValue:
             operands=op.operands, result_types=op.result_types, properties=fill
         )
         return emit(write)
-    work = list(_work(device, op.input, op.output))
+    with located(location_of(op)):
+        work = list(_work(device, op.input, op.output))
     for step in work:
         step.location = op.location
     return emit(
@@ -71,13 +74,16 @@ def _convert(device: Device, op: ttir.ToLayoutOp, emit: Emitter) -> SSAValue:
     )
 
 
-def _address(value: SSAValue) -> int:
-    while isinstance(maker := value.owner, ttmetal.DispatchOp | ttmetal.HostWriteOp):
-        value = maker.output
-    placing = (op for op in (maker, *users(value)) if isinstance(op, Operation))
-    return int(
-        next(plain(op.properties["address"]) for op in placing if "address" in op.properties)
-    )
+class _Side:
+    """Where a buffer is: one address, in each of its cores or channels."""
+
+    def __init__(self, device: Device, value: SSAValue) -> None:
+        self.nodes = list(map(i64_array, device.nodes(placement_of(value))))
+        while isinstance(maker := value.owner, ttmetal.DispatchOp | ttmetal.HostWriteOp):
+            value = maker.output
+        kinds = ttmetal.AllocOp, ttmetal.ArgAllocOp
+        placing = next(op for op in (maker, *users(value)) if isinstance(op, kinds))
+        self.address: int = plain(placing.address)
 
 
 def _work(device: Device, source: SSAValue, destination: SSAValue) -> Iterator[Operation]:
@@ -90,19 +96,17 @@ def _work(device: Device, source: SSAValue, destination: SSAValue) -> Iterator[O
         yield (ttmetal.TilizeOp if after.layout is Layout.TILE else ttmetal.UntilizeOp).create()
         return
 
-    def side(role: str, value: SSAValue, bank: int, offset: int) -> dict[str, Attribute]:
-        placement = placement_of(value)
-        number = device.banks(placement)[bank]
-        node = divmod(number, device.grid[1]) if placement.space is Space.L1 else [number]
-        return {role: i64_array(node), f"{role}_address": i64(_address(value) + offset * width)}
-
     width = spec.dtype.itemsize
+    reading, writing = _Side(device, source), _Side(device, destination)
     for source_bank, bank, copy in plan_reads(start, end, carry_padding=keeps_padding):
-        read = side("source", source, source_bank, copy.source.offset)
-        read |= side("destination", destination, bank, copy.destination.offset)
-        read["size"] = i64(copy.run * width)
-        outer = copy.loops[:-1] if copy.run > 1 else copy.loops
-        if loops := [loop for loop in outer if loop[0] > 1]:
+        read: dict[str, Attribute] = {
+            "source": reading.nodes[source_bank],
+            "source_address": i64(reading.address + copy.source.offset * width),
+            "destination": writing.nodes[bank],
+            "destination_address": i64(writing.address + copy.destination.offset * width),
+            "size": i64(copy.run * width),
+        }
+        if loops := copy.repeats:
             read["counts"] = i64_array(count for count, _, _ in loops)
             read["source_strides"] = i64_array(stride * width for _, stride, _ in loops)
             read["destination_strides"] = i64_array(stride * width for _, _, stride in loops)
