@@ -100,5 +100,36 @@ def test_block_floats_in_ttnn_text_read_back(tmp_path):
     assert "need TTIR" in refusal(tcomp.compile, tcomp.parse(text), dtype="bf16")
 
 
+@pytest.mark.parametrize("dtype", [None, "bf16"])
+def test_each_pass_rounds_a_constant_once(dtype):
+    graph = graph_of(lambda x: x @ W, X.shape)
+    assert_checks(graph, weight_dtype="bfp4", dtype=dtype, each_pass=True)
+
+
+BATCH = normal(3, 5, 70)
+
+
+@pytest.mark.parametrize(
+    ("x", "product", "expected"),
+    [
+        (X.T, lambda x, w: w.T @ x, lambda q: q(W.T) @ X.T),
+        (X, lambda x, w: x @ w[:, 3:30], lambda q: X @ q(W[:, 3:30])),
+        (BATCH, lambda x, w: x @ w.broadcast_to((3, 70, 40)), lambda q: BATCH @ q(W)),
+        (X, lambda x, w: x @ w @ w.T, lambda q: X @ q(W) @ q(W.T)),
+    ],
+    ids=["on the left", "sliced", "broadcast", "tied"],
+)
+def test_the_weight_is_found_and_nothing_else_is_rounded(x, product, expected):
+    graph = graph_of(lambda x: product(x, x._graph.constant(W)), x.shape)
+    (result,) = tcomp.compile(graph, weight_dtype="bfp4").run(x)
+    tcomp.testing.assert_close(result, expected(lambda w: blockfloat.rounded(w, "bfp4")))
+    assert_checks(graph, x, weight_dtype="bfp4", strict=True)
+
+
+def test_a_program_with_no_weights_gets_a_warning():
+    with pytest.warns(UserWarning, match="changes nothing"):
+        tcomp.compile(graph_of(lambda x: x.relu(), X.shape), weight_dtype="bfp8")
+
+
 def test_other_targets_have_no_block_floats():
     assert "not npu1" in refusal(tcomp.compile, two_weights(), weight_dtype="bfp8", target="npu1")

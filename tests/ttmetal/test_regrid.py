@@ -130,7 +130,7 @@ def test_one_wrong_read_or_address_fails_the_run(lowered, old, new, status, word
 
 def test_a_regrid_of_too_many_reads_is_refused_at_its_line(monkeypatch):
     monkeypatch.setattr("tcomp.layout.noc.MAX_READS", 1000)
-    shape = (1, 2000003, 2000029)
+    shape = (1, 1001, 1003)
     text = chain(Grid(shape, (7, 8), True), Grid(shape, tiled=True, space="dram"))
     message = refusal(tcomp.compile, tcomp.parse(text))
     assert message.startswith("<text>:3:1:")

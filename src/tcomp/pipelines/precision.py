@@ -28,7 +28,7 @@ def lowering_precision(module: ModuleOp, target: str, options: Options) -> Itera
         raise Error(f"block floats are for wormhole and blackhole, not {target}")
     if options.weight_dtypes:
         yield RoundWeights(options.weight_dtypes)
-        yield FoldRoundedWeights()
+    yield FoldRoundedWeights()
     if options.dtype:
         yield Decompose()
         yield NarrowTypes(bf16=True)

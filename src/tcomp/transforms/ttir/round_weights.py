@@ -1,17 +1,20 @@
 """Round the weights of matrix products to the types that `--weight-dtype` asks for.
 
-A weight is an operand that comes from a constant or a parameter by data movement alone. An argument
-with no role counts as a parameter if it is a matrix on the right. Its name is the argument's, or
-for a constant the one in its `loc(...)`, or failing that its line.
+A weight is an operand that comes from a constant or a parameter by reshapes, permutes, slices and
+casts, and at most a broadcast over the batch. If neither operand is one, an argument with no role
+counts if it is a matrix on the right. Its name is the argument's, or for a constant the one in its
+`loc(...)`, or failing that its line.
 
     matmul(%x, %w)      ->      matmul(%x, bfp.round(%w) {format = "bfp8", weight = "w"})
 """
 
 import difflib
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -26,11 +29,12 @@ from tcomp.errors import Error
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.transforms.reshaping import cast
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
+_PRODUCTS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,9 @@ class RoundWeights(ModulePass):
             if key != "*" and not any(key == name or fnmatchcase(name, key) for name in names):
                 near = difflib.get_close_matches(key, names, 5, 0) or ["none"]
                 raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
+        if not names:
+            reason = "no matrix product outside a loop or a branch has a weight"
+            warnings.warn(f"--weight-dtype changes nothing: {reason}", stacklevel=1)
 
     def _choice(self, name: str) -> str | None:
         keys = [name] if name in self.choices else [k for k in self.choices if fnmatchcase(name, k)]
@@ -54,37 +61,50 @@ class RoundWeights(ModulePass):
     def _round(self, function: FuncOp) -> list[str]:
         names, arguments, done = [], input_names(function), dict[SSAValue, SSAValue]()
         for op in list(function.body.block.ops):
-            if not isinstance(op, ttir.MatmulOp | ttir.LinearOp | ttir.DotGeneralOp):
+            if not isinstance(op, _PRODUCTS):
                 continue
-            for position in (1, 0):
-                weight = op.operands[position]
-                if (name := _name_of(weight, position, function, arguments)) is not None:
-                    names.append(name)
-                    if weight not in done:
-                        done[weight] = _rounded(
-                            Emitter.before(op), weight, self._choice(name), name
-                        )
+            for position, may_guess in ((1, False), (0, False), (1, True)):
+                weight = _unbatched(operand := op.operands[position])
+                if (name := _name_of(weight, function, arguments, may_guess)) is None:
+                    continue
+                names.append(name)
+                emit = Emitter.before(op)
+                if weight not in done:
+                    done[weight] = _rounded(emit, weight, self._choice(name), name)
+                if isinstance(spread := operand.owner, ttir.BroadcastOp) and weight is not operand:
+                    op.operands[position] = emit(rebuilt(spread, [done[weight]], operand.type))
+                else:
                     op.operands[position] = done[weight]
-                    break
+                break
         return names
+
+
+def _unbatched(value: SSAValue) -> SSAValue:
+    """The matrices before a broadcast over the batch, so that each is stored once."""
+    op = value.owner
+    if isinstance(op, ttir.BroadcastOp) and spec_of(op.input).shape[-2:] == op.spec.shape[-2:]:
+        return op.input
+    return value
 
 
 def _path_to(value: SSAValue) -> tuple[SSAValue, list[Operation]]:
     """Where the value's elements come from, and the ops that bring them, in order."""
     path: list[Operation] = []
-    while isinstance(op := value.owner, (*_MOVES, ttir.TypecastOp)):
+    while isinstance(op := value.owner, (*_MOVES, ttir.SliceStaticOp, ttir.TypecastOp)):
         path.insert(0, op)
         value = op.operands[0]
     return value, path
 
 
-def _name_of(value: SSAValue, position: int, function: FuncOp, arguments: list[str]) -> str | None:
+def _name_of(
+    value: SSAValue, function: FuncOp, arguments: list[str], may_guess: bool
+) -> str | None:
     source, _ = _path_to(value)
     if spec_of(value).rank < 2 or not spec_of(value).dtype.is_float or not spec_of(value).size:
         return None
     if isinstance(source, BlockArgument):
         unmarked = role_of(function, source.index) is Role.DEFAULT and spec_of(source).rank == 2
-        counts = is_weight(function, source.index) or (unmarked and position == 1)
+        counts = is_weight(function, source.index) or (unmarked and may_guess)
         return arguments[source.index] if counts else None
     if isinstance(source.owner, ttir.ConstantOp) and (place := location_of(source.owner)):
         return place.origin or f"{place.file}:{place.line}"
@@ -127,4 +147,6 @@ def _moved(values: Array, op: Operation) -> Array:
         return values.transpose(op.permutation())
     if isinstance(op, ttir.PermuteOp):
         return values.transpose(plain(op.permutation))
+    if isinstance(op, ttir.SliceStaticOp):
+        return values[np.ix_(*op.ranges())]
     return convert(values.reshape(shape), dtype)

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp import blockfloat
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.dtypes import DType, TensorSpec, convert
@@ -38,8 +39,9 @@ def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:
     source = op.input.owner
     if isinstance(source, ttnn.ToTensorSpecOp):
         source = source.input.owner
-    if isinstance(source, ttnn.ConstantOp):  # Rounded already, so bf16 holds it.
-        elements = Elements(convert(source.value.plain(), DType.BF16))
+    if isinstance(source, ttnn.ConstantOp):
+        values = blockfloat.rounded(source.value.plain(), op.format.data)  # So that bf16 holds it.
+        elements = Elements(convert(values, DType.BF16))
         packed = Emitter(emit.point, source.location)(ttnn.ConstantOp(DenseAttr(elements)))
         retype(packed, packed_type)
     else:
