@@ -135,6 +135,43 @@ def test_a_users_pass_is_checked_like_ours(passes, tmp_path):
     assert "the first op to diverge is ttir.tanh" in text
 
 
+LOOP = """func.func @main(%x: T) -> T {
+%zero = stablehlo.constant dense<0> : N
+%r:2 = stablehlo.while(%i = %zero, %h = %x) : N, T cond {
+  %n = stablehlo.constant dense<7> : N
+  %c = stablehlo.compare LT, %i, %n : (N, N) -> tensor<i1>
+  stablehlo.return %c : tensor<i1>
+} do {
+  %one = stablehlo.constant dense<1> : N
+  %j = stablehlo.add %i, %one : N
+  %a = stablehlo.abs %h : T
+  %s = stablehlo.sine %a : T
+  %less = stablehlo.constant dense<0.2> : T
+  %next = stablehlo.subtract %s, %less : T
+  stablehlo.return %j, %next : N, T
+}
+return %r#1 : T
+}"""
+
+
+@pytest.fixture
+def loop():
+    text = re.sub(r"\bN\b", "tensor<i32>", re.sub(r"\bT\b", "tensor<4xf32>", LOOP))
+    return tcomp.parse(text, name="loop")
+
+
+def test_a_fault_that_shows_on_a_late_turn_of_a_loop(loop, tmp_path):
+    passes, x = [Replace("ttir.abs", "ttir.relu")], np.ones(4, np.float32)
+    text = str(tcomp.check(loop, x, passes=passes, reproducer=tmp_path))
+    assert "diverge is ttir.abs at loop:10:3\n    inside host.while at loop:3:1\n" in text
+    (small,) = np.load(next(tmp_path.glob("*.npz"))).values()
+    assert not tcomp.check(next(tmp_path.glob("*.mlir")), small, passes=passes)
+
+
+def test_an_op_in_a_loop_is_ranked_once(loop):
+    assert str(tcomp.check(loop, dtype="bf16")).count("ttir.sin") == 1
+
+
 def test_a_users_pass_that_is_right_passes():
     report = tcomp.check(layer(), each_pass=True, passes=[Replace("ttir.tanh", "ttir.tanh")])
     assert report.ok

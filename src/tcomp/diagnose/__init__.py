@@ -55,8 +55,9 @@ def _first_op(small: Reproducer) -> list[str]:
     place = location_of(small.culprit)
     origin = f" ({place.origin})" if place and place.origin else ""
     lines = [f"the first op to diverge is {small.culprit.name} at {place}{origin}"]
-    if others := [op for op in small.ops if op is not small.culprit and op.operands]:
-        lines += [f"  together with {op.name} at {location_of(op)}" for op in others[:9]]
+    lines += [f"  inside {op.name} at {location_of(op)}" for op in small.around]
+    others = [op for op in small.ops if op is not small.culprit and op.operands]
+    lines += [f"  together with {op.name} at {location_of(op)}" for op in others[:9]]
     lines.append(f"  its own error, on correct inputs: {small.own.error:.1e}; {small.own.detail}")
     if small.accumulated:
         total = small.accumulated

@@ -3,7 +3,7 @@
 Errors are root mean squares, as a share of the full-precision value's own.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
@@ -32,7 +32,7 @@ def ranking(checker: Checker, index: int, inputs: Sequence[Array]) -> Ranking | 
     if not (checker.options.dtype or checker.options.weight_dtypes):
         return None
     full, weights = _weights(function, inputs)
-    ops = list(_ops(function, inputs)) if checker.options.dtype else []
+    ops = _ops(function, inputs) if checker.options.dtype else []
     total = relative_error(checker.binary.run(*inputs, function=index), full)
     return Ranking(total, *(sorted(costs, key=lambda c: -c.error) for costs in (weights, ops)))
 
@@ -83,9 +83,9 @@ def _weights(function: FuncOp, inputs: Sequence[Array]) -> tuple[list[Array], li
     return full, costs
 
 
-def _ops(function: FuncOp, inputs: Sequence[Array]) -> Iterator[Cost]:
-    """Each op's own error, if it alone takes and gives bf16."""
-    costs = []
+def _ops(function: FuncOp, inputs: Sequence[Array]) -> list[Cost]:
+    """Each op's own error, if it alone takes and gives bf16. In a loop, that of its worst turn."""
+    costs: dict[Operation, float] = {}
 
     class Twice(Run):
         def results(self, op: Operation) -> Sequence[Array]:
@@ -98,13 +98,13 @@ def _ops(function: FuncOp, inputs: Sequence[Array]) -> Iterator[Cost]:
                 lossy = Run(Declared())
                 lossy.values = {value: _as_bf16(self.values[value]) for value in op.operands}
                 error = relative_error(list(map(_as_bf16, lossy.results(op))), results)
-                costs.append(Cost(op.name, "bf16", location_of(op), error))
+                costs[op] = max(error, costs.get(op, 0))
             return results
 
     progress.show("ranking ops")
     with np.errstate(all="ignore"):
         Twice(Declared()).call(function, inputs)
-    return (cost for cost in costs if cost.location)
+    return [Cost(op.name, "bf16", at, costs[op]) for op in costs if (at := location_of(op))]
 
 
 def _as_bf16(values: Array) -> Array:

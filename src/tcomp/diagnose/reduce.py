@@ -5,11 +5,13 @@ values for whatever they take from the others. It needs nothing of a target but 
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
@@ -22,9 +24,10 @@ from tcomp.errors import Error, plural
 from tcomp.files import replacing, reporting
 from tcomp.frontend.text import to_text
 from tcomp.golden.compare import Comparison, Verdict
-from tcomp.ir.functions import input_names, outputs_of
+from tcomp.ir.functions import functions_named_by, input_names, outputs_of
 from tcomp.ir.rewrite import clone
-from tcomp.reference.interpreter import interpret
+from tcomp.reference.arithmetic import Declared
+from tcomp.reference.interpreter import Run, interpret
 
 _TRIALS = 400
 _DIALECTS = {"bfp", "func", "host", "ttir"}
@@ -39,6 +42,9 @@ class Reproducer:
     wrong: SSAValue
     own: Comparison
     accumulated: Comparison | None = None
+    """Inside a loop or a branch, that of the outermost."""
+    around: Sequence[Operation] = ()
+    """The loops and branches that `ops` are in, innermost first."""
 
     @property
     def culprit(self) -> Operation:
@@ -57,9 +63,8 @@ class Reproducer:
         if not self.inputs:
             return source, None
         names = input_names(self.checker.functions[0])
-        write_arrays(
-            str(arrays := source.with_suffix(".npz")), dict(zip(names, self.inputs, strict=True))
-        )
+        arrays = source.with_suffix(".npz")
+        write_arrays(str(arrays), dict(zip(names, self.inputs, strict=True)))
         return source, arrays
 
 
@@ -67,7 +72,12 @@ def reduce(
     checker: Checker, index: int, inputs: Sequence[Array], strict: bool
 ) -> Reproducer | None:
     """None if the source is not plain tensor ops, or if no part of it fails alone."""
-    function = checker.functions[index]
+    return _reduce(checker, checker.functions[index], inputs, strict)
+
+
+def _reduce(
+    checker: Checker, function: FuncOp, inputs: Sequence[Array], strict: bool
+) -> Reproducer | None:
     ops = cone(function, outputs_of(function))
     if not ops or not {op.dialect_name() for op in function.body.walk()} <= _DIALECTS:
         return None
@@ -77,7 +87,31 @@ def reduce(
     if (small := search.shrink(ops)) is None:
         return None
     whole = search.run(cone(function, [small.wrong]), [small.wrong])
+    for body, arguments in _calls(small.culprit, search.correct):
+        if inner := _reduce(checker, body, arguments, strict):
+            small = replace(inner, around=[*inner.around, small.culprit])
+            break
     return replace(small, accumulated=whole.own if whole else None)
+
+
+def _calls(op: Operation, correct: Mapping[SSAValue, Array]) -> list[tuple[FuncOp, list[Array]]]:
+    """What a loop or a branch gives its bodies: on turns 1, 2, 4, 8 and so on, and on the last."""
+    bodies, turns = functions_named_by(op), Counter[FuncOp]()
+    calls: dict[tuple[FuncOp, int], list[Array]] = {}
+
+    class Recording(Run):
+        def call(self, function: FuncOp, arguments: Sequence[Array]) -> list[Array]:
+            if function in bodies:
+                turns[function] += 1
+                calls[function, (turns[function] - 1).bit_length()] = list(arguments)
+            return super().call(function, arguments)
+
+    if bodies:
+        run = Recording(Declared())
+        run.values = {value: correct[value] for value in op.operands}
+        with np.errstate(all="ignore"):
+            run.results(op)
+    return [(body, arguments) for (body, _), arguments in calls.items()]
 
 
 @dataclass

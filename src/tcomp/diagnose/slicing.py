@@ -51,7 +51,8 @@ def extract(
         Region(block),
         arg_attrs=ArrayAttr(roles) if any(role.data for role in roles) else None,
     )
-    bodies = [other.clone() for other in siblings(function).values() if not is_public(other)]
+    others = (other for other in siblings(function).values() if other is not function)
+    bodies = [other.clone() for other in others if not is_public(other)]
     module = ModuleOp([*bodies, program])
     module.location = program.location = done.location = function.location
     return module, given
