@@ -1,14 +1,13 @@
 """Arrays in files: .npy by position, .npz and .safetensors by name. Nothing is ever unpickled."""
 
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from tcomp.dtypes import Array, DType
-from tcomp.errors import Error, Location, plural
+from tcomp.errors import Error, Location, located, plural
 from tcomp.files import replacing, reporting
 
 _SUFFIXES = (".npy", ".npz", ".safetensors")
@@ -53,25 +52,31 @@ def read_arrays(paths: Sequence[str], names: Sequence[str], stem: str) -> list[A
 
 def _read(path: str) -> Array | Mapping[str, Array]:
     suffix = suffix_of(path)
-    with reporting("read", path):
+    with reporting("read", path), located(Location(path)):
         try:
-            if suffix == ".safetensors":
-                return _read_safetensors(path)
-            with Path(path).open("rb") as file:
-                loaded = np.load(file, allow_pickle=False)
-                return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
-        except (EOFError, ValueError, zipfile.BadZipFile, zlib.error) as error:
-            reason = str(error).partition(". ")[0]  # numpy goes on to suggest unpickling.
-            raise Error(f"cannot read it as {suffix}: {reason}", Location(path)) from None
+            return _read_safetensors(path) if suffix == ".safetensors" else _read_numpy(path)
+        except (Error, OSError, MemoryError):
+            raise
+        except Exception as error:  # numpy lets through whatever zipfile and tokenize raise.
+            reason = str(error).partition(". ")[0]  # It goes on to suggest unpickling.
+            raise Error(f"cannot read it as {suffix}: {reason}") from None
+
+
+def _read_numpy(path: str) -> Array | dict[str, Array]:
+    with Path(path).open("rb") as file:
+        if isinstance(loaded := np.load(file, allow_pickle=False), np.ndarray):
+            return loaded
+        members = dict(loaded)
+    for name, member in members.items():
+        if not isinstance(member, np.ndarray):
+            raise Error(f"'{name}' is not an array")
+    return members
 
 
 def _read_safetensors(path: str) -> dict[str, Array]:
     import safetensors
 
-    try:
-        tensors = safetensors.deserialize(Path(path).read_bytes())
-    except safetensors.SafetensorError as error:
-        raise ValueError(error) from None
+    tensors = safetensors.deserialize(Path(path).read_bytes())
     return {
         name: np.frombuffer(t["data"], DType.of(t["dtype"].lower()).numpy).reshape(t["shape"])
         for name, t in tensors
@@ -92,9 +97,8 @@ def write_arrays(path: str, arrays: Mapping[str, Array]) -> None:
         elif suffix == ".npy":
             np.save(file, _for_numpy(*arrays.values()))
         else:
-            with zipfile.ZipFile(
-                file, "w"
-            ) as archive:  # np.savez would take some names as its own options.
+            # np.savez would take some names as its own options.
+            with zipfile.ZipFile(file, "w") as archive:
                 for name, array in arrays.items():
                     with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                         np.save(member, _for_numpy(array))

@@ -2,6 +2,7 @@
 
 import errno
 import pickle
+import zipfile
 
 import numpy as np
 import pytest
@@ -110,3 +111,32 @@ def test_an_interrupt_or_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch, 
     (tmp_path / "a.tcb").write_text("old")
     assert cli("compile", SAMPLES / "mlp.mlir", "-o", tmp_path / "a.tcb").status == status
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.tcb", "old")]
+
+
+@pytest.fixture
+def integers(tmp_path):
+    (tmp_path / "a.mlir").write_text(str(graph_of(lambda x: x, (2,), dtype="i32")))
+    return tmp_path / "a.mlir"
+
+
+@pytest.mark.parametrize(("first", "status"), [(0, 0), (2**32, 1)])
+def test_an_int64_golden_is_compared_by_value(integers, first, status, tmp_path):
+    np.save(tmp_path / "g.npy", np.array([first, 1]))
+    assert cli("run", integers, "--init=arange", "--golden", tmp_path / "g.npy").status == status
+
+
+def test_files_that_only_look_like_arrays(integers, tmp_path):
+    np.save(npy := tmp_path / "a.npy", np.arange(2))
+    npy.write_bytes(npy.read_bytes().replace(b"(2,)", b"(2, "))
+    with zipfile.ZipFile(npz := tmp_path / "a.npz", "w") as archive:
+        archive.writestr("out0", "text")
+    for path, words in {npy: "cannot read it as .npy", npz: "'out0' is not an array"}.items():
+        assert cli("run", integers, "--golden", path).err.startswith(f"{path}: error: {words}")
+
+
+def test_a_name_too_long_for_the_system():
+    assert cli("run", "x" * 300).status == 2
+
+
+def test_a_bad_flag_is_refused_before_the_run(integers):
+    assert cli("run", integers, "--identity", "--pcc=7")[:2] == (2, "")

@@ -26,10 +26,11 @@ from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
 
 def is_binary(path: PathLike) -> bool:
     """Whether the file starts as a binary does. A pipe is never one: looking would consume it."""
-    if not Path(path).is_file():
-        return False
-    with reporting("read", path), Path(path).open("rb") as file:
-        return file.read(4) == MAGIC[:4] or Path(path).suffix == ".tcb"
+    with reporting("read", path):
+        if not Path(path).is_file():
+            return False
+        with Path(path).open("rb") as file:
+            return file.read(4) == MAGIC[:4] or Path(path).suffix == ".tcb"
 
 
 def read_file(path: PathLike) -> Package:

@@ -28,7 +28,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if (args.output or args.html) and len(args.sources) > 1:
         raise Error(f"-o and --html take one source, and there are {len(args.sources)}")
-    flags.options(args), flags.tolerance(args)  # A bad flag is one error, not one for each file.
+    flags.options(args)  # A bad flag is one error, not one for each file.
+    flags.check_run_flags(args)
     outcomes = Counter[Status]()
     for number, source in enumerate(args.sources, 1):
         count = f"[{number}/{len(args.sources)}] " * (len(args.sources) > 1)

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Sequence
 
 from tcomp.arguments import select
+from tcomp.arrays import suffix_of
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import is_binary, read_file
 from tcomp.errors import Error, Location
@@ -61,6 +62,8 @@ def package(args: argparse.Namespace) -> Package:
 
 
 def _program_index(text: str) -> int | None:
+    if text != "all" and not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"takes a program's number or all, got '{text}'")
     return None if text == "all" else int(text)
 
 
@@ -103,6 +106,15 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--atol", type=float, help="with --rtol, replaces tcomp's own tolerance")
     add("--rtol", type=float)
     add("--pcc", type=float, help="also require this correlation")
+
+
+def check_run_flags(args: argparse.Namespace) -> None:
+    """Before any work is done, so that none is lost."""
+    tolerance(args)
+    if args.loops < 1:
+        raise Error(f"--loops must be at least 1, got {args.loops}")
+    if args.output:
+        suffix_of(args.output)
 
 
 def tolerance(args: argparse.Namespace) -> Tolerance:

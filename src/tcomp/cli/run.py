@@ -8,7 +8,7 @@ import numpy as np
 
 from tcomp import progress
 from tcomp.arguments import conform, parameters
-from tcomp.arrays import read_arrays, suffix_of, write_arrays
+from tcomp.arrays import read_arrays, write_arrays
 from tcomp.binary.model import Program
 from tcomp.cli import flags
 from tcomp.cli.status import Status
@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    flags.check_run_flags(args)
     if not (args.golden or args.identity) and {args.atol, args.rtol, args.pcc} != {None}:
         raise Error(
             "--atol, --rtol and --pcc need something to compare with: --golden or --identity"
@@ -62,10 +63,6 @@ def execute(
     args: argparse.Namespace, binary: Binary, index: int, inputs: Sequence[Array]
 ) -> tuple[list[Array], list[str]]:
     """The results, and what the flags ask to hear of the time."""
-    if args.loops < 1:
-        raise Error(f"--loops must be at least 1, got {args.loops}")
-    if args.output:
-        suffix_of(args.output)
     times, lines = [], []
     for number in range(args.loops):
         progress.show(f"run {number + 1} of {args.loops}")
@@ -110,10 +107,13 @@ def deliver(
 
 
 def _as_saved_from(golden: Array, result: Array) -> Array:
-    """numpy saves bf16 as f32 or as pairs of bytes, and computes in f64 by default."""
+    """numpy saves bf16 as f32 or as pairs of bytes, and computes in f64 and i64 by default."""
     dtype = DType.of(result.dtype)
     if dtype is DType.BF16 and golden.dtype == "V2":
         return golden.view(dtype.numpy)
+    if golden.dtype.name == "int64" and result.dtype.kind in "iu":
+        narrowed = convert(golden, dtype)
+        return narrowed if np.array_equal(narrowed, golden) else golden
     return convert(golden, dtype) if dtype.is_float and golden.dtype.kind == "f" else golden
 
 

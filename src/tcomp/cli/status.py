@@ -1,9 +1,9 @@
 """How a command ends."""
 
 import linecache
+import os
 import sys
 from enum import IntEnum
-from pathlib import Path
 
 from tcomp.errors import CheckFailed, Error, Location
 
@@ -28,7 +28,8 @@ def complain(error: Error) -> Status:
 
 def _excerpt(location: Location) -> list[str]:
     """The part of the line around the place, with a caret under it."""
-    line = linecache.getline(location.file, location.line) if Path(location.file).is_file() else ""
+    is_file = os.path.isfile(location.file)  # noqa: PTH113  Path's raises for a name too long.
+    line = linecache.getline(location.file, location.line) if is_file else ""
     start = max(location.column - 1 - _EXCERPT // 2, 0)
     shown = "".join(c if c.isprintable() else " " for c in line[start : start + _EXCERPT]).rstrip()
     return [f"  {shown}\n", f"  {'^':>{location.column - start}}\n"] if shown else []

@@ -134,9 +134,8 @@ class _Stager:
         else:
             view, stored, dense = self._halve(destination)
             whole = stored.chain[0].size
-            if (
-                size < whole
-            ):  # All of `dense` is written back, so what the view skips must be in it.
+            # All of `dense` is written back, so what the view skips must be in it.
+            if size < whole:
                 self.move(whole, stored, dense)
             self.move(size, source, view)
             self.move(whole, dense, stored)

@@ -124,16 +124,13 @@ def _graph(section: Element, key: str, program: Program, found: Findings | None)
             _add(edges, "path", d=_arc(start, row), data_ends=f"{key}-{maker} {key}-{i}")
         error = found.errors.get(i) if found else None
         results = [program.tensors[tensor] for tensor in op.results]
+        where = results[0].placement if results else ""
         cells = [
             f"%{i}",
             op.name,
             ", ".join(names.get(tensor, "?") for tensor in op.operands if tensor != ABSENT),
             ", ".join(str(tensor.spec) for tensor in results),
-            f"host: {op.host_reason}"
-            if op.host_reason
-            else results[0].placement
-            if results
-            else "",
+            f"host: {op.host_reason}" if op.host_reason else where,
             "" if error is None else f"{error:.1e}" if math.isfinite(error) else "not finite",
             _short(op.location),
         ]

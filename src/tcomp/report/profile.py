@@ -10,10 +10,8 @@ _LISTED = 15
 
 
 def profile(timings: Sequence[tuple[Op, float]], runs: int) -> list[str]:
-    by_name, by_place = (
-        defaultdict[str, float](float),
-        defaultdict[tuple[str, Location], float](float),
-    )
+    by_name = defaultdict[str, float](float)
+    by_place = defaultdict[tuple[str, Location], float](float)
     for op, seconds in timings:
         by_name[op.name] += seconds / runs
         by_place[op.name, op.location] += seconds / runs

@@ -121,7 +121,7 @@ def detailed(summary: Summary) -> str:
                 )
                 for space, peak in program["at_peak"].items()
             },
-            "between host and device, each run": [
+            "transfers, each run": [
                 (plural(transfers["descriptors"], "transfer"), byte_size(transfers["bytes"]))
             ],
         }

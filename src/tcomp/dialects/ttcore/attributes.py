@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Data, TypeAttribute
-from xdsl.irdl import (
-    irdl_attr_definition,
-)
+from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 from functools import lru_cache, reduce
-from itertools import accumulate
 from operator import add, ge, mul
 
 from xdsl.dialects.builtin import IntegerType, MemRefType, Signedness, TensorType
@@ -22,6 +21,7 @@ from tcomp.errors import Error
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type
+from tcomp.layout import collapse
 from tcomp.targets.tenstorrent import (
     TILE,
     Core,
@@ -31,7 +31,6 @@ from tcomp.targets.tenstorrent import (
     Shards,
     Space,
     matrix_shape,
-    round_up,
 )
 
 
@@ -222,14 +221,12 @@ def linear_map(shape: Shape, layout: Layout) -> AffineMap:
     >>> format_map(linear_map((2, 3, 5), Layout.TILE))
     '(d0, d1, d2) -> (d0 * 32 + d1, d2)'
     """
-    sizes = list(shape[1:-1])
-    if sizes and layout is Layout.TILE:
-        sizes[-1] = round_up(sizes[-1], TILE)
-    strides = reversed(list(accumulate(reversed(sizes), mul, initial=1)))
+    results = (
+        [AffineExpr.dimension(axis) * stride for axis, stride in enumerate(row) if stride]
+        for row in collapse(shape, pad_to=TILE if layout is Layout.TILE else 1)
+    )
     zero = AffineExpr.constant(0)
-    *outer, column = [AffineExpr.dimension(axis) for axis in range(len(shape))] or [zero]
-    terms = [index * stride for index, stride in zip(outer, strides, strict=False)]
-    return AffineMap(len(shape), 0, (reduce(add, terms) if terms else zero, column))
+    return AffineMap(len(shape), 0, tuple(reduce(add, terms or [zero]) for terms in results))
 
 
 @lru_cache(maxsize=4096)

@@ -136,11 +136,8 @@ class Strict(OnDevice):
         given: Mapping[int, Array],
         loaded: Values | None = None,
     ) -> Values:
-        memory, values, types = (
-            Memory(self.device, plan.ends),
-            {**(loaded or {})},
-            self.program.tensors,
-        )
+        memory, types = Memory(self.device, plan.ends), self.program.tensors
+        values = dict(loaded or {})
 
         def store(tensor: int, array: Array) -> None:
             values[tensor] = array

@@ -53,25 +53,17 @@ class _Steps:
 
     def lay_out(self, layout: Layout) -> None:
         if (now := placement_of(self.value)).layout is not layout:
-            self.move(
-                Placement(Space.DRAM, now.layout) if now.shards else now
-            )  # Shards count tiles.
-            self._step(
-                ttnn.ToLayoutOp,
-                spec_of(self.value).dtype,
-                replace(placement_of(self.value), layout=layout),
-            )
+            if now.shards:  # They are counted in tiles or in scalars, so they cannot carry over.
+                self.move(now := Placement(Space.DRAM, now.layout))
+            self._step(ttnn.ToLayoutOp, spec_of(self.value).dtype, replace(now, layout=layout))
 
     def move(self, placement: Placement) -> None:
         dtype, now = spec_of(self.value).dtype, placement_of(self.value)
         if placement.on_device and not now.on_device:
             self._step(ttnn.ToDeviceOp, dtype, placement, ttnn.device_for(self._emit))
         else:
-            self._step(
-                ttnn.ToMemoryConfigOp if placement.on_device else ttnn.FromDeviceOp,
-                dtype,
-                placement,
-            )
+            op = ttnn.ToMemoryConfigOp if placement.on_device else ttnn.FromDeviceOp
+            self._step(op, dtype, placement)
 
 
 def _decompose(op: ttnn.ToTensorSpecOp, emit: Emitter) -> SSAValue:
