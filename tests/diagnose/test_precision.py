@@ -6,7 +6,7 @@ from tcomp import blockfloat
 from tcomp.dtypes import DType, convert
 from tcomp.reference import bfp
 from tests.diagnose.layer import layer
-from tests.harness import SAMPLES, assert_checks, cli, graph_of, normal, refusal
+from tests.harness import SAMPLES, assert_checks, cli, function, graph_of, normal, refusal
 
 W, X = normal(70, 40), normal(5, 70, seed=1)
 
@@ -129,6 +129,37 @@ def test_the_weight_is_found_and_nothing_else_is_rounded(x, product, expected):
 def test_a_program_with_no_weights_gets_a_warning():
     with pytest.warns(UserWarning, match="changes nothing"):
         tcomp.compile(graph_of(lambda x: x.relu(), X.shape), weight_dtype="bfp8")
+
+
+def ttnn_tensor(element, mesh=""):
+    shard = f"memref<1x1x!ttcore.tile<32x32, {element}>, #ttnn.buffer_type<dram>>"
+    layout = f"(d0, d1) -> (d0, d1), <1x1>, {mesh}{shard}, <interleaved>"
+    return f"tensor<32x32xbf16, #ttnn.ttnn_layout<{layout}>>"
+
+
+@pytest.mark.parametrize(
+    ("op", "before", "after", "words"),
+    [
+        ("typecast", "bfp_bf8", "bf16", "argument 'arg0' is bfp8"),
+        ("exp", "bf16", "bfp_bf4", "ttnn.exp: its result is bfp4"),
+        ("to_memory_config", "bf16", "bfp_bf8", "its result is bfp8"),
+    ],
+)
+def test_block_floats_that_nothing_would_round_are_refused(op, before, after, words):
+    before, after = ttnn_tensor(before), ttnn_tensor(after)
+    text = function(f"%a: {before}", f'%0 = "ttnn.{op}"(%a) : ({before}) -> {after}')
+    assert words in refusal(tcomp.compile, tcomp.parse(text))
+
+
+@pytest.mark.parametrize("mesh", ['mesh = <"m">, ', 'mesh = #ttcore.tensor_mesh<"m">, '])
+def test_a_cast_written_by_hand_rounds_in_both_modes(mesh):
+    before, after = ttnn_tensor("bf16", mesh), ttnn_tensor("bfp_bf4")
+    text = function(f"%a: {before}", f'%0 = "ttnn.typecast"(%a) : ({before}) -> {after}')
+    binary, x = tcomp.compile(tcomp.parse(text)), convert(normal(32, 32), DType.BF16)
+    for strict in (False, True):
+        np.testing.assert_array_equal(
+            binary.run(x, strict=strict)[0], blockfloat.rounded(x, "bfp4")
+        )
 
 
 def test_other_targets_have_no_block_floats():

@@ -65,7 +65,9 @@ def blame(stages: Sequence[Stage]) -> str | None:
 
 
 def table(stages: Sequence[Stage]) -> list[str]:
-    width = max((len(stage.name) for stage in stages), default=0)
+    if not stages:
+        return ["no pass changes the IR"]
+    width = max(len(stage.name) for stage in stages)
     return ["after each pass that changes the IR:"] + [
         f"  {name:<{width}}  {f'not run: {outcome}' if isinstance(outcome, str) else outcome}"
         for name, outcome in stages

@@ -85,7 +85,7 @@ class TensorLayout:
 
 @irdl_attr_definition
 class LayoutAttr(Data[TensorLayout], Aliased, Placed):
-    """`<MAP, <GRID>, memref<SHARD, BUFFER>[, <MEMORY LAYOUT>[, core_ranges = ...]]>`"""
+    """`<MAP, <GRID>, [mesh = ...,] memref<SHARD, BUFFER>[, <SPREAD>[, core_ranges = ...]]>`"""
 
     name = "ttnn.ttnn_layout"
 
@@ -99,6 +99,11 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
             parser.parse_punctuation(",")
             grid = ShapeAttr.parse_parameter(parser)
             parser.parse_punctuation(",")
+            if parser.parse_optional_keyword("mesh"):  # There is one device, whatever its name.
+                parser.parse_punctuation("=")
+                parser.parse_optional_characters("#ttcore.tensor_mesh")
+                parser._parse_dialect_symbol_body()
+                parser.parse_punctuation(",")
             memref = parser.parse_type()
             if not (
                 isinstance(memref, MemRefType) and isinstance(memref.memory_space, BufferTypeAttr)

@@ -5,6 +5,7 @@ the compiler's passes: it is the check on them, and on TTNN written by hand.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
@@ -13,6 +14,9 @@ from tcomp.runtime.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.tenstorrent import STORABLE, TILE, Device, Layout, Space
 from tcomp.targets.ttnn_library import IN_PLACE
+
+_TRANSFERS = ("ttnn.to_device", "ttnn.from_device", "ttnn.to_memory_config")
+_ONLY_CASTS_PACK = "but only a ttnn.typecast or a constant can make block floats"
 
 
 @dataclass(eq=False)
@@ -53,6 +57,8 @@ class _Walk:
             buffer.may_outlive = True
         for port in program.inputs:
             with located(port.location):
+                if packing := program.tensors[port.tensor].placement.packing:
+                    raise Error(f"argument '{port.name}' is {packing}, {_ONLY_CASTS_PACK}")
                 self._allocate(port.tensor, port.location).may_outlive = True
         for op in program.ops:
             self._step(op)
@@ -113,6 +119,7 @@ class _Walk:
             buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
             types = self._program.tensors
             check_op(op, _as_read(op, [types[t] for _, t in given]), [types[r] for r in op.results])
+            _check_packing(op, types)
             for called in op.programs:
                 self._call(called)
             if op.name == "ttnn.deallocate":
@@ -177,6 +184,19 @@ class _Walk:
         if (used := self._in_use()[space]) > (peak := self._usage.peaks[space]).bytes:
             peak.bytes, peak.location, peak.live = used, buffer.allocation.location, []
             self._peak_times[space] = len(self._events)
+
+
+def _check_packing(op: Op, types: Sequence[TensorType]) -> None:
+    """No other kernel rounds to block floats, so its result would be better than the device's."""
+    if op.name.startswith("bfp."):
+        return
+    for result in map(types.__getitem__, op.results):
+        if not (packing := result.placement.packing):
+            continue
+        source = types[op.operands[0]] if op.operands else result
+        moves = op.name in _TRANSFERS or (op.name == "ttnn.reshape" and is_view(source, result))
+        if not moves or source.placement.packing != packing:
+            raise Error(f"{op.name}: its result is {packing}, {_ONLY_CASTS_PACK}")
 
 
 def _as_read(op: Op, operands: list[TensorType]) -> list[TensorType]:
