@@ -5,10 +5,14 @@ from dataclasses import replace
 import ml_dtypes
 import numpy as np
 import pytest
+from xdsl.ir import Block
 
 import tcomp
+from tcomp.dialects.aie.device import memref_type
+from tcomp.dtypes import DType
+from tcomp.layout import Access
 from tcomp.targets.aie import CORE
-from tcomp.transforms.aie import mapping
+from tcomp.transforms.aie import mapping, transfers
 from tests.aie.programs import attention, graph, matmul, ragged_mlp, random_graph
 from tests.harness import assert_checks, cli, refusal
 
@@ -76,6 +80,22 @@ def test_long_sequences_reuse_their_descriptors(monkeypatch):
     assert_checks(source, target="npu1")
 
 
+def test_a_transfer_may_start_where_none_of_its_strides_leads():
+    a = mapping.Operand((2, 0, 1), DType.F32)
+    nest = mapping.Nest((20011, 4, 3), (a,), a._replace(axes=(0, 1, 2)))
+    plan = mapping.Mapping(nest, 4, by_row=0, by_column=1, tile=(2502, 1, 1))
+    block = Block(arg_types=[memref_type(plan.padded(each)) for each in nest.operands])
+    fifos = [[f"{side}{column}" for column in range(4)] for side in ("in", "out")]
+    ops = list(transfers.sequence(plan, "npu1", block.args, fifos))
+    for fifo, pattern in zip(fifos[0], transfers.patterns(plan, 0), strict=True):
+        walks = [op.access for op in ops if op.operands and op.metadata.string_value() == fifo]
+        np.testing.assert_array_equal(
+            np.concatenate([walk.addresses() for walk in walks]),
+            Access.of(pattern.offset, pattern.transformation_dims).addresses(),
+        )
+        assert len(walks) == (1 if fifo == "in0" else 2)
+
+
 def test_a_core_transposes_what_no_descriptor_can(tmp_path):
     x = np.random.default_rng(0).integers(-128, 128, (67, 130), np.int8)
     source = graph(lambda x: x.permute(1, 0), x.shape, dtype="i8")
@@ -133,3 +153,4 @@ def test_linalg_products_start_from_their_outputs():
 def test_the_host_runs_the_rest_and_says_why(source, reason):
     assert_checks(source, target="npu1")
     assert reason in refusal(tcomp.compile, source, target="npu1", fallback=False)
+    assert any(reason in entry["reason"] for entry in summary(source)["on_host"])

@@ -419,3 +419,10 @@ def test_the_builder_refuses_at_the_callers_line():
     assert "reaches element 15" in refusal(
         built.dma_memcpy_nd, "in", built.argument((8,), "i32"), tile, id=0
     )
+
+
+def test_a_stack_cannot_give_memory_back():
+    source = """aie.device(npu1) {
+        %a = aie.tile(0, 2)
+        aie.core(%a) { aie.end } {stack_size = -70000 : i32} }"""
+    assert "stack_size must be positive, got -70000" in refusal(tcomp.parse, source)

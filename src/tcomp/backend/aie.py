@@ -11,13 +11,13 @@ from itertools import chain
 from typing import Any
 
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import ConstantLike, IsTerminator
 
 from tcomp.backend.linalg import LinalgSerializer, describe
 from tcomp.backend.serialize import place_of
 from tcomp.binary.model import STANDARD_NORMAL, Op, Port, Program, TensorType
-from tcomp.dialects import aie, buffers, linalg
+from tcomp.dialects import aie, buffers, linalg, ttnn
 from tcomp.dialects.aie.device import device_of, tile_of
 from tcomp.errors import located
 from tcomp.ir.attributes import plain, plain_properties
@@ -45,7 +45,8 @@ class ArraySerializer(_Serializer):
 
     def op(self, op: Operation) -> Op:
         if not isinstance(op, aie.LaunchOp):
-            return super().op(op)
+            reason = plain(op.attributes.get(ttnn.ON_HOST_BECAUSE))
+            return replace(super().op(op), host_reason=reason)
         name = op.design.string_value()
         if all(held.name != "aie.device" or held.attributes["name"] != name for held in self.setup):
             sequence = op.sequence()
@@ -58,14 +59,14 @@ class ArraySerializer(_Serializer):
             return self.stored(op, fifo=op.symbol.string_value())
         if not isinstance(op, aie.DmaMemcpyNdOp):
             raise error_at(op, "a runtime sequence holds only transfers, waits and constants")
-        _, sizes, strides = op.lists
+        walk = op.access
         return self.stored(
             op,
             [op.memref],
             fifo=op.metadata.string_value(),
-            offset=op.start,
-            sizes=sizes,
-            strides=strides,
+            offset=walk.offset,
+            sizes=walk.sizes,
+            strides=walk.strides,
             id=plain(op.id),
             issue_token=bool(plain(op.issue_token)),
         )
@@ -132,11 +133,8 @@ class _CoreSerializer(_Serializer):
         self._device = device_of(core)
         self.fifos: dict[str, int] = {}
         used = dict.fromkeys(value for op in core.body.walk() for value in op.operands)
-        outer = [
-            v.owner
-            for v in used
-            if isinstance(v.owner, Operation) and v.owner.parent is core.parent
-        ]
+        makers = (value.op for value in used if isinstance(value, OpResult))
+        outer = [op for op in makers if op.parent is core.parent]
         self.buffers = [op.results[0] for op in outer if isinstance(op, aie.BufferOp)]
         constants = [op for op in outer if not isinstance(op, aie.BufferOp)]
         self.main = self._program(core, self.buffers, [*constants, *core.body.ops])
@@ -193,5 +191,7 @@ class _CoreSerializer(_Serializer):
         if linalg.is_scalar_op(op):
             return super().op(op)
         raise error_at(
-            op, "a core runs only arith, math, memref, scf.for, scf.if, and linalg on memrefs"
+            op,
+            "a core runs only arith, math, memref, scf.for, scf.if, and linalg on memrefs other "
+            "than pack and unpack",
         )

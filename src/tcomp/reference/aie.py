@@ -23,6 +23,7 @@ from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import users
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
+from tcomp.reference.buffers import visits
 from tcomp.reference.interpreter import GeneralRule, Run
 
 MAX_ITERATIONS = 2**20
@@ -31,15 +32,9 @@ MAX_ITERATIONS = 2**20
 Fifo = aie.ObjectFifoOp
 
 
-def _addresses(dims: Sequence[Sequence[int]], start: int = 0) -> Array:
-    addresses = np.array(start)
-    for size, stride in dims:
-        addresses = np.add.outer(addresses, np.arange(size) * stride)
-    return addresses.ravel()
-
-
 def _visited(op: aie.DmaMemcpyNdOp) -> Array:
-    return _addresses(list(zip(*op.lists[1:], strict=True)), op.start)
+    offsets, sizes, strides = op.lists
+    return visits(zip(sizes, strides, strict=True), int(np.dot(offsets, strides)))
 
 
 class _Network:
@@ -68,7 +63,7 @@ class _Network:
 
     def _send(self, fifo: Fifo, data: Array) -> None:
         if (dims := plain(fifo.dimensions)[0]) != ():
-            data = data.reshape(-1).view(fifo.spec.dtype.numpy)[_addresses(dims)]
+            data = data.reshape(-1).view(fifo.spec.dtype.numpy)[visits(dims)]
         for end in range(1, len(fifo.operands)):
             self._queues[fifo, end] += data.tobytes() * fifo.repeats
 
@@ -86,7 +81,7 @@ class _Network:
         del queue[:count]
         if dims := plain(fifo.dimensions)[end]:
             streamed = data.view(fifo.spec.dtype.numpy).copy()
-            data.view(streamed.dtype)[_addresses(dims)] = streamed
+            data.view(streamed.dtype)[visits(dims)] = streamed
         return data
 
     def _link(self, link: aie.LinkOp) -> Iterator[None]:

@@ -4,7 +4,7 @@ New buffers hold zeros. Parallel loops run in order, which is one of the orders 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextvars import ContextVar
 from itertools import product
 from typing import Any
@@ -107,6 +107,14 @@ def _if(op: buffers.IfOp, run: Run, condition: Any) -> list[Any]:
     return run.block(taken.block, []) if taken.blocks else []
 
 
+def visits(dims: Iterable[Sequence[int]], start: int = 0) -> Array:
+    """The addresses of a walk over sizes and strides, the last fastest."""
+    addresses = np.array(start)
+    for size, stride in dims:
+        addresses = np.add.outer(addresses, np.arange(size) * stride)
+    return addresses.ravel()
+
+
 def _addresses(op: amdaie.DmaCpyNdOp, run: Run, side: amdaie.Side) -> Array:
     lists = ([_number(run, index) for index in each] for each in side.explicit()[1:])
     dims = list(zip(*lists, strict=True))
@@ -120,10 +128,7 @@ def _addresses(op: amdaie.DmaCpyNdOp, run: Run, side: amdaie.Side) -> Array:
             f"a walk from element {first} to {last} is out of bounds "
             f"for a buffer of {plural(side.spec.size, 'element')}",
         )
-    addresses = np.array(first)
-    for _, size, stride in dims:
-        addresses = np.add.outer(addresses, np.arange(size) * stride)
-    return addresses.ravel()
+    return visits([dim[1:] for dim in dims], first)
 
 
 def _dma(op: amdaie.DmaCpyNdOp, run: Run, *_: Any) -> list[Any]:

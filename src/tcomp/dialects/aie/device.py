@@ -58,6 +58,10 @@ def storage_spec(type_: Attribute) -> TensorSpec:
     return spec
 
 
+def parse_count(parser: Parser) -> int:
+    return parser.parse_integer(allow_boolean=False, allow_negative=False)
+
+
 def parse_properties(parser: Parser, op: OpT) -> OpT:
     """Read `{...}`, where upstream prints properties and attributes together."""
     assert isinstance(op, IRDLOperation)
@@ -221,9 +225,9 @@ class TileOp(IRDLOperation):
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         with parser.in_parens():
-            column = parser.parse_integer(allow_boolean=False, allow_negative=False)
+            column = parse_count(parser)
             parser.parse_punctuation(",")
-            row = parser.parse_integer(allow_boolean=False, allow_negative=False)
+            row = parse_count(parser)
         return parse_properties(parser, cls(column, row))
 
     def print(self, printer: Printer) -> None:
@@ -346,6 +350,8 @@ class CoreOp(IRDLOperation):
             raise error_at(self, f"cores are in rows {rows}, but the tile is {self.place}")
         if next(c for c in device_of(self).all(CoreOp) if c.place == self.place) is not self:
             raise error_at(self, f"tile {self.place} has a core already")
+        if self.stack_size is not None and (size := self.stack_size.value.data) < 1:
+            raise error_at(self, f"stack_size must be positive, got {size}")
         if not self.body.blocks or not isinstance(self.body.blocks[-1].last_op, EndOp):
             raise error_at(self, "the body must end in aie.end")
 

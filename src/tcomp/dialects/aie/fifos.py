@@ -38,6 +38,7 @@ from tcomp.dialects.aie.device import (
     device_of,
     enclosing,
     memref_type,
+    parse_count,
     parse_properties,
     print_properties,
     require_in_device,
@@ -73,15 +74,11 @@ class SubviewType(ParametrizedAttribute, TypeAttribute):
     element: MemRefType
 
 
-def _count(parser: Parser) -> int:
-    return parser.parse_integer(allow_boolean=False, allow_negative=False)
-
-
 def _parse_dim(parser: Parser) -> tuple[int, int]:
     def field(name: str) -> int:
         if parser.parse_optional_keyword(name):
             parser.parse_punctuation("=")
-        return _count(parser)
+        return parse_count(parser)
 
     with parser.in_angle_brackets():
         size = field("size")
@@ -341,13 +338,9 @@ class _PortOp(IRDLOperation):
         with parser.in_parens():
             port = parser.parse_str_enum(Port)
             parser.parse_punctuation(",")
-            size = _count(parser)
-        return cls(
-            fifo,
-            port,
-            size,
-            *([parser.parse_type()] if parser.parse_optional_punctuation(":") else []),
-        )
+            size = parse_count(parser)
+        types = [parser.parse_type()] if parser.parse_optional_punctuation(":") else []
+        return cls(fifo, port, size, *types)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")

@@ -1,5 +1,6 @@
 """What the host does: it starts the shims' transfers and waits for them."""
 
+import operator
 from collections.abc import Sequence
 from typing import Self
 
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     TensorType,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
@@ -41,6 +42,7 @@ from tcomp.dialects.aie.device import (
     storage_spec,
 )
 from tcomp.dialects.aie.fifos import ObjectFifoOp
+from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.signatures.base import Precision
 from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error
@@ -116,12 +118,16 @@ class DmaMemcpyNdOp(_ShimOp):
     issue_token = opt_prop_def(BoolAttr)
     burst_length = opt_prop_def(IntegerAttr)
 
+    @staticmethod
+    def can_spell(walk: Access) -> bool:
+        return _spelled(walk) is not None
+
     @classmethod
     def of(cls, memref: SSAValue, walk: Access, fifo: str, descriptor: int) -> Self:
         """A transfer that issues a token."""
-        dims = [(1, 0)] * (_RANK - len(walk.dims)) + walk.dims
-        offsets = _spell(walk.offset, dims)
-        sizes, strides = zip(*dims, strict=True)
+        if (spelled := _spelled(walk)) is None:
+            raise Error(f"offsets count steps of their strides, and no stride fits {walk}")
+        offsets, sizes, strides = zip(*spelled, strict=True)
         return cls.create(
             operands=[memref],
             properties={
@@ -139,12 +145,9 @@ class DmaMemcpyNdOp(_ShimOp):
         def entry() -> int:
             if (value := parser.parse_optional_operand(builtin.i64)) is None:
                 return parser.parse_integer(allow_boolean=False)
-            constant = (
-                value.owner.properties.get("value") if isinstance(value.owner, Operation) else None
-            )
-            if not isinstance(constant, IntegerAttr):
+            if (constant := constant_of(value)) is None:
                 parser.raise_error("offsets, sizes and strides must be integer constants")
-            return constant.value.data
+            return constant
 
         op = cls.create()
         with parser.in_parens():
@@ -177,9 +180,9 @@ class DmaMemcpyNdOp(_ShimOp):
         return list(map(plain, (self.static_offsets, self.static_sizes, self.static_strides)))
 
     @property
-    def start(self) -> int:
-        offsets, _, strides = self.lists
-        return sum(offset * stride for offset, stride in zip(offsets, strides, strict=True))
+    def access(self) -> Access:
+        offsets, sizes, strides = self.lists
+        return Access(sum(map(operator.mul, offsets, strides)), sizes, strides)
 
     def verify_(self) -> None:
         self.shim(self.metadata)
@@ -187,33 +190,33 @@ class DmaMemcpyNdOp(_ShimOp):
             raise error_at(self, f"{name} is not supported")
         if not isinstance(self.memref, BlockArgument):
             raise error_at(self, "the buffer must be an argument of the runtime sequence")
-        _, sizes, strides = lists = self.lists
+        _, sizes, _ = lists = self.lists
         if {*map(len, lists)} != {_RANK} or min(map(min, lists)) < 0 or 0 in sizes:
             raise error_at(
                 self,
                 f"needs {_RANK} offsets, sizes and strides, none negative and no size 0, got "
                 + "".join(str(list(values)) for values in lists),
             )
-        last = self.start + sum((n - 1) * step for n, step in zip(sizes, strides, strict=True))
-        if last >= (spec := spec_of(self.memref)).size:
+        if (last := self.access.end - 1) >= (spec := spec_of(self.memref)).size:
             raise error_at(self, f"reaches element {last:,}, but {spec} has {spec.size:,}")
 
 
-def _spell(start: int, dims: list[tuple[int, int]]) -> list[int]:
-    """Offsets that come to `start`: each counts steps of its own stride.
+def _spelled(walk: Access) -> list[tuple[int, int, int]] | None:
+    """Four offsets, sizes and strides. An offset counts steps of its own stride.
 
-    If the strides cannot, a dimension of size 1 is given a stride of 1, in place.
+    So the start needs a stride that divides it, or a dimension of size 1 to give a stride of 1.
 
-    >>> _spell(70, [(2, 64), (8, 1), (8, 8)])
-    [0, 70, 0]
+    >>> _spelled(Access(70, (8, 8), (1, 8)))
+    [(0, 1, 0), (0, 1, 0), (70, 8, 1), (0, 8, 8)]
     """
-    for axis, (size, stride) in reversed(list(enumerate(dims))):
-        if start and size > 1 and (not stride or start % stride):
-            continue
-        if start and size == 1:
-            dims[axis] = (1, stride := 1)
-        return [start and start // stride if i == axis else 0 for i in range(len(dims))]
-    raise Error(f"offsets count steps of their strides, and none of {dims} divides {start}")
+    dims = [(0, *dim) for dim in [(1, 0)] * (_RANK - len(walk.dims)) + walk.dims]
+    if not walk.offset:
+        return dims
+    for axis, (_, size, stride) in reversed(list(enumerate(dims))):
+        if (step := 1 if size == 1 else stride) and walk.offset % step == 0:
+            dims[axis] = (walk.offset // step, size, step)
+            return dims
+    return None
 
 
 @irdl_op_definition
@@ -267,13 +270,10 @@ class LaunchOp(IRDLOperation):
     def sequence(self) -> FuncOp:
         function = enclosing(self, FuncOp)
         for op in function.parent.ops if function and function.parent else ():
-            named = isinstance(op, DeviceOp) and op.sym_name == self.design.root_reference
-            if (
-                named
-                and len(found := [f for f in op.regions[0].ops if isinstance(f, RuntimeSequenceOp)])
-                == 1
-            ):
-                return found[0]
+            if isinstance(op, DeviceOp) and op.sym_name == self.design.root_reference:
+                sequences = list(op.all(RuntimeSequenceOp))
+                if len(sequences) == 1:
+                    return sequences[0]
         raise error_at(self, f"this module has no aie.device {self.design} with one sequence")
 
     def verify_(self) -> None:

@@ -44,6 +44,7 @@ from tcomp.errors import Error
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
+from tcomp.layout import row_major_strides
 
 Known = int | None
 """None for `?`."""
@@ -68,7 +69,7 @@ class Strided(NamedTuple):
 
     @staticmethod
     def dense(shape: Shape) -> "Strided":
-        return Strided(shape, [math.prod(shape[axis + 1 :]) for axis in range(len(shape))], 0)
+        return Strided(shape, row_major_strides(shape), 0)
 
     def numbers(self) -> list[Known]:
         """Those that matter: no step is ever taken along an axis of one element."""

@@ -153,11 +153,8 @@ class _Design:
             self.add(buffer := aie.BufferOp(tile, memref_type(spec)))
             sums = buffer.result
         self.add(core := aie.CoreOp(tile))
-        body, (*inputs, output), parallel = (
-            CoreBuilder(core),
-            self._uses[place],
-            len(nest.output.axes),
-        )
+        body, parallel = CoreBuilder(core), len(nest.output.axes)
+        *inputs, output = self._uses[place]
         with body.loop(math.prod(mapping.steps[:parallel])), body.holding(output) as (result,):
             total = sums or result
             if len(nest.loops) > parallel:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import aie
+from tcomp.dtypes import DType
 from tcomp.layout import Access
 from tcomp.targets.aie import QUEUE_DEPTH
 from tcomp.tiling import TensorTile, TensorTiler
@@ -86,7 +87,16 @@ def _transfers(
     lasts = math.prod(mapping.steps) // math.prod(mapping.steps_of(position))
     for fifo, pattern in zip(fifos, patterns(mapping, position), strict=True):
         moved = 0
-        for part in pattern.legalize(target, "shim", operand.dtype):
-            walk = Access.of(part.offset, part.transformation_dims)
+        for walk in _descriptors(pattern, target, operand.dtype):
             yield _Transfer((moved // size + 1) * lasts - 1, position, fifo, walk)
             moved += walk.count
+
+
+def _descriptors(pattern: TensorTile, target: str, dtype: DType) -> Iterator[Access]:
+    for part in pattern.legalize(target, "shim", dtype):
+        walk = Access.of(part.offset, part.transformation_dims)
+        if aie.DmaMemcpyNdOp.can_spell(walk):
+            yield walk
+        else:  # One iteration at a time, which frees that dimension to hold the offset.
+            iterations, *once = walk.dims
+            yield from (Access.of(start, once) for start in Access.of(walk.offset, [iterations]))
