@@ -21,23 +21,29 @@ from tcomp.targets import FAMILIES
 from tests.fuzz.graphs import Builder
 
 
-def trial(number, every_target=False):
-    """Each configuration's name and worst comparison. By default a family's targets take turns."""
+def targets_for(number):
+    """Each family's take turns. An NPU costs three times the others together, so it comes less."""
+    chips, gpus, npus = (FAMILIES[name] for name in ("tenstorrent", "gpu", "aie"))
+    on_npu = [npus[number // 5 % len(npus)]] if number % 5 == 0 else []
+    return [chips[number % len(chips)], gpus[number % len(gpus)], *on_npu]
+
+
+def trial(number):
+    """Each configuration's name and worst comparison."""
     graph, arrays = Builder(number).build()
     module = load_ttir(graph)
     judge = Judge(programs(module)[0], arrays, Tolerance(), Options())
-    for family in FAMILIES.values():
-        for target in family if every_target else [family[number % len(family)]]:
-            for optimize in (True, False):
-                package = lower(clone(module), Options(target, optimize))
-                if number % 8 == 0:
-                    write(package, stored := io.BytesIO())
-                    package = read(stored.getbuffer().toreadonly())
-                binary = Binary(package)
-                for strict in (False, True):
-                    results = judge(binary.run(*arrays, strict=strict))
-                    worst = max(results, key=lambda result: list(Verdict).index(result.verdict))
-                    yield f"{target}{' -O0' * (not optimize)}{' --strict' * strict}", worst
+    for target in targets_for(number):
+        for optimize in (True, False):
+            package = lower(clone(module), Options(target, optimize))
+            if number % 9 == 0:
+                write(package, stored := io.BytesIO())
+                package = read(stored.getbuffer().toreadonly())
+            binary = Binary(package)
+            for strict in (False, True):
+                results = judge(binary.run(*arrays, strict=strict))
+                worst = max(results, key=lambda result: list(Verdict).index(result.verdict))
+                yield f"{target}{' -O0' * (not optimize)}{' --strict' * strict}", worst
 
 
 def main(first, count):

@@ -1,18 +1,29 @@
 """A quick slice of each fuzzer."""
 
 import contextlib
+from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import tcomp
 from tcomp.golden.compare import Verdict
+from tcomp.runtime.kernels import KERNELS
 from tests.fuzz import differential, mutation
 
 
-@pytest.mark.parametrize("number", range(40))
+@pytest.mark.parametrize("number", range(100))
 def test_random_graphs(number):
     for name, comparison in differential.trial(number):
         assert comparison.verdict is not Verdict.FAIL, f"{name}: {comparison}"
+
+
+def test_the_graphs_find_a_planted_fault(monkeypatch):
+    kernel = KERNELS["ttnn.permute"]
+    faulty = replace(kernel, function=lambda x, **how: np.flip(kernel.function(x, **how)))
+    monkeypatch.setitem(KERNELS, "ttnn.permute", faulty)
+    runs = (run for number in range(100) for _, run in differential.trial(number))
+    assert any(run.verdict is Verdict.FAIL for run in runs)
 
 
 def outcomes(trial, count, argument):
