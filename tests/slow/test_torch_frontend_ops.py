@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from itertools import chain
 
 import ml_dtypes  # noqa: F401 (it gives numpy the name "bfloat16")
 import numpy as np
@@ -464,49 +465,66 @@ MODULES = [
     (nn.Bilinear(4, 4, 2), "x y"),
 ]
 
+FUNCTIONS = [*POINTWISE, *PROMOTION, *REDUCTIONS, *MOVEMENT, *INDEXING, *PRODUCTS, *NORMS, *WINDOWS]
+BATCH = 12
+"""Cases to a program. PyTorch takes far longer to begin an export than to trace one case."""
 
-class Calls(nn.Module):
-    def __init__(self, function):
+
+class Case(nn.Module):
+    def __init__(self, name, function, inputs):
         super().__init__()
-        self.function = function
+        self.name, self.function, self.inputs = name, function, list(inputs)
 
     def forward(self, *inputs):
-        return self.function(*inputs)
+        return torch.utils._pytree.tree_leaves(self.function(*inputs))
+
+
+class Batch(nn.ModuleList):
+    """Each case has inputs of its own, so that the compiler can share no work between them."""
+
+    def forward(self, inputs):
+        return [case(*own) for case, own in zip(self, inputs, strict=True)]
+
+
+CASES = [
+    *(
+        Case(f"line{f.__code__.co_firstlineno}", f, inspect.signature(f).parameters)
+        for f in FUNCTIONS
+    ),
+    *(Case(type(module).__name__, trained(module), names.split()) for module, names in MODULES),
+]
 
 
 def as_array(tensor):
     return (tensor.float() if tensor.dtype is torch.bfloat16 else tensor).numpy(force=True)
 
 
-def assert_matches_eager(module, names):
-    inputs = tuple(INPUTS[name].clone() for name in names)
-    program = torch.export.export(module, inputs)
-    arrays = [as_array(x).astype(str(x.dtype).removeprefix("torch.")) for x in inputs]
-    expected = torch.utils._pytree.tree_leaves(module(*inputs))
-    results = tcomp.compile(program).run(*arrays)
-    for number, (result, wanted) in enumerate(zip(results, expected, strict=True)):
-        which = f"result {number}"
-        assert (result.shape, f"torch.{result.dtype}") == (wanted.shape, str(wanted.dtype)), which
-        if not wanted.is_floating_point():
-            np.testing.assert_array_equal(result, as_array(wanted), which)
-            continue
-        tolerance = torch.finfo(wanted.dtype).eps * (2 if wanted.itemsize == 2 else 32)
-        wanted = as_array(wanted)
-        scale = np.median(np.abs(wanted[np.isfinite(wanted)])) if np.isfinite(wanted).any() else 0
-        np.testing.assert_allclose(
-            result.astype(float), wanted, tolerance, tolerance * scale, err_msg=which
-        )
+def assert_matches(result, wanted, which):
+    assert (result.shape, f"torch.{result.dtype}") == (wanted.shape, str(wanted.dtype)), which
+    if not wanted.is_floating_point():
+        np.testing.assert_array_equal(result, as_array(wanted), which)
+        return
+    tolerance = torch.finfo(wanted.dtype).eps * (2 if wanted.itemsize == 2 else 32)
+    wanted = as_array(wanted)
+    scale = np.median(np.abs(wanted[np.isfinite(wanted)])) if np.isfinite(wanted).any() else 0
+    np.testing.assert_allclose(
+        result.astype(float), wanted, tolerance, tolerance * scale, err_msg=which
+    )
 
 
 @pytest.mark.parametrize(
-    "case",
-    [*POINTWISE, *PROMOTION, *REDUCTIONS, *MOVEMENT, *INDEXING, *PRODUCTS, *NORMS, *WINDOWS],
-    ids=lambda case: f"line{case.__code__.co_firstlineno}",
+    "cases",
+    [CASES[first : first + BATCH] for first in range(0, len(CASES), BATCH)],
+    ids=lambda cases: f"{cases[0].name}-{cases[-1].name}",
 )
-def test_function(case):
-    assert_matches_eager(Calls(case), inspect.signature(case).parameters)
-
-
-@pytest.mark.parametrize(("module", "inputs"), MODULES, ids=lambda v: type(v).__name__)
-def test_module(module, inputs):
-    assert_matches_eager(trained(module), inputs.split())
+def test_matches_eager(cases):
+    inputs = [[INPUTS[name].clone() for name in case.inputs] for case in cases]
+    program = torch.export.export(batch := Batch(cases), (inputs,))
+    arrays = [as_array(x).astype(str(x.dtype).removeprefix("torch.")) for x in chain(*inputs)]
+    expected = [
+        (wanted, f"result {number} of {case.name}")
+        for case, own in zip(cases, batch(inputs), strict=True)
+        for number, wanted in enumerate(own)
+    ]
+    for result, (wanted, which) in zip(tcomp.compile(program).run(*arrays), expected, strict=True):
+        assert_matches(result, wanted, which)
