@@ -185,6 +185,7 @@ COPY = "linalg.yield %x0"
             "has rank 2, but is indexed by",
         ),
         (generic([A], [A], ["(i, j) -> (i, j + 1)", "(i, j) -> (i, j)"], COPY), "runs from 1 to 3"),
+        (generic([A], [A], ["(i, j) -> (i, j mod 0)", "(i, j) -> (i, j)"], COPY), "a divisor must"),
         (
             generic([A], [tensor([2])], ["(i, j) -> (i, j)", "(i, j) -> (i)"], COPY),
             "each parallel loop once",
@@ -200,7 +201,7 @@ COPY = "linalg.yield %x0"
         ),
         (pack((2, 1, 3), "inner_dims_pos = [1] inner_tiles = [0]"), "needs one positive tile size"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_fault_is_refused_at_its_place(source, message):
     refused = refusal(tcomp.parse, source)

@@ -86,6 +86,13 @@ def test_layers_that_an_exporter_flattened_stay_packed():
     assert ops_of(graph, target="gfx942")["linalg.unpack"] == 1
 
 
+@pytest.mark.parametrize(("rank", "tiled"), [(23, 2), (31, 0)])
+def test_a_product_of_very_high_rank_runs(rank, tiled):
+    graph = mlp(batch=(1,) * (rank - 2) + (3,))
+    assert_checks(graph, target="gfx942")
+    assert ops_of(graph, target="gfx942").get(TILED, 0) == tiled
+
+
 def test_weights_are_packed_at_load():
     (program,) = tcomp.compile(mlp(), target="gfx942").summary()["programs"]
     assert program["load_time_ops"]["linalg.pack"] == 4

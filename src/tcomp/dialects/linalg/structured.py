@@ -11,7 +11,13 @@ import numpy as np
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Region, SSAValue
-from xdsl.ir.affine import AffineConstantExpr, AffineDimExpr, AffineExpr, AffineMap
+from xdsl.ir.affine import (
+    AffineBinaryOpExpr,
+    AffineConstantExpr,
+    AffineDimExpr,
+    AffineExpr,
+    AffineMap,
+)
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -172,3 +178,11 @@ def check_maps(op: IRDLOperation, maps: Sequence[AffineMap], shapes: Sequence[Sh
                 f"operand {position} ({format_shape(shape)}) has rank {len(shape)}, "
                 f"but is indexed by {format_map(affine)}",
             )
+        if any(_has_bad_divisor(part) for index in affine.results for part in index.dfs()):
+            raise error_at(op, f"a divisor must be a positive constant, got {format_map(affine)}")
+
+
+def _has_bad_divisor(index: AffineExpr) -> bool:
+    if not isinstance(index, AffineBinaryOpExpr) or index.kind.get_token() in ("+", "*"):
+        return False
+    return not isinstance(index.rhs, AffineConstantExpr) or index.rhs.value < 1

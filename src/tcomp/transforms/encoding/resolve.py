@@ -39,6 +39,8 @@ from tcomp.targets.mma import TiledMMA
 from tcomp.transforms.linalg.building import update_type
 
 _TAKE_ENCODINGS = (linalg.Structured, linalg.EmptyOp, Recoding, CallOp, ReturnOp)
+_MOST_LOOPS = 24
+"""Tiling multiplies a product's axes, and numpy has room for only so many."""
 _PARAMETERS = {
     "register_bits": "vgpr_space_bits",
     "shared_bytes": "max_workgroup_memory_bytes",
@@ -101,8 +103,8 @@ def gpu_for(function: FuncOp, target: str) -> GPU:
 
 def is_tileable(op: linalg.Structured) -> bool:
     """Whether it is a product of matrices, or of batches of them."""
-    roles = linalg.roles_of(op)
-    if roles is None or not (roles.m and roles.n and all(op.loops())):
+    roles, loops = linalg.roles_of(op), op.loops()
+    if roles is None or not (roles.m and roles.n and all(loops)) or len(loops) > _MOST_LOOPS:
         return False
     return all(None not in (linalg.axes_of(affine) or ()) for affine in op.maps())
 
