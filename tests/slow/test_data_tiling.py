@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import shlex
 import shutil
 import subprocess
 
@@ -110,6 +111,17 @@ def test_upstream_cases_give_irees_ops_types_and_maps(upstream_cases, tmp_path):
     ours = opt(tmp_path, taken, "--split-input-file", MATERIALIZE, "--iree-gpu-test-target=gfx942")
     assert ours.count("func.func") == len(upstream_cases) - len(LEFT_OUT)
     assert essentials(ours) == essentials(iree_opt(taken, "gfx942"))
+
+
+def test_upstreams_own_command_refuses_only_dynamic_shapes_and_hal(corpus):
+    text = (path := corpus / "data-tiling/materialize_encoding_gfx942.mlir").read_text()
+    command = " ".join(re.findall(r"RUN: (.*?)\\?$", text, re.MULTILINE)).partition("%s")[0]
+    outcome = cli("opt", *shlex.split(command)[1:], path)
+    cases = re.sub(r"//(?! -----\n).*", "", text).split("// -----\n")
+    taken = [case for case in cases if "?x" not in case and "hal.interface" not in case]
+    names = re.compile(r"func @(\w+)").findall
+    assert names(outcome.out) == names("".join(taken))
+    assert outcome.err.count("has a dynamic shape") == len(cases) - len(taken) - 1
 
 
 def test_upstream_cases_that_are_left_out_say_why(upstream_cases, tmp_path):
