@@ -48,9 +48,8 @@ class Packing:
     """The order of all those factors, as `numpy.transpose` takes it."""
 
     def __post_init__(self) -> None:
-        axes, tiles, order = map(
-            list, (self.inner_dims_pos, self.inner_tiles, self.outer_dims_perm)
-        )
+        axes, tiles = list(self.inner_dims_pos), list(self.inner_tiles)
+        order = list(self.outer_dims_perm)
         if sorted(order) != list(range(len(order))):
             raise Error(f"outer_dims_perm {order} is not a permutation")
         if len(set(axes) & set(order)) != len(axes):

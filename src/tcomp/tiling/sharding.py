@@ -23,10 +23,8 @@ class Sharding(NamedTuple):
     def of(
         tensor_dims: Sequence[int], grid: Sequence[int], tiled: bool, strategy: str | None
     ) -> "Sharding":
-        shape, cores = (
-            tuple(checks.dims("tensor_dims", tensor_dims)),
-            tuple(checks.dims("grid", grid)),
-        )
+        shape = tuple(checks.dims("tensor_dims", tensor_dims))
+        cores = tuple(checks.dims("grid", grid))
         if len(cores) != 2 or math.prod(cores) > MAX_CORES:
             raise TilingError(
                 f"a grid is rows by columns, of at most {MAX_CORES:,} cores, "

@@ -185,9 +185,8 @@ def _avg_pool(count: int) -> Rule:
             return mean
         counted = np.array(1)
         for size, slide in zip(x.shape[-count:], slides, strict=True):
-            room = (
-                slide.before + size + slide.after - np.arange(slide.positions(size)) * slide.stride
-            )
+            starts = np.arange(slide.positions(size)) * slide.stride
+            room = slide.before + size + slide.after - starts
             counted = np.multiply.outer(counted, np.minimum(room, slide.kernel))
         return mean * call.graph.constant(counted / divisor, mean.dtype)
 

@@ -24,9 +24,12 @@ _EXTREMES = {"arith.maximumf": np.maximum, "arith.minimumf": np.minimum}
 _COMBINERS = ("arith.addf", "arith.addi", *_EXTREMES)
 
 
+def _indices(affine: AffineMap, counters: Sequence[Array]) -> tuple[Any, ...]:
+    return tuple(index.eval(counters, ()) for index in affine.results)  # type: ignore[arg-type]
+
+
 def _read(array: Any, affine: AffineMap, counters: Sequence[Array]) -> Array:
-    indices = tuple(index.eval(counters, ()) for index in affine.results)  # type: ignore[arg-type]
-    elements = np.asarray(np.asarray(array)[indices])
+    elements = np.asarray(np.asarray(array)[_indices(affine, counters)])
     return elements.reshape(elements.shape or (1,) * len(counters))
 
 
@@ -136,7 +139,7 @@ def evaluate(op: linalg.Structured, run: "Run", operands: Sequence[Any]) -> list
     for value, total, affine in zip(op.outputs, totals, maps[count:], strict=True):
         old, total = np.asarray(operands[count + len(results)]), np.asarray(total)
         new = old.astype(total.dtype if linalg.scalar_dtype(value).is_float else old.dtype)
-        indices = tuple(index.eval(counters, ()) for index in affine.results)  # type: ignore[arg-type]
+        indices = _indices(affine, counters)
         shape = np.broadcast_shapes(*map(np.shape, indices))
         new[indices] = total if shape else total.reshape(())
         results.append(new)

@@ -83,9 +83,8 @@ def _matmul(a: Array, b: Array) -> Any:
 
 def is_zero(x: Array) -> bool:
     """Whether `x` is one zero, broadcast. It does not look at any other array."""
-    return all(n == 1 or not step for n, step in zip(x.shape, x.strides, strict=True)) and (
-        not x.flat[0]
-    )
+    is_splat = all(n == 1 or not step for n, step in zip(x.shape, x.strides, strict=True))
+    return is_splat and not x.flat[0]
 
 
 class _Fold(NamedTuple):
