@@ -28,8 +28,8 @@ def _tokens(model: torch.nn.Module, batch: int, length: int) -> torch.Tensor:
     return torch.randint(model.config.vocab_size, (batch, length), generator=generator)
 
 
-def _images(batch: int) -> torch.Tensor:
-    return torch.randn(batch, 3, 224, 224, generator=torch.Generator().manual_seed(0))
+def _images(batch: int, size: int = 224) -> torch.Tensor:
+    return torch.randn(batch, 3, size, size, generator=torch.Generator().manual_seed(0))
 
 
 def distilbert(batch: int = 1, length: int = 128) -> Example:
@@ -54,9 +54,9 @@ def vit(batch: int = 1) -> Example:
     return Logits(model, "pixel_values"), (_images(batch),)
 
 
-def resnet50(batch: int = 1) -> Example:
+def resnet50(batch: int = 1, size: int = 224) -> Example:
     model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
-    return Logits(model, "pixel_values"), (_images(batch),)
+    return Logits(model, "pixel_values"), (_images(batch, size),)
 
 
 def llama(batch: int = 1, length: int = 64) -> Example:

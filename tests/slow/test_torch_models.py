@@ -10,12 +10,19 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.frontend.source import Module, load
+from tests.harness import assert_checks
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
 
 ROOT = Path(__file__).parents[2]
 MODELS = runpy.run_path(str(ROOT / "benchmarks" / "models.py"))["MODELS"]
+SMALL = {
+    **{name: {"batch": 2, "length": 12} for name in ("distilbert", "distilgpt2", "llama")},
+    "resnet50": {"batch": 2, "size": 64},
+    "vit": {"batch": 1},  # Its positions fix the size of an image.
+}
 
 
 def assert_near(actual, expected):
@@ -24,19 +31,27 @@ def assert_near(actual, expected):
     assert np.abs(actual - expected).max() <= 1e-3 * np.abs(expected).max()
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_matches_pytorch(name):
-    model, inputs = MODELS[name](batch=2)
-    (logits,) = tcomp.compile(torch.export.export(model, inputs)).run(*inputs)
+def imported(model, inputs):
+    """As TTIR, so that each compilation need not decompose the model again."""
+    return Module(load(torch.export.export(model, inputs)))
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def example(request):
+    model, inputs = MODELS[request.param](**SMALL[request.param])
     with torch.no_grad():
-        assert_near(logits, model(*inputs))
+        return imported(model, inputs), inputs, model(*inputs)
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_checks_in_bf16_with_no_op_on_the_host(name):
-    model, inputs = MODELS[name](batch=1)
-    report = tcomp.check(torch.export.export(model, inputs), *inputs, dtype="bf16", fallback=False)
-    assert report.ok, str(report)
+def test_matches_pytorch(example):
+    source, inputs, expected = example
+    (logits,) = tcomp.compile(source).run(*inputs)
+    assert_near(logits, expected)
+
+
+def test_checks_in_bf16_with_no_op_on_the_host(example):
+    source, inputs, _ = example
+    assert_checks(source, *inputs, dtype="bf16", fallback=False)
 
 
 def test_restoring_the_worst_ranked_weights_helps_more_than_restoring_others():
@@ -49,7 +64,7 @@ def test_restoring_the_worst_ranked_weights_helps_more_than_restoring_others():
     ]
     tokens = tokenizer(sentences, padding=True, return_tensors="pt")
     inputs = tokens.input_ids, tokens.attention_mask
-    program, expected = torch.export.export(model, inputs), model(*inputs).numpy(force=True)
+    program, expected = imported(model, inputs), model(*inputs).numpy(force=True)
     ranked = list(tcomp.check(program, *inputs, weight_dtype="bfp4").weights)
 
     def error_with(restored):
