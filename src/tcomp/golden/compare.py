@@ -8,6 +8,7 @@ magnitude is there so that a value near zero is not held to more than its neighb
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -41,10 +42,9 @@ class Tolerance:
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if value is not None and not 0 <= value <= (1 if name == "pcc" else np.inf):
-                raise Error(
-                    f"{name} must be {'from 0 to 1' if name == 'pcc' else '0 or more'}, got {value}"
-                )
+            most, allowed = (1, "from 0 to 1") if name == "pcc" else (np.inf, "0 or more")
+            if value is not None and not (isinstance(value, Real) and 0 <= float(value) <= most):
+                raise Error(f"{name} must be a number, {allowed}, got {value!r}")
 
     @property
     def is_explicit(self) -> bool:
@@ -229,7 +229,7 @@ def _calibrated(expected: Array, scale: Array, dtype: DType, calibration: Calibr
         return _Bounds(floor + _MARGIN * noise, vacuous=True)
     # One element's own samples are few, so all elements lend it their usual worst.
     # Those that are only copied, as most of a cache is, do not count; but a handful lend nothing.
-    unusual = min(shares.size, max(np.count_nonzero(shares), 16_000)) / 1000
+    unusual = min(shares.size, max(int(np.count_nonzero(shares)), 16_000)) / 1000
     usual = float(np.quantile(shares, 1 - unusual / shares.size))
     overall = _MARGIN * _rms(shares) + _rms(np.asarray(floor / scale)[stable])
     return _Bounds(

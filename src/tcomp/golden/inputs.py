@@ -13,8 +13,8 @@ INITS = ("randn", "arange", "zeros", "ones")
 def generate(program: Program, init: str = "randn", seed: int = 0) -> list[Array]:
     if init not in INITS:
         raise Error(f"unknown init {init!r}; choose from {', '.join(INITS)}")
-    if seed < 0:
-        raise Error(f"the seed cannot be negative, got {seed}")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise Error(f"the seed must be a whole number, 0 or more, got {seed!r}")
     require_room(program, has_arguments=False)
     random = np.random.default_rng(seed)
     arrays = []

@@ -84,6 +84,7 @@ def parse(piece: Piece, context: Context) -> list[Operation]:
         parser = _Parser(piece, context)
         return parser.parse_top_level()
     except Error as error:
+        error.location = error.location or piece.locate(parser.pos if parser else 0)
         raise _with_origin(error, piece, context) from None
     except ParseError as error:
         placed = Error(_reworded(error), piece.locate(error.span.start))
