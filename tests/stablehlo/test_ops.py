@@ -224,7 +224,7 @@ def test_a_loops_results_outlive_its_operands(steps, options):
 def test_a_loop_stops_at_its_limit(tmp_path):
     (path := tmp_path / "loop.mlir").write_text(str(parse(LOOP)))
     emitted = cli("compile", path, "--emit", "ttir").out
-    source = tcomp.parse(emitted.replace("limit = 1000000 ", "limit = 3 "))
+    source = tcomp.parse(emitted.replace("limit = 262144 ", "limit = 3 "))
     for run in (tcomp.compile(source).run, partial(tcomp.interpret, source)):
         assert run(i64(3), f64([1, 2]))[0].tolist() == [5, 10]
         assert "error: this loop has not ended after 3 steps" in refusal(run, i64(4), f64([1, 2]))
