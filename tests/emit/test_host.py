@@ -47,6 +47,13 @@ def test_case(tmp_path, index):
     assert_computes(tmp_path, function(body, SQUARES, "tensor<i32>", SQUARES), arrays)
 
 
+def test_top_k_is_in_the_total_order(emit):
+    types = "tensor<5xf32> -> (tensor<4xf32>, tensor<4xi32>)"
+    source = function(f"%1, %0 = chlo.top_k(%arg0, k = 4) : {types}", "tensor<4xi32>", types[:13])
+    x = np.float32([-np.nan, -0.0, 0, np.nan, -np.inf])
+    assert emit(source)["forward"](standin.Device(), x)[0].tolist() == [3, 2, 1, 4]
+
+
 def test_bitcast_to_another_width(tmp_path):
     narrow = "tensor<2x4x4x4xui8>"
     body = f"%0 = stablehlo.bitcast_convert %arg0 : ({SQUARES}) -> {narrow}"

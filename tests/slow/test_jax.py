@@ -149,7 +149,7 @@ CASES = {
     "sort": (lambda x: (jnp.sort(x), jnp.argsort(x), jnp.argsort(x, 0, descending=True)), ODD),
     "sort by two keys": (lambda a, b: lax.sort((a, b, a + b), num_keys=2), whole(0, 3, 2, 37), whole(0, 9, 2, 37)),
     "sort with values": (lambda a, b: lax.sort_key_val(a, b), whole(0, 3, 9), normal(9)),
-    "top_k": (lambda x: lax.top_k(x, 3), X.round()+0.0),
+    "top_k": (lambda x: lax.top_k(x, 3), X.round()),
     "argmax and argmin": (lambda x, n: [f(v, -1) for f in (jnp.argmax, jnp.argmin) for v in (x, n, n > 0)], ODD, BITS),
     "median and unique": (lambda x: (jnp.median(x, 1), jnp.unique(x.round(), size=5)), X),
     "searchsorted": (lambda x, y: jnp.searchsorted(jnp.sort(x.ravel()), y), X, Y),

@@ -292,6 +292,7 @@ _HOST = {
     "reduce": _host("reduce_with", _WITH_BODY + ", {dimensions}, {result_shape}"),
     "reduce_window": _host("reduce_windows", _WITH_BODY + ", {result_shape}, {axes}", _axes),
     "sort": _host("sort_with", _WITH_BODY + ", {dimension}"),
+    "top_k": _host("top_k", "{0}, {k}"),
     "cholesky": _host("cholesky", "{0}, lower={lower}"),
     "triangular_solve": _host(
         "triangular_solve",

@@ -102,6 +102,16 @@ class SortOp(HasFormulas, stablehlo.Sort):
 
 
 @irdl_op_definition
+class TopKOp(stablehlo.TopK):
+    name = "host.top_k"
+    traits = traits_def(Pure())
+
+    def infer(self) -> list[TensorSpec]:
+        self.require_dtype("the operand", self.operand, stablehlo.FLOATS)
+        return super().infer()
+
+
+@irdl_op_definition
 class GatherOp(stablehlo.Gather):
     """The sizes of a slice are those of the result's window dimensions."""
 

@@ -313,25 +313,28 @@ class ConstantLikeOp(OneResult):
         return TensorSpec(shape_of(self.operand), DType.of(str(self.value.type)))
 
 
-@irdl_op_definition
-class TopKOp(Op):
-    """The `k` largest along the last axis, in falling order. Ties go to the lower index."""
+class TopK(Op):
+    """The `k` largest along the last axis, falling in the total order. Of equals, the first."""
 
-    name = "chlo.top_k"
-    CLAUSES: ClassVar = {"k": integer("k"), "is_stable": flag("is_stable")}
     operand = operand_def(TensorType)
     k = prop_def(IntegerAttr)
-    is_stable = opt_prop_def(BoolAttr)
     values = result_def(TensorType)
     indices = result_def(TensorType)
-
-    @classmethod
-    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
-        with parser.in_parens():
-            return super().parse_arguments(parser, properties)
 
     def infer(self) -> list[TensorSpec]:
         source, k = spec_of(self.operand), plain(self.k)
         if not source.rank or not 0 <= k <= source.shape[-1]:
             raise self.error(f"the last dimension of {source} has no {k} elements to choose")
         return [TensorSpec((*source.shape[:-1], k), dtype) for dtype in (source.dtype, DType.I32)]
+
+
+@irdl_op_definition
+class TopKOp(TopK):
+    name = "chlo.top_k"
+    CLAUSES: ClassVar = {"k": integer("k"), "is_stable": flag("is_stable")}
+    is_stable = opt_prop_def(BoolAttr)
+
+    @classmethod
+    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
+        with parser.in_parens():
+            return super().parse_arguments(parser, properties)

@@ -72,14 +72,14 @@ ROUNDING: dict[str, Function] = {
 """On floats."""
 
 
-def _rank(x: Array) -> Any:
+def total_rank(x: Array) -> Any:
     """Rises in IEEE's total order."""
     magnitude = np.abs(x).view(np.int64)
     return np.where(np.signbit(x), -1 - magnitude, magnitude)
 
 
 def _by_rank(compare: Function) -> Function:
-    return lambda a, b: compare(_rank(a), _rank(b))
+    return lambda a, b: compare(total_rank(a), total_rank(b))
 
 
 _COMPARISONS = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}

@@ -1,5 +1,6 @@
 """Reductions from left to right, windows by their indices, and sorting by insertion."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from tcomp.dialects import host, stablehlo
 from tcomp.dtypes import Array, Shape
 from tcomp.ir.types import spec_of
 from tcomp.reference.host.formula import body, stored, widened
+from tcomp.reference.host.functions import total_rank
 from tcomp.reference.interpreter import Run
 from tcomp.reference.rule import Rules
 
@@ -85,3 +87,11 @@ def _sort(op: host.SortOp, run: Run, *operands: Array) -> list[Array]:
         places[:i] += places[:i] >= places[i]
     order = np.argsort(places, axis=0)
     return [np.moveaxis(np.take_along_axis(x, order, 0), 0, axis) for x in inputs]
+
+
+@rules.of(host.TopKOp)
+def _top_k(op: host.TopKOp, run: Run, x: Array) -> list[Array]:
+    ranks, order = total_rank(x.astype(np.float64)), np.empty(spec_of(op.indices).shape, np.int32)
+    for row in np.ndindex(x.shape[:-1]):
+        order[row] = heapq.nlargest(order.shape[-1], range(x.shape[-1]), ranks[row].item)
+    return [np.take_along_axis(x, order, -1), order]

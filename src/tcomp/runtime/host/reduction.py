@@ -12,6 +12,7 @@ import numpy as np
 
 from tcomp.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.host.formula import Bodies, Formula
+from tcomp.runtime.host.functions import ordinal
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
 kernels = Kernels("host")
@@ -192,3 +193,9 @@ def _merge_exchange(count: int) -> Iterator[tuple[Array, Array]]:
         for distance, side in [(p, 0), *((q - p, p) for q in powers if q > p)]:
             low = np.flatnonzero(np.arange(count - distance) & p == side)
             yield low, low + distance
+
+
+@kernels.add("top_k", exact=True)
+def top_k(x: Array, *, k: int) -> list[Array]:
+    order = np.argsort(~ordinal(x), kind="stable")[..., :k]
+    return [np.take_along_axis(x, order, -1), order.astype(np.int32)]

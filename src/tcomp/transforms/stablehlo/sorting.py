@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import host, stablehlo, ttir
+from tcomp.dtypes import DType
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
@@ -37,6 +38,12 @@ def _sort(op: stablehlo.SortOp, emit: Emitter) -> Sequence[SSAValue]:
 
 
 def _top_k(op: stablehlo.TopKOp, emit: Emitter) -> Sequence[SSAValue]:
+    """CHLO ranks floats in the total order, but TTIR puts every NaN first and both zeros level.
+
+    bf16, the one type that a device ranks, takes TTIR's order so as to stay there.
+    """
+    if (dtype := spec_of(op.operand).dtype).is_float and dtype is not DType.BF16:
+        return on_host(host.TopKOp, op, emit)
     emit.insert(top := ttir.TopKOp(op.operand, plain(op.k), -1, largest=True))
     return top.results
 

@@ -181,6 +181,11 @@ def sort_with(operands: Arrays, count: int, body: Body, dimension: int) -> Array
     return [np.moveaxis(x, 0, dimension) for x in rows[:-1]]
 
 
+def top_k(x: Array, k: int) -> Arrays:
+    order = np.argsort(~ordinal(x), kind="stable")[..., :k]
+    return [np.take_along_axis(x, order, -1), order]
+
+
 def cholesky(a: Array, lower: bool) -> Arrays:
     """A matrix that is not positive definite gives NaN."""
     given = (a if lower else a.swapaxes(-1, -2)).astype(np.float64)
