@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.dtypes import DType
 from tests.harness import SAMPLES, graph_of, normal, refusal
 
 
@@ -59,3 +60,19 @@ def test_running_a_binary_loads_no_compiler(tmp_path):
         [sys.executable, "-c", script, tmp_path / "mlp.tcb"], text=True
     )
     assert printed.endswith("0 set()\n")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "bits"),
+    [("i8", 7), ("i32", 9), ("i32", 12), ("i32", 31), ("i64", 23), ("i64", 27), ("ui64", 40)],
+)
+def test_integer_products_are_exact_on_both_sides_of_what_floats_hold(dtype, bits):
+    kind = DType.of(dtype)
+    a, b = (
+        np.random.default_rng(0).integers(2 ** (bits - 1), 2**bits, (2, 33, 33)).astype(kind.numpy)
+    )
+    b = -b if kind.is_signed else b
+    (product,) = tcomp.compile(graph_of(lambda a, b: a @ b, a.shape, b.shape, dtype=dtype)).run(
+        a, b
+    )
+    np.testing.assert_array_equal(product, a @ b)

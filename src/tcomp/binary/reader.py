@@ -17,6 +17,7 @@ import numpy as np
 from tcomp.binary import schema_generated as schema
 from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
 from tcomp.binary.model import ABSENT, Distribution, Family, Op, Package, Port, Program, TensorType
+from tcomp.binary.pages import release
 from tcomp.dtypes import Array, DType, TensorSpec
 from tcomp.errors import Error, Location, located
 from tcomp.files import PathLike, reporting
@@ -55,7 +56,7 @@ def read(data: memoryview) -> Package:
         raise Error(
             f"the binary is damaged: it should have {file_size:,} bytes, and has {len(data):,}"
         )
-    if zlib.crc32(data[PREFIX.size :]) != checksum:
+    if _checksum(data[PREFIX.size :]) != checksum:
         raise Error("the binary is damaged: its checksum does not match")
     table_end = HEADER_SIZE + table_size
     try:
@@ -71,6 +72,14 @@ def read(data: memoryview) -> Package:
         ValueError,
     ) as error:
         raise Error(f"the binary is malformed: {error}") from None
+
+
+def _checksum(data: memoryview) -> int:
+    checksum, step = 0, 16 << 20
+    for start in range(0, len(data), step):
+        checksum = zlib.crc32(part := data[start : start + step], checksum)
+        release(np.frombuffer(part, np.uint8))
+    return checksum
 
 
 def _ints(values: Iterable[int] | None) -> tuple[int, ...]:

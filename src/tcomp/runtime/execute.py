@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.binary.model import ABSENT, Op, Program
+from tcomp.binary.pages import release
 from tcomp.dtypes import Array, TensorSpec, convert
 from tcomp.errors import Error, located
 from tcomp.runtime import bfp, host, kernels
@@ -66,12 +67,18 @@ class Executable:
         self._steps = _plan(program, ops, outputs, known)
         self._loaded: Values = [None] * (len(program.tensors) + 1)
         needed = outputs.union(*(op.operands for op in ops))
-        _execute(_plan(program, setup, needed, known), self._loaded)
+        for step in _plan(program, setup, needed, known):
+            used = [self._loaded[tensor] for tensor in step.dead]
+            _execute([step], self._loaded)
+            for weight in used:
+                if weight is not None:
+                    release(weight)
         for op in ops:
             for position, order in known[op.name].memory_order.items():
                 if (weight := self._loaded[op.operands[position]]) is not None:
                     arranged = np.ascontiguousarray(weight.transpose(order))
                     self._loaded[op.operands[position]] = arranged.transpose(np.argsort(order))
+                    release(weight)
         self._loaded = [None if weight is None else _read_only(weight) for weight in self._loaded]
 
     def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:

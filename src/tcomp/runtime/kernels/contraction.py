@@ -18,13 +18,23 @@ def for_blas(matrix: Array) -> Array:
     return matrix if min(strides) == matrix.itemsize else np.ascontiguousarray(matrix)
 
 
+def _times(a: Array, b: Array) -> Array:
+    """Integers go through BLAS too, as floats, if every partial sum is then still exact."""
+    if a.dtype.kind in "iu" and a.size and b.size:
+        largest = math.prod(max(int(x.max()), -int(x.min())) for x in (a, b)) * a.shape[-1]
+        if largest <= 2**53:
+            exact = np.float32 if largest <= 2**24 else np.float64
+            return _times(a.astype(exact), b.astype(exact)).astype(np.int64).astype(a.dtype)
+    product: Array = for_blas(a) @ for_blas(b)
+    return product
+
+
 def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
     if a.ndim > b.ndim == 2:  # One large product is faster than many small ones.
         rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return (for_blas(rows) @ for_blas(b)).reshape(*a.shape[:-1], b.shape[1])
-    product: Array = for_blas(a) @ for_blas(b)
-    return product
+        return _times(rows, b).reshape(*a.shape[:-1], b.shape[1])
+    return _times(a, b)
 
 
 @kernels.add("matmul", "linear")
