@@ -36,9 +36,20 @@ def imported(model, inputs):
     return Module(load(torch.export.export(model, inputs)))
 
 
+def with_only_its_words(wrapped, inputs):
+    """Cuts the vocabulary, which is up to half of the weights, to the tokens in the inputs."""
+    if wrapped.names[0] != "input_ids":
+        return inputs
+    used, tokens = inputs[0].unique(return_inverse=True)
+    table = wrapped.model.get_input_embeddings().weight
+    table.data = table.data[used]
+    return tokens, *inputs[1:]
+
+
 @pytest.fixture(scope="module", params=MODELS)
 def example(request):
     model, inputs = MODELS[request.param](**SMALL[request.param])
+    inputs = with_only_its_words(model, inputs)
     with torch.no_grad():
         return imported(model, inputs), inputs, model(*inputs)
 
@@ -63,7 +74,7 @@ def test_restoring_the_worst_ranked_weights_helps_more_than_restoring_others():
         f"{what} was {how}" for what in ("acting", "dinner", "service") for how in verdicts
     ]
     tokens = tokenizer(sentences, padding=True, return_tensors="pt")
-    inputs = tokens.input_ids, tokens.attention_mask
+    inputs = with_only_its_words(model, (tokens.input_ids, tokens.attention_mask))
     program, expected = imported(model, inputs), model(*inputs).numpy(force=True)
     ranked = list(tcomp.check(program, *inputs, weight_dtype="bfp4").weights)
 
