@@ -1,6 +1,7 @@
 """The `host` dialect in scripts. StableHLO's own test programs, in tests/slow, try the rest."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import tcomp
 from tests.emit import standin
 from tests.emit.running import assert_computes
+from tests.harness import cli
 
 RANDOM = np.random.default_rng(0).standard_normal((2, 2, 4, 4), np.float32)
 SQUARES = "tensor<2x4x4xf32>"
@@ -45,6 +47,30 @@ def test_case(tmp_path, index):
     }}) : (tensor<i32>) -> {SQUARES}"""
     arrays = [np.array(index, np.int32), RANDOM[0]]
     assert_computes(tmp_path, function(body, SQUARES, "tensor<i32>", SQUARES), arrays)
+
+
+def test_select_and_scatter_over_windows_that_overlap(tmp_path):
+    pair, source = "^bb0(%a: tensor<f32>, %b: tensor<f32>):", "tensor<2x4x2xf32>"
+    body = f"""%0 = "stablehlo.select_and_scatter"(%arg0, %arg1, %arg2) <{{
+      window_dimensions = array<i64: 1, 2, 3>, window_strides = array<i64: 1, 1, 2>,
+      padding = dense<[[0, 0], [1, 0], [0, 1]]> : tensor<3x2xi64>}}> ({{{pair}
+      %1 = stablehlo.compare GE, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>
+      stablehlo.return %1 : tensor<i1>
+    }}, {{{pair}
+      %1 = stablehlo.subtract %b, %a : tensor<f32>
+      stablehlo.return %1 : tensor<f32>
+    }}) : ({SQUARES}, {source}, tensor<f32>) -> {SQUARES}"""
+    arrays = [RANDOM[0].round(), RANDOM[1, ..., :2], np.array(1, np.float32)]
+    assert_computes(tmp_path, function(body, SQUARES, SQUARES, source, "tensor<f32>"), arrays)
+
+
+def test_a_loop_stops_at_its_limit(emit):
+    body = """%0 = stablehlo.while(%on = %arg0) : tensor<i1>
+      cond { stablehlo.return %on : tensor<i1> } do { stablehlo.return %on : tensor<i1> }"""
+    Path("loop.mlir").write_text(str(function(body, "tensor<i1>", "tensor<i1>")))
+    text = cli("compile", "loop.mlir", "--emit", "ttir").out.replace("= 262144 ", "= 3 ")
+    with pytest.raises(ValueError, match="not ended after 3 steps"):
+        emit(text)["forward"](standin.Device(), np.array(True))
 
 
 def test_top_k_is_in_the_total_order(emit):

@@ -21,11 +21,10 @@ def test_op(tmp_path, case):
     assert_computes(tmp_path, case.source(dtype), case.arrays(dtype))
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "f16", "f64"])
 @pytest.mark.parametrize("optimize", [True, False])
 @pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
-def test_model(tmp_path, model, optimize, dtype):
-    assert_computes(tmp_path, model.source(dtype), model.arrays(dtype), optimize=optimize)
+def test_model(tmp_path, model, optimize):
+    assert_computes(tmp_path, model.source("bf16"), model.arrays("bf16"), optimize=optimize)
 
 
 @pytest.mark.parametrize("model", [SINK, DECODE], ids=lambda model: model.name)

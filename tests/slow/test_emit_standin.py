@@ -2,14 +2,14 @@
 
 import pytest
 
-import tcomp
 from tcomp.driver import load_ttir, lower
 from tcomp.options import Options
+from tests.emit.models import MODELS
 from tests.emit.running import assert_computes, forward_of
 from tests.ops.table import CASES
 
 FAMILIES = """argm cum dynamic_ gather iota max_ neg nextafter population reduce_ rem round
-    scatter shift sign sort top_k"""
+    scatter select_and shift sign sort top_k"""
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
@@ -18,15 +18,16 @@ def test_op_off_the_device(tmp_path, case):
         assert_computes(tmp_path, case.source(dtype), case.arrays(dtype))
 
 
+@pytest.mark.parametrize("dtype", ["f16", "f64"])
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
+def test_model_off_the_device(tmp_path, model, optimize, dtype):
+    assert_computes(tmp_path, model.source(dtype), model.arrays(dtype), optimize=optimize)
+
+
 @pytest.mark.parametrize("family", FAMILIES.split())
 def test_stablehlo_programs_pass_their_own_checks(tmp_path, corpus, family):
     paths = sorted((corpus / "stablehlo").glob(f"{family}*.mlir"))
     assert paths
     for path in paths[:: len(paths) // 12 + 1]:
         forward_of(tmp_path, lower(load_ttir(path), Options()))()
-
-
-def test_an_op_with_no_spelling_is_refused(tmp_path, corpus):
-    path = min((corpus / "stablehlo").glob("select_and_scatter*.mlir"))
-    with pytest.raises(tcomp.Error, match=r"mlir:\d+:\d+: error: host.select_and_scatter cannot"):
-        forward_of(tmp_path, lower(load_ttir(path), Options()))

@@ -4,6 +4,7 @@ The program takes the function's arguments and gives its results, each flattened
 `jax.tree.leaves` does. Every op is placed at the line of the user's Python that made it.
 """
 
+import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -77,10 +78,7 @@ class _Traced(Piece):
     @cached_property
     def _places(self) -> list[Location]:
         """For each line of the text. JAX's own functions have none, and take their caller's."""
-        aliases, library = (
-            dict(_ALIAS.findall(self.text)),
-            str(Path(jax.__file__).parent / "_")[:-1],
-        )
+        aliases, library = dict(_ALIAS.findall(self.text)), f"{Path(jax.__file__).parent}{os.sep}"
         found: dict[str, Location | None] = {}
 
         def innermost(alias: str) -> Location | None:

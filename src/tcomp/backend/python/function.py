@@ -202,7 +202,7 @@ class FunctionWriter:
         row, tensors = CALLS[op.name], self._program.tensors
         attributes = {name: self._attribute(op, value) for name, value in op.attributes.items()}
         if "bodies" in attributes:
-            (attributes["body"],) = attributes["bodies"]
+            attributes["body"] = attributes["bodies"][0]
         site = Site(
             attributes,
             [tensors[tensor].spec for tensor in op.operands if tensor != ABSENT],

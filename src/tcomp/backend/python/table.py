@@ -264,11 +264,9 @@ def _scattering(site: Site) -> Values:
 
 
 def _axes(site: Site) -> Values:
-    rank, names = (
-        site.result.rank,
-        "window_dimensions window_strides window_dilations base_dilations",
-    )
-    sizes = [site.attributes.get(name) or (1,) * rank for name in names.split()]
+    rank = site.result.rank
+    names = ("window_dimensions", "window_strides", "window_dilations", "base_dilations")
+    sizes = [site.attributes.get(name) or (1,) * rank for name in names]
     low = site.attributes["padding"].ravel()[::2] if "padding" in site.attributes else [0] * rank
     return {"axes": list(zip(*sizes, map(int, low), strict=True))}
 
@@ -280,7 +278,7 @@ def _host(numpy: str, arguments: str, derive: Callable[[Site], Values] | None = 
 _WITH_BODY = "{operands}, {count}, {body}"
 
 _HOST = {
-    "while": _host("while_loop", "{operands}, {count}, {condition}, {body}"),
+    "while": _host("while_loop", "{operands}, {count}, {condition}, {body}, {limit}"),
     "case": _host("switch", "{operands}, {branches}"),
     "check": _host("check", "{0}, {1}, {measure}, least={least}, most={most}"),
     "map": _host("apply", "{operands}, {body}, {result_shape}"),
@@ -291,6 +289,9 @@ _HOST = {
     "scatter": _host("scatter_windows", "{operands}, {dtypes}, {body}, {numbers}", _scattering),
     "reduce": _host("reduce_with", _WITH_BODY + ", {dimensions}, {result_shape}"),
     "reduce_window": _host("reduce_windows", _WITH_BODY + ", {result_shape}, {axes}", _axes),
+    "select_and_scatter": _host(
+        "select_and_scatter", "{operands}, {dtype}, {bodies}, {axes}", _axes
+    ),
     "sort": _host("sort_with", _WITH_BODY + ", {dimension}"),
     "top_k": _host("top_k", "{0}, {k}"),
     "cholesky": _host("cholesky", "{0}, lower={lower}"),

@@ -4,7 +4,7 @@ A body is a function on scalars that also works on whole arrays, and gives a lis
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,10 +17,12 @@ Arrays = Sequence[Array]
 Body = Callable[..., Arrays]
 
 
-def while_loop(operands: Arrays, count: int, condition: Body, body: Body) -> Arrays:
-    carried, fixed = operands[:count], operands[count:]
+def while_loop(operands: Arrays, count: int, condition: Body, body: Body, limit: int) -> Arrays:
+    carried, fixed, steps = operands[:count], operands[count:], 0
     while condition(*carried, *fixed)[0]:
-        carried = body(*carried, *fixed)
+        if steps >= limit:
+            raise ValueError(f"a loop has not ended after {limit:,} steps, which is the limit")
+        carried, steps = body(*carried, *fixed), steps + 1
     return carried
 
 
@@ -112,14 +114,19 @@ def scatter_windows(
     for size, place in zip(shape, places, strict=True):
         flat, inside = flat * size + place, inside & (place >= 0) & (place < size)
     results = [cast(x, dtype).flatten() for x, dtype in zip(operands, dtypes, strict=False)]
-    flat, waiting = flat.ravel(), np.flatnonzero(inside)
-    while waiting.size:  # Each round takes the first update that is left for each place.
-        at, first = np.unique(flat[waiting], return_index=True)
-        combined = body(*(x[at] for x in results), *(x.ravel()[waiting[first]] for x in updates))
-        for result, values in zip(results, combined, strict=True):
-            result[at] = values
-        waiting = np.delete(waiting, first)
+    combine_at(results, flat[inside], [x[inside] for x in updates], body)
     return [x.reshape(shape) for x in results]
+
+
+def combine_at(targets: Arrays, places: Array, updates: Arrays, body: Body) -> None:
+    """All are vectors. Each round takes the first update that is left for each place."""
+    waiting = np.arange(len(places))
+    while waiting.size:
+        at, first = np.unique(places[waiting], return_index=True)
+        combined = body(*(x[at] for x in targets), *(x[waiting[first]] for x in updates))
+        for target, values in zip(targets, combined, strict=True):
+            target[at] = values
+        waiting = np.delete(waiting, first)
 
 
 def fold(terms: Arrays, initial: Arrays, body: Body) -> Arrays:
@@ -142,26 +149,42 @@ def reduce_with(operands: Arrays, count: int, body: Body, dimensions: Ints, shap
     return fold([x.reshape(length, *shape) for x in moved], operands[count : 2 * count], body)
 
 
+def window_taps(within: Ints, shape: Ints, axes: Sequence[Ints]) -> Iterator[Array]:
+    """For each element of a window, the flat index that it reads at each position, or -1.
+
+    Each axis has a window's size, stride and dilation, the input's dilation, and low padding.
+    """
+    grid = np.indices(shape, sparse=True)
+    for offsets in np.ndindex(*(size for size, *_ in axes)):
+        flat, inside = np.zeros(shape, int), np.ones(shape, bool)
+        for axis, (_, stride, dilation, spread, low) in enumerate(axes):
+            at, gap = np.divmod(grid[axis] * stride + offsets[axis] * dilation - low, spread)
+            flat = flat * within[axis] + at
+            inside &= (gap == 0) & (at >= 0) & (at < within[axis])
+        yield np.where(inside, flat, -1)
+
+
 def reduce_windows(
     operands: Arrays, count: int, body: Body, shape: Ints, axes: Sequence[Ints]
 ) -> Arrays:
-    """Each axis has a window's size, stride and dilation, the input's dilation, and low padding."""
-    inputs, initial = operands[:count], operands[count : 2 * count]
-    totals = initial
-    for offsets in np.ndindex(*(size for size, *_ in axes)):
-        values = inputs
-        for axis, (_, stride, dilation, spread, low) in enumerate(axes):
-            at, gap = np.divmod(
-                np.arange(shape[axis]) * stride + offsets[axis] * dilation - low, spread
-            )
-            length = inputs[0].shape[axis]
-            at = np.where((gap == 0) & (at >= 0) & (at < length), at, length)
-            values = [
-                np.insert(x, length, fill, axis).take(at, axis)
-                for x, fill in zip(values, initial, strict=True)
-            ]
-        totals = body(*totals, *values)
+    totals = operands[count : 2 * count]
+    inputs = [np.append(x, fill) for x, fill in zip(operands, totals, strict=False)]
+    for tap in window_taps(operands[0].shape, shape, axes):
+        totals = body(*totals, *(x[tap] for x in inputs))
     return [np.broadcast_to(x, shape) for x in totals]
+
+
+def select_and_scatter(
+    operands: Arrays, dtype: Any, bodies: Sequence[Body], axes: Sequence[Ints]
+) -> Arrays:
+    (x, source, initial), (keeps, combine) = operands[:3], bodies
+    values, chosen = np.append(x, initial), np.full(source.shape, -1)
+    for tap in window_taps(x.shape, source.shape, axes):
+        kept = (chosen >= 0) & keeps(values[chosen], values[tap])[0]
+        chosen = np.where(kept | (tap < 0), chosen, tap)
+    result = np.full(x.size, cast(initial, dtype))
+    combine_at([result], chosen[chosen >= 0], [source[chosen >= 0]], combine)
+    return [result.reshape(x.shape)]
 
 
 def sort_with(operands: Arrays, count: int, body: Body, dimension: int) -> Arrays:
