@@ -8,7 +8,16 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FileLineColLoc, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    FileLineColLoc,
+    ModuleOp,
+    NameLoc,
+    NoneAttr,
+    StringAttr,
+    UnknownLoc,
+)
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
@@ -19,8 +28,9 @@ from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.tensor.handle import Handle, Operand
 from tcomp.frontend.text import to_text
 from tcomp.ir.functions import NAME
-from tcomp.ir.locations import position
-from tcomp.ir.types import tensor_type
+from tcomp.ir.locations import position, with_origin
+from tcomp.ir.types import spec_of, tensor_type
+from tcomp.limits import check_shape
 
 _PACKAGE = str(Path(__file__).parents[1] / "_")[:-1]
 
@@ -66,20 +76,26 @@ class Graph:
             if name is not None and name in self._input_names:
                 raise Error(f"there is already an input named {name!r}")
             spec = TensorSpec(tuple(map(operator.index, sizes)), DType.of(dtype))
+            check_shape(spec.shape)
         self._input_names.append(name)
         return Tensor(
             self, self._block.insert_arg(tensor_type(spec), len(self._block.args), _attribute(here))
         )
 
-    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
-        """A copy of `values`, stored in the binary: in their own type, or converted to `dtype`."""
+    def constant(
+        self, values: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None
+    ) -> Tensor:
+        """A copy of `values`, stored in the binary: in their own type, or converted to `dtype`.
+
+        Reports and `weight_dtype` know it by `name`.
+        """
 
         def build() -> Operation:
             array = np.array(values, order="C")
             own = DType.of(array.dtype)
             return ttir.ConstantOp(convert(array, own if dtype is None else DType.of(dtype)))
 
-        return self._add(build)
+        return self._add(build, name)
 
     def full(self, shape: Sequence[int], value: float, dtype: DTypeLike = "f32") -> Tensor:
         return self.constant(value, dtype).broadcast_to(shape)
@@ -125,14 +141,21 @@ class Graph:
         """The graph as TTIR."""
         return to_text(self._module())
 
-    def _add(self, build: Callable[[], Operation]) -> Tensor:
-        return self._add_several(build)[0]
+    def _add(self, build: Callable[[], Operation], name: str | None = None) -> Tensor:
+        return self._add_several(build, name)[0]
 
-    def _add_several(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
+    def _add_several(
+        self, build: Callable[[], Operation], name: str | None = None
+    ) -> tuple[Tensor, ...]:
         with located(here := _caller()):
             op = build()
             op.verify_()
-        op.location = _attribute(here)
+            for result in op.results:
+                check_shape(spec_of(result).shape)
+            if not isinstance(name, str | None):
+                raise Error(f"a name must be a string, got {name!r}")
+        origin = NameLoc(StringAttr(name), NoneAttr()) if name else UnknownLoc()
+        op.location = with_origin(_attribute(here), origin)
         self._block.add_op(op)
         return tuple(Tensor(self, result) for result in op.results)
 
