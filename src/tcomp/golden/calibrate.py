@@ -7,6 +7,7 @@ it runs again with other roundings, as often as it takes to explain the differen
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
+import numpy as np
 from xdsl.dialects.builtin import AnyFloat
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -18,7 +19,7 @@ from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dtypes import Array, DType, convert
 from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
-from tcomp.golden.ties import chooser_behind, near_ties
+from tcomp.golden.ties import chooser_behind, near_ties, repeats
 from tcomp.ir.functions import functions_named_by, outputs_of, return_of
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.options import Options
@@ -64,12 +65,17 @@ class Judge:
 
     def _compare(self, i: int, actual: Array) -> Comparison:
         expected, samples, ties = self._expected, self._samples, None
+        others = [sample[i] for sample in samples]
         if (op := self._choosers.get(i)) and samples:
             at = len(self._outputs) + self._watched.index(op.input)
             held = self._storage(op, op.operand_dtype())
             ties = near_ties(op, actual, expected[at], [convert(s[at], held) for s in samples])
+            if ties is not None and actual.shape == expected[i].shape:
+                # Each index of such a row may be that of some correct result, but not of one.
+                spoilt = repeats(op, actual) & ~repeats(op, expected[i])
+                others = [np.where(spoilt, expected[i], other) for other in others]
         exact = self._outputs[i] not in self._inexact
-        calibration = Calibration(exact, [sample[i] for sample in samples], ties)
+        calibration = Calibration(exact, others, ties)
         return compare(actual, expected[i], self._tolerance, calibration)
 
 

@@ -1,6 +1,5 @@
 """Telling a wrong index from one that chose between values that only rounding sets apart."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,10 +28,9 @@ def chooser_behind(value: SSAValue) -> Chooser | None:
 
 def near_ties(op: Chooser, chosen: Array, values: Array, samples: Sequence[Array]) -> Array | None:
     """Where the index in `chosen` is that of a value that rounding could have put in its place."""
-    shape, count = spec_of(op.results[-1]).shape, op.count()
-    if not 0 < chosen.size == math.prod(shape):
+    if not 0 < chosen.size == spec_of(op.results[-1]).size:
         return None
-    places = _rows(op, np.arange(chosen.size).reshape(shape), of_result=True)
+    places, count = _places(op), op.count()
     index = chosen.astype(np.int64).ravel()[places]
     rows, *others = (_rows(op, x.astype(np.float64)) for x in (values, *samples))
     with np.errstate(invalid="ignore"):
@@ -41,10 +39,22 @@ def near_ties(op: Chooser, chosen: Array, values: Array, samples: Sequence[Array
         descending = isinstance(op, ArgMax) or op.is_descending()
         wanted = (ordered[:, ::-1] if descending else ordered)[:, : index.shape[1]]
         gap = np.abs(np.take_along_axis(rows, index % count, 1) - wanted)
-    distinct = np.diff(np.sort(index)).all(1, keepdims=True)
     ties = np.empty(chosen.size, bool)
-    ties[places] = (index == index % count) & distinct & (gap < 2 * noise[:, None])
-    return ties.reshape(chosen.shape)
+    ties[places] = (index == index % count) & (gap < 2 * noise[:, None])
+    return ties.reshape(chosen.shape) & ~repeats(op, chosen)
+
+
+def repeats(op: Chooser, chosen: Array) -> Array:
+    """All of each row that names one candidate twice, which no rounding explains."""
+    places, found = _places(op), np.empty(chosen.size, bool)
+    index = chosen.astype(np.int64).ravel()[places]
+    found[places] = ~np.diff(np.sort(index)).all(1, keepdims=True)
+    return found.reshape(chosen.shape)
+
+
+def _places(op: Chooser) -> Array:
+    spec = spec_of(op.results[-1])
+    return _rows(op, np.arange(spec.size).reshape(spec.shape), of_result=True)
 
 
 def _rows(op: Chooser, x: Array, of_result: bool = False) -> Array:
