@@ -118,10 +118,12 @@ def rotary(x, turns):
     return (x.reshape(*x.shape[:-1], 64, 1, 2) * turns).sum(-1).reshape(x.shape)
 
 
+def turned(pairs):
+    return pairs._graph.concat([-pairs[..., 1:], pairs[..., :1]], -1)
+
+
 def interleaved_rotary(x, cos, sin):
-    pairs = x.reshape(*x.shape[:-1], 64, 2)
-    turned = x._graph.concat([-pairs[..., 1:], pairs[..., :1]], -1).reshape(x.shape)
-    return x * cos + turned * sin
+    return x * cos + turned(x.reshape(*x.shape[:-1], 64, 2)).reshape(x.shape) * sin
 
 
 def pixel_shuffle(x):
@@ -161,6 +163,12 @@ PADDED = {
     "norms of pairs": (lambda x: x.reshape(64, 64, 2).rms_norm().reshape(x.shape), (64, 128)),
     "maxout": (lambda x: x.reshape(64, 128, 2).max(-1), (64, 256)),
     "softmax of pairs": (lambda x: x.reshape(64, 128, 2).softmax().reshape(64, 256), (64, 256)),
+    "pairs taken apart": (lambda x: x.reshape(4096, 2).transpose().reshape(64, 128), (64, 128)),
+    "triples put together": (lambda x: x.reshape(3, 4096).transpose().reshape(96, 128), (96, 128)),
+    "turned pairs in one row": (
+        lambda x: turned(x.reshape(1, 4096, 1, 2)).reshape(64, 128),
+        (64, 128),
+    ),
     "a repeat of each": (
         lambda x: x.unsqueeze(-1).broadcast_to(64, 128, 2).reshape(64, 256),
         (64, 128),

@@ -11,6 +11,7 @@ two wrapped ops then cancels.
     max(%x : 4096x64x2, dim 2)        ->      reshape(max(permute(%x) : 2x512x512, dim 0))
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -33,8 +34,9 @@ from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import Layout
 from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.optimize import axes, views
-from tcomp.transforms.optimize.axes import inverse, picked
+from tcomp.transforms.optimize.axes import inverse, last, picked, squarest
 from tcomp.transforms.optimize.budget import Budget, tensors_of
+from tcomp.transforms.optimize.route import Route
 from tcomp.transforms.optimize.spelling_out import spelt_out
 from tcomp.transforms.optimize.sweep import Rules, plain_blocks, sweep, together
 from tcomp.transforms.reshaping import expanded, permuted, reshaped
@@ -63,15 +65,6 @@ class AvoidPadding(ModulePass):
 
 _NEEDS = {kind: NEEDS[twin.name] for kind, twin in TWINS.items() if twin.name in NEEDS}
 _NEEDS[ttir.BroadcastOp] = _NEEDS[ttir.RepeatOp]
-
-
-def squarest(size: int) -> Shape:
-    """
-    >>> squarest(4096 * 5), squarest(7)
-    ((128, 160), (1, 7))
-    """
-    rows = next(n for n in range(math.isqrt(size), 0, -1) if size % n == 0)
-    return rows, size // rows
 
 
 @dataclass(frozen=True)
@@ -150,21 +143,21 @@ class _Wrapper:
             return None
         result = axes.full_shape(op)
         turn = plain(op.permutation) if isinstance(op, Permute) else range(len(result))
-        for axis in range(len(result)):
+        for split, axis in itertools.product((False, True), range(len(result))):
             ends = [(shape_of(value), turn[axis]) for value in op.operands] + [(result, axis)]
-            if self._fit(op, Layout.ROW_MAJOR, *(s for end in ends for s in _stages(*end))):
+            routes = [Route.of(*end, split) for end in ends]
+            if self._fit(op, Layout.ROW_MAJOR, *(s for route in routes for s in route.shapes())):
                 break
         else:
             return None
-        order = _last(turn[axis], len(result))
-        operands = [_to_last(emit, value, turn[axis]) for value in op.operands]
+        order, (*ways_in, way_out) = last(turn[axis], len(result)), routes
+        operands = [way.there(emit, v) for way, v in zip(ways_in, op.operands, strict=True)]
         if isinstance(op, Permute):
-            wanted = picked(turn, _last(axis, len(result)))
+            wanted = picked(turn, last(axis, len(result)))
             made = permuted(emit, operands[0], picked(inverse(order), wanted))
         else:
             made = emit(axes.reordered(op, operands, order))
-        made = permuted(emit, reshaped(emit, made, _stages(result, axis)[1]), (0, 2, 1))
-        return reshaped(emit, made, op.spec.shape)
+        return reshaped(emit, way_out.back(emit, made), op.spec.shape)
 
 
 def _axes_of(op: TensorOp) -> Sequence[int]:
@@ -181,23 +174,3 @@ def _axes_of(op: TensorOp) -> Sequence[int]:
 def _along(op: TensorOp, operands: Sequence[SSAValue], axis: int) -> Operation:
     make: Callable[..., Operation] = op.meaning
     return make(*operands, [axis], True) if axes.is_reduction(op) else make(*operands, axis)
-
-
-def _last(axis: int, rank: int) -> Shape:
-    return (*range(axis), *range(axis + 1, rank), axis)
-
-
-def _stages(shape: Shape, axis: int) -> tuple[Shape, Shape]:
-    """The two shapes between which a transpose makes `axis` the last.
-
-    >>> _stages((3, 64, 5, 2), 1)
-    ((3, 64, 10), (3, 10, 64))
-    """
-    before, after = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-    return (before, shape[axis], after), (before, after, shape[axis])
-
-
-def _to_last(emit: Emitter, value: SSAValue, axis: int) -> SSAValue:
-    shape = shape_of(value)
-    turned = permuted(emit, reshaped(emit, value, _stages(shape, axis)[0]), (0, 2, 1))
-    return reshaped(emit, turned, picked(shape, _last(axis, len(shape))))

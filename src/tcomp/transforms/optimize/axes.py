@@ -1,5 +1,6 @@
 """The ops that work as well with their axes in another order."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeGuard, TypeVar
 
@@ -53,6 +54,20 @@ def picked(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:
 
 def inverse(order: Sequence[int]) -> Shape:
     return tuple(map(order.index, range(len(order))))
+
+
+def last(axis: int, rank: int) -> Shape:
+    """The order that puts `axis` last."""
+    return (*range(axis), *range(axis + 1, rank), axis)
+
+
+def squarest(size: int) -> Shape:
+    """
+    >>> squarest(4096 * 5), squarest(7)
+    ((128, 160), (1, 7))
+    """
+    rows = next(n for n in range(math.isqrt(size), 0, -1) if size % n == 0)
+    return rows, size // rows
 
 
 def in_shape(op: TensorOp, operands: Sequence[SSAValue], shape: Shape) -> TensorOp:

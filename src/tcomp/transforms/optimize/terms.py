@@ -5,7 +5,6 @@ terms are equal if they give the same number at every position of the root. `Pro
 `Polynomial` then forget the order and the grouping of the arithmetic.
 """
 
-import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -241,7 +240,3 @@ def working_dtype(root: TensorOp, *leaves: Term | None) -> DType:
 def as_result(emit: Emitter, root: TensorOp, fused: Operation) -> SSAValue:
     """Emit `fused`, and give its result the type of `root`."""
     return reshaped(emit, cast(emit, emit(fused), root.spec.dtype), root.spec.shape)
-
-
-def is_finite(number: float | None) -> bool:
-    return number is not None and math.isfinite(number)
