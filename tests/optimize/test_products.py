@@ -192,3 +192,14 @@ def test_a_resnet_keeps_one_permute_at_each_end():
 
     assert_checks(g := graph(resnet, (2, 4, 16, 16)))
     assert work(g) == {"permute": 2, "reshape": 2, "conv2d": 7, "relu": 7, "add": 3}
+
+
+@pytest.mark.parametrize(
+    "scaled",
+    [lambda y, c: y * c.reciprocal(), lambda y, c: y / c.sqrt(), lambda y, c: y * c.log()],
+)
+def test_a_convolution_takes_no_scale_that_works_out_to_an_infinity(scaled):
+    def layer(x):
+        return scaled(x.conv2d(normal(3, 2, 3, 3)), x._graph.constant([1.0, 0.0, 2.0], "f32"))
+
+    assert left_of(layer, (1, 5, 5, 2)).keys() & {"multiply", "divide"}

@@ -2,22 +2,23 @@
 
     batch_norm(conv2d(%x, %w))    ->    conv2d(%x, %w * %s, %offset - %mean * %s)
 
-The new ops work on weights alone, so they can run once, at load. A scale must be a weight, which is
-taken to be finite: an infinite one would turn a sum of mixed signs into NaN.
+The new ops work on weights alone, so they can run once, at load. A scale must be a weight, and
+finite: an infinite one would turn a sum of mixed signs into NaN.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import TensorOp, shape_of
 from tcomp.dialects.signatures.elementwise import Binary
 from tcomp.dialects.ttcore.attributes import Role, role_of
-from tcomp.dtypes import Array, DType
+from tcomp.dtypes import Array, DType, convert
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import spec_of
@@ -108,10 +109,37 @@ def _vector(emit: Emitter, value: SSAValue) -> SSAValue:
     return reshaped(emit, value, (spec_of(value).size,))
 
 
-def _elements(value: SSAValue) -> Array:
-    """Those of a constant; none of any other value."""
-    op = value.owner
-    return op.value.data.stored.astype(float) if isinstance(op, ttir.ConstantOp) else np.empty(0)
+_STEPS: dict[type[Operation], Callable[..., Any]] = {
+    ttir.AddOp: np.add,
+    ttir.SubtractOp: np.subtract,
+    ttir.MultiplyOp: np.multiply,
+    ttir.DivOp: np.divide,
+    ttir.PowOp: np.power,
+    ttir.NegOp: np.negative,
+    ttir.ExpOp: np.exp,
+    ttir.SqrtOp: np.sqrt,
+    ttir.RsqrtOp: lambda x: x**-0.5,
+    ttir.ReciprocalOp: np.reciprocal,
+    ttir.TypecastOp: np.asarray,
+}
+
+
+def _elements(value: SSAValue, depth: int = 10) -> Array:
+    """Those of a weight, with 1 for those of an argument. NaN where they are not known."""
+    op, (shape, dtype) = value.owner, spec_of(value)
+    if isinstance(value, BlockArgument):
+        return np.broadcast_to(1.0, shape)
+    if isinstance(op, ttir.ConstantOp):
+        return np.broadcast_to(op.value.data.stored.astype(float), shape)
+    if depth and isinstance(op, ttir.ReshapeOp):
+        return _elements(op.input, depth - 1).reshape(shape)
+    if depth and isinstance(op, ttir.BroadcastOp):
+        return np.broadcast_to(_elements(op.input, depth - 1), shape)
+    if depth and dtype.is_float and isinstance(op, TensorOp) and (step := _STEPS.get(type(op))):
+        with np.errstate(all="ignore"):
+            exact = step(*(_elements(operand, depth - 1) for operand in op.operands))
+            return convert(exact, dtype).astype(float)
+    return np.broadcast_to(np.nan, shape)
 
 
 class _Folder:
@@ -153,8 +181,9 @@ class _Folder:
                 continue
             if kind in (ttir.AddOp, ttir.SubtractOp):
                 return _shifted(source, kind, other, emit)
-            divides_by_zero = kind is ttir.DivOp and not _elements(other.value).all()
-            if self._can_scale(source, other.value) and not divides_by_zero:
+            if not self._can_scale(source, other.value):
+                continue
+            if kind is ttir.MultiplyOp or _elements(other.value).all():
                 scale, bias = _per_channel(source, other, emit), source.bias(emit)
                 weight = source.scaled_weight(emit, kind, scale)
                 return source.remade(emit, weight, bias and emit(kind(bias, scale)))
