@@ -56,6 +56,10 @@ def test_columns_are_sliced_before_a_reshape_that_keeps_them():
     assert left_of(lambda x: x.reshape(6, 4, 5)[:, 1:, 1:4].reshape(18, 3), IMAGE)["reshape"] == 2
 
 
+def test_nothing_is_joined_to_a_tensor():
+    assert left_of(lambda x: x._graph.concat([x[:0], x.exp()]), IMAGE) == {"exp": 1}
+
+
 def test_inverse_reshapes_cancel():
     def flattened(x, y, bias):
         return (x.reshape(64, 8).exp() + y.reshape(64, 8) + bias).layer_norm().reshape(x.shape)

@@ -16,7 +16,8 @@ from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import TensorOp, shape_of
 from tcomp.dialects.signatures.movement import Permute, Reshape
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter, Rule, rewrite
+from tcomp.ir.rewrite import Emitter, Rule, rebuilt, rewrite
+from tcomp.ir.types import spec_of
 from tcomp.transforms.reshaping import permuted, reshaped, splat
 
 
@@ -65,13 +66,21 @@ def _slice(op: ttir.SliceStaticOp, emit: Emitter) -> SSAValue | None:
     return op.input if op.ranges() == list(map(range, shape_of(op.input))) else None
 
 
+def _concat(op: ttir.ConcatOp, emit: Emitter) -> SSAValue | None:
+    parts = [part for part in op.operands if all(shape_of(part))]
+    is_uniform = all(spec_of(part).dtype is op.spec.dtype for part in op.operands)
+    if is_uniform and 0 < len(parts) < len(op.operands):
+        return parts[0] if len(parts) == 1 else emit(rebuilt(op, parts, op.result.type))
+    return _if_same_type(op, emit)
+
+
 RULES: dict[type[Operation], Rule] = {
     ttir.ReshapeOp: _reshape,
     ttir.PermuteOp: _permute,
     ttir.BroadcastOp: _repeat,
     ttir.RepeatOp: _repeat,
     ttir.SliceStaticOp: _slice,
-    ttir.ConcatOp: _if_same_type,
+    ttir.ConcatOp: _concat,
     ttir.PadOp: _if_same_type,
     ttir.TypecastOp: _if_same_type,
 }
