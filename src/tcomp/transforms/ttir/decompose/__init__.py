@@ -18,20 +18,11 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import Signature, TensorOp
-from tcomp.dialects.signatures.base import shape_of as shape_of
 from tcomp.dialects.signatures.creation import Creation
-from tcomp.dialects.signatures.reduction import Reduction as Reduction
 from tcomp.dtypes import DType
-from tcomp.dtypes import convert as convert
-from tcomp.ir.attributes import plain as plain
 from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
-from tcomp.ir.rewrite import Rule as Rule
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.reshaping import cast
-from tcomp.transforms.reshaping import permuted as permuted
-from tcomp.transforms.reshaping import reshaped as reshaped
-from tcomp.transforms.reshaping import splat as splat
-from tcomp.transforms.reshaping import unpermuted as unpermuted
 from tcomp.transforms.ttir.decompose import elementwise, movement, reduction, window
 
 _RULES = elementwise.RULES | movement.RULES | reduction.RULES | window.RULES

@@ -9,10 +9,7 @@ from tcomp.dialects.signatures.base import shape_of
 from tcomp.dialects.signatures.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
-from tcomp.transforms.reshaping import (
-    permuted,
-    reshaped,
-)
+from tcomp.transforms.reshaping import permuted, reshaped
 
 
 def _as_reduction(reduction: type[Reduction]) -> Rule:
