@@ -134,14 +134,60 @@ def test_f32_keeps_its_precision_on_the_host_unless_narrowed(build, name):
 
 @pytest.mark.parametrize(
     ("indices", "ok"),
-    [([2, 1, 0], True), ([1, 2, 0], True), ([2, 0, 1], False)],
-    ids=["right", "near-tie", "wrong"],
+    [
+        ([2, 1, 0], True),
+        ([1, 2, 0], True),
+        ([2, 0, 1], False),
+        ([2, 2, 0], False),
+        ([1, 1, 0], False),
+    ],
+    ids=["right", "near-tie", "wrong", "first-twice", "second-twice"],
 )
 def test_a_check_lets_only_near_ties_change_places(indices, ok):
     x = np.float32([0.5, 1, 1.0000001])
     (function,) = programs(load_ttir(graph_of(lambda x: x.exp().topk(3)[1], x)))
     (verdict,) = Judge(function, [x], Tolerance(), Options())([np.int32(indices)])
     assert verdict.ok is ok
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.int32, np.int64])
+def test_narrowed_integers_keep_the_edges_of_division(dtype):
+    least = np.iinfo(dtype).min if dtype is not np.int64 else -9
+    a, b = np.array([[7, -7, 0, least, 100], [0, 0, 0, -1, 7]]).astype(dtype)
+    quotient = tcomp.compile(graph_of(lambda a, b: a.div(b), a, b), narrow=True)
+    expected = np.int64([-1, -1, -1, 0]) - np.int64([0, 0, 0, least])
+    assert quotient.run(a, b)[0].tolist() == [*expected.astype(dtype), 14]
+
+
+def test_narrowed_products_of_short_integers_wrap():
+    x = np.int8([[100, 3], [-7, 90]])
+    product, folded = tcomp.compile(graph_of(lambda x: (x @ x, x.prod(1)), x), narrow=True).run(x)
+    assert np.array_equal(product, x @ x) and np.array_equal(folded, x.prod(1, np.int8))
+
+
+def test_narrowed_powers_of_zero():
+    a, b = np.int8([[0, 0, 0, 2, -1], [-1, 0, 3, -1, -3]])
+    power = tcomp.compile(graph_of(lambda a, b: a**b, a, b), narrow=True)
+    assert power.run(a, b)[0].tolist() == [0, 1, 0, 0, -1]
+
+
+def test_a_graph_refuses_the_ranks_that_text_does():
+    g, shape = tcomp.Graph(), (1,) * 25
+    for message in (
+        refusal(g.input, shape),
+        refusal(g.constant, np.ones(shape, np.float32)),
+        refusal(g.input(shape[1:]).unsqueeze, 0),
+    ):
+        assert "may have 24 dimensions, and this one has 25" in message
+        assert "test_edges.py" in message or "harness.py" in message
+
+
+def test_a_constant_takes_a_weight_type_by_its_name():
+    g, w = tcomp.Graph(), np.random.default_rng(0).normal(size=(32, 32)).astype(np.float32)
+    x, eye = g.input((32, 32)), np.eye(32, dtype=np.float32)
+    g.output(*(x @ g.constant(w, name=name) for name in ("up", "down")))
+    up, down = tcomp.compile(g, weight_dtype={"down": "bfp4"}).run(eye)
+    assert np.array_equal(up, w) and not np.array_equal(down, w)
 
 
 def test_what_ttir_refuses_a_tensor_spells_otherwise():

@@ -30,6 +30,7 @@ from tcomp.transforms.optimize.avoid_padding import AvoidPadding
 from tcomp.transforms.optimize.choose_layouts import ChooseLayouts
 from tcomp.transforms.optimize.fuse_ttnn import FuseTTNN
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
+from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
 from tcomp.transforms.ttnn.deallocate import Deallocate
@@ -70,6 +71,8 @@ class ToTTNN(Pipeline):
 
     def _lowering(self) -> Iterator[ModulePass]:
         yield from simplifying(Options(optimize=self.optimize, narrow=self.narrow))
+        if self.narrow:
+            yield GuardIntegers()
         if self.optimize and self.enable_fusing_pass:
             yield from optimize.optimizing()
         yield ConvertTTIRToTTNN()
