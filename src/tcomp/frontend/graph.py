@@ -16,7 +16,6 @@ from xdsl.dialects.builtin import (
     NameLoc,
     NoneAttr,
     StringAttr,
-    UnknownLoc,
 )
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
@@ -28,7 +27,7 @@ from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.tensor.handle import Handle, Operand
 from tcomp.frontend.text import to_text
 from tcomp.ir.functions import NAME
-from tcomp.ir.locations import position, with_origin
+from tcomp.ir.locations import maker_of, position, with_origin
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.limits import check_shape
 
@@ -73,6 +72,7 @@ class Graph:
             sizes = tuple(shape) if np.iterable(shape) else (shape,)
             if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
                 raise Error(f"shapes must be static, with sizes of 0 or more, got {sizes}")
+            _check_name(name)
             if name is not None and name in self._input_names:
                 raise Error(f"there is already an input named {name!r}")
             spec = TensorSpec(tuple(map(operator.index, sizes)), DType.of(dtype))
@@ -91,11 +91,16 @@ class Graph:
         """
 
         def build() -> Operation:
+            _check_name(name)
             array = np.array(values, order="C")
             own = DType.of(array.dtype)
             return ttir.ConstantOp(convert(array, own if dtype is None else DType.of(dtype)))
 
-        return self._add(build, name)
+        tensor, here = self._add(build), _attribute(_caller())
+        if name:
+            origin = NameLoc(StringAttr(name), NoneAttr())
+            maker_of(tensor._value).location = with_origin(here, origin)
+        return tensor
 
     def full(self, shape: Sequence[int], value: float, dtype: DTypeLike = "f32") -> Tensor:
         return self.constant(value, dtype).broadcast_to(shape)
@@ -133,6 +138,7 @@ class Graph:
     def output(self, *tensors: Tensor, name: str | None = None) -> None:
         """Add results to the program. `name` names a single one."""
         with located(_caller()):
+            _check_name(name)
             if name is not None and (len(tensors) != 1 or name in dict(self._outputs).values()):
                 raise Error(f"the name {name!r} must belong to exactly one output")
             self._outputs += [(value, name) for tensor in tensors for value in self._values(tensor)]
@@ -141,21 +147,16 @@ class Graph:
         """The graph as TTIR."""
         return to_text(self._module())
 
-    def _add(self, build: Callable[[], Operation], name: str | None = None) -> Tensor:
-        return self._add_several(build, name)[0]
+    def _add(self, build: Callable[[], Operation]) -> Tensor:
+        return self._add_several(build)[0]
 
-    def _add_several(
-        self, build: Callable[[], Operation], name: str | None = None
-    ) -> tuple[Tensor, ...]:
+    def _add_several(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
         with located(here := _caller()):
             op = build()
             op.verify_()
             for result in op.results:
                 check_shape(spec_of(result).shape)
-            if not isinstance(name, str | None):
-                raise Error(f"a name must be a string, got {name!r}")
-        origin = NameLoc(StringAttr(name), NoneAttr()) if name else UnknownLoc()
-        op.location = with_origin(_attribute(here), origin)
+        op.location = _attribute(here)
         self._block.add_op(op)
         return tuple(Tensor(self, result) for result in op.results)
 
@@ -199,6 +200,11 @@ class Graph:
         module = ModuleOp([function])
         module.location = function.location = done.location = _attribute(self._location)
         return module
+
+
+def _check_name(name: object) -> None:
+    if not isinstance(name, str | None):
+        raise Error(f"a name must be a string, got {name!r}")
 
 
 def _named(names: Sequence[str | None]) -> ArrayAttr[DictionaryAttr] | None:

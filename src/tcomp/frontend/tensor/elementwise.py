@@ -164,6 +164,8 @@ class Elementwise(Handle):
 
     def clamp(self, min: Operand, max: Operand) -> Tensor:
         """For one bound alone, use `maximum` or `minimum`."""
+        if min is None or max is None:
+            raise Error("clamp takes both bounds; for one alone, use maximum or minimum")
         if _fits_attribute(min, self._spec.dtype) and _fits_attribute(max, self._spec.dtype):
             return self._apply(ttir.ClampScalarOp, min, max)
         return self._apply_with(ttir.ClampTensorOp, [min, max])
