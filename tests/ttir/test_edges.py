@@ -190,6 +190,17 @@ def test_a_constant_takes_a_weight_type_by_its_name():
     assert np.array_equal(up, w) and not np.array_equal(down, w)
 
 
+def test_a_graph_refuses_what_is_no_name_and_no_bound():
+    g = tcomp.Graph()
+    assert "a name must be a string, got 3" in refusal(g.input, (2,), name=3)
+    assert "use maximum or minimum" in refusal(g.input((2,)).clamp, None, 1)
+
+
+def test_the_bits_of_a_computed_value_are_not_narrowed():
+    graph = graph_of(lambda x: x.exp().bitcast_convert("i32"), np.float32([1]))
+    assert "works on the bits of f32" in refusal(tcomp.compile, graph, dtype="bf16")
+
+
 def test_what_ttir_refuses_a_tensor_spells_otherwise():
     def build(x):
         one = x[:1]

@@ -58,13 +58,14 @@ def _narrow(function: FuncOp, narrowed: Mapping[DType, DType]) -> None:
 
     block = function.body.block
     declared = {op: op.operand_types for op in block.ops if not isinstance(op, Signature)}
+    for op in block.ops:
+        if isinstance(op, Signature) and op.depends_on_width():
+            _refuse_narrowing(op, narrowed)
     kept: list[SSAValue] = list(block.args)
     for op in block.ops:
         if not isinstance(op, Signature):
             kept += op.results
             continue
-        if op.depends_on_width():
-            _refuse_narrowing(op, narrowed)
         for result in op.results:
             retype(result, tensor_type(spec_of(result)._replace(dtype=narrow(result))))
     for op in list(block.ops):
@@ -91,5 +92,5 @@ def _refuse_narrowing(op: Signature, narrowed: Mapping[DType, DType]) -> None:
         if (dtype := spec_of(value).dtype) in narrowed:
             raise op.error(
                 f"works on the bits of {dtype}, so it cannot be narrowed to {narrowed[dtype]}; "
-                "compile without --narrow"
+                "compile without --narrow and --dtype"
             )
