@@ -28,7 +28,7 @@ def _tokens(model: torch.nn.Module, batch: int, length: int) -> torch.Tensor:
     return torch.randint(model.config.vocab_size, (batch, length), generator=generator)
 
 
-def _images(batch: int, size: int = 224) -> torch.Tensor:
+def _images(batch: int, size: int) -> torch.Tensor:
     return torch.randn(batch, 3, size, size, generator=torch.Generator().manual_seed(0))
 
 
@@ -47,11 +47,12 @@ def distilgpt2(batch: int = 1, length: int = 128) -> Example:
     return Logits(model, "input_ids", use_cache=False), (_tokens(model, batch, length),)
 
 
-def vit(batch: int = 1) -> Example:
+def vit(batch: int = 1, size: int = 224) -> Example:
     model = transformers.AutoModelForImageClassification.from_pretrained(
         "google/vit-base-patch16-224"
     )
-    return Logits(model, "pixel_values"), (_images(batch),)
+    wrapped = Logits(model, "pixel_values", interpolate_pos_encoding=size != 224)
+    return wrapped, (_images(batch, size),)
 
 
 def resnet50(batch: int = 1, size: int = 224) -> Example:

@@ -20,8 +20,7 @@ ROOT = Path(__file__).parents[2]
 MODELS = runpy.run_path(str(ROOT / "benchmarks" / "models.py"))["MODELS"]
 SMALL = {
     **{name: {"batch": 2, "length": 12} for name in ("distilbert", "distilgpt2", "llama")},
-    "resnet50": {"batch": 2, "size": 64},
-    "vit": {"batch": 1},  # Its positions fix the size of an image.
+    **{name: {"batch": 2, "size": 64} for name in ("resnet50", "vit")},
 }
 
 
