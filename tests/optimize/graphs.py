@@ -4,7 +4,7 @@ import numpy as np
 
 import tcomp
 from tcomp.dtypes import DType, convert
-from tests.harness import assert_checks, ops_of
+from tests.harness import assert_checks
 
 _PLUMBING = {"deallocate", "get_device", "to_layout", "to_device", "from_device", "load_cached"}
 
@@ -18,7 +18,11 @@ def graph(formula, *shapes, dtype="f32"):
 
 def work(source, **options):
     """How often each op that does more than carry a tensor stands in the program."""
-    counts = {name.split(".")[1]: n for name, n in ops_of(source, **options).items()}
+    return _work_in(tcomp.compile(source, **options))
+
+
+def _work_in(binary):
+    counts = {name.split(".")[1]: n for name, n in binary.summary()["programs"][0]["ops"].items()}
     return {name: n for name, n in counts.items() if name not in _PLUMBING}
 
 
@@ -34,7 +38,8 @@ def left_of(formula, *shapes, dtype="f32"):
     spoilt = arrays[0].reshape(-1)
     spoilt[0], spoilt[len(spoilt) // 2], spoilt[-1] = np.inf, -np.inf, np.nan
     arrays = [convert(array, DType.of(dtype)) for array in arrays]
-    for got, wanted in zip(tcomp.compile(g).run(*arrays), tcomp.interpret(g, *arrays), strict=True):
+    binary = tcomp.compile(g)
+    for got, wanted in zip(binary.run(*arrays), tcomp.interpret(g, *arrays), strict=True):
         for test in (np.isnan, np.isposinf, np.isneginf):
             np.testing.assert_array_equal(test(got.astype(float)), test(wanted.astype(float)))
-    return work(g)
+    return _work_in(binary)
