@@ -103,3 +103,17 @@ def test_generated_arguments_exercise_the_program():
     assert report.ok
     low, high = map(float, str(report).partition("values from ")[2].split(" to "))
     assert -100 < low < -1 < 1 < high < 100
+
+
+def test_the_sign_of_a_chosen_zero_is_free_and_that_of_a_product_is_not():
+    x = np.float32([-0.0, 4])
+    for build, expected in ((lambda x: x.relu(), Verdict.PASS), (lambda x: x * 2, Verdict.FAIL)):
+        graph = graph_of(lambda x, build=build: build(x).reciprocal(), (2,))
+        assert verdict(graph, [x], lambda y: np.where(np.isinf(y), -y, y)) is expected
+
+
+def test_batch_norm_with_an_infinite_scale():
+    graph = graph_of(
+        lambda x: x.batch_norm_inference(*np.float32([[np.inf], [0], [1], [1]]), axis=1), (2, 1)
+    )
+    assert tcomp.compile(graph).run(np.float32([[3], [-3]]))[0].tolist() == [[np.inf], [-np.inf]]

@@ -30,6 +30,8 @@ from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 from tcomp.transforms.ttir.narrow_types import NARROWED
 
 _JITTERED_PAIRS = 3
+_FEW = 256
+"""A result with so few elements has no crowd to learn its noise from, and gets twice the runs."""
 
 
 class Judge:
@@ -88,7 +90,8 @@ def _other_roundings(function: FuncOp, storage: Storage) -> Iterator[Declared]:
     if any(single.working_type(op) is storage(op, DType.F32) is DType.F32 for op in products):
         yield single
     yield Unrounded()
-    for seed in range(_JITTERED_PAIRS):
+    is_small = any(spec_of(value).size <= _FEW for value in outputs_of(function))
+    for seed in range(_JITTERED_PAIRS * (1 + is_small)):
         for sign in (1, -1):
             yield Jittered(seed, sign, storage)
 

@@ -8,15 +8,26 @@ import numpy as np
 
 from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.signatures.contraction import Product
-from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.elementwise import ClampScalar, ClampTensor, Extremum, Typecast
 from tcomp.dialects.signatures.movement import Movement
-from tcomp.dialects.signatures.reduction import Normalization
+from tcomp.dialects.signatures.reduction import ExtremeReduction, Normalization
 from tcomp.dialects.signatures.window import Convolution
-from tcomp.dialects.ttir import DotGeneralOp
+from tcomp.dialects.ttir import DotGeneralOp, Relu6Op, ReluOp, SignOp
 from tcomp.dtypes import Array, DType, convert, saturated
 from tcomp.reference.rule import Rule
 
 Operands = Sequence[Array | None]
+
+_CHOOSING = (
+    ClampScalar,
+    ClampTensor,
+    ExtremeReduction,
+    Extremum,
+    Normalization,
+    ReluOp,
+    Relu6Op,
+    SignOp,
+)
 
 
 class Declared:
@@ -108,7 +119,9 @@ class Jittered(Declared):
         if held is not declared:
             operands = _on_floats(partial(_rounded, dtype=held), operands)
         if op.PRECISION is not Precision.ROUNDS:
-            return super().evaluate(op, rule, operands)
+            value = self._either_zero(op, np.asarray(rule(op, *operands)))
+            narrows = held is not declared and op.spec.dtype.is_float
+            return self.stored(op, _rounded(value, held) if narrows else value)
         ulp = (held if held is DType.F64 else DType.F32).epsilon
         if isinstance(op, Normalization):
             operands = _on_floats(lambda x: x * (1 + self._ULPS * ulp * self._noise(x)), operands)
@@ -123,7 +136,14 @@ class Jittered(Declared):
             error += np.abs(value) * held.epsilon / ulp / 4
         inexact = np.isfinite(error) & ~exact
         value = np.where(inexact, value + ulp * error * self._noise(value), value)
+        value = self._either_zero(op, value)
         return self.stored(op, value if held is declared else _rounded(value, held))
+
+    def _either_zero(self, op: TensorOp, value: Array) -> Array:
+        """The larger of 0 and -0 may be either, and so may a sum. That shows in a division."""
+        if value.dtype.kind != "f" or not (op.ADDS_TERMS or isinstance(op, _CHOOSING)):
+            return value
+        return np.where(value == 0, self._sign * 0.0, value)
 
     def held(self, op: Signature, operand: Array) -> Array:
         return _rounded(operand, self._storage(op, op.operand_dtype()))

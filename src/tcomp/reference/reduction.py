@@ -77,7 +77,7 @@ def norm(
     if op.meaning is ttir.LayerNormOp:
         x = x - np.sum(x, axes, keepdims=True) / count
     y = x / np.sqrt(np.sum(x**2, axes, keepdims=True) / count + plain(op.epsilon))
-    return y * (1 if weight is None else weight) + (0 if bias is None else bias)
+    return y * (1 if weight is None else weight) + (-0.0 if bias is None else bias)
 
 
 @rules.of(ttir.GroupNormOp)
@@ -92,7 +92,7 @@ def group_norm(
         for group in (np.split(moved, plain(op.num_groups), -1) if x.size else ())
     ]
     y = np.concatenate(normalized or [moved], -1)
-    y = y * (1 if weight is None else weight) + (0 if bias is None else bias)
+    y = y * (1 if weight is None else weight) + (-0.0 if bias is None else bias)
     return np.moveaxis(y, -1, op.channel_axis())
 
 

@@ -29,7 +29,9 @@ class Builder(Graph):
         self._block.args[-1].location = attribute(self.place)
         return tensor
 
-    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> Tensor:
+    def constant(
+        self, values: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None
+    ) -> Tensor:
         array = np.asarray(values)
         return Known(self, array if dtype is None else convert(array, DType.of(dtype)))
 

@@ -132,6 +132,5 @@ def batch_norm(
     out: Array | None = None,
 ) -> Any:
     scale = weight.reshape(-1, 1, 1) / np.sqrt(variance.reshape(-1, 1, 1) + epsilon)
-    y = np.multiply(x, scale, out=out)
-    y += bias.reshape(-1, 1, 1) - mean.reshape(-1, 1, 1) * scale
-    return y
+    centred = np.subtract(x, mean.reshape(-1, 1, 1), out=out)
+    return _scaled_and_shifted(centred, scale, bias.reshape(-1, 1, 1))
