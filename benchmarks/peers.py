@@ -5,6 +5,7 @@
 Each figure is a ratio of medians, and each result is first compared with its peer's.
 """
 
+import contextlib
 import os
 import statistics
 import subprocess
@@ -196,7 +197,6 @@ if __name__ == "__main__":
     }
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"{os.cpu_count()} threads, for every library")
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for part in sys.argv[1:] or parts:
             parts[part]()

@@ -1,6 +1,6 @@
 import sys
 
-from tcomp.cli import main
+from tcomp.cli import process
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(process())

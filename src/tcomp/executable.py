@@ -21,8 +21,9 @@ class Binary:
         self._ready: dict[tuple[int, bool], Runner] = {}
         with package.distrusted():
             self._machine = machine_for(package)
-            for program in package.programs:
-                self._machine.audit(program).require_fit(program, package.target)
+            self._usages = list(map(self._machine.audit, package.programs))
+        for program, usage in zip(package.programs, self._usages, strict=True):
+            usage.require_fit(program, package.target)
 
     def run(
         self, *arrays: ArrayLike, function: Function = None, strict: bool = False
@@ -47,7 +48,7 @@ class Binary:
 
     def summary(self) -> Summary:
         """What `tcomp inspect --json` prints."""
-        return summarize(self._package)
+        return summarize(self._package, self._usages)
 
 
 def load(path: PathLike) -> Binary:

@@ -1,6 +1,7 @@
 """The `tcomp` command. Each subcommand imports the compiler only if it needs it."""
 
 import argparse
+import gc
 import os
 import sys
 import warnings
@@ -39,6 +40,14 @@ def parser(only: str | None = None) -> argparse.ArgumentParser:
         own.set_defaults(run=command.run)
         command.configure(own)
     return root
+
+
+def process() -> int:
+    """`main`, as the whole of a process, which need not look for cycles as often, or at its end."""
+    gc.set_threshold(1_000_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

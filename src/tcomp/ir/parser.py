@@ -24,6 +24,7 @@ from tcomp.errors import Error, Location, located, plural
 from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.locations import describe, fused, position, with_origin
+from tcomp.ir.repeats import Repeats, line_at
 from tcomp.ir.types import check_type, spec_of
 
 Parsed = TypeVar("Parsed")
@@ -137,6 +138,7 @@ class _Parser(Parser):
         self._piece = piece
         self._text = piece.text
         self._depth = 0
+        self._repeats = Repeats()
         self._tensor_types: dict[str, TypeAttribute] = {}
         # Location aliases and resources may follow their uses, so find them first.
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(self._text)}
@@ -151,7 +153,7 @@ class _Parser(Parser):
                 self._consume_token()
                 self.parse_punctuation("=", " after the alias's name")
                 self.attribute_aliases[token.text] = self.parse_attribute()
-                self._tensor_types.clear()
+                self._tensor_types, self._repeats = {}, Repeats()
             elif token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
                 self._resume_from(self._find("#-}", self.pos))
             else:
@@ -184,7 +186,15 @@ class _Parser(Parser):
 
     def parse_operation(self) -> Operation:
         here = self._position(self.pos)
-        op = super().parse_operation()
+        line, start = line_at(self._text, self.pos, self.ssa_values), self._current_token.span
+        if line and (op := self._repeats.copy(line)):
+            self._resume_from(line.end)
+            op.location = self.parse_optional_location() or op.location
+            self._register_ssa_definition(line.result, op.results, start)
+        else:
+            op = super().parse_operation()
+            if line and self.pos == line.next_op:
+                self._repeats.remember(line, op)
         op.location = with_origin(here, op.location)
         return op
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import (
@@ -69,7 +69,7 @@ def tensor_type(spec: TensorSpec) -> TensorType:
 
 def spec_of(source: SSAValue | Attribute) -> TensorSpec:
     """The logical type of a tensor or a memref, or of the type of one. An index is one i64."""
-    type_ = source.type if isinstance(source, SSAValue) else source
+    type_: Any = getattr(source, "_type", source)
     # Every pass asks this of every op, and a type never changes, so it keeps the answer.
     spec: TensorSpec | None = type_.__dict__.get("_spec")
     if spec is None:
@@ -91,11 +91,11 @@ def passed_spec(value: SSAValue) -> TensorSpec:
 
 
 def is_tensor(value: SSAValue) -> bool:
-    return isinstance(value.type, TensorType)
+    return type(value.type) is TensorType
 
 
 def is_memref(value: SSAValue) -> bool:
-    return isinstance(value.type, MemRefType)
+    return type(value.type) is MemRefType
 
 
 def is_index(value: SSAValue) -> bool:

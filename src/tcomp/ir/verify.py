@@ -4,7 +4,7 @@ xDSL's own `verify` names no line, attaches the whole module to its error, accep
 its definition, and takes quadratic time over calls.
 """
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -68,7 +68,7 @@ def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
 
 
 def verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, FuncOp]) -> None:
-    defined = outer | set(block.args)
+    defined, verified = outer | set(block.args), set[Hashable]()
     for op in block.ops:
         if not defined.issuperset(op.operands):
             raise error_at(op, "uses a value that is not defined above it in this function")
@@ -76,11 +76,21 @@ def verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, FuncO
             raise error_at(op, "cannot stand in the middle of a function")
         if isinstance(op, CallOp):
             _verify_call(op, callees)
-        else:
+        elif (form := _form(op)) not in verified:
             verify_op(op)
+            verified.add(form)
         for inner in (inner for region in op.regions for inner in region.blocks):
             verify_block(inner, defined, callees)
         defined.update(op.results)
+
+
+def _form(op: Operation) -> Hashable:
+    """All that the verifier of an op on tensors looks at. A repeated layer shares these."""
+    values = (*op.operands, *op.results)
+    if op.regions or not op.next_op or not values or not all(map(is_tensor, values)):
+        return op
+    held = (*(value.type for value in values), *op.properties.values(), *op.attributes.values())
+    return type(op), len(op.operands), *op.properties, *op.attributes, *map(id, held)
 
 
 def verify_op(op: Operation) -> None:

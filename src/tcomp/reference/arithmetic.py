@@ -72,6 +72,15 @@ class Unrounded(Declared):
     A cast still rounds, unless it stands between two steps of arithmetic, which might be fused.
     """
 
+    def evaluate(self, op: TensorOp, rule: Rule, operands: Operands) -> Array:
+        if op.PRECISION is Precision.EXACT and not isinstance(op, Typecast):
+            operands = _on_floats(partial(self.held, op), operands)
+        return super().evaluate(op, rule, operands)
+
+    def held(self, op: Signature, operand: Array) -> Array:
+        """No fusion reaches into an op that compares, so that sees its operands as stored."""
+        return convert(operand, op.operand_dtype()).astype(np.float64)
+
     def stored(self, op: TensorOp, value: Array) -> Array:
         if value.dtype == np.float64 and op.spec.dtype.is_float and not _must_round(op):
             return value

@@ -15,10 +15,11 @@ Summary = dict[str, Any]
 _LISTED = 10
 
 
-def summarize(package: Package) -> Summary:
+def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
+    """`usages` are those of its programs, if they have been audited already."""
     with package.distrusted():
-        machine = machine_for(package)
-        programs = [_program(program, machine.audit(program)) for program in package.programs]
+        usages = usages or list(map(machine_for(package).audit, package.programs))
+        programs = list(map(_program, package.programs, usages))
     return {"target": package.target, "programs": programs}
 
 

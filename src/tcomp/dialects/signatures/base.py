@@ -1,7 +1,7 @@
 """What all ops on tensors share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, OpResult, SSAValue, SSAValues
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
 from xdsl.irdl import IRDLOperation, result_def, traits_def
 from xdsl.traits import Pure
 
@@ -76,10 +76,10 @@ class Signature(IRDLOperation, ABC):
         return slots
 
     def is_data(self, position: int) -> bool:
-        return position != self.SELECTOR and is_tensor(self.operands[position])
+        return position != self.SELECTOR and is_tensor(self._operands[position])
 
     def operand_dtype(self) -> DType:
-        return promote(*(spec_of(v).dtype for i, v in enumerate(self.operands) if self.is_data(i)))
+        return promote(*[spec_of(v).dtype for i, v in enumerate(self._operands) if self.is_data(i)])
 
     def error(self, message: str) -> Error:
         return error_at(self, message)
@@ -134,6 +134,13 @@ class Signature(IRDLOperation, ABC):
         return f" for {' and '.join(shapes)}" if 0 < len(shapes) < 6 else ""
 
 
+_BUILT: dict[Hashable, tuple[Attribute, Mapping[str, Attribute], object]] = {}
+"""By what an op was built from: its type, its properties, and the objects that the key has ids of.
+
+Types and small attributes are shared, so a model's repeated layers infer each shape once.
+"""
+
+
 class TensorOp(Signature):
     """An op with one result.
 
@@ -155,9 +162,19 @@ class TensorOp(Signature):
         **properties: Attribute | None,
     ) -> None:
         """`declared` is the result's type, for ops whose operands do not determine it."""
+        given = [value for value in operands if isinstance(value, SSAValue)]
+        held = [*(value.type for value in given), *properties.values()]
+        form = (type(self), declared, *map(type, operands), *properties, *map(id, held))
+        if (built := _BUILT.get(form)) is not None:
+            Operation.__init__(self, operands=given, result_types=[built[0]], properties=built[1])
+            return
         stand_in = tensor_type(declared or TensorSpec((), DType.BOOL))
         super().__init__(operands=operands, result_types=[stand_in], properties=properties)
         self.results = SSAValues([OpResult(tensor_type(self.infer()), self, 0)])
+        if given and len(given) + operands.count(None) == len(operands):
+            if len(_BUILT) > 4096:
+                _BUILT.clear()
+            _BUILT[form] = self.result.type, dict(self.properties), held
 
     @abstractmethod
     def infer_shape(self) -> Shape:

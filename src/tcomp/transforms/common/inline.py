@@ -34,9 +34,11 @@ class Inline(ModulePass):
 
 def _inline_among(by_name: dict[str, FuncOp]) -> None:
     calls = {
-        name: [op for op in function.walk() if isinstance(op, CallOp)]
+        name: [op for op in function.walk() if type(op) is CallOp]
         for name, function in by_name.items()
     }
+    if not any(calls.values()) and all(map(is_public, by_name.values())):
+        return
     callees = {name: [call.callee.string_value() for call in ops] for name, ops in calls.items()}
     try:
         callees_first = list(TopologicalSorter(callees).static_order())
@@ -46,13 +48,10 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
         raise error_at(by_name[cycle[0]], f"recursion is not supported, but {chain}") from None
     sizes, total = dict[str, int](), 0
     for name in callees_first:
-        sizes[name] = sum(1 for _ in by_name[name].walk()) + sum(
-            map(sizes.__getitem__, callees[name])
-        )
+        own = sum(1 for _ in by_name[name].walk())
+        sizes[name] = own + sum(sizes[callee] for callee in callees[name])
         if (total := total + sizes[name]) > limits.OPS:
-            message = (
-                f"with its calls inlined, the module would pass the limit of {limits.OPS:,} ops"
-            )
+            message = f"with its calls inlined, it would pass the limit of {limits.OPS:,} ops"
             raise error_at(by_name[name], message)
     for name in callees_first:
         for call, callee in zip(calls[name], callees[name], strict=True):

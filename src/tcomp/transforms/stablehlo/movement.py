@@ -96,7 +96,7 @@ def _broadcast_in_dim(op: stablehlo.BroadcastInDim, emit: Emitter) -> SSAValue:
     ordered = permuted(emit, op.operands[0], sorted(range(len(dims)), key=dims.__getitem__))
     aligned = reshaped(emit, ordered, [sizes.get(axis, 1) for axis in range(len(shape))])
     repeats = [size if sizes.get(axis, 1) == 1 else 1 for axis, size in enumerate(shape)]
-    return emit(ttir.BroadcastOp(aligned, repeats))
+    return aligned if set(repeats) <= {1} else emit(ttir.BroadcastOp(aligned, repeats))
 
 
 def _reshape(op: stablehlo.Reshape, emit: Emitter) -> SSAValue:

@@ -19,6 +19,7 @@ from xdsl.passes import ModulePass
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import Signature, TensorOp
 from tcomp.dialects.signatures.creation import Creation
+from tcomp.dialects.signatures.movement import Movement
 from tcomp.dtypes import DType
 from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
 from tcomp.ir.types import spec_of, tensor_type
@@ -48,6 +49,9 @@ def _decompose(op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | 
 
 def _explicit_casts(op: TensorOp, emit: Emitter) -> SSAValue | None:
     if isinstance(op, Creation | ttir.TypecastOp | ttir.ToLayoutOp):
+        return None
+    dtypes = {spec_of(value).dtype for value in (*op.operands, op.result)}
+    if len(dtypes) == 1 and isinstance(op, Movement):
         return None
     dtype = op.compute_dtype()
     operands = [cast(emit, v, dtype) if op.is_data(i) else v for i, v in enumerate(op.operands)]
