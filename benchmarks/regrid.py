@@ -3,14 +3,12 @@
 import numpy as np
 from timing import medians
 
-from tcomp.layout import Placement, execute_reads, gather, plan_reads, scatter
+from tcomp.layout import Storage, execute_reads, gather, plan_reads, scatter
 
 
-def grids(shape: tuple[int, int]) -> tuple[Placement, Placement]:
+def grids(shape: tuple[int, int]) -> tuple[Storage, Storage]:
     """Strips of rows on 64 cores, and blocks on 8x8."""
-    return Placement.sharded(shape, (64, 1), tiled=True), Placement.sharded(
-        shape, (8, 8), tiled=True
-    )
+    return Storage.sharded(shape, (64, 1), tiled=True), Storage.sharded(shape, (8, 8), tiled=True)
 
 
 def main() -> None:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tcomp import blockfloat
-from tcomp.layout import Placement, scatter
+from tcomp.layout import Storage, scatter
 from tests.harness import refusal
 
 both_formats = pytest.mark.parametrize("format", blockfloat.FORMATS)
@@ -40,7 +40,7 @@ def test_any_shape_survives_the_round_trip(shape, format):
 
 def test_values_are_stored_in_tile_order():
     values = np.random.default_rng(2).integers(64, 128, (2, 40, 70))
-    placement = Placement.interleaved(values.shape, 1, tiled=True)
+    placement = Storage.interleaved(values.shape, 1, tiled=True)
     memory = np.zeros((1, placement.bank_size), int)
     scatter(values, placement, memory)
     stored = blockfloat.pack(values, "bfp8").reshape(-1, blockfloat.tile_bytes("bfp8"))

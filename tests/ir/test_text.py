@@ -100,3 +100,17 @@ def test_every_unknown_op_is_listed_at_once():
 def test_recursion_is_refused():
     text = function(f"%a: {T}", f"%0 = call @main(%a) : ({T}) -> {T}")
     assert "@main calls @main" in refusal(tcomp.compile, tcomp.parse(text))
+
+
+def test_a_repeated_line_is_read_as_if_it_were_new():
+    def subtract(result, a, b, note=""):
+        return f'%{result} = "ttir.subtract"(%{a}, %{b}) {note}: ({T}, {T}) -> {T}'
+
+    lines = [subtract(*names) for names in ("0aa", "1ab", "2b1", "322")]
+    lines += [subtract(4, 2, 3) + ' loc("late")', subtract(5, 4, "a"), subtract(6, 5, 0)]
+    text = function(f"%a: {T}, %b: {T}", *lines)
+    source, a, b = tcomp.parse(text), normal(4), normal(4, seed=1)
+    np.testing.assert_array_equal(tcomp.interpret(source, a, b)[0], b - (a - b) - a)
+    assert [(at.line, at.origin) for _, at in places(source)][4:6] == [(6, "late"), (7, "")]
+    mistyped = text.replace(f"%b: {T}", f"%b: {T}, %c: tensor<5xf32>").replace("%4, %a", "%4, %c")
+    assert refusal(tcomp.parse, mistyped).startswith("<text>:7:")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tcomp import Error
-from tcomp.layout import Copy, Placement, execute_reads, gather, plan_reads, scatter
+from tcomp.layout import Copy, Storage, execute_reads, gather, plan_reads, scatter
 
 PAD = -1
 
@@ -55,7 +55,7 @@ def random_placement(rng, array):
         pages = stored(matrix, tiled).reshape(-1, 1024 if tiled else matrix.shape[1])
         pages = pad_to(pages, (banks, 1))
         memory = np.stack([pages[bank::banks].ravel() for bank in range(banks)])
-        return Placement.interleaved(array.shape, banks, tiled=tiled, align=align), memory
+        return Storage.interleaved(array.shape, banks, tiled=tiled, align=align), memory
     grid = {"height": (math.prod(cores), 1), "width": (1, math.prod(cores))}.get(kind, cores)
     unit = 32 if tiled and kind != "even" else 1
     shard = [
@@ -63,8 +63,8 @@ def random_placement(rng, array):
     ]
     memory = on_grid(matrix, grid, shard, tiled)
     if kind == "even":
-        return Placement.sharded(array.shape, cores, tiled=tiled), memory
-    return Placement.by_strategy(array.shape, kind, cores, tiled=tiled), memory
+        return Storage.sharded(array.shape, cores, tiled=tiled), memory
+    return Storage.by_strategy(array.shape, kind, cores, tiled=tiled), memory
 
 
 def random_array(rng):
@@ -119,20 +119,20 @@ def test_reads_between_any_two_placements_match_numpy(carry_padding):
     ],
 )
 def test_tiles_that_follow_one_another_move_in_one_read(shape, before, after, bursts, run_bytes):
-    reads = plan_reads(*(Placement.sharded(shape, grid, tiled=True) for grid in (before, after)))
+    reads = plan_reads(*(Storage.sharded(shape, grid, tiled=True) for grid in (before, after)))
     assert sum(read.bursts for read in reads) == bursts
     assert {4 * read.copy.run for read in reads} == {run_bytes}
 
 
 def test_shards_that_straddle_each_other_take_one_read_for_each_overlap():
-    reads = plan_reads(*(Placement.sharded((192, 64), (n, 1), tiled=True) for n in (2, 3)))
+    reads = plan_reads(*(Storage.sharded((192, 64), (n, 1), tiled=True) for n in (2, 3)))
     routes = [(read.source_bank, read.destination_bank, read.bursts) for read in reads]
     assert routes == [(0, 0, 1), (0, 1, 1), (1, 1, 1), (1, 2, 1)]
 
 
 def test_carrying_padding_moves_ragged_tiles_whole():
-    source = Placement.interleaved((2, 40, 70), 12, tiled=True)
-    destination = Placement.by_strategy((2, 40, 70), "block", (2, 2), tiled=True)
+    source = Storage.interleaved((2, 40, 70), 12, tiled=True)
+    destination = Storage.by_strategy((2, 40, 70), "block", (2, 2), tiled=True)
     reads = plan_reads(source, destination, carry_padding=True)
     assert [(read.bursts, read.copy.run) for read in reads] == [(1, 1024)] * 12
 
@@ -140,14 +140,14 @@ def test_carrying_padding_moves_ragged_tiles_whole():
 def test_an_aligned_regrid_has_as_many_loop_nests_at_any_size():
     def nests(side):
         grids = [(8, 8), (4, 2)]
-        return len(plan_reads(*(Placement.sharded((side, side), g, tiled=True) for g in grids)))
+        return len(plan_reads(*(Storage.sharded((side, side), g, tiled=True) for g in grids)))
 
     assert nests(512) == nests(512 * 1024) == 64
 
 
 def test_one_wrong_offset_shows():
     array = numbered((64, 128))
-    source, destination = (Placement.sharded(array.shape, g, tiled=True) for g in [(1, 1), (2, 2)])
+    source, destination = (Storage.sharded(array.shape, g, tiled=True) for g in [(1, 1), (2, 2)])
     first, *others = plan_reads(source, destination)
 
     def run(shift):
@@ -164,7 +164,7 @@ def test_one_wrong_offset_shows():
 
 def test_a_map_may_permute_and_leave_gaps():
     array = numbered((2, 5, 7))
-    placement = Placement.sharded(array.shape, (2, 3), tiled=True, linear=((0, 0, 1), (8, 1, 0)))
+    placement = Storage.sharded(array.shape, (2, 3), tiled=True, linear=((0, 0, 1), (8, 1, 0)))
     matrix = pad_to(array, (1, 8, 1)).reshape(16, 7)[:13].T
     np.testing.assert_array_equal(
         memory_of(placement, array), on_grid(matrix, (2, 3), (4, 5), tiled=True)
@@ -174,16 +174,14 @@ def test_a_map_may_permute_and_leave_gaps():
 def test_a_grid_may_have_three_axes():
     array = numbered((4, 40, 33))
     identity = ((1, 0, 0), (0, 1, 0), (0, 0, 1))
-    memory = memory_of(
-        Placement.sharded(array.shape, (2, 2, 1), tiled=True, linear=identity), array
-    )
+    memory = memory_of(Storage.sharded(array.shape, (2, 2, 1), tiled=True, linear=identity), array)
     expected = np.concatenate([stored(matrix, True) for matrix in array[2:, :20]])
     np.testing.assert_array_equal(memory[2], expected)
 
 
 def test_memory_may_be_a_window_on_larger_banks():
     array = (numbered((53, 63)) % 200).astype(ml_dtypes.bfloat16)
-    placement = Placement.sharded(array.shape, (3, 2), tiled=True)
+    placement = Storage.sharded(array.shape, (3, 2), tiled=True)
     l1 = np.full((6, 5000), PAD, array.dtype)
     scatter(array, placement, l1[:, 100:1124])
     expected = on_grid(array.astype(int), (3, 2), (18, 32), tiled=True)
@@ -195,8 +193,8 @@ def test_memory_may_be_a_window_on_larger_banks():
 @pytest.mark.parametrize(("shape", "bank_size"), [((), 1024), ((0, 5), 0), ((3, 0), 0)])
 def test_scalars_and_empty_tensors(shape, bank_size):
     array = numbered(shape)
-    source = Placement.sharded(shape, (2, 2), tiled=False)
-    destination = Placement.interleaved(shape, 12, tiled=True)
+    source = Storage.sharded(shape, (2, 2), tiled=False)
+    destination = Storage.interleaved(shape, 12, tiled=True)
     memory = memory_of(destination)
     execute_reads(plan_reads(source, destination), memory_of(source, array), memory)
     assert destination.bank_size == bank_size
@@ -204,7 +202,7 @@ def test_scalars_and_empty_tensors(shape, bank_size):
 
 
 def test_a_batch_collapses_to_rows():
-    placement = Placement.sharded((2, 3, 64, 128), (1, 1), tiled=True)
+    placement = Storage.sharded((2, 3, 64, 128), (1, 1), tiled=True)
     assert (placement.extent, placement.stored_shard) == ((384, 128), (12, 4))
 
 
@@ -221,11 +219,11 @@ def test_a_batch_collapses_to_rows():
 )
 def test_contradictory_placements_are_refused(options, message):
     with pytest.raises(Error, match=message):
-        Placement.sharded((64, 128), **{"grid": (2, 2), "tiled": True, **options})
+        Storage.sharded((64, 128), **{"grid": (2, 2), "tiled": True, **options})
 
 
 def test_memory_and_arrays_of_the_wrong_form_are_refused():
-    placement = Placement.sharded((4, 4), (2, 1), tiled=False)
+    placement = Storage.sharded((4, 4), (2, 1), tiled=False)
     with pytest.raises(Error, match=r"takes 2x8 elements .* is 2x7"):
         gather(placement, np.zeros((2, 7)))
     with pytest.raises(Error, match="banks must be contiguous"):

@@ -2,7 +2,7 @@
 
 A `Layout` says where each element of a tensor is stored. `plan_copy` turns two layouts into pairs
 of `Access`es, which are at once DMA descriptors and numpy views, and `legalize` fits an access to
-a DMA engine. `Placement` builds Tenstorrent's layouts, and `plan_reads` moves data between them.
+a DMA engine. `Storage` builds Tenstorrent's layouts, and `plan_reads` moves data between them.
 Offsets, sizes and strides count elements throughout.
 """
 
@@ -16,7 +16,7 @@ from tcomp.layout.legalization import legalize
 from tcomp.layout.maps import Digit, IndexMap, Layout
 from tcomp.layout.noc import MAX_READS, Read, execute_reads, plan_reads
 from tcomp.layout.planner import Plan, Stage, direct_copies, plan_copy, stream
-from tcomp.layout.tenstorrent import LinearMap, Placement, collapse
+from tcomp.layout.tenstorrent import LinearMap, Storage, collapse
 
 __all__ = [
     "MAX_READS",
@@ -29,10 +29,10 @@ __all__ = [
     "IndexMap",
     "Layout",
     "LinearMap",
-    "Placement",
     "Plan",
     "Read",
     "Stage",
+    "Storage",
     "ceil_div",
     "collapse",
     "direct_copies",

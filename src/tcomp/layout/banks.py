@@ -1,7 +1,7 @@
 """Moving a logical array into banked memory and back.
 
 Banked memory is an array with one row for each bank. It may be a window on a larger one, such as
-`l1[:, address : address + placement.bank_size]`.
+`l1[:, address : address + storage.bank_size]`.
 """
 
 from functools import lru_cache
@@ -14,33 +14,33 @@ from tcomp.errors import Error
 from tcomp.layout.execution import execute
 from tcomp.layout.maps import Layout
 from tcomp.layout.planner import Plan, plan_copy
-from tcomp.layout.tenstorrent import Placement
+from tcomp.layout.tenstorrent import Storage
 
 
-def scatter(array: Array, placement: Placement, memory: Array) -> None:
+def scatter(array: Array, storage: Storage, memory: Array) -> None:
     """Store `array` in `memory`. Padding keeps the values it had.
 
-    >>> placement = Placement.sharded((3, 2), (2, 1), tiled=False)
-    >>> memory = np.full((placement.banks, placement.bank_size), -1)
-    >>> scatter(np.arange(6).reshape(3, 2), placement, memory)
+    >>> storage = Storage.sharded((3, 2), (2, 1), tiled=False)
+    >>> memory = np.full((storage.banks, storage.bank_size), -1)
+    >>> scatter(np.arange(6).reshape(3, 2), storage, memory)
     >>> memory
     array([[ 0,  1,  2,  3],
            [ 4,  5, -1, -1]])
     """
-    if array.shape != placement.shape:
+    if array.shape != storage.shape:
         raise Error(
-            f"the layout is for {format_shape(placement.shape)}, "
+            f"the layout is for {format_shape(storage.shape)}, "
             f"but the array is {format_shape(array.shape)}"
         )
-    flat, pitch = _flatten(memory, placement)
-    execute(_plan(Layout(array.shape), placement.layout(pitch)), array.ravel(), flat)
+    flat, pitch = _flatten(memory, storage)
+    execute(_plan(Layout(array.shape), storage.layout(pitch)), array.ravel(), flat)
 
 
-def gather(placement: Placement, memory: Array) -> Array:
+def gather(storage: Storage, memory: Array) -> Array:
     """The logical array that `memory` holds, as a new array."""
-    flat, pitch = _flatten(memory, placement)
-    array = np.empty(placement.shape, memory.dtype)
-    execute(_plan(placement.layout(pitch), Layout(array.shape)), flat, array.reshape(-1))
+    flat, pitch = _flatten(memory, storage)
+    array = np.empty(storage.shape, memory.dtype)
+    execute(_plan(storage.layout(pitch), Layout(array.shape)), flat, array.reshape(-1))
     return array
 
 
@@ -49,9 +49,9 @@ def _plan(source: Layout, destination: Layout) -> Plan:
     return plan_copy(source, destination)
 
 
-def _flatten(memory: Array, placement: Placement) -> tuple[Array, int]:
+def _flatten(memory: Array, storage: Storage) -> tuple[Array, int]:
     """All from the first bank's start to the last one's end, and the distance between banks."""
-    banks, size, width = placement.banks, placement.bank_size, memory.itemsize
+    banks, size, width = storage.banks, storage.bank_size, memory.itemsize
     if memory.shape != (banks, size):
         raise Error(
             f"the layout takes {banks}x{size} elements (banks x bank size), "

@@ -1,4 +1,4 @@
-"""A change of placement, as the reads that each destination core makes over the NoC."""
+"""A change of layout, as the reads that each destination core makes over the NoC."""
 
 import math
 from collections import defaultdict
@@ -11,10 +11,10 @@ from tcomp.errors import Error, plural
 from tcomp.layout.access import Access, Copy
 from tcomp.layout.execution import move
 from tcomp.layout.planner import direct_copies
-from tcomp.layout.tenstorrent import Placement
+from tcomp.layout.tenstorrent import Storage
 
 MAX_READS = 2**16
-"""For one change of placement. A nest of loops counts once, however many trips it makes."""
+"""For one change of storage. A nest of loops counts once, however many trips it makes."""
 
 
 class Read(NamedTuple):
@@ -30,14 +30,12 @@ class Read(NamedTuple):
         return self.copy.source.count // self.copy.run
 
 
-def plan_reads(
-    source: Placement, destination: Placement, *, carry_padding: bool = False
-) -> list[Read]:
-    """The reads that move a tensor between any two placements, sorted by destination bank.
+def plan_reads(source: Storage, destination: Storage, *, carry_padding: bool = False) -> list[Read]:
+    """The reads that move a tensor between any two storages, sorted by destination bank.
 
     From one core to 2x2, each core reads its two tiles at once:
 
-    >>> whole, split = (Placement.sharded((64, 128), grid, tiled=True) for grid in [(1, 1), (2, 2)])
+    >>> whole, split = (Storage.sharded((64, 128), grid, tiled=True) for grid in [(1, 1), (2, 2)])
     >>> [(read.copy.source.offset, read.bursts, read.copy.run) for read in plan_reads(whole, split)]
     [(0, 1, 2048), (2048, 1, 2048), (4096, 1, 2048), (6144, 1, 2048)]
 
@@ -84,7 +82,7 @@ def _bank(memory: Sequence[Array] | Array, number: int) -> Array:
     return memory[number]
 
 
-def _share_tiles(source: Placement, destination: Placement) -> bool:
+def _share_tiles(source: Storage, destination: Storage) -> bool:
     """Whether both cut the same physical space into the same tiles."""
     return (source.shape, source.linear) == (destination.shape, destination.linear) and all(
         side.tiled and (side.shard[axis] % TILE == 0 or side.shard[axis] >= side.extent[axis])
@@ -93,15 +91,15 @@ def _share_tiles(source: Placement, destination: Placement) -> bool:
     )
 
 
-def _as_whole_tiles(placement: Placement) -> Placement:
+def _as_whole_tiles(storage: Storage) -> Storage:
     """The same storage, seen as a tensor that fills every tile it touches."""
     shape, shard = (
         (*sizes[:-2], *(round_up(size, TILE) for size in sizes[-2:]))
-        for sizes in (placement.extent, placement.shard)
+        for sizes in (storage.extent, storage.shard)
     )
     axes = range(len(shape))
     identity = tuple(tuple(int(row == column) for column in axes) for row in axes)
-    return replace(placement, shape=shape, linear=identity, shard=shard)
+    return replace(storage, shape=shape, linear=identity, shard=shard)
 
 
 def _split_by_bank(copy: Copy, pitch: int) -> Iterator[Read]:

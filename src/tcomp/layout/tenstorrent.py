@@ -34,7 +34,7 @@ def collapse(shape: Shape, *, pad_to: int = 1) -> LinearMap:
 
 
 @dataclass(frozen=True)
-class Placement:
+class Storage:
     """A tensor spread over banks of equal size. A bank is a core's L1 or a DRAM channel.
 
     `linear` sends a logical index to a physical position. The physical space is cut into a `grid`
@@ -42,13 +42,13 @@ class Placement:
     Shard n lives in bank n, unless the tensor is interleaved: then it is a single shard, and its
     page n (a tile, or a row) lives in bank n modulo the number of banks.
 
-    >>> placement = Placement.sharded((2, 3, 64, 128), grid=(2, 2), tiled=True)
-    >>> placement.extent, placement.shard, placement.stored_shard
+    >>> storage = Storage.sharded((2, 3, 64, 128), grid=(2, 2), tiled=True)
+    >>> storage.extent, storage.shard, storage.stored_shard
     ((384, 128), (192, 64), (6, 2))
 
     Element (0, 0, 17, 97) is at (17, 33) on core 1: tile 1, face 2, row 1, column 1.
 
-    >>> divmod(placement.layout().address(17 * 128 + 97), placement.bank_size)
+    >>> divmod(storage.layout().address(17 * 128 + 97), storage.bank_size)
     (1, 1553)
     """
 
@@ -69,26 +69,26 @@ class Placement:
         tiled: bool,
         linear: LinearMap | None = None,
         shard: Shape | None = None,
-    ) -> "Placement":
+    ) -> "Storage":
         """By default the shards are as even as can be, whether or not that is whole tiles.
 
-        >>> Placement.sharded((53, 63), (3, 2), tiled=True).shard
+        >>> Storage.sharded((53, 63), (3, 2), tiled=True).shard
         (18, 32)
         """
         linear = collapse(shape) if linear is None else linear
         if shard is None:
             _check_grid(grid, linear)
             shard = tuple(map(ceil_div, _extent(shape, linear), grid))
-        return Placement(shape, linear, grid, shard, tiled)
+        return Storage(shape, linear, grid, shard, tiled)
 
     @staticmethod
     def by_strategy(
         shape: Shape, strategy: str, cores: Shape, *, tiled: bool, shard: Shape | None = None
-    ) -> "Placement":
+    ) -> "Storage":
         """TTNN's "height", "width" or "block" sharding, in which tiled shards are whole tiles.
 
-        >>> placement = Placement.by_strategy((2, 40, 70), "height", (2, 2), tiled=True)
-        >>> placement.grid, placement.shard
+        >>> storage = Storage.by_strategy((2, 40, 70), "height", (2, 2), tiled=True)
+        >>> storage.grid, storage.shard
         ((4, 1), (32, 96))
         """
         unit = TILE if tiled else 1
@@ -102,22 +102,22 @@ class Placement:
             shard = tuple(round_up(size, unit) for size in even)
         elif any(size % unit for size in shard):
             raise Error(f"a tiled shard is whole {TILE}x{TILE} tiles, but is {format_shape(shard)}")
-        return Placement(shape, linear, grids[strategy], shard, tiled)
+        return Storage(shape, linear, grids[strategy], shard, tiled)
 
     @staticmethod
     def interleaved(
         shape: Shape, banks: int, *, tiled: bool, linear: LinearMap | None = None, align: int = 1
-    ) -> "Placement":
+    ) -> "Storage":
         """Pages dealt round-robin. Rows are padded to a multiple of `align` elements.
 
-        >>> placement = Placement.interleaved((2, 3, 40, 70), 12, tiled=True)
-        >>> placement.stored_shard, placement.bank_size // 1024
+        >>> storage = Storage.interleaved((2, 3, 40, 70), 12, tiled=True)
+        >>> storage.stored_shard, storage.bank_size // 1024
         ((12, 3), 3)
         """
         linear = collapse(shape, pad_to=TILE if tiled else 1) if linear is None else linear
         *rows, width = _extent(shape, linear)
         shard = (*rows, width if tiled else round_up(width, align))
-        return Placement(shape, linear, (1,) * len(linear), shard, tiled, banks)
+        return Storage(shape, linear, (1,) * len(linear), shard, tiled, banks)
 
     def __post_init__(self) -> None:
         _check_grid(self.grid, self.linear)

@@ -163,16 +163,16 @@ class Device:
         return [divmod(bank, self.grid[1]) if in_l1 else (bank,) for bank in self.banks(placement)]
 
     @lru_cache(maxsize=4096)  # noqa: B019  Devices live as long as the process.
-    def storage(self, spec: TensorSpec, placement: Placement) -> "algebra.Placement":
+    def storage(self, spec: TensorSpec, placement: Placement) -> "algebra.Storage":
         """Where in its banks each element of a tensor is."""
         from tcomp import layout as algebra  # Most runs never need it, and it slows their start.
 
         tiled, shards = placement.layout is Layout.TILE, placement.shards
         linear = placement.linear or algebra.collapse(spec.shape, pad_to=TILE if tiled else 1)
         if shards:
-            return algebra.Placement(spec.shape, linear, shards.grid, shards.shape, tiled)
+            return algebra.Storage(spec.shape, linear, shards.grid, shards.shape, tiled)
         align = max(self.alignment(placement.space) // spec.dtype.itemsize, 1)
-        return algebra.Placement.interleaved(
+        return algebra.Storage.interleaved(
             spec.shape, len(self.banks(placement)), tiled=tiled, linear=linear, align=align
         )
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tcomp.dtypes import Shape, format_shape
 from tcomp.files import PathLike
-from tcomp.layout import TILE, Placement, round_up
+from tcomp.layout import TILE, Storage, round_up
 from tcomp.tiling import checks
 from tcomp.tiling.checks import TilingError
 
@@ -16,7 +16,7 @@ MAX_CORES = 1024
 class Sharding(NamedTuple):
     """A placement, and the grid of cores that holds its shards in row-major order."""
 
-    placement: Placement
+    placement: Storage
     cores: Shape
 
     @staticmethod
@@ -32,8 +32,8 @@ class Sharding(NamedTuple):
             )
         with checks.as_tiling_error():
             if strategy is None:
-                return Sharding(Placement.sharded(shape, cores, tiled=tiled), cores)
-            return Sharding(Placement.by_strategy(shape, strategy, cores, tiled=tiled), cores)
+                return Sharding(Storage.sharded(shape, cores, tiled=tiled), cores)
+            return Sharding(Storage.by_strategy(shape, strategy, cores, tiled=tiled), cores)
 
     @property
     def stored(self) -> Shape:

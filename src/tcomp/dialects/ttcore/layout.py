@@ -45,7 +45,7 @@ class MemorySpaceAttr(Data[str], Aliased):
         return f"{self.data}_"
 
 
-def _placement(storage: algebra.Placement, space: str, spread: str | None) -> Placement:
+def _placement(storage: algebra.Storage, space: str, spread: str | None) -> Placement:
     """Only L1 has a grid of cores: in DRAM, the pages of any layout are interleaved."""
     shards = None
     if space == "l1" and spread != "interleaved":
@@ -104,9 +104,9 @@ class MappedLayout:
         units = [[int(i == j) for j in range(rank)] for i in range(rank)]
         return tuple(tuple(row.eval(unit, []) for unit in units) for row in self.map.results)
 
-    def storage(self, shape: Shape) -> algebra.Placement:
+    def storage(self, shape: Shape) -> algebra.Storage:
         tiled = cell_of(self.shard.element_type).height > 1
-        return algebra.Placement.sharded(shape, self.grid, tiled=tiled, linear=self.linear)
+        return algebra.Storage.sharded(shape, self.grid, tiled=tiled, linear=self.linear)
 
     def check(self, spec: TensorSpec) -> None:
         _check_cell(cell_of(self.shard.element_type), spec)
@@ -199,7 +199,7 @@ class CollapsedLayout:
             extent.append(size)
         return tuple(linear), tuple(extent)
 
-    def storage(self, shape: Shape) -> algebra.Placement:
+    def storage(self, shape: Shape) -> algebra.Storage:
         assert self.written is not None
         (linear, extent), cell = self._collapsed(), cell_of(self.written.element_type)
         sizes, rank = self.written.get_shape(), len(linear)
@@ -211,7 +211,7 @@ class CollapsedLayout:
                 f"tensor's shape must give as a grid times a shard, but it is {format_shape(sizes)}"
                 + (f" in tiles of {TILE}x{TILE}" if cell.height > 1 else "")
             )
-        return algebra.Placement(shape, linear, grid, shard, cell.height > 1)
+        return algebra.Storage(shape, linear, grid, shard, cell.height > 1)
 
     def check(self, spec: TensorSpec) -> None:
         assert self.written is not None

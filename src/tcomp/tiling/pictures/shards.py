@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from tcomp.dtypes import Array, Shape, format_shape
-from tcomp.layout import TILE, Placement
+from tcomp.layout import TILE, Storage
 from tcomp.tiling.checks import TilingError
 from tcomp.tiling.pictures.figures import INK, entitle
 from tcomp.tiling.sharding import Sharding
@@ -48,10 +48,10 @@ class Box(NamedTuple):
         ]
 
 
-def held(placement: Placement, core: int) -> Iterator[Box]:
+def held(placement: Storage, core: int) -> Iterator[Box]:
     """The parts of a core's shard that hold elements. Padding may part one matrix from the next.
 
-    >>> placement = Placement.by_strategy((2, 40, 70), "height", (1, 1), tiled=True)
+    >>> placement = Storage.by_strategy((2, 40, 70), "height", (1, 1), tiled=True)
     >>> [tuple(box) for box in held(placement, 0)]
     [(0, 0, 40, 70), (64, 0, 40, 70)]
     """
