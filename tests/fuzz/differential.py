@@ -1,8 +1,9 @@
 """Random graphs on every target against the reference.
 
-python -m tests.fuzz.differential FIRST COUNT
+python -m tests.fuzz.differential FIRST COUNT [--quick]
 """
 
+import gc
 import io
 import sys
 import traceback
@@ -20,20 +21,24 @@ from tcomp.options import Options
 from tcomp.targets import FAMILIES
 from tests.fuzz.graphs import Builder
 
-
-def targets_for(number):
-    """Each family's take turns. An NPU costs three times the others together, so it comes less."""
-    chips, gpus, npus = (FAMILIES[name] for name in ("tenstorrent", "gpu", "aie"))
-    on_npu = [npus[number // 5 % len(npus)]] if number % 5 == 0 else []
-    return [chips[number % len(chips)], gpus[number % len(gpus)], *on_npu]
+_ORDER = ("tenstorrent", "gpu", "aie")
 
 
-def trial(number):
+def targets_for(number, quick):
+    """One of each family, whose targets take turns. If `quick`, just one: an NPU costs the most."""
+    chip, gpu, npu = (
+        family[(number // 16 if quick else number) % len(family)]
+        for family in map(FAMILIES.get, _ORDER)
+    )
+    return [([chip] * 8 + [gpu] * 7 + [npu])[number % 16]] if quick else [chip, gpu, npu]
+
+
+def trial(number, quick=False):
     """Each configuration's name and worst comparison."""
     graph, arrays = Builder(number).build()
     module = load_ttir(graph)
     judge = Judge(programs(module)[0], arrays, Tolerance(), Options())
-    for target in targets_for(number):
+    for target in targets_for(number, quick):
         for optimize in (True, False):
             package = lower(clone(module), Options(target, optimize))
             if number % 9 == 0:
@@ -46,11 +51,14 @@ def trial(number):
                 yield f"{target}{' -O0' * (not optimize)}{' --strict' * strict}", worst
 
 
-def main(first, count):
+def main(first, count, quick=None):
+    gc.set_threshold(200_000)
     tally = Counter()
-    for number in range(first, first + count):
+    for number in range(int(first), int(first) + int(count)):
         try:
-            name, worst = max(trial(number), key=lambda run: list(Verdict).index(run[1].verdict))
+            name, worst = max(
+                trial(number, bool(quick)), key=lambda run: list(Verdict).index(run[1].verdict)
+            )
         except Exception:
             print(number, "CRASHED", traceback.format_exc(limit=-2), flush=True)
             tally["crashed"] += 1
@@ -63,4 +71,4 @@ def main(first, count):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(main(*sys.argv[1:]))

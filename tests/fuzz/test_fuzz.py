@@ -12,9 +12,9 @@ from tcomp.runtime.kernels import KERNELS
 from tests.fuzz import differential, mutation
 
 
-@pytest.mark.parametrize("number", range(100))
+@pytest.mark.parametrize("number", range(120))
 def test_random_graphs(number):
-    for name, comparison in differential.trial(number):
+    for name, comparison in differential.trial(number, quick=number >= 14):
         assert comparison.verdict is not Verdict.FAIL, f"{name}: {comparison}"
 
 
@@ -22,7 +22,7 @@ def test_the_graphs_find_a_planted_fault(monkeypatch):
     kernel = KERNELS["ttnn.permute"]
     faulty = replace(kernel, function=lambda x, **how: np.flip(kernel.function(x, **how)))
     monkeypatch.setitem(KERNELS, "ttnn.permute", faulty)
-    runs = (run for number in range(100) for _, run in differential.trial(number))
+    runs = (run for number in range(100) for _, run in differential.trial(number, True))
     assert any(run.verdict is Verdict.FAIL for run in runs)
 
 
