@@ -12,7 +12,7 @@ test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
 slow: $(READY)
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --durations=10 tests/slow/*.py
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --durations=10 tests/slow/*.py src/tcomp/frontend/torch/*.py
 
 lint: $(READY)
 	$(BIN)/pip install -q -e '.[lint]'

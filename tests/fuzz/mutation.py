@@ -23,7 +23,7 @@ from tests.harness import SAMPLES, cli
 
 _TOKEN = re.compile(r"[A-Za-z_][A-Za-z_.]*|\d+|\s+|.")
 _NUMBERS = ["0", "1", "2", "3", "7", "33", "-1", "-7", "65536", str(2**31), str(2**63), "1.5", "?"]
-_SECONDS = 20
+_SECONDS = 10
 _SMALL = 1 << 22
 """A program is run only if its tensors take at most so many bytes."""
 
@@ -117,6 +117,7 @@ def _interrupt(*_):
 
 def main(kind, first, count, *files):
     originals, tally = [Path(file).read_text() for file in files] or texts(), Counter()
+    binaries()  # Outside any trial, where its own refusal would pass for that of a damaged one.
     signal.signal(signal.SIGVTALRM, _interrupt)
     warnings.simplefilter("error", RuntimeWarning)
     with tempfile.TemporaryDirectory() as folder:

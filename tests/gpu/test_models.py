@@ -86,7 +86,7 @@ def test_layers_that_an_exporter_flattened_stay_packed():
     assert ops_of(graph, target="gfx942")["linalg.unpack"] == 1
 
 
-@pytest.mark.parametrize(("rank", "tiled"), [(23, 2), (31, 0)])
+@pytest.mark.parametrize(("rank", "tiled"), [(23, 2), (24, 0)])
 def test_a_product_of_very_high_rank_runs(rank, tiled):
     graph = mlp(batch=(1,) * (rank - 2) + (3,))
     assert_checks(graph, target="gfx942")

@@ -100,3 +100,10 @@ def test_memory_does_not_grow_with_a_chain(length):
 
     (program,) = tcomp.compile(graph_of(chain, (32, 32))).summary()["programs"]
     assert program["peak_bytes"]["dram"] == 2 * 4096
+
+
+def test_what_another_target_left_on_the_host_is_placed_anew(tmp_path):
+    (tmp_path / "a.mlir").write_text(str(graph_of(lambda x: x.softmax(), (4, 4))))
+    text = cli("compile", tmp_path / "a.mlir", "--emit", "aie").out
+    assert "tcomp.host" in text
+    assert tcomp.check(tcomp.parse(text), fallback=False)

@@ -135,7 +135,8 @@ def _is_whole(value: SSAValue) -> bool:
     """Whether `value` is a whole-number constant, to which any base may be raised."""
     source = _origin(value).owner
     if isinstance(source, Constant):
-        return bool((source.value.data.stored.astype(float) % 1 == 0).all())
+        values = source.value.data.stored.astype(float)
+        return bool((values == values.round()).all())
     return isinstance(source, Full) and float(source.element()).is_integer()
 
 

@@ -29,9 +29,9 @@ from tcomp.targets.ttnn_library import NEEDS
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 from tcomp.transforms.ttir.narrow_types import NARROWED
 
-_JITTERED_PAIRS = 3
-_FEW = 256
-"""A result with so few elements has no crowd to learn its noise from, and gets twice the runs."""
+_JITTERED_PAIRS = 6
+_USUAL_RUNS, _FEW = 8, 16
+"""The runs past these are only for a result with so few wrong values that it may be chance."""
 
 
 class Judge:
@@ -58,6 +58,8 @@ class Judge:
         while True:
             failed = (i for i, result in enumerate(results) if result.verdict is Verdict.FAIL)
             doubtful = [i for i in failed if self._outputs[i] in self._inexact]
+            if len(self._samples) >= _USUAL_RUNS:
+                doubtful = [i for i in doubtful if 0 < results[i].wrong <= _FEW]
             if not doubtful or (arithmetic := next(self._roundings, None)) is None:
                 return results
             progress.show(f"running the reference with another rounding, {len(self._samples) + 1}")
@@ -90,8 +92,7 @@ def _other_roundings(function: FuncOp, storage: Storage) -> Iterator[Declared]:
     if any(single.working_type(op) is storage(op, DType.F32) is DType.F32 for op in products):
         yield single
     yield Unrounded()
-    is_small = any(spec_of(value).size <= _FEW for value in outputs_of(function))
-    for seed in range(_JITTERED_PAIRS * (1 + is_small)):
+    for seed in range(_JITTERED_PAIRS):
         for sign in (1, -1):
             yield Jittered(seed, sign, storage)
 

@@ -57,6 +57,8 @@ class Comparison:
     detail: str
     error: float = 0.0
     """The largest, as a share of the expected element and of a typical one."""
+    wrong: int = 0
+    """How many values are out of bounds."""
 
     @property
     def ok(self) -> bool:
@@ -127,6 +129,7 @@ def _failure(
         f"{np.count_nonzero(badness):,} of {badness.size:,} values differ; "
         f"at {list(map(int, worst))} got {got}, expected {wanted}{bound}",
         float(badness[worst]) - 1 if actual.dtype.kind == "f" else np.inf,
+        int(np.count_nonzero(badness)),
     )
 
 
@@ -168,7 +171,7 @@ def _compare_numbers(
         detail = (
             f"the overall error is {_rms(shares):.1e}, and rounding explains {bounds.overall:.1e}"
         )
-        return Comparison(Verdict.FAIL, detail, float(shares.max()))
+        return Comparison(Verdict.FAIL, detail, float(shares.max()), shares.size)
     if expected.size and (
         np.isnan(expected).all() or not (finite.any() or calibration is None or calibration.exact)
     ):

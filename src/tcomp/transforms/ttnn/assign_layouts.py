@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
@@ -40,6 +40,8 @@ class AssignLayouts(ModulePass):
 
 def _assign(value: SSAValue) -> None:
     spec, source = spec_of(value), value.owner
+    if isinstance(source, Operation):  # If another target left it on the host, we decide anew.
+        source.attributes.pop(ttnn.ON_HOST_BECAUSE, None)
     if not isinstance(source, ttnn.ConstantOp):
         return retype(value, placed_type(spec, default_placement(spec)))
     retype(value, placed_type(spec, ON_HOST))
