@@ -117,3 +117,9 @@ def test_batch_norm_with_an_infinite_scale():
         lambda x: x.batch_norm_inference(*np.float32([[np.inf], [0], [1], [1]]), axis=1), (2, 1)
     )
     assert tcomp.compile(graph).run(np.float32([[3], [-3]]))[0].tolist() == [[np.inf], [-np.inf]]
+
+
+@pytest.mark.parametrize("target", ["wormhole", "gfx942"])
+def test_a_norm_may_round_its_mean(target):
+    rows = 1 + normal(500, 1) / 9 + np.float32([0.02, -0.02])
+    assert tcomp.check(graph_of(lambda x: x.layer_norm(), rows.shape), rows, target=target)

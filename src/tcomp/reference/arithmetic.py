@@ -10,10 +10,11 @@ from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
 from tcomp.dialects.signatures.contraction import Product
 from tcomp.dialects.signatures.elementwise import ClampScalar, ClampTensor, Extremum, Typecast
 from tcomp.dialects.signatures.movement import Movement
-from tcomp.dialects.signatures.reduction import ExtremeReduction, Normalization
+from tcomp.dialects.signatures.reduction import ExtremeReduction, Normalization, TrailingNorm
 from tcomp.dialects.signatures.window import Convolution
-from tcomp.dialects.ttir import DotGeneralOp, Relu6Op, ReluOp, SignOp
+from tcomp.dialects.ttir import DotGeneralOp, LayerNormOp, Relu6Op, ReluOp, SignOp
 from tcomp.dtypes import Array, DType, convert, saturated
+from tcomp.ir.attributes import plain
 from tcomp.reference.rule import Rule
 
 Operands = Sequence[Array | None]
@@ -137,6 +138,8 @@ class Jittered(Declared):
         value = np.asarray(rule(op, *operands))
         error = self._ULPS * np.abs(value)
         exact = (_rounded(value, DType.F32) == value) & (held is not DType.F64)
+        if isinstance(op, TrailingNorm) and op.meaning is LayerNormOp:
+            error += _mean_in_deviations(op, *operands[:2])
         if op.ADDS_TERMS:
             error += self._SUM_ULPS * np.sqrt(rule(op, *_on_floats(np.square, operands)))
             exact &= value == np.rint(value)  # A count. Other sums can be short by cancelling.
@@ -170,6 +173,15 @@ class Jittered(Declared):
         """Random signs, and sizes from 0.5 to 1.5: never so small as to look like no error."""
         uniform = self._random.random(like.shape, np.float32) * 2 - 1
         return self._sign * (uniform + np.copysign(0.5, uniform)).astype(np.float64)
+
+
+def _mean_in_deviations(op: TrailingNorm, x: Any, weight: Any) -> Any:
+    """A rounded mean shifts a whole row, which no noise on the row itself can imitate."""
+    axes, epsilon = tuple(range(-len(op.normalized()), 0)), plain(op.properties["epsilon"])
+    if not x.size:
+        return 0
+    shift = np.abs(x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+    return shift if weight is None else shift * np.abs(weight)
 
 
 def _rounded(x: Array, dtype: DType) -> Array:
