@@ -12,10 +12,15 @@ from tcomp.runtime.kernels import KERNELS
 from tests.fuzz import differential, mutation
 
 
-@pytest.mark.parametrize("number", range(120))
-def test_random_graphs(number):
-    for name, comparison in differential.trial(number, quick=number >= 14):
+@pytest.mark.parametrize(("number", "quick"), [(number, number >= 14) for number in range(120)])
+def test_random_graphs(number, quick):
+    for name, comparison in differential.trial(number, quick):
         assert comparison.verdict is not Verdict.FAIL, f"{name}: {comparison}"
+
+
+@pytest.mark.parametrize("number", [1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997])
+def test_graphs_that_once_failed(number):
+    test_random_graphs(number, quick=False)
 
 
 def test_the_graphs_find_a_planted_fault(monkeypatch):

@@ -129,7 +129,7 @@ class Jittered(Declared):
         if held is not declared:
             operands = _on_floats(partial(_rounded, dtype=held), operands)
         if op.PRECISION is not Precision.ROUNDS:
-            value = self._either_zero(op, np.asarray(rule(op, *operands)))
+            value = self._either_sign(op, np.asarray(rule(op, *operands)))
             narrows = held is not declared and op.spec.dtype.is_float
             return self.stored(op, _rounded(value, held) if narrows else value)
         ulp = (held if held is DType.F64 else DType.F32).epsilon
@@ -148,14 +148,17 @@ class Jittered(Declared):
             error += np.abs(value) * held.epsilon / ulp / 4
         inexact = np.isfinite(error) & ~exact
         value = np.where(inexact, value + ulp * error * self._noise(value), value)
-        value = self._either_zero(op, value)
+        value = self._either_sign(op, value)
         return self.stored(op, value if held is declared else _rounded(value, held))
 
-    def _either_zero(self, op: TensorOp, value: Array) -> Array:
-        """The larger of 0 and -0 may be either, and so may a sum. That shows in a division."""
-        if value.dtype.kind != "f" or not (op.ADDS_TERMS or isinstance(op, _CHOOSING)):
+    def _either_sign(self, op: TensorOp, value: Array) -> Array:
+        """A computed NaN may have either sign, and so may a zero that is summed or chosen."""
+        if value.dtype.kind != "f":
             return value
-        return np.where(value == 0, self._sign * 0.0, value)
+        free = np.isnan(value) & (op.PRECISION is not Precision.COPIES)
+        if op.ADDS_TERMS or isinstance(op, _CHOOSING):
+            free = np.isnan(value) | (value == 0)
+        return np.where(free, np.copysign(value, self._sign), value) if free.any() else value
 
     def held(self, op: Signature, operand: Array) -> Array:
         return _rounded(operand, self._storage(op, op.operand_dtype()))
