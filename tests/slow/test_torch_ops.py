@@ -1,4 +1,4 @@
-"""Each row of the op table against PyTorch, so that reference and runtime cannot agree on a slip."""
+"""Each row of the op table against PyTorch: reference and runtime cannot agree on a slip."""
 
 import numpy as np
 import torch
