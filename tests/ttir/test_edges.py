@@ -6,6 +6,7 @@ import pytest
 import tcomp
 from tcomp.dialects.ttnn import ACTIVATIONS
 from tcomp.driver import load_ttir
+from tcomp.dtypes import DType
 from tcomp.golden.calibrate import Judge
 from tcomp.golden.compare import Tolerance
 from tcomp.ir.functions import programs
@@ -245,3 +246,15 @@ def test_the_librarys_own_product(axis, result, expected):
 def test_the_product_of_nothing():
     x = np.zeros((2, 0), np.float32)
     assert_gives(graph_of(lambda x: x.prod(1), x), [x], [1, 1])
+
+
+@pytest.mark.parametrize("target", ["wormhole", "gfx942"])
+def test_a_hidden_infinity_shows_in_attention_as_in_its_formula(target):
+    g = tcomp.Graph()
+    query, key, value = (g.input((1, 1, 200, 2), "bf16") for _ in range(3))
+    g.output(query.scaled_dot_product_attention(key, value, is_causal=True))
+    arrays = np.ones((3, 1, 1, 200, 2), np.float32)
+    arrays[2, ..., -1, 0] = np.inf
+    (result,) = tcomp.compile(g, target=target).run(*arrays.astype(DType.BF16.numpy))
+    assert np.isnan(result[..., :-1, 0]).all()
+    assert (result[..., 1] == 1).all()

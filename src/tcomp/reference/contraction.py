@@ -53,8 +53,8 @@ def _attend(
         )
         top = scores.max(1, keepdims=True)
         powers = np.exp(scores - top)
-        weights = powers / powers.sum(1, keepdims=True)
-        result[b, h] = np.where(top == -np.inf, blind, weights[:, :-1] @ value[b, h // share])
+        weights = np.where(top == -np.inf, blind, powers / powers.sum(1, keepdims=True))
+        result[b, h] = weights[:, :-1] @ value[b, h // share]
     return result
 
 

@@ -36,9 +36,7 @@ def _attend(
     if sink is not None:
         total += np.exp(sink - top)
     weighted: Array = (products @ for_blas(value)).reshape(query.shape)
-    weighted /= total
-    if not total.all():
-        np.copyto(weighted, blind, where=total == 0)
+    weighted /= np.where(total == 0, 1 + blind, total)
     return weighted
 
 
@@ -63,9 +61,13 @@ def _in_blocks(
     if mask is not None:
         mask = np.broadcast_to(mask, (batch, heads, length, keys)).reshape(*grouped, keys)
     sinks = None if sink is None else sink.reshape(key_heads, -1, 1, 1)
+    # An infinity or a NaN shows even where it is hidden, as it does in the spelt-out formula.
+    skips = min(back, ahead) < math.inf and all(np.isfinite(x).all() for x in (query, key, value))
     for first in range(0, length, _ROWS):
         rows = slice(first, last := min(first + _ROWS, length))
-        seen = slice(int(max(first - back, 0)), int(min(last + ahead, keys)))
+        seen = slice(0, keys)
+        if skips:
+            seen = slice(int(max(first - back, 0)), int(min(last + ahead, keys)))
         if seen.start >= seen.stop:
             continue
         behind = np.subtract.outer(np.arange(first, last), np.arange(seen.start, seen.stop))

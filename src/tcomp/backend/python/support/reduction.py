@@ -115,7 +115,8 @@ def attention(
     if sliding_window_size is not None:
         reach = sliding_window_size - 1 if is_causal else sliding_window_size // 2
         hidden |= np.abs(behind) > reach
-    scores = np.where(hidden, -np.inf, query @ key.swapaxes(2, 3) * scale + attn_mask)
+    scores = query @ key.swapaxes(2, 3) * scale + attn_mask
+    scores = np.where(hidden, scores - np.inf, scores)
     top = np.maximum(reduce_max(scores, [3], True), attention_sink)
     top = np.where(top == -np.inf, 0, top)
     powers = np.exp(scores - top)
