@@ -109,6 +109,7 @@ class Elementwise(Handle):
     __add__, __radd__ = add, _binary(ttir.AddOp, reflected=True)
     __sub__, __rsub__ = subtract, _binary(ttir.SubtractOp, reflected=True)
     __mul__, __rmul__ = multiply, _binary(ttir.MultiplyOp, reflected=True)
+    __mod__, __rmod__ = remainder, _binary(ttir.RemainderOp, reflected=True)
     __pow__, __rpow__ = pow, _binary(ttir.PowOp, reflected=True)
     __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
     __eq__, __ne__ = eq, ne  # type: ignore[assignment]
