@@ -171,7 +171,8 @@ def memory() -> None:
     import torch
     from models import MODELS
 
-    idle = peak_bytes(sys.executable, "-c", "import tcomp.cli")
+    tcomp.compile(SAMPLE).save("small.tcb")
+    idle = peak_bytes(BIN / "tcomp", "run", "small.tcb")
     sources = {
         name: torch.export.export(*MODELS[name]()) for name in ("distilbert", "vit", "resnet50")
     }

@@ -11,7 +11,6 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -23,6 +22,7 @@ from xdsl.traits import Pure
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed, unmixed
 from tcomp.dialects.buffers.views import is_dense
 from tcomp.dtypes import TensorSpec
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
@@ -34,7 +34,7 @@ class LogicalObjectFifoType(ParametrizedAttribute, TypeAttribute):
     memref: MemRefType
 
 
-@irdl_op_definition
+@op_definition
 class TileOp(IRDLOperation):
     name = "amdaie.tile"
 
@@ -46,7 +46,7 @@ class TileOp(IRDLOperation):
     assembly_format = "`(` $column `,` $row `)` attr-dict"
 
 
-@irdl_op_definition
+@op_definition
 class FromMemrefOp(IRDLOperation):
     """A buffer as one end of DMA transfers. `tiles` is empty until it has been placed."""
 
@@ -98,7 +98,7 @@ def _format(side: str) -> str:
     return f"${side} `` {' '.join(lists)}"
 
 
-@irdl_op_definition
+@op_definition
 class DmaCpyNdOp(IRDLOperation):
     """The source's walk feeds the target's, element by element. Their ranks may differ."""
 

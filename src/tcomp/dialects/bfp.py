@@ -4,14 +4,15 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr, TensorType
 from xdsl.ir import Dialect, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import operand_def, prop_def
 
 from tcomp.blockfloat import FORMATS
 from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
 from tcomp.dtypes import DType, Shape
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class RoundOp(TensorOp):
     """The values that survive being stored as `format`. `weight` names them in reports."""
 

@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import I64, DenseArrayBase, FloatAttr, IntegerAttr, T
 from xdsl.ir import Dialect
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -19,11 +18,12 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, NoTerminator
 
 from tcomp.dialects.collect import ops_named
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
 
-@irdl_op_definition
+@op_definition
 class AllocOp(IRDLOperation):
     name = "ttmetal.alloc"
     address = prop_def(IntegerAttr[I64])
@@ -32,7 +32,7 @@ class AllocOp(IRDLOperation):
     assembly_format = "`at` $address `size` $size attr-dict `:` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class ArgAllocOp(IRDLOperation):
     """Where the caller puts an argument."""
 
@@ -43,7 +43,7 @@ class ArgAllocOp(IRDLOperation):
     assembly_format = "$argument `at` $address `size` $size attr-dict `:` type($argument)"
 
 
-@irdl_op_definition
+@op_definition
 class DeallocOp(IRDLOperation):
     name = "ttmetal.dealloc"
     input = operand_def(TensorType)
@@ -59,7 +59,7 @@ class _Move(IRDLOperation):
             raise error_at(self, "the result must have the destination's type")
 
 
-@irdl_op_definition
+@op_definition
 class HostWriteOp(_Move):
     """The result is the buffer `output`, now written."""
 
@@ -70,14 +70,14 @@ class HostWriteOp(_Move):
     result = result_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class HostReadOp(_Move):
     name = "ttmetal.host_read"
     input = operand_def(TensorType)
     result = result_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class DispatchOp(_Move):
     """Work for the cores that hold `output`, which is first set to `fill` if there is one."""
 
@@ -99,7 +99,7 @@ class DispatchOp(_Move):
 _IN_DISPATCH = HasParent(DispatchOp)
 
 
-@irdl_op_definition
+@op_definition
 class NocReadOp(IRDLOperation):
     """`size` contiguous bytes, once for each trip of the loops that `counts` gives."""
 
@@ -119,7 +119,7 @@ class NocReadOp(IRDLOperation):
     )
 
 
-@irdl_op_definition
+@op_definition
 class TilizeOp(IRDLOperation):
     """Each core turns its own shard into tiles."""
 
@@ -128,7 +128,7 @@ class TilizeOp(IRDLOperation):
     assembly_format = "attr-dict"
 
 
-@irdl_op_definition
+@op_definition
 class UntilizeOp(IRDLOperation):
     name = "ttmetal.untilize"
     traits = traits_def(_IN_DISPATCH)

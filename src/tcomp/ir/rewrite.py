@@ -69,14 +69,25 @@ def _apply(rule: Rule, op: Operation) -> bool:
     values = [replacement] if isinstance(replacement, SSAValue) else replacement
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
-    Rewriter.erase_op(op)
+    erase(op)
     return True
+
+
+def is_unused(op: Operation) -> bool:
+    return all(result.first_use is None for result in op.results)
+
+
+def erase(op: Operation) -> None:
+    """An unused op. xDSL's way makes a stand-in for each result, which nothing would refer to."""
+    assert is_unused(op)
+    op.detach()
+    op.drop_all_references()
 
 
 def erase_unused(block: Block) -> None:
     for op in list(reversed(block.ops)):
-        if not any(result.uses for result in op.results) and op.has_trait(Pure):
-            Rewriter.erase_op(op)
+        if is_unused(op) and op.has_trait(Pure):
+            erase(op)
 
 
 def rebuilt(op: OpT, operands: Sequence[SSAValue], *result_types: Attribute) -> OpT:

@@ -61,6 +61,7 @@ class Executable:
     """A program whose weights are ready. Runs share nothing that they write."""
 
     def __init__(self, program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
+        _keep_freed_memory()
         self._program = program
         setup, ops = _computing(program.setup), _computing(program.ops)
         outputs = {port.tensor for port in program.outputs}
@@ -101,6 +102,14 @@ class Executable:
         specs = map(self._program.spec, self._program.outputs)
         results = (convert(x, spec.dtype) for x, spec in zip(self(*inputs), specs, strict=True))
         return [np.array(x, order="C", copy=not x.flags.writeable or None) for x in results]
+
+
+def _keep_freed_memory() -> None:
+    """Once a block this large has been freed, glibc keeps smaller ones for reuse.
+
+    Otherwise each run may fault in fresh pages for every activation, a third of its time.
+    """
+    np.empty(31 << 20, np.uint8)
 
 
 def _read_only(array: Array) -> Array:

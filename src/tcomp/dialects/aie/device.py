@@ -16,7 +16,6 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -34,6 +33,7 @@ from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error
 from tcomp.ir import dense
 from tcomp.ir.attributes import i32, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import element_type, spec_of
 from tcomp.ir.verify import VerifiesItsBody, error_at, verify_block, verify_op
@@ -107,7 +107,7 @@ def _rounds(op: Operation) -> bool:
     return computes and any(isinstance(get_element_type_or_self(v.type), AnyFloat) for v in values)
 
 
-@irdl_op_definition
+@op_definition
 class DeviceOp(IRDLOperation):
     """A design. Its runtime sequences are programs, unless it is private: then it is launched."""
 
@@ -209,7 +209,7 @@ class DeviceOp(IRDLOperation):
             self._verify_calls(callee, (*active, callee))
 
 
-@irdl_op_definition
+@op_definition
 class TileOp(IRDLOperation):
     name = "aie.tile"
 
@@ -254,7 +254,7 @@ class TileOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
+@op_definition
 class BufferOp(IRDLOperation):
     """Memory on a tile. With no initial value, it starts as zeros."""
 
@@ -312,7 +312,7 @@ def _parse_initial(parser: Parser, type_: Attribute) -> DenseAttr:
     return value
 
 
-@irdl_op_definition
+@op_definition
 class CoreOp(IRDLOperation):
     name = "aie.core"
 
@@ -356,7 +356,7 @@ class CoreOp(IRDLOperation):
             raise error_at(self, "the body must end in aie.end")
 
 
-@irdl_op_definition
+@op_definition
 class EndOp(IRDLOperation):
     name = "aie.end"
 

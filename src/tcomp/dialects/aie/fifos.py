@@ -20,7 +20,6 @@ from xdsl.irdl import (
     IRDLOperation,
     base,
     irdl_attr_definition,
-    irdl_op_definition,
     irdl_to_attr_constraint,
     operand_def,
     opt_prop_def,
@@ -48,6 +47,7 @@ from tcomp.dialects.aie.device import (
 from tcomp.dtypes import TensorSpec
 from tcomp.errors import plural
 from tcomp.ir.attributes import i32, i32_list, i64, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 from tcomp.targets.aie import MEM
 
@@ -102,7 +102,7 @@ def _print_end(printer: Printer, tile: SSAValue, keyword: str, dims: Dims) -> No
         printer.print_string(f" {keyword} [{listed}]")
 
 
-@irdl_op_definition
+@op_definition
 class ObjectFifoOp(IRDLOperation):
     """Every consumer gets every object. Each tile walks its copy in an order of its own."""
 
@@ -217,7 +217,7 @@ class ObjectFifoOp(IRDLOperation):
             raise error_at(self, "a shim takes no dimensions here; npu.dma_memcpy_nd gives them")
 
 
-@irdl_op_definition
+@op_definition
 class LinkOp(IRDLOperation):
     """FIFOs that share their objects on one tile: it forwards, distributes or joins them."""
 
@@ -375,7 +375,7 @@ class _PortOp(IRDLOperation):
             )
 
 
-@irdl_op_definition
+@op_definition
 class AcquireOp(_PortOp):
     """Wait until the core holds `size` objects in all, counting those that it holds already."""
 
@@ -390,14 +390,14 @@ class AcquireOp(_PortOp):
             raise error_at(self, f"{self.objFifo_name} holds {held}, but this says {declared}")
 
 
-@irdl_op_definition
+@op_definition
 class ReleaseOp(_PortOp):
     """Pass on the `size` objects that the core has held longest."""
 
     name = "aie.objectfifo.release"
 
 
-@irdl_op_definition
+@op_definition
 class SubviewAccessOp(IRDLOperation):
     name = "aie.objectfifo.subview.access"
 

@@ -19,7 +19,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -47,6 +46,7 @@ from tcomp.dialects.signatures.base import Precision
 from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error
 from tcomp.ir.attributes import boolean, i64, i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout import Access
@@ -103,7 +103,7 @@ class _ShimOp(IRDLOperation):
         return shims[0]
 
 
-@irdl_op_definition
+@op_definition
 class DmaMemcpyNdOp(_ShimOp):
     """Start a transfer with descriptor `id`. The FIFO in `metadata` gives its direction."""
 
@@ -219,7 +219,7 @@ def _spelled(walk: Access) -> list[tuple[int, int, int]] | None:
     return None
 
 
-@irdl_op_definition
+@op_definition
 class DmaWaitOp(_ShimOp):
     """Wait for the next token of the FIFO's transfers."""
 
@@ -241,7 +241,7 @@ class DmaWaitOp(_ShimOp):
         self.shim(self.symbol)
 
 
-@irdl_op_definition
+@op_definition
 class LaunchOp(IRDLOperation):
     """Run a private design from a function on tensors. This op is ours, not mlir-aie's.
 

@@ -9,7 +9,6 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
     region_def,
@@ -21,6 +20,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
 from tcomp.dialects.buffers.indices import Index, mixed, unmixed
+from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 
 
@@ -55,7 +55,7 @@ class ParallelOp(scf.ParallelOp):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class InParallelOp(IRDLOperation):
     """On memrefs it is empty, and need not be written."""
 
@@ -67,7 +67,7 @@ class InParallelOp(IRDLOperation):
     assembly_format = "$region attr-dict"
 
 
-@irdl_op_definition
+@op_definition
 class ForallOp(IRDLOperation):
     name = "scf.forall"
 

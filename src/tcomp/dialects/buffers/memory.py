@@ -3,9 +3,10 @@
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolNameConstraint
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def
 
 from tcomp.errors import plural
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
@@ -28,7 +29,7 @@ class StoreOp(memref.StoreOp):
         super().verify_()  # type: ignore[no-untyped-call]
 
 
-@irdl_op_definition
+@op_definition
 class GlobalOp(IRDLOperation):
     """A declaration, such as mlir-aie prints for each FIFO. No op here can refer to it."""
 
@@ -41,7 +42,7 @@ class GlobalOp(IRDLOperation):
     assembly_format = "($sym_visibility^)? $sym_name `:` $type attr-dict"
 
 
-@irdl_op_definition
+@op_definition
 class CopyOp(IRDLOperation):
     name = "memref.copy"
 

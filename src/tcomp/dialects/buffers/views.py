@@ -27,7 +27,6 @@ from xdsl.irdl import (
     IRDLOperation,
     VarConstraint,
     base,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -42,6 +41,7 @@ from tcomp.dialects.buffers.indices import Index, constant_of, mixed
 from tcomp.dtypes import Shape, format_shape
 from tcomp.errors import Error
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout import row_major_strides
@@ -162,7 +162,7 @@ class ViewOp(IRDLOperation):
                 raise Error(f"the view has {derived}, but its type {after} says otherwise")
 
 
-@irdl_op_definition
+@op_definition
 class SubviewOp(ViewOp):
     name = "memref.subview"
 
@@ -281,7 +281,7 @@ class _Regrouping(ViewOp):
         )
 
 
-@irdl_op_definition
+@op_definition
 class ExpandShapeOp(_Regrouping):
     name = "memref.expand_shape"
 
@@ -304,7 +304,7 @@ class ExpandShapeOp(_Regrouping):
         self._print_types(printer)
 
 
-@irdl_op_definition
+@op_definition
 class CollapseShapeOp(_Regrouping):
     name = "memref.collapse_shape"
 
@@ -319,7 +319,7 @@ class CollapseShapeOp(_Regrouping):
         self._print_types(printer)
 
 
-@irdl_op_definition
+@op_definition
 class CastOp(ViewOp):
     name = "memref.cast"
 
@@ -328,7 +328,7 @@ class CastOp(ViewOp):
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
 
-@irdl_op_definition
+@op_definition
 class AssumeAlignmentOp(ViewOp):
     name = "memref.assume_alignment"
 

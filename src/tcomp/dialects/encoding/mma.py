@@ -9,7 +9,6 @@ from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -26,6 +25,7 @@ from tcomp.dialects.linalg import IteratorTypeAttr, syntax
 from tcomp.dialects.signatures.base import Precision
 from tcomp.dtypes import Shape, format_shape
 from tcomp.errors import Error
+from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 from tcomp.targets.mma import TiledMMA
 
@@ -83,7 +83,7 @@ _KEYS = ("indexing_maps", "iterator_types", "kind", "semantics")
 _WHOLE_TILES = MMASemanticsAttr((False, False))
 
 
-@irdl_op_definition
+@op_definition
 class InnerTiledOp(IRDLOperation):
     """`acc + lhs @ rhs`. The maps index the axes that count tiles, and `kind` lays out the rest."""
 

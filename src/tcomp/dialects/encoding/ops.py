@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import DenseArrayBase, IndexType, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     prop_def,
     result_def,
@@ -24,6 +23,7 @@ from tcomp.dialects.encoding.attributes import LayoutAttr, Tiled, encoding_of, w
 from tcomp.dialects.linalg import element_of, syntax
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 
@@ -68,7 +68,7 @@ class Recoding(IRDLOperation, ABC):
         syntax.print_types(printer, self.source.type, "->", self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class SetEncodingOp(Recoding):
     name = "iree_encoding.set_encoding"
 
@@ -79,7 +79,7 @@ class SetEncodingOp(Recoding):
         self.check(self.source, self.result)
 
 
-@irdl_op_definition
+@op_definition
 class UnsetEncodingOp(Recoding):
     name = "iree_encoding.unset_encoding"
 
@@ -90,7 +90,7 @@ class UnsetEncodingOp(Recoding):
         self.check(self.result, self.source)
 
 
-@irdl_op_definition
+@op_definition
 class RepackOp(IRDLOperation):
     """One copy from a packed tensor to another, with no plain one between.
 

@@ -14,7 +14,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     prop_def,
     traits_def,
@@ -29,6 +28,7 @@ from tcomp.dialects.signatures.base import Precision, shape_of
 from tcomp.dialects.stablehlo import Signature, require_function, specs_of
 from tcomp.dtypes import TensorSpec, format_shape
 from tcomp.errors import plural
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -56,7 +56,7 @@ class HasFormulas(stablehlo.HasBodies):
         return Signature.on_scalars(body.arguments, map(body.dtypes().__getitem__, body.results))
 
 
-@irdl_op_definition
+@op_definition
 class MapOp(HasFormulas):
     """Its formula at every position. The operands broadcast as in numpy."""
 
@@ -75,33 +75,33 @@ class MapOp(HasFormulas):
         return result
 
 
-@irdl_op_definition
+@op_definition
 class ReduceOp(HasFormulas, stablehlo.Reduce):
     name = "host.reduce"
 
 
-@irdl_op_definition
+@op_definition
 class ReduceWindowOp(HasFormulas, stablehlo.ReduceWindow):
     name = "host.reduce_window"
 
 
-@irdl_op_definition
+@op_definition
 class SelectAndScatterOp(HasFormulas, stablehlo.SelectAndScatter):
     name = "host.select_and_scatter"
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(HasFormulas, stablehlo.Scatter):
     name = "host.scatter"
 
 
-@irdl_op_definition
+@op_definition
 class SortOp(HasFormulas, stablehlo.Sort):
     name = "host.sort"
     PRECISION: ClassVar = Precision.COPIES
 
 
-@irdl_op_definition
+@op_definition
 class TopKOp(stablehlo.TopK):
     name = "host.top_k"
     traits = traits_def(Pure())
@@ -111,7 +111,7 @@ class TopKOp(stablehlo.TopK):
         return super().infer()
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(stablehlo.Gather):
     """The sizes of a slice are those of the result's window dimensions."""
 
@@ -121,39 +121,39 @@ class GatherOp(stablehlo.Gather):
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class DynamicSliceOp(stablehlo.DynamicSlice):
     name = "host.dynamic_slice"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class DynamicUpdateSliceOp(stablehlo.DynamicUpdateSlice):
     name = "host.dynamic_update_slice"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class CholeskyOp(stablehlo.Cholesky):
     name = "host.cholesky"
     PRECISION: ClassVar = Precision.ROUNDS
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class TriangularSolveOp(stablehlo.TriangularSolve):
     name = "host.triangular_solve"
     PRECISION: ClassVar = Precision.ROUNDS
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class RngBitGeneratorOp(stablehlo.RngBitGenerator):
     name = "host.rng_bit_generator"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class BitcastOp(stablehlo.Bitcast):
     name = "host.bitcast"
     traits = traits_def(Pure())
@@ -166,7 +166,7 @@ class Calling(stablehlo.Op):
     outputs = var_result_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class WhileOp(Calling):
     """Both functions take all the operands. The body gives new values for the first of them."""
 
@@ -184,7 +184,7 @@ class WhileOp(Calling):
         return carried
 
 
-@irdl_op_definition
+@op_definition
 class CaseOp(Calling):
     """The first operand picks a branch, the last if it is out of range, which takes the others."""
 
@@ -200,7 +200,7 @@ class CaseOp(Calling):
         return results
 
 
-@irdl_op_definition
+@op_definition
 class CheckOp(stablehlo.Op):
     """Stops the program unless its operands are as close as a `stablehlo.Expectation` demands."""
 

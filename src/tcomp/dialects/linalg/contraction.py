@@ -7,13 +7,14 @@ from typing import ClassVar, NamedTuple
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, i1
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_op_definition, opt_prop_def
+from xdsl.irdl import opt_prop_def
 
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.named import Named
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.linalg.structured import Axes, Structured, axes_of, map_of
 from tcomp.dialects.signatures.base import Precision
+from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 
 
@@ -54,55 +55,55 @@ class Product(Named, ABC):
         return scalars.by_type("arith.addf", "arith.addi", total, term)
 
 
-@irdl_op_definition
+@op_definition
 class MatmulOp(Product):
     name = "linalg.matmul"
     EINSUM: ClassVar = "mk,kn,mn"
 
 
-@irdl_op_definition
+@op_definition
 class BatchMatmulOp(Product):
     name = "linalg.batch_matmul"
     EINSUM: ClassVar = "bmk,bkn,bmn"
 
 
-@irdl_op_definition
+@op_definition
 class MatmulTransposeAOp(Product):
     name = "linalg.matmul_transpose_a"
     EINSUM: ClassVar = "km,kn,mn"
 
 
-@irdl_op_definition
+@op_definition
 class MatmulTransposeBOp(Product):
     name = "linalg.matmul_transpose_b"
     EINSUM: ClassVar = "mk,nk,mn"
 
 
-@irdl_op_definition
+@op_definition
 class BatchMatmulTransposeBOp(Product):
     name = "linalg.batch_matmul_transpose_b"
     EINSUM: ClassVar = "bmk,bnk,bmn"
 
 
-@irdl_op_definition
+@op_definition
 class MatvecOp(Product):
     name = "linalg.matvec"
     EINSUM: ClassVar = "mk,k,m"
 
 
-@irdl_op_definition
+@op_definition
 class VecmatOp(Product):
     name = "linalg.vecmat"
     EINSUM: ClassVar = "k,kn,n"
 
 
-@irdl_op_definition
+@op_definition
 class DotOp(Product):
     name = "linalg.dot"
     EINSUM: ClassVar = "k,k,"
 
 
-@irdl_op_definition
+@op_definition
 class ContractOp(Product):
     name = "linalg.contract"
 

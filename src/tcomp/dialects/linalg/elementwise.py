@@ -6,7 +6,7 @@ from typing import ClassVar, Self
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, opt_prop_def, prop_def
+from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -14,6 +14,7 @@ from tcomp.dialects.linalg.attributes import Keyword
 from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.signatures.base import Precision
+from tcomp.ir.definition import op_definition
 
 _UNARY = {
     **{name: f"math.{name}" for name in ("ceil", "floor", "round", "sqrt", "rsqrt")},
@@ -71,7 +72,7 @@ class Function(Pointwise, ABC):
         return scalars.by_type(*_BINARY[name], *elements[:2])
 
 
-@irdl_op_definition
+@op_definition
 class ElementwiseOp(Function):
     name = "linalg.elementwise"
     kind = prop_def(KindAttr)
@@ -96,106 +97,106 @@ class ElementwiseOp(Function):
         super().print(printer)
 
 
-@irdl_op_definition
+@op_definition
 class AbsOp(Function):
     name = "linalg.abs"
 
 
-@irdl_op_definition
+@op_definition
 class CeilOp(Function):
     name = "linalg.ceil"
 
 
-@irdl_op_definition
+@op_definition
 class FloorOp(Function):
     name = "linalg.floor"
 
 
-@irdl_op_definition
+@op_definition
 class RoundOp(Function):
     name = "linalg.round"
 
 
-@irdl_op_definition
+@op_definition
 class NegFOp(Function):
     name = "linalg.negf"
 
 
-@irdl_op_definition
+@op_definition
 class ExpOp(Function):
     name = "linalg.exp"
 
 
-@irdl_op_definition
+@op_definition
 class LogOp(Function):
     name = "linalg.log"
 
 
-@irdl_op_definition
+@op_definition
 class SqrtOp(Function):
     name = "linalg.sqrt"
 
 
-@irdl_op_definition
+@op_definition
 class RsqrtOp(Function):
     name = "linalg.rsqrt"
 
 
-@irdl_op_definition
+@op_definition
 class TanhOp(Function):
     name = "linalg.tanh"
 
 
-@irdl_op_definition
+@op_definition
 class ErfOp(Function):
     name = "linalg.erf"
 
 
-@irdl_op_definition
+@op_definition
 class SquareOp(Function):
     name = "linalg.square"
 
 
-@irdl_op_definition
+@op_definition
 class ReciprocalOp(Function):
     name = "linalg.reciprocal"
 
 
-@irdl_op_definition
+@op_definition
 class AddOp(Function):
     name = "linalg.add"
 
 
-@irdl_op_definition
+@op_definition
 class SubOp(Function):
     name = "linalg.sub"
 
 
-@irdl_op_definition
+@op_definition
 class MulOp(Function):
     name = "linalg.mul"
 
 
-@irdl_op_definition
+@op_definition
 class DivOp(Function):
     name = "linalg.div"
 
 
-@irdl_op_definition
+@op_definition
 class MaxOp(Function):
     name = "linalg.max"
 
 
-@irdl_op_definition
+@op_definition
 class MinOp(Function):
     name = "linalg.min"
 
 
-@irdl_op_definition
+@op_definition
 class PowFOp(Function):
     name = "linalg.powf"
 
 
-@irdl_op_definition
+@op_definition
 class SelectOp(Function):
     name = "linalg.select"

@@ -8,7 +8,6 @@ from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     prop_def,
     region_def,
     result_def,
@@ -24,11 +23,12 @@ from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, check_scalar_op, i
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import plural
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_memref, is_tensor
 from tcomp.ir.verify import error_at
 
 
-@irdl_op_definition
+@op_definition
 class IndexOp(IRDLOperation):
     """The counter of one loop."""
 
@@ -52,7 +52,7 @@ class IndexOp(IRDLOperation):
             raise error_at(self, f"there is no loop {self.loop} among {plural(count, 'loop')}")
 
 
-@irdl_op_definition
+@op_definition
 class GenericOp(Structured):
     name = "linalg.generic"
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
@@ -168,7 +168,7 @@ def _parse_shorthand(parser: Parser, reduces: bool) -> GenericOp:
     return GenericOp(inputs, outputs, maps, body, reduced)
 
 
-@irdl_op_definition
+@op_definition
 class MapOp(IRDLOperation):
     """Read as the generic that it stands for."""
 
@@ -179,7 +179,7 @@ class MapOp(IRDLOperation):
         return _parse_shorthand(parser, reduces=False)
 
 
-@irdl_op_definition
+@op_definition
 class ReduceOp(IRDLOperation):
     """Read as the generic that it stands for."""
 

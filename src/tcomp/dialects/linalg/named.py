@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from xdsl.dialects.builtin import DenseArrayBase
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.ir.affine import AffineMap
-from xdsl.irdl import irdl_op_definition, prop_def
+from xdsl.irdl import prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
@@ -17,6 +17,7 @@ from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
 from tcomp.errors import Error, plural
 from tcomp.ir.attributes import i32_array, i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
 
@@ -103,7 +104,7 @@ class Pointwise(Named, ABC):
         return [AffineMap.identity(len(extents(self.outputs[0])))] * len(self.operands)
 
 
-@irdl_op_definition
+@op_definition
 class CopyOp(Pointwise):
     name = "linalg.copy"
 
@@ -111,7 +112,7 @@ class CopyOp(Pointwise):
         return self.converted(scalars, elements[0])
 
 
-@irdl_op_definition
+@op_definition
 class FillOp(Named):
     name = "linalg.fill"
 
@@ -152,7 +153,7 @@ class Rearranging(Named, ABC):
         printer.print_op_attributes(self.attributes)
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(Rearranging):
     """Axis i of the output is axis `permutation[i]` of the input."""
 
@@ -167,7 +168,7 @@ class TransposeOp(Rearranging):
         return [map_of(rank, map(order.index, range(rank))), AffineMap.identity(rank)]
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastOp(Rearranging):
     """`dimensions` are the axes of the output that the input lacks."""
 

@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import DenseArrayBase, MemRefType, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -27,6 +26,7 @@ from tcomp.dialects.linalg.structured import element_of, extents
 from tcomp.dtypes import Shape, format_shape
 from tcomp.errors import Error
 from tcomp.ir.attributes import i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
@@ -135,7 +135,7 @@ class Tiling(IRDLOperation, ABC):
         syntax.print_types(printer, self.source.type, "->", self.dest.type)
 
 
-@irdl_op_definition
+@op_definition
 class PackOp(Tiling):
     """What the last tiles have beyond the source is `padding_value`."""
 
@@ -155,7 +155,7 @@ class PackOp(Tiling):
                 )
 
 
-@irdl_op_definition
+@op_definition
 class UnpackOp(Tiling):
     """Drops the padding."""
 

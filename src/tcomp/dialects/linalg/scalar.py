@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Dialect, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, result_def, traits_def
+from xdsl.irdl import IRDLOperation, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, Pure
@@ -26,6 +26,7 @@ from tcomp.dialects.collect import ops_named
 from tcomp.dtypes import Array, DType, convert
 from tcomp.ir import dense
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import dtype_of, tensor_type
 from tcomp.ir.verify import error_at, verify_op
@@ -47,7 +48,7 @@ def predicate_of(op: Operation) -> str:
     return _PREDICATES[op.name][int(plain(op.properties["predicate"]))]
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(IRDLOperation):
     """A scalar or a tensor. xDSL's cannot hold our dense constants."""
 
@@ -98,13 +99,13 @@ def _type_of(value: IntegerAttr | FloatAttr | DenseAttr) -> Attribute:
     return tensor_type(value.data.spec) if isinstance(value, DenseAttr) else value.type
 
 
-@irdl_op_definition
+@op_definition
 class RemFOp(arith.FloatingPointLikeBinaryOperation):
     name = "arith.remf"
     traits = traits_def(Pure())
 
 
-@irdl_op_definition
+@op_definition
 class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
     name = "math.erfc"
     traits = traits_def(Pure())

@@ -22,7 +22,6 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     base,
-    irdl_op_definition,
     traits_def,
     var_operand_def,
     var_result_def,
@@ -34,6 +33,7 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
 from tcomp.dtypes import Shape, format_shape
 from tcomp.errors import plural
+from tcomp.ir.definition import op_definition
 from tcomp.ir.printer import format_map
 from tcomp.ir.types import is_memref, is_tensor
 from tcomp.ir.verify import error_at
@@ -63,7 +63,7 @@ def element_of(value: SSAValue) -> Attribute:
     return get_element_type_or_self(value.type)
 
 
-@irdl_op_definition
+@op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "linalg.yield"
     traits = traits_def(IsTerminator())

@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, Tensor
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -24,10 +23,11 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.structured import element_of, extents
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import i64, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 
 
-@irdl_op_definition
+@op_definition
 class EmptyOp(IRDLOperation):
     """A tensor whose contents do not matter. Here they are zeros."""
 
@@ -99,7 +99,7 @@ class Regrouping(IRDLOperation, ABC):
         syntax.print_types(printer, self.source.type, "into", self.result.type)
 
 
-@irdl_op_definition
+@op_definition
 class ExpandShapeOp(Regrouping):
     name = "tensor.expand_shape"
     static_output_shape = opt_prop_def(DenseArrayBase)
@@ -109,7 +109,7 @@ class ExpandShapeOp(Regrouping):
         self.check(extents(self.source), extents(self.result))
 
 
-@irdl_op_definition
+@op_definition
 class CollapseShapeOp(Regrouping):
     name = "tensor.collapse_shape"
 

@@ -4,7 +4,6 @@ from typing import ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr, TensorType, f64
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -25,6 +24,7 @@ from tcomp.dialects.stablehlo.syntax import (
 )
 from tcomp.dtypes import TensorSpec
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of, tensor_type
 
@@ -37,7 +37,7 @@ class Identity(Op):
         return list(map(spec_of, self.inputs))
 
 
-@irdl_op_definition
+@op_definition
 class OptimizationBarrierOp(Identity):
     name = "stablehlo.optimization_barrier"
 
@@ -65,17 +65,17 @@ class Sharded(Identity):
         return [operand]
 
 
-@irdl_op_definition
+@op_definition
 class ShardingConstraintOp(Sharded):
     name = "sdy.sharding_constraint"
 
 
-@irdl_op_definition
+@op_definition
 class ReshardOp(Sharded):
     name = "sdy.reshard"
 
 
-@irdl_op_definition
+@op_definition
 class MeshOp(CustomSyntax):
     name = "sdy.mesh"
     sym_name = prop_def(StringAttr)
@@ -154,27 +154,27 @@ class Almost(Expect):
         return Expectation("absolute", plain(self.tolerance))
 
 
-@irdl_op_definition
+@op_definition
 class ExpectEqOp(ExpectTensor):
     name = "check.expect_eq"
 
 
-@irdl_op_definition
+@op_definition
 class ExpectEqConstOp(ExpectConstant):
     name = "check.expect_eq_const"
 
 
-@irdl_op_definition
+@op_definition
 class ExpectAlmostEqOp(Almost, ExpectTensor):
     name = "check.expect_almost_eq"
 
 
-@irdl_op_definition
+@op_definition
 class ExpectAlmostEqConstOp(Almost, ExpectConstant):
     name = "check.expect_almost_eq_const"
 
 
-@irdl_op_definition
+@op_definition
 class ExpectCloseOp(ExpectTensor):
     name = "check.expect_close"
     CLAUSES: ClassVar = {key: integer(key) for key in ("max_ulp_difference", "min_ulp_difference")}

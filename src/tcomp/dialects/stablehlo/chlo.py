@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, result_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def
 from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.signatures.base import shape_of
@@ -21,130 +21,131 @@ from tcomp.dialects.stablehlo.movement import Constant
 from tcomp.dialects.stablehlo.syntax import Properties, flag, integer
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.ir.attributes import Number, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
-@irdl_op_definition
+@op_definition
 class AsinOp(FloatUnary):
     name = "chlo.asin"
 
 
-@irdl_op_definition
+@op_definition
 class AcosOp(FloatUnary):
     name = "chlo.acos"
 
 
-@irdl_op_definition
+@op_definition
 class AtanOp(FloatUnary):
     name = "chlo.atan"
 
 
-@irdl_op_definition
+@op_definition
 class ChloTanOp(FloatUnary):
     name = "chlo.tan"
 
 
-@irdl_op_definition
+@op_definition
 class SinhOp(FloatUnary):
     name = "chlo.sinh"
 
 
-@irdl_op_definition
+@op_definition
 class CoshOp(FloatUnary):
     name = "chlo.cosh"
 
 
-@irdl_op_definition
+@op_definition
 class AsinhOp(FloatUnary):
     name = "chlo.asinh"
 
 
-@irdl_op_definition
+@op_definition
 class AcoshOp(FloatUnary):
     name = "chlo.acosh"
 
 
-@irdl_op_definition
+@op_definition
 class AtanhOp(FloatUnary):
     name = "chlo.atanh"
 
 
-@irdl_op_definition
+@op_definition
 class ErfOp(FloatUnary):
     name = "chlo.erf"
 
 
-@irdl_op_definition
+@op_definition
 class ErfcOp(FloatUnary):
     name = "chlo.erfc"
 
 
-@irdl_op_definition
+@op_definition
 class ErfInvOp(FloatUnary):
     name = "chlo.erf_inv"
 
 
-@irdl_op_definition
+@op_definition
 class LgammaOp(FloatUnary):
     name = "chlo.lgamma"
 
 
-@irdl_op_definition
+@op_definition
 class DigammaOp(FloatUnary):
     name = "chlo.digamma"
 
 
-@irdl_op_definition
+@op_definition
 class BesselI1eOp(FloatUnary):
     name = "chlo.bessel_i1e"
 
 
-@irdl_op_definition
+@op_definition
 class SquareOp(FloatUnary):
     name = "chlo.square"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class ConjOp(FloatUnary):
     name = "chlo.conj"
     FUNCTION: ClassVar = "convert"
 
 
-@irdl_op_definition
+@op_definition
 class IsInfOp(FloatTest):
     name = "chlo.is_inf"
 
 
-@irdl_op_definition
+@op_definition
 class IsPosInfOp(FloatTest):
     name = "chlo.is_pos_inf"
 
 
-@irdl_op_definition
+@op_definition
 class IsNegInfOp(FloatTest):
     name = "chlo.is_neg_inf"
 
 
-@irdl_op_definition
+@op_definition
 class NextAfterOp(Binary):
     name = "chlo.next_after"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class PolygammaOp(Binary):
     name = "chlo.polygamma"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class ZetaOp(Binary):
     name = "chlo.zeta"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class MulHiOp(Binary):
     name = "chlo.mulhi"
     DTYPES: ClassVar = INTEGERS
@@ -183,126 +184,126 @@ class BroadcastBinary(Broadcasting, Binary):
     pass
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastAddOp(BroadcastBinary):
     name = "chlo.broadcast_add"
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastMultiplyOp(BroadcastBinary):
     name = "chlo.broadcast_multiply"
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastMaximumOp(BroadcastBinary):
     name = "chlo.broadcast_maximum"
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastMinimumOp(BroadcastBinary):
     name = "chlo.broadcast_minimum"
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastSubtractOp(BroadcastBinary):
     name = "chlo.broadcast_subtract"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastDivideOp(BroadcastBinary):
     name = "chlo.broadcast_divide"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastRemainderOp(BroadcastBinary):
     name = "chlo.broadcast_remainder"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastPowerOp(BroadcastBinary):
     name = "chlo.broadcast_power"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastAtan2Op(BroadcastBinary):
     name = "chlo.broadcast_atan2"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastNextAfterOp(BroadcastBinary):
     name = "chlo.broadcast_next_after"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastPolygammaOp(BroadcastBinary):
     name = "chlo.broadcast_polygamma"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastZetaOp(BroadcastBinary):
     name = "chlo.broadcast_zeta"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastAndOp(BroadcastBinary):
     name = "chlo.broadcast_and"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastOrOp(BroadcastBinary):
     name = "chlo.broadcast_or"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastXorOp(BroadcastBinary):
     name = "chlo.broadcast_xor"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastShiftLeftOp(BroadcastBinary):
     name = "chlo.broadcast_shift_left"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastShiftRightArithmeticOp(BroadcastBinary):
     name = "chlo.broadcast_shift_right_arithmetic"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastShiftRightLogicalOp(BroadcastBinary):
     name = "chlo.broadcast_shift_right_logical"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastCompareOp(Broadcasting, Comparison):
     name = "chlo.broadcast_compare"
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastSelectOp(Broadcasting, Selection):
     name = "chlo.broadcast_select"
 
 
-@irdl_op_definition
+@op_definition
 class ChloConstantOp(Constant):
     name = "chlo.constant"
 
 
-@irdl_op_definition
+@op_definition
 class ConstantLikeOp(OneResult):
     name = "chlo.constant_like"
     operand = operand_def(TensorType)
@@ -328,7 +329,7 @@ class TopK(Op):
         return [TensorSpec((*source.shape[:-1], k), dtype) for dtype in (source.dtype, DType.I32)]
 
 
-@irdl_op_definition
+@op_definition
 class TopKOp(TopK):
     name = "chlo.top_k"
     CLAUSES: ClassVar = {"k": integer("k"), "is_stable": flag("is_stable")}

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, TensorType
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.signatures.base import shape_of
@@ -21,6 +21,7 @@ from tcomp.dialects.stablehlo.reduction import Window, padding_of
 from tcomp.dialects.stablehlo.syntax import Clause, Properties, ignored, integers, parse_clause
 from tcomp.dtypes import Shape, TensorSpec, format_shape
 from tcomp.ir.attributes import i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import spec_of
 
@@ -70,7 +71,7 @@ def _pair(role: str) -> Clause:
     return read
 
 
-@irdl_op_definition
+@op_definition
 class DotGeneralOp(Product):
     name = "stablehlo.dot_general"
     CLAUSES: ClassVar = {
@@ -95,7 +96,7 @@ class DotGeneralOp(Product):
         return (contracted[0], contracted[1]), (left, right)
 
 
-@irdl_op_definition
+@op_definition
 class DotOp(Product):
     name = "stablehlo.dot"
 
@@ -106,7 +107,7 @@ class DotOp(Product):
         return ((left.rank - 1,), (0,)), ((), ())
 
 
-@irdl_op_definition
+@op_definition
 class EinsumOp(Product):
     name = "stablehlo.einsum"
     CLAUSES: ClassVar = {"config": lambda p: {"einsum_config": StringAttr(p.parse_str_literal())}}
@@ -147,7 +148,7 @@ class EinsumOp(Product):
         return TensorSpec(tuple(shape[axis] for axis in self.order()), self.spec.dtype)
 
 
-@irdl_op_definition
+@op_definition
 class RaggedDotOp(Product):
     """A product in which one axis of `lhs` is cut into runs, of the lengths in `group_sizes`.
 
@@ -279,7 +280,7 @@ class Convolution(OneResult):
         return TensorSpec(tuple(sizes[order.index(i)] for i in range(len(order))), self.spec.dtype)
 
 
-@irdl_op_definition
+@op_definition
 class ConvolutionOp(Convolution):
     name = "stablehlo.convolution"
     CLAUSES: ClassVar = {
@@ -301,7 +302,7 @@ class ConvolutionOp(Convolution):
         return self.convolved(*self.sides())
 
 
-@irdl_op_definition
+@op_definition
 class DynamicConvOp(Convolution):
     name = "stablehlo.dynamic_conv"
     lhs = operand_def(TensorType)

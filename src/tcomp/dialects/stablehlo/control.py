@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -37,11 +36,12 @@ from tcomp.dialects.stablehlo.syntax import (
 )
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import i32, i32_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import function_named
 from tcomp.ir.verify import error_at
 
 
-@irdl_op_definition
+@op_definition
 class ReturnOp(CustomSyntax):
     name = "stablehlo.return"
     values = var_operand_def()
@@ -60,7 +60,7 @@ class ReturnOp(CustomSyntax):
             raise error_at(self, "must be the last op of its block")
 
 
-@irdl_op_definition
+@op_definition
 class WhileOp(Op):
     name = "stablehlo.while"
     inputs = var_operand_def(TensorType)
@@ -97,7 +97,7 @@ class WhileOp(Op):
         return carried
 
 
-@irdl_op_definition
+@op_definition
 class ScanOp(Op):
     """Steps along one axis of its inputs, and stacks what the body gives along the same.
 
@@ -166,7 +166,7 @@ class Branching(Op):
         return results
 
 
-@irdl_op_definition
+@op_definition
 class IfOp(Branching):
     name = "stablehlo.if"
     pred = operand_def(TensorType)
@@ -178,7 +178,7 @@ class IfOp(Branching):
         return self.branch_results()
 
 
-@irdl_op_definition
+@op_definition
 class CaseOp(Branching):
     """An index out of range takes the last branch."""
 
@@ -191,7 +191,7 @@ class CaseOp(Branching):
         return self.branch_results()
 
 
-@irdl_op_definition
+@op_definition
 class CompositeOp(Op):
     """A call that also says what the callee computes."""
 
@@ -229,17 +229,17 @@ class DeviceId(OneResult):
         return TensorSpec((), DType.U32)
 
 
-@irdl_op_definition
+@op_definition
 class ReplicaIdOp(DeviceId):
     name = "stablehlo.replica_id"
 
 
-@irdl_op_definition
+@op_definition
 class PartitionIdOp(DeviceId):
     name = "stablehlo.partition_id"
 
 
-@irdl_op_definition
+@op_definition
 class TupleOp(CustomSyntax):
     name = "stablehlo.tuple"
     values = var_operand_def()
@@ -255,7 +255,7 @@ class TupleOp(CustomSyntax):
             raise error_at(self, f"({given}) do not make a {self.result.type}")
 
 
-@irdl_op_definition
+@op_definition
 class GetTupleElementOp(CustomSyntax):
     name = "stablehlo.get_tuple_element"
     operand = operand_def(TupleType)

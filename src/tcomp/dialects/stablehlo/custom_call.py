@@ -1,7 +1,7 @@
 """`custom_call`, for the targets whose meaning is known."""
 
 from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr, TensorType
-from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def, var_operand_def, var_result_def
+from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
 from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.stablehlo.annotations import Expectation
@@ -13,6 +13,7 @@ from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
 from tcomp.dialects.stablehlo.syntax import Properties, skip_angle_brackets
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import boolean
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 _ANNOTATIONS = (
@@ -54,7 +55,7 @@ def _skip_layout(parser: Parser) -> None:
             skip_angle_brackets(parser)
 
 
-@irdl_op_definition
+@op_definition
 class CustomCallOp(Op):
     name = "stablehlo.custom_call"
     inputs = var_operand_def(TensorType)

@@ -4,7 +4,7 @@ import re
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, TensorType
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.stablehlo.attributes import Choice, Direction, Order
@@ -12,6 +12,7 @@ from tcomp.dialects.stablehlo.base import BOOLEANS, FLOATS, INTEGERS, SIGNED, On
 from tcomp.dialects.stablehlo.syntax import Properties, Types
 from tcomp.dtypes import DType, Shape, TensorSpec
 from tcomp.ir.attributes import i32, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -68,219 +69,219 @@ class Binary(Elementwise):
     rhs = operand_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class AbsOp(Unary):
     name = "stablehlo.abs"
     DTYPES: ClassVar = SIGNED
 
 
-@irdl_op_definition
+@op_definition
 class SignOp(Unary):
     name = "stablehlo.sign"
     DTYPES: ClassVar = SIGNED
 
 
-@irdl_op_definition
+@op_definition
 class NegateOp(Unary):
     name = "stablehlo.negate"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class NotOp(Unary):
     name = "stablehlo.not"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class PopulationCountOp(Unary):
     name = "stablehlo.popcnt"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class CountLeadingZerosOp(Unary):
     name = "stablehlo.count_leading_zeros"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class FloorOp(FloatUnary):
     name = "stablehlo.floor"
 
 
-@irdl_op_definition
+@op_definition
 class CeilOp(FloatUnary):
     name = "stablehlo.ceil"
 
 
-@irdl_op_definition
+@op_definition
 class RoundAwayOp(FloatUnary):
     name = "stablehlo.round_nearest_afz"
 
 
-@irdl_op_definition
+@op_definition
 class RoundEvenOp(FloatUnary):
     name = "stablehlo.round_nearest_even"
 
 
-@irdl_op_definition
+@op_definition
 class RealOp(FloatUnary):
     name = "stablehlo.real"
     FUNCTION: ClassVar = "convert"
 
 
-@irdl_op_definition
+@op_definition
 class ImagOp(FloatUnary):
     name = "stablehlo.imag"
 
 
-@irdl_op_definition
+@op_definition
 class IsFiniteOp(FloatTest):
     name = "stablehlo.is_finite"
 
 
-@irdl_op_definition
+@op_definition
 class SqrtOp(Approximated):
     name = "stablehlo.sqrt"
 
 
-@irdl_op_definition
+@op_definition
 class RsqrtOp(Approximated):
     name = "stablehlo.rsqrt"
 
 
-@irdl_op_definition
+@op_definition
 class CbrtOp(Approximated):
     name = "stablehlo.cbrt"
 
 
-@irdl_op_definition
+@op_definition
 class ExpOp(Approximated):
     name = "stablehlo.exponential"
 
 
-@irdl_op_definition
+@op_definition
 class Expm1Op(Approximated):
     name = "stablehlo.exponential_minus_one"
 
 
-@irdl_op_definition
+@op_definition
 class LogOp(Approximated):
     name = "stablehlo.log"
 
 
-@irdl_op_definition
+@op_definition
 class Log1pOp(Approximated):
     name = "stablehlo.log_plus_one"
 
 
-@irdl_op_definition
+@op_definition
 class LogisticOp(Approximated):
     name = "stablehlo.logistic"
 
 
-@irdl_op_definition
+@op_definition
 class SineOp(Approximated):
     name = "stablehlo.sine"
 
 
-@irdl_op_definition
+@op_definition
 class CosineOp(Approximated):
     name = "stablehlo.cosine"
 
 
-@irdl_op_definition
+@op_definition
 class TanOp(Approximated):
     name = "stablehlo.tan"
 
 
-@irdl_op_definition
+@op_definition
 class TanhOp(Approximated):
     name = "stablehlo.tanh"
 
 
-@irdl_op_definition
+@op_definition
 class AddOp(Binary):
     name = "stablehlo.add"
 
 
-@irdl_op_definition
+@op_definition
 class SubtractOp(Binary):
     name = "stablehlo.subtract"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class MultiplyOp(Binary):
     name = "stablehlo.multiply"
 
 
-@irdl_op_definition
+@op_definition
 class DivideOp(Binary):
     name = "stablehlo.divide"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class RemainderOp(Binary):
     name = "stablehlo.remainder"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class PowerOp(Binary):
     name = "stablehlo.power"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class Atan2Op(Binary):
     name = "stablehlo.atan2"
     DTYPES: ClassVar = FLOATS
 
 
-@irdl_op_definition
+@op_definition
 class MaximumOp(Binary):
     name = "stablehlo.maximum"
 
 
-@irdl_op_definition
+@op_definition
 class MinimumOp(Binary):
     name = "stablehlo.minimum"
 
 
-@irdl_op_definition
+@op_definition
 class AndOp(Binary):
     name = "stablehlo.and"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class OrOp(Binary):
     name = "stablehlo.or"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class XorOp(Binary):
     name = "stablehlo.xor"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class ShiftLeftOp(Binary):
     name = "stablehlo.shift_left"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class ShiftRightArithmeticOp(Binary):
     name = "stablehlo.shift_right_arithmetic"
     DTYPES: ClassVar = INTEGERS
 
 
-@irdl_op_definition
+@op_definition
 class ShiftRightLogicalOp(Binary):
     name = "stablehlo.shift_right_logical"
     DTYPES: ClassVar = INTEGERS
@@ -306,7 +307,7 @@ class Comparison(Binary):
         return DType.BOOL
 
 
-@irdl_op_definition
+@op_definition
 class CompareOp(Comparison):
     name = "stablehlo.compare"
 
@@ -332,7 +333,7 @@ class Selection(Elementwise):
         return self.common_dtype(self.on_true, self.on_false)
 
 
-@irdl_op_definition
+@op_definition
 class SelectOp(Selection):
     name = "stablehlo.select"
 
@@ -344,7 +345,7 @@ class SelectOp(Selection):
         return self.common_shape(*self.operands[not spec_of(self.pred).rank :])
 
 
-@irdl_op_definition
+@op_definition
 class ClampOp(Elementwise):
     name = "stablehlo.clamp"
     min = operand_def(TensorType)
@@ -356,7 +357,7 @@ class ClampOp(Elementwise):
         return self.common_shape(self.operand, *bounds)
 
 
-@irdl_op_definition
+@op_definition
 class ConvertOp(Unary):
     name = "stablehlo.convert"
 
@@ -381,7 +382,7 @@ class Bitcast(Unary):
         return source.shape[:-1]
 
 
-@irdl_op_definition
+@op_definition
 class BitcastConvertOp(Bitcast):
     name = "stablehlo.bitcast_convert"
 
@@ -393,7 +394,7 @@ def _format(parser: Parser) -> Properties:
     return {"exponent_bits": i32(int(match[1])), "mantissa_bits": i32(int(match[2]))}
 
 
-@irdl_op_definition
+@op_definition
 class ReducePrecisionOp(FloatUnary):
     """Rounds to a smaller format that has no subnormals, and keeps the type."""
 

@@ -6,7 +6,6 @@ from typing import Any, ClassVar, NamedTuple
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -23,6 +22,7 @@ from tcomp.dialects.stablehlo.syntax import integers
 from tcomp.dtypes import Shape, TensorSpec, format_shape
 from tcomp.errors import plural
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -53,12 +53,12 @@ class DynamicSlice(Movement):
         return self.ints("slice_sizes")
 
 
-@irdl_op_definition
+@op_definition
 class DynamicSliceOp(DynamicSlice):
     name = "stablehlo.dynamic_slice"
 
 
-@irdl_op_definition
+@op_definition
 class RealDynamicSliceOp(Movement):
     name = "stablehlo.real_dynamic_slice"
     operand = operand_def(TensorType)
@@ -86,7 +86,7 @@ class DynamicUpdateSlice(Movement):
         return self.source.shape
 
 
-@irdl_op_definition
+@op_definition
 class DynamicUpdateSliceOp(DynamicUpdateSlice):
     name = "stablehlo.dynamic_update_slice"
 
@@ -172,7 +172,7 @@ class Gather(Movement):
         return shape
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(Gather):
     name = "stablehlo.gather"
     operand = operand_def(TensorType)
@@ -187,7 +187,7 @@ class GatherOp(Gather):
         return tuple(sizes[axis] for axis in spanned)
 
 
-@irdl_op_definition
+@op_definition
 class DynamicGatherOp(Gather):
     name = "stablehlo.dynamic_gather"
     operand = operand_def(TensorType)
@@ -199,7 +199,7 @@ class DynamicGatherOp(Gather):
         return super().infer_shape()
 
 
-@irdl_op_definition
+@op_definition
 class TorchIndexSelectOp(Movement):
     name = "stablehlo.torch_index_select"
     operand = operand_def(TensorType)
@@ -253,7 +253,7 @@ class Scatter(HasBodies):
         return [TensorSpec(shape, dtype) for dtype in self.combined(0, dtypes)]
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(InRegions, Scatter):
     name = "stablehlo.scatter"
     update_computation = region_def()

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def, var_operand_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.signatures.base import shape_of
@@ -15,6 +15,7 @@ from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.syntax import Properties, integer, integers
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.ir.attributes import i64_array
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of, tensor_type
 
@@ -34,7 +35,7 @@ class Constant(OneResult):
         return self.value.data.spec
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(Constant):
     name = "stablehlo.constant"
 
@@ -56,18 +57,18 @@ class Iota(OneResult):
         return self.spec
 
 
-@irdl_op_definition
+@op_definition
 class IotaOp(Iota):
     name = "stablehlo.iota"
 
 
-@irdl_op_definition
+@op_definition
 class DynamicIotaOp(Iota):
     name = "stablehlo.dynamic_iota"
     output_shape = operand_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class GetDimensionSizeOp(OneResult):
     name = "stablehlo.get_dimension_size"
     CLAUSES: ClassVar = {"dim": integer("dimension")}
@@ -107,13 +108,13 @@ class Reshape(Movement):
         return self.spec.shape
 
 
-@irdl_op_definition
+@op_definition
 class ReshapeOp(Reshape):
     name = "stablehlo.reshape"
     operand = operand_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class DynamicReshapeOp(Reshape):
     name = "stablehlo.dynamic_reshape"
     operand = operand_def(TensorType)
@@ -140,13 +141,13 @@ class BroadcastInDim(Movement):
         return shape
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastInDimOp(BroadcastInDim):
     name = "stablehlo.broadcast_in_dim"
     operand = operand_def(TensorType)
 
 
-@irdl_op_definition
+@op_definition
 class DynamicBroadcastInDimOp(BroadcastInDim):
     name = "stablehlo.dynamic_broadcast_in_dim"
     operand = operand_def(TensorType)
@@ -155,7 +156,7 @@ class DynamicBroadcastInDimOp(BroadcastInDim):
     known_nonexpanding_dimensions = opt_prop_def(Ints)
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastOp(Movement):
     """Adds leading axes."""
 
@@ -168,7 +169,7 @@ class BroadcastOp(Movement):
         return self.ints("broadcast_sizes") + self.source.shape
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(Movement):
     name = "stablehlo.transpose"
     CLAUSES: ClassVar = {"dims": integers("permutation")}
@@ -181,7 +182,7 @@ class TransposeOp(Movement):
         return tuple(self.source.shape[axis] for axis in order)
 
 
-@irdl_op_definition
+@op_definition
 class ReverseOp(Movement):
     name = "stablehlo.reverse"
     CLAUSES: ClassVar = {"dims": integers("dimensions")}
@@ -193,7 +194,7 @@ class ReverseOp(Movement):
         return self.source.shape
 
 
-@irdl_op_definition
+@op_definition
 class ConcatenateOp(Movement):
     name = "stablehlo.concatenate"
     CLAUSES: ClassVar = {"dim": integer("dimension")}
@@ -215,7 +216,7 @@ class ConcatenateOp(Movement):
         return (*before, sum(shape_of(part)[axis] for part in self.inputs), *after)
 
 
-@irdl_op_definition
+@op_definition
 class SliceOp(Movement):
     name = "stablehlo.slice"
     operand = operand_def(TensorType)
@@ -266,7 +267,7 @@ class Pad(Movement):
         return tuple(before + n + max(n - 1, 0) * gap + after for n, before, after, gap in rows)
 
 
-@irdl_op_definition
+@op_definition
 class PadOp(Pad):
     name = "stablehlo.pad"
     CLAUSES: ClassVar = {
@@ -289,7 +290,7 @@ class PadOp(Pad):
         return self.padded_shape(*self.amounts())
 
 
-@irdl_op_definition
+@op_definition
 class DynamicPadOp(Pad):
     name = "stablehlo.dynamic_pad"
     operand = operand_def(TensorType)

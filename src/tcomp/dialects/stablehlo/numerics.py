@@ -4,13 +4,14 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_result_def
+from xdsl.irdl import operand_def, prop_def, result_def, var_result_def
 
 from tcomp.dialects.stablehlo.attributes import Algorithm, Transposition
 from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, OneResult, Op
 from tcomp.dialects.stablehlo.syntax import flag
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -32,7 +33,7 @@ class Cholesky(OneResult):
         return _square_matrices(self, self.a)
 
 
-@irdl_op_definition
+@op_definition
 class CholeskyOp(Cholesky):
     name = "stablehlo.cholesky"
 
@@ -56,7 +57,7 @@ class TriangularSolve(OneResult):
         return b
 
 
-@irdl_op_definition
+@op_definition
 class TriangularSolveOp(TriangularSolve):
     name = "stablehlo.triangular_solve"
 
@@ -76,7 +77,7 @@ class BatchNorm(Op):
         return whole, each
 
 
-@irdl_op_definition
+@op_definition
 class BatchNormInferenceOp(BatchNorm):
     name = "stablehlo.batch_norm_inference"
     operand = operand_def(TensorType)
@@ -89,7 +90,7 @@ class BatchNormInferenceOp(BatchNorm):
         return self.types(*self.operands[1:])[0]
 
 
-@irdl_op_definition
+@op_definition
 class BatchNormTrainingOp(BatchNorm):
     """Gives the normalized operand, and its mean and variance."""
 
@@ -103,7 +104,7 @@ class BatchNormTrainingOp(BatchNorm):
         return [whole, each, each]
 
 
-@irdl_op_definition
+@op_definition
 class BatchNormGradOp(BatchNorm):
     """Gives the gradients of the operand, the scale and the offset."""
 
@@ -139,6 +140,6 @@ class RngBitGenerator(Op):
         return [state, spec_of(self.output)]
 
 
-@irdl_op_definition
+@op_definition
 class RngBitGeneratorOp(RngBitGenerator):
     name = "stablehlo.rng_bit_generator"

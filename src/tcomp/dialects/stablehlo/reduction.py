@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType, UnknownLoc
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     opt_prop_def,
     prop_def,
     region_def,
@@ -24,6 +23,7 @@ from tcomp.dialects.stablehlo.syntax import parse_argument
 from tcomp.dtypes import DType, Shape, TensorSpec
 from tcomp.errors import plural
 from tcomp.ir.attributes import i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of
 
@@ -90,7 +90,7 @@ class Reduce(HasBodies):
         return [TensorSpec(kept, dtype) for dtype in dtypes]
 
 
-@irdl_op_definition
+@op_definition
 class ReduceOp(InRegions, Reduce):
     name = "stablehlo.reduce"
     body = region_def()
@@ -199,7 +199,7 @@ class ReduceWindow(Windowed):
         return [TensorSpec(self.positions(), dtype) for dtype in self.reduced()[1]]
 
 
-@irdl_op_definition
+@op_definition
 class ReduceWindowOp(InRegions, ReduceWindow):
     name = "stablehlo.reduce_window"
     body = region_def()
@@ -217,7 +217,7 @@ class SelectAndScatter(Windowed):
         return TensorSpec(shape_of(operand), self.combined(1, [dtype])[0])
 
 
-@irdl_op_definition
+@op_definition
 class SelectAndScatterOp(InRegions, SelectAndScatter):
     name = "stablehlo.select_and_scatter"
     select = region_def()
@@ -241,13 +241,13 @@ class Sort(HasBodies):
         return list(map(spec_of, data))
 
 
-@irdl_op_definition
+@op_definition
 class SortOp(InRegions, Sort):
     name = "stablehlo.sort"
     comparator = region_def()
 
 
-@irdl_op_definition
+@op_definition
 class MapOp(InRegions):
     name = "stablehlo.map"
     dimensions = prop_def(Ints)

@@ -7,7 +7,6 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     prop_def,
     region_def,
     traits_def,
@@ -18,11 +17,12 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure, SymbolTable
 
+from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import siblings
 from tcomp.ir.verify import error_at
 
 
-@irdl_op_definition
+@op_definition
 class DeviceModuleOp(IRDLOperation):
     """Wraps the module whose functions run on the device."""
 
@@ -32,7 +32,7 @@ class DeviceModuleOp(IRDLOperation):
     assembly_format = "attr-dict-with-keyword $body"
 
 
-@irdl_op_definition
+@op_definition
 class DeviceOp(IRDLOperation):
     """tt-mlir's description of the device it compiled for. Ours comes from `--target`."""
 
@@ -53,7 +53,7 @@ class DeviceOp(IRDLOperation):
         printer.print_string(f" = <{self.description.data}>")
 
 
-@irdl_op_definition
+@op_definition
 class LoadCachedOp(IRDLOperation):
     """The results of a function that runs once, when the program is loaded."""
 

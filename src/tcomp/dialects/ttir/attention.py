@@ -6,7 +6,6 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -19,19 +18,20 @@ from tcomp.dialects.signatures.base import SeveralResults, shape_of, unsigned
 from tcomp.dialects.signatures.movement import Movement
 from tcomp.dtypes import Shape, TensorSpec
 from tcomp.ir.attributes import boolean, plain
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class ScaledDotProductAttentionOp(Attention):
     name = "ttir.scaled_dot_product_attention"
 
 
-@irdl_op_definition
+@op_definition
 class ScaledDotProductAttentionDecodeOp(DecodeAttention):
     name = "ttir.scaled_dot_product_attention_decode"
 
 
-@irdl_op_definition
+@op_definition
 class ConcatenateHeadsOp(Movement):
     """Batch x Heads x Length x Width becomes Batch x Length x Heads*Width."""
 
@@ -65,7 +65,7 @@ class Heads(NamedTuple):
         )
 
 
-@irdl_op_definition
+@op_definition
 class SplitQueryKeyValueAndSplitHeadsOp(SeveralResults):
     """Cuts Batch x Length x Hidden into queries, keys and values of Batch x Heads x Length x Width.
 

@@ -5,20 +5,21 @@ from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import operand_def, prop_def
 
 from tcomp.dialects.signatures.base import TensorOp, shape_of
 from tcomp.dialects.signatures.contraction import Linear, Matmul
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntList, i64_array, plain
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class MatmulOp(Matmul):
     name = "ttir.matmul"
 
 
-@irdl_op_definition
+@op_definition
 class LinearOp(Linear):
     name = "ttir.linear"
 
@@ -35,7 +36,7 @@ class Factor(NamedTuple):
         return tuple(shape_of(self.value)[axis] for axis in axes)
 
 
-@irdl_op_definition
+@op_definition
 class DotGeneralOp(TensorOp):
     """StableHLO's product. The result's axes: the batch, the left's free ones, the right's."""
 

@@ -12,7 +12,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     prop_def,
@@ -40,6 +39,7 @@ from tcomp.ir.attributes import (
     i64,
     plain,
 )
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -101,12 +101,12 @@ class ImageConvolution(MaybeFlat, Convolution):
         return self.slides_of(self.weight_shape()[2:], self.sides(self.padding))
 
 
-@irdl_op_definition
+@op_definition
 class Conv2dOp(ImageConvolution):
     name = "ttir.conv2d"
 
 
-@irdl_op_definition
+@op_definition
 class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
     name = "ttir.conv_transpose2d"
 
@@ -159,7 +159,7 @@ def _as_written(sizes: Sizes) -> Attribute:
     return i32(sizes) if isinstance(sizes, int) else i32_array(sizes)
 
 
-@irdl_op_definition
+@op_definition
 class Conv1dOp(SpatialConvolution):
     """Two paddings are left and right."""
 
@@ -204,7 +204,7 @@ class Conv1dOp(SpatialConvolution):
         return [Slide(shape_of(self.weight)[2], stride, dilation, sides[0], sides[-1])]
 
 
-@irdl_op_definition
+@op_definition
 class Conv3dOp(SpatialConvolution):
     """Padding is the same on both sides: zeros, or with `replicate` copies of the edge."""
 

@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
     TensorType,
 )
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     prop_def,
 )
@@ -31,10 +30,11 @@ from tcomp.ir.attributes import (
     i64,
     plain,
 )
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(Constant):
     name = "ttir.constant"
 
@@ -43,7 +43,7 @@ class ConstantOp(Constant):
         super().__init__(declared=elements.spec, value=DenseAttr(elements))
 
 
-@irdl_op_definition
+@op_definition
 class FullOp(Full):
     name = "ttir.full"
     shape = prop_def(IntList)
@@ -56,17 +56,17 @@ class Uniform(Creation):
         return tuple(plain(self.shape))
 
 
-@irdl_op_definition
+@op_definition
 class ZerosOp(Uniform):
     name = "ttir.zeros"
 
 
-@irdl_op_definition
+@op_definition
 class OnesOp(Uniform):
     name = "ttir.ones"
 
 
-@irdl_op_definition
+@op_definition
 class EmptyOp(Creation):
     """A tensor whose contents do not matter. Here they are zeros."""
 
@@ -77,7 +77,7 @@ class EmptyOp(Creation):
         return self.spec.shape
 
 
-@irdl_op_definition
+@op_definition
 class ArangeOp(Creation):
     """`start`, `start + step`, ... along one axis, and the same across the others."""
 
@@ -109,7 +109,7 @@ class ArangeOp(Creation):
         return resized(self.spec.shape, self.along(), size if size == fewest else most)
 
 
-@irdl_op_definition
+@op_definition
 class RandOp(Creation):
     """Uniform from `low` up to `high`. The seed, even 0, decides the values: runs repeat them."""
 
@@ -136,7 +136,7 @@ class RandOp(Creation):
         return tuple(plain(self.size))
 
 
-@irdl_op_definition
+@op_definition
 class GetDimensionSizeOp(Creation):
     name = "ttir.get_dimension_size"
     SELECTOR: ClassVar = 0

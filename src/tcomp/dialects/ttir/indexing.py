@@ -2,31 +2,32 @@
 
 from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.dialects.signatures.base import resized, shape_of
 from tcomp.dialects.signatures.indexing import Gather, Scatter, SliceDynamic
 from tcomp.dialects.signatures.movement import Movement
 from tcomp.dtypes import Shape
 from tcomp.ir.attributes import i32, plain, si32
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(Gather):
     name = "ttir.gather"
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(Scatter):
     name = "ttir.scatter"
 
 
-@irdl_op_definition
+@op_definition
 class SliceDynamicOp(SliceDynamic):
     name = "ttir.slice_dynamic"
 
 
-@irdl_op_definition
+@op_definition
 class IndexOp(Movement):
     """A slice along one axis."""
 
@@ -53,7 +54,7 @@ class IndexOp(Movement):
         return resized(shape_of(self.input), plain(self.dim), len(self.taken()))
 
 
-@irdl_op_definition
+@op_definition
 class IndexSelectOp(Movement):
     """Runs of `length` along `dim`: one from `begin`, and more every `stride` if not 0."""
 

@@ -4,15 +4,16 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def
+from xdsl.irdl import operand_def
 
 from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ttir.elementwise import TypecastOp
 from tcomp.dtypes import DType, Shape
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
-@irdl_op_definition
+@op_definition
 class ToLayoutOp(TensorOp):
     """The same values, stored as the result's type says. `output` lends nothing but that type."""
 

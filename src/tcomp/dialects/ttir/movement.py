@@ -11,7 +11,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    irdl_op_definition,
     operand_def,
     prop_def,
 )
@@ -39,14 +38,15 @@ from tcomp.ir.attributes import (
     plain,
     si32,
 )
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class ReshapeOp(Reshape):
     name = "ttir.reshape"
 
 
-@irdl_op_definition
+@op_definition
 class SqueezeOp(Movement):
     name = "ttir.squeeze"
     input = operand_def(TensorType)
@@ -67,7 +67,7 @@ class SqueezeOp(Movement):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class UnsqueezeOp(Movement):
     name = "ttir.unsqueeze"
     input = operand_def(TensorType)
@@ -82,12 +82,12 @@ class UnsqueezeOp(Movement):
         return (*shape[:axis], 1, *shape[axis:])
 
 
-@irdl_op_definition
+@op_definition
 class PermuteOp(Permute):
     name = "ttir.permute"
 
 
-@irdl_op_definition
+@op_definition
 class TransposeOp(Movement):
     name = "ttir.transpose"
     input = operand_def(TensorType)
@@ -111,7 +111,7 @@ class TransposeOp(Movement):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class RepeatOp(Repeat):
     name = "ttir.repeat"
     repeat_dimensions = prop_def(IntList)
@@ -129,7 +129,7 @@ class RepeatOp(Repeat):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class BroadcastOp(Repeat):
     """A repeat of axes of size 1. `broadcast_dimensions` are multipliers, not axis numbers."""
 
@@ -152,12 +152,12 @@ class BroadcastOp(Repeat):
         return super().infer_shape()
 
 
-@irdl_op_definition
+@op_definition
 class ConcatOp(Concat):
     name = "ttir.concat"
 
 
-@irdl_op_definition
+@op_definition
 class SliceStaticOp(Slice):
     name = "ttir.slice_static"
 
@@ -166,12 +166,12 @@ class SliceStaticOp(Slice):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class PadOp(Pad):
     name = "ttir.pad"
 
 
-@irdl_op_definition
+@op_definition
 class EmbeddingOp(Embedding):
     name = "ttir.embedding"
 
@@ -180,22 +180,22 @@ class EmbeddingOp(Embedding):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class UpdateCacheOp(UpdateCache):
     name = "ttir.update_cache"
 
 
-@irdl_op_definition
+@op_definition
 class FillCacheOp(FillCache):
     name = "ttir.fill_cache"
 
 
-@irdl_op_definition
+@op_definition
 class RepeatInterleaveOp(RepeatInterleave):
     name = "ttir.repeat_interleave"
 
 
-@irdl_op_definition
+@op_definition
 class ReverseOp(Movement):
     name = "ttir.reverse"
     input = operand_def(TensorType)
@@ -213,7 +213,7 @@ class ReverseOp(Movement):
         return shape
 
 
-@irdl_op_definition
+@op_definition
 class RearrangeOp(Movement):
     """Permutes and merges axes by a pattern of einops: `b h w -> w (b h)`."""
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, prop_def
+from xdsl.irdl import operand_def, prop_def
 
 from tcomp.dialects.signatures.reduction import (
     ArgMax,
@@ -20,60 +20,61 @@ from tcomp.dialects.signatures.reduction import (
 )
 from tcomp.dtypes import Shape
 from tcomp.ir.attributes import IntList, f32, i32, i64, i64_array, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
-@irdl_op_definition
+@op_definition
 class SumOp(Reduction):
     name = "ttir.sum"
 
 
-@irdl_op_definition
+@op_definition
 class ProdOp(Reduction):
     name = "ttir.prod"
 
 
-@irdl_op_definition
+@op_definition
 class MeanOp(Mean):
     name = "ttir.mean"
 
 
-@irdl_op_definition
+@op_definition
 class MaxOp(ExtremeReduction):
     name = "ttir.max"
 
 
-@irdl_op_definition
+@op_definition
 class MinOp(ExtremeReduction):
     name = "ttir.min"
 
 
-@irdl_op_definition
+@op_definition
 class ReduceOrOp(LogicalReduction):
     name = "ttir.reduce_or"
 
 
-@irdl_op_definition
+@op_definition
 class ReduceAndOp(LogicalReduction):
     name = "ttir.reduce_and"
 
 
-@irdl_op_definition
+@op_definition
 class ArgMaxOp(ArgMax, Reduction):
     name = "ttir.argmax"
 
 
-@irdl_op_definition
+@op_definition
 class CumSumOp(Scan):
     name = "ttir.cumsum"
 
 
-@irdl_op_definition
+@op_definition
 class CumProdOp(Scan):
     name = "ttir.cumprod"
 
 
-@irdl_op_definition
+@op_definition
 class SoftmaxOp(Softmax):
     name = "ttir.softmax"
 
@@ -98,17 +99,17 @@ class ShapedNorm(TrailingNorm):
         return tuple(plain(self.normalized_shape))
 
 
-@irdl_op_definition
+@op_definition
 class LayerNormOp(ShapedNorm):
     name = "ttir.layer_norm"
 
 
-@irdl_op_definition
+@op_definition
 class RMSNormOp(ShapedNorm):
     name = "ttir.rms_norm"
 
 
-@irdl_op_definition
+@op_definition
 class BatchNormInferenceOp(BatchNorm):
     name = "ttir.batch_norm_inference"
     operand = operand_def(TensorType)
@@ -142,7 +143,7 @@ class BatchNormInferenceOp(BatchNorm):
         super().verify_()
 
 
-@irdl_op_definition
+@op_definition
 class GroupNormOp(GroupNorm):
     name = "ttir.group_norm"
     channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))

@@ -1,15 +1,14 @@
 """TTIR's sorting."""
 
-from xdsl.irdl import irdl_op_definition
-
 from tcomp.dialects.signatures.sorting import Sort, TopK
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class SortOp(Sort):
     name = "ttir.sort"
 
 
-@irdl_op_definition
+@op_definition
 class TopKOp(TopK):
     name = "ttir.topk"

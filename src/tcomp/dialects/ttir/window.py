@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute, SSAValue
-from xdsl.irdl import irdl_attr_definition, irdl_op_definition, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import irdl_attr_definition, operand_def, opt_prop_def, prop_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
@@ -21,6 +21,7 @@ from tcomp.dialects.signatures.window import (
 )
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntOrList, boolean, i32_array, plain
+from tcomp.ir.definition import op_definition
 
 Sizes = int | Sequence[int]
 
@@ -114,13 +115,13 @@ class Pool2d(Pooling, Windowed):
         )
 
 
-@irdl_op_definition
+@op_definition
 class MaxPool2dOp(Pool2d):
     name = "ttir.max_pool2d"
     PRECISION: ClassVar = Precision.EXACT
 
 
-@irdl_op_definition
+@op_definition
 class AvgPool2dOp(Pool2d):
     """The divisor counts padding if `count_include_pad`, and never what hangs over in ceil mode."""
 
@@ -129,7 +130,7 @@ class AvgPool2dOp(Pool2d):
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
 
-@irdl_op_definition
+@op_definition
 class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
     name = "ttir.max_pool2d_with_indices"
 
@@ -145,7 +146,7 @@ class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
         super().__init__(input, **_pooling(kernel, stride, padding, dilation, ceil_mode))
 
 
-@irdl_op_definition
+@op_definition
 class GlobalAvgPool2dOp(TensorOp):
     """The mean over height and width, which are the two axes before the last."""
 
@@ -166,6 +167,6 @@ class GlobalAvgPool2dOp(TensorOp):
         return (*shape[:-3], 1, 1, shape[-1])
 
 
-@irdl_op_definition
+@op_definition
 class Upsample2dOp(Upsample):
     name = "ttir.upsample2d"

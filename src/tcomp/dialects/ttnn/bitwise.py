@@ -2,8 +2,6 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition
-
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.elementwise import (
     Bitcast,
@@ -12,45 +10,46 @@ from tcomp.dialects.signatures.elementwise import (
     LogicalRightShift,
     Shift,
 )
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class BitwiseNotOp(BitwiseUnary):
     name = "ttnn.bitwise_not"
     TWIN: ClassVar = ttir.BitwiseNotOp
 
 
-@irdl_op_definition
+@op_definition
 class BitwiseAndOp(BitwiseBinary):
     name = "ttnn.bitwise_and"
     TWIN: ClassVar = ttir.BitwiseAndOp
 
 
-@irdl_op_definition
+@op_definition
 class BitwiseOrOp(BitwiseBinary):
     name = "ttnn.bitwise_or"
     TWIN: ClassVar = ttir.BitwiseOrOp
 
 
-@irdl_op_definition
+@op_definition
 class BitwiseXorOp(BitwiseBinary):
     name = "ttnn.bitwise_xor"
     TWIN: ClassVar = ttir.BitwiseXorOp
 
 
-@irdl_op_definition
+@op_definition
 class LogicalLeftShiftOp(Shift):
     name = "ttnn.logical_left_shift"
     TWIN: ClassVar = ttir.LogicalLeftShiftOp
 
 
-@irdl_op_definition
+@op_definition
 class LogicalRightShiftOp(LogicalRightShift):
     name = "ttnn.logical_right_shift"
     TWIN: ClassVar = ttir.LogicalRightShiftOp
 
 
-@irdl_op_definition
+@op_definition
 class BitcastConvertOp(Bitcast):
     name = "ttnn.bitcast_convert"
     TWIN: ClassVar = ttir.BitcastConvertOp

@@ -3,11 +3,12 @@
 from typing import ClassVar
 
 from xdsl.dialects.builtin import StringAttr
-from xdsl.irdl import irdl_op_definition, opt_prop_def
+from xdsl.irdl import opt_prop_def
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.contraction import Linear, Matmul, Product
 from tcomp.dialects.signatures.elementwise import Unary
+from tcomp.ir.definition import op_definition
 
 ACTIVATIONS: dict[str, type[Unary]] = {
     "relu": ttir.ReluOp,
@@ -39,13 +40,13 @@ class Activated(Product):
             raise self.error(f"an activation needs floats, got {dtype}")
 
 
-@irdl_op_definition
+@op_definition
 class MatmulOp(Matmul, Activated):
     name = "ttnn.matmul"
     TWIN: ClassVar = ttir.MatmulOp
 
 
-@irdl_op_definition
+@op_definition
 class LinearOp(Linear, Activated):
     name = "ttnn.linear"
     TWIN: ClassVar = ttir.LinearOp

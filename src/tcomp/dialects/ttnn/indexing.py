@@ -2,25 +2,24 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition
-
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.indexing import Gather, Scatter, SliceDynamic
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class GatherOp(Gather):
     name = "ttnn.gather"
     TWIN: ClassVar = ttir.GatherOp
 
 
-@irdl_op_definition
+@op_definition
 class ScatterOp(Scatter):
     name = "ttnn.scatter"
     TWIN: ClassVar = ttir.ScatterOp
 
 
-@irdl_op_definition
+@op_definition
 class SliceDynamicOp(SliceDynamic):
     name = "ttnn.slice_dynamic"
     TWIN: ClassVar = ttir.SliceDynamicOp

@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
-    irdl_op_definition,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -24,13 +23,14 @@ from tcomp.dialects.signatures.movement import Movement
 from tcomp.dialects.ttnn.attributes import DeviceType, ShapeAttr, placed_type
 from tcomp.dtypes import DType, Shape, TensorSpec
 from tcomp.ir.attributes import boolean
+from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import Placement
 
 
-@irdl_op_definition
+@op_definition
 class GetDeviceOp(IRDLOperation):
     name = "ttnn.get_device"
     mesh_shape = opt_prop_def(Attribute)
@@ -48,7 +48,7 @@ def device_for(emit: Emitter) -> SSAValue:
     return at_start(GetDeviceOp.create(result_types=[DeviceType()]))
 
 
-@irdl_op_definition
+@op_definition
 class ConstantOp(Constant):
     name = "ttnn.constant"
     TWIN: ClassVar = ttir.ConstantOp
@@ -58,7 +58,7 @@ class ConstantOp(Constant):
         super().__init__(None, declared=value.data.spec, value=value)
 
 
-@irdl_op_definition
+@op_definition
 class FullOp(Full):
     name = "ttnn.full"
     TWIN: ClassVar = ttir.FullOp
@@ -78,29 +78,29 @@ class Transfer(Movement):
         return shape_of(self.input)
 
 
-@irdl_op_definition
+@op_definition
 class ToLayoutOp(Transfer):
     name = "ttnn.to_layout"
 
 
-@irdl_op_definition
+@op_definition
 class FromDeviceOp(Transfer):
     name = "ttnn.from_device"
 
 
-@irdl_op_definition
+@op_definition
 class ToMemoryConfigOp(Transfer):
     name = "ttnn.to_memory_config"
 
 
-@irdl_op_definition
+@op_definition
 class AssignOp(Transfer):
     """A copy, in a buffer of its own."""
 
     name = "ttnn.assign"
 
 
-@irdl_op_definition
+@op_definition
 class ToDeviceOp(Movement):
     name = "ttnn.to_device"
     input = operand_def(TensorType)
@@ -110,7 +110,7 @@ class ToDeviceOp(Movement):
         return shape_of(self.input)
 
 
-@irdl_op_definition
+@op_definition
 class ToTensorSpecOp(TensorOp):
     """Changes type, layout and memory at once. It is split into the library's ops at the end."""
 
@@ -129,7 +129,7 @@ class ToTensorSpecOp(TensorOp):
         return spec_of(self.input).dtype
 
 
-@irdl_op_definition
+@op_definition
 class DeallocateOp(IRDLOperation):
     """Drops a tensor. Its buffer goes with the last tensor that shares it, or now if `force`."""
 

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import BoolAttr, FloatAttr
 from xdsl.ir import SSAValue
-from xdsl.irdl import irdl_op_definition, opt_prop_def, prop_def
+from xdsl.irdl import opt_prop_def, prop_def
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.movement import (
@@ -21,22 +21,23 @@ from tcomp.dialects.signatures.movement import (
     UpdateCache,
 )
 from tcomp.dialects.ttnn.attributes import ShapeAttr
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class ReshapeOp(Reshape):
     name = "ttnn.reshape"
     TWIN: ClassVar = ttir.ReshapeOp
 
 
-@irdl_op_definition
+@op_definition
 class PermuteOp(Permute):
     name = "ttnn.permute"
     TWIN: ClassVar = ttir.PermuteOp
     pad_value = opt_prop_def(FloatAttr)
 
 
-@irdl_op_definition
+@op_definition
 class RepeatOp(Repeat):
     name = "ttnn.repeat"
     TWIN: ClassVar = ttir.RepeatOp
@@ -50,32 +51,32 @@ class RepeatOp(Repeat):
         return self.per_axis("repeat_dims", self.repeat_dims)
 
 
-@irdl_op_definition
+@op_definition
 class ConcatOp(Concat):
     name = "ttnn.concat"
     TWIN: ClassVar = ttir.ConcatOp
 
 
-@irdl_op_definition
+@op_definition
 class SliceStaticOp(Slice):
     name = "ttnn.slice_static"
     TWIN: ClassVar = ttir.SliceStaticOp
 
 
-@irdl_op_definition
+@op_definition
 class PadOp(Pad):
     name = "ttnn.pad"
     TWIN: ClassVar = ttir.PadOp
     use_multicore = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
 
-@irdl_op_definition
+@op_definition
 class EmbeddingOp(Embedding):
     name = "ttnn.embedding"
     TWIN: ClassVar = ttir.EmbeddingOp
 
 
-@irdl_op_definition
+@op_definition
 class UpdateCacheOp(UpdateCache):
     """The result takes over the buffer of `cache`, which must not be used again."""
 
@@ -83,13 +84,13 @@ class UpdateCacheOp(UpdateCache):
     TWIN: ClassVar = ttir.UpdateCacheOp
 
 
-@irdl_op_definition
+@op_definition
 class FillCacheOp(FillCache):
     name = "ttnn.fill_cache"
     TWIN: ClassVar = ttir.FillCacheOp
 
 
-@irdl_op_definition
+@op_definition
 class RepeatInterleaveOp(RepeatInterleave):
     name = "ttnn.repeat_interleave"
     TWIN: ClassVar = ttir.RepeatInterleaveOp

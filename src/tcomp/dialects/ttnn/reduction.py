@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    irdl_op_definition,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -29,33 +28,34 @@ from tcomp.dialects.signatures.reduction import (
 )
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import boolean, f32, plain, si32
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class SumOp(Reduction):
     name = "ttnn.sum"
     TWIN: ClassVar = ttir.SumOp
 
 
-@irdl_op_definition
+@op_definition
 class MeanOp(Mean):
     name = "ttnn.mean"
     TWIN: ClassVar = ttir.MeanOp
 
 
-@irdl_op_definition
+@op_definition
 class MaxOp(ExtremeReduction):
     name = "ttnn.max"
     TWIN: ClassVar = ttir.MaxOp
 
 
-@irdl_op_definition
+@op_definition
 class MinOp(ExtremeReduction):
     name = "ttnn.min"
     TWIN: ClassVar = ttir.MinOp
 
 
-@irdl_op_definition
+@op_definition
 class ArgMaxOp(ArgMax):
     name = "ttnn.argmax"
     TWIN: ClassVar = ttir.ArgMaxOp
@@ -68,7 +68,7 @@ class ArgMaxOp(ArgMax):
         return None if self.dim is None else [plain(self.dim)]
 
 
-@irdl_op_definition
+@op_definition
 class ProdOp(Reducing):
     name = "ttnn.prod"
     TWIN: ClassVar = ttir.ProdOp
@@ -78,19 +78,19 @@ class ProdOp(Reducing):
         return None if self.dim_arg is None else [plain(self.dim_arg)]
 
 
-@irdl_op_definition
+@op_definition
 class CumSumOp(Scan):
     name = "ttnn.cumsum"
     TWIN: ClassVar = ttir.CumSumOp
 
 
-@irdl_op_definition
+@op_definition
 class CumProdOp(Scan):
     name = "ttnn.cumprod"
     TWIN: ClassVar = ttir.CumProdOp
 
 
-@irdl_op_definition
+@op_definition
 class SoftmaxOp(Softmax):
     name = "ttnn.softmax"
     TWIN: ClassVar = ttir.SoftmaxOp
@@ -108,19 +108,19 @@ class LastAxisNorm(TrailingNorm):
         return shape_of(self.input)[-1:]
 
 
-@irdl_op_definition
+@op_definition
 class LayerNormOp(LastAxisNorm):
     name = "ttnn.layer_norm"
     TWIN: ClassVar = ttir.LayerNormOp
 
 
-@irdl_op_definition
+@op_definition
 class RMSNormOp(LastAxisNorm):
     name = "ttnn.rms_norm"
     TWIN: ClassVar = ttir.RMSNormOp
 
 
-@irdl_op_definition
+@op_definition
 class BatchNormInferenceOp(BatchNorm):
     """On Batch x Channels x Height x Width. The library's operands are optional; we need all."""
 
@@ -153,7 +153,7 @@ class BatchNormInferenceOp(BatchNorm):
         return 1
 
 
-@irdl_op_definition
+@op_definition
 class GroupNormOp(GroupNorm):
     """On Batch x 1 x Pixels x Channels."""
 

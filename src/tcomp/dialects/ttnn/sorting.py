@@ -2,19 +2,18 @@
 
 from typing import ClassVar
 
-from xdsl.irdl import irdl_op_definition
-
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.sorting import Sort, TopK
+from tcomp.ir.definition import op_definition
 
 
-@irdl_op_definition
+@op_definition
 class SortOp(Sort):
     name = "ttnn.sort"
     TWIN: ClassVar = ttir.SortOp
 
 
-@irdl_op_definition
+@op_definition
 class TopKOp(TopK):
     name = "ttnn.topk"
     TWIN: ClassVar = ttir.TopKOp

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import irdl_op_definition, operand_def, opt_operand_def, opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import Precision, shape_of
@@ -22,6 +22,7 @@ from tcomp.dialects.signatures.window import (
 from tcomp.dialects.ttnn.attributes import DeviceType
 from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntList, boolean, i32, i32_array, plain, si32
+from tcomp.ir.definition import op_definition
 
 
 class Flat(Sliding):
@@ -103,13 +104,13 @@ class FlatConvolution(Flat, Convolution):
         self.agree("kernel_size", self.weight_shape()[2:])
 
 
-@irdl_op_definition
+@op_definition
 class Conv2dOp(FlatConvolution):
     name = "ttnn.conv2d"
     TWIN: ClassVar = ttir.Conv2dOp
 
 
-@irdl_op_definition
+@op_definition
 class ConvTranspose2dOp(FlatConvolution, TransposedConvolution):
     name = "ttnn.conv_transpose2d"
     TWIN: ClassVar = ttir.ConvTranspose2dOp
@@ -150,14 +151,14 @@ class Pool2d(Pooling, Windowed):
         super().__init__(input, declared=None, **_pooling(like))
 
 
-@irdl_op_definition
+@op_definition
 class MaxPool2dOp(Pool2d):
     name = "ttnn.max_pool2d"
     TWIN: ClassVar = ttir.MaxPool2dOp
     PRECISION: ClassVar = Precision.EXACT
 
 
-@irdl_op_definition
+@op_definition
 class AvgPool2dOp(Pool2d):
     name = "ttnn.avg_pool2d"
     TWIN: ClassVar = ttir.AvgPool2dOp
@@ -165,7 +166,7 @@ class AvgPool2dOp(Pool2d):
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
 
-@irdl_op_definition
+@op_definition
 class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
     name = "ttnn.max_pool2d_with_indices"
     TWIN: ClassVar = ttir.MaxPool2dWithIndicesOp
@@ -174,7 +175,7 @@ class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
         super().__init__(input, **_pooling(like))
 
 
-@irdl_op_definition
+@op_definition
 class UpsampleOp(Upsample):
     name = "ttnn.upsample"
     TWIN: ClassVar = ttir.Upsample2dOp

@@ -9,7 +9,7 @@ from tcomp.binary.model import Op, Program
 from tcomp.dtypes import Array, TensorSpec, convert
 from tcomp.errors import Error
 from tcomp.runtime.kernels import special
-from tcomp.runtime.kernels.kernel import Kernels, stored_as
+from tcomp.runtime.kernels.kernel import Kernels, highest, stored_as
 
 kernels = Kernels()
 
@@ -59,7 +59,7 @@ def _in_blocks(formula: Callable[[Array], Array], x: Array, out: Array | None) -
 
 @kernels.add("relu", exact=True)
 def relu(x: Array, *, out: Array | None = None) -> Any:
-    return np.maximum(x, 0, out=out)
+    return np.clip(x, 0, highest(x.dtype), out=out)  # Three times as fast as `maximum`.
 
 
 @kernels.add("clamp_tensor", exact=True)
@@ -133,10 +133,14 @@ def erfc(x: Array, *, out: Array | None = None) -> Array:
 
 def _gelu(x: Array) -> Array:
     # From the tail, since 1 + erf cancels where x is negative.
-    tail = special.erfc(np.abs(x) * 0.5**0.5)
+    size = np.abs(x)
+    size *= 0.5**0.5
+    tail = special.erfc(size)
     tail *= 0.5
-    result: Array = x * np.abs((x > 0) - tail)
-    return result
+    tail -= (x > 0).astype(x.dtype)
+    np.abs(tail, out=tail)
+    tail *= x
+    return tail
 
 
 @kernels.add("gelu")

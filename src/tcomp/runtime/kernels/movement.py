@@ -13,7 +13,9 @@ kernels = Kernels()
 @kernels.add("constant", exact=True)
 def constant(*, value: Array, result: TensorSpec) -> Array:
     stored = value[(0,) * value.ndim] if value.size and not any(value.strides) else value
-    return np.broadcast_to(stored_as(stored, result.dtype), result.shape)
+    # A weight mapped from a safetensors file can be misaligned, and BLAS would copy it in each run.
+    aligned = np.require(stored_as(stored, result.dtype), requirements="A")
+    return np.broadcast_to(aligned, result.shape)
 
 
 @kernels.add("full", exact=True)

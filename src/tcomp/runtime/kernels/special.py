@@ -38,10 +38,14 @@ def erfc(x: Array) -> Array:
     """For x >= 0."""
     if x.dtype == np.float64:
         return np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), np.float64)
-    x = np.minimum(x, _UNDERFLOW)
-    u = x / (2 + x)
-    tail: Array = np.exp(_polynomial(_LOG_TAIL, u) - x * x) * (1 - u)
-    return tail
+    shape, x = x.shape, np.clip(np.atleast_1d(x), 0, _UNDERFLOW)
+    u = x + 2
+    np.divide(x, u, out=u)
+    tail = _polynomial(_LOG_TAIL, u)
+    tail -= np.square(x, out=x)
+    np.exp(tail, out=tail)
+    tail *= np.subtract(1, u, out=u)
+    return tail.reshape(shape)
 
 
 def erf(x: Array) -> Array:

@@ -12,7 +12,7 @@ from tcomp.runtime.kernels.kernel import Kernels, lowest
 
 kernels = Kernels()
 
-_PATCH_BYTES = 16 << 20
+_PATCH_BYTES = 4 << 20
 """A convolution copies out its input patches this much at a time."""
 
 

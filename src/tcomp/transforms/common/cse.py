@@ -10,10 +10,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from tcomp.dialects.signatures.base import TensorOp
 from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import erase
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,8 @@ class CommonSubexpressions(ModulePass):
                 elif (first := seen.setdefault(key := _key(inner), inner.result)) is inner.result:
                     keys[first] = key
                 else:
-                    Rewriter.replace_op(inner, [], [first])
+                    inner.result.replace_all_uses_with(first)
+                    erase(inner)
 
 
 def _key(op: TensorOp) -> Hashable:

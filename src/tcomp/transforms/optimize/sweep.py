@@ -7,11 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.rewriter import Rewriter
 
 from tcomp.dialects.signatures.base import Signature, TensorOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, Rule, erase_unused
+from tcomp.ir.rewrite import Emitter, Rule, erase, erase_unused, is_unused
 
 Rules = Mapping[type[Operation], Sequence[Rule]]
 """For each TTIR op and its twin, what to try in turn. A rule that declines must emit nothing."""
@@ -72,6 +71,6 @@ def discard(op: Operation) -> None:
     pending: list[object] = [op]
     while pending:
         last = pending.pop()
-        if isinstance(last, Signature) and last.parent and not any(r.uses for r in last.results):
+        if isinstance(last, Signature) and last.parent and is_unused(last):
             pending.extend(operand.owner for operand in last.operands)
-            Rewriter.erase_op(last)
+            erase(last)

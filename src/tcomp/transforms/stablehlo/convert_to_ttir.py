@@ -28,9 +28,11 @@ class ConvertStableHLOToTTIR(ModulePass):
         if not any(inner.name.startswith(_DIALECTS) for inner in op.walk()):
             return
         # Only now, so that other sources do not wait for these dialects to be defined.
-        from tcomp.transforms.stablehlo import control, rules
+        from tcomp.transforms.stablehlo import control, movement, rules
 
         control.unwrap(ctx, op)
         for function in list(functions(op)):
             control.outline(function)
+        for function in functions(op):
+            movement.share_constants(function.body.block)
         rewrite(op, rules.lower)

@@ -9,15 +9,15 @@ TTIR's broadcast keeps the rank and the order of axes, so one `broadcast_in_dim`
     %1 = ttir.broadcast %b, [1, 5, 1] : 4x5x3
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tcomp.dialects import stablehlo, ttir
 from tcomp.dialects.signatures.base import resized, shape_of
 from tcomp.dtypes import DType, Shape, convert
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.rewrite import Emitter, Rule, erase
 from tcomp.ir.types import spec_of
 from tcomp.transforms.reshaping import expanded, permuted, reshaped, splat
 from tcomp.transforms.stablehlo.known import known, require_static_shape, static_sizes
@@ -97,6 +97,17 @@ def _broadcast_in_dim(op: stablehlo.BroadcastInDim, emit: Emitter) -> SSAValue:
     aligned = reshaped(emit, ordered, [sizes.get(axis, 1) for axis in range(len(shape))])
     repeats = [size if sizes.get(axis, 1) == 1 else 1 for axis, size in enumerate(shape)]
     return aligned if set(repeats) <= {1} else emit(ttir.BroadcastOp(aligned, repeats))
+
+
+def share_constants(block: Block) -> None:
+    """JAX writes and broadcasts a constant anew at each use, and they can be half of a model."""
+    seen: dict[Hashable, Operation] = {}
+    for op in list(block.ops):
+        if isinstance(op, stablehlo.Constant | stablehlo.BroadcastInDim):
+            key = (*op.operands, *op.properties.values(), op.spec)
+            if (first := seen.setdefault(key, op)) is not op:
+                op.results[0].replace_all_uses_with(first.results[0])
+                erase(op)
 
 
 def _reshape(op: stablehlo.Reshape, emit: Emitter) -> SSAValue:
