@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.dtypes import DType
+from tcomp.dtypes import DType, TensorSpec
+from tcomp.runtime.execute import KERNELS
 from tests.harness import SAMPLES, graph_of, normal, refusal
 
 
@@ -76,3 +77,12 @@ def test_integer_products_are_exact_on_both_sides_of_what_floats_hold(dtype, bit
         a, b
     )
     np.testing.assert_array_equal(product, a @ b)
+
+
+def test_a_misaligned_weight_is_aligned_at_load():
+    """As one mapped from a safetensors file may be. BLAS would need a copy in each run."""
+    weight = np.zeros(4 * 6 + 1, np.uint8)[1:].view(np.float32).reshape(2, 3)
+    weight[...] = normal(2, 3)
+    loaded = KERNELS["ttnn.constant"].function(value=weight, result=TensorSpec.of(weight))
+    assert (weight.flags.aligned, loaded.flags.aligned) == (False, True)
+    np.testing.assert_array_equal(loaded, weight)

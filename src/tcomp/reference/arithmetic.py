@@ -12,7 +12,17 @@ from tcomp.dialects.signatures.elementwise import ClampScalar, ClampTensor, Extr
 from tcomp.dialects.signatures.movement import Movement
 from tcomp.dialects.signatures.reduction import ExtremeReduction, Normalization, TrailingNorm
 from tcomp.dialects.signatures.window import Convolution
-from tcomp.dialects.ttir import DotGeneralOp, LayerNormOp, Relu6Op, ReluOp, SignOp
+from tcomp.dialects.ttir import (
+    DotGeneralOp,
+    ErfcOp,
+    Exp2Op,
+    GeluOp,
+    GeluTanhOp,
+    LayerNormOp,
+    Relu6Op,
+    ReluOp,
+    SignOp,
+)
 from tcomp.dtypes import Array, DType, convert, saturated
 from tcomp.ir.attributes import plain
 from tcomp.reference.rule import Rule
@@ -29,6 +39,8 @@ _CHOOSING = (
     Relu6Op,
     SignOp,
 )
+_STEEP = (ErfcOp, Exp2Op, GeluOp, GeluTanhOp)
+"""They scale or square their operand, and an exponential magnifies the rounding of that."""
 
 
 class Declared:
@@ -133,7 +145,7 @@ class Jittered(Declared):
             narrows = held is not declared and op.spec.dtype.is_float
             return self.stored(op, _rounded(value, held) if narrows else value)
         ulp = (held if held is DType.F64 else DType.F32).epsilon
-        if isinstance(op, Normalization):
+        if isinstance(op, Normalization) or op.meaning in _STEEP:
             operands = _on_floats(lambda x: x * (1 + self._ULPS * ulp * self._noise(x)), operands)
         value = np.asarray(rule(op, *operands))
         error = self._ULPS * np.abs(value)
