@@ -9,7 +9,7 @@ def test_weights_past_four_gibibytes(tmp_path):
     large[-1] = np.arange(1024)
     graph = tcomp.Graph()
     last = graph.input((1,), "i32")
-    graph.output(last.embedding(large), (last % 4).embedding(small))
+    graph.output(last.embedding(large), (last & 3).embedding(small))
     tcomp.compile(graph).save(path := tmp_path / "large.tcb")
     try:
         assert path.stat().st_size > 2**32
