@@ -79,8 +79,9 @@ def measure(name: str) -> Iterator[str]:
         for path, reason in results.items():
             families[re.split(r"_(?:b?float|u?int|bool)", path.stem)[0]].append(reason is None)
         worst = min(families, key=lambda family: sum(families[family]) / len(families[family]))
-        rate = f"{sum(families[worst])} of {len(families[worst])}"
-        yield f"The lowest of the {len(families)} op families is `{worst}`, with {rate}."
+        if not all(families[worst]):
+            rate = f"{sum(families[worst])} of {len(families[worst])}"
+            yield f"The lowest of the {len(families)} op families is `{worst}`, with {rate}."
     if passed < len(files):
         yield from ("", "| miss | message |", "|---|---|")
     for path, reason in results.items():

@@ -18,7 +18,9 @@ def test_random_graphs(number, quick):
         assert comparison.verdict is not Verdict.FAIL, f"{name}: {comparison}"
 
 
-@pytest.mark.parametrize("number", [1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030])
+@pytest.mark.parametrize(
+    "number", [1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030, 47409]
+)
 def test_graphs_that_once_failed(number):
     test_random_graphs(number, quick=False)
 

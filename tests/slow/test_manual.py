@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -50,3 +51,9 @@ def test_links_lead_somewhere(page):
     )
     assert [target for target in targets if not (page.parent / target).exists()] == []
     assert page.name == "README.md" or f"docs/{page.name}" in PAGES[0].read_text("utf-8")
+
+
+def test_the_table_of_ops_is_that_of_the_code():
+    script = runpy.run_path(str(ROOT / "benchmarks/corpus.py"))
+    page = script["PAGE"].read_text("utf-8")
+    assert script["with_section"](page, "table", script["table"]()) == page

@@ -122,7 +122,8 @@ def _remainder(op: ttir.RemainderOp, emit: Emitter) -> SSAValue:
     negative = emit(ttir.LessThanOp(a, scalar(emit, 0, a)))
     if dtype.is_float:
         size = emit(ttnn.RemainderOp(emit(ttir.AbsOp(a)), emit(ttir.AbsOp(b))))
-        return emit(ttir.WhereOp(negative, emit(ttir.NegOp(size)), size))
+        keeps_zero = emit(ttir.WhereOp(emit(ttir.EqualOp(size, a)), a, size))  # As -0 is not < 0.
+        return emit(ttir.WhereOp(negative, emit(ttir.NegOp(size)), keeps_zero))
     # The least integer has no absolute value, so integers are corrected afterwards.
     floored = emit(ttnn.RemainderOp(a, b))
     opposite = emit(ttir.NotEqualOp(negative, emit(ttir.LessThanOp(b, scalar(emit, 0, b)))))
