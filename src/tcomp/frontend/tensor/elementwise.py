@@ -13,7 +13,6 @@ from tcomp.dialects.signatures.elementwise import Binary, Unary
 from tcomp.dtypes import DType, promote
 from tcomp.errors import Error
 from tcomp.frontend.tensor.handle import Handle, Operand
-from tcomp.ir.locations import maker_of
 
 if TYPE_CHECKING:
     from tcomp.frontend.tensor import Tensor
@@ -32,12 +31,6 @@ def _binary(op: type[Binary], *, reflected: bool = False) -> Callable[[Handle, O
         return self._graph._add(lambda: op(*self._graph._values(*operands)))
 
     return method
-
-
-def _floored(rest: Tensor) -> Tensor:
-    """The result of a `ttir.remainder`, moved to its divisor's side of zero."""
-    divisor = rest._tensor(Handle(rest._graph, maker_of(rest._value).operands[1]))
-    return ((rest != 0) & ((rest < 0) ^ (divisor < 0))).where(rest + divisor, rest)
 
 
 def _fits_attribute(bound: Operand, dtype: DType) -> bool:
@@ -132,13 +125,6 @@ class Elementwise(Handle):
 
     def __rtruediv__(self, other: Operand) -> Tensor:
         return _binary(ttir.DivOp, reflected=True)(self._as_float(), other)
-
-    def __mod__(self, other: Operand) -> Tensor:
-        """With the divisor's sign, as in Python; `remainder` has the dividend's."""
-        return _floored(_binary(ttir.RemainderOp)(self, other))
-
-    def __rmod__(self, other: Operand) -> Tensor:
-        return _floored(_binary(ttir.RemainderOp, reflected=True)(self, other))
 
     def _as_float(self) -> Tensor:
         dtype = self._spec.dtype
