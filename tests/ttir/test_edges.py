@@ -258,3 +258,37 @@ def test_a_hidden_infinity_shows_in_attention_as_in_its_formula(target):
     (result,) = tcomp.compile(g, target=target).run(*arrays.astype(DType.BF16.numpy))
     assert np.isnan(result[..., :-1, 0]).all()
     assert (result[..., 1] == 1).all()
+
+
+def test_the_sum_of_a_mask_is_a_count():
+    x = np.float32([1, -1, 2, 3])
+    assert_gives(graph_of(lambda x: (x > 0).sum(), x), [x], 3)
+    assert_gives(graph_of(lambda x: (x > 0).cumsum(0), x), [x], [1, 1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    ("dtype", "value"),
+    [("i4", 2**24 + 1), ("i8", 2**62 + 1), ("f8", 0.1), ("f8", 1e300), ("f8", np.nan)],
+)
+def test_padding_is_the_value_given(dtype, value):
+    x = np.array([1, 2], dtype)
+    expected = np.array([value, 1, 2, value, value], dtype)
+    assert_gives(graph_of(lambda x: x.pad([(1, 2)], value), x), [x], expected)
+
+
+@pytest.mark.parametrize("axes", [0, -1, 3])
+def test_a_norm_refuses_axes_that_are_not_there(axes):
+    x = tcomp.Graph().input((2, 4))
+    for norm in (x.layer_norm, x.rms_norm):
+        assert f"from 1 to 2 for 2x4xf32, got {axes}" in refusal(norm, axes=axes)
+
+
+@pytest.mark.parametrize("axis", [2, -3])
+def test_a_group_norm_refuses_an_axis_that_is_not_there(axis):
+    x = tcomp.Graph().input((2, 4))
+    assert f"axis {axis} is out of range for 2x4xf32" in refusal(x.group_norm, 1, axis=axis)
+
+
+def test_attention_refuses_a_mask_of_integers():
+    x = tcomp.Graph().input((1, 1, 2, 4))
+    assert "got 2x2xi32" in refusal(x.scaled_dot_product_attention, x, x, np.tri(2, dtype="i4"))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from tcomp.dialects import ttir
 from tcomp.dtypes import DType
+from tcomp.errors import Error
 from tcomp.frontend.tensor.handle import Handle, Operand
 
 if TYPE_CHECKING:
@@ -95,6 +96,8 @@ class Contractions(Handle):
         mask = self._tensor(mask)
         if mask._spec.dtype is DType.BOOL:
             mask = mask.where(self._graph.constant(0, self.dtype), -np.inf)
+        elif not mask._spec.dtype.is_float:
+            raise Error(f"a mask is i1, or floats that are added to the scores, got {mask._spec}")
         return mask if mask.ndim >= 4 else mask.reshape((1,) * (4 - mask.ndim) + mask.shape)
 
     def concatenate_heads(self) -> Tensor:

@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.indexing import Combiner
-from tcomp.dtypes import format_shape
+from tcomp.dtypes import DType, convert, format_shape
 from tcomp.errors import Error
 from tcomp.frontend.indexing import index_ranges
 from tcomp.frontend.tensor.handle import Handle, Operand, integers
@@ -79,7 +79,14 @@ class Movements(Handle):
 
     def pad(self, widths: Sequence[tuple[int, int]], value: float = 0.0) -> Tensor:
         """`widths` has a (before, after) for each axis."""
-        return self._apply(ttir.PadOp, [width for pair in widths for width in pair], value)
+        sides = [width for before, after in widths for width in (before, after)]
+        padded, dtype = self._apply(ttir.PadOp, sides, value), self._spec.dtype
+        wanted, held = convert(value, dtype), convert(convert(value, DType.F32), dtype)
+        if wanted == held or wanted != wanted:
+            return padded
+        # The op's attribute is an f32, which does not hold this value.
+        inside = self._graph.ones(self.shape, DType.BOOL)._apply(ttir.PadOp, sides, 0)
+        return inside.where(padded, wanted)
 
     def __getitem__(self, key: Any) -> Tensor:
         """numpy's basic indexing: integers, slices with positive steps, `...` and None."""

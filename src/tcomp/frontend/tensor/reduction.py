@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.reduction import Reduction
+from tcomp.dtypes import DType, Shape
+from tcomp.errors import Error
 from tcomp.frontend.tensor.handle import Axes, Handle, Operand, integers
 
 if TYPE_CHECKING:
@@ -21,7 +23,6 @@ def _reduction(op: type[Reduction]) -> Callable[..., Tensor]:
 
 
 class Reductions(Handle):
-    sum = _reduction(ttir.SumOp)
     prod = _reduction(ttir.ProdOp)
     mean = _reduction(ttir.MeanOp)
     max = _reduction(ttir.MaxOp)
@@ -30,8 +31,15 @@ class Reductions(Handle):
     reduce_or = _reduction(ttir.ReduceOrOp)
     reduce_and = _reduction(ttir.ReduceAndOp)
 
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+        """Integers keep their type, and wrap. A mask is counted in i32."""
+        return _reduction(ttir.SumOp)(self._countable(), axis, keepdims)
+
     def cumsum(self, axis: int) -> Tensor:
-        return self._apply(ttir.CumSumOp, axis)
+        return self._countable()._apply(ttir.CumSumOp, axis)
+
+    def _countable(self) -> Handle:
+        return self._apply(ttir.TypecastOp, DType.I32) if self._spec.dtype is DType.BOOL else self
 
     def cumprod(self, axis: int) -> Tensor:
         return self._apply(ttir.CumProdOp, axis)
@@ -56,7 +64,7 @@ class Reductions(Handle):
         axes: int = 1,
     ) -> Tensor:
         """Over the last `axes` axes."""
-        return self._apply_with(ttir.LayerNormOp, [weight, bias], self.shape[-axes:], epsilon)
+        return self._apply_with(ttir.LayerNormOp, [weight, bias], self._last(axes), epsilon)
 
     def rms_norm(
         self,
@@ -67,7 +75,12 @@ class Reductions(Handle):
         axes: int = 1,
     ) -> Tensor:
         """Over the last `axes` axes."""
-        return self._apply_with(ttir.RMSNormOp, [weight, bias], self.shape[-axes:], epsilon)
+        return self._apply_with(ttir.RMSNormOp, [weight, bias], self._last(axes), epsilon)
+
+    def _last(self, axes: int) -> Shape:
+        if not 1 <= axes <= self.ndim:
+            raise Error(f"axes is a count from 1 to {self.ndim} for {self._spec}, got {axes}")
+        return self.shape[-axes:]
 
     def group_norm(
         self,
@@ -79,6 +92,8 @@ class Reductions(Handle):
         epsilon: float = 1e-5,
     ) -> Tensor:
         """`axis` is that of the channels. Axis 0 is the batch."""
+        if not -self.ndim <= axis < self.ndim:
+            raise Error(f"axis {axis} is out of range for {self._spec}")
         if self.ndim in (2, 3):
             padded = self._tensor(self).unsqueeze(-1)
             return padded.group_norm(
