@@ -164,6 +164,7 @@ def test_pack_pads_with_its_value():
 
 
 COPY = "linalg.yield %x0"
+C = tensor((6, 1))
 
 
 @pytest.mark.parametrize(
@@ -177,6 +178,11 @@ COPY = "linalg.yield %x0"
         (named("exp", *[tensor([2], "i32")] * 2), "is not defined on the element types [i32, i32]"),
         (named("reciprocal", *[tensor([2], "i32")] * 2), "is not defined on the element types"),
         (named("transpose", A, B, suffix="permutation = [1, 1]"), "[1, 1] is not a permutation"),
+        (named("sub", *[tensor([2], "i1")] * 3), "is not defined on i1"),
+        (
+            function([A], f"%r0 = tensor.collapse_shape %arg0 [[0, 1], []] : {A} into {C}", [C]),
+            "the groups [[0, 1], []] of 2x3",
+        ),
         (named("contract", A, B, tensor((2, 2))), "needs indexing_maps"),
         (named("elementwise <hypot>", A, A, A), "hypot"),
         (generic([A], [A], ["(i, j) -> (i, j)"], COPY), "has 2 operands but 1 map"),
@@ -201,7 +207,7 @@ COPY = "linalg.yield %x0"
         ),
         (pack((2, 1, 3), "inner_dims_pos = [1] inner_tiles = [0]"), "needs one positive tile size"),
     ],
-    ids=range(16),
+    ids=range(18),
 )
 def test_a_fault_is_refused_at_its_place(source, message):
     refused = refusal(tcomp.parse, source)
@@ -259,3 +265,11 @@ def test_signed_integers_run_on_the_device():
     vector = tensor([3], "si32")
     body = f'%r0 = "ttir.add"(%arg0, %arg0) : ({vector}, {vector}) -> {vector}'
     assert_checks(tcomp.parse(function([vector], body, [vector])), target="gfx942", fallback=False)
+
+
+def test_masks_add_as_in_mlir_without_a_carry():
+    source = tcomp.parse(named("add", *[tensor([4], "i1")] * 3))
+    arrays = np.array([[0, 0, 1, 1], [0, 1, 0, 1], [0, 0, 0, 0]], bool)
+    compiled = tcomp.compile(source, target="gfx942")
+    for (result,) in (compiled.run(*arrays), tcomp.interpret(source, *arrays)):
+        assert result.tolist() == [False, True, True, True]

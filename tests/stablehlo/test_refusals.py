@@ -51,6 +51,7 @@ WRONG = [
     (f"stablehlo.dynamic_pad %v, %s, %k, %k, %k : ({V}, {S}, <1xi32>, <1xi32>, <1xi32>) -> {V}", "must be constant"),
     (gather("offset_dims = [0], collapsed_slice_dims = [0], start_index_map = [0, 1]"), "an index has 1 number"),
     (gather("offset_dims = [0], collapsed_slice_dims = [0], start_index_map = [0]", "2, 3"), "must be 1 but on axes [1]"),
+    (gather("offset_dims = [0], collapsed_slice_dims = [0], start_index_map = [0]", "-1, 3"), "must be 1 but on axes [1]"),
     (gather("offset_dims = [4], collapsed_slice_dims = [0], start_index_map = [0]"), "window dimensions must be distinct"),
     (gather("offsets = [0]"), "expected one of offset_dims"),
     (f"stablehlo.dot_general %m, %m, contracting_dims = [0] x [1] : ({M}, {M}) -> {M}", "2x3 has [2] and 2x3 has [3]"),

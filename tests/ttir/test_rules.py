@@ -54,6 +54,7 @@ _BROKEN = [
     ("slice_dynamic", "step = [2]", "4xf32 1xi32 1xi32", "3xf32", "does not fit in 4"),
     ("fill_cache", "batch_offset = 0", "1x2x4x8xf32 1x2x5x8xf32", "1x2x4x8xf32", "most its length"),
     ("fill_cache", "batch_offset = 1", "1x2x4x8xf32 1x2x3x8xf32", "1x2x4x8xf32", "from offset 1"),
+    ("bitwise_and", "", "2xi64 2xui64", "2xi64", "no integer type holds both i64 and ui64"),
     ("topk", "k = 0", "4xf32", "0xf32 0xi32", "from 1 to 4"),
     ("sort", "", "200xf32", "200xf32 200xi8", "i8 cannot count 200 places"),
     ("group_norm", f"{_GROUPS} = 4", "1x1x2x6xf32", "1x1x2x6xf32", "the 6 channels, got 4"),
@@ -103,3 +104,12 @@ def test_an_op_that_is_left_out_is_named_with_its_kind(op, type_, kind):
     message = refusal(tcomp.parse, text)
     assert message.startswith("<text>:2:")
     assert f"'ttir.{op}' is not supported: it is a {kind} op" in message
+
+
+def test_a_cached_load_inside_a_region_is_refused():
+    text = """func.func @main() {
+    %c = arith.constant true
+    scf.if %c { ttcore.load_cached(@main, []) : () -> () }
+    return
+    }"""
+    assert "must stand directly inside a function" in refusal(tcomp.parse, text)

@@ -3,7 +3,7 @@
 from abc import ABC
 from typing import ClassVar, Self
 
-from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
+from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, i1
 from xdsl.ir import SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def
@@ -13,8 +13,10 @@ from xdsl.printer import Printer
 from tcomp.dialects.linalg.attributes import Keyword
 from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars
+from tcomp.dialects.linalg.structured import element_of
 from tcomp.dialects.signatures.base import Precision
 from tcomp.ir.definition import op_definition
+from tcomp.ir.verify import error_at
 
 _UNARY = {
     **{name: f"math.{name}" for name in ("ceil", "floor", "round", "sqrt", "rsqrt")},
@@ -58,11 +60,18 @@ class Function(Pointwise, ABC):
     def arity(self) -> int:
         return _ARITY[self.function()]
 
+    def verify_(self) -> None:
+        super().verify_()
+        if self.function() in ("sub", "div", "div_unsigned") and element_of(self.inputs[0]) == i1:
+            raise error_at(self, "is not defined on i1")
+
     def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
         x = elements[0]
         match name := self.function():
             case "select":
                 return scalars("arith.select", *elements[:3])
+            case "add" if x.type == i1:
+                return scalars("arith.ori", *elements[:2])
             case "square":
                 return scalars("arith.mulf", x, x)
             case "reciprocal":

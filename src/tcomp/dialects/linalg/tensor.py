@@ -58,7 +58,7 @@ class Regrouping(IRDLOperation, ABC):
         if element_of(self.source) != element_of(self.result):
             raise error_at(self, f"cannot convert {self.source.type} to {self.result.type}")
         groups = plain(self.reassociation)
-        in_order = [axis for group in groups for axis in group] == list(range(len(fine)))
+        in_order = all(groups) and [a for g in groups for a in g] == list(range(len(fine)))
         if groups:
             fits = in_order and coarse == tuple(math.prod(fine[a] for a in g) for g in groups)
         else:

@@ -116,6 +116,9 @@ class Bitwise(Elementwise):
         for name, value in zip(("left operand", "right operand"), self.operands, strict=False):
             self.require_integers(name if len(self.operands) > 1 else "operand", value)
         self.require_integers("result", self.result)
+        if self.operand_dtype().is_float:
+            types = " and ".join(spec_of(value).dtype for value in self.operands)
+            raise self.error(f"no integer type holds both {types}; cast one of them first")
         super().verify_()
 
     def compute_dtype(self) -> DType:

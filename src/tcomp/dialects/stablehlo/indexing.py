@@ -182,7 +182,7 @@ class GatherOp(Gather):
     def window(self) -> Shape:
         sizes = self.ints("slice_sizes", self.source.rank)
         spanned = self.indexing.spanned(len(sizes))
-        if any(size > 1 for axis, size in enumerate(sizes) if axis not in spanned):
+        if any(size not in (0, 1) for axis, size in enumerate(sizes) if axis not in spanned):
             raise self.error(f"slice_sizes must be 1 but on axes {spanned}, got {list(sizes)}")
         return tuple(sizes[axis] for axis in spanned)
 

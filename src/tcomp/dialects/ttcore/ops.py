@@ -76,7 +76,8 @@ class LoadCachedOp(IRDLOperation):
 
     def function(self) -> FuncOp:
         caller, name = self.parent_op(), self.callee.string_value()
-        assert isinstance(caller, FuncOp)
+        if not isinstance(caller, FuncOp):
+            raise error_at(self, "must stand directly inside a function")
         callee = siblings(caller).get(name)
         if callee is None or callee.is_declaration:
             raise error_at(self, f"@{name} is not defined in this module")
