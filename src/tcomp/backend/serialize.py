@@ -20,7 +20,7 @@ from tcomp.binary.model import (
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.dialects.ttnn.attributes import has_layout, placement_of
+from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.errors import Location, located
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import (

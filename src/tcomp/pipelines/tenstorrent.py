@@ -11,7 +11,7 @@ from tcomp.backend.serialize import Distributions
 from tcomp.backend.tenstorrent import serialize
 from tcomp.binary.model import Package
 from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.ttnn.attributes import has_layout
+from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.functions import functions
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at

@@ -14,8 +14,6 @@ from xdsl.printer import Printer
 
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
-from tcomp.dialects.ttcore.placed import has_layout as has_layout
-from tcomp.dialects.ttcore.placed import placement_of as placement_of
 from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.errors import Error
 from tcomp.ir.attributes import PlainAttribute

@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.ttnn.attributes import has_layout, placement_of
+from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.types import spec_of

@@ -15,7 +15,8 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.ttnn.attributes import has_layout, placed_type
+from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import is_tensor, spec_of

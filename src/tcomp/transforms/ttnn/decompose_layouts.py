@@ -17,7 +17,8 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.ttnn.attributes import placed_type, placement_of
+from tcomp.dialects.ttcore.placed import placement_of
+from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of

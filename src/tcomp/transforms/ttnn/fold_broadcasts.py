@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import shape_of
 from tcomp.dialects.signatures.elementwise import Elementwise
-from tcomp.dialects.ttnn.attributes import has_layout
+from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.dtypes import TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import tensor_type

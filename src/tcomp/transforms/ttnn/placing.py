@@ -6,7 +6,8 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.signatures.base import Signature
-from tcomp.dialects.ttnn.attributes import placed_type, placement_of
+from tcomp.dialects.ttcore.placed import placement_of
+from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import is_tensor, spec_of
