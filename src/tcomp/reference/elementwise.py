@@ -11,11 +11,7 @@ from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.signatures.elementwise import Bitcast, ClampScalar, LeakyRelu
 from tcomp.dtypes import Array, convert
 from tcomp.ir.attributes import plain
-from tcomp.reference.rule import Rule, Rules
-
-
-def _each(function: Callable[[float], float], x: Array) -> Array:
-    return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
+from tcomp.reference.rule import Rule, Rules, each, quotient
 
 
 def _exactly(function: Callable[[int, int], int], a: Array, b: Array) -> Array:
@@ -24,16 +20,12 @@ def _exactly(function: Callable[[int, int], int], a: Array, b: Array) -> Array:
     return np.asarray(wrapped, np.uint64).astype(a.dtype)
 
 
-def _quotient(x: int, y: int) -> int:
-    return -1 if y == 0 else abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)
-
-
 def _power(x: int, y: int) -> int:
     return pow(x, abs(y), 2**64) if y >= 0 or abs(x) == 1 else 0
 
 
 def _remainder(x: int, y: int) -> int:
-    return x - y * _quotient(x, y)
+    return x - y * quotient(x, y)
 
 
 def _shift(shift: Callable[[int, int], int], signed: bool) -> Callable[[Array, Array], Array]:
@@ -68,17 +60,17 @@ FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.CosOp: np.cos,
     ttir.TanOp: np.tan,
     ttir.TanhOp: np.tanh,
-    ttir.ErfOp: lambda x: _each(math.erf, x),
+    ttir.ErfOp: each(math.erf),
     ttir.SigmoidOp: _sigmoid,
     ttir.SiluOp: lambda x: x * _sigmoid(x),
-    ttir.GeluOp: lambda x: x * _each(math.erfc, -x / math.sqrt(2)) / 2,
+    ttir.GeluOp: lambda x: x * each(math.erfc)(-x / math.sqrt(2)) / 2,
     ttir.GeluTanhOp: lambda x: x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
     ttir.AsinOp: np.arcsin,
     ttir.AcosOp: np.arccos,
     ttir.AtanOp: np.arctan,
     ttir.AsinhOp: np.arcsinh,
     ttir.CbrtOp: np.cbrt,
-    ttir.ErfcOp: lambda x: _each(math.erfc, x),
+    ttir.ErfcOp: each(math.erfc),
     ttir.Exp2Op: np.exp2,
     ttir.TruncOp: np.trunc,
     ttir.FracOp: lambda x: x - np.trunc(x),
@@ -93,7 +85,7 @@ FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.AddOp: operator.add,
     ttir.SubtractOp: operator.sub,
     ttir.MultiplyOp: operator.mul,
-    ttir.DivOp: lambda a, b: a / b if a.dtype.kind == "f" else _exactly(_quotient, a, b),
+    ttir.DivOp: lambda a, b: a / b if a.dtype.kind == "f" else _exactly(quotient, a, b),
     ttir.PowOp: lambda a, b: np.power(a, b) if a.dtype.kind == "f" else _exactly(_power, a, b),
     ttir.RemainderOp: lambda a, b: (
         np.fmod(a, b) if a.dtype.kind == "f" else _exactly(_remainder, a, b)

@@ -9,8 +9,7 @@ from xdsl.ir import Operation
 from xdsl.parser import Parser
 
 from tcomp.dialects import linalg
-from tcomp.dialects.linalg import syntax
-from tcomp.dialects.linalg.packing import Tiling
+from tcomp.dialects.linalg.packing import Tiling, parse_tiling
 
 
 class _Older(Operation):
@@ -27,21 +26,14 @@ class _Older(Operation):
     @classmethod
     def parse(cls, parser: Parser) -> Any:
         attributes, source = parser.parse_optional_attr_dict(), parser.parse_unresolved_operand()
-        padding = next(iter(syntax.parse_group(parser, "padding_value")), None)
-        order: list[int] = []
-        if parser.parse_optional_keyword("outer_dims_perm"):
-            parser.parse_punctuation("=")
-            order = syntax.parse_integers(parser)
-        axes = syntax.parse_assigned(parser, "inner_dims_pos")
-        tiles = syntax.parse_assigned(parser, "inner_tiles")
-        parser.parse_keyword("into")
+        tiling = parse_tiling(parser)
         written = source, parser.parse_unresolved_operand()
         parser.parse_punctuation(":")
         with parser.in_parens():
             first, second = (parser.resolve_operand(each, parser.parse_type()) for each in written)
         if parser.parse_optional_punctuation("->"):
             parser.parse_type()
-        op = cls.TODAY(first, second, axes, tiles, order, padding)
+        op = cls.TODAY(first, second, *tiling)
         op.attributes |= attributes
         return op
 

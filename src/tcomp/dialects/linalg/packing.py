@@ -32,6 +32,19 @@ from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 
 
+def parse_tiling(parser: Parser) -> tuple[list[int], list[int], list[int], SSAValue | None]:
+    """What stands between the two operands, in the order that `Tiling` takes it."""
+    padding = next(iter(syntax.parse_group(parser, "padding_value")), None)
+    order: list[int] = []
+    if parser.parse_optional_keyword("outer_dims_perm"):
+        parser.parse_punctuation("=")
+        order = syntax.parse_integers(parser)
+    axes = syntax.parse_assigned(parser, "inner_dims_pos")
+    tiles = syntax.parse_assigned(parser, "inner_tiles")
+    parser.parse_keyword("into")
+    return axes, tiles, order, padding
+
+
 class Tiling(IRDLOperation, ABC):
     source = operand_def(TensorType | MemRefType)
     dest = operand_def(TensorType | MemRefType)
@@ -102,23 +115,12 @@ class Tiling(IRDLOperation, ABC):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        source, padding = parser.parse_unresolved_operand(), None
-        if written := syntax.parse_group(parser, "padding_value"):
-            padding = written[0]
-        order: list[int] = []
-        if parser.parse_optional_keyword("outer_dims_perm"):
-            parser.parse_punctuation("=")
-            order = syntax.parse_integers(parser)
-        axes = syntax.parse_assigned(parser, "inner_dims_pos")
-        tiles = syntax.parse_assigned(parser, "inner_tiles")
-        parser.parse_keyword("into")
+        source, tiling = parser.parse_unresolved_operand(), parse_tiling(parser)
         dest, attributes = parser.parse_unresolved_operand(), parser.parse_optional_attr_dict()
         parser.parse_punctuation(":")
         first = parser.resolve_operand(source, parser.parse_type())
         parser.parse_punctuation("->")
-        op = cls(
-            first, parser.resolve_operand(dest, parser.parse_type()), axes, tiles, order, padding
-        )
+        op = cls(first, parser.resolve_operand(dest, parser.parse_type()), *tiling)
         op.attributes |= attributes
         return op
 

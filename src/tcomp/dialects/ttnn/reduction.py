@@ -26,7 +26,7 @@ from tcomp.dialects.signatures.reduction import (
     Softmax,
     TrailingNorm,
 )
-from tcomp.dtypes import Shape, format_shape
+from tcomp.dtypes import Shape
 from tcomp.ir.attributes import boolean, f32, plain, si32
 from tcomp.ir.definition import op_definition
 
@@ -148,8 +148,7 @@ class BatchNormInferenceOp(BatchNorm):
         return self.weight, self.bias, self.running_mean, self.running_var
 
     def channel_axis(self) -> int:
-        if len(shape := shape_of(self.input)) != 4:
-            raise self.error(f"the input must have 4 dimensions, got {format_shape(shape)}")
+        self.of_rank("input", self.input, 4)
         return 1
 
 

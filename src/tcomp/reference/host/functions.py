@@ -10,6 +10,7 @@ import numpy as np
 
 from tcomp.dtypes import Array, DType, convert
 from tcomp.errors import Error
+from tcomp.reference.rule import each, quotient
 
 Function = Callable[..., Any]
 
@@ -37,10 +38,6 @@ def _polygamma(n: Array, x: Array) -> Any:
     return np.select([n == 0, (n > 0) & (n % 1 == 0)], [_digamma(x), higher], np.nan)
 
 
-def _each(function: Callable[[float], float]) -> Function:
-    return np.vectorize(function, otypes=[np.float64])
-
-
 ROUNDING: dict[str, Function] = {
     "add": operator.add,
     "subtract": operator.sub,
@@ -50,7 +47,7 @@ ROUNDING: dict[str, Function] = {
     "square": lambda x: x * x,
     "sqrt": np.sqrt,
     "rsqrt": lambda x: np.reciprocal(np.sqrt(x)),
-    "cbrt": _each(math.cbrt),
+    "cbrt": each(math.cbrt),
     "exponential": np.exp,
     "exponential_minus_one": np.expm1,
     "log": np.log,
@@ -60,10 +57,10 @@ ROUNDING: dict[str, Function] = {
     "cosine": np.cos,
     **{name: getattr(np, name) for name in ("tan", "sinh", "cosh", "tanh", "atan2")},
     **{name: getattr(np, name) for name in ("asin", "acos", "atan", "asinh", "acosh", "atanh")},
-    "erf": _each(math.erf),
-    "erfc": _each(math.erfc),
+    "erf": each(math.erf),
+    "erfc": each(math.erfc),
     "erf_inv": lambda x: _scipy("erfinv", x),
-    "lgamma": _each(_lgamma),
+    "lgamma": each(_lgamma),
     "digamma": _digamma,
     "polygamma": _polygamma,
     "zeta": lambda x, q: _scipy("zeta", x, q),
@@ -117,18 +114,14 @@ EXACT: dict[str, Function] = {
 """On any type that no other table has the function for."""
 
 
-def _quotient(x: int, y: int) -> int:
-    return abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1) if y else -1
-
-
 def _shift_right_signed(x: int, y: int, bits: int) -> int:
     half = 2 ** (bits - 1)
     return int((x + half) % (2 * half) - half) >> (y if 0 <= y < bits else bits)
 
 
 ON_INTEGERS: dict[str, Callable[..., int]] = {
-    "divide": lambda x, y, bits: _quotient(x, y),
-    "remainder": lambda x, y, bits: x - y * _quotient(x, y),
+    "divide": lambda x, y, bits: quotient(x, y),
+    "remainder": lambda x, y, bits: x - y * quotient(x, y),
     "power": lambda x, y, bits: pow(x, abs(y), 2**bits) if y >= 0 or abs(x) == 1 else 0,
     "mulhi": lambda x, y, bits: x * y >> bits,
     "popcnt": lambda x, bits: (x % 2**bits).bit_count(),

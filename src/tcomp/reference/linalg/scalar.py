@@ -10,16 +10,12 @@ from xdsl.ir import Operation
 
 from tcomp.dialects import linalg
 from tcomp.dtypes import Array, DType, convert
-from tcomp.reference.rule import Rules
+from tcomp.reference.rule import Rules, each
 
 if TYPE_CHECKING:
     from tcomp.reference.interpreter import Run
 
 Formulas = dict[str, Callable[..., Any]]
-
-
-def _by_element(function: Callable[[float], float]) -> Callable[[Array], Any]:
-    return np.vectorize(function, otypes=[np.float64])
 
 
 def _quotient(a: Array, b: Array) -> Any:
@@ -45,8 +41,8 @@ _ROUNDING: Formulas = {
     "powf": np.power,
     "fpowi": np.power,
     "rsqrt": lambda x: 1 / np.sqrt(x),
-    "erf": _by_element(math.erf),
-    "erfc": _by_element(math.erfc),
+    "erf": each(math.erf),
+    "erfc": each(math.erfc),
     **{name: getattr(np, name) for name in ("exp", "exp2", "expm1", "sqrt", "cbrt")},
     **{name: getattr(np, name) for name in ("log", "log2", "log10", "log1p")},
     **{name: getattr(np, name) for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")},
