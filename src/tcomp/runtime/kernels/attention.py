@@ -10,6 +10,7 @@ import numpy as np
 from tcomp.dtypes import Array
 from tcomp.runtime.kernels.contraction import for_blas
 from tcomp.runtime.kernels.kernel import Kernels
+from tcomp.runtime.kernels.reduction import row_sums
 
 kernels = Kernels()
 
@@ -32,7 +33,7 @@ def _attend(
         top = np.maximum(top, sink)
     scores -= top
     np.exp(scores, out=scores)
-    total = scores.sum(-1, keepdims=True)
+    total = row_sums(scores)
     if sink is not None:
         total += np.exp(sink - top)
     weighted: Array = (products @ for_blas(value)).reshape(query.shape)
@@ -54,7 +55,9 @@ def _in_blocks(
     """Query i sees the keys from `i - back` to `i + ahead`. One that sees none gives `blind`."""
     (batch, heads, length, width), (_, key_heads, keys, _) = query.shape, key.shape
     grouped = (batch, key_heads, heads // key_heads, length)
-    result = np.full((*grouped, width), blind if sink is None else 0, query.dtype)
+    # Heads lie side by side, as the next layer will want them.
+    merged = np.full((batch, length, heads, width), blind if sink is None else 0, query.dtype)
+    result = merged.swapaxes(1, 2).reshape(*grouped, width)
     if not result.size:
         return result.reshape(query.shape)
     query = (query * (width**-0.5 if scale is None else scale)).reshape(result.shape)
@@ -70,10 +73,12 @@ def _in_blocks(
             seen = slice(int(max(first - back, 0)), int(min(last + ahead, keys)))
         if seen.start >= seen.stop:
             continue
-        behind = np.subtract.outer(np.arange(first, last), np.arange(seen.start, seen.stop))
-        hidden = (behind > back) | (behind < -ahead)
-        band = [np.where(hidden, -np.inf, 0).astype(query.dtype)] if hidden.any() else []
-        for users, some in _parts(batch, key_heads, grouped[2] * hidden.size * query.itemsize):
+        band = []
+        if last - 1 - seen.start > back or seen.stop - 1 - first > ahead:
+            behind = np.subtract.outer(np.arange(first, last), np.arange(seen.start, seen.stop))
+            band = [np.where((behind > back) | (behind < -ahead), -np.inf, 0).astype(query.dtype)]
+        scores = grouped[2] * (last - first) * (seen.stop - seen.start)
+        for users, some in _parts(batch, key_heads, scores * query.itemsize):
             result[users, some, :, rows] = _attend(
                 query[users, some, :, rows],
                 key[users, some, seen],
@@ -82,7 +87,7 @@ def _in_blocks(
                 None if sinks is None else sinks[some],
                 blind,
             )
-    return result.reshape(batch, heads, length, width)
+    return merged.swapaxes(1, 2)
 
 
 def _parts(batch: int, heads: int, bytes_each: int) -> list[tuple[slice, slice]]:

@@ -13,7 +13,7 @@ from tcomp.runtime.kernels.kernel import Kernels, highest, stored_as
 
 kernels = Kernels()
 
-_BLOCK = 1 << 16
+_BLOCK = 1 << 15
 """Elements at a time for a formula of many steps, so that its temporaries stay in cache."""
 
 
@@ -133,10 +133,7 @@ def erfc(x: Array, *, out: Array | None = None) -> Array:
 
 def _gelu(x: Array) -> Array:
     # From the tail, since 1 + erf cancels where x is negative.
-    size = np.abs(x)
-    size *= 0.5**0.5
-    tail = special.erfc(size)
-    tail *= 0.5
+    tail = special.normal_tail(x)
     tail -= (x > 0).astype(x.dtype)
     np.abs(tail, out=tail)
     tail *= x

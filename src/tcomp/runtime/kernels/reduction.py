@@ -12,6 +12,15 @@ kernels = Kernels()
 
 _SHORT_SUM = 64
 """Up to this many terms, even adding them one by one loses next to nothing in f32."""
+_SHORT_DOT = 32 * _SHORT_SUM
+"""The same for BLAS's dot product, which keeps 32 totals or more."""
+
+
+def row_sums(x: Array, *, squared: bool = False) -> Any:
+    """Along the last axis, which is kept. On short rows, BLAS is twice as fast as `sum`."""
+    if x.shape[-1] > _SHORT_DOT or x.strides[-1] != x.itemsize:
+        return _total(np.square(x) if squared else x, (-1,), True)
+    return np.vecdot(x, x if squared else np.ones(x.shape[-1], x.dtype))[..., None]
 
 
 def _count(x: Array, axes: Shape | None) -> int:
@@ -84,7 +93,7 @@ def softmax(
 def rms_norm(
     x: Array, weight: Array | None, bias: Array | None, *, epsilon: float, out: Array | None = None
 ) -> Any:
-    mean_square = mean(np.square(x), keep_dim=True, dim_arg=(-1,))
+    mean_square = row_sums(x, squared=True) / x.shape[-1]
     return _scaled_and_shifted(np.divide(x, np.sqrt(mean_square + epsilon), out=out), weight, bias)
 
 
@@ -100,7 +109,7 @@ def _scaled_and_shifted(y: Array, weight: Array | None, bias: Array | None) -> A
 def layer_norm(
     x: Array, weight: Array | None, bias: Array | None, *, epsilon: float, out: Array | None = None
 ) -> Any:
-    centred = np.subtract(x, mean(x, keep_dim=True, dim_arg=(-1,)), out=out)
+    centred = np.subtract(x, row_sums(x) / x.shape[-1], out=out)
     return rms_norm(centred, weight, bias, epsilon=epsilon, out=centred)
 
 

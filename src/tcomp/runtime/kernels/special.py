@@ -1,7 +1,7 @@
 """The error function, which numpy lacks.
 
-The polynomials are least-squares fits at Chebyshev points, highest power first. Each is within
-1e-7 of its function, which is as close as f32 can tell; f64 goes to the C library.
+The polynomials are fitted at Chebyshev points, highest power first. Results are within three f32
+steps, besides what rounding the argument costs; f64 goes to the C library.
 """
 
 import math
@@ -16,13 +16,10 @@ _ERF_OVER_X = (  # In x * x, for |x| <= 1.
     7.8825005e-05, -0.000801885903, 0.00518931281, -0.0268543295, 0.112835975, -0.376126269,
     1.12837917,
 )
-_LOG_TAIL = (  # log(erfc(x) / (1 - u)) + x * x, in u = x / (2 + x), for 0 <= x <= 10.1.
-    -0.145742943, 0.626422234, -0.931832956, 0.515198312, -0.170028744, 0.245480652,
-    0.154610988, -0.30278839, -1.25676972, 4.74298762e-08,
-)
 # fmt: on
-_UNDERFLOW = 10.5
-"""Beyond this, erfc is 0 in f32."""
+_ABOVE = (7.67358877e-05, 0.00057330743, 0.00180561775, 0.00262626821)
+_BELOW = (0.000192406731, 0.00143511183, 0.00474575625, 0.00780213549, 0.00525253642)
+"""Their ratio is `normal_tail(x) * exp(x * x / 2)`, for 0 <= x <= 13.3."""
 
 
 def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -34,18 +31,34 @@ def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
     return total
 
 
+def _tail(x: Array, half_square: Array) -> Array:
+    """Both operands are overwritten.
+
+    The polynomials are scaled so that the divisor overflows, and the tail is 0, just where GELU
+    would turn subnormal. On Intel's cores a few subnormals slow the next matrix product threefold.
+    """
+    np.clip(x, 0, 13.3, out=x)
+    tail, divisor = _polynomial(_ABOVE, x), _polynomial(_BELOW, x)
+    divisor *= np.exp(half_square, out=half_square)
+    tail /= divisor
+    return tail
+
+
+def normal_tail(x: Array) -> Array:
+    """The chance that a standard normal variable exceeds |x|, for a vector."""
+    if x.dtype == np.float64:
+        return erfc(np.abs(x) * 0.5**0.5) / 2
+    half_square = np.square(x)
+    half_square *= 0.5
+    return _tail(np.abs(x), half_square)
+
+
 def erfc(x: Array) -> Array:
     """For x >= 0."""
     if x.dtype == np.float64:
         return np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), np.float64)
-    shape, x = x.shape, np.clip(np.atleast_1d(x), 0, _UNDERFLOW)
-    u = x + 2
-    np.divide(x, u, out=u)
-    tail = _polynomial(_LOG_TAIL, u)
-    tail -= np.square(x, out=x)
-    np.exp(tail, out=tail)
-    tail *= np.subtract(1, u, out=u)
-    return tail.reshape(shape)
+    vector = np.atleast_1d(x)
+    return (2 * _tail(vector * 2**0.5, np.square(vector))).reshape(x.shape)
 
 
 def erf(x: Array) -> Array:
