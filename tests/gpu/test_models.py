@@ -123,6 +123,7 @@ def test_what_a_generic_leaves_in_the_padding_is_not_summed(activation, strict):
     assert_checks(graph, *arrays, target="gfx942", strict=strict)
 
 
+@np.errstate(invalid="ignore")  # BLAS multiplies its own padding by the infinity.
 def test_an_infinity_stays_in_its_row():
     graph = tcomp.Graph()
     x, w = graph.input((5, 7), "f32"), graph.input((7, 7), "f32")

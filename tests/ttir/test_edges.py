@@ -292,3 +292,23 @@ def test_a_group_norm_refuses_an_axis_that_is_not_there(axis):
 def test_attention_refuses_a_mask_of_integers():
     x = tcomp.Graph().input((1, 1, 2, 4))
     assert "got 2x2xi32" in refusal(x.scaled_dot_product_attention, x, x, np.tri(2, dtype="i4"))
+
+
+def test_a_python_float_keeps_its_precision_beside_wide_integers():
+    x = np.arange(1, 4, dtype=np.int32)
+    (y,) = tcomp.compile(graph_of(lambda t: t * 0.1, x)).run(x)
+    np.testing.assert_array_equal(y, x * 0.1)
+
+
+@pytest.mark.parametrize("method", ["topk", "cumsum", "sum", "reshape", "max_pool2d", "upsample2d"])
+def test_a_size_or_axis_is_any_integer_and_nothing_else(method):
+    call = getattr(tcomp.Graph().input((1, 1, 1, 1)), method)
+    assert repr(call(np.int64(1))) == repr(call(1))
+    assert "expected an integer, got 1.5" in refusal(call, 1.5)
+
+
+def test_a_slice_that_begins_at_nan_is_refused():
+    arrays = np.ones(4, np.float32), np.full(1, np.nan, np.float32)
+    graph = graph_of(lambda x, begins: x.slice_dynamic(begins, [1]), *arrays)
+    assert "index nan is outside" in refusal(tcomp.interpret, graph, *arrays)
+    assert "cannot begin at [nan]" in refusal(tcomp.compile(graph).run, *arrays)

@@ -20,6 +20,8 @@ _BROKEN = [
     ("bitwise_and", "", "4xf32 4xf32", "4xf32", "left operand must hold integers, got 4xf32"),
     ("right_shift", "", "4xi32 4xi32", "4xf32", "result must hold integers"),
     ("logical_left_shift", "", "4xi1 4xi1", "4xi1", "no bits to shift"),
+    ("right_shift", "", "4xui8 4xi32", "4xui8", "amount of type i32 is wider than the ui8"),
+    ("argmax", "dim_arg = [1]", "2x257xf32", "2xui8", "type ui8 cannot count 257 places"),
     ("bitcast_convert", "", "4xf32", "4xi8", "f32 has 32 bits and i8 has 8"),
     ("clamp_tensor", "", "4xf32 3xf32 4xf32", "4xf32", "4 and 3 and 4 do not broadcast"),
     ("softmax", "dimension = true", "2x4xf32", "2x4xf32", "dimension takes numbers"),

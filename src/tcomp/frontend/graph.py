@@ -21,7 +21,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
 from tcomp.dialects import ttir
-from tcomp.dtypes import DType, TensorSpec, convert
+from tcomp.dtypes import DType, TensorSpec, convert, promote
 from tcomp.errors import Error, Location, located
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.tensor.handle import Handle, Operand
@@ -216,7 +216,7 @@ def _type_for(number: float, company: DType) -> DType:
     if company.is_float or isinstance(number, bool):
         return company
     if isinstance(number, float):
-        return DType.F32
+        return promote(company, DType.F32)
     dtype = DType.I32 if company is DType.BOOL else company
     if not np.iinfo(dtype.numpy).min <= number <= np.iinfo(dtype.numpy).max:
         raise Error(f"{number} is out of range for {dtype}; cast the tensor first")

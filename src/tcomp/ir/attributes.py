@@ -1,5 +1,6 @@
 """Between Python values and MLIR's attributes. Each builder is named for the spelling it gives."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from copy import copy
@@ -36,7 +37,14 @@ class PlainAttribute(ABC):
     def plain(self) -> Any: ...
 
 
+def whole(value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise Error(f"expected an integer, got {value!r}")
+    return operator.index(value)
+
+
 def _fitting(value: int, bits: int) -> int:
+    value = whole(value)
     # xDSL would wrap 2**31 around to a negative number.
     if not -(2 ** (bits - 1)) <= value < 2 ** (bits - 1):
         raise Error(f"{value:,} does not fit the {bits} bits of its attribute")

@@ -70,7 +70,7 @@ def slice_dynamic(op: indexing.SliceDynamic, x: Array, begins: Array, ends: Arra
     for axis, (begin, count, step) in enumerate(
         zip(begins, op.spec.shape, op.steps(), strict=True)
     ):
-        taken = int(begin) + step * np.arange(count)
+        taken = np.trunc(float(begin)) + step * np.arange(count)
         x = np.take(x, _index(op, taken, x.shape[axis], f"elements of dimension {axis}"), axis)
     return x
 

@@ -84,6 +84,11 @@ class Signature(IRDLOperation, ABC):
     def error(self, message: str) -> Error:
         return error_at(self, message)
 
+    def require_countable(self, indices: SSAValue, count: int) -> None:
+        dtype = spec_of(indices).dtype
+        if count > (2 / dtype.epsilon if dtype.is_float else 2 ** (dtype.bits - dtype.is_signed)):
+            raise self.error(f"indices of type {dtype} cannot count {count:,} places")
+
     def axis(self, dimension: int, rank: int) -> int:
         """`dimension` counted from the front."""
         if not -rank <= dimension < rank:

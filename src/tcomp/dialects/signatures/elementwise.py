@@ -143,6 +143,11 @@ class Shift(BitwiseBinary):
         super().verify_()
         if self.operand_dtype() is DType.BOOL:
             raise self.error("i1 has no bits to shift; cast it to a wider integer first")
+        if (amount := spec_of(self.rhs).dtype).bits > self.operand_dtype().bits:
+            raise self.error(
+                f"an amount of type {amount} is wider than the {self.operand_dtype()} "
+                "that it shifts; cast one of them first"
+            )
 
     def operand_dtype(self) -> DType:
         return spec_of(self.lhs).dtype

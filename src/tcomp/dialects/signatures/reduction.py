@@ -112,6 +112,10 @@ class ArgMax(Reducing):
     def infer_dtype(self) -> DType:
         return DType.I32
 
+    def verify_(self) -> None:
+        super().verify_()
+        self.require_countable(self.result, self.count())
+
     def compute_dtype(self) -> DType:
         return self.operand_dtype()
 

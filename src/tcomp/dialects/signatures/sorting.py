@@ -10,7 +10,6 @@ from xdsl.irdl import operand_def, prop_def, result_def
 from tcomp.dialects.signatures.base import SeveralResults, resized, shape_of
 from tcomp.dtypes import DType, Shape, TensorSpec
 from tcomp.ir.attributes import boolean, i32, plain, si32
-from tcomp.ir.types import spec_of
 
 
 class Choice(SeveralResults):
@@ -36,11 +35,7 @@ class Choice(SeveralResults):
 
     def verify_(self) -> None:
         super().verify_()
-        dtype = spec_of(self.indices).dtype
-        if self.count() > (
-            2 / dtype.epsilon if dtype.is_float else 2 ** (dtype.bits - dtype.is_signed)
-        ):
-            raise self.error(f"indices of type {dtype} cannot count {self.count():,} places")
+        self.require_countable(self.indices, self.count())
 
 
 class Ranking(Choice):

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
@@ -256,7 +256,7 @@ class Upsample(TensorOp):
     mode = prop_def(StringAttr, default_value=StringAttr("nearest"))
 
     def __init__(self, input: SSAValue, scale: int | Sequence[int], mode: str) -> None:
-        factor = si32(scale) if isinstance(scale, int) else i32_array(scale)
+        factor = i32_array(scale) if isinstance(scale, Iterable) else si32(scale)
         super().__init__(input, scale_factor=factor, mode=StringAttr(mode))
 
     def scales(self) -> Shape:

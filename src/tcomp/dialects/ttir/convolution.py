@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import (
@@ -156,7 +156,7 @@ class SpatialConvolution(TensorOp):
 
 
 def _as_written(sizes: Sizes) -> Attribute:
-    return i32(sizes) if isinstance(sizes, int) else i32_array(sizes)
+    return i32_array(sizes) if isinstance(sizes, Iterable) else i32(sizes)
 
 
 @op_definition

@@ -1,6 +1,6 @@
 """TTIR's pooling and upsampling. Four paddings are top, left, bottom, right."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
 from xdsl.dialects.builtin import BoolAttr, TensorType
@@ -30,7 +30,7 @@ _FLATTENED_KEYS = ("batch_size", "input_height", "input_width")
 
 
 def for_both_axes(sizes: Sizes) -> Attribute:
-    return i32_array((sizes, sizes) if isinstance(sizes, int) else sizes)
+    return i32_array(sizes if isinstance(sizes, Iterable) else (sizes, sizes))
 
 
 @irdl_attr_definition

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -12,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dtypes import Shape, TensorSpec
 from tcomp.errors import Error
+from tcomp.ir.attributes import whole
 from tcomp.ir.types import spec_of
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ Axes: TypeAlias = int | Sequence[int] | None
 def integers(arguments: Sequence[Any]) -> list[int]:
     """Integers given either one by one or as a single sequence."""
     sizes = arguments[0] if len(arguments) == 1 and np.iterable(arguments[0]) else arguments
-    return list(map(operator.index, sizes))
+    return list(map(whole, sizes))
 
 
 class Handle:

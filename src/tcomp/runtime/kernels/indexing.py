@@ -49,6 +49,8 @@ def fill_cache(cache: Array, fill: Array, *, batch_offset: int, out: Array | Non
 def slice_dynamic(
     x: Array, begins: Array, ends: Array, *, result: TensorSpec, step: Shape | None = None
 ) -> Array:
+    if not np.isfinite(begins).all():
+        raise Error(f"a slice cannot begin at {begins.tolist()}")
     bounds = zip(map(int, begins), result.shape, step or (1,) * x.ndim, strict=True)
     for axis, (begin, count, stride) in enumerate(bounds):
         ends = np.array([begin, begin + (count - 1) * stride][:count])
