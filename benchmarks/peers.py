@@ -1,6 +1,6 @@
 """tcomp beside PyTorch eager, XLA and IREE, on the same work in one run.
 
-    python benchmarks/peers.py [compile] [encoder] [models] [check] [scale] [memory] [start]
+    python benchmarks/peers.py [compile] [encoder] [models] [products] [check] [scale] [memory] [start]
 
 Each figure is a ratio of medians, and each result is first compared with its peer's.
 """
@@ -13,7 +13,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from timing import medians
@@ -76,7 +78,7 @@ def arguments(binary: tcomp.Binary) -> list[np.ndarray]:
 
 def compile_() -> None:
     ours = process(BIN / "tcomp", "compile", ENCODER, "-o", "encoder.tcb")
-    report("compile the encoder, as a process", medians(6, tcomp=ours, IREE=iree_compile()))
+    report("compile the encoder, as a process", medians(12, tcomp=ours, IREE=iree_compile()))
     ops = tcomp.load("encoder.tcb").summary()["programs"][0]["ops"]
     left = sum(count for name, count in ops.items() if not name.endswith(_LAYOUT_OPS))
     print(f"  it leaves {left} ops besides layout changes and deallocates")
@@ -101,7 +103,7 @@ def encoder() -> None:
     }
     for run in runs.values():
         agree(runs["tcomp"](), run())
-    report("run the encoder", medians(**runs))
+    report("run the encoder", medians(36, **runs))
 
 
 def models() -> None:
@@ -115,7 +117,7 @@ def models() -> None:
         with torch.no_grad():
             agree(binary.run(*arrays)[0], model(*inputs).numpy())
             times = medians(
-                15 // batch, tcomp=lambda: binary.run(*arrays), PyTorch=lambda: model(*inputs)
+                36 // batch, tcomp=lambda: binary.run(*arrays), PyTorch=lambda: model(*inputs)
             )
         report(f"run {name}, batch {batch}", times)
         return times["tcomp"] / times["PyTorch"]
@@ -124,6 +126,24 @@ def models() -> None:
         ratios = [ratio(name, batch) for name in ("distilbert", "distilgpt2", "vit", "resnet50")]
         print(f"  geometric mean at batch {batch}: {statistics.geometric_mean(ratios):.2f}")
     ratio("llama", 1)
+
+
+def products() -> None:
+    """The floor under `models`: DistilBERT's matrix products alone, by each library's BLAS."""
+    import torch
+
+    layer = [(768, 768)] * 4 + [(3072, 768), (768, 3072)]
+    weights = [torch.randn(shape) for shape in layer * 6]
+    for rows in (128, 512):
+        pairs = [(torch.randn(rows, weight.shape[1]), weight.T) for weight in weights]
+        arrays = [(a.numpy(), b.numpy()) for a, b in pairs]
+        times = medians(36, tcomp=partial(multiply, arrays), PyTorch=partial(multiply, pairs))
+        report(f"DistilBERT's products alone, {rows} rows, with numpy as tcomp", times)
+
+
+def multiply(pairs: list[tuple[Any, Any]]) -> None:
+    for a, b in pairs:
+        _ = a @ b
 
 
 def check() -> None:
@@ -194,7 +214,8 @@ def start() -> None:
 
 if __name__ == "__main__":
     parts = {
-        f.__name__.rstrip("_"): f for f in (compile_, start, encoder, check, models, scale, memory)
+        f.__name__.rstrip("_"): f
+        for f in (compile_, start, encoder, check, models, products, scale, memory)
     }
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"{os.cpu_count()} threads, for every library")

@@ -4,7 +4,6 @@ import statistics
 import time
 from collections.abc import Callable
 
-_TURNS = 3
 _SETTLE = 0.3
 """Seconds. A library's threads spin for a while after a call, and would slow the next library."""
 
@@ -12,11 +11,12 @@ _SETTLE = 0.3
 def medians(rounds: int = 15, **functions: Callable[[], object]) -> dict[str, float]:
     """Each function's median seconds. They take turns, and each turn starts with a warm-up call."""
     times: dict[str, list[float]] = {name: [] for name in functions}
-    for _ in range(_TURNS):
+    turns = max(3, rounds // 3)
+    for _ in range(turns):
         for name, function in functions.items():
             time.sleep(_SETTLE)
             function()
-            for _ in range(-(-rounds // _TURNS)):
+            for _ in range(-(-rounds // turns)):
                 start = time.perf_counter()
                 function()
                 times[name].append(time.perf_counter() - start)

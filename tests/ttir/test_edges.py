@@ -308,7 +308,7 @@ def test_a_size_or_axis_is_any_integer_and_nothing_else(method):
 
 
 def test_a_slice_that_begins_at_nan_is_refused():
-    arrays = np.ones(4, np.float32), np.full(1, np.nan, np.float32)
+    arrays = np.ones(4, np.float32), np.full(1, np.nan)
     graph = graph_of(lambda x, begins: x.slice_dynamic(begins, [1]), *arrays)
     assert "index nan is outside" in refusal(tcomp.interpret, graph, *arrays)
     assert "cannot begin at [nan]" in refusal(tcomp.compile(graph).run, *arrays)
