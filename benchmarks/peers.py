@@ -1,7 +1,8 @@
 """tcomp beside PyTorch eager, XLA and IREE, on the same work in one run.
 
-    python benchmarks/peers.py [compile] [encoder] [models] [products] [check] [scale] [memory] [start]
+    python benchmarks/peers.py [PART ...]
 
+The parts are compile, start, encoder, check, models, products, scale and memory.
 Each figure is a ratio of medians, and each result is first compared with its peer's.
 """
 
@@ -23,6 +24,7 @@ from timing import medians
 import tcomp
 from tcomp.golden.inputs import generate
 from tcomp.runtime.footprint import working_bytes
+from tcomp.runtime.kernels.contraction import linear
 
 ENCODER = Path(__file__).with_name("encoder12.mlir")
 SAMPLE = Path(__file__).parents[1] / "samples/mlp.mlir"
@@ -129,21 +131,22 @@ def models() -> None:
 
 
 def products() -> None:
-    """The floor under `models`: DistilBERT's matrix products alone, by each library's BLAS."""
+    """The floor under `models`: DistilBERT's matrix products alone, in each library's BLAS."""
     import torch
 
     layer = [(768, 768)] * 4 + [(3072, 768), (768, 3072)]
     weights = [torch.randn(shape) for shape in layer * 6]
     for rows in (128, 512):
-        pairs = [(torch.randn(rows, weight.shape[1]), weight.T) for weight in weights]
-        arrays = [(a.numpy(), b.numpy()) for a, b in pairs]
-        times = medians(36, tcomp=partial(multiply, arrays), PyTorch=partial(multiply, pairs))
-        report(f"DistilBERT's products alone, {rows} rows, with numpy as tcomp", times)
+        pairs = [(torch.randn(rows, weight.shape[1]), weight) for weight in weights]
+        arrays = [(x.numpy(), weight.numpy()) for x, weight in pairs]
+        ours = partial(each, partial(linear, transpose_a=False, transpose_b=True), arrays)
+        times = medians(36, tcomp=ours, PyTorch=partial(each, torch.nn.functional.linear, pairs))
+        report(f"DistilBERT's matrix products alone, {rows} rows", times)
 
 
-def multiply(pairs: list[tuple[Any, Any]]) -> None:
-    for a, b in pairs:
-        _ = a @ b
+def each(function: Callable[..., object], pairs: list[tuple[Any, Any]]) -> None:
+    for pair in pairs:
+        function(*pair)
 
 
 def check() -> None:

@@ -11,6 +11,12 @@ from tcomp.runtime.kernels.kernel import Kernels
 
 kernels = Kernels()
 
+_FEW_ROWS, _FEW_COLUMNS = 256, 4096
+"""Up to this size, `(w @ x.T).T` beats `x @ w.T` by 10 to 30% in OpenBLAS.
+
+The result is then stored by columns, and a larger one would cost more than that to rearrange.
+"""
+
 
 def for_blas(matrix: Array) -> Array:
     """On strides that BLAS cannot take, such as a broadcast's, numpy runs a far slower loop."""
@@ -31,10 +37,13 @@ def _times(a: Array, b: Array) -> Array:
 
 def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
-    if a.ndim > b.ndim == 2:  # One large product is faster than many small ones.
-        rows = a.reshape(math.prod(a.shape[:-1]), a.shape[-1])
-        return _times(rows, b).reshape(*a.shape[:-1], b.shape[1])
-    return _times(a, b)
+    if not a.ndim >= b.ndim == 2:
+        return _times(a, b)
+    # One large product is faster than many small ones.
+    rows = a.reshape(count := math.prod(a.shape[:-1]), a.shape[-1])
+    flips = b.flags.f_contiguous and count <= _FEW_ROWS and count < b.shape[1] <= _FEW_COLUMNS
+    product = _times(b.T, rows.T).T if flips else _times(rows, b)
+    return product.reshape(*a.shape[:-1], b.shape[1])
 
 
 @kernels.add("matmul", "linear")
