@@ -115,6 +115,8 @@ def with_section(page: str, name: str, lines: Iterator[str]) -> str:
 
 
 if __name__ == "__main__":
+    if not {*sys.argv[1:]} <= {"--table", *SUITES}:
+        sys.exit(f"{__doc__}The suites are {', '.join(SUITES)}.")
     for suite in sys.argv[1:] or ["--table", *SUITES]:
         found = list(table() if suite == "--table" else measure(suite))
         PAGE.write_text(
