@@ -44,6 +44,15 @@ def test_threads_can_share_a_binary(target, strict):
     np.testing.assert_equal(together, [binary.run(x, strict=strict) for x in inputs])
 
 
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "i32", "f64", "i64"])
+@pytest.mark.parametrize("width", [4, 8])
+@pytest.mark.parametrize("column", [0, slice(1)])
+def test_a_column_of_a_dead_tensor_is_negated(column, width, dtype):
+    graph = graph_of(lambda x: -(x + x)[:, column], (40, width), dtype=dtype)
+    x = np.arange(40 * width).reshape(40, width).astype(DType.of(dtype).numpy)
+    np.testing.assert_equal(tcomp.compile(graph).run(x), [-(x + x)[:, column]])
+
+
 def test_an_index_out_of_range_is_refused_at_its_line():
     binary = tcomp.compile(graph_of(lambda i: i.embedding(normal(5, 4)), (2,), dtype="i32"))
     message = refusal(binary.run, np.int32([1, 5]))

@@ -216,11 +216,22 @@ def _execute(steps: Sequence[_Step], values: Values) -> None:
     return None
 
 
+def _takes_result(x: Array) -> bool:
+    """Not if no two elements are adjacent, as in a column: some of numpy's loops then go wrong.
+
+    In numpy 2.4, `negative` of every fourth f32 into itself reads consecutive elements.
+    """
+    axes = zip(x.shape, x.strides, strict=True)
+    return x.flags.writeable and (
+        x.flags.c_contiguous or any(size > 1 and stride == x.itemsize for size, stride in axes)
+    )
+
+
 def _run(steps: Sequence[_Step], values: Values) -> None:
     with np.errstate(all="ignore"):
         for step in steps:
             operands = [values[tensor] for tensor in step.op.operands]
-            spare = [values[tensor] for tensor in step.reusable if values[tensor].flags.writeable]
+            spare = [values[tensor] for tensor in step.reusable if _takes_result(values[tensor])]
             with located(step.op.location):
                 result = step.call(*operands, out=spare[0]) if spare else step.call(*operands)
             if isinstance(result, tuple | list):
