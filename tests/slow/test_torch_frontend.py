@@ -108,6 +108,13 @@ def test_a_saved_program_works_on_the_command_line_and_its_binary_needs_no_torch
     np.testing.assert_allclose(np.load(tmp_path / "y.npy"), model(X)["scores"].detach(), atol=1e-5)
 
 
+def test_opt_takes_a_saved_program(tmp_path):
+    torch.export.save(export(Block()), tmp_path / "block.pt2")
+    status, printed, _ = cli("opt", tmp_path / "block.pt2", "--cse")
+    assert status == 0
+    assert_checks(tcomp.parse(printed))
+
+
 def test_its_ttir_reads_back():
     assert_checks(tcomp.parse(str(tcomp.frontend.text.to_text(load(export(Block()))))))
 
@@ -214,6 +221,20 @@ def test_compile_spans_graph_breaks_and_autocast(compiled):
     torch.testing.assert_close(compiled(broken)(X), broken(X))
     with torch.autocast("cpu"):
         torch.testing.assert_close(compiled(broken)(X), broken(X))
+
+
+@pytest.mark.parametrize("settings", [{}, {"norm_first": True, "activation": "gelu"}])
+def test_compile_takes_the_fast_path_of_an_encoder_layer(compiled, settings):
+    torch.manual_seed(0)
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True, **settings).eval()
+    x, future = torch.randn(2, 3, 8), torch.ones(3, 3, dtype=torch.bool).triu(1)
+    padding = torch.tensor([[False, False, False], [False, True, False]])
+    fast = compiled(layer, fullgraph=True)
+    with torch.no_grad():
+        for parameter in layer.parameters():
+            parameter.normal_(std=0.5)
+        for masks in ((None, None), (future, None), (None, padding), (future, padding)):
+            torch.testing.assert_close(fast(x, *masks), layer(x, *masks))
 
 
 def test_compile_takes_options(compiled):

@@ -124,6 +124,7 @@ POINTWISE = [
     lambda m, n: (m & n, m | n, m ^ n, ~m, m + n, m * n, m & True, m == n, m > n, m.maximum(n)),
     lambda x, i: (x.logical_and(i), i.logical_or(x), i.logical_xor(x), i.logical_not()),
     lambda i, j: (i & j, i | j, i ^ j, ~i, i & 6, j << 2, i >> 1, j >> j.abs(), i << j.abs()),
+    lambda j: (torch.bitwise_left_shift(1, j.abs()), torch.bitwise_right_shift(-99, j.abs())),
     lambda byte: (byte >> 1, byte << 1, ~byte, byte + 100, byte - 8, byte * 2, byte // 3),
     lambda i, j: (i // j, i % j, i.fmod(j), i.div(j, rounding_mode="trunc"), i / j, i // -3, i % 3),
     lambda x, y: (x // y, x % y, x.fmod(y), x.div(y, rounding_mode="trunc"), x % -0.7, 2 % y),

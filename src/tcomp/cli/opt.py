@@ -9,7 +9,8 @@ import difflib
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from tcomp.cli.compile import emit_text
@@ -55,11 +56,10 @@ def run(args: argparse.Namespace) -> int:
     sources = [word for word in args.passes if word == "-" or not word.startswith("-")]
     if len(sources) != 1:
         raise Error(f"opt takes one source, or - for standard input, got {len(sources)}")
-    pieces = text.read_pieces(sources[0])
     outputs, status = [], Status.DONE
-    for group in [[piece] for piece in pieces] if args.split_input_file else [pieces]:
+    for read in _readers(sources[0], args.split_input_file):
         try:
-            module = text.parse(group)
+            module = read()
             _apply(passes, module, args)
             outputs.append(text.to_text(module, locations=args.mlir_print_debuginfo))
         except Error as error:
@@ -67,6 +67,17 @@ def run(args: argparse.Namespace) -> int:
     if status is Status.DONE or args.output is None:
         emit_text("// -----\n".join(outputs), args.output)
     return status
+
+
+def _readers(path: str, split: bool) -> "list[Callable[[], ModuleOp]]":
+    """One for each module that is treated on its own."""
+    from tcomp.frontend import source, text
+
+    if source.framework_of(path) is not None:
+        return [partial(source.load, path)]
+    pieces = text.read_pieces(path)
+    groups = [[piece] for piece in pieces] if split else [pieces]
+    return [partial(text.parse, group) for group in groups]
 
 
 def _apply(passes: "Sequence[ModulePass]", module: "ModuleOp", args: argparse.Namespace) -> None:

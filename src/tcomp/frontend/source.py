@@ -30,7 +30,7 @@ Source: TypeAlias = PathLike | Graph | Module | Any
 """`Any` stands for PyTorch's and JAX's programs, whose packages may not be installed."""
 
 
-def _framework_of(source: Source) -> str | None:
+def framework_of(source: Source) -> str | None:
     if isinstance(source, str | os.PathLike):
         return "torch" if Path(source).suffix.lower() == ".pt2" else None
     packages = {base.__module__.partition(".")[0] for base in type(source).__mro__}
@@ -46,7 +46,7 @@ def load(source: Source) -> ModuleOp:
         module = clone(source._module)
     elif isinstance(source, str) and "\n" in source:
         raise Error("a str is taken as a path; for MLIR text, pass tcomp.parse(text)")
-    elif (framework := _framework_of(source)) is not None:
+    elif (framework := framework_of(source)) is not None:
         module = import_module(f"tcomp.frontend.{framework}").load(source)
     elif isinstance(source, str | os.PathLike):
         module = text.parse(text.read_pieces(source))

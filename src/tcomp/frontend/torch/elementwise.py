@@ -117,7 +117,7 @@ for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
 for _side, _shift in (("left", Tensor.logical_left_shift), ("right", Tensor.right_shift)):
     _name, _operator = f"bitwise_{_side}_shift", f"__{_side[0]}shift__"
     _names = f"{_name}.Tensor {_name}.Tensor_Scalar {_operator}.Tensor {_operator}.Scalar"
-    rules.add(_names)(_promoting(_shift))
+    rules.add(f"{_names} {_name}.Scalar_Tensor")(_promoting(_shift))
 
 for _names, _rule in {
     "mul.Tensor mul.Scalar": _promoting(Tensor.multiply),

@@ -20,6 +20,7 @@ from torch.export.graph_signature import OutputKind
 from tcomp.errors import Error, Location, located
 from tcomp.files import reporting
 from tcomp.frontend.torch.arrays import is_static
+from tcomp.frontend.torch.layers import encoder_layer
 from tcomp.frontend.torch.places import place_of
 
 _DECOMPOSED_TOO = """
@@ -88,7 +89,8 @@ def require_pure(program: ExportedProgram, whole: Location) -> None:
 @functools.cache
 def _decompositions() -> dict[Any, Any]:
     others = get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED_TOO])
-    return {**torch.export.default_decompositions().materialize(), **others}
+    ours = {torch.ops.aten._transformer_encoder_layer_fwd.default: encoder_layer}
+    return {**torch.export.default_decompositions().materialize(), **others, **ours}
 
 
 def _read(path: Path) -> ExportedProgram:
