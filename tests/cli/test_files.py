@@ -16,6 +16,7 @@ BANNER = (
 )
 SAVED = {
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
+    "cr": CLEAN.replace("\n", "\r").encode(),
     "bom": CLEAN.encode("utf-8-sig"),
     "tabs": CLEAN.replace("  ", "\t").encode(),
     "accents": f"// Größe: café ☕\n{CLEAN}".encode(),

@@ -19,7 +19,8 @@ def test_random_graphs(number, quick):
 
 
 @pytest.mark.parametrize(
-    "number", [1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030, 47409]
+    "number",
+    [1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030, 47409, 62323, 65442, 73569],
 )
 def test_graphs_that_once_failed(number):
     test_random_graphs(number, quick=False)

@@ -1,5 +1,6 @@
 """MLIR text, to and from a verified module in today's spelling."""
 
+import io
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -67,7 +68,7 @@ def read_pieces(path: PathLike) -> list[Piece]:
         if data.startswith(magic, offset):
             raise Error(advice, Location(name))
     try:
-        return parser.split(data.decode("utf-8-sig"), name)
+        return parser.split(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), name)
     except UnicodeDecodeError as error:
         place = Location(name, data.count(b"\n", 0, error.start) + 1, 1)
         raise Error(

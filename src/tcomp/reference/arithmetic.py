@@ -127,9 +127,14 @@ class Jittered(Declared):
     """For one function's own error, and for an operand's as it is shifted and scaled."""
     _SUM_ULPS = 6
     """Of the terms' Euclidean norm. Blocked BLAS sums lose about 2, and plain running sums more."""
+    _UNDERFLOWS = (2.0**-126, 2.0**-128, 2.0**-119)
+    """Less may be 0 in f32: any subnormal, a sigmoid whose `exp` overflows, and `x` times that."""
 
     def __init__(self, seed: int, sign: int, storage: Callable[[Signature, DType], DType]) -> None:
         """`storage` gives the type in which an op really holds floats of a declared type."""
+        self._by_value = seed == 1  # This pair errs alike on equal values, as kernels do.
+        self._size = 0.25 if seed == 4 else 1  # This one only rounds the other way, and makes ties.
+        self._underflow = self._UNDERFLOWS[seed % 3] if sign < 0 else 0
         self._random = np.random.default_rng(seed)
         self._sign = sign
         self._storage = storage
@@ -160,6 +165,8 @@ class Jittered(Declared):
             error += np.abs(value) * held.epsilon / ulp / 4
         inexact = np.isfinite(error) & ~exact
         value = np.where(inexact, value + ulp * error * self._noise(value), value)
+        if held is not DType.F64:
+            value *= np.abs(value) >= self._underflow
         value = self._either_sign(op, value)
         return self.stored(op, value if held is declared else _rounded(value, held))
 
@@ -187,7 +194,9 @@ class Jittered(Declared):
     def _noise(self, like: Array) -> Any:
         """Random signs, and sizes from 0.5 to 1.5: never so small as to look like no error."""
         uniform = self._random.random(like.shape, np.float32) * 2 - 1
-        return self._sign * (uniform + np.copysign(0.5, uniform)).astype(np.float64)
+        if self._by_value:
+            uniform = uniform.ravel()[np.unique(like, return_inverse=True)[1]]
+        return self._sign * self._size * (uniform + np.copysign(0.5, uniform)).astype(np.float64)
 
 
 def _mean_in_deviations(op: TrailingNorm, x: Any, weight: Any) -> Any:

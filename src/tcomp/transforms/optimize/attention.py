@@ -78,7 +78,7 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
         by_head(value, second, 1, flip=False),
         additive,
         scale=scale,
-        blind_is_nan=guard is None,
+        blind_is_nan=guard is None and shape[-1] > 0,  # With no keys at all, the sum is empty.
     )
     return as_result(emit, root, fused)
 
