@@ -9,10 +9,10 @@ demo: $(READY)
 	$(BIN)/python samples/mlp.py
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 slow: $(READY)
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --durations=10 tests/slow/*.py src/tcomp/frontend/torch/*.py
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal --durations=10 tests/slow/*.py src/tcomp/frontend/torch/*.py
 
 lint: $(READY)
 	$(BIN)/pip install -q -e '.[lint]'
@@ -26,5 +26,5 @@ schema:
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -e '.[test]'
+	$(BIN)/pip install -q --no-compile -e '.[test]'
 	touch $@
