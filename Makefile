@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
+# Packages are compiled as they are first imported, and many tests start the command afresh.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test slow lint schema
 
 demo: $(READY)
