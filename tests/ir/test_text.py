@@ -77,6 +77,9 @@ def test_destination_operands_are_dropped(empty, attributes):
         ([NEG.replace(" : ", " {n = 300 : i8} : ")], "300"),
         ([NEG.replace(" : ", " {n = " + "[" * 5000 + "} : ")], "nested too deeply"),
         ([NEG.replace(" : ", " {n = loc(#gone)} : ")], "#gone is not defined"),
+        ([NEG.replace(" : ", " {n = array<i0: 0>} : ")], "from 1 to 128 bits, got i0"),
+        ([NEG.replace(" : ", " {n = array<f80: 1.0>} : ")], "of this type is not supported"),
+        ([NEG.replace(" : ", " {n = affine_map<() -> (4 mod 0)>} : ")], "divides by zero"),
     ],
 )
 def test_faults_that_xdsl_accepts_or_crashes_on(lines, words):

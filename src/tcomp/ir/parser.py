@@ -92,8 +92,11 @@ def parse(piece: Piece, context: Context) -> list[Operation]:
         raise _with_origin(placed, piece, context) from None
     except RecursionError:
         message = "regions, attributes or locations are nested too deeply"
+    except ZeroDivisionError:  # xDSL folds the constants of an affine map as it reads them.
+        message = "this expression divides by zero"
     except (DiagnosticException, NotImplementedError, OverflowError, ValueError) as error:
-        message = str(error).partition("\n")[0]  # xDSL lets these out for literals out of range.
+        # xDSL lets these out for literals out of range, or of a type that it cannot store.
+        message = str(error).partition("\n")[0] or "a literal of this type is not supported"
     raise Error(message, piece.locate(parser.pos if parser else 0))
 
 

@@ -108,8 +108,8 @@ def check_type(type_: TypeT) -> TypeT | TensorType:
         isinstance(type_, TensorType | MemRefType) and DYNAMIC_INDEX in type_.get_shape()
     ):
         raise Error(f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes")
-    if isinstance(type_, IntegerType) and type_.width.data > 128:
-        raise Error(f"integers may have 128 bits, and {type_} has more")
+    if isinstance(type_, IntegerType) and not 0 < type_.width.data <= 128:
+        raise Error(f"integers may have from 1 to 128 bits, got {type_}")
     if isinstance(type_, TensorType | MemRefType):
         check_shape(type_.get_shape())
     if not isinstance(type_, TensorType):
