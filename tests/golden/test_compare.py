@@ -123,3 +123,16 @@ def test_batch_norm_with_an_infinite_scale():
 def test_a_norm_may_round_its_mean(target):
     rows = 1 + normal(500, 1) / 9 + np.float32([0.02, -0.02])
     assert tcomp.check(graph_of(lambda x: x.layer_norm(), rows.shape), rows, target=target)
+
+
+def test_a_value_that_is_finite_by_rounding_alone_is_inconclusive_and_no_other():
+    x = np.float32([[0.3] * 31, normal(31)])
+    graph = graph_of(lambda x: x.layer_norm().reciprocal() + (x + 1).sqrt(), x.shape)
+    assert (x[1] < -1).any()
+
+    def tiny_norm(y):
+        return np.where(np.arange(2)[:, None], y, 1e5)
+
+    assert verdict(graph, [x], tiny_norm) is Verdict.INCONCLUSIVE
+    assert verdict(graph, [x], lambda y: np.nan_to_num(tiny_norm(y))) is Verdict.FAIL
+    assert verdict(graph, [x], lambda y: tiny_norm(y) * 1.01) is Verdict.FAIL

@@ -56,7 +56,7 @@ class Judge:
     def __call__(self, actual: Sequence[Array]) -> list[Comparison]:
         results = [self._compare(i, array) for i, array in enumerate(actual)]
         while True:
-            failed = (i for i, result in enumerate(results) if result.verdict is Verdict.FAIL)
+            failed = (i for i, r in enumerate(results) if r.wrong or r.verdict is Verdict.FAIL)
             doubtful = [i for i in failed if self._outputs[i] in self._inexact]
             if len(self._samples) >= _USUAL_RUNS:
                 doubtful = [i for i in doubtful if 0 < results[i].wrong <= _FEW]

@@ -116,6 +116,11 @@ def _accepted(actual: Array, expected: Array, calibration: Calibration) -> Any:
     return accepted
 
 
+def _may_be_finite(calibration: Calibration) -> Any:
+    """Where some other correct result is, as with the root of a difference that is nearly 0."""
+    return np.any([np.isfinite(sample) for sample in calibration.samples], axis=0)
+
+
 def _failure(
     actual: Array, expected: Array, badness: Array, allowed: Array | None = None
 ) -> Comparison:
@@ -162,7 +167,8 @@ def _compare_numbers(
 
     accepted = _accepted(actual, expected, calibration or Calibration())
     wrong = ~accepted & ~(finite & (error <= bounds.each))
-    if wrong.any():
+    unjudged = wrong & ~finite & np.isfinite(actual) & _may_be_finite(calibration or Calibration())
+    if (wrong := wrong & ~unjudged).any():
         badness = np.where(wrong, np.nan_to_num(error / scale, nan=np.inf) + 1, 0)
         return _failure(actual, expected, badness, np.where(finite, bounds.each, 0))
 
@@ -178,6 +184,9 @@ def _compare_numbers(
         return Comparison(
             Verdict.INCONCLUSIVE, "no expected value is finite, so little could differ"
         )
+    if count := int(np.count_nonzero(unjudged)):
+        detail = f"rounding alone decides whether {count:,} of {expected.size:,} values are finite"
+        return Comparison(Verdict.INCONCLUSIVE, detail, wrong=count)
     if bounds.vacuous:
         return Comparison(
             Verdict.INCONCLUSIVE,
