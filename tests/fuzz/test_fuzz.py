@@ -18,10 +18,13 @@ def test_random_graphs(number, quick):
         assert comparison.verdict is not Verdict.FAIL, f"{name}: {comparison}"
 
 
-@pytest.mark.parametrize(
-    "number",
-    [1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030, 47409, 62323, 65442, 73569],
-)
+ONCE_FAILED = [
+    1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030, 47409, 62323, 65442, 73569,
+    100810, 210603, 212967,
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("number", ONCE_FAILED)
 def test_graphs_that_once_failed(number):
     test_random_graphs(number, quick=False)
 

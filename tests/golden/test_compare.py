@@ -136,3 +136,11 @@ def test_a_value_that_is_finite_by_rounding_alone_is_inconclusive_and_no_other()
     assert verdict(graph, [x], tiny_norm) is Verdict.INCONCLUSIVE
     assert verdict(graph, [x], lambda y: np.nan_to_num(tiny_norm(y))) is Verdict.FAIL
     assert verdict(graph, [x], lambda y: tiny_norm(y) * 1.01) is Verdict.FAIL
+
+
+def test_integers_that_follow_from_ties_are_inconclusive_only_within_their_scatter():
+    graph = graph_of(lambda x: x.exp().sort(0)[1] * 2, (64,))
+    tied, apart = np.full(64, 0.3, np.float32), normal(64)
+    assert verdict(graph, [tied], np.flip) is Verdict.INCONCLUSIVE
+    assert verdict(graph, [tied], lambda y: y + 1000) is Verdict.FAIL
+    assert verdict(graph, [apart], np.flip) is Verdict.FAIL

@@ -24,6 +24,7 @@ _UNSTABLE = 0.25
 """An element that correct results disagree on by more than this sits on a discontinuity."""
 _UNCALIBRATED = {DType.F64: 1e-10, DType.F32: 1e-4, DType.F16: 5e-3, DType.BF16: 4e-2}
 """What is allowed when there is no program to calibrate to: that of a model of modest depth."""
+_VACUOUS = "rounding alone changes this result too much to tell a fault from it"
 
 
 class Verdict(StrEnum):
@@ -141,9 +142,18 @@ def _failure(
 def _compare_integers(actual: Array, expected: Array, calibration: Calibration) -> Comparison:
     wrong = np.asarray(~_accepted(actual, expected, calibration))
     if wrong.any():
+        if calibration.ties is None and _within_scatter(actual, expected, calibration.samples):
+            return Comparison(Verdict.INCONCLUSIVE, _VACUOUS, wrong=int(np.count_nonzero(wrong)))
         return _failure(actual, expected, wrong)
     ties = np.count_nonzero(actual != expected)
     return Comparison(Verdict.PASS, f"exact but for {ties:,} near ties" if ties else "exact")
+
+
+def _within_scatter(actual: Array, expected: Array, samples: Sequence[Array]) -> bool:
+    """Whether correct results differ too widely to be listed, and as far as `actual` does."""
+    error, *noises = (np.abs(np.subtract(x, expected, dtype=float)) for x in (actual, *samples))
+    noise = np.max([np.zeros(expected.shape), *noises], axis=0)
+    return bool(np.mean(noise > 1) > _UNSTABLE and error.max() <= _MARGIN * noise.max())
 
 
 def _compare_numbers(
@@ -188,10 +198,7 @@ def _compare_numbers(
         detail = f"rounding alone decides whether {count:,} of {expected.size:,} values are finite"
         return Comparison(Verdict.INCONCLUSIVE, detail, wrong=count)
     if bounds.vacuous:
-        return Comparison(
-            Verdict.INCONCLUSIVE,
-            "rounding alone changes this result too much to tell a fault from it",
-        )
+        return Comparison(Verdict.INCONCLUSIVE, _VACUOUS)
     agreement = "exact" if _same(actual, expected).all() else f"error {shares.max(initial=0):.1e}"
     values = expected[finite]
     spread = f", values from {values.min():.4g} to {values.max():.4g}" if values.size else ""

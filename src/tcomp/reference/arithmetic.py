@@ -21,6 +21,7 @@ from tcomp.dialects.ttir import (
     LayerNormOp,
     Relu6Op,
     ReluOp,
+    RemainderOp,
     SignOp,
 )
 from tcomp.dtypes import Array, DType, convert, saturated
@@ -86,12 +87,13 @@ class Unrounded(Declared):
     """
 
     def evaluate(self, op: TensorOp, rule: Rule, operands: Operands) -> Array:
-        if op.PRECISION is Precision.EXACT and not isinstance(op, Typecast):
+        exact = op.PRECISION is Precision.EXACT and not isinstance(op, Typecast)
+        if exact or op.meaning is RemainderOp:
             operands = _on_floats(partial(self.held, op), operands)
         return super().evaluate(op, rule, operands)
 
     def held(self, op: Signature, operand: Array) -> Array:
-        """No fusion reaches into an op that compares, so that sees its operands as stored."""
+        """No fusion reaches into a comparison or a remainder: it sees its operands as stored."""
         return convert(operand, op.operand_dtype()).astype(np.float64)
 
     def stored(self, op: TensorOp, value: Array) -> Array:
