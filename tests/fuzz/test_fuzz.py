@@ -1,6 +1,7 @@
 """A quick slice of each fuzzer."""
 
 import contextlib
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -49,3 +50,11 @@ def outcomes(trial, count, argument):
 def test_damaged_input_gives_a_result_or_an_error(tmp_path):
     assert 0 < outcomes(mutation.text_trial, 300, mutation.texts()) < 300
     assert 0 < outcomes(mutation.binary_trial, 200, tmp_path) < 200
+
+
+def test_a_second_block_is_refused_in_any_region():
+    ends = [(text, end) for text in mutation.texts() for end in re.finditer(r"(?m)^ *}", text)]
+    assert len(ends) > 50
+    for text, end in ends:
+        with pytest.raises(tcomp.Error, match=r"a region must be one block, got [23]"):
+            tcomp.parse(f"{text[: end.start()]}^a: ^b: {text[end.start() :]}")

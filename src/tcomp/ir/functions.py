@@ -14,8 +14,8 @@ NAME = "ttir.name"
 
 def functions(root: Operation) -> Iterator[FuncOp]:
     """Every function with a body, in file order, however deep in modules."""
-    for region in root.regions:
-        for op in list(region.ops):
+    for block in (block for region in root.regions for block in region.blocks):
+        for op in list(block.ops):
             if not isinstance(op, FuncOp):
                 yield from functions(op)
             elif not op.is_declaration:

@@ -210,7 +210,10 @@ class _Parser(Parser):
     def parse_optional_region(
         self, arguments: Sequence[Parser.Argument] | None = None
     ) -> Region | None:
+        start = self._current_token.span
         region = self._nested(super().parse_optional_region, arguments)
+        if region is not None and region.first_block is not region.last_block:
+            self.raise_error(f"a region must be one block, got {len(region.blocks)}", start)
         if region is not None and region.first_block is not None:
             for written, argument in zip(arguments or (), region.first_block.args, strict=False):
                 argument.location = with_origin(

@@ -194,8 +194,6 @@ class DeviceOp(IRDLOperation):
         for core in self.all(CoreOp):
             self._verify_calls(core, ())
         for op in self.body.ops:
-            if any(len(region.blocks) > 1 for region in op.regions):
-                raise error_at(op, "the body must be one block; write loops with scf.for")
             for block in (block for region in op.regions for block in region.blocks):
                 verify_block(block, set() if isinstance(op, FuncOp) else defined, functions)
 
