@@ -151,8 +151,7 @@ def _compare_integers(actual: Array, expected: Array, calibration: Calibration) 
 
 def _within_scatter(actual: Array, expected: Array, samples: Sequence[Array]) -> bool:
     """Whether correct results differ too widely to be listed, and as far as `actual` does."""
-    error, *noises = (np.abs(np.subtract(x, expected, dtype=float)) for x in (actual, *samples))
-    noise = np.max([np.zeros(expected.shape), *noises], axis=0)
+    error, noise = _farthest([actual], expected), _farthest(samples, expected)
     return bool(np.mean(noise > 1) > _UNSTABLE and error.max() <= _MARGIN * noise.max())
 
 
@@ -206,6 +205,14 @@ def _compare_numbers(
     return Comparison(Verdict.PASS, agreement + spread + others, float(shares.max(initial=0)))
 
 
+def _farthest(results: Sequence[Array], expected: Array) -> Array:
+    """For each element, the largest distance of any of `results` from `expected`."""
+    distance = np.zeros(expected.shape)
+    for result in results:
+        distance = np.maximum(distance, np.abs(result.astype(np.float64) - expected))
+    return distance
+
+
 def _rms(values: Array) -> float:
     return float(np.sqrt(np.mean(np.square(values)))) if values.size else 0.0
 
@@ -239,9 +246,7 @@ def _calibrated(expected: Array, scale: Array, dtype: DType, calibration: Calibr
     if not calibration.samples:
         return _Bounds(floor)
 
-    noise = np.zeros(expected.shape)
-    for sample in calibration.samples:
-        noise = np.maximum(noise, np.abs(sample.astype(np.float64) - expected))
+    noise = _farthest(calibration.samples, expected)
     stable = np.asarray(noise / scale <= _UNSTABLE)
     shares = np.asarray(noise / scale)[stable]
     if 2 * shares.size < np.count_nonzero(np.isfinite(expected)) or not shares.size:

@@ -212,13 +212,12 @@ class _Parser(Parser):
     ) -> Region | None:
         start = self._current_token.span
         region = self._nested(super().parse_optional_region, arguments)
-        if region is not None and region.first_block is not region.last_block:
+        if region is None or region.first_block is None:
+            return region
+        if region.first_block is not region.last_block:
             self.raise_error(f"a region must be one block, got {len(region.blocks)}", start)
-        if region is not None and region.first_block is not None:
-            for written, argument in zip(arguments or (), region.first_block.args, strict=False):
-                argument.location = with_origin(
-                    self._position(written.name.start), argument.location
-                )
+        for written, argument in zip(arguments or (), region.block.args, strict=False):
+            argument.location = with_origin(self._position(written.name.start), argument.location)
         return region
 
     def resolve_operand(self, operand: Any, type: Any) -> Any:

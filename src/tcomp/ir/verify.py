@@ -59,7 +59,7 @@ def _verify_symbols(block: Block) -> None:
 
 
 def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
-    if len(function.body.blocks) != 1 or function.get_return_op() is None:
+    if function.get_return_op() is None:
         raise error_at(function, "the body must be one block that ends in a return")
     for argument in function.args:
         if not (is_tensor(argument) or is_memref(argument) or is_index(argument)):
