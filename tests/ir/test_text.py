@@ -117,3 +117,18 @@ def test_a_repeated_line_is_read_as_if_it_were_new():
     assert [(at.line, at.origin) for _, at in places(source)][4:6] == [(6, "late"), (7, "")]
     mistyped = text.replace(f"%b: {T}", f"%b: {T}, %c: tensor<5xf32>").replace("%4, %a", "%4, %c")
     assert refusal(tcomp.parse, mistyped).startswith("<text>:7:")
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('"builtin.module"() : () -> ()', "must have one region, got 0"),
+        ('"builtin.module"() ({}, {}) : () -> ()', "must have one region, got 2"),
+        ('"builtin.module"() ({}) : () -> ()', "no public function"),
+        ('"func.func"() : () -> ()', "must have one region, got 0"),
+        ('aie.device(npu1) { "func.func"() ({}) : () -> () }', "sym_name"),
+        ('func.func @f() { "ttir.empty"() : () -> () return }', "ttir.empty"),
+    ],
+)
+def test_a_generic_op_that_lacks_a_part_is_refused(text, words):
+    assert words in refusal(lambda: tcomp.compile(tcomp.parse(text)))

@@ -111,7 +111,7 @@ def upgrade(module: ModuleOp) -> None:
                 with located(location_of(op)):
                     _upgrade_op(op)
         for op in list(function.walk()):
-            if isinstance(op, ttir.EmptyOp):
+            if isinstance(op, ttir.EmptyOp) and len(op.results) == 1:
                 _restore_empty(op)
 
 

@@ -11,8 +11,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, LocationAttr
-from xdsl.ir import Attribute, Operation, Region, TypeAttribute
+from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, Operation, Region, TypeAttribute
 from xdsl.parser import AttrParser, Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span, Token
@@ -196,10 +197,18 @@ class _Parser(Parser):
             self._register_ssa_definition(line.result, op.results, start)
         else:
             op = super().parse_operation()
+            if isinstance(op, ModuleOp | FuncOp):  # They are walked before they are verified.
+                self._check_outline(op, start)
             if line and self.pos == line.next_op:
                 self._repeats.remember(line, op)
         op.location = with_origin(here, op.location)
         return op
+
+    def _check_outline(self, op: ModuleOp | FuncOp, start: Span) -> None:
+        if len(op.regions) != 1:
+            self.raise_error(f"{op.name} must have one region, got {len(op.regions)}", start)
+        if isinstance(op, ModuleOp) and not op.body.blocks:
+            op.body.add_block(Block())  # As `module {}` has.
 
     def _parse_op_result(self) -> tuple[Span, int]:
         span, count = super()._parse_op_result()

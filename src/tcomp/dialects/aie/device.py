@@ -177,7 +177,6 @@ class DeviceOp(IRDLOperation):
         self.shape()
         defined: set[SSAValue] = set()
         names: set[Attribute] = set()
-        functions = {function.sym_name.data: function for function in self.all(FuncOp)}
         for op in self.body.ops:
             is_declaration = op.dialect_name() == "aie" or op.name == "memref.global"
             if not (is_declaration or isinstance(op, FuncOp) or op.has_trait(ConstantLike)):
@@ -193,6 +192,7 @@ class DeviceOp(IRDLOperation):
                 names.add(name)
         for core in self.all(CoreOp):
             self._verify_calls(core, ())
+        functions = {function.sym_name.data: function for function in self.all(FuncOp)}
         for op in self.body.ops:
             for block in (block for region in op.regions for block in region.blocks):
                 verify_block(block, set() if isinstance(op, FuncOp) else defined, functions)
