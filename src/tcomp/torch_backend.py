@@ -20,7 +20,8 @@ from tcomp.errors import Error, Location
 from tcomp.executable import Binary
 from tcomp.frontend.torch.arrays import from_numpy, to_numpy
 from tcomp.frontend.torch.importer import RULES, to_ttir
-from tcomp.frontend.torch.program import functional, quietly
+from tcomp.frontend.torch.program import functional
+from tcomp.frontend.torch.quiet import quietly
 from tcomp.options import Options
 
 _KEPT = 64

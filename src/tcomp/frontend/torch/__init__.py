@@ -19,8 +19,9 @@ def load(source: Any) -> ModuleOp:
         raise Error(
             f"reading a PyTorch program needs torch ({error}): pip install 'tcomp[torch]'"
         ) from None
+    from tcomp.frontend.torch.archive import obtain
     from tcomp.frontend.torch.importer import RULES, to_ttir
-    from tcomp.frontend.torch.program import functional, obtain, require_pure, require_static
+    from tcomp.frontend.torch.program import functional, require_pure, require_static
 
     program, whole = obtain(source)
     with located(whole):
