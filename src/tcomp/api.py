@@ -19,7 +19,6 @@ from tcomp.golden.compare import Tolerance
 from tcomp.golden.inputs import generate
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
-from tcomp.ir.parser import split
 from tcomp.ir.types import passed_spec
 from tcomp.options import Options
 from tcomp.reference import interpreter
@@ -30,7 +29,7 @@ def parse(text: str, *, name: str = "<text>") -> Module:
     """Read and verify MLIR text, for use as a source. `name` stands for the file in messages."""
     if not isinstance(text, str):
         raise Error(f"parse takes MLIR text as a str, got {type(text).__name__}")
-    return Module(mlir.parse(split(text.removeprefix("\ufeff"), name)))
+    return Module(mlir.parse(mlir.pieces_of(text, name)))
 
 
 def compile(source: Source, **options: Any) -> Binary:

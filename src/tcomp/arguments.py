@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from tcomp.binary.model import Program
 from tcomp.dtypes import Array, DType, TensorSpec, convert
 from tcomp.errors import Error, Location, plural
+from tcomp.interop import as_array, widens
 
 Function = str | int | None
 """A program's name or number; None if there is only one."""
@@ -50,29 +51,28 @@ def conform(
 def _conform(given: ArrayLike, wanted: Parameter) -> Array:
     """`given` as an array of the wanted type.
 
-    numpy makes f64 and i64 unless told otherwise, and its files cannot hold bf16. Those are
-    converted, with a warning; any other mismatch is more likely a mistake.
+    A type that widens to it is converted silently. numpy makes f64 and i64 unless told otherwise,
+    and its files cannot hold bf16, so those are narrowed, with a warning. Any other mismatch is
+    more likely a mistake.
     """
     name, spec, location = wanted
     try:
-        array = np.asarray(given)
-    except (TypeError, ValueError) as error:
+        array = as_array(given)
+    except Error as error:
         raise Error(f"'{name}' needs an array of {spec}: {error}", location) from None
-    # What np.load makes of a saved bf16 array.
-    if spec.dtype is DType.BF16 and array.dtype == "V2":
-        array = array.view(spec.dtype.numpy)
     kind = array.dtype.name
+    is_exact = widens(array, spec.dtype)
     narrows = (
         (kind == "float64" and spec.dtype.is_float)
         or (kind == "float32" and spec.dtype is DType.BF16)
         or (kind == "int64" and not spec.dtype.is_float)
     )
-    if array.shape != spec.shape or not (narrows or kind == spec.dtype.numpy_name):
+    if array.shape != spec.shape or not (is_exact or narrows):
         needs = f"shape {spec.shape} and type {spec.dtype.numpy_name}"
         got = f"shape {array.shape} and type {kind}"
         raise Error(f"'{name}' needs {spec}: {needs}, got {got}", location)
     result = convert(array, spec.dtype)
-    if kind != spec.dtype.numpy_name:
+    if not is_exact:
         lost = np.isfinite(array) & ~np.isfinite(result) if spec.dtype.is_float else result != array
         if lost.any():
             raise Error(

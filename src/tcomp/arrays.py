@@ -1,7 +1,10 @@
 """Arrays in files: .npy by position, .npz and .safetensors by name. Nothing is ever unpickled."""
 
+import json
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +33,8 @@ def read_arrays(paths: Sequence[str], names: Sequence[str], stem: str) -> list[A
         if isinstance(loaded, np.ndarray):
             unnamed.append(loaded)
             continue
+        positional = (f"arr_{i}" for i in count())  # As np.savez calls those that have no name.
+        unnamed += map(loaded.pop, takewhile((loaded.keys() - names).__contains__, positional))
         for key, array in loaded.items():
             if key not in aliases:
                 raise Error(
@@ -50,16 +55,56 @@ def read_arrays(paths: Sequence[str], names: Sequence[str], stem: str) -> list[A
     return [named[name] for name in names]
 
 
-def _read(path: str) -> Array | Mapping[str, Array]:
-    suffix = suffix_of(path)
+def files_of(path: str) -> list[str]:
+    """Every file that reading `path` opens."""
+    return [path, *_shards(path)] if _is_index(path) else [path]
+
+
+def _read(path: str) -> Array | dict[str, Array]:
+    if _is_index(path):
+        return _read_sharded(path)
+    with _reading(path, suffix := suffix_of(path)):
+        return _read_safetensors(path) if suffix == ".safetensors" else _read_numpy(path)
+
+
+@contextmanager
+def _reading(path: str, kind: str) -> Iterator[None]:
     with reporting("read", path), located(Location(path)):
         try:
-            return _read_safetensors(path) if suffix == ".safetensors" else _read_numpy(path)
+            yield
         except (Error, OSError, MemoryError):
             raise
         except Exception as error:  # numpy lets through whatever zipfile and tokenize raise.
             reason = str(error).partition(". ")[0]  # It goes on to suggest unpickling.
-            raise Error(f"cannot read it as {suffix}: {reason}") from None
+            raise Error(f"cannot read it as {kind}: {reason}") from None
+
+
+def _is_index(path: str) -> bool:
+    return Path(path).suffix.lower() == ".json"
+
+
+def _shards(index: str) -> dict[str, list[str]]:
+    """The files of a sharded checkpoint, each with the names of the arrays that it holds."""
+    shards: dict[str, list[str]] = {}
+    with _reading(index, "a safetensors index"):
+        match json.loads(Path(index).read_bytes()):
+            case {"weight_map": dict(files)}:
+                for name, file in files.items():
+                    shards.setdefault(str(Path(index).parent / file), []).append(name)
+                return shards
+        raise Error('this is not a safetensors index: it has no "weight_map"')
+
+
+def _read_sharded(index: str) -> dict[str, Array]:
+    arrays = {}
+    for shard, names in _shards(index).items():
+        with _reading(shard, ".safetensors"):
+            held = _read_safetensors(shard)
+            for name in names:
+                if name not in held:
+                    raise Error(f"there is no array '{name}' here, where {index} puts it")
+                arrays[name] = held[name]
+    return arrays
 
 
 def _read_numpy(path: str) -> Array | dict[str, Array]:

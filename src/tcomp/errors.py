@@ -1,5 +1,6 @@
 """Failures that are the user's to mend, and the places they point at."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -46,6 +47,15 @@ def located(location: Location | None) -> Iterator[None]:
     except Error as error:
         error.location = error.location or location
         raise
+
+
+def as_displayed(text: str) -> str:
+    r"""Without a byte-order mark and a terminal's colour codes, which take up no column.
+
+    >>> as_displayed("\x1b[1;32mfunc\x1b(B\x1b[m.func\x1b[K")
+    'func.func'
+    """
+    return re.sub(r"\x1b(\[[0-9;:]*[mK]|\(B)", "", text.removeprefix("\ufeff"))
 
 
 def plural(count: int, noun: str) -> str:

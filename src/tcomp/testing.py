@@ -1,9 +1,9 @@
 """tcomp's comparison, for other people's test suites."""
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from tcomp.golden.compare import Tolerance, compare
+from tcomp.interop import as_array
 
 __all__ = ["assert_close"]
 
@@ -22,12 +22,13 @@ def assert_close(
     is given, by `atol + rtol * |expected|`. `pcc` adds a least correlation. Two arrays that are
     all NaN do not agree: they show nothing.
 
+    >>> import numpy as np
     >>> assert_close(np.float32([1, 2]), np.float32([1, 2.00001]))
     >>> assert_close([1.0], [-500.0])
     Traceback (most recent call last):
     AssertionError: FAILED: 1 of 1 values differ; at [0] got 1, expected -500 within 1e-07
     """
     __tracebackhide__ = True
-    result = compare(np.asarray(actual), np.asarray(expected), Tolerance(atol, rtol, pcc))
+    result = compare(as_array(actual), as_array(expected), Tolerance(atol, rtol, pcc))
     if not result.ok:
         raise AssertionError(str(result))

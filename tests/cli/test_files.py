@@ -1,11 +1,17 @@
 """Files as people save them, and outputs that are never left half written."""
 
 import errno
+import gzip
+import io
+import json
 import pickle
+import re
 import zipfile
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
+from safetensors.numpy import save, save_file
 
 import tcomp
 from tests.harness import SAMPLES, cli, graph_of, normal, refusal
@@ -21,6 +27,7 @@ SAVED = {
     "tabs": CLEAN.replace("  ", "\t").encode(),
     "accents": f"// Größe: café ☕\n{CLEAN}".encode(),
     "no final newline": CLEAN.rstrip().encode(),
+    "colours": re.sub(r"(%\w+|tensor)", "\x1b[1;38;5;33m\\1\x1b[m\x1b[K", CLEAN).encode(),
     "banner": f"{BANNER}\r\nmodule {{\n{CLEAN}}}\n\n\n".encode(),
 }
 
@@ -49,14 +56,46 @@ def test_several_dumps_are_several_programs(tmp_path):
     assert cli("check", tmp_path / "log.mlir").out.count("@mlp ok") == 2
 
 
+def test_colours_take_up_no_column_in_an_error(tmp_path):
+    errors = []
+    for text in (CLEAN.encode(), SAVED["colours"]):
+        (path := tmp_path / f"{len(errors)}.mlir").write_bytes(text.replace(b"softmax", b"softmin"))
+        errors.append(cli("run", path).err.removeprefix(str(path)))
+    assert errors[0] == errors[1] != ""
+    assert str(tcomp.parse(SAVED["colours"].decode())) == str(tcomp.parse(CLEAN))
+
+
+def written(write, *arrays):
+    write(file := io.BytesIO(), *arrays)
+    return file.getvalue()
+
+
+def zipped(file, name):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(name, "")
+
+
 @pytest.mark.parametrize(
     ("data", "words"),
     [
         (b"ML\xefR\x0dMLIR19", "MLIR bytecode; print it as text"),
         (b"\x10\0\0\0\x0c\0\0\0TTNN\0\0", "pass the .mlir that it was compiled from"),
-        (CLEAN.encode("utf-16"), "save the file as UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-16 text; save the file as UTF-8"),
+        (CLEAN.encode("utf-16-be"), "UTF-16 text"),
+        (CLEAN.encode("utf-32"), "UTF-32 text"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "compressed"),
+        (written(np.save, [1]), "a .npy file"),
+        (written(np.savez, [1]), "a .npz file"),
+        (save({"w": np.zeros(1)}), "a safetensors file"),
+        (written(zipped, "model/data.pkl"), "a PyTorch checkpoint"),
+        (written(zipped, "model/data/weights/weight_0"), "its name must end in .pt2"),
+        (written(zipped, "a.mlir"), "a zip archive"),
+        (pickle.dumps({}), "a pickle"),
+        (b"\x08\x0a\x12\x07pytorch", "an ONNX model"),
+        (b'{\n  "model_type": "gpt2"}', "JSON"),
         (f"// café\n{CLEAN}".encode("latin-1"), "byte 0xE9 is not UTF-8"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 @pytest.mark.parametrize("command", ["run", "check", "inspect"])
 def test_other_formats_say_what_to_do(tmp_path, command, data, words):
@@ -86,6 +125,75 @@ def test_numpys_default_types_convert_with_a_warning_unless_that_loses_values():
         assert binary.run(np.int64([1, 2]))[0].tolist() == [-1, -2]
     assert "cannot hold 4294967296" in refusal(binary.run, np.int64([1, 2**32]))
     assert "type int32, got shape (2,) and type float64" in refusal(binary.run, np.ones(2))
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [(bfloat16, "f32"), ("f2", "f32"), ("f4", "f64"), ("i4", "i64"), ("u1", "i16"), (bool, "i32")],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_narrower_array_is_widened_as_an_argument_and_as_a_golden(given, wanted, tmp_path):
+    graph, array = graph_of(lambda x: x, (3,), dtype=wanted), np.array([0, 1.5, 200]).astype(given)
+    for (result,) in (tcomp.compile(graph).run(array), tcomp.interpret(graph, array)):
+        assert result.dtype.itemsize > array.itemsize
+        assert result.tolist() == array.tolist()
+    (source := tmp_path / "a.mlir").write_text(str(graph))
+    np.save(tmp_path / "x.npy", array)
+    save_file({"out0": array}, tmp_path / "y.safetensors")
+    goldens = "--golden", tmp_path / "y.safetensors"
+    status, out, err = cli("run", source, "--input", tmp_path / "x.npy", *goldens)
+    assert (status, "exact" in out, err) == (0, True, "")
+
+
+@pytest.mark.parametrize(("given", "wanted"), [("f2", "bf16"), ("i1", "ui32"), ("u1", "f32")])
+def test_an_array_of_another_range_or_kind_is_refused(given, wanted):
+    binary = tcomp.compile(graph_of(lambda x: x, (1,), dtype=wanted))
+    assert f"and type {np.dtype(given)}" in refusal(binary.run, np.ones(1, given))
+
+
+@pytest.fixture
+def digits(tmp_path, monkeypatch):
+    """A command that prints its twelve arguments in order."""
+    monkeypatch.chdir(tmp_path)
+    graph = tcomp.Graph()
+    graph.output(graph.concat([graph.input((1,), "i32") for _ in range(12)]))
+    (tmp_path / "a.mlir").write_text(str(graph))
+    return lambda *files: cli("run", "a.mlir", *(f"--input={file}" for file in files))
+
+
+DIGITS = np.arange(12, dtype=np.int32).reshape(12, 1)
+IN_ORDER = "[ 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11]"
+
+
+def test_arrays_that_savez_numbered_go_in_order(digits):
+    np.savez("all.npz", *DIGITS)
+    np.savez_compressed("first.npz", DIGITS[0], DIGITS[2], arg1=DIGITS[1])
+    np.savez("rest.npz", *DIGITS[3:])
+    assert IN_ORDER in digits("all.npz").out
+    assert IN_ORDER in digits("first.npz", "rest.npz").out
+    assert "12 arrays needed" in digits("all.npz", "rest.npz").err
+
+
+def test_a_sharded_checkpoint_is_read_by_its_index(digits, tmp_path):
+    (folder := tmp_path / "weights").mkdir()
+    shards = {f"arg{i}": f"model-{i % 2}.safetensors" for i in range(12)}
+    for part in (0, 1):
+        arrays = {f"arg{i}": DIGITS[i] for i in range(part, 12, 2)}
+        save_file(arrays, folder / f"model-{part}.safetensors")
+    index = folder / "model.safetensors.index.json"
+    index.write_text(json.dumps({"metadata": {}, "weight_map": shards}))
+    assert IN_ORDER in digits(index).out
+    outcome = cli("run", "a.mlir", "--input", index, "-o", "weights/model-1.safetensors")
+    assert "would overwrite the input" in outcome.err
+    for wrong, words in (
+        ({"weight_map": shards | {"arg0": "model-1.safetensors"}}, "no array 'arg0' here"),
+        ({"weight_map": shards | {"arg0": "gone"}}, "gone: error: cannot read"),
+        ({"weight_map": {"arg0": 1}}, "cannot read it as a safetensors index"),
+        ([], "not a safetensors index"),
+    ):
+        index.write_text(json.dumps(wrong))
+        status, _, err = digits(index)
+        assert (status, words in err) == (2, True)
 
 
 class Trap:

@@ -124,10 +124,20 @@ def test_as_a_program(emit, monkeypatch):
     emit(GRAPH)
     np.save("x.npy", *ARRAYS)
     np.savez("x.npz", arg0=ARRAYS[0])
-    for inputs in ("x.npy", "x.npz"):
+    np.savez("unnamed.npz", *ARRAYS)
+    for inputs in ("x.npy", "x.npz", "unnamed.npz"):
         run_as_program(monkeypatch, "--input", inputs, "-o", f"{inputs}.out.npz")
         with np.load(f"{inputs}.out.npz") as results:
             assert_close(results["out0"], *tcomp.interpret(GRAPH, *ARRAYS))
+
+
+@pytest.mark.parametrize("output", ["x", "x.npz", "model.weights.npz"])
+def test_its_results_never_replace_what_it_reads(emit, monkeypatch, capsys, output):
+    emit(GRAPH)
+    np.savez("x.npz", *ARRAYS)
+    with pytest.raises(SystemExit, match="2"):
+        run_as_program(monkeypatch, "--input", "x.npz", "-o", output)
+    assert "would overwrite" in capsys.readouterr().err
 
 
 def test_with_no_flags_it_runs_every_program(emit, monkeypatch, capsys):

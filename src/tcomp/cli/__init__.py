@@ -2,14 +2,14 @@
 
 import argparse
 import gc
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
 from tcomp.cli.status import Status, complain
-from tcomp.errors import Error
+from tcomp.cli.streams import guard
+from tcomp.errors import Error, Location
 
 _COMMANDS = ("compile", "run", "check", "opt", "inspect", "tile")
 """Each is a module here, with `configure` and `run`."""
@@ -45,7 +45,16 @@ def parser(only: str | None = None) -> argparse.ArgumentParser:
 def process() -> int:
     """`main`, as the whole of a process, which need not look for cycles as often, or at its end."""
     gc.set_threshold(1_000_000)
-    status = main()
+    outlets = {name: guard(name) for name in ("stdout", "stderr")}
+    try:
+        status = main()
+    except SystemExit as stop:  # argparse has printed its help, or a complaint.
+        status = int(stop.code or 0)
+    for name, outlet in outlets.items():
+        getattr(sys, name).flush()
+        if outlet.loss:
+            lost = Error(f"cannot write: {outlet.loss}", Location(f"<{name}>"))
+            status = max(status, complain(lost))
     gc.freeze()
     return status
 
@@ -64,14 +73,10 @@ def main(argv: Sequence[str] | None = None) -> int:
                 f"warning: {message}", file=sys.stderr
             )
             status: int = args.run(args)
-        sys.stdout.flush()
     except Error as error:
         return complain(error)
     except MemoryError as error:
         return complain(Error(f"this machine is out of memory: {error}"))
-    except BrokenPipeError:  # As with `| head`. Python would otherwise complain again as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Status.DONE
     except KeyboardInterrupt:
         return Status.INTERRUPTED
     except Exception:

@@ -29,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
     if (args.output or args.html) and len(args.sources) > 1:
         raise Error(f"-o and --html take one source, and there are {len(args.sources)}")
     flags.options(args)  # A bad flag is one error, not one for each file.
-    flags.check_run_flags(args)
+    flags.check_run_flags(args, args.sources, args.html)
     outcomes = Counter[Status]()
     for number, source in enumerate(args.sources, 1):
         count = f"[{number}/{len(args.sources)}] " * (len(args.sources) > 1)

@@ -8,9 +8,9 @@ from pathlib import Path
 from tcomp import progress
 from tcomp.cli import flags
 from tcomp.cli.status import Status
-from tcomp.errors import Error, Location
+from tcomp.errors import Error
 from tcomp.executable import Binary
-from tcomp.files import replacing
+from tcomp.files import replacing, reporting, require_distinct
 from tcomp.report.summary import brief
 from tcomp.targets.tenstorrent import DEVICES
 
@@ -29,8 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.output and Path(args.output).resolve() == Path(args.source).resolve():
-        raise Error("the output would overwrite the source", Location(args.output))
+    require_distinct([args.output], [args.source])
     stem = "stdin" if args.source == "-" else Path(args.source).stem
     if args.emit == "python":
         _emit_script(args, stem)
@@ -47,6 +46,7 @@ def _save_binary(args: argparse.Namespace, stem: str) -> None:
     if args.output == "-":
         raise Error("a binary needs a file; give -o a path, or use --emit for text")
     options, output = flags.options(args), args.output or f"{stem}.tcb"
+    require_distinct([output], [args.source])
     with progress.shown(args.source):
         binary = Binary(lower(load_ttir(args.source), options))
         binary.save(output)
@@ -73,7 +73,8 @@ def _emit_script(args: argparse.Namespace, stem: str) -> None:
 
     options, output = flags.options(args), args.output or "-"
     # The weights go beside the script, or in this folder if it goes to a terminal or a pipe.
-    is_file = output != "-" and (Path(output).is_file() or not Path(output).exists())
+    with reporting("write", output):
+        is_file = output != "-" and (Path(output).is_file() or not Path(output).exists())
     weights = Path(output).with_suffix(".weights.npz") if is_file else Path(f"{stem}.weights.npz")
     with progress.shown(args.source):
         package = lower(load_ttir(args.source), options)
@@ -84,8 +85,9 @@ def _emit_script(args: argparse.Namespace, stem: str) -> None:
 
     with ExitStack() as drafts:  # Neither file is replaced unless both could be written.
         if script.weights:
+            require_distinct([output, weights], [args.source])
             script.weights.write(file := drafts.enter_context(replacing(weights)))
-            file.flush()
+            file.close()
         if output != "-":
             emit_text(script.text, output)
     if script.weights:

@@ -4,10 +4,11 @@ import argparse
 from collections.abc import Sequence
 
 from tcomp.arguments import select
-from tcomp.arrays import suffix_of
+from tcomp.arrays import files_of, suffix_of
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import is_binary, read_file
 from tcomp.errors import Error, Location
+from tcomp.files import require_distinct
 from tcomp.golden.compare import Tolerance
 from tcomp.golden.inputs import INITS
 from tcomp.options import EVERY_WEIGHT, Options
@@ -80,7 +81,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="FILE",
-        help=".npy files in order, or .npz or .safetensors by name",
+        help=".npy files in order; .npz, .safetensors or its index.json by name",
     )
     add(
         "--init",
@@ -108,13 +109,17 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add("--pcc", type=float, help="also require this correlation")
 
 
-def check_run_flags(args: argparse.Namespace) -> None:
+def check_run_flags(
+    args: argparse.Namespace, sources: Sequence[str], page: str | None = None
+) -> None:
     """Before any work is done, so that none is lost."""
     tolerance(args)
     if args.loops < 1:
         raise Error(f"--loops must be at least 1, got {args.loops}")
     if args.output:
         suffix_of(args.output)
+    arrays = [file for path in (*args.input, *args.golden) for file in files_of(path)]
+    require_distinct([args.output, page], [*sources, *arrays])
 
 
 def tolerance(args: argparse.Namespace) -> Tolerance:

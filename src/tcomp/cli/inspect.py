@@ -10,8 +10,7 @@ from tcomp import progress
 from tcomp.binary.model import Package
 from tcomp.cli import flags
 from tcomp.cli.status import Status
-from tcomp.errors import Error, Location
-from tcomp.files import replacing
+from tcomp.files import replacing, require_distinct
 from tcomp.report.summary import detailed, summarize
 
 if TYPE_CHECKING:
@@ -28,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    require_distinct([args.html], [args.file])
     with progress.shown(args.file):
         package = flags.package(args)
     if args.html:
@@ -40,7 +40,5 @@ def run(args: argparse.Namespace) -> int:
 def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:
     from tcomp.report.page import page
 
-    if Path(path).resolve() == Path(source).resolve():
-        raise Error("the page would overwrite the source", Location(path))
     with replacing(path) as file:
         file.write(page(Path(source).name, package, found).encode(errors="replace"))

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from tcomp.cli.compile import emit_text
 from tcomp.cli.status import Status, complain
 from tcomp.errors import Error
+from tcomp.files import require_distinct
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -56,6 +57,7 @@ def run(args: argparse.Namespace) -> int:
     sources = [word for word in args.passes if word == "-" or not word.startswith("-")]
     if len(sources) != 1:
         raise Error(f"opt takes one source, or - for standard input, got {len(sources)}")
+    require_distinct([args.output, *_files(passes, "output")], sources + _files(passes, "path"))
     outputs, status = [], Status.DONE
     for read in _readers(sources[0], args.split_input_file):
         try:
@@ -67,6 +69,11 @@ def run(args: argparse.Namespace) -> int:
     if status is Status.DONE or args.output is None:
         emit_text("// -----\n".join(outputs), args.output)
     return status
+
+
+def _files(passes: "Sequence[ModulePass]", option: str) -> list[str]:
+    """A pass reads the file in its option `path`, and writes that in its option `output`."""
+    return [file for step in passes if (file := getattr(step, option, ""))]
 
 
 def _readers(path: str, split: bool) -> "list[Callable[[], ModuleOp]]":

@@ -17,6 +17,7 @@ from tcomp.errors import Error, plural
 from tcomp.executable import Binary
 from tcomp.golden.compare import Calibration, compare
 from tcomp.golden.inputs import generate
+from tcomp.interop import as_array, widens
 from tcomp.report.profile import profile
 from tcomp.runtime.execute import timing_ops
 
@@ -32,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    flags.check_run_flags(args)
+    flags.check_run_flags(args, [args.file])
     if not (args.golden or args.identity) and {args.atol, args.rtol, args.pcc} != {None}:
         raise Error(
             "--atol, --rtol and --pcc need something to compare with: --golden or --identity"
@@ -107,10 +108,10 @@ def deliver(
 
 
 def _as_saved_from(golden: Array, result: Array) -> Array:
-    """numpy saves bf16 as f32 or as pairs of bytes, and computes in f64 and i64 by default."""
-    dtype = DType.of(result.dtype)
-    if dtype is DType.BF16 and golden.dtype == "V2":
-        return golden.view(dtype.numpy)
+    """numpy saves bf16 as f32, and computes in f64 and i64 by default."""
+    golden, dtype = as_array(golden), DType.of(result.dtype)
+    if widens(golden, dtype):
+        return convert(golden, dtype)
     if golden.dtype.name == "int64" and result.dtype.kind in "iu":
         narrowed = convert(golden, dtype)
         return narrowed if np.array_equal(narrowed, golden) else golden

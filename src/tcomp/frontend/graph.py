@@ -26,6 +26,7 @@ from tcomp.errors import Error, Location, located
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.tensor.handle import Handle, Operand
 from tcomp.frontend.text import to_text
+from tcomp.interop import as_array
 from tcomp.ir.functions import NAME
 from tcomp.ir.locations import maker_of, position, with_origin
 from tcomp.ir.types import spec_of, tensor_type
@@ -92,7 +93,7 @@ class Graph:
 
         def build() -> Operation:
             _check_name(name)
-            array = np.array(values, order="C")
+            array = np.array(as_array(values), order="C")
             own = DType.of(array.dtype)
             return ttir.ConstantOp(convert(array, own if dtype is None else DType.of(dtype)))
 

@@ -3,6 +3,7 @@
 import io
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -11,9 +12,9 @@ from xdsl.dialects.builtin import Builtin, ModuleOp
 from xdsl.dialects.func import Func
 from xdsl.ir import Dialect
 
-from tcomp.errors import Error, Location
+from tcomp.errors import Error, Location, as_displayed
 from tcomp.files import PathLike, reporting
-from tcomp.frontend import in_place
+from tcomp.frontend import formats, in_place
 from tcomp.frontend.upgrade import RenamingContext, downgrade, upgrade
 from tcomp.ir import parser, printer
 from tcomp.ir.locations import position
@@ -36,13 +37,6 @@ _DIALECTS = {
 }
 """The dialects that each module of `tcomp.dialects` has. It is imported when a text names one."""
 
-_NOT_TEXT = {
-    (0, b"ML\xefR"): "this is MLIR bytecode; print it as text first, with mlir-opt or ttmlir-opt",
-    (8, b"TTNN"): "this is a binary of tt-mlir's; pass the .mlir that it was compiled from",
-    (8, b"TTM0"): "this is a binary of tt-mlir's; pass the .mlir that it was compiled from",
-    (0, b"\x89TCB"): "this is a compiled binary, and a source is needed here",
-}
-
 
 def context() -> RenamingContext:
     known = RenamingContext(allow_unregistered=True)
@@ -62,18 +56,26 @@ def _dialect(home: str, name: str) -> Dialect:
 def read_pieces(path: PathLike) -> list[Piece]:
     """The file at `path`, or standard input for `-`, cut at its `// -----` lines."""
     name = "<stdin>" if path == "-" else str(path)
-    with reporting("read", name):
-        data = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
-    for (offset, magic), advice in _NOT_TEXT.items():
-        if data.startswith(magic, offset):
+    if path == "-" and sys.stdin is None:
+        raise Error("cannot read: it is closed", Location(name))
+    with (
+        reporting("read", name),
+        nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file,
+    ):
+        if advice := formats.mistake(name, head := file.read(formats.HEAD)):
             raise Error(advice, Location(name))
+        data = head if len(head) < formats.HEAD else head + file.read()
     try:
-        return parser.split(io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read(), name)
+        return pieces_of(io.TextIOWrapper(io.BytesIO(data), "utf-8").read(), name)
     except UnicodeDecodeError as error:
         place = Location(name, data.count(b"\n", 0, error.start) + 1, 1)
         raise Error(
             f"byte 0x{data[error.start]:02X} is not UTF-8; save the file as UTF-8", place
         ) from None
+
+
+def pieces_of(text: str, name: str) -> list[Piece]:
+    return parser.split(as_displayed(text), name)
 
 
 def parse(pieces: Sequence[Piece]) -> ModuleOp:

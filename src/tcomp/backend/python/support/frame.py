@@ -2,6 +2,8 @@
 
 import argparse
 from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -77,9 +79,9 @@ def read_inputs(paths: list[str], program: Program) -> list[Array]:
             continue
         with loaded:
             for i, (name, *_) in enumerate(program.inputs):
-                if name not in loaded and f"arg{i}" not in loaded:
+                if not (keys := [key for key in (name, f"arg{i}", f"arr_{i}") if key in loaded]):
                     raise ValueError(f"{path} has no array {name!r}")
-                arrays.append(loaded[name if name in loaded else f"arg{i}"])
+                arrays.append(loaded[keys[0]])
     return [array.view(bfloat16) if array.dtype == "V2" else array for array in arrays]
 
 
@@ -91,12 +93,25 @@ def sample_inputs(seed: int, program: Program) -> list[Array]:
     ]
 
 
-def write_results(path: str, results: list[Array]) -> None:
+def results_path(name: str, inputs: list[str]) -> Path:
+    path = Path(f"{name.removesuffix('.npz')}.npz").resolve()
+    for kept in (*map(Path, inputs), Path(__file__).with_suffix(".weights.npz")):
+        if path.exists() and kept.exists() and path.samefile(kept):
+            raise ValueError(f"-o {name} would overwrite {kept}")
+    return path
+
+
+def write_results(path: Path, results: list[Array]) -> None:
+    """An old file stays until the new one is complete."""
     named: dict[str, Any] = {
         f"out{i}": widen(result) if result.dtype == bfloat16 else result
         for i, result in enumerate(results)
     }
-    np.savez(path, **named)
+    with TemporaryDirectory(dir=path.parent) as folder:
+        np.savez(draft := Path(folder, path.name), **named)
+        if path.exists():
+            draft.chmod(path.stat().st_mode)
+        draft.replace(path)
 
 
 def main() -> None:
@@ -112,6 +127,7 @@ def main() -> None:
 
     every = args.function is None and not (args.input or args.output)
     try:
+        output = args.output and results_path(args.output, args.input or [])
         runs = []
         for function in range(len(PROGRAMS)) if every else [args.function]:
             program = choose(function)
@@ -127,7 +143,7 @@ def main() -> None:
                     print(np.array2string(widen(result), threshold=32))
         finally:
             ttnn.close_device(device)
-        if args.output:
-            write_results(args.output, results)
+        if output:
+            write_results(output, results)
     except (OSError, ValueError) as error:
         parser.exit(2, f"{parser.prog}: error: {error}\n")
