@@ -19,6 +19,7 @@ from tcomp.frontend.text import context
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.verify import verify
+from tcomp.limits import within_memory
 from tcomp.options import Options
 from tcomp.pipelines.common import Pipeline, ToTTIR
 from tcomp.pipelines.precision import lowering_precision
@@ -39,6 +40,7 @@ def _without_collecting() -> Iterator[None]:
             gc.enable()
 
 
+@within_memory()
 @_without_collecting()
 def load_ttir(source: Source) -> ModuleOp:
     progress.show("reading")
@@ -62,6 +64,7 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     _apply(backend.pipeline(target, options, stage), module, target, options, None)
 
 
+@within_memory()
 @_without_collecting()
 def lower(module: ModuleOp, options: Options, observe: Observer | None = None) -> Package:
     """Leaves `module` as the IR that was serialized."""

@@ -6,8 +6,10 @@ import sys
 
 import pytest
 
+import tcomp
 from tcomp import limits
-from tests.harness import assert_checks, function, graph_of
+from tcomp.targets import TARGETS
+from tests.harness import assert_checks, cli, function, graph_of, refusal
 
 T = "tensor<4xf32>"
 
@@ -61,6 +63,23 @@ def test_refusals(name, tmp_path):
     assert done.returncode == 2, done.stderr
     assert done.stderr.startswith("a.mlir:")
     assert words in done.stderr
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_huge_tensors_are_refused_before_any_design_is_built(target, tmp_path, monkeypatch):
+    monkeypatch.setattr("tcomp.transforms.aie.design.build", lambda *_: pytest.fail("built"))
+    product = graph_of(lambda x: x @ x.T + 1, (2**18, 2))
+    for text in (of_shape(limits.ELEMENTS), str(product)):
+        (path := tmp_path / "a.mlir").write_text(text)
+        status, _, err = cli("run", path, "--target", target)
+        assert status == 2
+        assert "does not fit" in err or "of this machine's memory" in err
+
+
+def test_a_constant_too_large_to_compute_is_an_error():
+    graph = tcomp.Graph()
+    graph.output(graph.arange(limits.ELEMENTS, dtype="f32"))
+    assert "out of memory" in refusal(tcomp.compile, graph)
 
 
 @pytest.mark.parametrize("target", ["wormhole", "gfx942", "npu1"])

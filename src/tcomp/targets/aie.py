@@ -21,6 +21,8 @@ MAX_REPEATS = 256  # [verifier]
 """Of one entry in a channel's queue."""
 STACK_BYTES = 1024
 """What mlir-aie sets aside in a core's memory by default."""
+HOST_BYTES = 2**35
+"""What a program may hold in the host's memory. This is the simulator's limit, not hardware's."""
 
 
 @dataclass(frozen=True)

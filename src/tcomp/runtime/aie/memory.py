@@ -4,11 +4,9 @@ from tcomp.binary.model import TensorType
 from tcomp.dtypes import TensorSpec
 from tcomp.errors import Location
 from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.aie import CORE, MEM, SHIM, TileKind
+from tcomp.targets.aie import CORE, HOST_BYTES, MEM, SHIM, TileKind
 from tcomp.targets.tenstorrent import Layout, Placement, Space
 
-HOST_BYTES = 2**35
-"""This limit is the simulator's, not the hardware's."""
 MEMORIES = {SHIM.name: "dram", MEM.name: "l2", CORE.name: "l1"}
 
 

@@ -7,8 +7,9 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from tcomp.dialects import linalg
 from tcomp.dtypes import DType
+from tcomp.errors import byte_size
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.targets.aie import CORE
+from tcomp.targets.aie import CORE, HOST_BYTES
 from tcomp.transforms.aie.mapping import Nest, Operand
 from tcomp.transforms.linalg.building import reads
 
@@ -32,6 +33,9 @@ def obstacle(op: linalg.Structured) -> str | None:
         return f"the array takes {', '.join(TYPES)}, not {other}"
     if not all(op.loops()):
         return "it has no elements"
+    # The audit refuses such a program. Its design could take millions of descriptors first.
+    if (size := sum(spec_of(value).nbytes for value in {*inputs, *op.results})) > HOST_BYTES:
+        return f"its tensors take {byte_size(size)}, and shims reach {byte_size(HOST_BYTES)}"
     if None in map(linalg.axes_of, op.maps()) or any(map(_takes_a_corner, reads(op))):
         return "its indices are not plain loop counters"
     if any(isinstance(step, linalg.IndexOp) for step in body.ops):
