@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcomp.arguments import Function, Parameter, conform, parameters, select
+from tcomp.binary.weights import detached
 from tcomp.checker import Checker
 from tcomp.diagnose import Inquiry, explained
 from tcomp.driver import load_ttir, lower, specialized
@@ -14,7 +15,7 @@ from tcomp.errors import Error
 from tcomp.executable import Binary
 from tcomp.files import PathLike
 from tcomp.frontend import text as mlir
-from tcomp.frontend.source import Module, Source
+from tcomp.frontend.source import Module, Source, lends_weights
 from tcomp.golden.compare import Tolerance
 from tcomp.golden.inputs import generate
 from tcomp.ir.functions import input_names, programs
@@ -38,7 +39,9 @@ def compile(source: Source, **options: Any) -> Binary:
     Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `weight_dtype` and `passes`.
     """
     chosen = Options.of(options)
-    return Binary(lower(load_ttir(source), chosen))
+    package = lower(load_ttir(source), chosen)
+    binary = Binary(package)  # Refuses what does not fit, before any weight is copied.
+    return Binary(detached(package)) if lends_weights(source) else binary
 
 
 def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> list[Array]:

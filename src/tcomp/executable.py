@@ -52,5 +52,5 @@ class Binary:
 
 
 def load(path: PathLike) -> Binary:
-    """Open a `.tcb` file. Its weights are mapped into memory, not copied."""
+    """Open a `.tcb` file. The binary keeps its values, whatever then happens to the file."""
     return Binary(read_file(path))

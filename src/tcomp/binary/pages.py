@@ -1,20 +1,49 @@
-"""Giving back the memory under a mapped binary, once its bytes have been used."""
+"""The memory under a binary's weights: nobody else can change it, and it can be given back.
+
+Mapping the user's own file would not do. Writing to that file changes the weights, and truncating
+it kills the process at their next use, even if the mapping is private.
+"""
 
 import mmap
+from collections.abc import Callable
+from io import BytesIO
+from tempfile import SpooledTemporaryFile
+from typing import IO
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from tcomp.dtypes import Array
 
+SMALL = 8 << 20
+"""So many bytes are not worth a file and its descriptor."""
 
-def release(array: Array) -> None:
-    """If `array` lies in a mapped file, its pages stop counting. A later read brings them back."""
-    owner: object = array
+
+def snapshot(write: Callable[[IO[bytes]], object]) -> memoryview:
+    """What `write` writes, mapped from a temporary file that has no name.
+
+    If it is small, or there is no room for the file, it is held in memory.
+    """
+    try:
+        with SpooledTemporaryFile(SMALL) as file:
+            write(file)
+            size = file.tell()
+            file.seek(0)
+            if size <= SMALL:
+                return memoryview(file.read())
+            return memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
+    except OSError:
+        write(held := BytesIO())
+        return held.getbuffer().toreadonly()
+
+
+def release(data: Array | memoryview | bytes) -> None:
+    """If `data` lies in a mapped file, its pages stop counting. A later read brings them back."""
+    owner: object = data
     while isinstance(owner, np.ndarray | memoryview):
         owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
     if isinstance(owner, mmap.mmap) and memoryview(owner).readonly and hasattr(owner, "madvise"):
         origin, _ = byte_bounds(np.frombuffer(owner, np.uint8))
-        start, end = (address - origin for address in byte_bounds(array))
+        start, end = (address - origin for address in byte_bounds(np.asarray(data)))
         if (first := start - start % mmap.PAGESIZE) < end:
             owner.madvise(mmap.MADV_DONTNEED, first, end - first)

@@ -4,24 +4,24 @@ Python's flatbuffers has no verifier, and decodes about half of all flipped bits
 no error. So the checksum comes first, and every index is checked here before it is used.
 """
 
-import mmap
+import os
+import shutil
 import struct
 import zlib
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import IO, Any
 
 from tcomp.binary import schema_generated as schema
 from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
 from tcomp.binary.model import ABSENT, Distribution, Family, Op, Package, Port, Program, TensorType
-from tcomp.binary.pages import release
+from tcomp.binary.pages import release, snapshot
+from tcomp.binary.weights import from_bytes
 from tcomp.dtypes import Array, DType, TensorSpec
 from tcomp.errors import Error, Location, located
 from tcomp.files import PathLike, reporting
-from tcomp.limits import LOWERED_RANK, check_shape
+from tcomp.limits import LOWERED_RANK, check_shape, within_memory
 from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
 
 
@@ -35,13 +35,21 @@ def is_binary(path: PathLike) -> bool:
 
 
 def read_file(path: PathLike) -> Package:
+    """The file as it is now. What becomes of it afterwards changes nothing."""
+
+    def copy(into: IO[bytes]) -> None:
+        file.seek(0)
+        shutil.copyfileobj(file, into, 1 << 20)
+
     with located(Location(str(path))), reporting("read", path), Path(path).open("rb") as file:
-        is_empty = Path(path).stat().st_size == 0  # Which mmap refuses.
-        data = b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return replace(read(memoryview(data)), file=str(path))
+        size = os.fstat(file.fileno()).st_size
+        _header(file.read(min(size, HEADER_SIZE)), size)  # Before a wrong file is copied.
+        with within_memory():
+            return replace(read(snapshot(copy)), file=str(path))
 
 
-def read(data: memoryview) -> Package:
+def _header(data: bytes | memoryview, size: int) -> tuple[int, int]:
+    """The checksum and the table's length, of a file of `size` bytes that starts with `data`."""
     if data[: len(MAGIC)] != MAGIC:
         raise Error("this is not a tcomp binary, or its first bytes are damaged")
     if len(data) < HEADER_SIZE:
@@ -52,10 +60,13 @@ def read(data: memoryview) -> Package:
         raise Error(
             f"the binary has format {version}, and this tcomp reads {FORMAT_VERSION}; upgrade tcomp"
         )
-    if file_size != len(data):
-        raise Error(
-            f"the binary is damaged: it should have {file_size:,} bytes, and has {len(data):,}"
-        )
+    if file_size != size:
+        raise Error(f"the binary is damaged: it should have {file_size:,} bytes, and has {size:,}")
+    return checksum, table_size
+
+
+def read(data: memoryview) -> Package:
+    checksum, table_size = _header(data, len(data))
     if _checksum(data[PREFIX.size :]) != checksum:
         raise Error("the binary is damaged: its checksum does not match")
     table_end = HEADER_SIZE + table_size
@@ -78,7 +89,7 @@ def _checksum(data: memoryview) -> int:
     checksum, step = 0, 16 << 20
     for start in range(0, len(data), step):
         checksum = zlib.crc32(part := data[start : start + step], checksum)
-        release(np.frombuffer(part, np.uint8))
+        release(part)
     return checksum
 
 
@@ -167,12 +178,7 @@ class _Decoder:
             raise ValueError(
                 f"bytes {start:,} to {end:,} of {len(self._weights):,} do not hold {spec}"
             )
-        values = np.frombuffer(self._weights[start:end], spec.dtype.numpy)
-        return (
-            values.reshape(spec.shape)
-            if values.size == spec.size
-            else np.broadcast_to(values[0], spec.shape)
-        )
+        return from_bytes(self._weights[start:end], spec)
 
 
 def _tensor_type(encoded: Any) -> TensorType:

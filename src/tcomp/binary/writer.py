@@ -4,7 +4,7 @@ import hashlib
 import struct
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any, BinaryIO, TypeVar
+from typing import IO, Any, TypeVar
 
 import flatbuffers
 import numpy as np
@@ -12,13 +12,15 @@ import numpy as np
 from tcomp.binary import schema_generated as schema
 from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
 from tcomp.binary.model import Op, Package, Port, Program, TensorType
+from tcomp.binary.pages import release
+from tcomp.binary.weights import to_bytes
 from tcomp.dtypes import Array, DType
 from tcomp.errors import Location
 
 Key = TypeVar("Key", bound=Hashable)
 
 
-def write(package: Package, file: BinaryIO) -> None:
+def write(package: Package, file: IO[bytes]) -> None:
     encoder = _Encoder()
     builder = flatbuffers.Builder()
     builder.Finish(encoder.package(package).Pack(builder))
@@ -29,8 +31,11 @@ def write(package: Package, file: BinaryIO) -> None:
     checksum = 0
     for part in parts:
         checksum = zlib.crc32(part, checksum)
+        release(part)
     file.write(PREFIX.pack(MAGIC, FORMAT_VERSION, checksum))
-    file.writelines(parts)
+    for part in parts:
+        file.write(part)
+        release(part)
 
 
 def _number(table: dict[Key, int], key: Key) -> int:
@@ -103,9 +108,9 @@ class _Encoder:
         return schema.AttributeT(name, kind.List, items=list(map(self._attribute, value)))
 
     def _weight(self, array: Array) -> Any:
-        stored = array.flat[:1] if not any(array.strides) else array
-        data = np.ascontiguousarray(stored).reshape(-1).view(np.uint8).data
+        data = to_bytes(array)
         digest = hashlib.sha256(data).digest()
+        release(data)
         if digest not in self._offsets:
             self._offsets[digest] = self._weights_size
             self.weights += [data, bytes(padding(len(data)))]

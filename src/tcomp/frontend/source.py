@@ -37,6 +37,11 @@ def framework_of(source: Source) -> str | None:
     return next((name for name in ("torch", "jax") if name in packages), None)
 
 
+def lends_weights(source: Source) -> bool:
+    """Whether the module's constants lie in memory that the user can still change."""
+    return not isinstance(source, str | os.PathLike) and framework_of(source) == "torch"
+
+
 def load(source: Source) -> ModuleOp:
     if isinstance(source, Graph):
         module = source._module()
