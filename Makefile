@@ -15,7 +15,7 @@ test: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 slow: $(READY)
-	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal --durations=10 tests/slow/*.py src/tcomp/frontend/torch/*.py
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --dist worksteal --durations=10 tests/slow/*.py src/tcomp/frontend/torch/*.py src/tcomp/frontend/torch/archive/*.py
 
 lint: $(READY)
 	$(BIN)/pip install -q -e '.[lint]'

@@ -10,7 +10,7 @@ import tcomp
 from tcomp.dialects import ttir
 from tcomp.frontend.source import load
 from tcomp.ir.locations import location_of
-from tests.harness import assert_checks, cli, refusal
+from tests.harness import assert_checks, cli, graph_of, refusal
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -65,6 +65,39 @@ def test_weights_are_shared_and_named():
     }
     assert constants.keys() >= dict(model.named_parameters()).keys()
     assert np.shares_memory(constants["project.weight"], model.project.weight.detach().numpy())
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("small", [1, 2**20], ids=["mapped", "in memory"])
+def test_a_binary_keeps_the_weights_that_it_was_compiled_with(dtype, small, monkeypatch, tmp_path):
+    monkeypatch.setattr("tcomp.binary.pages.SMALL", small)
+    model, x = Block().to(dtype), X.to(dtype)
+    program = torch.export.export(model, (x,))
+    used, fresh = tcomp.compile(program), tcomp.compile(program)
+    expected = used.run(x)
+    used.save(tmp_path / "before.tcb")
+    model.load_state_dict({name: weight + 1 for name, weight in model.state_dict().items()})
+    fresh.save(tmp_path / "after.tcb")
+    assert (tmp_path / "after.tcb").read_bytes() == (tmp_path / "before.tcb").read_bytes()
+    np.testing.assert_equal([used.run(x), fresh.run(x)], [expected] * 2)
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f32"])
+@pytest.mark.filterwarnings("error")
+def test_tensors_and_jax_arrays_go_wherever_arrays_do(dtype):
+    jnp = pytest.importorskip("jax.numpy")
+    graph, values = graph_of(lambda x: -x, (2, 2), dtype=dtype), [[1.5, -2], [2.0**100, 0]]
+    tensor = torch.tensor(values, dtype=torch.bfloat16)
+    transposed = nn.Parameter(tensor.T.contiguous()).T
+    for given in (tensor, transposed, jnp.array(values, jnp.bfloat16)):
+        for (result,) in (tcomp.compile(graph).run(given), tcomp.interpret(graph, given)):
+            assert (-result).tolist() == values
+        assert_checks(graph, given)
+        assert graph.constant(given).shape == (2, 2)
+        tcomp.testing.assert_close(given, tensor)
+    with pytest.raises(AssertionError, match="differ"):
+        tcomp.testing.assert_close(X.clone().requires_grad_(), -X)
+    assert "needs an array" in refusal(tcomp.compile(graph).run, tensor.to("meta"))
 
 
 def test_ops_stay_whole_and_know_their_line_and_module():
@@ -133,6 +166,18 @@ def test_files_that_hold_no_program_are_refused(tmp_path):
         assert status == 2
         assert error.startswith(f"{tmp_path / name}.pt2: error: ")
         assert reason in error
+
+
+def test_a_checkpoint_or_a_misnamed_program_is_told_for_what_it_is(tmp_path):
+    torch.save(Block().state_dict(), tmp_path / "new.pt")
+    torch.save({"w": X}, tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    for name, module in (("weighty.pt", Block()), ("bare.pt", nn.ReLU())):
+        with (tmp_path / name).open("wb") as file:
+            torch.export.save(export(module), file)
+    for name in ("new.pt", "old.pth"):
+        assert "PyTorch checkpoint" in refusal(tcomp.compile, tmp_path / name)
+    for name in ("weighty.pt", "bare.pt"):
+        assert "must end in .pt2" in refusal(tcomp.compile, tmp_path / name)
 
 
 def test_one_error_lists_every_unsupported_op():

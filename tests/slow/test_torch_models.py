@@ -99,9 +99,9 @@ def test_a_file_that_returns_a_transformers_class_compiles_in_a_fresh_process(tm
     wrapped, inputs = MODELS["llama"](length=5)
     program = torch.export.export(wrapped.model, inputs, {"use_cache": False})
     torch.export.save(program, tmp_path / "llama.pt2")
-    subprocess.run(
-        [sys.executable, "-m", "tcomp", "compile", "llama.pt2"], cwd=tmp_path, check=True
-    )
+    code = "import sys, tcomp; tcomp.compile('llama.pt2').save('llama.tcb');"
+    code += "assert 'transformers' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     binary = tcomp.load(tmp_path / "llama.tcb")
     assert binary.summary()["programs"][0]["outputs"][0]["name"] == "logits"
     assert_near(binary.run(*inputs)[0], wrapped(*inputs))

@@ -7,22 +7,19 @@ from collections.abc import Iterator
 
 
 @contextlib.contextmanager
-def quietly() -> Iterator[list[BaseException]]:
-    """Hide PyTorch's warnings to itself, and collect the exceptions that it logs in passing."""
-    logged = []
+def quietly() -> Iterator[None]:
+    """Hide PyTorch's warnings to itself."""
 
-    def collect(record: logging.LogRecord) -> bool:
-        if record.exc_info and record.exc_info[1]:
-            logged.append(record.exc_info[1])
+    def drop(_: logging.LogRecord) -> bool:
         return False
 
     logger = logging.getLogger("torch.export")
-    logger.addFilter(collect)
+    logger.addFilter(drop)
     try:
         with warnings.catch_warnings(action="ignore"):
-            yield logged
+            yield
     finally:
-        logger.removeFilter(collect)
+        logger.removeFilter(drop)
 
 
 def first_line(error: BaseException) -> str:
