@@ -6,8 +6,9 @@ it kills the process at their next use, even if the mapping is private.
 
 import mmap
 from collections.abc import Callable
+from contextlib import suppress
 from io import BytesIO
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 
 import numpy as np
@@ -19,22 +20,19 @@ SMALL = 8 << 20
 """So many bytes are not worth a file and its descriptor."""
 
 
-def snapshot(write: Callable[[IO[bytes]], object]) -> memoryview:
-    """What `write` writes, mapped from a temporary file that has no name.
+def snapshot(write: Callable[[IO[bytes]], object], size: int) -> memoryview:
+    """What `write` writes, which is about `size` bytes, mapped from a temporary file with no name.
 
     If it is small, or there is no room for the file, it is held in memory.
     """
-    try:
-        with SpooledTemporaryFile(SMALL) as file:
+    if size > SMALL:
+        with suppress(OSError), TemporaryFile() as file:
             write(file)
-            size = file.tell()
-            file.seek(0)
-            if size <= SMALL:
-                return memoryview(file.read())
-            return memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
-    except OSError:
-        write(held := BytesIO())
-        return held.getbuffer().toreadonly()
+            file.flush()
+            if file.tell():  # mmap refuses an empty file.
+                return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    write(held := BytesIO())
+    return held.getbuffer().toreadonly()
 
 
 def release(data: Array | memoryview | bytes) -> None:

@@ -45,7 +45,7 @@ def read_file(path: PathLike) -> Package:
         size = os.fstat(file.fileno()).st_size
         _header(file.read(min(size, HEADER_SIZE)), size)  # Before a wrong file is copied.
         with within_memory():
-            return replace(read(snapshot(copy)), file=str(path))
+            return replace(read(snapshot(copy, size)), file=str(path))
 
 
 def _header(data: bytes | memoryview, size: int) -> tuple[int, int]:

@@ -39,6 +39,6 @@ def detached(package: Package) -> Package:
             file.write(data)
             file.write(bytes(padding(len(data))))
 
-    held = snapshot(write)
+    held = snapshot(write, sum(x.nbytes for x in weights.values() if any(x.strides)))
     views = {key: from_bytes(held[places[key]], TensorSpec.of(x)) for key, x in weights.items()}
     return deepcopy(package, memo=views)
