@@ -92,6 +92,36 @@ def test_an_index_out_of_range_is_an_error(build, index):
     assert "outside the 4 elements" in refusal(tcomp.interpret, graph, *arrays)
 
 
+@pytest.mark.parametrize("options", [{}, {"optimize": False}, {"target": "gfx942"}], ids=str)
+@pytest.mark.parametrize("dtype", [DType.F32, DType.BF16, DType.F16])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x, i: x.slice_dynamic(i, [1]),
+        lambda x, i: i.embedding(x.reshape(4, 1)),
+        lambda x, i: x.reshape(1, 1, 4, 1).update_cache(x[:1].reshape(1, 1, 1, 1), i),
+    ],
+    ids=["slice_dynamic", "embedding", "update_cache"],
+)
+def test_a_negative_or_nan_float_index_is_an_error(build, dtype, options):
+    x = np.arange(4).astype(DType.BF16.numpy)
+    graph = graph_of(build, x, np.zeros(1, dtype.numpy))
+    binary = tcomp.compile(graph, **options)
+    for index in (-0.5, 2.5):
+        arrays = x, np.array([index], dtype.numpy)
+        np.testing.assert_array_equal(binary.run(*arrays), tcomp.interpret(graph, *arrays))
+    for index in (-1, -3, np.nan, -np.inf, np.inf):
+        for strict in (False, True):
+            message = refusal(binary.run, x, np.array([index], dtype.numpy), strict=strict)
+            assert "is outside the 4" in message or "cannot begin" in message
+
+
+def test_float_indices_are_guarded_on_the_device():
+    arrays = np.zeros(3, np.float32), np.zeros((4, 2), DType.BF16.numpy)
+    binary = tcomp.compile(graph_of(lambda i, table: i.embedding(table), *arrays), fallback=False)
+    assert "a negative or NaN index" in refusal(binary.run, np.float32([0, -2, 1]), arrays[1])
+
+
 def test_bits_are_not_narrowed():
     graph = graph_of(lambda x: x.bitcast_convert("i64"), np.zeros(2))
     assert "works on the bits of f64" in refusal(tcomp.compile, graph, narrow=True)

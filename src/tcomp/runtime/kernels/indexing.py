@@ -12,13 +12,17 @@ kernels = Kernels()
 
 _FEW = 8
 """Up to one part in this many, it is faster to select elements than to sort them all."""
+_TOP = 2**32 - 1
+"""The largest of the unsigned indices that a Tenstorrent device takes."""
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
 def _indices(values: Array, count: int, what: str) -> Array:
     outside = ~((values > -1) & (values < count))
     if outside.any():
-        raise Error(f"index {values[outside][0]} is outside the {count} {what}")
+        index = values[outside][0]
+        cause = "; on the device, a negative or NaN index becomes this" if index == _TOP else ""
+        raise Error(f"index {index} is outside the {count} {what}{cause}")
     return values.astype(np.intp)
 
 

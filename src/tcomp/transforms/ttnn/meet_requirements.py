@@ -25,6 +25,7 @@ from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import ON_HOST, Layout, Placement, Space
 from tcomp.targets.ttnn_library import Needs, chosen_index_dtype
+from tcomp.transforms.ttnn.float_indices import guarded
 from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs
 
 
@@ -55,6 +56,9 @@ class MeetRequirements(ModulePass):
         results = [(held, Placement(Space.DRAM, needs.result_layout or layout)) for held in given]
         if [*operands, *results] == list(map(form_of, [*op.tensor_operands(), *op.results])):
             return None
+        for i, position in enumerate(slot_specs(op)):
+            if needs.holds_indices(position) and not needs.index_dtype.is_signed:
+                op.operands[i] = guarded(emit, op.operands[i])
         return in_forms(emit, op, operands, *results)
 
     def _device_dtype(self, op: Signature, needs: Needs) -> DType | None:
