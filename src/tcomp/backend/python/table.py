@@ -280,6 +280,7 @@ _WITH_BODY = "{operands}, {count}, {body}"
 _HOST = {
     "while": _host("while_loop", "{operands}, {count}, {condition}, {body}, {limit}"),
     "case": _host("switch", "{operands}, {branches}"),
+    "assert": _host("require", "{0}, {message}, within={within}"),
     "check": _host("check", "{0}, {1}, {measure}, least={least}, most={most}"),
     "map": _host("apply", "{operands}, {body}, {result_shape}"),
     "bitcast": _host("reinterpret", "{0}, {dtype}, {result_shape}"),

@@ -1,4 +1,4 @@
-"""What StableHLO can say and TTIR cannot. These ops run on the host, inside the same binary.
+"""What a source can say and TTIR cannot. These ops run on the host, inside the same binary.
 
 None has a region. A loop or a branch names private functions, and a body on scalars is a `Formula`.
 """

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from xdsl.dialects.builtin import (
     ArrayAttr,
+    DenseArrayBase,
     FloatAttr,
     IntegerAttr,
     StringAttr,
@@ -15,6 +16,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
     operand_def,
+    opt_prop_def,
     prop_def,
     traits_def,
     var_operand_def,
@@ -215,4 +217,23 @@ class CheckOp(stablehlo.Op):
         if (measure := self.measure.data) not in ("equal", "ulps", "absolute"):
             raise self.error(f"the measure is equal, ulps or absolute, got {measure}")
         stablehlo.Expectation(measure).verify(self, spec_of(self.expected))
+        return []
+
+
+@op_definition
+class AssertOp(stablehlo.Op):
+    """Stops the program with `message` unless every element is `within` two bounds.
+
+    With no bounds, none may be zero. It stands for an error that the source's framework raises.
+    """
+
+    name = "host.assert"
+    input = operand_def(TensorType)
+    message = prop_def(StringAttr)
+    within = opt_prop_def(DenseArrayBase)
+    """The least and the greatest value allowed."""
+
+    def infer(self) -> list[TensorSpec]:
+        if self.within is not None:
+            self.ints("within", 2)
         return []

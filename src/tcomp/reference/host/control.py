@@ -55,9 +55,25 @@ def _distance(a: float, b: float, measure: str, dtype: DType) -> float:
     return abs(from_zero[0] - from_zero[1]) if (a < 0) == (b < 0) else sum(from_zero)
 
 
+def _strays(run: Run) -> bool:
+    """Whether it rounds otherwise than declared on purpose, so that no check need hold."""
+    return type(run.arithmetic) is not Declared
+
+
+@rules.of(host.AssertOp)
+def _assert(op: host.AssertOp, run: Run, x: Array) -> list[Array]:
+    if _strays(run):
+        return []
+    bounds, values = plain(op.within), x.astype(np.float64)
+    for at in np.argwhere(values != values.clip(*bounds) if bounds else values == 0):
+        value = f", got {x[*at]!s}" if bounds else ""
+        raise Error(op.message.data + value + (f" at {at.tolist()}" if x.size > 1 else ""))
+    return []
+
+
 @rules.of(host.CheckOp)
 def _check(op: host.CheckOp, run: Run, actual: Array, expected: Array) -> list[Array]:
-    if type(run.arithmetic) is not Declared:  # The others stray on purpose.
+    if _strays(run):
         return []
     measure, dtype = op.measure.data, spec_of(op.actual).dtype
     for at in np.ndindex(actual.shape):

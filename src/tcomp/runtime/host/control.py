@@ -40,6 +40,16 @@ def case(index: Array, *operands: Array, branches: Sequence[Function]) -> list[A
     return _owned(branches[chosen](*operands), operands)
 
 
+@kernels.add("assert")
+def assert_(x: Array, *, message: str, within: Sequence[int] | None = None) -> tuple[()]:
+    holds = x != 0 if within is None else (x >= within[0]) & (x <= within[1])
+    if not holds.all():
+        at = list(map(int, np.unravel_index(holds.argmin(), x.shape)))
+        value = "" if within is None else f", got {x[*at]!s}"
+        raise Error(message + value + (f" at {at}" if x.size > 1 else ""))
+    return ()
+
+
 @kernels.add("check", binds=True)
 def check(op: Op, program: Program) -> Callable[[Array, Array], tuple[()]]:
     measure, most, least = (op.attributes[key] for key in ("measure", "most", "least"))

@@ -31,6 +31,14 @@ def switch(operands: Arrays, branches: Sequence[Body]) -> Arrays:
     return branches[index if 0 <= index < len(branches) else -1](*operands[1:])
 
 
+def require(x: Array, message: str, within: Ints | None = None) -> Arrays:
+    x = widen(x)
+    wrong = ~((x >= within[0]) & (x <= within[1])) if within else x == 0
+    if wrong.any():
+        raise ValueError(f"{message}, got {x[wrong][0]!s}" if within else message)
+    return []
+
+
 def ordinal(x: Array) -> Any:
     """Floats as integers in the same order, with -0 below 0 and the NaNs at the two ends."""
     bits = x.view(f"i{x.itemsize}").astype(np.int64)
