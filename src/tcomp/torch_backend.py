@@ -8,18 +8,20 @@ meets. Parameters stay inputs: nothing tells us for sure that one has changed, s
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch.export.graph_signature import OutputKind
-from torch.fx import Graph, GraphModule, Node
+from torch.fx import GraphModule, Node
 
 from tcomp.driver import lower
 from tcomp.errors import Error, Location
 from tcomp.executable import Binary
+from tcomp.frontend.torch import dynamo
 from tcomp.frontend.torch.arrays import from_numpy, to_numpy
 from tcomp.frontend.torch.importer import RULES, to_ttir
+from tcomp.frontend.torch.layouts import Layout, Placed, eager_layouts
 from tcomp.frontend.torch.program import functional
 from tcomp.frontend.torch.quiet import quietly
 from tcomp.options import Options
@@ -35,118 +37,93 @@ def backend(
     if mode is not None:
         raise Error(f"tcomp has no mode {mode!r}; pass its compile options as options={{...}}")
     chosen = Options.of(options or {})
-    is_number = [_is_number(node) for node in graph.graph.find_nodes(op="placeholder")]
+    traced = dynamo.Traced(graph)
 
     @lru_cache(_KEPT, typed=True)
     def compiled_for(*signature: Any) -> _Compiled:
-        return _Compiled(graph, signature, chosen)
+        return _Compiled(traced, signature, chosen)
 
     def run(*arguments: Any) -> Sequence[Any]:
-        values = [x.item() if n else x for x, n in zip(arguments, is_number, strict=True)]
-        signature = (_Example.of(x) if isinstance(x, torch.Tensor) else x for x in values)
-        return compiled_for(*signature)([x for x in values if isinstance(x, torch.Tensor)])
+        signature, tensors = traced.split(arguments)
+        results = compiled_for(*signature)(tensors)
+        traced.set_global_state()
+        return results
 
     return run
 
 
-def _is_number(node: Node) -> bool:
-    """Dynamo passes a Python float that varies as a tensor, and reads it back with `item`."""
-    return bool(node.users) and all(user.target == "item" for user in node.users)
-
-
-class _Example(NamedTuple):
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    dtype: torch.dtype
-    device: torch.device
-
-    @staticmethod
-    def of(tensor: torch.Tensor) -> "_Example":
-        return _Example(tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.device)
-
-    def tensor(self) -> torch.Tensor:
-        return torch.empty_strided(self.shape, self.strides, dtype=self.dtype, device=self.device)
-
-
-def _specialized(module: GraphModule, signature: Sequence[Any]) -> GraphModule:
-    """A copy that takes only tensors, with the values of the other arguments written in."""
-    graph, copies = Graph(), {}
-    for node, value in zip(module.graph.find_nodes(op="placeholder"), signature, strict=True):
-        if isinstance(value, _Example):
-            copies[node] = graph.placeholder(node.name)
-        else:
-            copies |= dict.fromkeys([node, *node.users] if _is_number(node) else [node], value)
-    graph.output(graph.graph_copy(module.graph, copies))
-    return GraphModule(module, graph)
-
-
 class _Compiled:
-    """A binary, and what it cannot do itself: change its inputs, and return views."""
+    """A binary, and what it cannot do itself: change its inputs, and lay out and alias results."""
 
-    def __init__(self, module: GraphModule, signature: Sequence[Any], options: Options) -> None:
-        examples = tuple(x.tensor() for x in signature if isinstance(x, _Example))
+    def __init__(self, traced: dynamo.Traced, signature: Sequence[Any], options: Options) -> None:
         with quietly(), torch.no_grad():
-            exported = torch.export.export(_specialized(module, signature), examples)
+            exported = torch.export.export(*traced.specialized(signature))
+            placed = eager_layouts(exported.graph_module)
             program = functional(exported, RULES)
+        self._binary = Binary(lower(to_ttir(program, Location("<torch.compile>")), options))
+
         names = exported.graph_signature.user_inputs
-        fakes = {node.name: node.meta.get("val") for node in exported.graph.nodes}
-        self._inputs = [fakes[name] for name in names]
-        self._outputs = torch.fx.node.map_arg(
-            exported.graph.output_node().args[0], lambda node: fakes[node.name]
-        )
+        nodes = {node.name: node for node in exported.graph.nodes}
+        self._inputs = {nodes[name]: i for i, name in enumerate(names)}
         self._changed = [
             names.index(output.target)
             for output in program.graph_signature.output_specs
             if output.kind is not OutputKind.USER_OUTPUT
         ]
-        self._tensors = [x for x in self._outputs if isinstance(x, torch.Tensor)]
-        self._binary = None
-        if self._changed or self._tensors:
-            self._binary = Binary(lower(to_ttir(program, Location("<torch.compile>")), options))
+        *outputs, _ = exported.graph.output_node().args[0]
+        self._outputs = [placed[x] if isinstance(x, Node) else x for x in outputs]
+        self._devices = [x.meta["val"].device for x in outputs if isinstance(x, Node)]
+        self._tracked = traced.requires_grad
 
     def __call__(self, tensors: Sequence[torch.Tensor]) -> Sequence[Any]:
-        results = iter(_Inference.apply(self._run, *tensors) if self._binary else ())
-        owners = dict(zip(map(_memory, self._inputs), enumerate(self._inputs), strict=True))
-
-        def output(fake: torch.Tensor) -> torch.Tensor:
-            result = next(results)
-            if (owner := owners.get(_memory(fake))) is None or fake.dtype != owner[1].dtype:
-                return result
-            tensor, shift = tensors[owner[0]], fake.storage_offset() - owner[1].storage_offset()
-            return tensor.as_strided(fake.shape, fake.stride(), tensor.storage_offset() + shift)
-
-        return [output(x) if isinstance(x, torch.Tensor) else x for x in self._outputs]
+        with torch.enable_grad():
+            results = iter(_Inference.apply(self._run, *tensors))
+            outputs = []
+            for output, is_tracked in zip(self._outputs, self._tracked, strict=True):
+                if isinstance(output, Placed):
+                    output, (layout, owner) = next(results), output
+                    if owner in self._inputs:
+                        output = _view_of(tensors[self._inputs[owner]], layout)
+                    output = output if is_tracked or not output.requires_grad else output.detach()
+                outputs.append(output)
+        return outputs
 
     def _run(self, tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
-        assert self._binary is not None
         arrays = list(map(to_numpy, tensors))
         for i in self._changed:
             if any(np.shares_memory(arrays[i], other) for other in arrays[:i] + arrays[i + 1 :]):
                 raise Error("the graph changes an input that overlaps another; pass a clone")
-        results = list(map(from_numpy, self._binary.run(*arrays)))
+        *results, _ = map(from_numpy, self._binary.run(*arrays))
         for i in self._changed:
             tensors[i].copy_(results.pop(0))
-        return tuple(self._laid_out(results))
+        laid_out = zip(self._laid_out(results), self._devices, strict=True)
+        return tuple(result.to(device) for result, device in laid_out)
 
     def _laid_out(self, results: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        """Results that are views of one another in eager mode are so here."""
-        sharers = Counter(map(_memory, self._tensors))
-        memories: dict[int, torch.Tensor] = {}
+        """With the strides that they have in eager mode, and sharing the memory that they share."""
+        wanted = [output for output in self._outputs if isinstance(output, Placed)]
+        sharers = Counter(owner for _, owner in wanted)
+        storages: dict[Node, torch.UntypedStorage] = {}
         laid_out = []
-        for result, fake in zip(results, self._tensors, strict=True):
-            if sharers[key := _memory(fake)] > 1:
-                if key not in memories:
-                    memories[key] = torch.empty(fake.untyped_storage().nbytes(), dtype=torch.uint8)
-                view = memories[key].view(fake.dtype)
-                view = view.as_strided(fake.shape, fake.stride(), fake.storage_offset())
-                to_numpy(view)[...] = to_numpy(result)  # PyTorch will not write to a broadcast.
-                result = view
-            laid_out.append(result.to(fake.device))
+        for result, (layout, owner) in zip(results, wanted, strict=True):
+            is_ready = sharers[owner] == 1 and Layout.of(result) == layout
+            if not layout.nbytes:  # It may be meant for `out=`, and numpy's memory cannot grow.
+                result = torch.empty_strided(layout.shape, layout.strides, dtype=layout.dtype)
+            elif not is_ready and owner not in self._inputs:
+                if owner not in storages:
+                    storages[owner] = layout.zeros().untyped_storage()
+                values, result = result, layout.over(storages[owner])
+                to_numpy(result)[...] = to_numpy(values)  # PyTorch will not write to a broadcast.
+            laid_out.append(result)
         return laid_out
 
 
-def _memory(tensor: torch.Tensor) -> int:
-    return int(tensor.untyped_storage()._cdata)
+def _view_of(tensor: torch.Tensor, layout: Layout) -> torch.Tensor:
+    """`layout` is that of the view if `tensor` began its storage."""
+    offset = layout.offset + tensor.storage_offset() * tensor.itemsize // layout.dtype.itemsize
+    if layout.dtype is tensor.dtype:
+        return tensor.as_strided(layout.shape, layout.strides, offset)
+    return layout._replace(offset=offset).over(tensor.untyped_storage())
 
 
 class _Inference(torch.autograd.Function):  # type: ignore[misc]

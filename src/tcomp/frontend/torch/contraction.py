@@ -9,7 +9,7 @@ from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.values import Known, expand, reshape, type_of, unbroadcast
+from tcomp.frontend.torch.values import Known, cast, expand, reshape, type_of, unbroadcast, widened
 
 rules = Rules()
 
@@ -32,15 +32,21 @@ def addmm(
     bias, a, b = map(call.operand, (bias, a, b))
     if alpha == beta == 1:
         return a.linear(b, reshape(bias, bias.shape or [1]))
-    product = a @ b if alpha == 1 else (a @ b) * call.operand(alpha)
+    if alpha == 1 and beta == 0:
+        return a @ b
+    if call.dtype.is_float:
+        bias, a, b = map(widened, (bias, a, b))
+    product = (a @ b) * call.operand(alpha, type_of(a))
     # With a beta of 0 the bias is not read, so that a NaN in it does no harm.
-    return product if beta == 0 else product + bias * call.operand(beta)
+    return product if beta == 0 else product + bias * call.operand(beta, type_of(a))
 
 
 @rules.add("bilinear")
 def bilinear(
     call: Call, a: Tensor, b: Tensor, weight: Tensor, bias: Tensor | None = None
 ) -> Tensor:
+    if call.dtype.is_float:
+        a, b, weight = map(widened, (a, b, weight))
     result = (a.dot_general(weight, ([-1], [1])) * b.unsqueeze(-2)).sum(-1)
     return result if bias is None else result + bias
 
@@ -65,24 +71,27 @@ def attention(
     keys, widest = key.shape[-2], max(width, key.shape[-1])
     shared = math.lcm(*key.shape[-3:-2], *value.shape[-3:-2])
 
+    mask, is_causal = _simplest(call, mask, is_causal, queries, keys)
+    # An f32 mask is added as it is: rounded to 16 bits, its lowest number would hide a whole row.
+    dtype = call.dtype if mask is None or call.holds(mask) else DType.F32
+
     def operand(x: Tensor, count: int) -> Tensor:
-        x = call.operand(x)
+        x = cast(x, dtype)
         if x.ndim > 2 and 1 < x.shape[-3] < count:
             x = x.repeat_interleave(count // x.shape[-3], -3)
         if x.shape[-1] < widest:
             x = x.pad([(0, 0)] * (x.ndim - 1) + [(0, widest - x.shape[-1])])
         return _batched(x, batch, (count, *x.shape[-2:]))
 
-    mask, is_causal = _simplest(call, mask, is_causal, queries, keys)
     if mask is not None:
         if type_of(mask) is DType.BOOL:
             mask = _additive(call, mask)
         *own, mask_heads, rows, _ = (1,) * (4 - mask.ndim) + mask.shape
-        mask = _batched(
-            call.operand(mask), batch if max(own) > 1 else own, (mask_heads, rows, keys)
-        )
+        mask = _batched(cast(mask, dtype), batch if max(own) > 1 else own, (mask_heads, rows, keys))
     if scale is None and widest > key.shape[-1]:
         scale = key.shape[-1] ** -0.5
+    if scale is not None and not call.takes_as_f32(scale):
+        query, scale = query * scale, 1.0
     result = operand(query, heads).scaled_dot_product_attention(
         operand(key, shared), operand(value, shared), mask, is_causal=is_causal, scale=scale
     )

@@ -11,8 +11,9 @@ from torch.fx.node import map_arg
 from tcomp.dtypes import DType
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.arrays import dtype_of
+from tcomp.frontend.torch.assertions import require_within
 from tcomp.frontend.torch.rule import Call, Operand, Rule, Rules
-from tcomp.frontend.torch.values import cast, expand, type_of, widened
+from tcomp.frontend.torch.values import HALVES, cast, expand, type_of, widened
 
 rules = Rules()
 
@@ -20,14 +21,7 @@ Function = Callable[..., Tensor]
 
 
 def _promoting(function: Function) -> Rule:
-    return lambda call, *operands: function(*_promoted(call, *operands))
-
-
-def _promoted(call: Call, *operands: Operand) -> list[Tensor]:
-    """In the result's type, unless that is f16 and would make one of the numbers 0 or infinite."""
-    numbers = [abs(x) for x in operands if not isinstance(x, Tensor) and x and math.isfinite(x)]
-    is_lost = call.dtype is DType.F16 and not all(2**-14 <= x <= 65504 for x in numbers)
-    return [call.operand(x, DType.F32 if is_lost else None) for x in operands]
+    return lambda call, *operands: function(*map(call.operand, operands))
 
 
 def _rounding(function: Function) -> Rule:
@@ -55,26 +49,9 @@ def _bitwise(on_masks: Function, on_integers: Function) -> Rule:
     return rule
 
 
-def _remainder(x: Tensor, y: Tensor) -> Tensor:
-    """With the sign of `y`, as in Python. TTIR's has that of `x`, as in C."""
-    rest = x.remainder(y)
-    return _falls_short(rest, y).where(rest + y, rest)
-
-
-def _falls_short(rest: Tensor, y: Tensor) -> Tensor:
-    """Whether a division by `y` that truncated, leaving `rest`, gave more than its floor."""
-    return (rest != 0) & ((rest < 0) ^ (y < 0))
-
-
-def floor_divide(x: Tensor, y: Tensor) -> Tensor:
-    """Not `floor(x / y)`: 1 / 0.1 rounds up to 10, where 1 // 0.1 is 9."""
-    rest = x.remainder(y)
-    quotient = (x - rest).div(y) - cast(_falls_short(rest, y), type_of(x))
-    return (y == 0).where(x.div(y), _nearest_even(quotient)) if type_of(x).is_float else quotient
-
-
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
     """Scaled, so that the squares cannot overflow."""
+    x, y = widened(x), widened(y)
     large, small = x.abs().maximum(y.abs()), x.abs().minimum(y.abs())
     ratio = (large == small).where(1, small / large)
     is_infinite = (x.abs() == math.inf) | (y.abs() == math.inf)
@@ -85,15 +62,27 @@ def _ignoring_nan(extreme: Function) -> Function:
     return lambda x, y: extreme((x == x).where(x, y), (y == y).where(y, x))
 
 
+def _sinh(x: Tensor) -> Tensor:
+    """As 2 sinh(x / 2) cosh(x / 2), since exp(x) overflows before the result does."""
+    half = x * 0.5
+    return (half.expm1() - (-half).expm1()) * 0.5 * (half.exp() + (-half).exp())
+
+
+def _cosh(x: Tensor) -> Tensor:
+    root = (x.abs() * 0.5).exp()
+    return root * 0.5 * root + 0.5 / root / root
+
+
 def _acosh(x: Tensor) -> Tensor:
     above = x - 1
-    return (above + above.sqrt() * (x + 1).sqrt()).log1p()
+    near = (above + above.sqrt() * (x + 1).sqrt()).log1p()
+    return (x > 2**30).where(x.log() + math.log(2), near)
 
 
 def _nearest_even(x: Tensor) -> Tensor:
     below = x.floor()
     is_odd = (below * 0.5).floor() * 2 != below
-    return is_odd.where(x - below >= 0.5, x - below > 0.5).where(below + 1, below)
+    return is_odd.where(x - below >= 0.5, x - below > 0.5).where(x.ceil(), below)
 
 
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
@@ -107,12 +96,15 @@ def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) 
 for _name in """
     abs neg relu exp expm1 log log1p sqrt rsqrt reciprocal sin cos tan tanh erf sigmoid silu
     asin acos atan atan2 asinh erfc exp2 mish hardsigmoid
-    logical_not logical_and logical_or logical_xor maximum minimum
+    logical_not maximum minimum
 """.split():  # noqa: SIM905
     rules.add(_name)(_promoting(getattr(Tensor, _name)))
 
 for _name in ("eq", "ne", "lt", "le", "gt", "ge"):
     rules.add(f"{_name}.Tensor {_name}.Scalar")(_comparing(getattr(Tensor, _name)))
+
+for _name in ("logical_and", "logical_or", "logical_xor"):
+    rules.add(_name)(_comparing(getattr(Tensor, _name)))
 
 for _side, _shift in (("left", Tensor.logical_left_shift), ("right", Tensor.right_shift)):
     _name, _operator = f"bitwise_{_side}_shift", f"__{_side[0]}shift__"
@@ -120,16 +112,14 @@ for _side, _shift in (("left", Tensor.logical_left_shift), ("right", Tensor.righ
     rules.add(f"{_names} {_name}.Scalar_Tensor")(_promoting(_shift))
 
 for _names, _rule in {
-    "mul.Tensor mul.Scalar": _promoting(Tensor.multiply),
-    "pow.Tensor_Tensor pow.Scalar": _promoting(Tensor.pow),
     "floor": _rounding(Tensor.floor),
     "ceil": _rounding(Tensor.ceil),
     "trunc": _rounding(Tensor.trunc),
     "round": _rounding(_nearest_even),
     "log2": _composed(lambda x: x.log() / math.log(2)),
     "log10": _composed(lambda x: x.log() / math.log(10)),
-    "sinh": _composed(lambda x: (x.expm1() - (-x).expm1()) * 0.5),
-    "cosh": _composed(lambda x: (x.exp() + (-x).exp()) * 0.5),
+    "sinh": _composed(_sinh),
+    "cosh": _composed(_cosh),
     "acosh": _composed(_acosh),
     "atanh": _composed(lambda x: (x.log1p() - (-x).log1p()) * 0.5),
     "softplus": _composed(_softplus),
@@ -137,8 +127,6 @@ for _names, _rule in {
     "hypot": _promoting(_hypot),
     "fmax": _promoting(_ignoring_nan(Tensor.maximum)),
     "fmin": _promoting(_ignoring_nan(Tensor.minimum)),
-    "fmod.Tensor fmod.Scalar": _promoting(Tensor.remainder),
-    "remainder.Tensor remainder.Scalar remainder.Scalar_Tensor": _promoting(_remainder),
     "copysign.Tensor copysign.Scalar": _promoting(lambda x, y: y.signbit().where(-abs(x), abs(x))),
     "bitwise_not": _bitwise(Tensor.logical_not, Tensor.bitwise_not),
     "bitwise_and.Tensor bitwise_and.Scalar": _bitwise(Tensor.logical_and, Tensor.bitwise_and),
@@ -148,47 +136,10 @@ for _names, _rule in {
     rules.add(_names)(_rule)
 
 
-@rules.add("add.Tensor add.Scalar")
-def add(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
-    x, y, factor = _promoted(call, a, b, alpha)
-    return x + (y if alpha == 1 else y * factor)
-
-
-@rules.add("sub.Tensor sub.Scalar")
-def sub(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
-    x, y, factor = _promoted(call, a, b, alpha)
-    return x - (y if alpha == 1 else y * factor)
-
-
-@rules.add("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
-def div(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Tensor:
-    x, y = _promoted(call, a, b)
-    if rounding_mode is None:
-        return x.div(y)
-    if rounding_mode == "trunc":
-        return x.div(y).trunc() if call.dtype.is_float else x.div(y)
-    return floor_divide(x, y)
-
-
 @rules.add("round.decimals")
 def round_to(call: Call, x: Tensor, *, decimals: int) -> Tensor:
     x, unit = widened(x), 10.0 ** abs(decimals)
     return _nearest_even(x * unit) / unit if decimals >= 0 else _nearest_even(x / unit) * unit
-
-
-@rules.add("pow.Tensor_Scalar")
-def power(call: Call, base: Tensor, exponent: float) -> Tensor:
-    x = call.operand(base)
-    match exponent:
-        case 2:
-            return x * x
-        case 3:
-            return x * x * x
-        case 0.5:
-            return x.sqrt()
-        case -0.5:
-            return x.rsqrt()
-    return x.pow(call.operand(exponent))
 
 
 @rules.add("sign")
@@ -224,15 +175,40 @@ def gelu(call: Call, x: Tensor, *, approximate: str = "none") -> Tensor:
 
 @rules.add("leaky_relu")
 def leaky_relu(call: Call, x: Tensor, slope: float = 0.01) -> Tensor:
-    # TTIR holds the slope as an f32.
-    return (x > 0).where(x, x * slope) if call.dtype is DType.F64 else x.leaky_relu(slope)
+    return x.leaky_relu(slope) if call.takes_as_f32(slope) else (x > 0).where(x, x * slope)
+
+
+@rules.add("threshold")
+def threshold(call: Call, x: Tensor, level: float, value: float) -> Tensor:
+    dtype = DType.F32 if call.dtype in HALVES else call.dtype
+    return (cast(x, dtype) <= call.fitting(level, dtype)).where(call.fitting(value), x)
+
+
+@rules.add("logit")
+def logit(call: Call, x: Tensor, eps: float | None = None) -> Tensor:
+    """The bounds have the result's type: in bf16, 1 - 1e-4 is 1."""
+    x = call.operand(x)
+    if eps is not None and eps >= 0:
+        low = call.operand(eps)
+        x = (x < low).where(low, x.minimum(1 - low))
+    return (x / (1 - x)).log()
+
+
+@rules.add("xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other")
+def xlogy(call: Call, a: Operand, b: Operand) -> Tensor:
+    x, y = call.operand(a), call.operand(b)
+    return ((x == 0) & (y == y)).where(0, x * y.log())
 
 
 @rules.add("clamp clamp.Tensor")
 def clamp(call: Call, x: Tensor, low: Operand | None = None, high: Operand | None = None) -> Tensor:
     x = call.operand(x)
-    x = x if low is None else x.maximum(call.operand(low))
-    return x if high is None else x.minimum(call.operand(high))
+    for bound, extreme in ((low, Tensor.maximum), (high, Tensor.minimum)):
+        if bound is not None:
+            x = extreme(
+                x, call.operand(bound) if isinstance(bound, Tensor) else call.fitting(bound)
+            )
+    return x
 
 
 @rules.add("hardtanh")
@@ -247,7 +223,21 @@ def where(call: Call, condition: Tensor, a: Operand, b: Operand) -> Tensor:
 
 @rules.add("masked_fill.Scalar masked_fill.Tensor")
 def masked_fill(call: Call, x: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    return mask.where(call.operand(value), x)
+    return mask.where(call.fitting(value), x)
+
+
+@rules.add("binary_cross_entropy")
+def binary_cross_entropy(
+    call: Call, x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: int = 1
+) -> Tensor:
+    require_within(x, 0, 1, "binary_cross_entropy takes inputs from 0 to 1")
+    require_within(target, 0, 1, "binary_cross_entropy takes targets from 0 to 1")
+    x, target = widened(x), widened(target)
+    loss = (target - 1) * (-x).log1p().maximum(-100) - target * x.log().maximum(-100)
+    loss = loss if weight is None else loss * widened(weight)
+    return (
+        loss if reduction == 0 or not loss.ndim else loss.mean() if reduction == 1 else loss.sum()
+    )
 
 
 @rules.add("tril")
@@ -262,16 +252,25 @@ def triu(call: Call, x: Tensor, diagonal: int = 0) -> Tensor:
     return call.graph.where(dropped, call.operand(0), x)
 
 
-@rules.add("_to_copy clone alias detach lift_fresh_copy")
+@rules.add("clone alias detach lift_fresh_copy")
 def same(call: Call, x: Tensor, **placement: Any) -> Tensor:
     return x
 
 
+@rules.add("_to_copy")
+def converted(call: Call, x: Operand, **placement: Any) -> Tensor:
+    """A float that is too large for a short integer wraps around, where TTIR's cast saturates."""
+    is_short = call.dtype in (DType.U8, DType.I8, DType.U16, DType.I16)
+    if is_short and isinstance(x, Tensor) and type_of(x).is_float:
+        x = cast(x, DType.I32)
+    return call.operand(x)
+
+
 @rules.add("copy")
 def copy(call: Call, _: Tensor, source: Operand, non_blocking: bool = False) -> Tensor:
-    return expand(call.operand(source), call.shape)
+    return expand(converted(call, source), call.shape)
 
 
 @rules.add("full_like fill.Scalar")
 def full_like(call: Call, _: Tensor, value: float, **placement: Any) -> Tensor:
-    return call.graph.constant(np.broadcast_to(value, call.shape)).typecast(call.dtype)
+    return expand(call.fitting(value), call.shape)

@@ -1,7 +1,7 @@
 """The walk over an exported program.
 
 Needs: static shapes, and the form that `program.functional` gives.
-Guarantees: one function, whose arguments are the user's tensors and whose weights are constants
+Guarantees: one program, whose arguments are the user's tensors and whose weights are constants
 that share the model's memory. What depends on neither is computed here, by PyTorch.
 
     mask = arange(2) >= 1                 %0 = constant [false, true]
@@ -10,7 +10,7 @@ that share the model's memory. What depends on neither is computed here, by PyTo
 
 import operator
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,7 @@ from tcomp.dtypes import DType, TensorSpec
 from tcomp.errors import Error, Location, located, plural
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch import (
+    arithmetic,
     contraction,
     elementwise,
     indexing,
@@ -36,11 +37,15 @@ from tcomp.frontend.torch import (
     window,
 )
 from tcomp.frontend.torch.arrays import from_numpy, is_static, spec_of, to_numpy
+from tcomp.frontend.torch.assertions import require_nonzero
+from tcomp.frontend.torch.conditions import evaluated, tensors_behind
 from tcomp.frontend.torch.places import place_of
+from tcomp.frontend.torch.program import may_raise, sources_of
 from tcomp.frontend.torch.rule import Call
 from tcomp.frontend.torch.values import Builder, Known, Stored, cast
 
 _FAMILIES = (
+    arithmetic,
     contraction,
     elementwise,
     indexing,
@@ -84,18 +89,27 @@ class _Walk:
     graph: Builder
     whole: Location
     needed: set[Node] = field(default_factory=set)
-    """The nodes that lead to a result, which assertions do not."""
+    """The nodes that lead to a result, or to an error that eager mode would raise."""
+    only_asserted: set[Node] = field(default_factory=set)
+    """Those of them that only assertions read, which are computed here even from weights."""
     refused: dict[str, list[Location]] = field(default_factory=dict)
 
     def run(self, module: GraphModule, arguments: Sequence[Any]) -> Any:
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
-        self.needed |= _sources_of(output := module.graph.output_node())
-        for node in filter(self.needed.__contains__, module.graph.nodes):
+        nodes, output = module.graph.nodes, module.graph.output_node()
+        asserted = [x for n in nodes if _asserts(n) for x in tensors_behind(n.args[0])]
+        computed = sources_of([output, *filter(may_raise, nodes)])
+        self.needed |= sources_of([*computed, *asserted])
+        self.only_asserted |= sources_of([output, *asserted]) - computed
+        for node in nodes:
             if node.op == "get_attr":
                 values[node] = getattr(module, node.target)
-            elif node.op == "call_function":
+            elif node.op == "call_function" and (node in self.needed or _asserts(node)):
                 self.graph.place = place_of(node, self.whole)
-                values[node] = self._call(node, *map_arg((node.args, node.kwargs), values.get))
+                if _asserts(node):
+                    self._assert(node, values)
+                else:
+                    values[node] = self._call(node, *map_arg((node.args, node.kwargs), values.get))
         return map_arg(output.args[0], values.get)
 
     def report(self) -> None:
@@ -113,7 +127,7 @@ class _Walk:
     def _call(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         if node.target is operator.getitem:
             return _LOST if args[0] is _LOST else args[0][args[1]]
-        name, given = str(node.target), pytree.tree_leaves((args, kwargs))
+        name, given = _name_of(node), pytree.tree_leaves((args, kwargs))
         if any(value is _LOST for value in given):
             is_aten = name.startswith("aten.") and not name.startswith("aten.sym_")
             return self._refuse(node, name) if is_aten and name not in RULES else _LOST
@@ -124,13 +138,25 @@ class _Walk:
         try:
             if node.target is torch.ops.higher_order.cond:
                 return self._cond(*args)
-            if _can_fold(node, given, Known if name in RULES else Stored):
+            keeps_weights = name in RULES and node not in self.only_asserted
+            if _can_fold(node, given, Known if keeps_weights else Stored):
                 return self._fold(node, args, kwargs)
             if name in RULES:
                 return self._apply(node, args, kwargs)
         except Error as error:
             return self._refuse(node, f"{name} ({error.message})")
         return self._refuse(node, f"{name} ({why})" if (why := _why_no_rule(node)) else name)
+
+    def _assert(self, node: Node, values: dict[Node, Any]) -> None:
+        condition, message = node.args
+        if any(values[tensor] is _LOST for tensor in tensors_behind(condition)):
+            return
+        try:
+            is_tensor = node.target is torch.ops.aten._assert_async.msg
+            holds = values[condition] if is_tensor else evaluated(self.graph, condition, values)
+            require_nonzero(holds, f"assertion failed: {message}")
+        except Error as error:
+            self.refused.setdefault(f"{node.target} ({error.message})", []).append(self.graph.place)
 
     def _apply(self, node: Node, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         call = Call(self.graph, node, _specs(node))
@@ -159,18 +185,31 @@ class _Walk:
         return pytree.tree_map_only(torch.Tensor, lambda t: Known(self.graph, to_numpy(t)), results)
 
     def _cond(self, choice: Any, yes: GraphModule, no: GraphModule, operands: list[Any]) -> Any:
-        """Both branches run, unless the choice is known."""
         if isinstance(choice, bool | Known):
             taken = choice.array.item() if isinstance(choice, Known) else choice
             return self.run(yes if taken else no, operands)
-        place = self.graph.place
-        pairs = list(zip(self.run(yes, operands), self.run(no, operands), strict=True))
-        self.graph.place = place
-        if any(value is _LOST for pair in pairs for value in pair):
+        branches = [self._branch(module, operands) for module in (no, yes)]
+        if _LOST in branches:
             return _LOST
-        if any(a.shape != b.shape for a, b in pairs):
-            raise Error("the branches must give the same shapes")
-        return [self.graph.where(cast(choice, DType.BOOL).reshape(()), *pair) for pair in pairs]
+        passed = [x for x in operands if isinstance(x, Tensor) and not isinstance(x, Stored)]
+        return self.graph.case(cast(choice, DType.BOOL).reshape(()), branches, passed)
+
+    def _branch(self, module: GraphModule, operands: Sequence[Any]) -> Any:
+        """Stored values are the branch's own constants, and other tensors its arguments."""
+        graph = self.graph.branch()
+
+        def inside(x: Any) -> Any:
+            if isinstance(x, Stored):
+                return x.within(graph)
+            return graph.argument(x._spec) if isinstance(x, Tensor) else x
+
+        results = replace(self, graph=graph).run(module, list(map(inside, operands)))
+        if any(result is _LOST for result in results):
+            return _LOST
+        if not all(isinstance(result, Tensor) for result in results):
+            raise Error("its branches must give only tensors")
+        graph.output(*results)
+        return graph
 
     def _zeros(self, node: Node) -> Any:
         def zeros(tensor: torch.Tensor) -> Tensor:
@@ -189,12 +228,14 @@ class _Walk:
         return stand_ins if isinstance(node.meta["val"], Sequence) else stand_ins[0]
 
 
-def _sources_of(node: Node) -> set[Node]:
-    found = {node}
-    for earlier in reversed(node.graph.nodes):
-        if earlier in found:
-            found.update(earlier.all_input_nodes)
-    return found
+def _asserts(node: Node) -> bool:
+    return str(node.target) in ("aten._assert_async.msg", "aten._assert_scalar.default")
+
+
+def _name_of(node: Node) -> str:
+    """A custom op that writes to an operand, or has another effect, comes wrapped."""
+    wrapped = (x for x in node.args if isinstance(x, torch._ops.OpOverload))
+    return str(next(wrapped, node.target))
 
 
 def _specs(node: Node) -> list[TensorSpec]:
@@ -218,10 +259,14 @@ def _why_no_rule(node: Node) -> str | None:
 def _can_fold(node: Node, given: Sequence[Any], kind: type[Stored]) -> bool:
     return (
         str(node.target).startswith(("aten.", "prims."))
-        and "as_strided" not in str(node.target)  # Our arrays need not lie as PyTorch's did.
+        and ("as_strided" not in str(node.target) or _lies_as_an_array(node.args[0].meta["val"]))
         and all(isinstance(value, kind) for value in given if isinstance(value, Tensor))
         and _why_no_rule(node) is None
     )
+
+
+def _lies_as_an_array(tensor: torch.Tensor) -> bool:
+    return bool(tensor.is_contiguous() and not tensor.storage_offset())
 
 
 def _argument(graph: Builder, program: ExportedProgram, node: Node, role: InputSpec) -> Any:

@@ -11,10 +11,11 @@ from tcomp.dialects.signatures.base import resized
 from tcomp.dtypes import DType, Shape
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.elementwise import floor_divide
+from tcomp.frontend.torch.arithmetic import floor_divide
+from tcomp.frontend.torch.assertions import require_within
 from tcomp.frontend.torch.rule import Call, Operand, Rules
-from tcomp.frontend.torch.selection import from_the_front, lookup, take, with_replaced
-from tcomp.frontend.torch.values import Known, cast, expand, reshape, restored, type_of
+from tcomp.frontend.torch.selection import from_the_front, lookup, take, true_count, with_replaced
+from tcomp.frontend.torch.values import Known, cast, expand, reshape, restored, type_of, widened
 
 rules = Rules()
 
@@ -25,6 +26,13 @@ _COMBINERS = {"add": "sum", "mean": "sum", "multiply": "prod", "amax": "max", "a
 @rules.add("embedding")
 def embedding(call: Call, weight: Tensor, indices: Tensor, *for_training: Any) -> Tensor:
     return indices.embedding(weight)
+
+
+@rules.add("one_hot")
+def one_hot(call: Call, classes: Tensor, count: int = -1) -> Tensor:
+    last = call.shape[-1] - 1
+    require_within(classes, 0, last, f"one_hot takes classes from 0 to {last}")
+    return reshape(classes, (*classes.shape, 1)) == np.arange(last + 1)
 
 
 @rules.add("index_select")
@@ -100,17 +108,56 @@ def index_put(
     values = call.operand(values)
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
     if len(given) == 1 and type_of(given[0][1]) in (DType.BOOL, DType.U8):
-        return _put_where(x, *given[0], values, accumulate)
+        axis, mask = given[0]
+        if (count := _value_count(x, axis, mask, values)) != 1:
+            message = f"the mask must choose as many places as there are values, {count}"
+            require_within(true_count(mask), count, count, message)
+        return _put_where(x, axis, mask, values, accumulate)
     subscript = _Subscript.of(x, indices)
-    rows, axis, index = subscript.rows, subscript.axis, subscript.index
-    shape = resized(rows.shape, axis, math.prod(index.shape))
-    source = reshape(_fitted(values, subscript.shape), shape)
-    if isinstance(index, Known) and not accumulate:
-        rows = with_replaced(rows, axis, index.array.reshape(-1), source)
-    else:
-        index = expand(reshape(index, resized((1,) * rows.ndim, axis, shape[axis])), shape)
-        rows = rows.scatter(index, source, axis, reduce="sum" if accumulate else None)
+    values = _fitted(values, subscript.shape)
+    rows = _put(subscript.rows, subscript.axis, subscript.index, values, accumulate)
     return restored(rows, subscript.order, x.shape)
+
+
+def _put(x: Tensor, axis: int, index: Tensor, values: Tensor, accumulate: bool) -> Tensor:
+    """`x` with the slices of `values` written or added at `index`, which counts from the front."""
+    if 0 in index.shape:
+        return x
+    shape = resized(x.shape, axis, math.prod(index.shape))
+    values = reshape(values, shape)
+    if isinstance(index, Known) and not accumulate:
+        return with_replaced(x, axis, index.array.reshape(-1), values)
+    index = expand(reshape(index, resized((1,) * x.ndim, axis, shape[axis])), shape)
+    return x.scatter(index, values, axis, reduce="sum" if accumulate else None)
+
+
+@rules.add("index_copy")
+def index_copy(call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """Not by PyTorch's decomposition, a subscript, which would take a negative index."""
+    rows, source = reshape(x, x.shape or [1]), call.operand(source)
+    return reshape(_put(rows, dim % rows.ndim, index, source, accumulate=False), x.shape)
+
+
+@rules.add("index_fill.int_Scalar index_fill.int_Tensor")
+def index_fill(call: Call, x: Tensor, dim: int, index: Tensor, value: Operand) -> Tensor:
+    rows = reshape(x, x.shape or [1])
+    indices = [*[None] * (dim % rows.ndim), index]
+    return reshape(index_put(call, rows, indices, call.fitting(value)), x.shape)
+
+
+@rules.add("index_add")
+def index_add(
+    call: Call, x: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: float = 1
+) -> Tensor:
+    rows, terms = reshape(x, x.shape or [1]), source if alpha == 1 else source * call.fitting(alpha)
+    return reshape(_put(rows, dim % rows.ndim, index, terms, accumulate=True), x.shape)
+
+
+@rules.add("max_unpool2d max_unpool3d")
+def max_unpool(call: Call, x: Tensor, index: Tensor, sizes: Sequence[int], *_: Any) -> Tensor:
+    planes = math.prod(x.shape[: -len(sizes)])
+    empty = call.graph.zeros((planes, math.prod(sizes)), call.dtype)
+    return empty.scatter(index.reshape(planes, -1), x.reshape(planes, -1), 1).reshape(call.shape)
 
 
 def _fitted(values: Tensor, shape: Shape) -> Tensor:
@@ -123,8 +170,7 @@ def _put_where(x: Tensor, axis: int, mask: Tensor, values: Tensor, accumulate: b
     before, after = x.shape[:axis], x.shape[axis + mask.ndim :]
     chosen = reshape(cast(mask, DType.BOOL), (math.prod(mask.shape), *[1] * len(after)))
     rows = reshape(x, (*before, chosen.shape[0], *after))
-    count = values.shape[-len(after) - 1] if values.ndim > len(after) else 1
-    if count == 0:
+    if (count := _value_count(x, axis, mask, values)) == 0:
         return x
     values = _fitted(values, (*before, count, *after))
     if count > 1:
@@ -134,10 +180,18 @@ def _put_where(x: Tensor, axis: int, mask: Tensor, values: Tensor, accumulate: b
     return reshape(chosen.where(rows + values if accumulate else values, rows), x.shape)
 
 
+def _value_count(x: Tensor, axis: int, mask: Tensor, values: Tensor) -> int:
+    """How many places of the mask `values` has a value for. One value serves for all."""
+    after = x.ndim - axis - mask.ndim
+    return values.shape[-after - 1] if values.ndim > after else 1
+
+
 @rules.add("masked_scatter")
 def masked_scatter(call: Call, x: Tensor, mask: Tensor, source: Tensor) -> Tensor:
-    x, mask = expand(x, call.shape), expand(mask, call.shape)
-    return _put_where(x, 0, mask, source.reshape(-1), accumulate=False)
+    x, mask, source = expand(x, call.shape), expand(mask, call.shape), source.reshape(-1)
+    if (count := source.shape[0]) <= 1:  # Any more are looked up, which checks their number.
+        require_within(true_count(mask), 0, count, f"the mask may choose at most {count}")
+    return _put_where(x, 0, mask, source, accumulate=False)
 
 
 @rules.add("gather")
@@ -153,7 +207,7 @@ def scatter(
     if 0 in index.shape:
         return x
     rows, index = (reshape(tensor, tensor.shape or [1]) for tensor in (x, index))
-    source = call.operand(source, type_of(x))
+    source = source if isinstance(source, Tensor) else call.fitting(source, type_of(x))
     if source.ndim and source.shape != index.shape:
         source = source[tuple(map(slice, index.shape))]
     how = reduce and _COMBINERS.get(reduce, reduce)
@@ -184,7 +238,7 @@ def scatter_reduce(
     if reduce != "mean":
         return total
     own = call.graph.full(x.shape, int(include_self), DType.I32)
-    counts = cast(scatter(call, own, dim, index, 1, "sum").maximum(1), call.dtype)
+    counts = cast(scatter(call, own, dim, index, 1, "sum").maximum(1), type_of(total))
     return total.div(counts) if call.dtype.is_float else floor_divide(total, counts)
 
 
@@ -202,12 +256,16 @@ def embedding_bag(
     padding: int = -1,
 ) -> Tensor:
     bags, width = call.shape
-    rows = indices.embedding(weight)
-    rows = rows if factors is None else rows * factors.unsqueeze(1)
-    begun = offsets <= np.arange(indices.shape[0])[:, None]
+    count = indices.shape[0]
+    first = call.graph.constant(offsets.array[0]) if isinstance(offsets, Known) else offsets[0]
+    require_within(first, 0, 0, "the first bag's offset must be 0")
+    require_within(offsets, 0, count, f"a bag's offset must be from 0 to {count}")
+    rows = widened(indices.embedding(weight))
+    rows = rows if factors is None else rows * widened(factors).unsqueeze(1)
+    begun = offsets <= np.arange(count)[:, None]
     # One spare bag takes the padding, and whatever follows the last offset.
     owners = (indices == padding).where(bags, cast(begun, DType.I32).sum(1) - 1)
     index = expand(owners.unsqueeze(1), rows.shape)
-    empty = call.graph.zeros((bags + 1, width), call.dtype)
+    empty = call.graph.zeros((bags + 1, width), rows.dtype)
     how = ("sum", "mean", "amax")[mode]
     return scatter_reduce(call, empty, 0, index, rows, how, include_self=False)[:bags]

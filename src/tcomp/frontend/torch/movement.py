@@ -1,14 +1,17 @@
 """ATen's ops that rearrange elements in a way that is known at import."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from tcomp.dtypes import Array, DType, convert
+from tcomp.dialects import host
+from tcomp.dtypes import Array, DType, TensorSpec, convert
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.layouts import is_dense, memory_order
 from tcomp.frontend.torch.rule import Call, Rules
 from tcomp.frontend.torch.selection import (
     along,
@@ -18,7 +21,8 @@ from tcomp.frontend.torch.selection import (
     take,
     with_replaced,
 )
-from tcomp.frontend.torch.values import expand, reshape, restored, type_of
+from tcomp.frontend.torch.values import cast, expand, reshape, restored, type_of
+from tcomp.ir.types import tensor_type
 
 rules = Rules()
 
@@ -30,7 +34,21 @@ def view(call: Call, x: Tensor, *_: Any) -> Tensor:
 
 @rules.add("view.dtype")
 def bitcast(call: Call, x: Tensor, dtype: Any) -> Tensor:
-    return x if type_of(x) is call.dtype else x.bitcast_convert(call.dtype)
+    """Between widths, the last axis grows or shrinks. A boolean is a byte."""
+    x, target = cast(x, _as_stored(type_of(x))), _as_stored(call.dtype)
+    if (source := type_of(x)).bits == target.bits:
+        return x if source is target else x.bitcast_convert(target)
+    if source.bits > target.bits:
+        shape = (*x.shape, source.bits // target.bits)
+    else:
+        x, shape = x.reshape(*call.shape, -1), call.shape
+    types = [tensor_type(TensorSpec(shape, target))]
+    cut = call.graph._add(lambda: host.BitcastOp.create(operands=[x._value], result_types=types))
+    return reshape(cut, call.shape)
+
+
+def _as_stored(dtype: DType) -> DType:
+    return DType.U8 if dtype is DType.BOOL else dtype
 
 
 @rules.add("permute")
@@ -132,15 +150,53 @@ def unfold(call: Call, x: Tensor, dim: int, size: int, step: int) -> Tensor:
 def as_strided(
     call: Call, x: Tensor, sizes: Sequence[int], strides: Sequence[int], offset: int | None = None
 ) -> Tensor:
-    """Strides count in PyTorch's memory, so find which element of `x` is at each address."""
+    if (span := _dense_span(call, sizes, strides, offset)) is not None:
+        return restored(along(x.reshape(-1), 0, span), memory_order(strides), call.shape)
+    return take(x.reshape(-1), 0, _strided_positions(call, sizes, strides, offset))
+
+
+@rules.add("as_strided_scatter")
+def as_strided_scatter(
+    call: Call,
+    x: Tensor,
+    source: Tensor,
+    sizes: Sequence[int],
+    strides: Sequence[int],
+    offset: int | None = None,
+) -> Tensor:
+    order, flat = memory_order(strides), x.reshape(-1)
+    values = permute(call, call.operand(source), order).reshape(-1)
+    if _dense_span(call, sizes, strides, offset) == slice(0, flat.shape[0]):
+        return values.reshape(x.shape)
+    positions = _strided_positions(call, sizes, strides, offset).transpose(order).reshape(-1)
+    if np.unique(positions).size < positions.size:
+        raise Error(f"it writes to one element twice, by sizes {sizes} and strides {strides}")
+    return with_replaced(flat, 0, positions, values).reshape(x.shape)
+
+
+def _dense_span(
+    call: Call, sizes: Sequence[int], strides: Sequence[int], offset: int | None
+) -> slice | None:
+    """The run of a contiguous operand's elements that the view takes, each once, if it does."""
     base = call.node.args[0].meta["val"]
-    held = _addresses(x.shape, base.stride(), base.storage_offset()).reshape(-1)
+    start = 0 if offset is None else offset - base.storage_offset()
+    end = start + math.prod(sizes)
+    is_run = base.is_contiguous() and is_dense(sizes, strides) and 0 <= start < end <= base.numel()
+    return slice(start, end) if is_run else None
+
+
+def _strided_positions(
+    call: Call, sizes: Sequence[int], strides: Sequence[int], offset: int | None
+) -> Array:
+    """Strides count in PyTorch's memory, so find the operand's element at each address."""
+    base = call.node.args[0].meta["val"]
+    held = _addresses(base.shape, base.stride(), base.storage_offset()).reshape(-1)
     wanted = _addresses(sizes, strides, base.storage_offset() if offset is None else offset)
-    element_at = np.full(max(held.max(), wanted.max()) + 1, -1)
+    element_at = np.full(max(held.max(), wanted.max(initial=0)) + 1, -1)
     element_at[held] = np.arange(held.size)
-    if (positions := element_at[wanted]).min() < 0:
-        raise Error("it reads memory outside its operand")
-    return take(x.reshape(-1), 0, positions)
+    if (positions := np.asarray(element_at[wanted])).min(initial=0) < 0:
+        raise Error("it reaches memory outside the tensor that the program is given")
+    return positions
 
 
 def _addresses(sizes: Sequence[int], strides: Sequence[int], offset: int) -> Array:
@@ -149,6 +205,7 @@ def _addresses(sizes: Sequence[int], strides: Sequence[int], offset: int) -> Arr
 
 @rules.add("constant_pad_nd")
 def constant_pad(call: Call, x: Tensor, pad: Sequence[int], value: float = 0) -> Tensor:
+    call.fitting(value)
     widths, element = _widths(x, pad), convert(value, call.dtype)
     if value != value or convert(convert(element, DType.F32), call.dtype) == element:
         return padded(x, widths, float(element))

@@ -33,14 +33,16 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    return x.layer_norm(weight, bias, epsilon=eps, axes=len(shape))
+    if call.takes_as_f32(eps):
+        return x.layer_norm(weight, bias, epsilon=eps, axes=len(shape))
+    return _affine(_standardized(x, range(-len(shape), 0), eps), weight, bias, shape)
 
 
 @rules.add("native_layer_norm")
 def native_layer_norm(
     call: Call, x: Tensor, shape: Sequence[int], weight: Any, bias: Any, eps: float
 ) -> Results:
-    normalized = x.layer_norm(weight, bias, epsilon=eps, axes=len(shape))
+    normalized = layer_norm(call, x, shape, weight, bias, eps)
     return [normalized, *_statistics(call, x, range(-len(shape), 0), eps)]
 
 
@@ -57,6 +59,21 @@ def _moments(x: Tensor, axes: Sequence[int]) -> tuple[Tensor, Tensor]:
     return mean, (centred * centred).mean(axes, keepdims=True)
 
 
+def _standardized(x: Tensor, axes: Sequence[int], eps: float) -> Tensor:
+    mean, variance = _moments(x, axes)
+    return (x - mean) * (variance + eps).rsqrt()
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Sequence[int]) -> Tensor:
+    x = x if weight is None else x * reshape(weight, shape)
+    return x if bias is None else x + reshape(bias, shape)
+
+
+def _channels(x: Tensor) -> list[int]:
+    """The shape in which a vector lies along axis 1."""
+    return [x.shape[1], *[1] * (x.ndim - 2)]
+
+
 @rules.add("rms_norm")
 def rms_norm(
     call: Call,
@@ -65,8 +82,12 @@ def rms_norm(
     weight: Tensor | None = None,
     eps: float | None = None,
 ) -> Tensor:
-    default = (DType.F64 if call.dtype is DType.F64 else DType.F32).epsilon
-    return x.rms_norm(weight, epsilon=default if eps is None else eps, axes=len(shape))
+    if eps is None:
+        eps = (DType.F64 if call.dtype is DType.F64 else DType.F32).epsilon
+    if call.takes_as_f32(eps):
+        return x.rms_norm(weight, epsilon=eps, axes=len(shape))
+    mean_square = (x * x).mean(range(-len(shape), 0), keepdims=True)
+    return _affine(x * (mean_square + eps).rsqrt(), weight, None, shape)
 
 
 @rules.add("_native_batch_norm_legit_no_training")
@@ -82,6 +103,8 @@ def batch_norm(
 ) -> Results:
     weight = call.graph.ones(mean.shape, mean.dtype) if weight is None else weight
     bias = call.graph.zeros(mean.shape, mean.dtype) if bias is None else bias
+    if not call.takes_as_f32(eps):
+        variance, eps = variance + eps, 0
     return [x.batch_norm_inference(weight, bias, mean, variance, axis=1, epsilon=eps)]
 
 
@@ -91,10 +114,7 @@ def batch_norm_by_batch(
 ) -> Results:
     """With no running statistics. Instance norm comes here too."""
     axes = [0, *range(2, x.ndim)]
-    mean, variance = _moments(widened(x), axes)
-    normalized = (widened(x) - mean) * (variance + eps).rsqrt()
-    normalized = normalized if weight is None else normalized * weight.reshape(mean.shape)
-    normalized = normalized if bias is None else normalized + bias.reshape(mean.shape)
+    normalized = _affine(_standardized(widened(x), axes, eps), weight, bias, _channels(x))
     return [normalized, *_statistics(call, x, axes, eps)]
 
 
@@ -102,5 +122,9 @@ def batch_norm_by_batch(
 def group_norm(
     call: Call, x: Tensor, weight: Any, bias: Any, n: int, c: int, hw: int, groups: int, eps: float
 ) -> Results:
-    normalized = x.group_norm(groups, weight, bias, axis=1, epsilon=eps)
+    if call.takes_as_f32(eps):
+        normalized = x.group_norm(groups, weight, bias, axis=1, epsilon=eps)
+    else:
+        standard = _standardized(x.reshape(n, groups, -1), [2], eps).reshape(x.shape)
+        normalized = _affine(standard, weight, bias, _channels(x))
     return [normalized, *_statistics(call, x.reshape(n, groups, -1), [2], eps)]

@@ -1,25 +1,23 @@
 """Bringing an exported program into the form that the rules read."""
 
-import functools
-from collections.abc import Container
-from typing import Any
+import copy
+from collections.abc import Container, Iterator, Sequence
 
 import torch
-from torch._decomp import get_decompositions
 from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
+from torch.fx import GraphModule, Node
 
 from tcomp.errors import Error, Location
+from tcomp.frontend.torch.aliasing import keep_aliases, nodes_in, shows_aliases
 from tcomp.frontend.torch.arrays import is_static
-from tcomp.frontend.torch.layers import encoder_layer
+from tcomp.frontend.torch.decompositions import AHEAD_OF_THE_TABLE, decompositions
 from tcomp.frontend.torch.places import place_of
 from tcomp.frontend.torch.quiet import first_line, quietly
 
-_DECOMPOSED_TOO = """
-    _addmm_activation addmv as_strided_copy bucketize dist grid_sampler_2d ldexp narrow_copy
-    permute_copy unbind_copy view_copy
-""".split()  # noqa: SIM905
-"""Ops that PyTorch knows how to decompose, but by default does not."""
+aten = torch.ops.aten
+
+_DIVISIONS = ("div", "divide", "floor_divide", "remainder", "fmod")
 
 
 def functional(program: ExportedProgram, whole: Container[str]) -> ExportedProgram:
@@ -27,12 +25,57 @@ def functional(program: ExportedProgram, whole: Container[str]) -> ExportedProgr
 
     PyTorch decomposes what it can, except for the ops named in `whole`.
     """
-    table = {op: how for op, how in _decompositions().items() if str(op) not in whole}
-    try:
-        with quietly():
+    table = {op: how for op, how in decompositions().items() if str(op) not in whole}
+    with quietly():
+        program = _prepared(program)
+        try:
             return program.run_decompositions(table)
-    except Exception as error:
-        raise Error(f"PyTorch cannot decompose this program: {first_line(error)}") from error
+        except Exception as error:
+            raise Error(f"PyTorch cannot decompose this program: {first_line(error)}") from error
+
+
+def _prepared(program: ExportedProgram) -> ExportedProgram:
+    """With what PyTorch would lose as it decomposes: aliases, strides, and unused ops' errors."""
+    module = program.graph_module
+    preempts = any(node.target in AHEAD_OF_THE_TABLE for node in nodes_in(module))
+    if not (preempts or shows_aliases(module) or any(_unused_checks(module))):
+        return program
+    module = copy.deepcopy(module)
+    keep_aliases(module)
+    for node in list(_unused_checks(module)):
+        with node.graph.inserting_after(node):
+            use = node.graph.call_function(aten._assert_tensor_metadata.default, (node,))
+        use.meta = {**node.meta, "val": None}
+    for node in nodes_in(module):
+        node.target = AHEAD_OF_THE_TABLE.get(node.target, node.target)
+    for inner in module.modules():
+        inner.recompile()
+    prepared = copy.copy(program)
+    prepared._graph_module = module
+    return prepared
+
+
+def _unused_checks(module: GraphModule) -> Iterator[Node]:
+    for inner in module.modules():
+        used = sources_of([inner.graph.output_node()])
+        yield from (node for node in inner.graph.nodes if node not in used and may_raise(node))
+
+
+def may_raise(node: Node) -> bool:
+    """Whether eager mode checks its operands' values, as it does even if nothing uses it."""
+    if not isinstance(result := node.meta.get("val"), torch.Tensor):
+        return False
+    name = str(node.target).removeprefix("aten.").partition(".")[0].rstrip("_")
+    return name == "one_hot" or (name in _DIVISIONS and not result.is_floating_point())
+
+
+def sources_of(roots: Sequence[Node]) -> set[Node]:
+    """These nodes of one graph, and all that they are computed from."""
+    found = set(roots)
+    for node in reversed(roots[0].graph.nodes):
+        if node in found:
+            found.update(node.all_input_nodes)
+    return found
 
 
 def require_static(program: ExportedProgram) -> None:
@@ -63,10 +106,3 @@ def require_pure(program: ExportedProgram, whole: Location) -> None:
             f"the program changes its {what} '{output.target}', which a binary cannot; {remedy}",
             place_of(nodes[output.arg.name], whole),
         )
-
-
-@functools.cache
-def _decompositions() -> dict[Any, Any]:
-    others = get_decompositions([getattr(torch.ops.aten, name) for name in _DECOMPOSED_TOO])
-    ours = {torch.ops.aten._transformer_encoder_layer_fwd.default: encoder_layer}
-    return {**torch.export.default_decompositions().materialize(), **others, **ours}

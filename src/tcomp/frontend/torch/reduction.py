@@ -79,10 +79,26 @@ def min_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> Res
 def variance(
     call: Call, x: Tensor, dims: Dims = None, *, correction: Any = None, keepdim: bool = False
 ) -> Results:
-    x, axes = widened(x), _axes(x, dims)
+    axes = _axes(x, dims)
+    centred = widened(x) - (mean := widened(x).mean(axes, keepdims=True))
+    return [reshape(each, call.shape) for each in (_mean_square(centred, axes, correction), mean)]
+
+
+@rules.add("std.correction std_mean.correction")
+def deviation(
+    call: Call, x: Tensor, dims: Dims = None, *, correction: Any = None, keepdim: bool = False
+) -> Results:
+    """In units of the largest deviation, since the variance may overflow when this does not."""
+    axes = _axes(x, dims)
+    centred = widened(x) - (mean := widened(x).mean(axes, keepdims=True))
+    unit = centred.abs().max(axes, keepdims=True).maximum(2**-126) if 0 not in x.shape else 1
+    result = _mean_square(centred / unit, axes, correction).sqrt() * unit
+    return [reshape(each, call.shape) for each in (result, mean)]
+
+
+def _mean_square(x: Tensor, axes: list[int], correction: float | None) -> Tensor:
     freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
-    centred = x - (mean := x.mean(axes, keepdims=True))
-    return [(centred * centred).sum(axes, keepdim) / max(freedom, 0), reshape(mean, call.shape)]
+    return (x * x).sum(axes, keepdims=True) / max(freedom, 0)
 
 
 @rules.add("linalg_vector_norm")
@@ -100,7 +116,7 @@ def distances(call: Call, a: Tensor, b: Tensor, order: float, method: int | None
 def _norm(x: Tensor, order: float, axes: list[int], keepdim: bool) -> Tensor:
     if order == 0:
         return cast(x != 0, type_of(x)).sum(axes, keepdim)
-    if order == 1:
+    if order == 1 or all(x.shape[axis] == 1 for axis in axes):
         return x.abs().sum(axes, keepdim)
     if order == 2:
         return (x * x).sum(axes, keepdim).sqrt()

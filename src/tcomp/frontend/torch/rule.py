@@ -1,14 +1,19 @@
 """The table of rules, and what a rule is told of its node."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
 
+import torch
 from torch.fx import Node
 
-from tcomp.dtypes import DType, Shape, TensorSpec
+from tcomp.dtypes import DType, Shape, TensorSpec, convert
+from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.values import Builder, cast
+from tcomp.frontend.torch.arrays import torch_dtype
+from tcomp.frontend.torch.assertions import require_within
+from tcomp.frontend.torch.values import Builder, Known, cast, type_of, unbroadcast
 
 Operand: TypeAlias = Tensor | float
 Results: TypeAlias = Tensor | Sequence[Tensor]
@@ -36,8 +41,39 @@ class Call:
             cast(value, dtype) if isinstance(value, Tensor) else self.graph.constant(value, dtype)
         )
 
+    def fitting(self, value: Operand, dtype: DType | None = None) -> Tensor:
+        """As `operand`, for a bound, a fill or another setting whose range PyTorch checks."""
+        dtype = dtype or self.dtype
+        least, most = _range_of(dtype)
+        if not isinstance(value, Tensor):
+            if not (least <= value <= most or (dtype.is_float and not math.isfinite(value))):
+                raise Error(f"{value} is out of range for {dtype}")
+        elif most < 2**32 and not dtype.holds(type_of(value)):
+            finite = value.isfinite().where(value, 0) if type_of(value).is_float else value
+            require_within(finite, int(least), int(most), f"the value must fit {dtype}")
+        return self.operand(value, dtype)
+
+    def holds(self, value: Operand) -> bool:
+        """Whether the result's type, a float, is as good as f32 for the value."""
+        if isinstance(value, Tensor) and not isinstance(value, Known):
+            return self.dtype.holds(type_of(value))
+        single = convert(unbroadcast(value.array) if isinstance(value, Known) else value, DType.F32)
+        return bool((convert(single, self.dtype) == single).all())
+
+    def takes_as_f32(self, setting: float) -> bool:
+        """Whether the result loses nothing if the setting is an attribute of TTIR's, an f32."""
+        return self.dtype is not DType.F64 or float(convert(setting, DType.F32)) == setting
+
     def is_used(self, result: int) -> bool:
         return any(user.args[1] == result and user.users for user in self.node.users)
+
+
+def _range_of(dtype: DType) -> tuple[float, float]:
+    """An unsigned type also takes the negatives of its values, which wrap around."""
+    if dtype is DType.BOOL:
+        return -math.inf, math.inf
+    limits = (torch.finfo if dtype.is_float else torch.iinfo)(torch_dtype(dtype))
+    return limits.min or -limits.max, limits.max
 
 
 Rule: TypeAlias = Callable[..., Results]

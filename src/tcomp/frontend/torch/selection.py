@@ -9,7 +9,7 @@ from tcomp.dialects.signatures.base import resized
 from tcomp.dtypes import Array, DType
 from tcomp.errors import Error
 from tcomp.frontend.tensor import Tensor
-from tcomp.frontend.torch.values import cast, expand, reshape
+from tcomp.frontend.torch.values import Known, cast, expand, reshape
 
 _MOST_SLICES = 16
 """Past this many, one gather is smaller than a concat of slices."""
@@ -34,14 +34,12 @@ def take(x: Tensor, axis: int, positions: Array) -> Tensor:
     """As `numpy.take`: the axis gives way to those of `positions`."""
     axis %= x.ndim
     before, size, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
-    flat = positions.reshape(-1)
-    if (outside := flat[(flat < 0) | (flat >= size)]).size:
-        raise Error(f"index {outside[0]} is out of range for a dimension of size {size}")
+    flat = _in_range(positions.reshape(-1), size)
     times = flat.size // size
     if times > 1 and np.array_equal(flat, np.arange(size).repeat(times)):
         taken = x.repeat_interleave(times, axis)
     elif (runs := _runs(flat)) is None:
-        taken = lookup(x, axis, x._graph.constant(flat, DType.I32))
+        taken = lookup(x, axis, x._graph.constant(flat, DType.U32))
     else:
         parts = [along(x, axis, run) for run in runs]
         taken = parts[0] if len(parts) == 1 else x._graph.concat(parts, axis)
@@ -67,7 +65,7 @@ def with_replaced(x: Tensor, axis: int, positions: Array, source: Tensor) -> Ten
     """`x` with the slices of `source` at `positions`. Of several at one place, the last wins."""
     size = x.shape[axis]
     origins = np.arange(size)
-    origins[positions] = size + np.arange(positions.size)
+    origins[_in_range(positions, size)] = size + np.arange(positions.size)
     if (runs := _runs(origins, apart=size)) is None:
         return take(x._graph.concat([x, source], axis), axis, origins)
     parts = [
@@ -77,6 +75,18 @@ def with_replaced(x: Tensor, axis: int, positions: Array, source: Tensor) -> Ten
         for run in runs
     ]
     return parts[0] if len(parts) == 1 else x._graph.concat(parts, axis)
+
+
+def true_count(mask: Tensor) -> Tensor:
+    if isinstance(mask, Known):
+        return mask._graph.constant(np.count_nonzero(mask.array))
+    return cast(mask, DType.BOOL).reshape(-1).sum()
+
+
+def _in_range(positions: Array, size: int) -> Array:
+    if (outside := positions[(positions < 0) | (positions >= size)]).size:
+        raise Error(f"index {outside[0]} is out of range for a dimension of size {size}")
+    return positions
 
 
 def _runs(positions: Array, apart: int = 0) -> list[slice] | None:

@@ -1,20 +1,24 @@
 """The graph that rules build on, and the values in it that are known at import."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.dialects import ttir
+from tcomp.dialects import host, ttir
 from tcomp.dtypes import Array, DType, TensorSpec, convert
-from tcomp.errors import Location
+from tcomp.errors import Error, Location
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.places import attribute
+from tcomp.ir.functions import functions
+
+HALVES = (DType.BF16, DType.F16)
 
 
 class Builder(Graph):
@@ -23,8 +27,31 @@ class Builder(Graph):
     def __init__(self, place: Location) -> None:
         super().__init__()
         self._location = self.place = place
+        self._branches: list[Builder] = []
+        """Those of its `case` ops, and of theirs. Each becomes a private function."""
 
-    def argument(self, spec: TensorSpec, name: str) -> Tensor:
+    def branch(self) -> "Builder":
+        branch = Builder(self.place)
+        branch._branches = self._branches
+        branch._name = f"main_branch_{len(self._branches)}"
+        self._branches.append(branch)
+        return branch
+
+    def case(
+        self, index: Tensor, branches: Sequence["Builder"], operands: Sequence[Tensor]
+    ) -> list[Tensor]:
+        """The outputs of the one branch that `index` picks, which takes `operands`."""
+        types = [[value.type for value, _ in branch._outputs] for branch in branches]
+        if any(given != types[0] for given in types):
+            raise Error("the branches must give the same shapes")
+        op = host.CaseOp.create(
+            operands=[x._value for x in (index, *operands)],
+            result_types=types[0],
+            properties={"branches": ArrayAttr(SymbolRefAttr(each._name) for each in branches)},
+        )
+        return list(self._append(op))
+
+    def argument(self, spec: TensorSpec, name: str | None = None) -> Tensor:
         tensor = self.input(*spec, name=name)
         self._block.args[-1].location = attribute(self.place)
         return tensor
@@ -38,9 +65,21 @@ class Builder(Graph):
     def _add_several(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
         op = build()
         op.verify_()
+        return self._append(op)
+
+    def _append(self, op: Operation) -> tuple[Tensor, ...]:
         op.location = attribute(self.place)
         self._block.add_op(op)
         return tuple(Tensor(self, result) for result in op.results)
+
+    def _module(self) -> ModuleOp:
+        module = super()._module()
+        for branch in self._branches:
+            (function,) = functions(Graph._module(branch))
+            function.detach()
+            function.sym_visibility = StringAttr("private")
+            module.body.block.add_op(function)
+        return module
 
 
 class Stored(Tensor):
@@ -50,6 +89,9 @@ class Stored(Tensor):
 
     def __init__(self, graph: Builder, array: Array, name: str = "") -> None:
         self._graph, self.array, self._name = graph, array, name
+
+    def within(self, graph: Builder) -> "Stored":
+        return type(self)(graph, self.array, self._name)
 
     @property
     def _spec(self) -> TensorSpec:

@@ -10,11 +10,11 @@ import numpy as np
 
 from tcomp.dialects.signatures.base import resized
 from tcomp.dialects.signatures.window import Slide
-from tcomp.errors import Error
+from tcomp.dtypes import Array, DType, ceil_div
 from tcomp.frontend.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules, per_axis
-from tcomp.frontend.torch.selection import along, padded
-from tcomp.frontend.torch.values import reshape
+from tcomp.frontend.torch.selection import along, padded, take
+from tcomp.frontend.torch.values import reshape, widened
 
 rules = Rules()
 
@@ -41,13 +41,15 @@ def convolution(
         per_axis(sizes, count) for sizes in (stride, padding, dilation, output_padding)
     )
     if count == 3:  # TTIR's has no dilation, and no transposed form.
-        weight = _spread(weight, dilations)
         if transposed:
-            x, weight = _as_convolution(x, weight, strides, paddings, extras, groups)
-            strides, paddings = [1] * 3, [0] * 3
-        return x.conv3d(
-            weight, bias, stride=strides, padding=paddings, groups=groups, layout="NCDHW"
-        )
+            x = _as_convolved(x, weight.shape[2:], strides, paddings, dilations, extras)
+            weight, strides, paddings = _flipped(weight, groups), [1] * 3, [0] * 3
+        conv3d = partial(Tensor.conv3d, weight=weight, bias=bias, groups=groups, layout="NCDHW")
+        if max(dilations) == 1:
+            return conv3d(x, stride=strides, padding=paddings)
+        x = padded(x, [(0, 0), (0, 0), *((width, width) for width in paddings)])
+        ends = zip(call.shape[2:], strides, strict=True)
+        return _dilated(conv3d, x, dilations)[..., *(slice(0, (n - 1) * s + 1, s) for n, s in ends)]
     if count == 1:
         x, weight = x.unsqueeze(2), weight.unsqueeze(2)
         strides, dilations = [1, *strides], [1, *dilations]
@@ -75,21 +77,40 @@ def _spread(x: Tensor, steps: Sequence[int]) -> Tensor:
     return x
 
 
-def _as_convolution(
+def _dilated(conv3d: Callable[[Tensor], Tensor], x: Tensor, dilations: Sequence[int]) -> Tensor:
+    """Each grid of elements that lie a dilation apart is convolved as an image of its own.
+
+    Zeros between the weights would do too, but would make a NaN of every infinity that they pass.
+    """
+    batch, channels, *sizes = x.shape
+    pairs = list(zip(sizes, dilations, strict=True))
+    x = padded(x, [(0, 0), (0, 0), *((0, -size % step) for size, step in pairs)])
+    x = x.reshape(
+        batch, channels, *(n for size, step in pairs for n in (ceil_div(size, step), step))
+    )
+    grids = conv3d(x.permute(0, 3, 5, 7, 1, 2, 4, 6).reshape(-1, channels, *x.shape[2::2]))
+    woven = grids.reshape(batch, *dilations, *grids.shape[1:]).permute(0, 4, 5, 1, 6, 2, 7, 3)
+    return woven.reshape(batch, grids.shape[1], *np.multiply(grids.shape[2:], dilations))
+
+
+def _as_convolved(
     x: Tensor,
-    weight: Tensor,
+    kernel: Sequence[int],
     strides: Sequence[int],
     paddings: Sequence[int],
+    dilations: Sequence[int],
     extras: Sequence[int],
-    groups: int,
-) -> tuple[Tensor, Tensor]:
-    """The input and the weight whose plain convolution is the transposed one of these."""
+) -> Tensor:
+    """The input whose plain convolution by the `_flipped` weight is the transposed one."""
+    sides = zip(kernel, dilations, paddings, extras, strict=True)
+    widths = [((k - 1) * d - cut, (k - 1) * d - cut + extra) for k, d, cut, extra in sides]
+    return padded(_spread(x, strides), [(0, 0), (0, 0), *widths])
+
+
+def _flipped(weight: Tensor, groups: int) -> Tensor:
     _, outputs, *kernel = weight.shape
-    sides = zip(kernel, paddings, extras, strict=True)
-    widths = [(size - 1 - cut, size - 1 - cut + extra) for size, cut, extra in sides]
     swapped = weight.reshape(groups, -1, outputs, *kernel).transpose(1, 2)
-    flipped = swapped.reshape(groups * outputs, -1, *kernel).reverse(2, 3, 4)
-    return padded(_spread(x, strides), [(0, 0), (0, 0), *widths]), flipped
+    return swapped.reshape(groups * outputs, -1, *kernel).reverse(2, 3, 4)
 
 
 def _slides(
@@ -136,32 +157,38 @@ def _max_pool(count: int) -> Rule:
         padding: Sizes = 0,
         dilation: Sizes = 1,
         ceil_mode: bool = False,
-    ) -> list[Tensor]:
+    ) -> Results:
         slides = _slides(count, kernel, stride, padding, dilation, ceil_mode)
-        largest = _pool(x, slides, Tensor.max_pool2d)
-        return [largest, _where_largest(x, slides, largest)] if call.is_used(1) else [largest]
+        if not call.is_used(1):
+            return [_pool(x, slides, Tensor.max_pool2d)]
+        return largest_in(x, list(map(_taps, slides, x.shape[-count:], call.shape[-count:])))
 
     return rule
 
 
-def _where_largest(x: Tensor, slides: Sequence[Slide], largest: Tensor) -> Tensor:
-    """The position, in its own channel, of each window's first largest element or last NaN."""
-    sizes, counts = x.shape[-len(slides) :], largest.shape[-len(slides) :]
-    widths = [(0, 0)] * (x.ndim - len(slides)) + [(s.before, s.reach + s.stride) for s in slides]
-    x = x.pad(widths)
-    positions = np.arange(math.prod(sizes)).reshape(sizes)
-    positions = np.pad(positions, widths[-len(slides) :], constant_values=-1)
-    found = x._graph.constant(-1)
-    for tap in np.ndindex(*(slide.kernel for slide in slides)):
-        starts = (i * slide.dilation for i, slide in zip(tap, slides, strict=True))
-        key = tuple(
-            slice(start, start + count * slide.stride, slide.stride)
-            for start, count, slide in zip(starts, counts, slides, strict=True)
-        )
-        value = x[(..., *key)]
-        wins = ((value == largest) & (found < 0) & (positions[key] >= 0)) | (value != value)
-        found = wins.where(positions[key], found)
-    return found
+def _taps(slide: Slide, size: int, count: int) -> Array:
+    """The positions in each of `count` windows. The nearest of them stands in for padding."""
+    starts = np.arange(count)[:, None] * slide.stride - slide.before
+    first, last = -(starts // slide.dilation), (size - 1 - starts) // slide.dilation
+    return np.asarray(starts + np.arange(slide.kernel).clip(first, last) * slide.dilation)
+
+
+def largest_in(x: Tensor, windows: Sequence[Array]) -> Results:
+    """Each window's first largest element or last NaN, and where that is in its channel.
+
+    `windows` has, for each of the last axes, a row of positions for each window.
+    """
+    count, sizes = len(windows), x.shape[-len(windows) :]
+    places = np.zeros((1,) * 2 * count, int)
+    for axis, (size, positions) in enumerate(zip(sizes, windows, strict=True)):
+        others = [i for i in range(2 * count) if i % count != axis]
+        places = places * size + np.expand_dims(positions, others)
+    places = places.reshape(*places.shape[:count], -1)
+    values = take(x.reshape(*x.shape[:-count], -1), -1, places)
+    largest, indices = values.max(-1, keepdims=True), x._graph.constant(places, DType.I32)
+    first = (values == largest).where(indices, math.prod(sizes)).min(-1)
+    last_nan = (values != values).where(indices, -1).max(-1)
+    return [largest.squeeze(-1), (last_nan < 0).where(first, last_nan)]
 
 
 def _avg_pool(count: int) -> Rule:
@@ -180,7 +207,8 @@ def _avg_pool(count: int) -> Rule:
             return Tensor.avg_pool2d(*arguments, count_include_pad=counted, **settings)
 
         slides = _slides(count, kernel, stride, padding, 1, ceil_mode)
-        mean = _pool(x, slides, average)
+        is_composed = call.dtype.is_float and (count == 3 or divisor is not None)
+        mean = _pool(widened(x) if is_composed else x, slides, average)
         if divisor is None:
             return mean
         counted = np.array(1)
@@ -196,17 +224,3 @@ def _avg_pool(count: int) -> Rule:
 for _count in (2, 3):
     rules.add(f"max_pool{_count}d_with_indices")(_max_pool(_count))
     rules.add(f"avg_pool{_count}d")(_avg_pool(_count))
-
-
-@rules.add("adaptive_max_pool2d adaptive_max_pool3d")
-def adaptive_max_pool(call: Call, x: Tensor, sizes: Sequence[int]) -> Results:
-    pairs = list(zip(x.shape[-len(sizes) :], sizes, strict=True))
-    if not any(size % count for size, count in pairs):
-        kernel = [size // count for size, count in pairs]
-        return _max_pool(len(sizes))(call, x, kernel)
-    if call.is_used(1):
-        raise Error("its indices need output sizes that divide the input's")
-    for axis, (size, count) in enumerate(pairs, -len(sizes)):
-        windows = (slice(i * size // count, -(-(i + 1) * size // count)) for i in range(count))
-        x = call.graph.concat([along(x, axis, w).max(axis, keepdims=True) for w in windows], axis)
-    return [x]

@@ -1,0 +1,128 @@
+"""ATen's sums, products, quotients and powers, rounded where eager mode rounds them on the CPU.
+
+Beside a 16-bit float, a Python number or a 0-D tensor first becomes such a float too. But as the
+second operand of a product or a quotient, it keeps the range and the digits of an f32.
+"""
+
+import torch
+from torch.fx.node import map_arg
+
+from tcomp.dtypes import DType
+from tcomp.errors import Error
+from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.torch.arrays import dtype_of
+from tcomp.frontend.torch.assertions import require_nonzero
+from tcomp.frontend.torch.rule import Call, Operand, Rules
+from tcomp.frontend.torch.values import HALVES, cast, type_of, widened
+
+rules = Rules()
+
+
+@rules.add("add.Tensor add.Scalar")
+def add(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
+    x, y = _terms(call, a, b, alpha)
+    return x + y
+
+
+@rules.add("sub.Tensor sub.Scalar")
+def sub(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
+    x, y = _terms(call, a, b, alpha)
+    return x - y
+
+
+def _terms(call: Call, a: Operand, b: Operand, alpha: float) -> tuple[Tensor, Tensor]:
+    x, y, factor = call.operand(a), call.operand(b), call.fitting(alpha)
+    if alpha == 1:
+        return x, y
+    if call.dtype in HALVES:
+        x, y, factor = map(widened, (x, y, factor))
+    return x, y * factor
+
+
+@rules.add("mul.Tensor mul.Scalar")
+def mul(call: Call, a: Operand, b: Operand) -> Tensor:
+    if _scales_halves(call) and not call.holds(b):
+        return widened(call.operand(a)) * call.operand(b, DType.F32)
+    return call.operand(a) * call.operand(b)
+
+
+@rules.add("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode")
+def div(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    if _scales_halves(call) and (rounding_mode or not call.holds(b)):
+        x, y = widened(call.operand(a)), call.operand(b, DType.F32)
+    else:
+        x, y = call.operand(a), _divisor(call, b)
+    if rounding_mode == "floor":
+        return floor_divide(x, y)
+    return x.div(y).trunc() if rounding_mode and call.dtype.is_float else x.div(y)
+
+
+def _scales_halves(call: Call) -> bool:
+    """Whether the result is of 16-bit floats, and the second operand is one number in memory."""
+    second = map_arg(call.node.args[1], lambda node: node.meta["val"])
+    if call.dtype not in HALVES or not isinstance(second, torch.Tensor):
+        return call.dtype in HALVES
+    is_broadcast = not any(second.stride()) and dtype_of(second.dtype) is call.dtype
+    return bool(second.numel() == 1 or is_broadcast)
+
+
+def _divisor(call: Call, value: Operand) -> Tensor:
+    divisor = call.operand(value)
+    if not call.dtype.is_float:
+        require_nonzero(divisor, "integer division by zero")
+    return divisor
+
+
+@rules.add("fmod.Tensor fmod.Scalar")
+def fmod(call: Call, a: Operand, b: Operand) -> Tensor:
+    return call.operand(a).remainder(_divisor(call, b))
+
+
+@rules.add("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor")
+def remainder(call: Call, a: Operand, b: Operand) -> Tensor:
+    return floor_remainder(call.operand(a), _divisor(call, b))
+
+
+def floor_remainder(x: Tensor, y: Tensor) -> Tensor:
+    """With the sign of `y`, as in Python. TTIR's has that of `x`, as in C."""
+    rest = x.remainder(y)
+    return _falls_short(rest, y).where(rest + y, rest)
+
+
+def floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    """Not `floor(x / y)`: 1 / 0.1 rounds up to 10, where 1 // 0.1 is 9."""
+    rest = x.remainder(y)
+    quotient = (x - rest).div(y) - cast(_falls_short(rest, y), type_of(x))
+    if not type_of(x).is_float:
+        return quotient
+    below, exact = quotient.floor(), x.div(y)
+    nearest = (quotient - below > 0.5).where(below + 1, below)
+    return (y == 0).where(exact, (quotient == 0).where(exact * 0, nearest))
+
+
+def _falls_short(rest: Tensor, y: Tensor) -> Tensor:
+    """Whether a division by `y` that truncated, leaving `rest`, gave more than its floor."""
+    return (rest != 0) & ((rest < 0) ^ (y < 0))
+
+
+@rules.add("pow.Tensor_Tensor pow.Scalar")
+def power(call: Call, base: Operand, exponent: Tensor) -> Tensor:
+    return call.operand(base).pow(call.operand(exponent))
+
+
+@rules.add("pow.Tensor_Scalar")
+def fixed_power(call: Call, base: Tensor, exponent: float) -> Tensor:
+    if exponent < 0 and not call.dtype.is_float:
+        raise Error(f"an integer has no negative powers, got {exponent}")
+    x = call.operand(base)
+    match exponent:
+        case 2:
+            return x * x
+        case 3:
+            x = widened(x) if call.dtype is DType.F16 else x  # In bf16, eager rounds twice.
+            return x * x * x
+        case 0.5:
+            return x.sqrt()
+        case -0.5:
+            return x.rsqrt()
+    return x.pow(call.fitting(exponent))
