@@ -52,7 +52,9 @@ def miss(words: list[str]) -> str | None:
         if command(words) == 0:
             return None
     lines = said.getvalue().replace(words[-1], "").splitlines()
-    reasons = (line for line in lines if re.search(r"error: |(FAILED|inconclusive): |Error", line))
+    reasons = (
+        line for line in lines if re.search(r"error: |(FAILED|degraded|inconclusive): |Error", line)
+    )
     return re.sub(r"^:(\d+):\d+: error:", r"line \1:", next(reasons, lines[-1]).strip())
 
 

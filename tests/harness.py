@@ -3,6 +3,7 @@
 import contextlib
 import io
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ import pytest
 
 import tcomp
 from tcomp.cli import main
+from tcomp.runtime.kernels import KERNELS
 
 ROOT = Path(__file__).parents[1]
 SAMPLES = ROOT / "samples"
@@ -43,6 +45,25 @@ def refusal(function, *args, **keywords):
 def assert_checks(source, *arrays, **options):
     report = tcomp.check(source, *arrays, **options)
     assert report.ok, str(report)
+
+
+def verdict_of(source, *arrays, **options):
+    """The word that ends the first line of the report."""
+    report = tcomp.check(source, *arrays, **options)
+    verdict = str(report).partition("\n")[0].rpartition(" ")[2]
+    assert report.ok == (verdict == "ok")
+    return verdict
+
+
+def break_kernel(monkeypatch, name, spoil):
+    """From now on its result is `spoil(right result, *operands)`."""
+    kernel = KERNELS[name]
+
+    def faulty(*operands, out=None, **attributes):
+        return np.array(spoil(np.asarray(kernel.function(*operands, **attributes)), *operands))
+
+    faulty.__signature__ = kernel.signature
+    monkeypatch.setitem(KERNELS, name, replace(kernel, function=faulty, exact=False))
 
 
 def ops_of(source, **options):

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tcomp.arguments import Function, Parameter, conform, parameters, select
 from tcomp.binary.weights import detached
-from tcomp.checker import Checker
+from tcomp.checker import Compilation, examine
 from tcomp.diagnose import Inquiry, explained
 from tcomp.driver import load_ttir, lower, specialized
 from tcomp.dtypes import Array
@@ -17,7 +17,6 @@ from tcomp.files import PathLike
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Source, lends_weights
 from tcomp.golden.compare import Tolerance
-from tcomp.golden.inputs import generate
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import passed_spec
@@ -36,7 +35,8 @@ def parse(text: str, *, name: str = "<text>") -> Module:
 def compile(source: Source, **options: Any) -> Binary:
     """Compile every public function.
 
-    Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `weight_dtype` and `passes`.
+    Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `keep_f32`, `weight_dtype` and
+    `passes`.
     """
     chosen = Options.of(options)
     package = lower(load_ttir(source), chosen)
@@ -73,16 +73,13 @@ def check(
     With no arrays, every program is checked (or just `function`), on generated arguments.
     A failure names the first op and pass that go wrong; `reproducer` is a folder for a small case.
     """
-    checker = Checker(source, Options.of(options), Tolerance(atol, rtol, pcc))
-    names = [program.name for program in checker.package.programs]
+    compilation = Compilation(source, Options.of(options), Tolerance(atol, rtol, pcc))
+    names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
     reports = []
     for index in chosen:
-        program = checker.package.programs[index]
-        given = arrays or generate(program, init, seed)
-        inputs = conform(given, parameters(program), program.location)
-        report = checker.check(index, inputs, strict)
-        reports.append(
-            explained(report, checker, index, inputs, Inquiry(strict, each_pass, reproducer))
-        )
+        program = compilation.package.programs[index]
+        inputs = conform(arrays, parameters(program), program.location) if arrays else None
+        examination = examine(compilation, index, inputs, strict=strict, init=init, seed=seed)
+        reports.append(explained(examination, Inquiry(strict, each_pass, reproducer)))
     return Report(reports)

@@ -1,9 +1,9 @@
 """The steps from a source to a binary, shared by the functions and the commands."""
 
 import gc
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from xdsl.context import Context
@@ -12,6 +12,7 @@ from xdsl.passes import ModulePass
 
 from tcomp import pipelines, progress
 from tcomp.backend.distributions import distributions
+from tcomp.backend.residents import with_residents
 from tcomp.binary.model import Package
 from tcomp.errors import Error
 from tcomp.frontend.source import Source, load
@@ -23,9 +24,17 @@ from tcomp.limits import within_memory
 from tcomp.options import Options
 from tcomp.pipelines.common import Pipeline, ToTTIR
 from tcomp.pipelines.precision import lowering_precision
+from tcomp.transforms.ttir.round_weights import FoldRoundedWeights
 
-Observer = Callable[[ModulePass], None]
-"""Called after each pass."""
+
+class Observer:
+    """Watches a compilation. The module that it was given changes in place."""
+
+    def passed(self, step: ModulePass) -> None:
+        """Called after each pass."""
+
+    def settled(self, is_lossy: bool) -> None:
+        """Called once every value has its type. `is_lossy` if a pass has narrowed any."""
 
 
 @contextmanager
@@ -61,17 +70,19 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     if stage not in backend.stages:
         stages = ", ".join(("ttir", *backend.stages))
         raise Error(f"there is no {stage} stage on the way to {target}; its stages are {stages}")
-    _apply(backend.pipeline(target, options, stage), module, target, options, None)
+    _apply(backend.pipeline(target, options, stage), module, target, options, Observer())
 
 
 @within_memory()
 @_without_collecting()
-def lower(module: ModuleOp, options: Options, observe: Observer | None = None) -> Package:
+def lower(module: ModuleOp, options: Options, observer: Observer | None = None) -> Package:
     """Leaves `module` as the IR that was serialized."""
     backend, target = pipelines.choose(module, options.target)
     how_to_draw = list(map(distributions, programs(module)))
-    _apply(backend.pipeline(target, options), module, target, options, observe)
-    return backend.serialize(module, target, how_to_draw)
+    weights = list(map(backend.weights, programs(module)))
+    _apply(backend.pipeline(target, options), module, target, options, observer or Observer())
+    package = backend.serialize(module, target, how_to_draw)
+    return replace(package, programs=tuple(map(with_residents, package.programs, weights)))
 
 
 def _flattened(step: ModulePass, module: ModuleOp) -> Iterator[ModulePass]:
@@ -83,7 +94,7 @@ def _flattened(step: ModulePass, module: ModuleOp) -> Iterator[ModulePass]:
 
 
 def _apply(
-    pipeline: Pipeline, module: ModuleOp, target: str, options: Options, observe: Observer | None
+    pipeline: Pipeline, module: ModuleOp, target: str, options: Options, observer: Observer
 ) -> None:
     given, known, ran = options.passes, context(), []
     waiting = dict(given) if isinstance(given, Mapping) else {}
@@ -92,16 +103,20 @@ def _apply(
         progress.show(f"compiling: {step.name}")
         step.apply(known, module)
         ran.append(step.name)
-        if observe:
-            observe(step)
+        observer.passed(step)
         if step.name in waiting:
             run(_users(waiting.pop(step.name)))
 
     for own in () if isinstance(given, Mapping) else given:
         run(_users(own))
-    for steps in (lowering_precision(module, target, options), _flattened(pipeline, module)):
-        for step in steps:
-            run(step)
+    before = len(ran)
+    for step in lowering_precision(module, target, options):
+        run(step)
+    observer.settled(is_lossy := len(ran) > before)
+    if is_lossy:
+        run(FoldRoundedWeights())
+    for step in _flattened(pipeline, module):
+        run(step)
     for name in waiting:
         raise Error(f"no pass {name!r} ran; the passes were {', '.join(dict.fromkeys(ran))}")
 

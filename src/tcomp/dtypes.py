@@ -73,6 +73,11 @@ class DType(StrEnum):
         return 2.0 ** (1 - _FLOAT_FIELDS[self][1]) if self.is_float else 0.0
 
     @property
+    def largest(self) -> float:
+        """The greatest finite float."""
+        return float((2 - self.epsilon) * 2.0 ** (2 ** (_FLOAT_FIELDS[self][0] - 1) - 1))
+
+    @property
     def numpy_name(self) -> str:
         if self is DType.BOOL:
             return "bool"
@@ -87,6 +92,14 @@ class DType(StrEnum):
             bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
             return bfloat16
         return np.dtype(self.numpy_name)
+
+    def has_digits_for(self, number: float) -> bool:
+        """Whether its significand holds `number`, whatever the exponent.
+
+        >>> DType.BF16.has_digits_for(256), DType.BF16.has_digits_for(257)
+        (True, False)
+        """
+        return (2 * math.frexp(number)[0] / self.epsilon).is_integer()
 
     def holds(self, other: "DType") -> bool:
         """Whether every value of `other` is a value of this type.
@@ -154,10 +167,8 @@ def saturated(values: ArrayLike, dtype: DType) -> Array:
     result = convert(array, dtype)
     with np.errstate(all="ignore"):
         if (overflowed := np.isinf(result) & np.isfinite(array)).any():
-            largest = (2 - dtype.epsilon) * 2.0 ** (2 ** (_FLOAT_FIELDS[dtype][0] - 1) - 1)
-            return np.where(
-                overflowed, convert(np.sign(array) * np.float64(largest), dtype), result
-            )
+            ends = convert(np.sign(array) * np.float64(dtype.largest), dtype)
+            return np.where(overflowed, ends, result)
     return result
 
 

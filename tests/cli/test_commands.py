@@ -99,7 +99,7 @@ def test_check_goes_on_past_a_bad_file(folder):
     (folder / "bad.mlir").write_text(BAD["syntax"][0])
     status, out, _ = cli("check", "bad.mlir", "good.mlir")
     assert status == 2
-    assert "2 files: 1 ok, 0 failed or inconclusive, 1 refused" in out
+    assert "2 files: 1 ok, 0 failed, degraded or inconclusive, 1 refused" in out
 
 
 def test_inspect_says_the_same_of_a_source_and_of_its_binary():

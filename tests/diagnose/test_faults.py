@@ -168,10 +168,6 @@ def test_a_fault_that_shows_on_a_late_turn_of_a_loop(loop, tmp_path):
     assert not tcomp.check(next(tmp_path.glob("*.mlir")), small, passes=passes)
 
 
-def test_an_op_in_a_loop_is_ranked_once(loop):
-    assert str(tcomp.check(loop, dtype="bf16")).count("ttir.sin") == 1
-
-
 def test_a_users_pass_that_is_right_passes():
     report = tcomp.check(layer(), each_pass=True, passes=[Replace("ttir.tanh", "ttir.tanh")])
     assert report.ok

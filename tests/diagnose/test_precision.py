@@ -73,9 +73,16 @@ def test_weights_are_ranked_by_their_effect_on_the_results():
     assert ranked["loud"] / ranked["quiet"] == pytest.approx(100, rel=0.3)
 
 
-def test_ops_are_ranked_by_what_bf16_costs_them():
-    text = str(tcomp.check(graph_of(lambda x: (x.exp() + 100).sin().neg(), (64,)), dtype="bf16"))
-    assert text.partition("own result:\n")[2].split()[1] == "ttir.sin"
+def test_ops_are_ranked_by_their_effect_on_the_results():
+    """The first subtraction loses the most digits, but hardly counts."""
+
+    def formula(x):
+        return ((x + 512) - 512) * 1e-6 + (x.tanh() + 8) * 1
+
+    text = str(tcomp.check(graph_of(lambda x: formula(x).exp(), (64,)), dtype="bf16"))
+    ranked = [line.split()[1] for line in text.partition("adds to the results:\n")[2].splitlines()]
+    assert ranked.index("ttir.exp") < ranked.index("ttir.tanh")
+    assert "ttir.subtract" not in ranked[: ranked.index("ttir.tanh")]
 
 
 def test_a_weight_is_overridden_by_name_or_pattern(tmp_path):

@@ -6,8 +6,9 @@ from functools import partial
 import pytest
 
 from tcomp.backend.python import generate
-from tcomp.checker import Checker
-from tcomp.golden.compare import Tolerance, Verdict
+from tcomp.checker import Compilation, Trial
+from tcomp.dtypes import TensorSpec
+from tcomp.golden.compare import Tolerance
 from tcomp.options import Options
 from tests.emit import standin
 
@@ -23,6 +24,11 @@ def forward_of(folder, package):
 
 
 def assert_computes(folder, source, arrays, **options):
-    checker = Checker(source, Options(**options), Tolerance())
-    report = checker.judge(0, arrays, forward_of(folder, checker.package)(*arrays))
-    assert report.verdict is Verdict.PASS, str(report)
+    compilation = Compilation(source, Options(**options), Tolerance())
+    results = forward_of(folder, compilation.package)(*arrays)
+    specs = [
+        compilation.package.programs[0].spec(p) for p in compilation.package.programs[0].outputs
+    ]
+    assert list(map(TensorSpec.of, results)) == specs
+    for comparison in Trial(compilation, 0, arrays).as_a_whole(results):
+        assert comparison.ok, str(comparison)

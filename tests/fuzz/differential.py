@@ -1,21 +1,18 @@
-"""Random graphs on every target against the reference.
+"""Random graphs on every target, each checked as `tcomp check` would.
 
-python -m tests.fuzz.differential FIRST COUNT [--quick]
+python -m tests.fuzz.differential FIRST COUNT [--quick] [--drawn] [--dtype bf16] ...
 """
 
+import argparse
 import gc
-import io
 import sys
 import traceback
+import warnings
 from collections import Counter
 
-from tcomp.binary.reader import read
-from tcomp.binary.writer import write
-from tcomp.driver import load_ttir, lower
-from tcomp.executable import Binary
-from tcomp.golden.calibrate import Judge
+from tcomp.checker import Compilation, examine
+from tcomp.driver import load_ttir
 from tcomp.golden.compare import Tolerance, Verdict
-from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import clone
 from tcomp.options import Options
 from tcomp.targets import FAMILIES
@@ -33,37 +30,41 @@ def targets_for(number, quick):
     return [([chip] * 8 + [gpu] * 7 + [npu])[number % 16]] if quick else [chip, gpu, npu]
 
 
-def trial(number, quick=False):
-    """Each configuration's name and worst comparison."""
+def trial(number, quick=False, drawn=False, **options):
+    """Each configuration's name and report. With `drawn`, on arguments that tcomp draws."""
     graph, arrays = Builder(number).build()
     module = load_ttir(graph)
-    judge = Judge(programs(module)[0], arrays, Tolerance(), Options())
     for target in targets_for(number, quick):
+        if target not in FAMILIES["tenstorrent"]:
+            options.pop("weight_dtype", None)
         for optimize in (True, False):
-            package = lower(clone(module), Options(target, optimize))
-            if number % 9 == 0:
-                write(package, stored := io.BytesIO())
-                package = read(stored.getbuffer().toreadonly())
-            binary = Binary(package)
-            for strict in (False, True):
-                results = judge(binary.run(*arrays, strict=strict))
-                worst = max(results, key=lambda result: list(Verdict).index(result.verdict))
-                yield f"{target}{' -O0' * (not optimize)}{' --strict' * strict}", worst
+            compiled = Compilation(clone(module), Options(target, optimize, **options), Tolerance())
+            for strict in (False, True)[: 1 + (not target.startswith("npu"))]:
+                report = examine(compiled, 0, None if drawn else arrays, strict=strict).report
+                yield f"{target}{' -O0' * (not optimize)}{' --strict' * strict}", report
 
 
-def main(first, count, quick=None):
+def main():
+    parser = argparse.ArgumentParser()
+    for name in ("first", "count"):
+        parser.add_argument(name, type=int)
+    for name in ("--quick", "--drawn", "--narrow", "--verbose"):
+        parser.add_argument(name, action="store_true")
+    for name in ("--dtype", "--weight-dtype"):
+        parser.add_argument(name)
+    options = vars(parser.parse_args())
+    first, count, verbose = map(options.pop, ("first", "count", "verbose"))
     gc.set_threshold(200_000)
+    warnings.filterwarnings("ignore", "--weight-dtype changes nothing")
     tally = Counter()
-    for number in range(int(first), int(first) + int(count)):
+    for number in range(first, first + count):
         try:
-            name, worst = max(
-                trial(number, bool(quick)), key=lambda run: list(Verdict).index(run[1].verdict)
-            )
+            name, worst = max(trial(number, **options), key=lambda run: run[1].verdict.severity)
         except Exception:
             print(number, "CRASHED", traceback.format_exc(limit=-2), flush=True)
             tally["crashed"] += 1
             continue
-        if worst.verdict is Verdict.FAIL:
+        if worst.verdict is Verdict.FAIL or (verbose and worst.verdict is not Verdict.PASS):
             print(number, name, worst, flush=True)
         tally[worst.verdict.value] += 1
     print(dict(tally))
@@ -71,4 +72,4 @@ def main(first, count, quick=None):
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit(main())

@@ -15,8 +15,8 @@ from tests.fuzz import differential, mutation
 
 @pytest.mark.parametrize(("number", "quick"), [(number, number >= 14) for number in range(120)])
 def test_random_graphs(number, quick):
-    for name, comparison in differential.trial(number, quick):
-        assert comparison.verdict is not Verdict.FAIL, f"{name}: {comparison}"
+    for name, report in differential.trial(number, quick):
+        assert report.verdict is not Verdict.FAIL, f"{name}: {report}"
 
 
 ONCE_FAILED = [

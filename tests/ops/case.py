@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import tcomp
-from tcomp.checker import Checker
+from tcomp.checker import Compilation, examine
 from tcomp.dtypes import DType, TensorSpec, convert
 from tcomp.golden.compare import Tolerance, Verdict
 from tcomp.options import Options
@@ -87,9 +87,9 @@ class Case:
 
     def assert_agrees(self, dtype, **options):
         """With the reference, in the default mode and in strict mode."""
-        checker = Checker(self.source(dtype), Options(**options), Tolerance())
+        compilation = Compilation(self.source(dtype), Options(**options), Tolerance())
         for strict in (False, True):
-            report = checker.check(0, self.arrays(dtype), strict)
+            report = examine(compilation, 0, self.arrays(dtype), strict=strict).report
             assert report.verdict is Verdict.PASS, str(report)
 
 

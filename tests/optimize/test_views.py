@@ -7,8 +7,9 @@ import random
 import pytest
 
 import tcomp
+from tcomp.dtypes import DType, convert
 from tests.harness import assert_checks, cli, ops_of
-from tests.optimize.graphs import graph, left_of, work
+from tests.optimize.graphs import graph, left_of, normal, work
 
 FIRST, LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 IMAGE = (2, 3, 4, 5)
@@ -115,7 +116,8 @@ def test_random_chains_keep_their_values(seed):
 
     shape = rng.choice([(4, 6, 6), (48, 4, 24)])
     target = rng.choice(["wormhole", "blackhole"])
-    assert_checks(graph(chain, shape, dtype=rng.choice(["f32", "bf16"])), target=target)
+    dtype = DType(rng.choice(["f32", "bf16"]))
+    assert_checks(graph(chain, shape, dtype=dtype), convert(normal(*shape), dtype), target=target)
 
 
 def rotary(x, turns):

@@ -11,7 +11,6 @@ from tcomp.dialects.buffers import AllocOp
 from tcomp.ir.functions import programs
 from tcomp.ir.types import spec_of
 from tcomp.pipelines.dma import ToDma
-from tcomp.reference.arithmetic import Declared
 from tcomp.reference.interpreter import Run
 from tcomp.transforms.dma.convert_to_dma import ConvertToDma
 from tests.dma.sources import TRIPLE, after, dmas, numbered
@@ -31,7 +30,7 @@ class Recording(Run):
     """Fills each new buffer with numbers that no other has, and keeps it."""
 
     def __init__(self):
-        super().__init__(Declared())
+        super().__init__()
         self.buffers = []
 
     def results(self, op):

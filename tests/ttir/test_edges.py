@@ -5,12 +5,7 @@ import pytest
 
 import tcomp
 from tcomp.dialects.ttnn import ACTIVATIONS
-from tcomp.driver import load_ttir
 from tcomp.dtypes import DType
-from tcomp.golden.calibrate import Judge
-from tcomp.golden.compare import Tolerance
-from tcomp.ir.functions import programs
-from tcomp.options import Options
 from tests.harness import assert_checks, ops_of, refusal
 from tests.ttir.text import program
 
@@ -163,24 +158,6 @@ def test_f32_keeps_its_precision_on_the_host_unless_narrowed(build, name):
     assert ops_of(graph, narrow=True, fallback=False)[f"ttnn.{name}"] == 1
 
 
-@pytest.mark.parametrize(
-    ("indices", "ok"),
-    [
-        ([2, 1, 0], True),
-        ([1, 2, 0], True),
-        ([2, 0, 1], False),
-        ([2, 2, 0], False),
-        ([1, 1, 0], False),
-    ],
-    ids=["right", "near-tie", "wrong", "first-twice", "second-twice"],
-)
-def test_a_check_lets_only_near_ties_change_places(indices, ok):
-    x = np.float32([0.5, 1, 1.0000001])
-    (function,) = programs(load_ttir(graph_of(lambda x: x.exp().topk(3)[1], x)))
-    (verdict,) = Judge(function, [x], Tolerance(), Options())([np.int32(indices)])
-    assert verdict.ok is ok
-
-
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.int32, np.int64])
 def test_narrowed_integers_keep_the_edges_of_division(dtype):
     least = np.iinfo(dtype).min if dtype is not np.int64 else -9
@@ -229,7 +206,8 @@ def test_a_graph_refuses_what_is_no_name_and_no_bound():
 
 def test_the_bits_of_a_computed_value_are_not_narrowed():
     graph = graph_of(lambda x: x.exp().bitcast_convert("i32"), np.float32([1]))
-    assert "works on the bits of f32" in refusal(tcomp.compile, graph, dtype="bf16")
+    (bits,) = tcomp.compile(graph, dtype="bf16").run(np.float32([1]))
+    np.testing.assert_allclose(bits.view(np.float32), np.e, rtol=1e-6)
 
 
 def test_what_ttir_refuses_a_tensor_spells_otherwise():

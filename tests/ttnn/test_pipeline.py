@@ -34,8 +34,7 @@ def test_each_pass_runs_alone_on_text_and_keeps_the_values(tmp_path):
     (expected,) = tcomp.interpret(graph, *arrays)
     path.write_text(str(graph))
     for flag, sign in STEPS:
-        assert cli("opt", path, flag, "-o", tmp_path / "next.mlir").status == 0, flag
-        (tmp_path / "next.mlir").replace(path)
+        assert cli("opt", path, flag, "-o", path).status == 0, flag
         assert sign in path.read_text(), flag
         np.testing.assert_array_equal(tcomp.interpret(path, *arrays)[0], expected, flag)
     tcomp.testing.assert_close(tcomp.compile(path).run(*arrays)[0], expected)

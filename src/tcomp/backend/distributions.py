@@ -5,21 +5,20 @@ activations at infinity. So each op says what it wants of its operands, and thos
 back through data movement to the arguments. The binary stores the outcome.
 """
 
-import math
 from collections.abc import Iterator
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
-from tcomp.dialects import ttir, ttnn
+from tcomp.dialects import host, ttir, ttnn
 from tcomp.dialects.signatures.attention import DecodeAttention
 from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
 from tcomp.dialects.signatures.contraction import Linear, Product
 from tcomp.dialects.signatures.creation import Constant, Full
 from tcomp.dialects.signatures.elementwise import Shift, Typecast
 from tcomp.dialects.signatures.indexing import AlongAxis, SliceDynamic
-from tcomp.dialects.signatures.movement import Embedding, Repeat, Reshape, UpdateCache
+from tcomp.dialects.signatures.movement import Embedding, Movement, Repeat, Reshape, UpdateCache
 from tcomp.dialects.signatures.reduction import BatchNorm, GroupNorm, Reducing, Scan, TrailingNorm
 from tcomp.dialects.signatures.window import Convolution
 from tcomp.dialects.ttcore import Role, is_weight, role_of
@@ -29,6 +28,8 @@ from tcomp.ir.functions import input_names
 from tcomp.ir.rewrite import users
 from tcomp.ir.types import spec_of
 
+ANY_INTEGER = Distribution(Family.INTEGERS, -10, 11)
+_POSITIONS = Distribution(Family.INTEGERS, 0, 4096)
 _POSITIVE = Distribution(Family.UNIFORM, 0.5, 1.5)
 _SMALL = Distribution(Family.NORMAL, 0.0, 0.1)
 _NEEDS_POSITIVE = (ttir.SqrtOp, ttir.RsqrtOp, ttir.LogOp, ttir.Log1pOp, ttir.ReciprocalOp)
@@ -37,9 +38,9 @@ _NEEDS_POSITIVE = (ttir.SqrtOp, ttir.RsqrtOp, ttir.LogOp, ttir.Log1pOp, ttir.Rec
 def distributions(function: FuncOp) -> list[Distribution]:
     wishes: dict[SSAValue, Distribution] = {}
     for op in reversed(function.body.block.ops):
-        if isinstance(op, TensorOp):
-            for value, wish in _wishes(function, op, wishes.get(op.result)):
-                wishes[value] = min(wishes.get(value, wish), wish, key=_laxity)
+        found = _wishes(function, op, wishes.get(op.result)) if isinstance(op, TensorOp) else ()
+        for value, wish in [(op.input, _asserted(op))] if isinstance(op, host.AssertOp) else found:
+            wishes[value] = min(wishes.get(value, wish), wish, key=_laxity)
     return [
         _settle(function, argument, name, wishes.get(argument))
         for argument, name in zip(function.args, input_names(function), strict=True)
@@ -49,6 +50,14 @@ def distributions(function: FuncOp) -> list[Distribution]:
 def _laxity(wish: Distribution) -> tuple[int, float]:
     """The stricter wish wins: an index over a positive number, a small range over a large."""
     return -wish.family, wish.second
+
+
+def _asserted(op: host.AssertOp) -> Distribution:
+    if (bounds := plain(op.within)) is None:
+        return _POSITIVE
+    if spec_of(op.input).dtype.is_float:
+        return Distribution(Family.UNIFORM, *bounds)
+    return Distribution(Family.INTEGERS, bounds[0], min(bounds[1], bounds[0] + 2**16) + 1)
 
 
 def _indices(count: int) -> Distribution:
@@ -97,13 +106,10 @@ def _wishes(
             yield op.input, _factors(op.count())
         case Scan() if op.meaning is ttir.CumProdOp:
             yield op.input, _factors(op.spec.shape[plain(op.dim)])
-        case Product():
-            yield op.factors[1], _weights(op.factor_shapes()[0][-1])
+        case Product() | ttir.DotGeneralOp():
+            yield operands[1], _weights(op.depth())
             if isinstance(op, Linear) and op.bias is not None:
                 yield op.bias, _SMALL
-        case ttir.DotGeneralOp():
-            _, right = op.factors()
-            yield op.rhs, _weights(math.prod(right.sizes(right.contracted)))
         case Convolution() | ttir.SpatialConvolution():
             yield operands[1], _weights(op.fan_in())
             yield from ((bias, _SMALL) for bias in operands[2:])
@@ -157,8 +163,31 @@ def _settle(
         return Distribution(Family.NORMAL, 1.0, 0.0) if is_literal else wish or STANDARD_NORMAL
     if spec.dtype is DType.BOOL or "mask" in name or _becomes_mask(argument):
         return _indices(2)
-    low = 1 if wish == _POSITIVE else -10 if spec.dtype.is_signed else 0
-    return Distribution(Family.INTEGERS, low, 11)
+    if _becomes_angle(argument):
+        return _POSITIONS
+    if wish == _POSITIVE or not spec.dtype.is_signed:
+        return ANY_INTEGER._replace(first=int(wish == _POSITIVE))
+    return ANY_INTEGER
+
+
+def _becomes_angle(value: SSAValue) -> bool:
+    """Whether integers are positions in a rotary embedding, whose faults show at long ones."""
+    seen, pending = {value}, [value]
+    while pending:
+        for op in users(pending.pop()):
+            if isinstance(op, TensorOp) and op.meaning in (ttir.SinOp, ttir.CosOp):
+                return True
+            if isinstance(op, TensorOp) and op.result not in seen and _scales(op):
+                seen.add(op.result)
+                pending.append(op.result)
+    return False
+
+
+def _scales(op: TensorOp) -> bool:
+    if isinstance(op, Product | ttir.DotGeneralOp):
+        return op.depth() <= 4  # A position for each axis, at most.
+    arithmetic = (ttir.AddOp, ttir.SubtractOp, ttir.MultiplyOp, ttir.DivOp)
+    return op.meaning in arithmetic or (isinstance(op, Movement | Typecast) and op.SELECTOR is None)
 
 
 def _becomes_mask(value: SSAValue) -> bool:

@@ -73,6 +73,8 @@ class Program:
     setup: tuple[Op, ...]
     ops: tuple[Op, ...]
     location: Location
+    residents: tuple[int, ...] = ()
+    """The tensors that hold weights, which count as on the device for the whole run."""
 
     def spec(self, port: Port) -> TensorSpec:
         return self.tensors[port.tensor].spec

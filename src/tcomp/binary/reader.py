@@ -126,9 +126,11 @@ class _Decoder:
             setup=tuple(map(self._op, encoded.setup or ())),
             ops=tuple(map(self._op, encoded.ops or ())),
             location=_location(encoded.location),
+            residents=tuple(_ints(encoded.residents)),
         )
         ops = (*program.setup, *program.ops)
         named = {port.tensor for port in (*program.inputs, *program.outputs)}
+        named.update(program.residents)
         named.update(*(op.results for op in ops), *({*op.operands} - {ABSENT} for op in ops))
         if not named <= set(range(len(program.tensors))):
             raise IndexError(f"@{program.name} names a tensor that it does not have")

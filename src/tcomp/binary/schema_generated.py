@@ -1880,8 +1880,35 @@ class Program(object):
             return obj
         return None
 
+    # Program
+    def Residents(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int32Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 4))
+        return 0
+
+    # Program
+    def ResidentsAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int32Flags, o)
+        return 0
+
+    # Program
+    def ResidentsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Program
+    def ResidentsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        return o == 0
+
 def ProgramStart(builder):
-    builder.StartObject(7)
+    builder.StartObject(8)
 
 def ProgramAddName(builder, name):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
@@ -1919,6 +1946,12 @@ def ProgramStartOpsVector(builder, numElems):
 def ProgramAddLocation(builder, location):
     builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(location), 0)
 
+def ProgramAddResidents(builder, residents):
+    builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(residents), 0)
+
+def ProgramStartResidentsVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
 def ProgramEnd(builder):
     return builder.EndObject()
 
@@ -1940,6 +1973,7 @@ class ProgramT(object):
         setup = None,
         ops = None,
         location = None,
+        residents = None,
     ):
         self.name = name  # type: Optional[str]
         self.tensors = tensors  # type: Optional[List[int]]
@@ -1948,6 +1982,7 @@ class ProgramT(object):
         self.setup = setup  # type: Optional[List[OpT]]
         self.ops = ops  # type: Optional[List[OpT]]
         self.location = location  # type: Optional[LocationT]
+        self.residents = residents  # type: Optional[List[int]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2012,6 +2047,13 @@ class ProgramT(object):
                     self.ops.append(op_)
         if program.Location() is not None:
             self.location = LocationT.InitFromObj(program.Location())
+        if not program.ResidentsIsNone():
+            if np is None:
+                self.residents = []
+                for i in range(program.ResidentsLength()):
+                    self.residents.append(program.Residents(i))
+            else:
+                self.residents = program.ResidentsAsNumpy()
 
     # ProgramT
     def Pack(self, builder):
@@ -2059,6 +2101,14 @@ class ProgramT(object):
             ops = builder.EndVector()
         if self.location is not None:
             location = self.location.Pack(builder)
+        if self.residents is not None:
+            if np is not None and type(self.residents) is np.ndarray:
+                residents = builder.CreateNumpyVector(self.residents)
+            else:
+                ProgramStartResidentsVector(builder, len(self.residents))
+                for i in reversed(range(len(self.residents))):
+                    builder.PrependInt32(self.residents[i])
+                residents = builder.EndVector()
         ProgramStart(builder)
         if self.name is not None:
             ProgramAddName(builder, name)
@@ -2074,6 +2124,8 @@ class ProgramT(object):
             ProgramAddOps(builder, ops)
         if self.location is not None:
             ProgramAddLocation(builder, location)
+        if self.residents is not None:
+            ProgramAddResidents(builder, residents)
         program = ProgramEnd(builder)
         return program
 

@@ -69,6 +69,7 @@ class _Encoder:
             setup=list(map(self._op, program.setup)),
             ops=list(map(self._op, program.ops)),
             location=_location(program.location),
+            residents=list(program.residents) or None,
         )
 
     def _op(self, op: Op) -> Any:

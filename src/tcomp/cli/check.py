@@ -1,4 +1,4 @@
-"""Compile, serialize, load and run every program, and compare with the reference interpreter."""
+"""Compile, serialize, load and run every program, and say whether it is right."""
 
 import argparse
 from collections import Counter
@@ -41,32 +41,36 @@ def run(args: argparse.Namespace) -> int:
     if len(args.sources) > 1:
         print(
             f"{plural(len(args.sources), 'file')}: {outcomes[Status.DONE]} ok, "
-            f"{outcomes[Status.DIFFERENT]} failed or inconclusive, "
+            f"{outcomes[Status.DIFFERENT]} failed, degraded or inconclusive, "
             f"{outcomes[Status.REFUSED]} refused"
         )
     return max(outcomes)
 
 
 def _check(args: argparse.Namespace, source: str, title: str) -> Status:
-    from tcomp.checker import Checker
+    from tcomp.checker import Compilation, examine
     from tcomp.diagnose import Inquiry, explained
     from tcomp.diagnose.trace import findings
 
     with progress.shown(title):
-        checker = Checker(source, flags.options(args), flags.tolerance(args))
+        compilation = Compilation(source, flags.options(args), flags.tolerance(args))
     asked, status = Inquiry(args.strict, args.each_pass, args.reproducer, True), Status.DONE
     found = {}
-    for index in flags.chosen_programs(args, checker.package.programs):
-        program = checker.package.programs[index]
+    for index in flags.chosen_programs(args, compilation.package.programs):
+        program = compilation.package.programs[index]
         with progress.shown(title):
-            inputs = inputs_for(args, program)
-            results, timing = execute(args, checker.binary, index, inputs)
-            report = explained(checker.judge(index, inputs, results), checker, index, inputs, asked)
+            given = inputs_for(args, program) if args.input else None
+            how = {"strict": args.strict, "init": args.init, "seed": args.seed}
+            examination = examine(compilation, index, given, **how)
+            inputs, results = examination.first.inputs, examination.first.results
+            is_timed = args.loops > 1 or args.profile
+            timing = execute(args, compilation.binary, index, inputs)[1] if is_timed else []
+            report = explained(examination, asked)
             if args.html:
-                found[index] = findings(checker, index, inputs, report)
+                found[index] = findings(examination.trial, report)
         print(report, *timing, sep="\n", flush=True)
         verdict = Status.DONE if report.verdict is Verdict.PASS else Status.DIFFERENT
         status = max(status, verdict, deliver(args, program, inputs, results))
     if args.html:
-        write_page(args.html, source, checker.package, found)
+        write_page(args.html, source, compilation.package, found)
     return status

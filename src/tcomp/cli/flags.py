@@ -24,7 +24,16 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--narrow", action="store_true", help="allow lossy types that put more ops on the device"
     )
-    group.add_argument("--dtype", choices=["bf16"], help="compute in it; implies --narrow")
+    group.add_argument(
+        "--dtype", choices=["bf16"], help="use it wherever it carries the values; implies --narrow"
+    )
+    group.add_argument(
+        "--keep-f32",
+        action="append",
+        default=[],
+        metavar="PATTERN",
+        help="under --dtype, leave in f32 the ops whose module path, name or file:line matches",
+    )
     group.add_argument(
         "--weight-dtype",
         action="append",
@@ -43,9 +52,8 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
 def options(args: argparse.Namespace) -> Options:
     choices = (choice.rpartition("=") for choice in args.weight_dtype)
     weights = {name or EVERY_WEIGHT: dtype for name, _, dtype in choices}
-    return Options(
-        args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None
-    )
+    chosen = (args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None)
+    return Options(*chosen, keep_f32=args.keep_f32)
 
 
 def package(args: argparse.Namespace) -> Package:

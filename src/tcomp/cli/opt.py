@@ -57,7 +57,10 @@ def run(args: argparse.Namespace) -> int:
     sources = [word for word in args.passes if word == "-" or not word.startswith("-")]
     if len(sources) != 1:
         raise Error(f"opt takes one source, or - for standard input, got {len(sources)}")
-    require_distinct([args.output, *_files(passes, "output")], sources + _files(passes, "path"))
+    require_distinct([args.output, *_files(passes, "output")], _files(passes, "path"))
+    # Naming the source twice rewrites it, as with mlir-opt. Split, it would lose a refused piece.
+    in_place = args.output == sources[0] != "-" and not args.split_input_file
+    require_distinct([*([] if in_place else [args.output]), *_files(passes, "output")], sources)
     outputs, status = [], Status.DONE
     for read in _readers(sources[0], args.split_input_file):
         try:

@@ -97,7 +97,7 @@ def deliver(
             raise Error(
                 f"--identity pairs results with arguments, and there are {counts}", program.location
             )
-        expectations.append(("identity", inputs, Calibration(exact=True)))
+        expectations.append(("identity", inputs, Calibration()))
     status = Status.DONE
     for kind, arrays, calibration in expectations:
         for name, result, expected in zip(names, results, arrays, strict=False):

@@ -2,18 +2,16 @@
 
 import shlex
 import tempfile
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tcomp.checker import Checker
-from tcomp.diagnose import passes, precision
+from tcomp.checker import Examination
+from tcomp.diagnose import imports, passes, precision
 from tcomp.diagnose.reduce import Reproducer, reduce
-from tcomp.dtypes import Array
-from tcomp.files import PathLike
+from tcomp.files import PathLike, reporting
 from tcomp.golden.compare import Verdict
 from tcomp.ir.locations import location_of
-from tcomp.report.check import ProgramReport
+from tcomp.report.check import ProgramReport, Question
 
 
 @dataclass(frozen=True)
@@ -28,23 +26,26 @@ class Inquiry:
     """Whether to write one even so, into a temporary folder."""
 
 
-def explained(
-    report: ProgramReport, checker: Checker, index: int, inputs: Sequence[Array], asked: Inquiry
-) -> ProgramReport:
-    notes: list[str] = []
-    blame = None
+def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
+    report, trial, _ = examination
+    notes, blame = list(report.notes), None
     if asked.each_pass:
-        stages = passes.stages(checker, index, inputs)
+        stages = passes.stages(trial)
         notes += passes.table(stages)
         blame = passes.blame(stages)
         report = replace(report, a_pass_failed=blame is not None)
     if report.verdict is not Verdict.FAIL:
-        ranking = precision.ranking(checker, index, inputs)
+        ranking = precision.ranking(trial, report.verdict is Verdict.DEGRADED)
         return replace(report, notes=[*notes, *precision.lines(ranking)], ranking=ranking)
-    small = reduce(checker, index, inputs, asked.strict)
+    failed = [i for i, out in enumerate(report.outputs) if out.comparison.verdict is Verdict.FAIL]
+    if failed and report.outputs[failed[0]].question is Question.IMPORTED:
+        place, lines = imports.first_difference(trial, failed[0])
+        return replace(report, notes=[*notes, *lines], culprit=place)
+    small = reduce(trial, asked.strict)
     if small is None:
+        blame = blame or passes.blame(passes.stages(trial))
         return replace(report, notes=[*notes, *([blame] if blame else [])])
-    blame = blame or passes.blame(passes.stages(small.checker, 0, small.inputs))
+    blame = blame or passes.blame(passes.stages(small.trial))
     notes += [*_first_op(small), blame or _kernels(small)]
     if asked.reproducer or asked.each_pass or asked.always_write:
         notes.append(_written(small, report.name, asked))
@@ -66,16 +67,19 @@ def _first_op(small: Reproducer) -> list[str]:
 
 
 def _kernels(small: Reproducer) -> str:
-    ops = small.checker.package.programs[0].walk()
+    ops = small.trial.program.walk()
     names = dict.fromkeys(op.name for op in ops if op.results)
     return f"the IR is right after every step, so the fault is in running it: {', '.join(names)}"
 
 
 def _written(small: Reproducer, name: str, asked: Inquiry) -> str:
-    folder = Path(asked.reproducer or tempfile.mkdtemp(prefix="tcomp-"))
+    with reporting("create", "a temporary folder"):
+        folder = Path(asked.reproducer or tempfile.mkdtemp(prefix="tcomp-"))
     source, arrays = small.write(folder, name)
     words = ["tcomp", "check", str(source), *(["--input", str(arrays)] if arrays else [])]
-    words += small.checker.options.as_flags() + ["--strict"] * asked.strict
-    words += [f"--{k}={v}" for k, v in vars(small.checker.tolerance).items() if v is not None]
-    own = " (from Python, with your passes)" if small.checker.options.passes else ""
+    words += small.trial.compilation.options.as_flags() + ["--strict"] * asked.strict
+    words += [
+        f"--{k}={v}" for k, v in vars(small.trial.compilation.tolerance).items() if v is not None
+    ]
+    own = " (from Python, with your passes)" if small.trial.compilation.options.passes else ""
     return f"to reproduce it{own}: {shlex.join(words)}"

@@ -1,20 +1,16 @@
 """Running the IR after every pass, to find the first that changes a result."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tcomp.checker import Checker
-from tcomp.driver import lower
-from tcomp.dtypes import Array
+from tcomp.checker import Trial
+from tcomp.driver import Observer, lower
 from tcomp.errors import Error
-from tcomp.golden.compare import Comparison, Verdict
-from tcomp.ir.functions import programs
+from tcomp.golden.compare import Comparison, Verdict, worst
 from tcomp.ir.rewrite import clone
-from tcomp.reference.interpreter import interpret
 
 
 class Stage(NamedTuple):
@@ -27,24 +23,32 @@ def _fingerprint(module: ModuleOp) -> list[Hashable]:
     return [(op, *op.operands, *op.result_types, *op.properties.items()) for op in module.walk()]
 
 
-def stages(checker: Checker, index: int, inputs: Sequence[Array]) -> list[Stage]:
+def stages(trial: Trial) -> list[Stage]:
     """Each pass that changed the IR, up to the first after which a result is wrong."""
-    module, judge, found = clone(checker.module), checker.judge_of(index, inputs), list[Stage]()
-    before = _fingerprint(module)
+    module = clone(trial.compilation.source)
+    lower(module, trial.compilation.options, stepper := _Stepper(trial, module))
+    return stepper.stages
 
-    def observe(step: ModulePass) -> None:
-        nonlocal before
-        if before == (before := _fingerprint(module)) or blame(found):
-            return None
+
+class _Stepper(Observer):
+    def __init__(self, trial: Trial, module: ModuleOp) -> None:
+        self.stages: list[Stage] = []
+        self._trial, self._module, self._before = trial, module, _fingerprint(module)
+        self._is_settled = not trial.compilation.is_lossy
+
+    def settled(self, is_lossy: bool) -> None:
+        self._is_settled = True
+
+    def passed(self, step: ModulePass) -> None:
+        before, self._before = self._before, _fingerprint(self._module)
+        if before == self._before or blame(self.stages):
+            return
         try:
-            results = judge(interpret(programs(module)[index], inputs))
+            results = self._trial.equivalent(self._module, self._is_settled)
         except Error as error:
-            return found.append(Stage(step.name, error.message))
-        worst = max(results, key=lambda r: (r.verdict is Verdict.FAIL, r.error), default=None)
-        return found.append(Stage(step.name, worst or "it has no results"))
-
-    lower(module, replace(checker.options, weight_dtype=None), observe)
-    return found
+            self.stages.append(Stage(step.name, error.message))
+        else:
+            self.stages.append(Stage(step.name, worst(results) if results else "it has no results"))
 
 
 def blame(stages: Sequence[Stage]) -> str | None:

@@ -1,62 +1,84 @@
-"""What `--dtype` and `--weight-dtype` cost, op by op.
+"""What a lower precision costs, which weights and ops are to blame, and the flags that mend it."""
 
-Errors are root mean squares, as a share of the full-precision value's own.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp import blockfloat, progress
-from tcomp.checker import Checker
-from tcomp.diagnose.slicing import cone, extract
+from tcomp.checker import Trial
+from tcomp.diagnose.blame import Measure, ops_of, worst_ops
+from tcomp.diagnose.remedy import remedy
+from tcomp.diagnose.slicing import extract
 from tcomp.dialects import bfp
-from tcomp.dialects.signatures.base import Precision, TensorOp
 from tcomp.driver import lower
-from tcomp.dtypes import Array, DType, convert, saturated
-from tcomp.ir.functions import outputs_of, programs
+from tcomp.dtypes import Array, convert
+from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_tensor, spec_of
 from tcomp.options import Options
-from tcomp.reference.arithmetic import Declared
-from tcomp.reference.interpreter import Run, interpret
+from tcomp.reference.interpreter import interpret
 from tcomp.report.check import Cost, Ranking
 from tcomp.runtime.machine import machine_for
 
 _LISTED = 10
+_RUNS, _ELEMENTS = 96, 1 << 26
+"""For ranking ops. Results that are good enough get only the runs that so many elements allow."""
 
 
-def ranking(checker: Checker, index: int, inputs: Sequence[Array]) -> Ranking | None:
-    function = checker.functions[index]
-    if not (checker.options.dtype or checker.options.weight_dtypes):
+def ranking(trial: Trial, is_degraded: bool) -> Ranking | None:
+    options = trial.compilation.options
+    if not (is_degraded or options.dtype or options.weight_dtypes):
         return None
-    full, weights = _weights(function, inputs)
-    ops = _ops(function, inputs) if checker.options.dtype else []
-    total = relative_error(checker.binary.run(*inputs, function=index), full)
-    return Ranking(total, *(sorted(costs, key=lambda c: -c.error) for costs in (weights, ops)))
+
+    def overall(results: Sequence[Array]) -> float:
+        pairs = (trial.declared.comparable(i, result) for i, result in enumerate(results))
+        return max((relative_error(*pair) for pair in pairs), default=0)
+
+    def worst_part(results: Sequence[Array]) -> float:
+        return max(trial.declared.movement(i, result).share for i, result in enumerate(results))
+
+    measure = worst_part if is_degraded else overall
+    runs = _RUNS if is_degraded else min(_RUNS, _ELEMENTS // _elements(trial))
+    blamed = list(worst_ops(trial, measure, runs)) if options.narrow and runs > 8 else []
+    ops = {op: _cost(op, "bf16", effect) for op, effect in blamed}
+    weights = list(_weights(trial, measure)) if is_degraded or options.weight_dtypes else []
+    mended = remedy(trial, measure, weights, ops) if is_degraded else None
+    return Ranking(overall(trial.results), _ranked(weights), _ranked(ops.values()), mended)
 
 
-def relative_error(actual: Sequence[Array], expected: Sequence[Array]) -> float:
-    """That of the worst result. Expected values as huge as a mask's are left out."""
-    worst = 0.0
-    for got, wanted in zip(actual, expected, strict=True):
-        with np.errstate(all="ignore"):
-            a, b = got.astype(np.float64), wanted.astype(np.float64)
-            counted = np.abs(b) < 1e30
-            size, difference = np.linalg.norm(b[counted]), np.linalg.norm((a - b)[counted])
-            share = np.nan_to_num(difference / size, nan=np.inf) if difference else 0.0
-        worst = max(worst, float(share))
-    return worst
+def _ranked(costs: Iterable[Cost]) -> list[Cost]:
+    return sorted(costs, key=lambda cost: -cost.error)
 
 
-def _weights(function: FuncOp, inputs: Sequence[Array]) -> tuple[list[Array], list[Cost]]:
-    """The results at full precision, and how far each weight moves them if it alone is rounded.
+def relative_error(actual: Array, expected: Array) -> float:
+    """As a ratio of root mean squares. Expected values as huge as a mask's are left out."""
+    with np.errstate(all="ignore"):
+        a, b = actual.astype(np.float64), expected.astype(np.float64)
+        counted = np.abs(b) < 1e30
+        size, difference = np.linalg.norm(b[counted]), np.linalg.norm((a - b)[counted])
+        return float(np.nan_to_num(difference / size, nan=np.inf)) if difference else 0.0
+
+
+def _cost(op: Operation, dtype: str, effect: float) -> Cost:
+    return Cost(op.name, dtype, location_of(op), effect)
+
+
+def _elements(trial: Trial) -> int:
+    values = (value for op in ops_of(trial) for value in op.operands if is_tensor(value))
+    return 1 + sum(spec_of(value).size for value in values)
+
+
+def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
+    """How far each weight moves the results if it alone is rounded.
 
     The program is compiled once with the weights as arguments, so a weight costs one run.
     """
+    function = trial.function(trial.compilation.rounded)
     rounds = [op for op in cone(function, outputs_of(function)) if isinstance(op, bfp.RoundOp)]
-    known = dict[SSAValue, Array](zip(function.args, inputs, strict=True))
+    if not rounds:
+        return
+    known = dict[SSAValue, Array](zip(function.args, trial.inputs, strict=True))
     sources = [op.input for op in rounds]
     module, given = extract(function, cone(function, sources), sources)
     exact = interpret(programs(module)[0], [known[value] for value in given])
@@ -66,7 +88,6 @@ def _weights(function: FuncOp, inputs: Sequence[Array]) -> tuple[list[Array], li
     module, given = extract(function, rest, outputs_of(function))
     package = lower(module, Options())
     run = machine_for(package).prepare(package.programs[0], False)
-    full, costs = run([known[value] for value in given]), []
     by_name: dict[str, list[bfp.RoundOp]] = {}
     for op in rounds:
         by_name.setdefault(op.weight.data, []).append(op)
@@ -76,39 +97,8 @@ def _weights(function: FuncOp, inputs: Sequence[Array]) -> tuple[list[Array], li
             op.result: convert(blockfloat.rounded(known[op.result], op.format.data), op.spec.dtype)
             for op in uses
         }
-        results = run([changed.get(value, known[value]) for value in given])
-        costs.append(
-            Cost(name, uses[0].format.data, location_of(uses[0]), relative_error(results, full))
-        )
-    return full, costs
-
-
-def _ops(function: FuncOp, inputs: Sequence[Array]) -> list[Cost]:
-    """Each op's own error, if it alone takes and gives bf16. In a loop, that of its worst turn."""
-    costs: dict[Operation, float] = {}
-
-    class Twice(Run):
-        def results(self, op: Operation) -> Sequence[Array]:
-            results = super().results(op)
-            if (
-                isinstance(op, TensorOp)
-                and op.PRECISION is Precision.ROUNDS
-                and op.spec.dtype.is_float
-            ):
-                lossy = Run(Declared())
-                lossy.values = {value: _as_bf16(self.values[value]) for value in op.operands}
-                error = relative_error(list(map(_as_bf16, lossy.results(op))), results)
-                costs[op] = max(error, costs.get(op, 0))
-            return results
-
-    progress.show("ranking ops")
-    with np.errstate(all="ignore"):
-        Twice(Declared()).call(function, inputs)
-    return [Cost(op.name, "bf16", at, costs[op]) for op in costs if (at := location_of(op))]
-
-
-def _as_bf16(values: Array) -> Array:
-    return saturated(values, DType.BF16) if DType.of(values.dtype).is_float else values
+        effect = measure(run([changed.get(value, known[value]) for value in given]))
+        yield Cost(name, uses[0].format.data, location_of(uses[0]), effect)
 
 
 def lines(ranking: Ranking | None) -> list[str]:
@@ -117,11 +107,11 @@ def lines(ranking: Ranking | None) -> list[str]:
     found = [f"the lower precision moves the results by {ranking.total:.1e} of their size"]
     titles = {
         "weights, by the error that each adds to the results:": ranking.weights,
-        "ops, by the error that bf16 adds to each one's own result:": ranking.ops,
+        "ops, by the error that each adds to the results:": ranking.ops,
     }
     for title, costs in titles.items():
         if costs:
             found += [title, *(f"  {cost}" for cost in costs[:_LISTED])]
-    if ranking.weights:
-        found.append("to keep a weight, add --weight-dtype NAME=bf16")
+    if ranking.remedy:
+        found.append(f"to mend it: {ranking.remedy}")
     return found

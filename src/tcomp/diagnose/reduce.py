@@ -1,7 +1,7 @@
 """Shrinking a failing program to the fewest ops that still fail, and the earliest such.
 
 This is delta debugging. Any set of ops can be tried alone, since the reference supplies correct
-values for whatever they take from the others. It needs nothing of a target but `Checker`.
+values for whatever they take from the others. It needs nothing of a target but a `Trial`.
 """
 
 import re
@@ -17,17 +17,17 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp import progress
 from tcomp.arrays import write_arrays
-from tcomp.checker import Checker
-from tcomp.diagnose.slicing import cone, extract, sinks
+from tcomp.checker import Compilation, Trial
+from tcomp.diagnose.slicing import extract, sinks
 from tcomp.dtypes import Array
 from tcomp.errors import Error, plural
 from tcomp.files import replacing, reporting
 from tcomp.frontend.text import to_text
 from tcomp.golden.compare import Comparison, Verdict
-from tcomp.ir.functions import functions_named_by, input_names, outputs_of
+from tcomp.ir.functions import cone, functions_named_by, input_names, outputs_of
 from tcomp.ir.rewrite import clone
-from tcomp.reference.arithmetic import Declared
 from tcomp.reference.interpreter import Run, interpret
+from tcomp.transforms.ttir.op_patterns import picks_any
 
 _TRIALS = 400
 _DIALECTS = {"bfp", "func", "host", "ttir"}
@@ -37,8 +37,7 @@ _DIALECTS = {"bfp", "func", "host", "ttir"}
 class Reproducer:
     ops: Sequence[Operation]
     """As they stand in the source."""
-    checker: Checker
-    inputs: Sequence[Array]
+    trial: Trial
     wrong: SSAValue
     own: Comparison
     accumulated: Comparison | None = None
@@ -57,38 +56,38 @@ class Reproducer:
             folder.mkdir(parents=True, exist_ok=True)
         stem = re.sub(r"[^\w-]", "_", name, flags=re.ASCII)[:60]
         paths = (folder / f"{stem}.{number}.mlir" for number in count())
-        source = next(path for path in paths if not path.exists())
+        source = next(
+            path for path in paths if not (path.exists() or path.with_suffix(".npz").exists())
+        )
         with replacing(source) as file:
-            file.write(to_text(self.checker.module, locations=True).encode())
-        if not self.inputs:
+            file.write(to_text(self.trial.compilation.source, locations=True).encode())
+        if not self.trial.inputs:
             return source, None
-        names = input_names(self.checker.functions[0])
+        names = input_names(self.trial.function(self.trial.compilation.source))
         arrays = source.with_suffix(".npz")
-        write_arrays(str(arrays), dict(zip(names, self.inputs, strict=True)))
+        write_arrays(str(arrays), dict(zip(names, self.trial.inputs, strict=True)))
         return source, arrays
 
 
-def reduce(
-    checker: Checker, index: int, inputs: Sequence[Array], strict: bool
-) -> Reproducer | None:
+def reduce(trial: Trial, strict: bool) -> Reproducer | None:
     """None if the source is not plain tensor ops, or if no part of it fails alone."""
-    return _reduce(checker, checker.functions[index], inputs, strict)
+    return _reduce(whole := trial.compilation, trial.function(whole.rounded), trial.inputs, strict)
 
 
 def _reduce(
-    checker: Checker, function: FuncOp, inputs: Sequence[Array], strict: bool
+    compilation: Compilation, function: FuncOp, inputs: Sequence[Array], strict: bool
 ) -> Reproducer | None:
     ops = cone(function, outputs_of(function))
     if not ops or not {op.dialect_name() for op in function.body.walk()} <= _DIALECTS:
         return None
     watched = [*function.args, *(result for op in ops for result in op.results)]
     correct = interpret(function, inputs, also=watched)[-len(watched) :]
-    search = _Search(checker, function, dict(zip(watched, correct, strict=True)), strict)
+    search = _Search(compilation, function, dict(zip(watched, correct, strict=True)), strict)
     if (small := search.shrink(ops)) is None:
         return None
     whole = search.run(cone(function, [small.wrong]), [small.wrong])
     for body, arguments in _calls(small.culprit, search.correct):
-        if inner := _reduce(checker, body, arguments, strict):
+        if inner := _reduce(compilation, body, arguments, strict):
             small = replace(inner, around=[*inner.around, small.culprit])
             break
     return replace(small, accumulated=whole.own if whole else None)
@@ -107,7 +106,7 @@ def _calls(op: Operation, correct: Mapping[SSAValue, Array]) -> list[tuple[FuncO
             return super().call(function, arguments)
 
     if bodies:
-        run = Recording(Declared())
+        run = Recording()
         run.values = {value: correct[value] for value in op.operands}
         with np.errstate(all="ignore"):
             run.results(op)
@@ -116,7 +115,7 @@ def _calls(op: Operation, correct: Mapping[SSAValue, Array]) -> list[tuple[FuncO
 
 @dataclass
 class _Search:
-    checker: Checker
+    compilation: Compilation
     function: FuncOp
     correct: Mapping[SSAValue, Array]
     strict: bool
@@ -125,14 +124,17 @@ class _Search:
         """With its first wrong result, or else its first. None if the part cannot be run alone."""
         module, given = extract(self.function, ops, outputs)
         inputs = [self.correct[value] for value in given]
-        options = replace(self.checker.options, weight_dtype=None)  # They are rounded in `ops`.
+        options = self.compilation.options
+        kept = [pattern for pattern in options.keep_f32 if picks_any(ops, pattern)]
+        options = replace(options, weight_dtype=None, keep_f32=kept)  # `ops` round the weights.
         try:
-            part = Checker(clone(module), options, self.checker.tolerance)
-            results = [output.comparison for output in part.check(0, inputs, self.strict).outputs]
+            part = Trial(Compilation(clone(module), options, self.compilation.tolerance), 0, inputs)
+            report = part.run(self.strict, is_main=False)
+            results = [output.comparison for output in report.outputs]
         except Error:
             return None
         at = next((i for i, result in enumerate(results) if result.verdict is Verdict.FAIL), 0)
-        return Reproducer(ops, part, inputs, outputs[at], results[at])
+        return Reproducer(ops, part, outputs[at], results[at])
 
     def shrink(self, ops: Sequence[Operation]) -> Reproducer | None:
         best, tried = None, set[frozenset[Operation]]()

@@ -1,11 +1,12 @@
 """Some of a function's ops, as a program of their own."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
+from tcomp.dialects.ttcore import WEIGHT_DTYPE
 from tcomp.ir.functions import NAME, is_public, siblings
 from tcomp.ir.locations import maker_of
 from tcomp.ir.rewrite import users
@@ -15,18 +16,6 @@ def sinks(ops: Sequence[Operation]) -> list[SSAValue]:
     """The results that none of `ops` uses."""
     inside = set(ops)
     return [result for op in ops for result in op.results if inside.isdisjoint(users(result))]
-
-
-def cone(
-    function: FuncOp, values: Sequence[SSAValue], without: Collection[Operation] = ()
-) -> list[Operation]:
-    """The ops that `values` depend on, in order, if those `without` were given."""
-    needed, found = set(values), []
-    for op in reversed(function.body.block.ops):
-        if not needed.isdisjoint(op.results) and op not in without:
-            found.append(op)
-            needed.update(op.operands)
-    return found[::-1]
 
 
 def extract(
@@ -42,7 +31,11 @@ def extract(
         written: Mapping[str, Attribute] = {}
         if isinstance(value, BlockArgument) and function.arg_attrs:
             written = function.arg_attrs.data[value.index].data
-        roles.append(DictionaryAttr({key: written[key] for key in written if key != NAME}))
+        roles.append(
+            DictionaryAttr(
+                {key: written[key] for key in written if key not in (NAME, WEIGHT_DTYPE)}
+            )
+        )
     block.add_ops(op.clone(copies) for op in ops)
     block.add_op(done := ReturnOp(*(copies[value] for value in outputs)))
     program = FuncOp(

@@ -8,17 +8,19 @@ import os
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
-from tcomp.dtypes import DType, TensorSpec
+from tcomp.dtypes import Array, DType, TensorSpec
 from tcomp.errors import Error, Location
 from tcomp.frontend import text
+from tcomp.frontend.oracle import CannotRun, Oracle
 from tcomp.ir.functions import NAME, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.parser import Piece
@@ -48,6 +50,39 @@ def load(source: Any) -> ModuleOp:
     return module
 
 
+def oracle(source: Any) -> Oracle:
+    def run(arrays: Sequence[Array]) -> list[Array]:
+        if jax.default_backend() != "cpu":
+            raise CannotRun(f"its default device is a {jax.default_backend()}, which rounds more")
+        if isinstance(source, jax.export.Exported) and source.platforms != ("cpu",):
+            raise CannotRun(f"the program is exported for {source.platforms[0]}")
+        avals = jax.tree.leaves(source.in_avals)
+        with jax.enable_x64(any(x.dtype.itemsize == 8 for x in arrays) or jax.config.x64_enabled):
+            leaves = map(_as_argument, arrays, avals)
+            args, kwargs = jax.tree.unflatten(source.in_tree, leaves)
+            return list(map(_as_array, jax.tree.leaves(compiled()(*args, **kwargs))))
+
+    @cache
+    def compiled() -> Any:
+        return source.compile() if isinstance(source, jax.stages.Lowered) else source.call
+
+    return Oracle(f"JAX {jax.__version__}", run)
+
+
+def _is_key(array: Any) -> bool:
+    return bool(jax.dtypes.issubdtype(array.dtype, jax.dtypes.prng_key))
+
+
+def _as_argument(array: Array, aval: Any) -> Any:
+    if not _is_key(aval):
+        return array
+    return jax.random.wrap_key_data(array, impl=aval.dtype._impl)  # It has no public name.
+
+
+def _as_array(result: Any) -> Array:
+    return np.asarray(jax.random.key_data(result) if _is_key(result) else result)
+
+
 def _restore_arguments(main: FuncOp, arguments: Sequence[Any], kept: Collection[int]) -> None:
     """Name the arguments, and put back those that JAX left out because nothing reads them."""
     if len(main.args) != len(kept):
@@ -58,7 +93,7 @@ def _restore_arguments(main: FuncOp, arguments: Sequence[Any], kept: Collection[
         )
     for index, argument in enumerate(arguments):
         if index not in kept:
-            is_key = jax.dtypes.issubdtype(argument.dtype, jax.dtypes.prng_key)
+            is_key = _is_key(argument)
             stored = jax.eval_shape(jax.random.key_data, argument) if is_key else argument
             spec = TensorSpec(tuple(stored.shape), DType.of(stored.dtype))
             main.body.block.insert_arg(tensor_type(spec), index)

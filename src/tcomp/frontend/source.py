@@ -11,6 +11,7 @@ from tcomp.errors import Error
 from tcomp.files import PathLike
 from tcomp.frontend import text
 from tcomp.frontend.graph import Graph
+from tcomp.frontend.oracle import Oracle
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import clone
@@ -40,6 +41,12 @@ def framework_of(source: Source) -> str | None:
 def lends_weights(source: Source) -> bool:
     """Whether the module's constants lie in memory that the user can still change."""
     return not isinstance(source, str | os.PathLike) and framework_of(source) == "torch"
+
+
+def oracle_of(source: Source) -> Oracle | None:
+    """The framework's own way to run the source, if it has one."""
+    framework = framework_of(source)
+    return import_module(f"tcomp.frontend.{framework}").oracle(source) if framework else None
 
 
 def load(source: Source) -> ModuleOp:

@@ -1,1 +1,1 @@
-"""Deciding whether a result is right. docs/checking.md gives the method."""
+"""Comparing arrays. docs/checking.md gives the method."""

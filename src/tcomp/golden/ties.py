@@ -1,6 +1,4 @@
-"""Telling a wrong index from one that chose between values that only rounding sets apart."""
-
-from collections.abc import Sequence
+"""Judging an index by the value that it chooses, so that a near tie may go either way."""
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -18,43 +16,26 @@ Chooser = ArgMax | Ranking
 
 
 def chooser_behind(value: SSAValue) -> Chooser | None:
-    """The op that gave `value` as indices into floats, if one did."""
+    """The op that gave `value` as indices, if one did."""
     while isinstance(op := value.owner, Typecast | Reshape | ttir.SqueezeOp | ttir.UnsqueezeOp):
         value = op.input
-    if isinstance(op, Chooser) and value is op.results[-1] and op.operand_dtype().is_float:
-        return op
-    return None
+    is_index = isinstance(op, Chooser) and value is op.results[-1] and spec_of(value).size > 0
+    return op if is_index and isinstance(op, Chooser) else None
 
 
-def near_ties(op: Chooser, chosen: Array, values: Array, samples: Sequence[Array]) -> Array | None:
-    """Where the index in `chosen` is that of a value that rounding could have put in its place."""
-    if not 0 < chosen.size == spec_of(op.results[-1]).size:
-        return None
-    places, count = _places(op), op.count()
-    index = chosen.astype(np.int64).ravel()[places]
-    rows, *others = (_rows(op, x.astype(np.float64)) for x in (values, *samples))
-    with np.errstate(invalid="ignore"):
-        noise = np.nan_to_num(np.abs(np.stack(others) - rows), posinf=0).max(axis=(0, 2))
-        ordered = np.sort(rows)
-        descending = isinstance(op, ArgMax) or op.is_descending()
-        wanted = (ordered[:, ::-1] if descending else ordered)[:, : index.shape[1]]
-        gap = np.abs(np.take_along_axis(rows, index % count, 1) - wanted)
-    ties = np.empty(chosen.size, bool)
-    ties[places] = (index == index % count) & (gap < 2 * noise[:, None])
-    return ties.reshape(chosen.shape) & ~repeats(op, chosen)
+def chosen(op: Chooser, indices: Array, values: Array) -> Array:
+    """Those of the op's input `values` that `indices` name.
 
-
-def repeats(op: Chooser, chosen: Array) -> Array:
-    """All of each row that names one candidate twice, which no rounding explains."""
-    places, found = _places(op), np.empty(chosen.size, bool)
-    index = chosen.astype(np.int64).ravel()[places]
-    found[places] = ~np.diff(np.sort(index)).all(1, keepdims=True)
-    return found.reshape(chosen.shape)
-
-
-def _places(op: Chooser) -> Array:
+    They are infinite in a row with an index that is out of range or repeated.
+    """
     spec = spec_of(op.results[-1])
-    return _rows(op, np.arange(spec.size).reshape(spec.shape), of_result=True)
+    places = _rows(op, np.arange(spec.size).reshape(spec.shape), of_result=True)
+    index = indices.astype(np.int64).ravel()[places]
+    taken = np.take_along_axis(_rows(op, values.astype(np.float64)), index % op.count(), 1)
+    valid = (index == index % op.count()).all(1) & np.diff(np.sort(index)).all(1)
+    found = np.empty(indices.size)
+    found[places] = np.where(valid[:, None], taken, np.inf)
+    return found.reshape(indices.shape)
 
 
 def _rows(op: Chooser, x: Array, of_result: bool = False) -> Array:

@@ -1,6 +1,6 @@
 """A module's functions, and which of them are programs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -48,6 +48,18 @@ def outputs_of(function: FuncOp) -> list[SSAValue]:
     return [*returned, *filter(is_memref, function.args)]
 
 
+def cone(
+    function: FuncOp, values: Sequence[SSAValue], without: Collection[Operation] = ()
+) -> list[Operation]:
+    """The ops that `values` depend on, in order, if those `without` were given."""
+    needed, found = set(values), []
+    for op in reversed(function.body.block.ops):
+        if not needed.isdisjoint(op.results) and op not in without:
+            found.append(op)
+            needed.update(op.operands)
+    return found[::-1]
+
+
 def function_named(reference: SymbolRefAttr, user: Operation) -> FuncOp | None:
     caller = user.parent_op()
     while caller is not None and not isinstance(caller, FuncOp):
@@ -55,9 +67,9 @@ def function_named(reference: SymbolRefAttr, user: Operation) -> FuncOp | None:
     return None if caller is None else siblings(caller).get(reference.string_value())
 
 
-def functions_named_by(op: Operation) -> list[FuncOp]:
-    """The functions that the op's properties refer to, such as a loop's body."""
-    values = op.properties.values()
+def functions_named_by(op: Operation, key: str | None = None) -> list[FuncOp]:
+    """The functions that the op's properties, or just one, refer to, such as a loop's body."""
+    values = op.properties.values() if key is None else [op.properties[key]]
     flat = (item for value in values for item in (value if type(value) is ArrayAttr else [value]))
     named = (function_named(item, op) for item in flat if isinstance(item, SymbolRefAttr))
     return [function for function in named if function is not None]

@@ -94,6 +94,11 @@ def is_tensor(value: SSAValue) -> bool:
     return type(value.type) is TensorType
 
 
+def is_plain(value: SSAValue) -> bool:
+    """Whether it is a tensor whose type says nothing of its layout."""
+    return type(value.type) is TensorType and isinstance(value.type.encoding, NoneAttr)
+
+
 def is_memref(value: SSAValue) -> bool:
     return type(value.type) is MemRefType
 

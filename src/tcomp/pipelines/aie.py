@@ -42,7 +42,7 @@ class _ToAIE(Pipeline):
         for device in _devices(module):
             if (own := device.shape()[0]) != self.target:
                 raise error_at(device, f"this design is for {own}, not {self.target}")
-        yield from simplifying(self.options)
+        yield from simplifying()
         if self.options.optimize:
             yield CommonSubexpressions()
         yield SelectArrayOps()

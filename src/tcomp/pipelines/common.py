@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tcomp.backend.serialize import Distributions, Serializer
@@ -22,8 +23,10 @@ from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
 from tcomp.transforms.ttir.canonicalize import Canonicalize
 from tcomp.transforms.ttir.decompose import Decompose
+from tcomp.transforms.ttir.fold_literals import FoldLiterals
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
+from tcomp.transforms.ttir.weights import weight_arguments
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Backend(ABC):
     def specialize(self, module: ModuleOp, target: str) -> None:  # noqa: B027
         """Settle what the target decides of how arguments are passed, for the reference to see."""
 
+    def weights(self, function: FuncOp) -> list[int]:
+        """The positions of the arguments that must fit the device together."""
+        return [argument.index for argument in weight_arguments(function)]
+
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return Serializer.package(module, target, distributions)
 
@@ -68,13 +75,12 @@ class ToTTIR(Pipeline):
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield Inline()
         yield ConvertStableHLOToTTIR()
+        yield FoldLiterals()
 
 
-def simplifying(options: Options) -> Iterator[ModulePass]:
+def simplifying() -> Iterator[ModulePass]:
     """From any TTIR, to the fewer ops that the targets lower."""
     yield Decompose()
-    if options.narrow:
-        yield NarrowTypes()
     yield Canonicalize()
 
 
@@ -102,6 +108,7 @@ def refuse_host_ops(module: ModuleOp) -> None:
 PASSES: tuple[type[ModulePass], ...] = (
     Inline,
     ConvertStableHLOToTTIR,
+    FoldLiterals,
     Decompose,
     NarrowTypes,
     Canonicalize,

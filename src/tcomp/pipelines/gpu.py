@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tcomp.backend.gpu import GPUSerializer
@@ -38,7 +39,7 @@ class _ToGPU(Pipeline):
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         check_encoded_ops(module)
-        yield from simplifying(self.options)
+        yield from simplifying()
         if self.options.optimize:
             yield CommonSubexpressions()
         yield ConvertTTIRToLinalg()
@@ -72,6 +73,10 @@ class _GPU(Backend):
 
     def specialize(self, module: ModuleOp, target: str) -> None:
         ResolveEncodings(target).apply(Context(), module)
+
+    def weights(self, function: FuncOp) -> list[int]:
+        """linalg does not tell weights from inputs, and a launch needs both in memory."""
+        return list(range(len(function.args)))
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return GPUSerializer.package(module, target, distributions)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tcomp.options import Options
 from tcomp.pipelines.common import Pipeline, simplifying
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.optimize.erase_inverse import EraseInverseOps
 from tcomp.transforms.optimize.fusing import Fuse
+from tcomp.transforms.ttir.fold_literals import FoldLiterals
 
 
 def optimizing() -> Iterator[ModulePass]:
@@ -28,7 +28,8 @@ class _FuseAny(Pipeline):
     name = Fuse.name
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        yield from simplifying(Options())
+        yield FoldLiterals()
+        yield from simplifying()
         yield CommonSubexpressions()
         yield Fuse()
 
@@ -40,7 +41,7 @@ class _EraseInverseAny(Pipeline):
     name = EraseInverseOps.name
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        yield from simplifying(Options())
+        yield from simplifying()
         yield EraseInverseOps()
 
 

@@ -1,34 +1,50 @@
-"""The passes behind `--dtype` and `--weight-dtype`, which come before any target's own."""
+"""The passes that may lose precision, which come before any target's own."""
 
+import warnings
 from collections.abc import Iterator
 
-from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tcomp.blockfloat import FORMATS
 from tcomp.errors import Error
+from tcomp.ir.functions import programs
+from tcomp.ir.types import is_plain
 from tcomp.ir.verify import error_at
 from tcomp.options import Options
 from tcomp.targets import family_of
-from tcomp.transforms.ttir.decompose import Decompose
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
-from tcomp.transforms.ttir.round_weights import FoldRoundedWeights, RoundWeights
+from tcomp.transforms.ttir.round_weights import RoundWeights, marked_dtypes
 
 _UNDECIDED = ("bfp", "builtin", "func", "host", "ttcore", "ttir")
 
 
-def lowering_precision(module: ModuleOp, target: str, options: Options) -> Iterator[ModulePass]:
-    if not (options.dtype or options.weight_dtypes):
+def rounding_weights(module: ModuleOp, target: str, options: Options) -> Iterator[ModulePass]:
+    is_marked = any(map(marked_dtypes, programs(module)))
+    if not (options.dtype or options.weight_dtypes or is_marked):
         return
-    for op in module.walk():
-        plain = (type(t) is TensorType and t.encoding == NoneAttr() for t in op.operand_types)
-        if op.dialect_name() not in _UNDECIDED or not all(plain):
-            raise error_at(op, "its types are settled; --dtype and --weight-dtype need TTIR")
-    if family_of(target) != "tenstorrent" and FORMATS.keys() & options.weight_dtypes.values():
+    if (settled := _settled(module)) and (options.dtype or options.weight_dtypes):
+        raise error_at(settled, "its types are settled; --dtype and --weight-dtype need TTIR")
+    has_blocks = family_of(target) == "tenstorrent"
+    if not has_blocks and FORMATS.keys() & options.weight_dtypes.values():
         raise Error(f"block floats are for wormhole and blackhole, not {target}")
-    if options.weight_dtypes:
-        yield RoundWeights(options.weight_dtypes)
-    yield FoldRoundedWeights()
-    if options.dtype:
-        yield Decompose()
-        yield NarrowTypes(bf16=True)
+    if is_marked and not has_blocks:
+        message = f"{target} has no block floats, so ttcore.weight_dtype changes nothing"
+        warnings.warn(message, stacklevel=1)
+    if options.weight_dtypes or (is_marked and has_blocks and not settled):
+        yield RoundWeights(options.weight_dtypes, obey_marks=has_blocks)
+
+
+def lowering_precision(module: ModuleOp, target: str, options: Options) -> Iterator[ModulePass]:
+    """They leave the types that every value will have, and have rounded no constant yet."""
+    yield from rounding_weights(module, target, options)
+    if options.narrow:
+        yield NarrowTypes(options.dtype is not None, tuple(options.keep_f32))
+
+
+def _settled(module: ModuleOp) -> Operation | None:
+    for op in module.walk():
+        if op.dialect_name() not in _UNDECIDED or not all(map(is_plain, op.operands)):
+            return op
+    return None

@@ -31,8 +31,10 @@ from tcomp.transforms.optimize.choose_layouts import ChooseLayouts
 from tcomp.transforms.optimize.fuse_ttnn import FuseTTNN
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
+from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
+from tcomp.transforms.ttnn.convert_weights_on_host import ConvertWeightsOnHost
 from tcomp.transforms.ttnn.deallocate import Deallocate
 from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
 from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
@@ -69,8 +71,16 @@ class ToTTNN(Pipeline):
         if not self.fallback:
             refuse_host_ops(module)
 
+    def _narrowing(self) -> Iterator[ModulePass]:
+        if self.narrow:
+            yield NarrowTypes()
+
+    def _meeting(self) -> MeetRequirements:
+        return MeetRequirements(self.narrow)
+
     def _lowering(self) -> Iterator[ModulePass]:
-        yield from simplifying(Options(optimize=self.optimize, narrow=self.narrow))
+        yield from self._narrowing()
+        yield from simplifying()
         if self.narrow:
             yield GuardIntegers()
         if self.optimize and self.enable_fusing_pass:
@@ -84,7 +94,7 @@ class ToTTNN(Pipeline):
             yield AvoidPadding()
 
         yield AssignLayouts()
-        yield MeetRequirements(narrow=self.narrow)
+        yield self._meeting()
         yield PlaceOnHost()
         yield PackWeights()
         yield FoldConversions(boundaries=False)
@@ -92,6 +102,7 @@ class ToTTNN(Pipeline):
             yield ChooseLayouts()
             yield FoldConversions()
             yield CommonSubexpressions()
+        yield ConvertWeightsOnHost()
         if self.optimize and self.enable_const_eval:
             yield HoistConstants()
 
@@ -120,6 +131,19 @@ class _Renamed(ToTTNN):
     name = "ttir-to-ttnn-runtime-pipeline"
 
 
+@dataclass(frozen=True)
+class _FromSettledTypes(ToTTNN):
+    """The driver has narrowed the types already. With `mixed`, what is still f32 must stay so."""
+
+    mixed: bool = False
+
+    def _narrowing(self) -> Iterator[ModulePass]:
+        yield from ()
+
+    def _meeting(self) -> MeetRequirements:
+        return MeetRequirements(self.narrow, keep_f32=self.mixed)
+
+
 class Tenstorrent(Backend):
     passes: ClassVar[Sequence[type[ModulePass]]] = (
         *optimize.PASSES,
@@ -133,6 +157,7 @@ class Tenstorrent(Backend):
         PackWeights,
         FoldConversions,
         ChooseLayouts,
+        ConvertWeightsOnHost,
         HoistConstants,
         DecomposeLayouts,
         Deallocate,
@@ -145,7 +170,8 @@ class Tenstorrent(Backend):
         return description_of(module)[0]
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return ToTTNN(options.target or "", options.optimize, options.narrow, options.fallback)
+        chosen = (options.target or "", options.optimize, options.narrow, options.fallback)
+        return _FromSettledTypes(*chosen, mixed=options.dtype is not None)
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return serialize(module, distributions)

@@ -19,6 +19,7 @@ from tcomp.dialects.aie.device import device_of, enclosing
 from tcomp.dtypes import Array, convert
 from tcomp.errors import located
 from tcomp.ir.attributes import plain
+from tcomp.ir.functions import function_named
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import users
 from tcomp.ir.types import spec_of
@@ -212,6 +213,8 @@ def _on_shim(op: aie.DmaMemcpyNdOp | aie.DmaWaitOp, run: Run, *buffers: Array) -
 
 
 def _launch(op: aie.LaunchOp, run: Run, *tensors: Array) -> list[Array]:
+    if op.meaning and (meaning := function_named(op.meaning, op)):
+        return run.call(meaning, tensors)
     sequence = op.sequence()
     padded = [np.zeros(spec.shape, spec.dtype.numpy) for spec in map(spec_of, sequence.args)]
     specs = map(spec_of, (*op.inputs, *op.outputs))

@@ -15,16 +15,20 @@ from tcomp.reference.rule import Rules
 rules = Rules()
 
 
-@rules.of(ttir.MatmulOp, ttir.LinearOp)
-def product(op: Product, a: Array, b: Array, bias: Array | None = None) -> Any:
+def unactivated(op: Product, a: Array, b: Array, bias: Array | None = None) -> Any:
     a, b = (
         np.swapaxes(x, -1, -2) if flip else x
         for x, flip in zip((a, b), op.transposes(), strict=True)
     )
-    total = np.matmul(a, b) if bias is None else np.matmul(a, b) + bias
+    return np.reshape(np.matmul(a, b) if bias is None else np.matmul(a, b) + bias, op.spec.shape)
+
+
+@rules.of(ttir.MatmulOp, ttir.LinearOp)
+def product(op: Product, *operands: Any) -> Any:
+    total = unactivated(op, *operands)
     if isinstance(op, ttnn.Activated) and op.activation is not None:
-        total = FORMULAS[ttnn.ACTIVATIONS[op.activation.data]](total)
-    return np.reshape(total, op.spec.shape)
+        return FORMULAS[ttnn.ACTIVATIONS[op.activation.data]](total)
+    return total
 
 
 @rules.of(ttir.DotGeneralOp)
@@ -40,9 +44,19 @@ def dot_general(op: ttir.DotGeneralOp, lhs: Array, rhs: Array) -> Array:
 
 
 def _attend(
-    op: Attending, query: Array, key: Array, value: Array, bias: Array, sink: Array | None
+    op: Attending,
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array,
+    sink: Array | None,
+    as_terms: bool,
 ) -> Array:
-    """Head by head, with everything as Batch x Heads x Length x Width."""
+    """Head by head, with everything as Batch x Heads x Length x Width.
+
+    With `as_terms`, the magnitude of what goes into each element: an error in a score is a relative
+    one in its weight.
+    """
     result, share = np.empty(query.shape), query.shape[1] // key.shape[1]
     bias = np.broadcast_to(bias, (*query.shape[:3], key.shape[2]))
     blind = np.nan if plain(op.properties.get("blind_is_nan")) else 0
@@ -54,19 +68,31 @@ def _attend(
         top = scores.max(1, keepdims=True)
         powers = np.exp(scores - top)
         weights = np.where(top == -np.inf, blind, powers / powers.sum(1, keepdims=True))
-        result[b, h] = weights[:, :-1] @ value[b, h // share]
+        values = value[b, h // share]
+        result[b, h] = weights[:, :-1] @ (np.abs(values) if as_terms else values)
+        if as_terms:
+            products = np.sqrt(query[b, h] ** 2 @ key[b, h // share].T ** 2) * abs(op.factor())
+            widest = np.nan_to_num(products, posinf=0).max(1, keepdims=True, initial=0)
+            # A mask as low as f32's lowest absorbs the scores in float64 as well.
+            result[b, h] *= 1 + widest + np.where(abs(top) < 2.0**70, abs(top) / 8, 0)
     return result
 
 
 @rules.of(ttir.ScaledDotProductAttentionOp)
 def attention(
-    op: Attention, query: Array, key: Array, value: Array, mask: Array | None, sink: Array | None
+    op: Attention,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    sink: Array | None,
+    as_terms: bool = False,
 ) -> Array:
     behind = np.subtract.outer(np.arange(query.shape[2]), np.arange(key.shape[2]))
     window = plain(op.sliding_window_size) or np.inf
     seen = (behind >= 0) & (behind < window) if plain(op.is_causal) else 2 * abs(behind) <= window
     bias = np.where(seen, 0 if mask is None else mask, -np.inf)
-    return _attend(op, query, key, value, bias, None if sink is None else sink.ravel())
+    return _attend(op, query, key, value, bias, None if sink is None else sink.ravel(), as_terms)
 
 
 @rules.of(ttir.ScaledDotProductAttentionDecodeOp)
@@ -78,10 +104,11 @@ def decode_attention(
     mask: Array | None,
     positions: Array,
     sink: Array | None,
+    as_terms: bool = False,
 ) -> Array:
     bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2)
     if plain(op.is_causal):
         bias = np.where(np.arange(key.shape[2]) <= positions[:, None, None, None], 0, -np.inf)
     queries = query.transpose(1, 2, 0, 3)
-    result = _attend(op, queries, key, value, bias, None if sink is None else sink[:, 0])
+    result = _attend(op, queries, key, value, bias, None if sink is None else sink[:, 0], as_terms)
     return result.transpose(2, 0, 1, 3)

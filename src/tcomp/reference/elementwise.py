@@ -39,7 +39,7 @@ def _shift(shift: Callable[[int, int], int], signed: bool) -> Callable[[Array, A
 
 
 def _sigmoid(x: Array) -> Any:
-    return np.exp(-np.logaddexp(0, -x))
+    return np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))
 
 
 FORMULAS: dict[type, Callable[..., Any]] = {
@@ -64,7 +64,7 @@ FORMULAS: dict[type, Callable[..., Any]] = {
     ttir.SigmoidOp: _sigmoid,
     ttir.SiluOp: lambda x: x * _sigmoid(x),
     ttir.GeluOp: lambda x: x * each(math.erfc)(-x / math.sqrt(2)) / 2,
-    ttir.GeluTanhOp: lambda x: x * _sigmoid(2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
+    ttir.GeluTanhOp: lambda x: x * _sigmoid(2 * math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x**2)),
     ttir.AsinOp: np.arcsin,
     ttir.AcosOp: np.arccos,
     ttir.AtanOp: np.arctan,

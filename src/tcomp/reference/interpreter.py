@@ -1,6 +1,6 @@
 """Running a function op by op."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -24,7 +24,7 @@ from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.limits import require_memory, within_memory
 from tcomp.reference import RULES
-from tcomp.reference.arithmetic import Declared
+from tcomp.reference.arithmetic import DECLARED, Arithmetic
 from tcomp.reference.bfp import rounded
 
 GeneralRule = Callable[..., Sequence[Any]]
@@ -46,25 +46,22 @@ def _rules_for(dialect: str) -> Mapping[type, GeneralRule]:
     return next((import_module(f"tcomp.reference.{home}").rules for home in homes), {})
 
 
-def _packing_of(op: bfp.RoundOp | ttnn.TypecastOp) -> str | None:
+def packing_of(op: Operation) -> str | None:
+    """The block float that the op rounds to, if it does."""
     if isinstance(op, bfp.RoundOp):
         return op.format.data
-    return placement_of(op.result).packing if has_layout(op.result) else None
+    packs = isinstance(op, ttnn.TypecastOp) and has_layout(op.results[0])
+    return placement_of(op.results[0]).packing if packs else None
 
 
 def interpret(
     function: FuncOp,
     inputs: Sequence[Array],
-    arithmetic: Declared | None = None,
+    arithmetic: Arithmetic = DECLARED,
     also: Sequence[SSAValue] = (),
 ) -> list[Array]:
     """The function's results, then the values in `also`. They may be read-only views."""
-    _require_room(function)
-    run, wanted = Run(arithmetic or Declared()), [*outputs_of(function), *also]
-    pairs = zip(function.args, inputs, strict=True)
-    with np.errstate(all="ignore"), within_memory():
-        run.block(function.body.block, [x.copy() if is_memref(v) else x for v, x in pairs], wanted)
-    return [convert(run.values[value], spec_of(value).dtype) for value in wanted]
+    return Run(arithmetic).program(function, inputs, also)
 
 
 def _require_room(function: FuncOp) -> None:
@@ -80,9 +77,19 @@ def _require_room(function: FuncOp) -> None:
 class Run:
     """The values so far: an array for a tensor, and for a memref one that rules write into."""
 
-    def __init__(self, arithmetic: Declared) -> None:
+    def __init__(self, arithmetic: Arithmetic = DECLARED) -> None:
         self.arithmetic = arithmetic
-        self.values: dict[SSAValue, Any] = {}
+        self.values: MutableMapping[SSAValue, Any] = {}
+
+    def program(
+        self, function: FuncOp, inputs: Sequence[Array], also: Sequence[SSAValue] = ()
+    ) -> list[Array]:
+        _require_room(function)
+        wanted, pairs = [*outputs_of(function), *also], zip(function.args, inputs, strict=True)
+        with np.errstate(all="ignore"), within_memory():
+            arguments = [x.copy() if is_memref(value) else x for value, x in pairs]
+            self.block(function.body.block, arguments, wanted)
+        return [self.arithmetic.converted(self.values[v], spec_of(v).dtype) for v in wanted]
 
     def block(
         self, block: Block, arguments: Sequence[Any], kept: Sequence[SSAValue] = ()
@@ -107,8 +114,9 @@ class Run:
         return self.block(function.body.block, arguments)
 
     def results(self, op: Operation) -> Sequence[Any]:
-        if isinstance(op, bfp.RoundOp | ttnn.TypecastOp) and (packing := _packing_of(op)):
-            return [convert(rounded(self.values[op.input], packing), op.spec.dtype)]
+        if packing := packing_of(op):
+            x, dtype = self.values[op.operands[0]], spec_of(op.results[0]).dtype
+            return [x if self.arithmetic.lossless else convert(rounded(x, packing), dtype)]
         if isinstance(op, TensorOp) and op.meaning in RULES:
             return [self._evaluate(op)]
         if isinstance(op, ttnn.GetDeviceOp | ttnn.DeallocateOp):
@@ -119,14 +127,18 @@ class Run:
             raise error_at(op, "the reference interpreter has no rule for it")
         return rule(op, self, *(self.values[value] for value in op.operands))
 
-    def _evaluate(self, op: TensorOp) -> Array:
+    def operands(self, op: TensorOp) -> list[Array | None]:
+        """As the op's rule takes them."""
         operands = [None if value is None else self.values[value] for value in op.slots()]
-        if not isinstance(op, Movement | Embedding | Typecast):
-            dtype = self.arithmetic.working_type(op)
-            operands = [
-                array if array is None or position == op.SELECTOR else convert(array, dtype)
-                for position, array in enumerate(operands)
-            ]
-        result = self.arithmetic.evaluate(op, RULES[op.meaning], operands)
+        if isinstance(op, Movement | Embedding | Typecast):
+            return operands
+        dtype = self.arithmetic.working_type(op)
+        return [
+            array if array is None or position == op.SELECTOR else convert(array, dtype)
+            for position, array in enumerate(operands)
+        ]
+
+    def _evaluate(self, op: TensorOp) -> Array:
+        result = self.arithmetic.evaluate(op, RULES[op.meaning], self.operands(op))
         assert result.shape == op.spec.shape, f"{op.name}'s rule gave {result.shape}, not {op.spec}"
         return result

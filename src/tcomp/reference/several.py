@@ -17,8 +17,8 @@ from tcomp.reference.window import max_pool2d_with_indices
 rules = Rules()
 
 
-def _held(op: Signature, run: Run, x: Array) -> Array:
-    return run.arithmetic.held(op, convert(x, DType.F64)) if op.operand_dtype().is_float else x
+def _held(op: Signature, x: Array) -> Array:
+    return convert(x, DType.F64) if op.operand_dtype().is_float else x
 
 
 def _chosen(op: Choice, x: Array, values: Array, indices: Array) -> Sequence[Array]:
@@ -27,7 +27,7 @@ def _chosen(op: Choice, x: Array, values: Array, indices: Array) -> Sequence[Arr
 
 @rules.of(ttir.SortOp, ttir.TopKOp, ttnn.SortOp, ttnn.TopKOp)
 def ranking(op: Ranking, run: Run, x: Array) -> Sequence[Array]:
-    values, axis = _held(op, run, x), op.along()
+    values, axis = _held(op, x), op.along()
     ranks = np.unique(values, return_inverse=True)[1].reshape(x.shape)
     order = np.argsort(-ranks if op.is_descending() else ranks, axis, kind="stable")
     indices = np.take(order, np.arange(op.kept()), axis)
@@ -36,7 +36,7 @@ def ranking(op: Ranking, run: Run, x: Array) -> Sequence[Array]:
 
 @rules.of(ttir.MaxPool2dWithIndicesOp, ttnn.MaxPool2dWithIndicesOp)
 def pooling(op: PoolingChoice, run: Run, x: Array) -> Sequence[Array]:
-    return _chosen(op, x, *max_pool2d_with_indices(op, _held(op, run, x)))
+    return _chosen(op, x, *max_pool2d_with_indices(op, _held(op, x)))
 
 
 @rules.of(ttir.SplitQueryKeyValueAndSplitHeadsOp)
@@ -46,7 +46,7 @@ def split_heads(
     sources, results = dict(zip(op.operands, operands, strict=True)), []
     for source, start, count, width, transposed in op.parts():
         x = sources[source]
-        columns = _held(op, run, x)[..., start : start + count * width]
+        columns = _held(op, x)[..., start : start + count * width]
         heads = np.stack(np.split(columns, count, -1), 1).astype(x.dtype)
         results.append(heads.mT if transposed else heads)
     return results

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import NamedTuple
 
 from tcomp.dtypes import TensorSpec
@@ -9,10 +10,19 @@ from tcomp.errors import Location
 from tcomp.golden.compare import Comparison, Verdict
 
 
+class Question(StrEnum):
+    IMPORTED = "was the model imported right?"
+    COMPILED = "was it compiled right?"
+    ROUNDED = "does each kernel round as its type says?"
+    PRECISE = "is the precision good enough?"
+
+
 class Output(NamedTuple):
     name: str
     spec: TensorSpec
     comparison: Comparison
+    question: Question
+    """That whose answer was the worst, or else the last."""
 
 
 class Cost(NamedTuple):
@@ -33,6 +43,7 @@ class Ranking(NamedTuple):
     total: float
     weights: Sequence[Cost]
     ops: Sequence[Cost]
+    remedy: str | None
 
 
 @dataclass(frozen=True)
@@ -40,6 +51,7 @@ class ProgramReport:
     name: str
     location: Location
     outputs: Sequence[Output]
+    oracles: Sequence[str]
     notes: Sequence[str] = ()
     a_pass_failed: bool = False
     culprit: Location | None = None
@@ -51,16 +63,17 @@ class ProgramReport:
         if self.a_pass_failed:
             return Verdict.FAIL
         verdicts = (output.comparison.verdict for output in self.outputs)
-        return max(verdicts, key=list(Verdict).index, default=Verdict.INCONCLUSIVE)
+        return max(verdicts, key=lambda each: each.severity, default=Verdict.INCONCLUSIVE)
 
     def __str__(self) -> str:
-        lines = [f"  {name} ({spec}) {comparison}" for name, spec, comparison in self.outputs]
-        lines = (lines or ["  it has no results"]) + [f"  {note}" for note in self.notes]
+        lines = [f"  {name} ({spec}) {comparison}" for name, spec, comparison, _ in self.outputs]
+        lines = lines or ["  it has no results"]
+        lines += [f"  {note}" for note in (f"oracles: {' and '.join(self.oracles)}", *self.notes)]
         return "\n".join([f"{self.location}: @{self.name} {self.verdict}", *lines])
 
 
 class Report:
-    """`ok` if every result agreed with the reference. `str` says how well, or where not."""
+    """`ok` if every result is right, and precise enough. `str` says how well, or where not."""
 
     def __init__(self, programs: Sequence[ProgramReport]) -> None:
         self._programs = programs

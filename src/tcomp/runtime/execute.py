@@ -21,6 +21,7 @@ from tcomp.dtypes import Array, TensorSpec, convert
 from tcomp.errors import Error, located
 from tcomp.runtime import bfp, host, kernels
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
+from tcomp.runtime.watcher import WATCHER
 
 KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
 """Those that every target has, for its ops on the host."""
@@ -70,7 +71,7 @@ class Executable:
         needed = outputs.union(*(op.operands for op in ops))
         for step in _plan(program, setup, needed, known):
             used = [self._loaded[tensor] for tensor in step.dead]
-            _execute([step], self._loaded)
+            _execute(program, [step], self._loaded)
             for weight in used:
                 if weight is not None:
                     release(weight)
@@ -91,11 +92,15 @@ class Executable:
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
             working = np.asarray(array, working_type(program.spec(port).dtype))
             values[port.tensor] = _read_only(array) if working is array and i >= spare else working
-        _execute(self._steps, values)
+        if watcher := WATCHER.get():
+            watcher.entered(program)
+        _execute(program, self._steps, values)
         results: list[Array] = []
         for result in (values[port.tensor] for port in program.outputs):
             shared = any(np.may_share_memory(result, other) for other in results)
             results.append(result.copy() if shared else result)
+        if watcher:
+            watcher.left(program, results)
         return results
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
@@ -205,15 +210,21 @@ def timing_ops() -> Iterator[list[tuple[Op, float]]]:
         _timings.reset(token)
 
 
-def _execute(steps: Sequence[_Step], values: Values) -> None:
-    if (timings := _timings.get()) is None:
-        return _run(steps, values)
-    with timing_ops():
+def _execute(program: Program, steps: Sequence[_Step], values: Values) -> None:
+    if watcher := WATCHER.get():
         for step in steps:
-            start = time.perf_counter()
-            _run([step], values)
-            timings.append((step.op, time.perf_counter() - start))
-    return None
+            _run([step._replace(dead=())], values)
+            watcher.computed(program, step.op, [values[tensor] for tensor in step.op.results])
+            for tensor in step.dead:
+                values[tensor] = None
+    elif (timings := _timings.get()) is not None:
+        with timing_ops():
+            for step in steps:
+                start = time.perf_counter()
+                _run([step], values)
+                timings.append((step.op, time.perf_counter() - start))
+    else:
+        _run(steps, values)
 
 
 def _takes_result(x: Array) -> bool:

@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import (
     BoolAttr,
     DenseArrayBase,
     FlatSymbolRefAttrConstr,
+    FunctionType,
     IntegerAttr,
     MemRefType,
     StringAttr,
@@ -16,7 +17,7 @@ from xdsl.dialects.builtin import (
     TensorType,
 )
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, BlockArgument, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     operand_def,
@@ -47,6 +48,7 @@ from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error
 from tcomp.ir.attributes import boolean, i64, i64_array, plain
 from tcomp.ir.definition import op_definition
+from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout import Access
@@ -247,20 +249,30 @@ class LaunchOp(IRDLOperation):
 
     The sequence gets a buffer of zeros for each operand and then for each result. A tensor stands
     in the first corner of its buffer, which may be larger: that is how ragged shapes are padded.
+    `meaning` names a function of the ops that the design was made from, to check it against.
     """
 
     name = "aiex.launch"
 
     inputs = var_operand_def(TensorType)
     design = prop_def(FlatSymbolRefAttrConstr)
+    meaning = opt_prop_def(FlatSymbolRefAttrConstr)
     outputs = var_result_def(TensorType)
     traits = traits_def(Pure())
 
-    assembly_format = "$design `(` $inputs `)` attr-dict `:` functional-type($inputs, $outputs)"
+    assembly_format = (
+        "$design `(` $inputs `)` (`for` $meaning^)? attr-dict "
+        "`:` functional-type($inputs, $outputs)"
+    )
 
-    def __init__(self, design: str, inputs: Sequence[SSAValue], *types: Attribute) -> None:
+    def __init__(self, design: str, meaning: FuncOp, inputs: Sequence[SSAValue]) -> None:
         super().__init__(
-            operands=[inputs], properties={"design": SymbolRefAttr(design)}, result_types=[types]
+            operands=[inputs],
+            properties={
+                "design": SymbolRefAttr(design),
+                "meaning": SymbolRefAttr(meaning.sym_name),
+            },
+            result_types=[meaning.function_type.outputs.data],
         )
 
     @property
@@ -277,6 +289,11 @@ class LaunchOp(IRDLOperation):
         raise error_at(self, f"this module has no aie.device {self.design} with one sequence")
 
     def verify_(self) -> None:
+        if self.meaning is not None:
+            function = function_named(self.meaning, self)
+            own = FunctionType.from_lists(self.operand_types, self.result_types)
+            if function is None or function.is_declaration or function.function_type != own:
+                raise error_at(self, f"this module has no function {self.meaning} of type {own}")
         tensors = [spec_of(value) for value in (*self.inputs, *self.outputs)]
         buffers = [spec_of(type_) for type_ in self.sequence().function_type.inputs]
         if len(tensors) != len(buffers) or not all(map(_fits, tensors, buffers)):

@@ -38,6 +38,10 @@ class Product(TensorOp):
         )
         return a, b
 
+    def depth(self) -> int:
+        """How many terms each element sums."""
+        return self.factor_shapes()[0][-1]
+
     def product_shape(self) -> Shape:
         a, b = self.factor_shapes()
         factors = f"{format_shape(a)} by {format_shape(b)}"

@@ -36,6 +36,10 @@ class ArgumentTypeAttr(Data[Role]):
         printer.print_string(f"<{self.data}>")
 
 
+WEIGHT_DTYPE = "ttcore.weight_dtype"
+"""On an argument, the type in which matmuls are to read it."""
+
+
 def role_of(function: FuncOp, index: int) -> Role:
     marked = argument_attribute(function, index, ArgumentTypeAttr.name)
     return marked.data if isinstance(marked, ArgumentTypeAttr) else Role.DEFAULT
@@ -53,7 +57,7 @@ class Tile(NamedTuple):
     """A block float. Its values are all bf16's."""
 
 
-_PACKINGS = {"bfp_bf8": "bfp8", "bfp_bf4": "bfp4"}
+PACKINGS = {"bfp_bf8": "bfp8", "bfp_bf4": "bfp4"}
 
 
 @irdl_attr_definition
@@ -67,8 +71,8 @@ class TileType(Data[Tile], TypeAttribute):
             if len(shape) != 2:
                 parser.raise_error("expected a tile's height and width, as in 32x32")
             parser.parse_punctuation(",")
-            if (name := parser.parse_identifier()) in _PACKINGS:
-                return Tile(shape[0], shape[1], DType.BF16, _PACKINGS[name])
+            if (name := parser.parse_identifier()) in PACKINGS:
+                return Tile(shape[0], shape[1], DType.BF16, PACKINGS[name])
             try:
                 return Tile(shape[0], shape[1], DType.of(name))
             except Error as error:
@@ -77,7 +81,7 @@ class TileType(Data[Tile], TypeAttribute):
     def print_parameter(self, printer: Printer) -> None:
         height, width, dtype, packing = self.data
         keyword = "si32" if dtype is DType.I32 else dtype.replace("ui", "u")
-        keyword = next((name for name in _PACKINGS if _PACKINGS[name] == packing), keyword)
+        keyword = next((name for name in PACKINGS if PACKINGS[name] == packing), keyword)
         printer.print_string(f"<{height}x{width}, {keyword}>")
 
 

@@ -1,5 +1,6 @@
 """TTIR's matrix products."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
@@ -81,6 +82,11 @@ class DotGeneralOp(TensorOp):
             )
         free = tuple(axis for axis in range(rank) if axis not in batch + contracted)
         return Factor(value, batch, contracted, free)
+
+    def depth(self) -> int:
+        """How many terms each element sums."""
+        left = self.factors()[0]
+        return math.prod(left.sizes(left.contracted))
 
     def infer_shape(self) -> Shape:
         a, b = self.factors()

@@ -127,6 +127,10 @@ class WhereOp(Where):
     name = "ttir.where"
 
 
+SATURATING = "tcomp.saturating"
+"""Marks a cast by which a finite value past the end of the range becomes that end."""
+
+
 @op_definition
 class TypecastOp(Typecast):
     name = "ttir.typecast"

@@ -9,6 +9,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from tcomp.errors import Error, located
+from tcomp.frontend.oracle import Oracle
 
 
 def load(source: Any) -> ModuleOp:
@@ -29,3 +30,10 @@ def load(source: Any) -> ModuleOp:
         program = functional(program, RULES)
         require_pure(program, whole)
     return to_ttir(program, whole)
+
+
+def oracle(source: Any) -> Oracle:
+    from tcomp.frontend.torch.archive import obtain
+    from tcomp.frontend.torch.eager import eager
+
+    return eager(*obtain(source))

@@ -13,7 +13,7 @@ from tcomp.errors import CheckFailed, Error
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
-from tcomp.reference.arithmetic import Declared
+from tcomp.reference.arithmetic import DECLARED
 from tcomp.reference.interpreter import Run
 from tcomp.reference.rule import Rules
 
@@ -57,7 +57,7 @@ def _distance(a: float, b: float, measure: str, dtype: DType) -> float:
 
 def _strays(run: Run) -> bool:
     """Whether it rounds otherwise than declared on purpose, so that no check need hold."""
-    return type(run.arithmetic) is not Declared
+    return run.arithmetic is not DECLARED
 
 
 @rules.of(host.AssertOp)

@@ -47,8 +47,8 @@ def widened(x: Any, dtype: DType) -> Array:
 
 def stored(op: host.HasFormulas, run: Run, results: Sequence[Array]) -> list[Array]:
     """Results that a formula has already rounded, in the types that the run holds them in."""
-    held = (run.arithmetic.result(np.zeros(()), spec_of(value).dtype) for value in op.results)
-    return [x.astype(like.dtype) for x, like in zip(results, held, strict=True)]
+    pairs = zip(results, op.results, strict=True)
+    return [run.arithmetic.converted(x, spec_of(value).dtype) for x, value in pairs]
 
 
 def _apply(step: Step, inputs: list[Array], source: DType, run: Run) -> Array:
@@ -67,7 +67,7 @@ def _apply(step: Step, inputs: list[Array], source: DType, run: Run) -> Array:
         )
         return np.asarray(each(*inputs), np.uint64).astype(dtype.numpy)
     value = np.asarray(functions.EXACT[name](*inputs))
-    return convert(value, dtype) if name == "convert" else value
+    return run.arithmetic.converted(value, dtype) if name == "convert" else value
 
 
 @rules.of(host.MapOp)

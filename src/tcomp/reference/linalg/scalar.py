@@ -112,7 +112,7 @@ def _compare(how: str, a: Array, b: Array) -> Any:
 
 def evaluate(op: Operation, run: "Run", *operands: Any) -> Any:
     if isinstance(op, linalg.ConstantOp):
-        return op.array()
+        return run.arithmetic.literal(op.array())
     name, dtype = op.name.partition(".")[2], linalg.scalar_dtype(op.results[0])
     types = list(map(linalg.scalar_dtype, op.operands))
     if name == "bitcast":
@@ -126,7 +126,7 @@ def evaluate(op: Operation, run: "Run", *operands: Any) -> Any:
         case "select":
             return np.where(*xs)
         case "truncf" | "fptosi":
-            return convert(xs[0], dtype)
+            return run.arithmetic.converted(xs[0], dtype)
         case "fptoui":
             return convert(convert(xs[0], DType.U64), dtype)
         case "cmpf":
@@ -136,7 +136,7 @@ def evaluate(op: Operation, run: "Run", *operands: Any) -> Any:
             return getattr(operator, how[-2:])(*map(_unsigned if how[0] == "u" else _signed, xs))
     formula, read = (_SIGNED[name], _signed) if name in _SIGNED else (_UNSIGNED[name], _unsigned)
     value = formula(*map(read, xs))
-    return convert(value & 1 if dtype is DType.BOOL else value, dtype)
+    return run.arithmetic.converted(value & 1 if dtype is DType.BOOL else value, dtype)
 
 
 def _rule(op: Operation, run: "Run", *operands: Any) -> list[Any]:

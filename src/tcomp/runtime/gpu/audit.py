@@ -46,17 +46,21 @@ def _count_memory(program: Program, usage: Usage) -> None:
     loaded = {buffer[tensor] for op in program.setup for tensor in op.results}
     end |= {tensor: len(ops) for tensor in loaded if end[tensor] >= len(program.setup)}
     end |= {buffer[port.tensor]: len(ops) for port in program.outputs}
+    end |= {buffer[tensor]: len(ops) for tensor in program.residents}
     free = {op.results[0] for op in ops if op.name in _DESTINATIONS}
-    logical = logical_shapes(program)
+    logical, residents = logical_shapes(program), list(program.residents)
+    places = {tensor: op.location for op in ops for tensor in op.results}
+    places |= {port.tensor: port.location for port in program.inputs}
 
     peak, live = usage.peaks["dram"], dict[int, Allocation]()
     for index, op in enumerate(ops):
-        touched = (buffer[tensor] for tensor in (*op.operands, *op.results))
-        for tensor in touched if _on_device(op) else ():
+        touched = [*op.operands, *op.results] if _on_device(op) else []
+        for tensor in map(buffer.__getitem__, touched + residents * (index == 0)):
             if tensor not in live and tensor not in free:
                 stored = program.tensors[tensor].spec
                 spec = TensorSpec(logical.get(tensor, stored.shape), stored.dtype)
-                live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, op.location)
+                place = places.get(tensor, op.location)
+                live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
                 usage.allocations.append(live[tensor])
         if (total := sum(each.stored_bytes for each in live.values())) > peak.bytes:
             peak.bytes, peak.location, peak.live = total, op.location, list(live.values())

@@ -4,15 +4,17 @@ It follows buffers and not tensors, since a reshape may share its input's. It sh
 the compiler's passes: it is the check on them, and on TTNN written by hand.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
+from tcomp.dtypes import TensorSpec
 from tcomp.errors import Error, Location, located
 from tcomp.runtime.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.tenstorrent import STORABLE, TILE, Device, Layout, Space
+from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, TILE, Device, Layout, Space
 from tcomp.targets.ttnn_library import IN_PLACE
 
 _TRANSFERS = ("ttnn.to_device", "ttnn.from_device", "ttnn.to_memory_config")
@@ -26,6 +28,8 @@ class _Buffer:
     holders: set[int]
     may_outlive: bool = False
     """An argument or a loaded weight: not a leak if it is never freed."""
+    is_resident: bool = False
+    """It holds a weight, so its memory counts even once it is freed."""
 
 
 def audit(program: Program, device: Device) -> Usage:
@@ -40,6 +44,7 @@ class _Walk:
         self._live: dict[int, _Buffer] = {}
         self._freed: dict[int, Op] = {}
         self._loaded: set[int] = set()
+        self._reserved: dict[int, _Buffer] = {}
         self._events: list[_Buffer] = []
         self._peak_times: dict[str, int] = {}
         self._dram = 0
@@ -60,6 +65,7 @@ class _Walk:
                 if packing := program.tensors[port.tensor].placement.packing:
                     raise Error(f"argument '{port.name}' is {packing}, {_ONLY_CASTS_PACK}")
                 self._allocate(port.tensor, port.location).may_outlive = True
+        self._reserve_for_weights()
         for op in program.ops:
             self._step(op)
             self._usage.history.append(self._in_use())
@@ -77,6 +83,22 @@ class _Walk:
         self._count_transfers()
         self._recall_peaks()
         return self._usage
+
+    def _reserve_for_weights(self) -> None:
+        """From the start, room for each that is not on the device yet."""
+        program = self._program
+        places = {t: op.location for op in (*program.setup, *program.ops) for t in op.results}
+        places |= {port.tensor: port.location for port in program.inputs}
+        for number in program.residents:
+            tensor = program.tensors[number]
+            if number in self._live and tensor.placement.on_device:
+                self._live[number].is_resident = True
+            elif tensor.placement.space is not Space.L1:
+                held = tensor if tensor.placement.on_device else _as_prepared(tensor.spec)
+                size = self._device.stored_bytes(*held)
+                allocation = Allocation(held, size, places.get(number, program.location))
+                self._reserved[number] = _Buffer(allocation, Counter(), set())
+                self._count(self._reserved[number], +1)
 
     def _count_transfers(self) -> None:
         program = self._program
@@ -143,6 +165,9 @@ class _Walk:
             raise Error(f"tensor {tensor} is defined twice")
         buffer.holders.add(tensor)
         self._live[tensor] = buffer
+        if tensor in self._reserved and buffer.allocation.tensor.placement.on_device:
+            self._count(self._reserved.pop(tensor), -1)
+            buffer.is_resident = True
         return buffer
 
     def _allocate(self, number: int, location: Location) -> _Buffer:
@@ -171,7 +196,7 @@ class _Walk:
             buffer = self._live.pop(tensor)
             buffer.holders.remove(tensor)
             self._freed[tensor] = op
-            if not buffer.holders:
+            if not (buffer.holders or buffer.is_resident):
                 self._count(buffer, -1)
 
     def _count(self, buffer: _Buffer, sign: int) -> None:
@@ -184,6 +209,12 @@ class _Walk:
         if (used := self._in_use()[space]) > (peak := self._usage.peaks[space]).bytes:
             peak.bytes, peak.location, peak.live = used, buffer.allocation.location, []
             self._peak_times[space] = len(self._events)
+
+
+def _as_prepared(spec: TensorSpec) -> TensorType:
+    """A weight that is handed over on the host, in tiles. A convolution's becomes one matrix."""
+    shape = (spec.shape[0], math.prod(spec.shape[1:])) if spec.rank == 4 else spec.shape
+    return TensorType(spec._replace(shape=shape), IN_DRAM)
 
 
 def _check_packing(op: Op, types: Sequence[TensorType]) -> None:

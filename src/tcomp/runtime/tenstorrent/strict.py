@@ -19,6 +19,7 @@ from tcomp.runtime.execute import bound, finished
 from tcomp.runtime.kernels.kernel import Kernel, working_type
 from tcomp.runtime.tenstorrent.audit import is_view
 from tcomp.runtime.tenstorrent.memory import POISON, Buffer, Memory
+from tcomp.runtime.watcher import WATCHER
 from tcomp.targets.tenstorrent import Device, Space
 
 Values = dict[int, Array | Buffer]
@@ -43,8 +44,13 @@ class OnDevice(ABC):
     def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
         """As an `Executable` is called, but nothing is ever overwritten."""
         working = (working_type(self.program.spec(port).dtype) for port in self.program.inputs)
+        if watcher := WATCHER.get():
+            watcher.entered(self.program)
         values = self.execute(list(map(np.array, inputs, working)))
-        return [np.array(logical(values[port.tensor])) for port in self.program.outputs]
+        results = [np.array(logical(values[port.tensor])) for port in self.program.outputs]
+        if watcher:
+            watcher.left(self.program, results)
+        return results
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         pairs = zip(self(*inputs), self.program.outputs, strict=True)
@@ -159,4 +165,6 @@ class Strict(OnDevice):
             else:
                 for tensor, array in zip(op.results, self.compute(op, values), strict=True):
                     store(tensor, array)
+            if op.name != "ttnn.deallocate" and (watcher := WATCHER.get()):
+                watcher.computed(self.program, op, [logical(values[t]) for t in op.results])
         return values

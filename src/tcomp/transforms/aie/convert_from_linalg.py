@@ -21,16 +21,17 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.dialects import aie, linalg, ttnn
 from tcomp.dialects.signatures.base import shape_of
-from tcomp.dtypes import DType, TensorSpec
+from tcomp.dtypes import DType
 from tcomp.errors import located
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, users
-from tcomp.ir.types import element_type, tensor_type
+from tcomp.ir.types import element_type
 from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.aie import design
 from tcomp.transforms.aie.mapping import Nest, choose
+from tcomp.transforms.aie.meaning import outlined
 from tcomp.transforms.aie.nests import closed_body, nest_of, obstacle, tensor_inputs
 from tcomp.transforms.linalg.building import empty, erase_dead, filled, generic, reads
 from tcomp.transforms.reshaping import reshaped
@@ -53,7 +54,7 @@ class ConvertLinalgToAIE(ModulePass):
 class _Placer:
     def __init__(self, function: FuncOp, target: Npu) -> None:
         self._function, self._npu = function, target
-        self._designs: dict[Hashable, str] = {}
+        self._designs: dict[Hashable, tuple[str, FuncOp]] = {}
 
     def place_all(self) -> None:
         block = self._function.body.block
@@ -84,16 +85,18 @@ class _Placer:
                 body = _after_cast(wide, summed, body)
                 nest = nest._replace(output=nest.output._replace(dtype=stored), accumulator=wide)
 
-        key = (nest, body and _fingerprint(body))
-        if key not in self._designs:
-            self._designs[key] = self._add_design(op, nest, body)
         emit = Emitter.before(op)
         *shapes, shape = ([nest.loops[loop] for loop in each.axes] for each in nest.operands)
         inputs = [
             reshaped(emit, x, s or [1]) for x, s in zip(tensor_inputs(op), shapes, strict=True)
         ]
-        result = tensor_type(TensorSpec(tuple(shape), nest.output.dtype))
-        launched = emit(aie.LaunchOp(self._designs[key], inputs, result))
+        key = (nest, body and _fingerprint(body))
+        if key not in self._designs:
+            name = self._add_design(op, nest, body)
+            meaning = outlined(f"{name}_meaning", list(dict.fromkeys((op, last))), inputs, shape)
+            Rewriter.insert_op(meaning, InsertPoint.before(self._function))
+            self._designs[key] = name, meaning
+        launched = emit(aie.LaunchOp(*self._designs[key], inputs))
         Rewriter.replace_op(last, [], [reshaped(emit, launched, shape_of(last.results[0]))])
         if last is not op:
             Rewriter.erase_op(op)
@@ -103,7 +106,7 @@ class _Placer:
         assert module is not None
         taken = {plain(symbol.properties.get("sym_name")) for symbol in module.ops}
         names = (f"{'matmul' if op.reduced() else 'elementwise'}_{n}" for n in count())
-        name = next(name for name in names if name not in taken)
+        name = next(name for name in names if taken.isdisjoint((name, f"{name}_meaning")))
         device = design.build(name, self._npu, choose(nest, self._npu.columns), _kernel(nest, body))
         for inner in device.walk():
             inner.location = op.location

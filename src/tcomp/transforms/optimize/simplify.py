@@ -20,18 +20,17 @@ from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.optimize.sweep import Rules, together
 from tcomp.transforms.optimize.terms import splat_of
 from tcomp.transforms.reshaping import cast, expanded, splat
+from tcomp.transforms.ttir.fold_literals import CORRECTLY_ROUNDED, rounds_coarsely
 
-_CORRECTLY_ROUNDED: dict[type[Operation], Callable[..., Any]] = {
-    ttir.AddOp: np.add,
-    ttir.SubtractOp: np.subtract,
-    ttir.MultiplyOp: np.multiply,
-    ttir.DivOp: np.divide,
-    ttir.SqrtOp: np.sqrt,
-    ttir.NegOp: np.negative,
+_ON_NUMBERS: dict[type[Operation], Callable[..., Any]] = CORRECTLY_ROUNDED | {
     ttir.GreaterThanOp: np.greater,
     ttir.LessThanOp: np.less,
 }
-"""IEEE 754 leaves these one answer. Frameworks spell counts and scales with them."""
+
+
+def _folded(op: TensorOp, number: Any, emit: Emitter) -> SSAValue | None:
+    element = convert(number, op.spec.dtype)
+    return None if rounds_coarsely(number, element) else splat(emit, element, op.spec.shape)
 
 
 def _of_numbers(op: Elementwise, emit: Emitter) -> SSAValue | None:
@@ -39,8 +38,7 @@ def _of_numbers(op: Elementwise, emit: Emitter) -> SSAValue | None:
     if None in numbers or not op.operand_dtype().is_float:
         return None
     with np.errstate(all="ignore"):
-        number = _CORRECTLY_ROUNDED[type(op)](*numbers)
-    return splat(emit, convert(number, op.spec.dtype), op.spec.shape)
+        return _folded(op, _ON_NUMBERS[type(op)](*numbers), emit)
 
 
 def _with(number: float, becomes: Callable[[SSAValue], Operation] | None = None) -> Rule:
@@ -74,7 +72,7 @@ def _narrower(value: SSAValue) -> SSAValue | None:
 def _cast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
     source, dtype = op.input.owner, op.spec.dtype
     if isinstance(source, ttir.ConstantOp) and source.value.data.is_splat:
-        return splat(emit, convert(source.value.data.stored, dtype), op.spec.shape)
+        return _folded(op, source.value.data.stored, emit)
     narrower = _narrower(op.input)
     return cast(emit, narrower, dtype) if narrower and dtype.is_float else None
 
@@ -121,7 +119,7 @@ def _equal_unwidened(op: ttir.EqualOp, emit: Emitter) -> SSAValue | None:
 
 
 RULES: Rules = together(
-    {kind: [_of_numbers] for kind in _CORRECTLY_ROUNDED},
+    {kind: [_of_numbers] for kind in _ON_NUMBERS},
     {
         ttir.SubtractOp: [_with(0.0)],
         ttir.MultiplyOp: [_with(1.0), _with(-1.0, ttir.NegOp)],

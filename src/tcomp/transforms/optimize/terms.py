@@ -120,6 +120,8 @@ class Term:
 
     def is_near(self, number: float, target: float, roundings: int = 1) -> bool:
         """Whether `number` can be `target`, rounded so often to the root's type."""
+        if DType.BF16.has_digits_for(target):
+            return number == target
         return abs(number - target) <= abs(target) * roundings * self.precision.epsilon / 2
 
     def shaped(self, emit: Emitter, shape: Shape, dtype: DType) -> SSAValue:

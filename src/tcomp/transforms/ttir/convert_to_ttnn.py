@@ -27,7 +27,7 @@ from tcomp.dialects.signatures.elementwise import Elementwise
 from tcomp.dialects.signatures.movement import Repeat
 from tcomp.dialects.signatures.window import flattened
 from tcomp.dtypes import DType, convert
-from tcomp.ir.attributes import f32, i32_list, plain
+from tcomp.ir.attributes import boolean, f32, i32_list, plain
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -77,9 +77,12 @@ def _twin(op: Signature, emit: Emitter) -> Sequence[SSAValue]:
         shared["dim"] = signed(plain(shared["dim"]), 8 if twin is ttnn.SortOp else 32)
     for name in shared.keys() & {"begins", "ends", "step", "dim_arg"}:
         shared[name] = i32_list(plain(shared[name]))
-    if isinstance(op, ttir.ClampScalarOp) and not op.compute_dtype().is_float:
-        # Saturated now, because the op may go on to run in a wider type.
-        shared |= ttir.ClampScalarOp(op.input, *map(int, op.bounds())).properties
+    if isinstance(op, ttir.ClampScalarOp):
+        # Converted now, because the op may go on to run in a wider type.
+        number = float if op.compute_dtype().is_float else int
+        shared |= ttir.ClampScalarOp(op.input, *map(number, op.bounds())).properties
+    if isinstance(op, ttir.SoftmaxOp):  # The library's default gives zeros for scores near 100.
+        shared["numericStable"] = boolean(True)
     operands = _broadcastable(op, emit) if isinstance(op, Elementwise) else op.operands
     emit.insert(
         call := twin.create(operands=operands, result_types=op.result_types, properties=shared)

@@ -1,33 +1,35 @@
-"""Compute in types that the device has, at the cost of range or precision. Only under `--narrow`.
+"""Compute in types that the device has, at the cost of range or precision.
 
-Guarantees: inside a function no tensor has a type in `NARROWED`, but for its arguments and
-results, and for what ops on the host take and give. Those keep theirs and are converted.
+Guarantees: no op works in a type of `NARROWED`, and with `bf16` none in f32 but those that
+`mixed_precision` finds or `keep_f32` picks. Functions and ops on the host keep their types. It only
+adds casts and changes types, so without rounding the program is the same.
 
     %1 = add(%arg0, %arg0) : i64          %0 = typecast(%arg0) : i32
     return %1                     ->      %1 = add(%0, %0) : i32
                                           return typecast(%1) : i64
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Signature
-from tcomp.dtypes import DType, saturated
-from tcomp.ir.dense import DenseAttr, Elements
-from tcomp.ir.functions import programs
+from tcomp.dialects import bfp, ttir
+from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
+from tcomp.dialects.signatures.creation import Constant, Full
+from tcomp.dialects.signatures.elementwise import Typecast, Where
+from tcomp.dtypes import DType
+from tcomp.ir.functions import functions
 from tcomp.ir.locations import maker_of
-from tcomp.ir.rewrite import Emitter, retype
-from tcomp.ir.types import is_tensor, spec_of, tensor_type
-from tcomp.transforms.reshaping import cast
+from tcomp.ir.rewrite import Emitter, retype, users
+from tcomp.ir.types import is_plain, is_tensor, spec_of, tensor_type
+from tcomp.transforms.ttir.mixed_precision import MixedPrecision, has_finer_attributes
+from tcomp.transforms.ttir.op_patterns import matching
 
 NARROWED = {
     DType.F64: DType.F32,
@@ -35,7 +37,8 @@ NARROWED = {
     DType.I64: DType.I32,
     DType.U64: DType.U32,
 }
-IN_BF16 = NARROWED | {DType.F64: DType.BF16, DType.F32: DType.BF16}
+_IN_BF16 = NARROWED | {DType.F64: DType.BF16, DType.F32: DType.BF16}
+_IN_F32 = NARROWED | {DType.F16: DType.F32}
 
 
 @dataclass(frozen=True)
@@ -45,52 +48,101 @@ class NarrowTypes(ModulePass):
     name = "ttir-element-type-normalization"
 
     bf16: bool = False
+    keep_f32: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        # A private function is the body of an op on the host, which keeps its types.
-        for function in programs(op):
-            _narrow(function, IN_BF16 if self.bf16 else NARROWED)
+        bodies = [function for function in functions(op) if function.get_return_op()]
+        kept = matching([inner for body in bodies for inner in body.body.ops], self.keep_f32)
+        mixed = MixedPrecision(bodies, kept)
+        for body in bodies:
+            _Narrower(body, mixed, _IN_BF16 if self.bf16 else NARROWED).run()
 
 
-def _narrow(function: FuncOp, narrowed: Mapping[DType, DType]) -> None:
-    def narrow(value: SSAValue) -> DType:
-        return narrowed.get(dtype := spec_of(value).dtype, dtype)
+class _Narrower:
+    def __init__(self, function: FuncOp, mixed: MixedPrecision, usual: dict[DType, DType]) -> None:
+        self._block, self._mixed, self._usual = function.body.block, mixed, usual
+        self._casts: dict[tuple[SSAValue, DType], SSAValue] = {}
 
-    block = function.body.block
-    declared = {op: op.operand_types for op in block.ops if not isinstance(op, Signature)}
-    for op in block.ops:
-        if isinstance(op, Signature) and op.depends_on_width():
-            _refuse_narrowing(op, narrowed)
-    kept: list[SSAValue] = list(block.args)
-    for op in block.ops:
-        if not isinstance(op, Signature):
-            kept += op.results
-            continue
+    def run(self) -> None:
+        ops = list(self._block.ops)
+        declared = {op: [_dtype(value) for value in op.operands] for op in ops}
+        computed = {op: _working_dtype(op) for op in ops if _can_narrow(op)}
+        for op in ops:
+            wanted = declared[op]
+            if isinstance(op, Signature) and op in computed:
+                wanted = self._narrow(op, computed[op], wanted)
+            op.operands = list(map(partial(self._as, op), op.operands, wanted))
+
+    def _narrow(
+        self, op: Signature, computed: DType, declared: list[DType | None]
+    ) -> list[DType | None]:
+        """Retypes the op's results, and gives the types that its operands must then have."""
+        table = _IN_F32 if self._is_wide(op) else self._usual
+        before = spec_of(op.results[0]).dtype
         for result in op.results:
-            retype(result, tensor_type(spec_of(result)._replace(dtype=narrow(result))))
-    for op in list(block.ops):
-        if isinstance(op, ttir.ConstantOp) and op.value.data.spec != op.spec:
-            values = saturated(op.value.data.stored, op.spec.dtype)
-            op.value = DenseAttr(Elements(np.broadcast_to(values, op.spec.shape)))
-    for value in filter(is_tensor, reversed(kept)):
-        uses, maker = [use for use in value.uses if use.operation not in declared], maker_of(value)
-        point = (
-            InsertPoint.after(maker)
-            if isinstance(maker, Operation)
-            else InsertPoint.at_start(block)
-        )
-        converted = cast(Emitter(point, maker.location), value, narrow(value)) if uses else value
-        for use in uses:
-            use.operation.operands[use.index] = converted
-    for op, types in declared.items():
-        emit, pairs = Emitter.before(op), zip(op.operands, types, strict=True)
-        op.operands = [v if v.type == t else cast(emit, v, spec_of(t).dtype) for v, t in pairs]
+            spec = spec_of(result)
+            retype(result, tensor_type(spec._replace(dtype=table.get(spec.dtype, spec.dtype))))
+        if isinstance(op, Typecast) and op.spec.dtype is DType.BF16 and before is not DType.BF16:
+            self._saturate(op)
+        if isinstance(op, Typecast | bfp.RoundOp):  # Either would round twice.
+            return [None]
+        wanted: list[DType | None] = []
+        for position, dtype in enumerate(declared):
+            if op.is_data(position) or (isinstance(op, Where) and dtype is computed):
+                wanted.append(table.get(computed) or (dtype and table.get(dtype, dtype)))
+            else:
+                wanted.append(dtype and _IN_F32.get(dtype, dtype))
+        return wanted
+
+    def _is_wide(self, op: Signature) -> bool:
+        if isinstance(op, bfp.RoundOp):  # bf16 holds its result, so that is for its users to say.
+            return any(user in self._mixed.wide for user in users(op.result))
+        if op not in self._mixed.wide:
+            return False
+        data = [_dtype(value) for i, value in enumerate(op.operands) if op.is_data(i)]
+        rounds = op.PRECISION is Precision.ROUNDS or has_finer_attributes(op)
+        return rounds or isinstance(op, Typecast) or set(data) != {DType.BF16}
+
+    def _as(self, user: Operation, value: SSAValue, dtype: DType | None) -> SSAValue:
+        if dtype is None or dtype is _dtype(value):
+            return value
+        if (value, dtype) not in self._casts:
+            self._saturate(cast := ttir.TypecastOp(value, dtype))
+            emit = Emitter(InsertPoint.before(user), maker_of(value).location)
+            self._casts[value, dtype] = emit(cast)
+        return self._casts[value, dtype]
+
+    def _saturate(self, cast: Typecast) -> None:
+        """Models use the ends of their types as sentinels, which must not become infinite."""
+        overflows = _dtype(cast.input) in (DType.F32, DType.F64) and cast.spec.dtype.bits < 32
+        if is_constant(cast.input) or (overflows and cast.input in self._mixed.masks):
+            cast.attributes[ttir.SATURATING] = UnitAttr()
 
 
-def _refuse_narrowing(op: Signature, narrowed: Mapping[DType, DType]) -> None:
-    for value in (*op.operands, *op.results):
-        if (dtype := spec_of(value).dtype) in narrowed:
+def is_constant(value: SSAValue) -> bool:
+    return isinstance(value.owner, Constant | Full)
+
+
+def _dtype(value: SSAValue) -> DType | None:
+    return spec_of(value).dtype if is_tensor(value) else None
+
+
+def _working_dtype(op: Operation) -> DType:
+    assert isinstance(op, Signature)
+    return op.compute_dtype() if isinstance(op, TensorOp) else op.operand_dtype()
+
+
+def _can_narrow(op: Operation) -> bool:
+    """A constant is left for each of its users to cast, and an op on bits keeps its types."""
+    if not isinstance(op, Signature) or isinstance(op, Constant | Full):
+        return False
+    values = list(filter(is_tensor, (*op.operands, *op.results)))
+    if not op.depends_on_width():
+        return all(map(is_plain, values))
+    for dtype in (spec_of(value).dtype for value in values):
+        if dtype.bits == 64:
             raise op.error(
-                f"works on the bits of {dtype}, so it cannot be narrowed to {narrowed[dtype]}; "
+                f"works on the bits of {dtype}, so it cannot be narrowed to {NARROWED[dtype]}; "
                 "compile without --narrow and --dtype"
             )
+    return False

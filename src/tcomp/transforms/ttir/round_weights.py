@@ -1,9 +1,10 @@
-"""Round the weights of matrix products to the types that `--weight-dtype` asks for.
+"""Round the weights of matrix products to the types that are asked for.
 
 A weight is an operand that comes from a constant or a parameter by reshapes, permutes, slices and
 casts, and at most a broadcast over the batch. If neither operand is one, an argument with no role
 counts if it is a matrix on the right. Its name is the argument's, or for a constant the one in its
-`loc(...)`, or failing that its line.
+`loc(...)`, or failing that its line. An argument's `ttcore.weight_dtype` wins over the choice for
+every weight, and loses to one that names it.
 
     matmul(%x, %w)      ->      matmul(%x, bfp.round(%w) {format = "bfp8", weight = "w"})
 """
@@ -16,25 +17,27 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp import blockfloat
 from tcomp.dialects import bfp, ttir
-from tcomp.dialects.ttcore import Role, is_weight, role_of
+from tcomp.dialects.ttcore import PACKINGS, WEIGHT_DTYPE, Role, is_weight, role_of
 from tcomp.dtypes import Array, DType, convert
 from tcomp.errors import Error
 from tcomp.ir.attributes import plain
-from tcomp.ir.functions import input_names, programs
+from tcomp.ir.functions import argument_attribute, input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
+from tcomp.options import EVERY_WEIGHT
 from tcomp.transforms.reshaping import cast
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
 _PRODUCTS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
+_MARKS = PACKINGS | {"bf16": "bf16", "f32": "f32"}
 
 
 @dataclass(frozen=True)
@@ -43,23 +46,28 @@ class RoundWeights(ModulePass):
 
     choices: Mapping[str, str] = field(default_factory=dict)
     """By name or by pattern. A name wins, and then the longest pattern."""
+    obey_marks: bool = True
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         names = [name for function in programs(op) for name in self._round(function)]
         for key in self.choices:
-            if key != "*" and not any(key == name or fnmatchcase(name, key) for name in names):
+            if key != EVERY_WEIGHT and not any(
+                key == name or fnmatchcase(name, key) for name in names
+            ):
                 near = difflib.get_close_matches(key, names, 5, 0) or ["none"]
                 raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
-        if not names:
+        if self.choices and not names:
             reason = "no matrix product outside a loop or a branch has a weight"
             warnings.warn(f"--weight-dtype changes nothing: {reason}", stacklevel=1)
 
-    def _choice(self, name: str) -> str | None:
+    def _choice(self, name: str, marked: str | None) -> str | None:
         keys = [name] if name in self.choices else [k for k in self.choices if fnmatchcase(name, k)]
-        return self.choices[max(keys, key=len)] if keys else None
+        key = max(keys, key=len, default=EVERY_WEIGHT)
+        return marked if marked and key == EVERY_WEIGHT else self.choices.get(key)
 
     def _round(self, function: FuncOp) -> list[str]:
         names, arguments, done = [], input_names(function), dict[SSAValue, SSAValue]()
+        marked = marked_dtypes(function) if self.obey_marks else {}
         for op in list(function.body.block.ops):
             if not isinstance(op, _PRODUCTS):
                 continue
@@ -70,13 +78,27 @@ class RoundWeights(ModulePass):
                 names.append(name)
                 emit = Emitter.before(op)
                 if weight not in done:
-                    done[weight] = _rounded(emit, weight, self._choice(name), name)
+                    choice = self._choice(name, marked.get(_path_to(weight)[0]))
+                    done[weight] = _rounded(emit, weight, choice, name)
                 if isinstance(spread := operand.owner, ttir.BroadcastOp) and weight is not operand:
                     op.operands[position] = emit(rebuilt(spread, [done[weight]], operand.type))
                 else:
                     op.operands[position] = done[weight]
                 break
         return names
+
+
+def marked_dtypes(function: FuncOp) -> dict[SSAValue, str]:
+    """The type that `ttcore.weight_dtype` gives each argument that has one."""
+    found: dict[SSAValue, str] = {}
+    for i, argument in enumerate(function.args):
+        if (written := argument_attribute(function, i, WEIGHT_DTYPE)) is None:
+            continue
+        if not isinstance(written, StringAttr) or written.data not in _MARKS:
+            message = f"{WEIGHT_DTYPE} is {', '.join(_MARKS)}, got {written}"
+            raise Error(message, location_of(argument) or location_of(function))
+        found[argument] = _MARKS[written.data]
+    return found
 
 
 def _unbatched(value: SSAValue) -> SSAValue:
@@ -104,7 +126,8 @@ def _name_of(
         return None
     if isinstance(source, BlockArgument):
         unmarked = role_of(function, source.index) is Role.DEFAULT and spec_of(source).rank == 2
-        counts = is_weight(function, source.index) or (unmarked and may_guess)
+        typed = argument_attribute(function, source.index, WEIGHT_DTYPE) is not None
+        counts = is_weight(function, source.index) or typed or (unmarked and may_guess)
         return arguments[source.index] if counts else None
     if isinstance(source.owner, ttir.ConstantOp) and (place := location_of(source.owner)):
         return place.origin or f"{place.file}:{place.line}"
@@ -123,7 +146,7 @@ def _rounded(emit: Emitter, weight: SSAValue, choice: str | None, name: str) -> 
 
 @dataclass(frozen=True)
 class FoldRoundedWeights(ModulePass):
-    """Round each constant weight now, before a narrower type can round it a first time."""
+    """Round each constant weight now, so that the binary holds it packed."""
 
     name = "ttir-fold-rounded-weights"
 

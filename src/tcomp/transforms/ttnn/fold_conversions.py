@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
@@ -27,6 +27,7 @@ from tcomp.dtypes import DType, convert, promote
 from tcomp.ir.functions import functions, return_of
 from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
 from tcomp.ir.types import spec_of
+from tcomp.transforms.ttir.fold_literals import rounds_coarsely
 from tcomp.transforms.ttnn.placing import converted, form_of
 
 
@@ -73,10 +74,7 @@ class _Folder:
             return op.input
         if isinstance(source, ttnn.ToTensorSpecOp) and self._can_skip(source, op.spec.dtype):
             return converted(emit, source.input, form_of(op.result))
-        if (
-            isinstance(source, ttnn.FullOp)
-            and (fill := fill_attribute(convert(source.element(), op.spec.dtype))) is not None
-        ):
+        if isinstance(source, ttnn.FullOp) and (fill := _fill(source, op.spec.dtype)) is not None:
             full = emit(ttnn.FullOp(op.spec, fill))
             retype(full, op.result.type)
             self._note(full, self.content(op.input))
@@ -91,6 +89,11 @@ class _Folder:
         # Out of range, a float saturates where an integer wraps: the route would show.
         content = self.content(first.input)
         return middle.holds(content) and (final.is_float or final.holds(content))
+
+
+def _fill(op: ttnn.FullOp, dtype: DType) -> Attribute | None:
+    element = convert(op.element(), dtype)
+    return None if rounds_coarsely(op.element(), element) else fill_attribute(element)
 
 
 def _only_moves(op: object) -> bool:

@@ -1,7 +1,8 @@
 """Convert each op's operands to the types and layouts that the library demands of them.
 
 Needs: layouts. Guarantees: an op that the device can run with no loss has operands that it takes,
-and its result is converted back; any other op is left as it is. With `narrow`, a loss is allowed.
+and its result is converted back; any other op is left as it is. With `narrow`, a loss is allowed,
+but with `keep_f32` not that from f32 to bf16.
 
     %1 = add(%a, %b) : f16, on the host       %a32, %b32 = to_tensor_spec(...) : f32, in DRAM
                                       ->      %sum = add(%a32, %b32)
@@ -36,6 +37,7 @@ class MeetRequirements(ModulePass):
     name = "ttnn-workaround"
 
     narrow: bool = False
+    keep_f32: bool = False
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite(op, self._meet)
@@ -86,7 +88,7 @@ class MeetRequirements(ModulePass):
             )
         if wider or not self.narrow:
             return wider[0] if wider else None
-        floats = [DType.F32, DType.BF16] if dtype.is_float else [DType.F32]
+        floats = [DType.F32, DType.BF16] if dtype.is_float and not self.keep_f32 else [DType.F32]
         return next((lossy for lossy in floats if lossy in needs.dtypes), None)
 
 

@@ -19,6 +19,7 @@ from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.dtypes import DType, TensorSpec, convert
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.rewrite import Emitter, retype, rewrite
+from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
 from tcomp.transforms.ttnn.placing import converted
 
@@ -45,7 +46,8 @@ def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:
         packed = Emitter(emit.point, source.location)(ttnn.ConstantOp(DenseAttr(elements)))
         retype(packed, packed_type)
     else:
-        tiles = converted(emit, op.input, (op.spec.dtype, replace(on_host, packing=None)))
+        unpacked = (spec_of(op.input).dtype, replace(on_host, packing=None))
+        tiles = converted(emit, op.input, unpacked)
         packed = emit(ttnn.TypecastOp.create(operands=[tiles], result_types=[packed_type]))
     sent = converted(emit, packed, (DType.BF16, replace(IN_DRAM, packing=op.format.data)))
     for use in list(op.result.uses):

@@ -1,10 +1,11 @@
 """Elementwise ops, as formulas."""
 
+import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttir
 from tcomp.dialects.signatures.elementwise import Binary, Unary
-from tcomp.dtypes import DType
+from tcomp.dtypes import DType, saturated
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
@@ -13,9 +14,19 @@ from tcomp.transforms.reshaping import cast, scalar, widened
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
     source = spec_of(op.input)
+    if ttir.SATURATING in op.attributes:
+        return _saturating(op.input, op.spec.dtype, emit)
     if op.spec.dtype is not DType.BOOL or source.dtype is DType.BOOL:
         return None
     return emit(ttir.NotEqualOp(op.input, scalar(emit, 0, op.input)))
+
+
+def _saturating(x: SSAValue, dtype: DType, emit: Emitter) -> SSAValue:
+    if isinstance(constant := x.owner, ttir.ConstantOp):
+        values = saturated(constant.value.data.stored, dtype)
+        return emit(ttir.ConstantOp(np.broadcast_to(values, constant.spec.shape)))
+    within = emit(ttir.ClampScalarOp(x, -dtype.largest, dtype.largest))
+    return cast(emit, emit(ttir.WhereOp(emit(ttir.IsFiniteOp(x)), within, x)), dtype)
 
 
 def _is_negative(emit: Emitter, x: SSAValue) -> SSAValue:

@@ -1,0 +1,50 @@
+"""The tensors in which a program's weights reach the device.
+
+A run may send a weight, use it and free it, so that no two are there at once. Nobody serves a model
+that way, so the audit counts each of these as if it were there from start to end.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from tcomp.binary.model import Op, Program
+from tcomp.targets.ttnn_library import NEEDS
+
+_CONVERSIONS = """
+    bfp.round linalg.pack linalg.transpose tcomp.repack tensor.collapse_shape tensor.expand_shape
+    ttnn.from_device ttnn.permute ttnn.reshape ttnn.slice_static ttnn.to_device ttnn.to_layout
+    ttnn.to_memory_config ttnn.typecast
+""".split()  # noqa: SIM905
+
+
+def with_residents(program: Program, weights: Collection[int]) -> Program:
+    """`weights` are the positions of the arguments that are weights."""
+
+    def on_device(tensor: int) -> bool:
+        return program.tensors[tensor].placement.on_device
+
+    arguments = [program.inputs[position].tensor for position in weights]
+    forms = {*arguments, *(tensor for op in program.setup for tensor in op.results)}
+    homes = {tensor: tensor for tensor in forms if on_device(tensor)}
+    """For a form of a weight that starts on the device, the tensor that it starts as."""
+    residents = set[int]()
+    for op in program.ops:
+        if op.name.endswith(".constant"):
+            forms.update(op.results)
+        elif op.name in _CONVERSIONS and op.operands[0] in forms:
+            forms.update(op.results)
+            if op.operands[0] in homes:
+                homes[op.results[0]] = homes[op.operands[0]]
+        elif op.results:
+            read = (t for t in forms.intersection(op.operands) if on_device(t) or _fetches(op))
+            residents.update(homes.get(tensor, tensor) for tensor in read)
+    return replace(program, residents=tuple(sorted(residents)))
+
+
+def _fetches(op: Op) -> bool:
+    """Whether the device reads operands that the binary places in host memory."""
+    if op.programs:
+        return any(not inner.host_reason for body in op.programs for inner in body.ops)
+    if op.name in NEEDS:
+        return NEEDS[op.name].weights_on_host and not op.host_reason
+    return op.name.startswith(("linalg.", "iree_codegen.")) and not op.host_reason

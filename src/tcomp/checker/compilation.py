@@ -1,0 +1,59 @@
+"""A source compiled, stored and loaded, with the stages on the way that a check compares."""
+
+from functools import cached_property
+from io import BytesIO
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+
+from tcomp import pipelines
+from tcomp.binary.reader import read
+from tcomp.binary.writer import write
+from tcomp.checker.equivalence import SameTypes
+from tcomp.driver import Observer, load_ttir, lower, specialized
+from tcomp.executable import Binary
+from tcomp.frontend.source import Source, oracle_of
+from tcomp.golden.compare import (
+    Tolerance,
+)
+from tcomp.ir.rewrite import clone
+from tcomp.options import Options
+from tcomp.pipelines.precision import rounding_weights
+
+
+class Compilation(Observer):
+    """A source, and the binary that it gives after a trip through bytes."""
+
+    def __init__(self, source: Source | ModuleOp, options: Options, tolerance: Tolerance) -> None:
+        self.options, self.tolerance = options, tolerance
+        self.source = source if isinstance(source, ModuleOp) else load_ttir(source)
+        self.oracle = None if isinstance(source, ModuleOp) else oracle_of(source)
+        self.typed = self.source
+        """With the types that the options give its values."""
+        self.lowered = clone(self.source)
+        write(lower(self.lowered, options, self), stored := BytesIO())
+        self.package = read(stored.getbuffer().toreadonly())
+        self.binary = Binary(self.package)
+        specialized(self.source, options.target)
+        if self.is_lossy:
+            specialized(self.typed, options.target)
+
+    def settled(self, is_lossy: bool) -> None:
+        if is_lossy:
+            self.typed = clone(self.lowered)
+
+    @property
+    def is_lossy(self) -> bool:
+        return self.typed is not self.source
+
+    @cached_property
+    def rounded(self) -> ModuleOp:
+        """The source, with its weights rounded if that was asked."""
+        module, target = self.source, pipelines.choose(self.source, self.options.target)[1]
+        for step in rounding_weights(self.source, target, self.options):
+            step.apply(Context(), module := clone(module))
+        return module
+
+    @cached_property
+    def same_types(self) -> SameTypes:
+        return SameTypes(self.typed, self.options)

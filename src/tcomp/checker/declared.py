@@ -1,0 +1,109 @@
+"""The source at its own types, which a framework's results and a lower precision's are held to."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dtypes import Array, DType, TensorSpec, convert
+from tcomp.golden.calibrate import Expectation, noisy
+from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
+from tcomp.golden.movement import Movement, movement
+from tcomp.golden.ties import chooser_behind, chosen
+from tcomp.ir.functions import cone, functions_named_by, outputs_of, siblings
+from tcomp.ir.types import is_tensor, spec_of
+from tcomp.reference.arithmetic import DECLARED, FLOATS, Arithmetic
+from tcomp.reference.interpreter import interpret
+from tcomp.reference.kernel_error import UNDERFLOW
+from tcomp.transforms.ttir.dataflow import Dataflow
+
+_APPROXIMATIONS = 2.0**-16
+"""Frameworks trade the last places of their special functions for speed."""
+
+
+class Declared:
+    """For one program on one set of arguments. An index counts as the value that it chooses."""
+
+    def __init__(self, function: FuncOp, inputs: Sequence[Array]) -> None:
+        self.function, self.inputs, self._outputs = function, inputs, outputs_of(function)
+        self._choosers = {i: op for i, v in enumerate(self._outputs) if (op := chooser_behind(v))}
+        watched = [op.input for op in self._choosers.values()]
+        self._candidates = {i: len(self._outputs) + n for n, i in enumerate(self._choosers)}
+        dtypes = [spec_of(value).dtype for value in (*self._outputs, *watched)]
+
+        def evaluate(arithmetic: Arithmetic) -> list[Array]:
+            return list(map(convert, interpret(function, inputs, arithmetic, watched), dtypes))
+
+        unrounded = Arithmetic(FLOATS)
+        fused = (unrounded, next(noisy(unrounded, 1 / 4)))
+        others = chain(fused, noisy(DECLARED, 1 / 4, _types_inside(function)))
+        self._expectation = Expectation(evaluate, DECLARED, others)
+        self.results = self._expectation.values[: len(self._outputs)]
+
+    def compare(self, index: int, theirs: Array) -> Comparison:
+        """With a framework's result. It fuses and rounds as it likes, within its types."""
+        expected, values = self.results[index], self._expectation.values
+        if TensorSpec.of(theirs) != TensorSpec.of(expected) or index not in self._choosers:
+            return self._expectation.compare(index, theirs, _floor(expected))
+        op, at = self._choosers[index], self._candidates[index]
+
+        def against(samples: Sequence[Sequence[Array]]) -> Comparison:
+            got, wanted = (chosen(op, indices, values[at]) for indices in (theirs, expected))
+            others = [chosen(op, expected, sample[at]) for sample in samples]
+            others += [chosen(op, sample[index], values[at]) for sample in samples]
+            return compare(got, wanted, Tolerance(), _floor(values[at])._replace(samples=others))
+
+        result = self._expectation.settled(against, theirs.size)
+        if result.verdict is not Verdict.FAIL:
+            return result
+        return compare(theirs, expected, Tolerance(), Calibration())
+
+    def comparable(self, index: int, actual: Array) -> tuple[Array, Array]:
+        """A result and what it should be, as numbers whose distance means something."""
+        if index not in self._choosers:
+            return actual, self.results[index]
+        op, values = self._choosers[index], self._expectation.values[self._candidates[index]]
+        return chosen(op, actual, values), chosen(op, self.results[index], values)
+
+    def movement(self, index: int, actual: Array, in_parts: bool = True) -> Movement:
+        actual, expected = self.comparable(index, actual)
+        if self._is_integer_arithmetic(index) and (wrong := np.count_nonzero(actual != expected)):
+            return Movement(np.inf, f"{wrong:,} of {expected.size:,} integers change")
+        return movement(actual, expected, in_parts)
+
+    def _is_integer_arithmetic(self, index: int) -> bool:
+        """No float leads to the result, so there is no such thing as nearly right."""
+        ops = cone(self.function, [output := self._outputs[index]])
+        for op in ops:
+            ops += [inner for body in functions_named_by(op) for inner in body.body.ops]
+        values = (output, *(value for op in ops for value in op.operands))
+        return all(is_tensor(value) and not _float_type(value) for value in values)
+
+
+def _types_inside(function: FuncOp) -> dict[Operation, DType]:
+    """The 16-bit type that a framework may round each op's terms to.
+
+    That is its own, or if it is one of the f32 steps that an op was imported as, that op's.
+    """
+    ops = [op for each in siblings(function).values() for op in each.body.ops]
+    flow = Dataflow(ops, lambda value: _float_type(value) is not None)
+    found: dict[Operation, DType] = {}
+    for dtype in (DType.F16, DType.BF16):
+        values = (value for op in ops for value in op.operands if _float_type(value) is dtype)
+        makers = (value.owner for value in flow.downstream(values))
+        found |= {op: dtype for op in makers if isinstance(op, Operation)}
+    return found
+
+
+def _float_type(value: SSAValue) -> DType | None:
+    return dtype if is_tensor(value) and (dtype := spec_of(value).dtype).is_float else None
+
+
+def _floor(expected: Array) -> Calibration:
+    dtype = DType.of(expected.dtype)
+    if not dtype.is_float:
+        return Calibration()
+    unit = 2.0**-36 if dtype is DType.F64 else _APPROXIMATIONS
+    return Calibration(unit, dtype.epsilon, 2.0**-24 if dtype is DType.F16 else UNDERFLOW)

@@ -1,0 +1,72 @@
+"""Kinds of arguments that reach the edges of an op's definition. Each changes an ordinary draw."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcomp.backend.distributions import ANY_INTEGER
+from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
+from tcomp.dtypes import Array
+
+FAR = 100
+"""Past this, `exp` overflows in f32."""
+
+
+class Draw(NamedTuple):
+    values: Array
+    """In float64."""
+    how: Distribution
+    landmarks: Sequence[float]
+    """The numbers that the program compares with."""
+    random: np.random.Generator
+
+    @property
+    def is_free(self) -> bool:
+        """Weights keep their scale, or a deep network would overflow; indices keep their range."""
+        if self.how.family is Family.INTEGERS:
+            return self.how.second == ANY_INTEGER.second
+        return self.how == STANDARD_NORMAL or (
+            self.how.family is Family.UNIFORM and self.how.first > 0
+        )
+
+
+def _ties(draw: Draw) -> Any:
+    few = np.array([0, 0, 1, -1, 2, -2, 0.5, *draw.landmarks])
+    if draw.how.family is Family.NORMAL:
+        return draw.random.choice(few, draw.values.shape) if draw.is_free else draw.values
+    high = np.inf if draw.is_free else draw.how.second
+    few = few[(few >= draw.how.first) & (few < high)]
+    return draw.random.choice(few, draw.values.shape) if few.size else draw.values
+
+
+def _large(draw: Draw) -> Any:
+    reach = 4 * max((FAR, *map(abs, draw.landmarks))) if draw.is_free else 1
+    return draw.values * reach ** draw.random.random(draw.values.shape)
+
+
+def _zeros(draw: Draw) -> Any:
+    """Whole rows of them, which a matmul turns into zeros again."""
+    rows = (*draw.values.shape[:-1], 1)[: draw.values.ndim]
+    return np.where((draw.random.random(rows) < 0.5) & (draw.how.first <= 0), 0, draw.values)
+
+
+def _positive(draw: Draw) -> Any:
+    return np.abs(draw.values) + draw.is_free
+
+
+def _not_finite(draw: Draw) -> Any:
+    values = draw.values.copy()
+    if draw.how == STANDARD_NORMAL and values.size:
+        for special in draw.random.permutation([np.inf, -np.inf, np.nan]):
+            values.flat[draw.random.integers(values.size)] = special
+    return values
+
+
+KINDS: dict[str, Callable[[Draw], Any]] = {
+    "ties": _ties,
+    "large values": _large,
+    "zeros": _zeros,
+    "positive values": _positive,
+    "infinities and NaN": _not_finite,
+}

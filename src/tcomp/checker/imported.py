@@ -1,0 +1,66 @@
+"""Was the model imported right? The framework's own results, against the reference's."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tcomp import progress
+from tcomp.checker.declared import Declared
+from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dtypes import DType
+from tcomp.frontend.oracle import CannotRun, Oracle
+from tcomp.golden.compare import Comparison, Tolerance, Verdict, compare
+from tcomp.ir.functions import cone, outputs_of
+from tcomp.ir.locations import location_of
+from tcomp.reference.interpreter import Run
+
+
+def against(oracle: Oracle, declared: Declared, tolerance: Tolerance) -> list[Comparison]:
+    """One for each result. Raises `CannotRun` if the framework is no oracle here."""
+    progress.show(f"running {oracle.name}")
+    ours = declared.results
+    try:
+        theirs = oracle.run(declared.inputs)
+    except (CannotRun, MemoryError):
+        raise
+    except Exception as error:  # Whatever a framework raises.
+        reason = str(error).strip().partition("\n")[0]
+        detail = f"{oracle.name} gives no result, but {type(error).__name__}: {reason}"
+        return [Comparison(Verdict.INCONCLUSIVE, detail)] * len(ours)
+    if len(theirs) != len(ours):
+        detail = f"{oracle.name} gives {len(theirs)} results, not {len(ours)}"
+        return [Comparison(Verdict.FAIL, detail, np.inf)] * len(ours)
+
+    answers = []
+    for i, result in enumerate(theirs):
+        if not (tolerance.is_explicit and (answer := compare(result, ours[i], tolerance)).ok):
+            answer = declared.compare(i, result)
+        answer = replace(answer, detail=f"{oracle.name} against the reference: {answer.detail}")
+        if answer.verdict is Verdict.FAIL and (cast := _undefined_cast(declared, i)):
+            reason = f"the cast at {location_of(cast)} is of a float that its integers cannot hold"
+            answer = Comparison(Verdict.INCONCLUSIVE, f"{answer.detail}; {reason}")
+        answers.append(answer)
+    return answers
+
+
+def _undefined_cast(declared: Declared, index: int) -> Operation | None:
+    """PyTorch leaves such a cast to the processor."""
+    function = declared.function
+    ops = cone(function, [outputs_of(function)[index]])
+    casts = {op for op in ops if isinstance(op, Typecast) and op.spec.dtype.numpy.kind in "iu"}
+    found: list[Operation] = []
+
+    class Watching(Run):
+        def results(self, op: Operation) -> Sequence[Any]:
+            results = super().results(op)
+            if op in casts and DType.of((x := self.values[op.operands[0]]).dtype).is_float:
+                kept = np.abs(x.astype(np.float64) - results[0]) < 1
+                found.extend([] if kept.all() else [op])
+            return results
+
+    if casts:
+        Watching().program(function, declared.inputs)
+    return next(iter(found), None)

@@ -1,0 +1,283 @@
+"""Does each kernel round as its type says? Each op of a run, alone, on the run's own operands.
+
+Errors cannot add up this way, so an op in bf16 must give the very value that the exact result
+rounds to, but for near ties. The operands are copies of what earlier ops gave, so a buffer that is
+overwritten too soon shows as well.
+"""
+
+from collections import ChainMap, Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.binary.model import Op, Program
+from tcomp.dialects import host, ttir, ttnn
+from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
+from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.movement import Movement
+from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.dtypes import Array, DType, convert
+from tcomp.golden.calibrate import Expectation, noisy
+from tcomp.golden.compare import Calibration, Comparison, Verdict, failure, same
+from tcomp.golden.scale import scale_of
+from tcomp.ir.functions import functions_named_by, return_of, siblings
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import users
+from tcomp.reference import RULES
+from tcomp.reference.arithmetic import DECLARED, FLOATS, Arithmetic
+from tcomp.reference.interpreter import Run
+from tcomp.reference.kernel_error import STEPS, UNDERFLOW, kernel_error, terms_of
+
+_KEEPS_SIGNS = (Movement, Typecast, ttir.MultiplyOp, ttir.DivOp, ttir.NegOp, ttir.AbsOp)
+"""Of zeros. A sum or a maximum of zeros may have either."""
+
+
+_EVERY_TURN = 256
+
+
+class Fault(NamedTuple):
+    op: Operation
+    comparison: Comparison
+    outermost: Operation
+    """The op itself, or the loop or branch that it is in."""
+
+    def __str__(self) -> str:
+        return f"{self.comparison.detail}, in {self.op.name} at {location_of(self.op)}"
+
+
+def expectation_of(evaluate: Callable[[Arithmetic], Sequence[Array]]) -> Expectation:
+    """For what takes several steps: a kernel may round after each, or only at the end."""
+    unrounded = Arithmetic(FLOATS)
+    pairs = (unrounded, next(noisy(unrounded, 1 / 2)))
+    others = noisy(DECLARED, 1 / 2)
+    return Expectation(evaluate, DECLARED, chain([next(others), next(others)], pairs, others))
+
+
+def floor_for(dtype: DType) -> Calibration:
+    working = dtype if dtype is DType.F64 else DType.F32
+    return Calibration(step=STEPS * working.epsilon, underflow=UNDERFLOW)
+
+
+@dataclass
+class _Call:
+    """A loop or a branch that is under way."""
+
+    op: host.WhileOp | host.CaseOp
+    values: list[Any]
+    """What it carries and takes, or what the branch gave."""
+    next: FuncOp | None
+    turns: int = 0
+
+    @property
+    def is_watched(self) -> bool:
+        """Checking an op takes ten times as long as running it, so not on every turn for ever."""
+        return self.turns < _EVERY_TURN or self.turns % _EVERY_TURN == 0
+
+
+class KernelCheck:
+    """A `Watcher` of one run of a program that was serialized from `function`."""
+
+    def __init__(self, function: FuncOp, inputs: Sequence[Array]) -> None:
+        self.fault: Fault | None = None
+        """The first."""
+        self._main, self._functions = function, siblings(function)
+        self._values: dict[SSAValue, Any] = dict(zip(function.args, inputs, strict=True))
+        ops = (op for each in self._functions.values() for op in each.body.ops)
+        self._callers = {body: op for op in ops for body in functions_named_by(op)}
+        self._numbered: dict[FuncOp, list[SSAValue]] = {}
+        self._calls: list[_Call] = []
+        self._running: list[FuncOp] = []
+        self._loaded: set[SSAValue] = set()
+        self._uses = Counter[SSAValue]()
+
+    def entered(self, program: Program) -> None:
+        function = self._functions[program.name]
+        for op in function.body.block.ops:
+            if isinstance(op, LoadCachedOp):
+                loaded = (self._values.get(value) for value in return_of(op.function()).operands)
+                self._values.update(zip(op.results, loaded, strict=True))
+        if function is not self._main and self.fault is None:
+            self._enter_body(function)
+        self._running.append(function)
+
+    def computed(self, program: Program, op: Op, results: Sequence[Array]) -> None:
+        if self.fault is not None:
+            return
+        function = self._functions[program.name]
+        if not op.results:
+            del self._calls[len(self._running) - 1 :]  # A branch may hold nothing but an assertion.
+            return
+        if function not in self._numbered:
+            self._numbered[function] = [*function.args, *_results(function)]
+        twin = self._numbered[function][op.results[0]].owner
+        assert isinstance(twin, Operation)
+        with np.errstate(all="ignore"):
+            kept = self._check(twin, results)
+        self._values.update(zip(twin.results, kept, strict=True))
+        if function not in self._running:
+            self._loaded.update(twin.results)
+        self._forget(twin, in_setup=function not in self._running)
+
+    def left(self, program: Program, results: Sequence[Array]) -> None:
+        function = self._running.pop()
+        if self.fault is not None or function is self._main:
+            return
+        done = return_of(function)
+        returned = self._equal(done, results, [self._values[value] for value in done.operands])
+        call = self._calls[-1]
+        if isinstance(call.op, host.CaseOp):
+            call.values, call.next = returned, None
+        elif call.next is (condition := functions_named_by(call.op, "condition")[0]):
+            call.next = functions_named_by(call.op, "body")[0] if returned[0] else None
+        else:
+            call.values[: len(returned)], call.next = returned, condition
+            call.turns += 1
+
+    def delivered(self, results: Sequence[Array]) -> Fault | None:
+        """The first fault of the run, up to the arrays that its caller got."""
+        if self.fault is None:
+            done = return_of(self._main)
+            self._equal(done, results, [self._values[value] for value in done.operands])
+        return self.fault
+
+    def _enter_body(self, function: FuncOp) -> None:
+        """It is checked on what it should have been given, so that a wrong argument shows."""
+        if len(self._calls) < len(self._running):
+            self._calls.append(self._call(self._callers[function]))
+        call = self._calls[-1]
+        if call.next is not function:
+            self._fail(call.op, Comparison(Verdict.FAIL, f"it runs @{function.sym_name.data}"))
+        else:
+            self._values.update(zip(function.args, call.values, strict=True))
+
+    def _call(self, op: Operation) -> _Call:
+        assert isinstance(op, host.WhileOp | host.CaseOp)
+        operands = [self._values[value] for value in op.operands]
+        if isinstance(op, host.WhileOp):
+            return _Call(op, operands, functions_named_by(op, "condition")[0])
+        branches, index = functions_named_by(op), int(operands[0])
+        return _Call(op, operands[1:], branches[index if 0 <= index < len(branches) else -1])
+
+    def _check(self, op: Operation, actual: Sequence[Array]) -> list[Any]:
+        """The values to go on with."""
+        if isinstance(op, host.WhileOp | host.CaseOp):
+            is_under_way = self._calls and self._calls[-1].op is op
+            call = self._calls.pop() if is_under_way else self._call(op)
+            if call.next is not None:
+                self._fail(op, Comparison(Verdict.FAIL, f"it skips @{call.next.sym_name.data}"))
+                return list(actual)
+            return self._equal(op, actual, call.values[: len(actual)])
+        if not all(call.is_watched for call in self._calls):
+            return [x.copy() for x in actual]
+        if isinstance(op, TensorOp) and op.meaning in RULES and _rounds_once(op):
+            comparison = _rounded_right(op, self._run(DECLARED).operands(op), actual[0])
+            self._fail(op, comparison)
+        elif isinstance(op, Signature) and not _rounds_floats(op):
+            return self._equal(op, actual, self._run(DECLARED).results(op))
+        else:
+            self._several_steps(op, actual)
+        return [x.copy() for x in actual]
+
+    def _several_steps(self, op: Operation, actual: Sequence[Array]) -> None:
+        def evaluate(arithmetic: Arithmetic) -> list[Array]:
+            pairs = zip(self._run(arithmetic).results(op), actual, strict=True)
+            return [convert(x, DType.of(like.dtype)) for x, like in pairs]
+
+        expectation = expectation_of(evaluate)
+        for i, (result, expected) in enumerate(zip(actual, expectation.values, strict=True)):
+            if not same(result, expected).all():
+                self._fail(op, expectation.compare(i, result, floor_for(DType.of(result.dtype))))
+
+    def _run(self, arithmetic: Arithmetic) -> Run:
+        run = Run(arithmetic)
+        run.values = ChainMap({}, self._values)
+        return run
+
+    def _equal(self, op: Operation, actual: Sequence[Array], expected: Sequence[Any]) -> list[Any]:
+        kept = []
+        for result, wanted in zip(actual, expected, strict=True):
+            if _identical(result, held := np.asarray(wanted, result.dtype)):
+                kept.append(wanted)  # For a weight, that is no copy.
+                continue
+            wrong = ~same(result, held)
+            if isinstance(op, TensorOp) and issubclass(op.meaning, _KEEPS_SIGNS):
+                wrong |= (result == 0) & (np.signbit(result) != np.signbit(held))
+            if wrong.any():
+                self._fail(op, _failure(result, held, wrong))
+            kept.append(result.copy())
+        return kept
+
+    def _fail(self, op: Operation, comparison: Comparison | None) -> None:
+        if self.fault is None and comparison and comparison.verdict is Verdict.FAIL:
+            self.fault = Fault(op, comparison, self._calls[0].op if self._calls else op)
+
+    def _forget(self, op: Operation, in_setup: bool) -> None:
+        """Drop each value once its last user has run. What the setup leaves stays for good."""
+        for result in op.results:
+            watched = (user for user in users(result) if user.results or isinstance(user, ReturnOp))
+            self._uses[result] = len(list(watched))
+        for value in op.operands:
+            if value in self._uses and (in_setup or value not in self._loaded):
+                self._uses[value] -= 1
+                if not self._uses[value]:
+                    del self._values[value], self._uses[value]
+
+
+def _results(function: FuncOp) -> Iterator[SSAValue]:
+    """In the order in which a binary numbers them."""
+    for op in function.body.block.ops:
+        if isinstance(op, LoadCachedOp):
+            yield from _results(op.function())
+        elif not isinstance(op, ttnn.GetDeviceOp):
+            yield from op.results
+
+
+def _rounds_floats(op: Signature) -> bool:
+    return (
+        isinstance(op, TensorOp)
+        and op.PRECISION is Precision.ROUNDS
+        and op.compute_dtype().is_float
+    )
+
+
+def _rounds_once(op: TensorOp) -> bool:
+    return _rounds_floats(op) and op.spec.dtype.is_float
+
+
+def _identical(a: Array, b: Array) -> bool:
+    bits = f"u{a.itemsize}"
+    return a.shape == b.shape and np.array_equal(a.view(bits), b.view(bits))
+
+
+def _rounded_right(
+    op: TensorOp, operands: Sequence[Array | None], actual: Array
+) -> Comparison | None:
+    """It must be what some number within the kernel's error of the exact result rounds to."""
+    exact = np.asarray(RULES[op.meaning](op, *operands), np.float64)
+    rounded = partial(_as_held, dtype=op.spec.dtype, like=actual)
+    wrong = ~same(actual, nearest := rounded(exact))
+    if wrong.any():
+        terms = terms_of(op, operands, exact)
+        error = kernel_error(op.compute_dtype(), exact, terms)
+        error += UNDERFLOW if op.compute_dtype() is not DType.F64 else 2.0**-1000
+        within = (actual >= rounded(exact - error)) & (actual <= rounded(exact + error))
+        wrong &= ~within & ~np.isinf(terms.size)
+    if issubclass(op.meaning, _KEEPS_SIGNS):
+        wrong |= (exact == 0) & (np.signbit(actual) != np.signbit(exact))
+    return _failure(actual, nearest, wrong) if wrong.any() else None
+
+
+def _as_held(value: Array, dtype: DType, like: Array) -> Array:
+    return convert(value, dtype).astype(like.dtype, copy=False)
+
+
+def _failure(actual: Array, expected: Array, wrong: Array) -> Comparison:
+    a, e = actual.astype(np.float64), expected.astype(np.float64)
+    shares = np.nan_to_num(np.abs(a - e) / scale_of(e), nan=np.inf)
+    return failure(actual, expected, np.where(wrong, shares + 1, 0))

@@ -1,0 +1,212 @@
+"""The questions that a check asks, for one program on one set of arguments.
+
+Each is asked where its answer is sharp; docs/checking.md says what each guarantees.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+
+from tcomp import progress
+from tcomp.checker import imported
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.declared import Declared
+from tcomp.checker.equivalence import LOSSLESS
+from tcomp.checker.kernels import Fault, KernelCheck, expectation_of, floor_for
+from tcomp.dtypes import Array, DType, convert
+from tcomp.errors import CheckFailed, Error
+from tcomp.executable import Binary
+from tcomp.frontend.oracle import CannotRun
+from tcomp.golden.calibrate import Expectation
+from tcomp.golden.compare import (
+    VACUOUS,
+    Comparison,
+    Tolerance,
+    Verdict,
+    agreement,
+    compare,
+    worst,
+)
+from tcomp.golden.movement import movement
+from tcomp.golden.scale import scale_of
+from tcomp.ir.functions import cone, outputs_of, programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_memref
+from tcomp.reference.interpreter import interpret
+from tcomp.report.check import Output, ProgramReport, Question
+from tcomp.runtime.watcher import watched_by
+
+
+class Trial:
+    """One program on one set of arguments. What the reference has worked out is kept."""
+
+    def __init__(self, compilation: Compilation, index: int, inputs: Sequence[Array]) -> None:
+        self.compilation, self.index, self.inputs = compilation, index, inputs
+        self.program = compilation.package.programs[index]
+        self.results: list[Array] = []
+        """The binary's, in the last run."""
+
+    def function(self, module: ModuleOp) -> FuncOp:
+        return programs(module)[self.index]
+
+    @cached_property
+    def declared(self) -> Declared:
+        progress.show("running the reference")
+        return Declared(self.function(self.compilation.source), self.inputs)
+
+    @cached_property
+    def lossless(self) -> Expectation:
+        return LOSSLESS.expectation(self.function(self.compilation.source), self.inputs)
+
+    @cached_property
+    def unrounded(self) -> Expectation:
+        return self.compilation.same_types.expectation(
+            self.function(self.compilation.typed), self.inputs
+        )
+
+    def run(self, strict: bool, is_main: bool = True) -> ProgramReport:
+        """Run the binary and ask every question, up to the first that it fails.
+
+        Unless `is_main`, the arguments are made to be extreme, and say nothing of the precision.
+        """
+        progress.show(f"running @{self.program.name}")
+        self._oracles, self._notes = ["the float64 reference"], list[str]()
+        answers: dict[Question, list[Comparison]] = {}
+        for question, answer in self._answers(self._run_binary(strict), is_main):
+            answers[question] = answer
+            if any(each.verdict is Verdict.FAIL for each in answer):
+                break
+        outputs = []
+        for i, port in enumerate(self.program.outputs):
+            question = max(reversed(answers), key=lambda q: answers[q][i].verdict.severity)
+            spec = self.program.spec(port)
+            outputs.append(Output(port.name, spec, answers[question][i], question))
+        name, location = self.program.name, self.program.location
+        return ProgramReport(name, location, outputs, self._oracles, self._notes)
+
+    def _answers(
+        self, fault: Fault | None, is_main: bool
+    ) -> Iterator[tuple[Question, list[Comparison]]]:
+        oracle, tolerance = self.compilation.oracle, self.compilation.tolerance
+        if tolerance.is_explicit:
+            yield Question.COMPILED, self._within_tolerance()
+        elif self._is_op_by_op:
+            yield Question.ROUNDED, self._of_kernels(fault)
+            yield Question.COMPILED, self._compiled
+        else:
+            yield Question.COMPILED, self.as_a_whole(self.results)
+        # Frameworks disagree with themselves on how infinite arguments spread.
+        if oracle and (is_main or all(np.isfinite(x).all() for x in self.inputs)):
+            try:
+                answer = imported.against(oracle, self.declared, tolerance)
+            except CannotRun as reason:
+                self._notes.append(f"{oracle.name} is no oracle here: {reason}")
+            else:
+                self._oracles.append(oracle.name)
+                yield Question.IMPORTED, answer
+        yield Question.PRECISE, [self._precise(i, is_main) for i in range(len(self.results))]
+
+    @property
+    def _is_op_by_op(self) -> bool:
+        """Not if the binary writes into buffers: its ops then give no values to look at."""
+        function = self.function(self.compilation.lowered)
+        values = (*function.args, *(result for op in function.body.ops for result in op.results))
+        on_metal = any(op.dialect_name() == "ttmetal" for op in function.body.ops)
+        return bool(function.get_return_op()) and not (on_metal or any(map(is_memref, values)))
+
+    def _run_binary(self, strict: bool) -> Fault | None:
+        run = partial(Binary(self.compilation.package).run, function=self.index, strict=strict)
+        if self.compilation.tolerance.is_explicit or not self._is_op_by_op:
+            self.results = run(*self.inputs)
+            return None
+        with watched_by(check := KernelCheck(self.function(self.compilation.lowered), self.inputs)):
+            try:
+                self.results = run(*self.inputs)
+            except Error as error:
+                if check.fault is None:
+                    raise
+                message = f"{check.fault}; after that, {error.message}"
+                raise CheckFailed(f"FAILED: {message}", location_of(check.fault.op)) from None
+        return check.delivered(self.results)
+
+    def _of_kernels(self, fault: Fault | None) -> list[Comparison]:
+        function = self.function(self.compilation.lowered)
+        right = Comparison(Verdict.PASS, "no kernel that leads to it is wrong")
+        if fault is None:
+            return [right] * len(self.results)
+        wrong = replace(fault.comparison, detail=str(fault))
+        follows = [fault.outermost in cone(function, [value]) for value in outputs_of(function)]
+        return [wrong if after or not any(follows) else right for after in follows]
+
+    def equivalent(self, module: ModuleOp, is_settled: bool) -> list[Comparison]:
+        """Compares a stage of the compilation, from before or after the types were settled."""
+        if not is_settled:
+            return LOSSLESS.compare(self.lossless, self.function(module), self.inputs)
+        return self.compilation.same_types.compare(
+            self.unrounded, self.function(module), self.inputs
+        )
+
+    @cached_property
+    def _compiled(self) -> list[Comparison]:
+        compilation, count = self.compilation, len(self.program.outputs)
+        progress.show("running the IR without rounding")
+        try:
+            _ = self.unrounded, compilation.is_lossy and self.lossless
+        except Error as error:
+            detail = f"without rounding, the source itself stops: {error.message}"
+            return [Comparison(Verdict.INCONCLUSIVE, detail)] * count
+        try:
+            answers = [self.equivalent(compilation.lowered, is_settled=True)]
+            if compilation.is_lossy:
+                answers.append(self.equivalent(compilation.typed, is_settled=False))
+        except Error as error:
+            detail = f"the compiled program stops where the source does not: {error.message}"
+            return [Comparison(Verdict.FAIL, detail, np.inf)] * count
+        return list(map(worst, zip(*answers, strict=True)))
+
+    def as_a_whole(self, results: Sequence[Array]) -> list[Comparison]:
+        """Against the reference's run of the whole, for results whose steps cannot be seen."""
+        function = self.function(self.compilation.typed)
+        dtypes = [DType.of(x.dtype) for x in results]
+        expectation = expectation_of(
+            lambda how: list(map(convert, interpret(function, self.inputs, how), dtypes))
+        )
+        return [expectation.compare(i, x, floor_for(dtypes[i])) for i, x in enumerate(results)]
+
+    def _within_tolerance(self) -> list[Comparison]:
+        expected = self.declared.results
+        if self.compilation.is_lossy:
+            expected = interpret(self.function(self.compilation.rounded), self.inputs)
+        pairs = zip(self.results, expected, strict=True)
+        return [compare(*pair, self.compilation.tolerance) for pair in pairs]
+
+    def _precise(self, index: int, judge: bool) -> Comparison:
+        """The result itself, against the source's. Every step on the way to it was right."""
+        actual, is_lossy = self.results[index], self.compilation.is_lossy
+        expected = None
+        if not is_lossy and "unrounded" in vars(self):  # Near enough, and it saves a run.
+            expected = convert(self.unrounded.values[index], DType.of(actual.dtype))
+        if expected is None or (judge and movement(actual, expected, in_parts=False).ruins):
+            expected = self.declared.results[index]
+            if judge and (moved := self.declared.movement(index, actual, is_lossy)).ruins:
+                if is_lossy:
+                    return Comparison(Verdict.DEGRADED, moved.description, moved.share)
+                if not self.compilation.tolerance.is_explicit:
+                    return Comparison(Verdict.INCONCLUSIVE, f"{VACUOUS}: {moved.description}")
+        return self._agreement(actual, expected)
+
+    def _agreement(self, actual: Array, expected: Array) -> Comparison:
+        if (pcc := self.compilation.tolerance.pcc) is not None:
+            correlated = compare(actual, expected, Tolerance(np.inf, pcc=pcc))
+            if not correlated.ok:
+                return correlated
+        if not DType.of(actual.dtype).is_float:
+            return agreement(actual, expected, 0)
+        with np.errstate(all="ignore"):
+            a, e = actual.astype(np.float64), expected.astype(np.float64)
+            shares = np.nan_to_num(np.abs(a - e) / scale_of(e), posinf=0)
+        return agreement(a, e, float(shares.max(initial=0)))

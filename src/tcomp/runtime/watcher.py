@@ -1,0 +1,33 @@
+"""Looking on as a program is prepared and run, without changing what it does."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+
+from tcomp.binary.model import Op, Program
+from tcomp.dtypes import Array
+
+
+class Watcher(Protocol):
+    """Arrays are in their working types, and may be overwritten once a call returns."""
+
+    def entered(self, program: Program) -> None:
+        """A run starts, or a turn of a loop's body."""
+
+    def computed(self, program: Program, op: Op, results: Sequence[Array]) -> None:
+        """For each op of a run, and before any run for those of the setup."""
+
+    def left(self, program: Program, results: Sequence[Array]) -> None: ...
+
+
+WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    token = WATCHER.set(watcher)
+    try:
+        yield
+    finally:
+        WATCHER.reset(token)

@@ -1,0 +1,60 @@
+"""Which values are made from which, with loops and branches followed into their bodies."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.dialects import host
+from tcomp.ir.functions import functions_named_by, return_of
+
+Through = Callable[[object], bool]
+"""Whether to go on past the op, or the block, that owns a value."""
+
+
+class Dataflow:
+    def __init__(
+        self, ops: Iterable[Operation], counts: Callable[[SSAValue], bool] = lambda value: True
+    ) -> None:
+        """Only the values that `counts` accepts are followed."""
+        self.sources = defaultdict[SSAValue, list[SSAValue]](list)
+        self.users = defaultdict[SSAValue, list[SSAValue]](list)
+        for source, user in (pair for op in ops for pair in _flows(op) if all(map(counts, pair))):
+            self.users[source].append(user)
+            self.sources[user].append(source)
+
+    def upstream(self, values: Iterable[SSAValue], through: Through) -> set[SSAValue]:
+        """With `values`, and with those at which it stops."""
+        return _closure(values, lambda value: self.sources[value] if through(value.owner) else ())
+
+    def downstream(
+        self, values: Iterable[SSAValue], through: Through = lambda op: True
+    ) -> set[SSAValue]:
+        """With `values`, and without those at which it stops."""
+        return _closure(values, lambda value: (u for u in self.users[value] if through(u.owner)))
+
+
+def _closure(
+    values: Iterable[SSAValue], neighbours: Callable[[SSAValue], Iterable[SSAValue]]
+) -> set[SSAValue]:
+    found = set(pending := list(values))
+    while pending:
+        new = set(neighbours(pending.pop())) - found
+        found |= new
+        pending += new
+    return found
+
+
+def _flows(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
+    if isinstance(op, host.WhileOp):
+        updated = return_of(functions_named_by(op, "body")[0]).operands
+        for given in (op.operands, updated):
+            for taken in (op.results, *(function.args for function in functions_named_by(op))):
+                yield from zip(given, taken, strict=False)
+    elif isinstance(op, host.CaseOp):
+        yield from ((op.operands[0], result) for result in op.results)
+        for branch in functions_named_by(op):
+            yield from zip(op.operands[1:], branch.args, strict=True)
+            yield from zip(return_of(branch).operands, op.results, strict=True)
+    else:
+        yield from ((operand, result) for operand in op.operands for result in op.results)

@@ -1,0 +1,86 @@
+"""Do the arithmetic that frameworks spell out on plain numbers.
+
+Guarantees: the same bits, since IEEE 754 leaves these ops one answer. It runs as a source is read,
+so that no later pass has to round a number: that would look to `check` like a fault.
+
+    subtract(768.0, 0.0)      ->      768.0               bf16(0.044715)      ->      0.0446777
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttir
+from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.signatures.creation import Constant, Full
+from tcomp.dialects.signatures.movement import Permute, Repeat, Reshape
+from tcomp.dtypes import Array, DType, convert
+from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import Emitter, erase, is_unused
+from tcomp.ir.types import is_plain
+from tcomp.transforms.reshaping import splat
+
+CORRECTLY_ROUNDED: dict[type[Operation], Callable[..., Any]] = {
+    ttir.AddOp: np.add,
+    ttir.SubtractOp: np.subtract,
+    ttir.MultiplyOp: np.multiply,
+    ttir.DivOp: np.divide,
+    ttir.SqrtOp: np.sqrt,
+    ttir.NegOp: np.negative,
+}
+
+
+@dataclass(frozen=True)
+class FoldLiterals(ModulePass):
+    """Do the arithmetic on plain numbers."""
+
+    name = "ttir-fold-literals"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for inner in [inner for function in functions(op) for inner in function.body.block.ops]:
+            if isinstance(inner, TensorOp) and (element := _folded(inner)) is not None:
+                folded = splat(Emitter.before(inner), element, inner.spec.shape)
+                inner.result.replace_all_uses_with(folded)
+                _discard(inner)
+
+
+def literal_of(value: SSAValue) -> Array | None:
+    """The one element that fills `value`, if that is how the source wrote it."""
+    while isinstance(op := value.owner, Reshape | Repeat | Permute):
+        value = op.operands[0]
+    if isinstance(op, Constant) and op.value.data.is_splat:
+        return op.value.data.stored
+    return op.element() if isinstance(op, Full) else None
+
+
+def rounds_coarsely(number: Any, element: Array) -> bool:
+    """Whether `element` has lost more of `number` than f32 would. No later pass may fold that."""
+    dtype = DType.of(element.dtype)
+    return dtype.is_float and dtype.bits < 32 and abs(float(element) - float(number)) > 0
+
+
+def _folded(op: TensorOp) -> Array | None:
+    function = np.positive if isinstance(op, ttir.TypecastOp) else CORRECTLY_ROUNDED.get(type(op))
+    if function is None or not op.spec.dtype.is_float or not is_plain(op.result):
+        return None
+    elements = [x for x in map(literal_of, op.operands) if x is not None]
+    if len(elements) < len(op.operands):
+        return None
+    if isinstance(op, ttir.TypecastOp):
+        return convert(elements[0], op.spec.dtype)
+    with np.errstate(all="ignore"):
+        return convert(function(*(x.astype(np.float64) for x in elements)), op.spec.dtype)
+
+
+def _discard(op: object) -> None:
+    if isinstance(op, TensorOp) and op.parent is not None and is_unused(op):
+        sources = [operand.owner for operand in op.operands]
+        erase(op)
+        for source in sources:
+            _discard(source)

@@ -1,0 +1,127 @@
+"""Every weight counts as on the device for the whole run, however it gets there."""
+
+import re
+
+import numpy as np
+import pytest
+
+import tcomp
+from tcomp import blockfloat
+from tcomp.driver import load_ttir, lower
+from tcomp.options import Options
+from tcomp.report.summary import summarize
+from tests.harness import assert_checks, normal, refusal
+
+GIB = 2**30
+
+
+def inspected(source, **options):
+    return summarize(lower(load_ttir(source), Options(**options)))["programs"][0]
+
+
+def chain(layers, width, dtype="bf16", use=lambda x, w: x @ w, x_dtype=None):
+    graph = tcomp.Graph()
+    x = graph.input((32, width), x_dtype or dtype)
+    for _ in range(layers):
+        x = use(x, graph.input((width, width), dtype))
+    graph.output(x)
+    return graph
+
+
+@pytest.mark.parametrize("use", [lambda x, w: x @ w, lambda x, w: x @ w.T], ids=["plain", "turned"])
+@pytest.mark.parametrize("optimize", [True, False])
+def test_eighty_packed_arguments(use, optimize):
+    graph, how = chain(80, 16384, use=use), {"weight_dtype": "bfp8", "optimize": optimize}
+    summary = inspected(graph, **how)
+    assert 21.25 * GIB <= summary["peak_bytes"]["dram"] < 22.5 * GIB
+    assert not summary["fits"]
+    assert "does not fit" in refusal(tcomp.compile, graph, **how)
+    assert inspected(chain(40, 16384, use=use), **how)["fits"]
+
+
+def quantized(x, w):
+    return x @ (w.astype("bf16") * x._graph.input((1, w.shape[1]), "bf16"))
+
+
+@pytest.mark.parametrize(
+    ("graph", "options", "least", "most"),
+    [
+        (lambda: chain(30, 16384, "f16"), {}, 30, 31),
+        (lambda: chain(30, 16384, "f16"), {"narrow": True}, 15, 16),
+        (lambda: chain(30, 16384, "f64"), {"narrow": True}, 30, 31),
+        (lambda: chain(30, 16384, "f32"), {"dtype": "bf16"}, 15, 16),
+        (lambda: chain(30, 16384, "i8", quantized, "bf16"), {}, 15, 17),
+        (lambda: chain(30, 16384, "f16", lambda x, w: (w @ x.T).T.relu()), {}, 30, 31),
+        (lambda: chain(30, 16384, "f16"), {"target": "gfx942"}, 15, 17),
+        (lambda: chain(30, 16384, "f32"), {"target": "gfx942", "dtype": "bf16"}, 15, 32),
+        (lambda: chain(30, 16384, "bf16"), {"target": "sm_80", "optimize": False}, 15, 17),
+    ],
+)
+def test_whatever_its_type(graph, options, least, most):
+    assert least * GIB <= inspected(graph(), **options)["peak_bytes"]["dram"] < most * GIB
+
+
+def test_weights_and_a_late_activation_add_up():
+    graph = tcomp.Graph()
+    x = graph.input((32, 16384), "bf16")
+    for _ in range(20):
+        x = x @ graph.input((16384, 16384), "bf16")
+    graph.output(x.repeat([3 * 1024, 1]).exp())
+    assert inspected(graph)["peak_bytes"]["dram"] >= (10 + 6) * GIB
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+@pytest.mark.parametrize("kind", ["matrices", "filters", "filter arguments"])
+def test_constants_and_filters(kind, optimize):
+    graph = tcomp.Graph()
+    x = graph.input((1, 2, 2, 256))
+    for seed in range(8):
+        weight = normal(256, 256, 1, 1, seed=seed)
+        if kind == "matrices":
+            x = x @ weight[:, :, 0, 0]
+        else:
+            x = x.conv2d(weight if kind == "filters" else graph.input(weight.shape))
+    graph.output(x)
+    assert inspected(graph, optimize=optimize)["peak_bytes"]["dram"] >= 8 * 256 * 256 * 4
+
+
+def test_a_stored_binary_counts_them_too(tmp_path):
+    binary = tcomp.compile(chain(8, 1024), weight_dtype="bfp4")
+    binary.save(tmp_path / "a.tcb")
+    assert tcomp.load(tmp_path / "a.tcb").summary() == binary.summary()
+    assert binary.summary()["programs"][0]["peak_bytes"]["dram"] > 8 * 1024 * 576
+
+
+def marked(mark):
+    attributes = f'ttcore.weight_dtype = {mark}, ttir.name = "w"'
+    text = f"""func.func @main(%x: T, %w: T {{{attributes}}}) -> T {{
+    %0 = "ttir.permute"(%w) <{{permutation = array<i64: 1, 0>}}> : (T) -> T
+    %1 = "ttir.matmul"(%x, %0) : (T, T) -> T
+    return %1 : T
+    }}"""
+    return tcomp.parse(re.sub(r"\bT\b", "tensor<32x32xf32>", text))
+
+
+@pytest.mark.parametrize(
+    ("mark", "weight_dtype", "format"),
+    [
+        ("bfp_bf8", None, "bfp8"),
+        ("bfp_bf4", None, "bfp4"),
+        ("bfp_bf8", "bfp4", "bfp8"),
+        ("bfp_bf8", {"w": "bfp4"}, "bfp4"),
+        ("bfp_bf4", {"w": "f32"}, None),
+    ],
+)
+def test_an_arguments_own_weight_dtype(mark, weight_dtype, format):
+    source, x, w = marked(f'"{mark}"'), np.eye(32, dtype=np.float32), normal(32, 32)
+    (result,) = tcomp.compile(source, weight_dtype=weight_dtype).run(x, w)
+    np.testing.assert_array_equal(result, blockfloat.rounded(w.T, format) if format else w.T)
+    assert_checks(source, weight_dtype=weight_dtype)
+
+
+def test_a_weight_dtype_that_cannot_be_obeyed():
+    assert 'bfp_bf8, bfp_bf4, bf16, f32, got "bfp_bf2"' in refusal(
+        tcomp.compile, marked('"bfp_bf2"')
+    )
+    with pytest.warns(UserWarning, match="gfx942 has no block floats"):
+        tcomp.compile(marked('"bfp_bf8"'), target="gfx942")
