@@ -13,9 +13,7 @@ from tcomp.checker.equivalence import SameTypes
 from tcomp.driver import Observer, load_ttir, lower, specialized
 from tcomp.executable import Binary
 from tcomp.frontend.source import Source, oracle_of
-from tcomp.golden.compare import (
-    Tolerance,
-)
+from tcomp.golden.compare import Tolerance
 from tcomp.ir.rewrite import clone
 from tcomp.options import Options
 from tcomp.pipelines.precision import rounding_weights

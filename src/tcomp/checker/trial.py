@@ -48,7 +48,8 @@ class Trial:
         self.compilation, self.index, self.inputs = compilation, index, inputs
         self.program = compilation.package.programs[index]
         self.results: list[Array] = []
-        """The binary's, in the last run."""
+        """The binary's, once it has run."""
+        self._oracles, self._notes = ["the float64 reference"], list[str]()
 
     def function(self, module: ModuleOp) -> FuncOp:
         return programs(module)[self.index]
@@ -74,7 +75,6 @@ class Trial:
         Unless `is_main`, the arguments are made to be extreme, and say nothing of the precision.
         """
         progress.show(f"running @{self.program.name}")
-        self._oracles, self._notes = ["the float64 reference"], list[str]()
         answers: dict[Question, list[Comparison]] = {}
         for question, answer in self._answers(self._run_binary(strict), is_main):
             answers[question] = answer
