@@ -43,6 +43,11 @@ def quantized(x, w):
     return x @ (w.astype("bf16") * x._graph.input((1, w.shape[1]), "bf16"))
 
 
+def spread(x, w):
+    """As JAX writes it, with the scale as large as the weight."""
+    return x @ (w.astype("bf16") * x._graph.input((1, w.shape[1]), "bf16").broadcast_to(w.shape))
+
+
 @pytest.mark.parametrize(
     ("graph", "options", "least", "most"),
     [
@@ -51,6 +56,7 @@ def quantized(x, w):
         (lambda: chain(30, 16384, "f64"), {"narrow": True}, 30, 31),
         (lambda: chain(30, 16384, "f32"), {"dtype": "bf16"}, 15, 16),
         (lambda: chain(30, 16384, "i8", quantized, "bf16"), {}, 15, 17),
+        (lambda: chain(30, 16384, "i8", spread, "bf16"), {}, 15, 17),
         (lambda: chain(30, 16384, "f16", lambda x, w: (w @ x.T).T.relu()), {}, 30, 31),
         (lambda: chain(30, 16384, "f16"), {"target": "gfx942"}, 15, 17),
         (lambda: chain(30, 16384, "f32"), {"target": "gfx942", "dtype": "bf16"}, 15, 32),
@@ -59,6 +65,29 @@ def quantized(x, w):
 )
 def test_whatever_its_type(graph, options, least, most):
     assert least * GIB <= inspected(graph(), **options)["peak_bytes"]["dram"] < most * GIB
+
+
+def test_weights_on_the_left_of_one_input():
+    graph = tcomp.Graph()
+    x = graph.input((16384, 32), "bf16")
+    for _ in range(30):
+        graph.output(graph.input((16384, 16384), "i8").astype("bf16") @ x)
+    assert inspected(graph)["peak_bytes"]["dram"] >= 14.5 * GIB
+
+
+def test_experts_that_the_host_picks_from():
+    text = """func.func @main(%i: I, %x: tensor<32x16384xbf16>, %w: tensor<32x16384x16384xbf16>)
+        -> tensor<32x16384xbf16> {
+    %z = stablehlo.constant dense<0> : I
+    %0 = stablehlo.dynamic_slice %w, %i, %z, %z, sizes = [1, 16384, 16384]
+        : (tensor<32x16384x16384xbf16>, I, I, I) -> tensor<1x16384x16384xbf16>
+    %1 = stablehlo.reshape %0 : (tensor<1x16384x16384xbf16>) -> tensor<16384x16384xbf16>
+    %2 = stablehlo.dot_general %x, %1, contracting_dims = [1] x [0]
+        : (tensor<32x16384xbf16>, tensor<16384x16384xbf16>) -> tensor<32x16384xbf16>
+    return %2 : tensor<32x16384xbf16>
+    }"""
+    summary = inspected(tcomp.parse(text.replace("I", "tensor<i32>")))
+    assert 16 * GIB <= summary["peak_bytes"]["dram"] < 18 * GIB
 
 
 def test_weights_and_a_late_activation_add_up():

@@ -27,7 +27,7 @@ def with_residents(program: Program, weights: Collection[int]) -> Program:
     forms = {*arguments, *(tensor for op in program.setup for tensor in op.results)}
     homes = {tensor: tensor for tensor in forms if on_device(tensor)}
     """For a form of a weight that starts on the device, the tensor that it starts as."""
-    residents = set[int]()
+    residents, sent = set[int](), _bound_for_the_device(program)
     for op in program.ops:
         if op.name.endswith(".constant"):
             forms.update(op.results)
@@ -36,9 +36,19 @@ def with_residents(program: Program, weights: Collection[int]) -> Program:
             if op.operands[0] in homes:
                 homes[op.results[0]] = homes[op.operands[0]]
         elif op.results:
-            read = (t for t in forms.intersection(op.operands) if on_device(t) or _fetches(op))
+            serves = _fetches(op) or not sent.isdisjoint(op.results)
+            read = (t for t in forms.intersection(op.operands) if on_device(t) or serves)
             residents.update(homes.get(tensor, tensor) for tensor in read)
     return replace(program, residents=tuple(sorted(residents)))
+
+
+def _bound_for_the_device(program: Program) -> set[int]:
+    """The tensors that are there or lead there, such as a stack from which the host picks one."""
+    found = {i for i, tensor in enumerate(program.tensors) if tensor.placement.on_device}
+    for op in reversed(program.ops):
+        if not found.isdisjoint(op.results):
+            found.update(op.operands)
+    return found
 
 
 def _fetches(op: Op) -> bool:

@@ -3,23 +3,22 @@
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from tcomp.dialects import bfp, ttir, ttnn
+from tcomp.dialects import ttir
 from tcomp.dialects.signatures.base import shape_of
 from tcomp.dialects.signatures.contraction import Product
-from tcomp.dialects.signatures.elementwise import Binary, Typecast
-from tcomp.dialects.signatures.movement import Embedding, Movement
+from tcomp.dialects.signatures.movement import Embedding
 from tcomp.dialects.signatures.window import Convolution
 from tcomp.dialects.ttcore import WEIGHT_DTYPE, Role, is_weight, role_of
 from tcomp.ir.functions import argument_attribute, functions_named_by
-from tcomp.ir.types import is_tensor, spec_of
+from tcomp.ir.types import is_tensor
+from tcomp.transforms.ttir.dataflow import Dataflow
 
-CONVERSIONS = (Movement, Typecast, bfp.RoundOp, ttnn.ToTensorSpecOp)
-"""With one operand, they give a weight another form."""
+_LAYERS = (Product, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, Embedding)
 
 
 def weight_arguments(function: FuncOp) -> list[BlockArgument]:
     """Those marked as weights, and unmarked ones that stand where a weight would."""
-    used = {origin_of(value) for op in function.body.block.ops for value in _weight_operands(op)}
+    used = _weight_sources(list(function.body.block.ops))
     return [
         argument
         for i, argument in enumerate(function.args)
@@ -29,23 +28,17 @@ def weight_arguments(function: FuncOp) -> list[BlockArgument]:
     ]
 
 
-def origin_of(value: SSAValue) -> SSAValue:
-    """Before any conversion, and before a scale for each row or column, as quantized ones have."""
-    while isinstance(op := value.owner, (*CONVERSIONS, Binary)):
-        sizes = [spec_of(operand).size for operand in op.tensor_operands()]
-        if len(sizes) > 1 and not (isinstance(op, Binary) and min(sizes) < max(sizes)):
-            break
-        value = op.operands[sizes.index(max(sizes))]
-    return value
+def _weight_sources(ops: list[Operation]) -> set[SSAValue]:
+    """All that leads to an operand of a layer, but for the data on the left of the first.
 
+    A weight may be unpacked, scaled or picked from a stack on its way, so any op is followed.
+    """
+    flow, layers = Dataflow(ops), [op for op in ops if isinstance(op, _LAYERS)]
 
-def _weight_operands(op: Operation) -> list[SSAValue]:
-    if isinstance(op, Product | ttir.DotGeneralOp):
-        left, right = op.operands[:2]
-        is_computed = any(map(is_tensor, getattr(origin_of(right).owner, "operands", ())))
-        return [left if is_computed else right]
-    if isinstance(op, Convolution | ttir.SpatialConvolution | Embedding):
-        return [op.operands[1]]
-    if functions_named_by(op):  # A scan over layers takes them stacked.
-        return [value for value in op.operands if is_tensor(value) and len(shape_of(value)) > 1]
-    return []
+    def sources(values: list[SSAValue]) -> set[SSAValue]:
+        return flow.upstream(values, lambda owner: not isinstance(owner, _LAYERS))
+
+    lefts, rights = ([op.operands[side] for op in layers] for side in (0, 1))
+    carried = (value for op in ops if functions_named_by(op) for value in op.operands)
+    stacked = [value for value in carried if is_tensor(value) and len(shape_of(value)) > 1]
+    return sources(rights + stacked) | (sources(lefts) - sources(lefts[:1]))

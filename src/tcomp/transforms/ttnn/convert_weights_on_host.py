@@ -13,15 +13,20 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tcomp.dialects import ttnn
+from tcomp.dialects import bfp, ttnn
+from tcomp.dialects.signatures.elementwise import Typecast
+from tcomp.dialects.signatures.movement import Movement
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter, retype, users
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import ON_HOST
-from tcomp.transforms.ttir.weights import CONVERSIONS, weight_arguments
+from tcomp.transforms.ttir.weights import weight_arguments
 from tcomp.transforms.ttnn.placing import converted, form_of
+
+_CONVERSIONS = (Movement, Typecast, bfp.RoundOp, ttnn.ToTensorSpecOp)
+"""With one operand, they give a weight another form."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,7 @@ def _only_shrinks(value: SSAValue) -> bool:
         return bool(placement_of(result).packing) or smaller or _only_shrinks(result)
 
     return bool(users(value)) and all(
-        isinstance(op, CONVERSIONS) and len(op.tensor_operands()) == 1 and shrinks(op.result)
+        isinstance(op, _CONVERSIONS) and len(op.tensor_operands()) == 1 and shrinks(op.result)
         for op in users(value)
     )
 
