@@ -98,3 +98,39 @@ def test_integers_may_step_and_near_ties_may_flip(ending):
     graph, x = graph_of(network, (1, 16, 16, 3)), normal(1, 16, 16, 3)
     assert (tcomp.compile(graph, dtype="bf16").run(x)[0] != tcomp.interpret(graph, x)[0]).any()
     assert verdict_of(graph, x, dtype="bf16") == "ok"
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [lambda y: y.argmax(-1), lambda y: y.topk(3)[1], lambda y: y.sort(-1)[1]],
+    ids=["argmax", "top-k", "sort"],
+)
+def test_scores_that_share_an_offset_are_no_near_ties(choose):
+    x, mask = normal(64, 32), np.float32([0] * 8 + [-1e9] * 24)
+    assert verdict_of(graph_of(lambda x: choose(x @ W + 1000), x.shape), x, dtype="bf16") == (
+        "degraded"
+    )
+    for offset in (3, mask):
+        graph = graph_of(lambda x, offset=offset: choose(x @ W + offset), x.shape)
+        assert verdict_of(graph, x, dtype="bf16") == "ok"
+
+
+@pytest.mark.parametrize(("length", "verdict"), [(256, "ok"), (300, "degraded")])
+def test_a_count_that_floats_carry_must_be_exact(length, verdict):
+    ones = np.triu(np.ones((length, length), np.float32))
+    graph = graph_of(lambda x: (x.astype("f32") @ ones).astype("i32"), (1, length), dtype="i32")
+    assert verdict_of(graph, np.ones((1, length), np.int32), dtype="bf16") == verdict
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_window_may_fade_into_underflow(seed):
+    window = np.exp(-(np.arange(128.0)[:, None] ** 2) / 50).astype(np.float32)
+    graph = graph_of(lambda x: x @ W * window, (128, 32))
+    assert verdict_of(graph, normal(128, 32, seed=seed), dtype="bf16") == "ok"
+
+
+def test_a_faint_row_is_still_judged():
+    window = np.exp(-np.arange(64, dtype=np.float32))[:, None]
+    offsets = np.where(np.arange(64)[:, None] == 50, 512, 0).astype(np.float32)
+    graph = graph_of(lambda x: (x @ W + offsets - offsets) * window, (64, 32))
+    assert "in [50, :]" in str(tcomp.check(graph, normal(64, 32), dtype="bf16"))

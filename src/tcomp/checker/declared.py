@@ -1,6 +1,7 @@
 """The source at its own types, which a framework's results and a lower precision's are held to."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -11,7 +12,7 @@ from tcomp.dtypes import Array, DType, TensorSpec, convert
 from tcomp.golden.calibrate import Expectation, noisy
 from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
 from tcomp.golden.movement import Movement, movement
-from tcomp.golden.ties import chooser_behind, chosen
+from tcomp.golden.ties import chooser_behind, chosen, standing
 from tcomp.ir.functions import cone, functions_named_by, outputs_of, siblings
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.reference.arithmetic import DECLARED, FLOATS, Arithmetic
@@ -65,21 +66,37 @@ class Declared:
         if index not in self._choosers:
             return actual, self.results[index]
         op, values = self._choosers[index], self._expectation.values[self._candidates[index]]
-        return chosen(op, actual, values), chosen(op, self.results[index], values)
+        return standing(op, actual, self.results[index], values)
 
     def movement(self, index: int, actual: Array, in_parts: bool = True) -> Movement:
         actual, expected = self.comparable(index, actual)
-        if self._is_integer_arithmetic(index) and (wrong := np.count_nonzero(actual != expected)):
+        if (wrong := np.count_nonzero(actual != expected)) and index in self._exact:
             return Movement(np.inf, f"{wrong:,} of {expected.size:,} integers change")
         return movement(actual, expected, in_parts)
 
+    @cached_property
+    def _exact(self) -> set[int]:
+        return set(filter(self._is_integer_arithmetic, range(len(self._outputs))))
+
     def _is_integer_arithmetic(self, index: int) -> bool:
-        """No float leads to the result, so there is no such thing as nearly right."""
+        """Only whole numbers lead to the result, so there is no such thing as nearly right.
+
+        Floats may carry them, as when a matmul counts the ones of a mask.
+        """
         ops = cone(self.function, [output := self._outputs[index]])
+        values = [output, *dict.fromkeys(value for op in ops for value in op.operands)]
+        floats = list(filter(_float_type, values))
         for op in ops:
             ops += [inner for body in functions_named_by(op) for inner in body.body.ops]
-        values = (output, *(value for op in ops for value in op.operands))
-        return all(is_tensor(value) and not _float_type(value) for value in values)
+        unseen = {value for op in ops for value in op.operands}.difference(values[1:])
+        if not all(map(is_tensor, (*values, *unseen))) or any(map(_float_type, (output, *unseen))):
+            return False
+        given = [value for value in floats if not getattr(value.owner, "operands", ())]
+        return self._are_whole(given) and self._are_whole(floats)  # The first needs less memory.
+
+    def _are_whole(self, values: Sequence[SSAValue]) -> bool:
+        found = interpret(self.function, self.inputs, also=values)[-len(values) :] if values else ()
+        return all(np.array_equal(x, np.floor(x)) for x in found)
 
 
 def _types_inside(function: FuncOp) -> dict[Operation, DType]:

@@ -11,11 +11,14 @@ import numpy as np
 from tcomp.dtypes import Array
 from tcomp.golden.compare import same
 from tcomp.golden.scale import is_mask, typical
+from tcomp.reference.kernel_error import UNDERFLOW
 
 RUINED = 0.25
 
 _OUTLIER = 8
 """An element counts for at most this many typical ones; a mask that stays one, for nothing."""
+_TAIL = 2.0**-24
+"""Below this share of the largest element, one may underflow."""
 _FEWEST_FLOATS, _FEWEST_INTEGERS = 4, 64
 """In a part."""
 
@@ -47,6 +50,8 @@ def movement(actual: Array, expected: Array, in_parts: bool = True) -> Movement:
             many = f"{np.count_nonzero(lost):,} of {e.size:,} values"
             return Movement(np.inf, f"it changes whether {many} are finite; {change}")
         a, e = np.where(finite, a, 0), np.where(finite, e, 0)
+        if expected.dtype != np.float64:  # The tail of a window, where f32 has few digits too.
+            a = np.where(np.abs(a - e) < min(UNDERFLOW, _TAIL * np.abs(e).max(initial=0)), e, a)
         errors, sizes = _of_integers(a, e) if counts else _of_floats(a, e)
         whole = float(_shares(errors.sum(), sizes.sum(), counts))
         parts = _parts(errors, sizes, counts) if in_parts and 0 < whole <= RUINED else ()
@@ -59,10 +64,21 @@ def movement(actual: Array, expected: Array, in_parts: bool = True) -> Movement:
 
 def _of_floats(actual: Array, expected: Array) -> tuple[Array, Array]:
     """The squares of the changes and of the values."""
-    unit = np.maximum(np.abs(expected), _OUTLIER * typical(np.abs(expected)))
+    magnitudes = np.abs(expected)
+    masks, unit = is_mask(magnitudes), np.maximum(magnitudes, _OUTLIER * typical(magnitudes))
+    for level in _levels(magnitudes, ~masks & (magnitudes > 0)):
+        unit = np.fmax(unit, level)
     errors, sizes = np.square((actual - expected) / unit), np.square(expected / unit)
-    left_out = is_mask(np.abs(expected)) & (sizes == 1) & (errors < RUINED**2)
+    left_out = masks & (sizes == 1) & (errors < RUINED**2)
     return np.where(left_out, 0, errors), np.where(left_out, 0, sizes)
+
+
+def _levels(magnitudes: Array, counted: Array) -> Iterator[Array]:
+    """Each row's and column's geometric mean. In a loud row, an element may be near 0 by chance."""
+    logs = np.log(np.where(counted, magnitudes, 1))
+    for axis in (axis for axis, length in enumerate(logs.shape) if length > 1):
+        others = tuple(other for other in range(logs.ndim) if other != axis)
+        yield np.exp(logs.sum(others, keepdims=True) / counted.sum(others, keepdims=True))
 
 
 def _of_integers(actual: Array, expected: Array) -> tuple[Array, Array]:

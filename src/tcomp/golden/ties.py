@@ -28,14 +28,33 @@ def chosen(op: Chooser, indices: Array, values: Array) -> Array:
 
     They are infinite in a row with an index that is out of range or repeated.
     """
-    spec = spec_of(op.results[-1])
-    places = _rows(op, np.arange(spec.size).reshape(spec.shape), of_result=True)
-    index = indices.astype(np.int64).ravel()[places]
+    index = indices.astype(np.int64).ravel()[places := _places(op)]
     taken = np.take_along_axis(_rows(op, values.astype(np.float64)), index % op.count(), 1)
     valid = (index == index % op.count()).all(1) & np.diff(np.sort(index)).all(1)
     found = np.empty(indices.size)
     found[places] = np.where(valid[:, None], taken, np.inf)
     return found.reshape(indices.shape)
+
+
+def standing(op: Chooser, actual: Array, expected: Array, values: Array) -> tuple[Array, Array]:
+    """What two sets of indices choose, without an offset that a row's candidates share.
+
+    Among scores from 1000 to 1001, the lowest is within 0.1% of the best, and is no near tie.
+    """
+    got, wanted = (chosen(op, indices, values) for indices in (actual, expected))
+    places, offsets = _places(op), np.empty(expected.size)
+    with np.errstate(all="ignore"):
+        middle = np.median(_rows(op, values.astype(np.float64)), 1, keepdims=True)
+        best = np.nan_to_num(wanted.ravel()[places], posinf=0, neginf=0)
+        is_shared = np.abs(best - middle).sum(1) < np.abs(best).sum(1)  # Or it is a mask's.
+    offsets[places] = np.where(is_shared[:, None], middle, 0)
+    return got - offsets.reshape(got.shape), wanted - offsets.reshape(got.shape)
+
+
+def _places(op: Chooser) -> Array:
+    """For each row, where its indices are in the flattened result."""
+    spec = spec_of(op.results[-1])
+    return _rows(op, np.arange(spec.size).reshape(spec.shape), of_result=True)
 
 
 def _rows(op: Chooser, x: Array, of_result: bool = False) -> Array:
