@@ -113,3 +113,36 @@ def test_a_blank_result_of_given_arguments_is_backed_by_drawn_ones(name, x, monk
     assert report.ok
     break_kernel(monkeypatch, f"ttnn.{name}", lambda y, _: y * 0)
     assert verdict_of(graph, x) == "FAILED"
+
+
+@pytest.mark.parametrize("epsilon", [0, 1e-7])
+def test_a_kernel_with_another_epsilon(epsilon, monkeypatch):
+    def normed(_, x, *rest):
+        return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + epsilon)
+
+    break_kernel(monkeypatch, "ttnn.layer_norm", normed)
+    assert verdict_of(graph_of(lambda x: x.layer_norm(epsilon=epsilon), (8, 32))) == "ok"
+    assert verdict_of(graph_of(lambda x: x.layer_norm(epsilon=2e-7), (8, 32))) == "FAILED"
+
+
+def test_a_pass_that_misplaces_an_epsilon():
+    graph = graph_of(lambda x: x * ((x * x).mean(-1, keepdims=True) + 1e-8).rsqrt(), (8, 32))
+    assert verdict_of(graph) == "ok"
+    assert verdict_of(graph, passes=[Replace("ttir.add", "ttir.maximum")]) == "FAILED"
+
+
+def switch(ops):
+    branches = (
+        f"{{ %y = stablehlo.{op} %x : tensor<8xf32>\n stablehlo.return %y : tensor<8xf32> }}"
+        for op in ops
+    )
+    return tcomp.parse(f"""func.func @main(%i: tensor<i32>, %x: tensor<8xf32>) -> tensor<8xf32> {{
+    %0 = "stablehlo.case"(%i) ({", ".join(branches)}) : (tensor<i32>) -> tensor<8xf32>
+    return %0 : tensor<8xf32>
+    }}""")
+
+
+@pytest.mark.parametrize("at", range(7))
+def test_every_branch_is_taken(at):
+    source = switch(["sine" if i == at else "negate" for i in range(7)])
+    assert verdict_of(source, passes=[Replace("ttir.sin", "ttir.cos")]) == "FAILED"

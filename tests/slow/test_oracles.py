@@ -136,3 +136,12 @@ def test_an_image_in_bytes_under_bf16():
     model, x = torch.nn.Sequential(*layers).requires_grad_(False), randn(1, 3, 24, 24)
     program = exported(lambda x: (model(x) * 255).round().to(torch.uint8), x)
     assert verdict_of(program, x, dtype="bf16") == "ok"
+
+
+def test_a_loop_is_given_arguments_on_which_it_converges():
+    def root(a):
+        return jax.lax.while_loop(
+            lambda x: abs(x * x - a).max() > 1e-4, lambda x: (x + a / x) / 2, a
+        )
+
+    assert verdict_of(jax.jit(root).lower(normal(16))) == "ok"

@@ -16,13 +16,13 @@ from tcomp.checker.blank import (
     with_finite_constants,
 )
 from tcomp.checker.compilation import Compilation
-from tcomp.checker.coverage import Coverage, variable_values
+from tcomp.checker.coverage import Coverage, ending_loops, variable_values
 from tcomp.checker.trial import Trial
 from tcomp.dtypes import Array
 from tcomp.errors import CheckFailed, Error
 from tcomp.golden.compare import NOT_FINITE, Verdict
 from tcomp.golden.inputs import generate
-from tcomp.ir.functions import outputs_of
+from tcomp.ir.functions import outputs_of, programs
 from tcomp.ir.types import is_memref
 from tcomp.report.check import ProgramReport
 
@@ -47,14 +47,16 @@ def examine(
 ) -> Examination:
     """`arrays` have the program's types. With none, arguments are drawn."""
     program, is_drawn = compilation.package.programs[index], arrays is None and init == "randn"
-    first = Trial(compilation, index, generate(program, init, seed) if arrays is None else arrays)
+    function = programs(compilation.source)[index]
+    given = generate(program, init, seed) if arrays is None else list(arrays)
+    given = ending_loops(function, program, given, seed) if is_drawn else given
+    first = Trial(compilation, index, given)
     try:
         report = first.run(strict)
     except Error as error:
         if not is_drawn or isinstance(error, CheckFailed) or not (small := _small_integers(first)):
             raise
         report = (first := Trial(compilation, index, small)).run(strict)
-    function = first.function(compilation.source)
     if report.verdict is Verdict.FAIL:
         return Examination(report, first, first)
     results, blank = first.results, _blank_results(first)

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.backend.distributions import ANY_INTEGER
-from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
-from tcomp.dtypes import Array
+from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family, Program
+from tcomp.dtypes import Array, DType, saturated
+from tcomp.golden.inputs import generate
 
 FAR = 100
 """Past this, `exp` overflows in f32."""
@@ -45,10 +46,19 @@ def _large(draw: Draw) -> Any:
     return draw.values * reach ** draw.random.random(draw.values.shape)
 
 
+def _small(draw: Draw) -> Any:
+    """Whole rows of them, so that a variance comes down to its epsilon."""
+    reach = 1e-7 if draw.is_free and draw.how.family is not Family.INTEGERS else 1
+    return draw.values * reach ** _for_each_row(draw)
+
+
+def _for_each_row(draw: Draw) -> Array:
+    return np.asarray(draw.random.random((*draw.values.shape[:-1], 1)[: draw.values.ndim]))
+
+
 def _zeros(draw: Draw) -> Any:
     """Whole rows of them, which a matmul turns into zeros again."""
-    rows = (*draw.values.shape[:-1], 1)[: draw.values.ndim]
-    return np.where((draw.random.random(rows) < 0.5) & (draw.how.first <= 0), 0, draw.values)
+    return np.where((_for_each_row(draw) < 0.5) & (draw.how.first <= 0), 0, draw.values)
 
 
 def _positive(draw: Draw) -> Any:
@@ -69,4 +79,14 @@ KINDS: dict[str, Callable[[Draw], Any]] = {
     "zeros": _zeros,
     "positive values": _positive,
     "infinities and NaN": _not_finite,
+    "small values": _small,
 }
+
+
+def drawn(program: Program, kind: str, seed: list[int], landmarks: Sequence[float]) -> list[Array]:
+    random, arrays = np.random.default_rng(seed), []
+    usual = generate(program, seed=int(random.integers(2**31)))
+    for x, port in zip(usual, program.inputs, strict=True):
+        draw = Draw(x.astype(np.float64), port.distribution, landmarks, random)
+        arrays.append(saturated(KINDS[kind](draw), DType.of(x.dtype)))
+    return arrays
