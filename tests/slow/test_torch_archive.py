@@ -377,3 +377,10 @@ def test_damage_is_refused(members):
     assert "Bad CRC" in refusal(tcomp.compile, "model.pt2")
     only_code = {"data/aotinductor/model/model.so": b""}
     assert "machine code" in refusal(tcomp.compile, packed(only_code))
+
+
+def test_a_file_that_is_cut_short_says_so(program):
+    torch.export.save(program, file := io.BytesIO())
+    for length in range(1000, len(whole := file.getvalue()) - 100, 997):
+        Path("model.pt2").write_bytes(whole[:length])
+        assert "cut short" in refusal(tcomp.compile, "model.pt2")

@@ -57,7 +57,11 @@ def relative_error(actual: Array, expected: Array) -> float:
         a, b = actual.astype(np.float64), expected.astype(np.float64)
         counted = np.abs(b) < 1e30
         size, difference = np.linalg.norm(b[counted]), np.linalg.norm((a - b)[counted])
-        return float(np.nan_to_num(difference / size, nan=np.inf)) if difference else 0.0
+        return (
+            float(np.nan_to_num(difference / size, nan=np.inf, posinf=np.inf))
+            if difference
+            else 0.0
+        )
 
 
 def _cost(op: Operation, dtype: str, effect: float) -> Cost:
@@ -111,7 +115,7 @@ def lines(ranking: Ranking | None) -> list[str]:
     }
     for title, costs in titles.items():
         if costs:
-            found += [title, *(f"  {cost}" for cost in costs[:_LISTED])]
+            found += [title, *list(dict.fromkeys(f"  {cost}" for cost in costs))[:_LISTED]]
     if ranking.remedy:
         found.append(f"to mend it: {ranking.remedy}")
     return found

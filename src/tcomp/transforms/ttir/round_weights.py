@@ -54,7 +54,7 @@ class RoundWeights(ModulePass):
             if key != EVERY_WEIGHT and not any(
                 key == name or fnmatchcase(name, key) for name in names
             ):
-                near = difflib.get_close_matches(key, names, 5, 0) or ["none"]
+                near = difflib.get_close_matches(key, dict.fromkeys(names), 5, 0) or ["none"]
                 raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
         if self.choices and not names:
             reason = "no matrix product outside a loop or a branch has a weight"

@@ -25,6 +25,7 @@ from tcomp.frontend.torch.quiet import first_line, quietly
 from tcomp.limits import within_memory
 
 _NOT_EXPORTED = "this is not an archive that torch.export.save wrote"
+_CUT = f"{_NOT_EXPORTED}, or it is cut short"
 
 
 def obtain(source: Any) -> tuple[ExportedProgram, Location]:
@@ -43,9 +44,11 @@ def obtain(source: Any) -> tuple[ExportedProgram, Location]:
 def _read(path: Path) -> ExportedProgram:
     with reporting("read", path), path.open("rb") as file:
         if not zipfile.is_zipfile(file):
-            raise Error(f"{_NOT_EXPORTED}, or it is cut short")
+            raise Error(_CUT)
         try:
             with within_memory(), quietly(), zipfile.ZipFile(file) as archive:
+                if min((each.header_offset for each in archive.infolist()), default=0):
+                    raise Error(_CUT)  # What is left ends with an archive that was inside it.
                 return _deserialize(*_contents(archive))
         except Error:
             raise
