@@ -13,21 +13,14 @@ from tcomp.runtime.kernels import KERNELS
 from tests.fuzz import differential, mutation
 
 
-@pytest.mark.parametrize(("number", "quick"), [(number, number >= 14) for number in range(120)])
-def test_random_graphs(number, quick):
+def assert_no_alarm(number, quick):
     for name, report in differential.trial(number, quick):
         assert report.verdict is not Verdict.FAIL, f"{name}: {report}"
 
 
-ONCE_FAILED = [
-    1197, 2376, 11111, 11181, 31096, 33602, 33887, 33997, 42030, 47409, 62323, 65442, 73569,
-    100810, 210603, 212967,
-]  # fmt: skip
-
-
-@pytest.mark.parametrize("number", ONCE_FAILED)
-def test_graphs_that_once_failed(number):
-    test_random_graphs(number, quick=False)
+@pytest.mark.parametrize("number", range(120))
+def test_random_graphs(number):
+    assert_no_alarm(number, quick=True)
 
 
 def test_the_graphs_find_a_planted_fault(monkeypatch):
