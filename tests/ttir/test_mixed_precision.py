@@ -199,3 +199,11 @@ def test_emitted_softmax_is_stable(written, tmp_path):
         f"<{{dimension = -1 : si32{written}}}> : ({tensor}) -> {tensor}\nreturn %0 : {tensor}\n}}"
     )
     assert "numericStable = true" in cli("compile", tmp_path / "a.mlir", "--emit=ttnn").out
+
+
+@pytest.mark.parametrize("options", [{"narrow": True}, {"dtype": "bf16"}])
+@pytest.mark.parametrize("dtype", ["ui8", "ui16", "ui32"])
+def test_an_unsigned_negation_wraps(dtype, options):
+    x = np.arange(8, dtype=dtype.replace("i", "int"))
+    (result,) = tcomp.compile(graph_of(lambda x: x.neg(), x.shape, dtype=dtype), **options).run(x)
+    np.testing.assert_array_equal(result, -x)

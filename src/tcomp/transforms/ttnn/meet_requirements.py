@@ -88,6 +88,8 @@ class MeetRequirements(ModulePass):
             )
         if wider or not self.narrow:
             return wider[0] if wider else None
+        if isinstance(op, ttnn.NegOp) and not dtype.is_signed:  # It wraps for all but 0.
+            return None
         floats = [DType.F32, DType.BF16] if dtype.is_float and not self.keep_f32 else [DType.F32]
         return next((lossy for lossy in floats if lossy in needs.dtypes), None)
 
