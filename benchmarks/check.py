@@ -18,11 +18,12 @@ from planted_bugs import KINDS, PASSES, Bug, FaultyPass, faulty_kernel
 from xdsl.dialects.builtin import ModuleOp
 
 import tcomp
-from tcomp.checker import Compilation, examine
-from tcomp.driver import load_ttir
-from tcomp.dtypes import Array
-from tcomp.golden.compare import Tolerance, Verdict
-from tcomp.options import Options
+from tcomp.checker.compare.arrays import Tolerance, Verdict
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.examination import examine
+from tcomp.core.dtypes import Array
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir
 
 PRECISIONS: dict[str, dict[str, Any]] = {
     "f32": {},

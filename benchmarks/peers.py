@@ -22,7 +22,7 @@ import numpy as np
 from timing import medians
 
 import tcomp
-from tcomp.golden.inputs import generate
+from tcomp.checker.inputs import generate
 from tcomp.runtime.footprint import working_bytes
 from tcomp.runtime.kernels.contraction import linear
 
@@ -131,7 +131,7 @@ def models() -> None:
 
 
 def products() -> None:
-    """The floor under `models`: DistilBERT's matrix products alone, in each library's BLAS."""
+    """The floor under `models`: DistilBERT's matmuls alone, in each library's BLAS."""
     import torch
 
     layer = [(768, 768)] * 4 + [(3072, 768), (768, 3072)]
@@ -141,7 +141,7 @@ def products() -> None:
         arrays = [(x.numpy(), weight.numpy()) for x, weight in pairs]
         ours = partial(each, partial(linear, transpose_a=False, transpose_b=True), arrays)
         times = medians(36, tcomp=ours, PyTorch=partial(each, torch.nn.functional.linear, pairs))
-        report(f"DistilBERT's matrix products alone, {rows} rows", times)
+        report(f"DistilBERT's matmuls alone, {rows} rows", times)
 
 
 def each(function: Callable[..., object], pairs: list[tuple[Any, Any]]) -> None:

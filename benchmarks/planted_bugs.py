@@ -16,16 +16,16 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.binary.model import Op, Program
-from tcomp.diagnose.precision import relative_error
+from tcomp.checker.diagnose.precision import relative_error
+from tcomp.checker.reference.interpreter import interpret
+from tcomp.core.dtypes import Array, convert
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.attention import Attention
-from tcomp.dialects.signatures.base import Precision, TensorOp
-from tcomp.dtypes import Array, convert
+from tcomp.dialects.ops.attention import Attention
+from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.ir.attributes import boolean, plain
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
-from tcomp.reference.interpreter import interpret
 from tcomp.runtime import execute
 
 KINDS = ("scale", "row", "epsilon", "mask", "bias")

@@ -8,7 +8,7 @@ from pathlib import Path
 import tcomp
 from tcomp import pipelines
 from tcomp.cli import parser
-from tcomp.options import Options
+from tcomp.core.options import Options
 from tests.harness import SAMPLES, graph_of
 
 PINNED = Path(__file__).with_name("interface.txt")

@@ -6,14 +6,14 @@ The names below load on first use, so that running a binary never imports the co
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 
 if TYPE_CHECKING:
     from tcomp.api import check, compile, interpret, parse
-    from tcomp.executable import Binary, load
     from tcomp.frontend.aie import Design
     from tcomp.frontend.graph import Graph
-    from tcomp.frontend.tensor import Tensor
+    from tcomp.frontend.graph.tensor import Tensor
+    from tcomp.runtime.binary import Binary, load
 
 __all__ = [
     "Binary",
@@ -29,14 +29,14 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Binary": "executable",
+    "Binary": "runtime.binary",
     "Design": "frontend.aie",
     "Graph": "frontend.graph",
-    "Tensor": "frontend.tensor",
+    "Tensor": "frontend.graph.tensor",
     "check": "api",
     "compile": "api",
     "interpret": "api",
-    "load": "executable",
+    "load": "runtime.binary",
     "parse": "api",
 }
 _SUBMODULES = ("testing", "tiling")

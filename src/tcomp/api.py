@@ -5,24 +5,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcomp.arguments import Function, Parameter, conform, parameters, select
 from tcomp.binary.weights import detached
-from tcomp.checker import Compilation, examine
-from tcomp.diagnose import Inquiry, explained
-from tcomp.driver import load_ttir, lower, specialized
-from tcomp.dtypes import Array
-from tcomp.errors import Error
-from tcomp.executable import Binary
-from tcomp.files import PathLike
+from tcomp.checker.compare.arrays import Tolerance
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.diagnose import Inquiry, explained
+from tcomp.checker.examination import examine
+from tcomp.checker.reference import interpreter
+from tcomp.checker.report import Report
+from tcomp.core.dtypes import Array
+from tcomp.core.errors import Error
+from tcomp.core.files import PathLike
+from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Source, lends_weights
-from tcomp.golden.compare import Tolerance
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import passed_spec
-from tcomp.options import Options
-from tcomp.reference import interpreter
-from tcomp.report.check import Report
+from tcomp.pipelines.driver import load_ttir, lower, specialized
+from tcomp.runtime.arguments import Function, Parameter, conform, parameters, select
+from tcomp.runtime.binary import Binary
+from tcomp.targets import family_of
 
 
 def parse(text: str, *, name: str = "<text>") -> Module:
@@ -32,13 +34,21 @@ def parse(text: str, *, name: str = "<text>") -> Module:
     return Module(mlir.parse(mlir.pieces_of(text, name)))
 
 
+def _options(keywords: dict[str, Any]) -> Options:
+    """A misspelt target is refused before the source is read."""
+    options = Options.of(keywords)
+    if options.target is not None:
+        family_of(options.target)
+    return options
+
+
 def compile(source: Source, **options: Any) -> Binary:
     """Compile every public function.
 
     Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `keep_f32`, `weight_dtype` and
     `passes`.
     """
-    chosen = Options.of(options)
+    chosen = _options(options)
     package = lower(load_ttir(source), chosen)
     binary = Binary(package)  # Refuses what does not fit, before any weight is copied.
     return Binary(detached(package)) if lends_weights(source) else binary
@@ -73,7 +83,7 @@ def check(
     With no arrays, every program is checked (or just `function`), on generated arguments.
     A failure names the first op and pass that go wrong; `reproducer` is a folder for a small case.
     """
-    compilation = Compilation(source, Options.of(options), Tolerance(atol, rtol, pcc))
+    compilation = Compilation(source, _options(options), Tolerance(atol, rtol, pcc))
     names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
     reports = []

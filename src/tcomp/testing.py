@@ -2,8 +2,8 @@
 
 from numpy.typing import ArrayLike
 
-from tcomp.golden.compare import Tolerance, compare
-from tcomp.interop import as_array
+from tcomp.checker.compare.arrays import Tolerance, compare
+from tcomp.core.interop import as_array
 
 __all__ = ["assert_close"]
 

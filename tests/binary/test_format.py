@@ -11,9 +11,9 @@ import tcomp
 from tcomp.binary.header import ALIGNMENT, MAGIC, PREFIX
 from tcomp.binary.reader import read
 from tcomp.binary.writer import write
-from tcomp.driver import load_ttir, lower
-from tcomp.executable import Binary
-from tcomp.options import Options
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
+from tcomp.runtime.binary import Binary
 from tests.harness import SAMPLES, graph_of, normal, refusal
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.golden.inputs import generate
-from tests.diagnose.test_faults import Replace
+from tcomp.checker.inputs import generate
+from tests.checker.diagnose.test_faults import Replace
 from tests.harness import break_kernel, graph_of, normal, verdict_of
 
 W = normal(16, 16) / 4

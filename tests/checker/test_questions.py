@@ -9,15 +9,17 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 import tcomp
-from tcomp.checker import Compilation, Trial
+from tcomp.checker.compare.arrays import Tolerance
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.trial import Trial
+from tcomp.core.dtypes import DType, convert
+from tcomp.core.options import Options
 from tcomp.dialects import ttir
-from tcomp.dtypes import DType, convert
-from tcomp.golden.compare import Tolerance
 from tcomp.ir.rewrite import Emitter
-from tcomp.options import Options
-from tcomp.runtime import execute, host
-from tcomp.transforms.reshaping import cast
-from tests.diagnose.test_faults import loop  # noqa: F401
+from tcomp.runtime import execute
+from tcomp.runtime.kernels import host
+from tcomp.transforms.common.reshaping import cast
+from tests.checker.diagnose.test_faults import loop  # noqa: F401
 from tests.harness import break_kernel, graph_of, normal, verdict_of
 
 X = normal(8, 32)

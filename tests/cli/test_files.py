@@ -216,7 +216,7 @@ def test_an_interrupt_or_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch, 
         file.write(b"half")
         raise fault
 
-    monkeypatch.setattr("tcomp.executable.write", write_half)
+    monkeypatch.setattr("tcomp.runtime.binary.write", write_half)
     (tmp_path / "a.tcb").write_text("old")
     assert cli("compile", SAMPLES / "mlp.mlir", "-o", tmp_path / "a.tcb").status == status
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.tcb", "old")]

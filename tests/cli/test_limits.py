@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import tcomp
-from tcomp import limits
+from tcomp.core import limits
 from tcomp.targets import TARGETS
 from tests.harness import assert_checks, cli, function, graph_of, refusal
 

@@ -47,7 +47,8 @@ def test_the_profile_has_source_lines():
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_progress_shows_only_on_a_terminal(is_terminal):
     script = (
-        "import sys, tcomp.cli, tcomp.progress as p; p._PATIENCE = 0; tcomp.cli.main(sys.argv[1:])"
+        "import sys, tcomp.cli, tcomp.core.progress as p; p._PATIENCE = 0; "
+        "tcomp.cli.main(sys.argv[1:])"
     )
     reader, writer = os.openpty() if is_terminal else os.pipe()
     subprocess.run(

@@ -10,11 +10,12 @@ import traceback
 import warnings
 from collections import Counter
 
-from tcomp.checker import Compilation, examine
-from tcomp.driver import load_ttir
-from tcomp.golden.compare import Tolerance, Verdict
+from tcomp.checker.compare.arrays import Tolerance, Verdict
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.examination import examine
+from tcomp.core.options import Options
 from tcomp.ir.rewrite import clone
-from tcomp.options import Options
+from tcomp.pipelines.driver import load_ttir
 from tcomp.targets import FAMILIES
 from tests.fuzz.graphs import Builder
 

@@ -6,7 +6,7 @@ import random
 import numpy as np
 
 import tcomp
-from tcomp.dtypes import DType, convert
+from tcomp.core.dtypes import DType, convert
 
 _SIZES = [1, 1, 2, 3, 4, 5, 7, 8, 16, 31, 32, 33, 65]
 _TYPES = ["f32"] * 8 + ["bf16"] * 3 + ["i32"] * 2 + [dtype.value for dtype in DType]

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import tcomp
 from tcomp.binary.header import HEADER_SIZE, PREFIX, SIZES
-from tcomp.golden.inputs import generate
+from tcomp.checker.inputs import generate
 from tests.fuzz.graphs import Builder
 from tests.harness import SAMPLES, cli
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.golden.compare import Verdict
+from tcomp.checker.compare.arrays import Verdict
 from tcomp.runtime.kernels import KERNELS
 from tests.fuzz import differential, mutation
 

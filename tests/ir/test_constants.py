@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.dtypes import DType
+from tcomp.core.dtypes import DType
 from tests.harness import function, refusal
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.driver import load_ttir, lower
-from tcomp.options import Options
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
 from tests.harness import SAMPLES, cli, function, normal, refusal
 
 T = "tensor<4xf32>"

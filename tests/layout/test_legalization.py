@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tcomp import Error
-from tcomp.dtypes import DType
+from tcomp.core.dtypes import DType
 from tcomp.layout import Access, DescriptorLimits, legalize
 from tcomp.targets.aie import CORE, MEM, SHIM
 

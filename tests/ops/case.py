@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 import tcomp
-from tcomp.checker import Compilation, examine
-from tcomp.dtypes import DType, TensorSpec, convert
-from tcomp.golden.compare import Tolerance, Verdict
-from tcomp.options import Options
+from tcomp.checker.compare.arrays import Tolerance, Verdict
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.examination import examine
+from tcomp.core.dtypes import DType, TensorSpec, convert
+from tcomp.core.options import Options
 
 FLOATS = ("f32", "bf16", "f16", "f64")
 NUMBERS = (*FLOATS, "i32", "i8", "i64", "ui8")

@@ -7,7 +7,7 @@ import pytest
 
 import tcomp
 from tcomp.dialects.ttir import TTIR
-from tcomp.driver import load_ttir
+from tcomp.pipelines.driver import load_ttir
 from tcomp.runtime.kernels import KERNELS
 from tests.ops.table import CASES, each_case
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.driver import load_ttir, lower
-from tcomp.options import Options
-from tests.emit.running import forward_of
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
+from tests.backend.python.running import forward_of
 from tests.harness import function, refusal
 
 T = "tensor<2x2xf32>"

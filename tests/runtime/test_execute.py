@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.dtypes import DType, TensorSpec
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.runtime.execute import KERNELS
 from tests.harness import SAMPLES, graph_of, normal, refusal
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.driver import load_ttir, lower
-from tcomp.options import Options
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
+from tcomp.runtime.devices.tenstorrent import strict
+from tcomp.runtime.devices.tenstorrent.memory import POISON
 from tcomp.runtime.execute import KERNELS
-from tcomp.runtime.tenstorrent import strict
-from tcomp.runtime.tenstorrent.memory import POISON
 from tcomp.targets.tenstorrent import WORMHOLE, Space
 from tests.harness import graph_of, normal
 from tests.runtime.ttnn_text import free, program, tensor, unary

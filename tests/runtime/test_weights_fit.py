@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp import blockfloat
-from tcomp.driver import load_ttir, lower
-from tcomp.options import Options
-from tcomp.report.summary import summarize
+from tcomp.core import blockfloat
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
+from tcomp.runtime.summary import summarize
 from tests.harness import assert_checks, normal, refusal
 
 GIB = 2**30

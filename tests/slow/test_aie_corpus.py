@@ -8,8 +8,8 @@ import pytest
 import tcomp
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie import mapping
-from tests.aie.programs import attention, matmul, ragged_mlp, random_graph
 from tests.harness import assert_checks, cli
+from tests.pipelines.aie.programs import attention, matmul, ragged_mlp, random_graph
 
 NPUS = ("npu1", "npu2")
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tcomp import blockfloat
+from tcomp.core import blockfloat
 
 SETS = ["wide", "spread", "ties8", "ties4", "ties16", "special", "ragged"]
 

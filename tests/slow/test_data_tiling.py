@@ -11,9 +11,10 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.dtypes import DType, convert
+from tcomp.core.dtypes import DType, convert
 from tcomp.targets.gpu import GPUS
-from tests.gpu.sources import (
+from tests.harness import assert_checks, cli
+from tests.pipelines.gpu.sources import (
     MATERIALIZE,
     Layout,
     encoding,
@@ -25,7 +26,6 @@ from tests.gpu.sources import (
     tensor,
     whole,
 )
-from tests.harness import assert_checks, cli
 
 OPERANDS = ("lhs", "rhs", "acc")
 FIELDS = ("inner_dims_pos", "inner_tiles", "outer_dims_perm", "expand_shape", "permutation")

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.checker.reference.interpreter import Run
 from tcomp.dialects.buffers import AllocOp
 from tcomp.ir.functions import programs
 from tcomp.ir.types import spec_of
 from tcomp.pipelines.dma import ToDma
-from tcomp.reference.interpreter import Run
 from tcomp.transforms.dma.convert_to_dma import ConvertToDma
-from tests.dma.sources import TRIPLE, after, dmas, numbered
-from tests.dma.test_chains import check_case, long_chain
 from tests.harness import cli
+from tests.transforms.dma.sources import TRIPLE, after, dmas, numbered
+from tests.transforms.dma.test_chains import check_case, long_chain
 
 FILES = {"convert_to_dma.mlir": 15, "convert_to_dma_pr800.mlir": 24}
 

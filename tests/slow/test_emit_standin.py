@@ -2,10 +2,10 @@
 
 import pytest
 
-from tcomp.driver import load_ttir, lower
-from tcomp.options import Options
-from tests.emit.models import MODELS
-from tests.emit.running import assert_computes, forward_of
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
+from tests.backend.python.models import MODELS
+from tests.backend.python.running import assert_computes, forward_of
 from tests.ops.table import CASES
 
 FAMILIES = """argm cum dynamic_ gather iota max_ neg nextafter population reduce_ rem round

@@ -13,7 +13,7 @@ import pytest
 
 import tcomp
 from tcomp.testing import assert_close
-from tests.emit.models import MLP, MODELS, SHARDED, SINK
+from tests.backend.python.models import MLP, MODELS, SHARDED, SINK
 from tests.harness import cli
 
 PYTHON = os.environ.get("TCOMP_TTNN_PYTHON")

@@ -3,10 +3,10 @@
 import pytest
 
 from tcomp.targets import FAMILIES
-from tests.gpu import test_models as models
-from tests.gpu import test_swizzled_generics as generics
 from tests.harness import assert_checks
 from tests.ops.table import CASES
+from tests.pipelines.gpu import test_models as models
+from tests.pipelines.gpu import test_swizzled_generics as generics
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import pytest
 
 from tests.harness import assert_checks
-from tests.optimize.graphs import work
+from tests.transforms.optimizer.graphs import work
 
 
 def layer_norm(x):

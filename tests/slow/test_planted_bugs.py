@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from tcomp.driver import load_ttir
-from tcomp.golden.compare import Verdict
+from tcomp.checker.compare.arrays import Verdict
+from tcomp.pipelines.driver import load_ttir
 from tests.harness import ROOT
 
 pytest.importorskip("torch")

@@ -5,9 +5,9 @@ import torch
 from torch.nn import functional as F
 
 import tcomp
-from tcomp.driver import load_ttir, lower
-from tcomp.options import Options
-from tests.emit.running import forward_of
+from tcomp.core.options import Options
+from tcomp.pipelines.driver import load_ttir, lower
+from tests.backend.python.running import forward_of
 from tests.harness import assert_checks, refusal
 from tests.slow.eager import FAMILIES, exported, imported, on_tensors, randn
 

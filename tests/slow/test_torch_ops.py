@@ -4,7 +4,7 @@ import numpy as np
 import torch
 
 import tcomp
-from tcomp.dtypes import DType, convert
+from tcomp.core.dtypes import DType, convert
 from tcomp.testing import assert_close
 from tests.ops.table import each_case_and_type
 

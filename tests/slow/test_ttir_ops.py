@@ -1,8 +1,8 @@
 """Each row of the op table in all of its types, under other options, and by way of text."""
 
 import tcomp
-from tcomp.driver import load_ttir
 from tcomp.frontend.text import to_text
+from tcomp.pipelines.driver import load_ttir
 from tests.harness import assert_checks
 from tests.ops.table import each_case
 

@@ -7,10 +7,10 @@ import pytest
 from xdsl.irdl import OptionalDef, VariadicDef
 
 import tcomp
+from tcomp.core.options import Options
 from tcomp.dialects.ttnn import TTNN
-from tcomp.driver import load_ttir, lower_to
 from tcomp.frontend.text import to_text
-from tcomp.options import Options
+from tcomp.pipelines.driver import load_ttir, lower_to
 from tests.ops.table import CASES
 
 SEGMENTS = "operandSegmentSizes"

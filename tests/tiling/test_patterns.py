@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.dtypes import DType
+from tcomp.core.dtypes import DType
 from tcomp.layout import Access
 from tcomp.targets.aie import npu
 from tcomp.tiling import (

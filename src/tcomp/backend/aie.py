@@ -17,9 +17,9 @@ from xdsl.traits import ConstantLike, IsTerminator
 from tcomp.backend.linalg import LinalgSerializer, describe
 from tcomp.backend.serialize import place_of
 from tcomp.binary.model import STANDARD_NORMAL, Op, Port, Program, TensorType
+from tcomp.core.errors import located
 from tcomp.dialects import aie, buffers, linalg, ttnn
 from tcomp.dialects.aie.device import device_of, tile_of
-from tcomp.errors import located
 from tcomp.ir.attributes import plain, plain_properties
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at

@@ -11,18 +11,18 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
+from tcomp.core.dtypes import DType
 from tcomp.dialects import host, ttir, ttnn
-from tcomp.dialects.signatures.attention import DecodeAttention
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
-from tcomp.dialects.signatures.contraction import Linear, Product
-from tcomp.dialects.signatures.creation import Constant, Full
-from tcomp.dialects.signatures.elementwise import Shift, Typecast
-from tcomp.dialects.signatures.indexing import AlongAxis, SliceDynamic
-from tcomp.dialects.signatures.movement import Embedding, Movement, Repeat, Reshape, UpdateCache
-from tcomp.dialects.signatures.reduction import BatchNorm, GroupNorm, Reducing, Scan, TrailingNorm
-from tcomp.dialects.signatures.window import Convolution
+from tcomp.dialects.ops.attention import DecodeAttention
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
+from tcomp.dialects.ops.contraction import Contraction, Linear
+from tcomp.dialects.ops.creation import Constant, Full
+from tcomp.dialects.ops.elementwise import Shift, Typecast
+from tcomp.dialects.ops.indexing import AlongAxis, SliceDynamic
+from tcomp.dialects.ops.movement import Embedding, Movement, Repeat, Reshape, UpdateCache
+from tcomp.dialects.ops.reduction import BatchNorm, GroupNorm, Reducing, Scan, TrailingNorm
+from tcomp.dialects.ops.window import Convolution
 from tcomp.dialects.ttcore import Role, is_weight, role_of
-from tcomp.dtypes import DType
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import input_names
 from tcomp.ir.rewrite import users
@@ -106,7 +106,7 @@ def _wishes(
             yield op.input, _factors(op.count())
         case Scan() if op.meaning is ttir.CumProdOp:
             yield op.input, _factors(op.spec.shape[plain(op.dim)])
-        case Product() | ttir.DotGeneralOp():
+        case Contraction() | ttir.DotGeneralOp():
             yield operands[1], _weights(op.depth())
             if isinstance(op, Linear) and op.bias is not None:
                 yield op.bias, _SMALL
@@ -184,7 +184,7 @@ def _becomes_angle(value: SSAValue) -> bool:
 
 
 def _scales(op: TensorOp) -> bool:
-    if isinstance(op, Product | ttir.DotGeneralOp):
+    if isinstance(op, Contraction | ttir.DotGeneralOp):
         return op.depth() <= 4  # A position for each axis, at most.
     arithmetic = (ttir.AddOp, ttir.SubtractOp, ttir.MultiplyOp, ttir.DivOp)
     return op.meaning in arithmetic or (isinstance(op, Movement | Typecast) and op.SELECTOR is None)

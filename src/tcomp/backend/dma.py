@@ -25,11 +25,11 @@ from xdsl.traits import IsTerminator
 from tcomp.backend.linalg import LinalgSerializer, describe
 from tcomp.backend.serialize import place_of
 from tcomp.binary.model import ABSENT, Distribution, Family, Op, Program
+from tcomp.core.errors import Error, located
 from tcomp.dialects import amdaie, buffers, linalg, ttnn
 from tcomp.dialects.buffers.indices import Index
 from tcomp.dialects.buffers.loops import ranges_of
 from tcomp.dialects.buffers.views import memory_space
-from tcomp.errors import Error, located
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import is_index, is_memref, is_tensor, spec_of
 from tcomp.ir.verify import error_at

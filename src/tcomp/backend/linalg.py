@@ -11,8 +11,8 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr
 
 from tcomp.backend.serialize import Serializer, place_of
 from tcomp.binary.model import Op, TensorType
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import linalg
-from tcomp.dtypes import TensorSpec
 from tcomp.targets.tenstorrent import ON_HOST
 
 _BY_NAME = (
@@ -28,7 +28,7 @@ _BY_NAME = (
 def describe(op: linalg.Structured) -> tuple[list[SSAValue], dict[str, Any]]:
     """The op's operands and the scalars that its body takes from outside; and its attributes.
 
-    These are what `tcomp.runtime.linalg.Generic` runs.
+    These are what `tcomp.runtime.kernels.linalg.Generic` runs.
     """
     body = op.body()
     *steps, end = body.ops
@@ -80,7 +80,7 @@ def _details(op: Operation) -> dict[str, Any]:
 
 
 class LinalgSerializer(Serializer):
-    """For the kernels of `tcomp.runtime.linalg`. A scalar is stored as a tensor of rank 0."""
+    """For `tcomp.runtime.kernels.linalg`. A scalar is stored as a tensor of rank 0."""
 
     def tensor_type(self, value: SSAValue) -> TensorType:
         if linalg.element_of(value) != value.type:

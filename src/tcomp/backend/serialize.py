@@ -17,11 +17,11 @@ from tcomp.binary.model import (
     Program,
     TensorType,
 )
+from tcomp.core.errors import Location, located
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
-from tcomp.errors import Location, located
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import (
     function_named,

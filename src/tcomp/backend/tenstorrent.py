@@ -6,9 +6,9 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
-from tcomp import blockfloat
 from tcomp.backend.serialize import Distributions, Serializer
 from tcomp.binary.model import Op, Package
+from tcomp.core import blockfloat
 from tcomp.ir.attributes import plain_properties
 from tcomp.transforms.ttmetal.device import description_of
 

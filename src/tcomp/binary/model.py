@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error, Location
-from tcomp.limits import within_memory
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error, Location
+from tcomp.core.limits import within_memory
 from tcomp.targets.tenstorrent import Placement
 
 ABSENT = -1

@@ -14,7 +14,7 @@ from typing import IO
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 
 SMALL = 8 << 20
 """So many bytes are not worth a file and its descriptor."""

@@ -18,10 +18,10 @@ from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZE
 from tcomp.binary.model import ABSENT, Distribution, Family, Op, Package, Port, Program, TensorType
 from tcomp.binary.pages import release, snapshot
 from tcomp.binary.weights import from_bytes
-from tcomp.dtypes import Array, DType, TensorSpec
-from tcomp.errors import Error, Location, located
-from tcomp.files import PathLike, reporting
-from tcomp.limits import LOWERED_RANK, check_shape, within_memory
+from tcomp.core.dtypes import Array, DType, TensorSpec
+from tcomp.core.errors import Error, Location, located
+from tcomp.core.files import PathLike, reporting
+from tcomp.core.limits import LOWERED_RANK, check_shape, within_memory
 from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
 
 

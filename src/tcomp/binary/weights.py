@@ -8,8 +8,8 @@ import numpy as np
 from tcomp.binary.header import padding
 from tcomp.binary.model import Package
 from tcomp.binary.pages import snapshot
-from tcomp.dtypes import Array, TensorSpec
-from tcomp.limits import within_memory
+from tcomp.core.dtypes import Array, TensorSpec
+from tcomp.core.limits import within_memory
 
 
 def to_bytes(array: Array) -> memoryview:

@@ -14,8 +14,8 @@ from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZE
 from tcomp.binary.model import Op, Package, Port, Program, TensorType
 from tcomp.binary.pages import release
 from tcomp.binary.weights import to_bytes
-from tcomp.dtypes import Array, DType
-from tcomp.errors import Location
+from tcomp.core.dtypes import Array, DType
+from tcomp.core.errors import Location
 
 Key = TypeVar("Key", bound=Hashable)
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.dialects.signatures.creation import Constant
-from tcomp.dtypes import Array, DType
-from tcomp.golden.compare import NOT_FINITE, Comparison, Verdict
+from tcomp.checker.compare.arrays import NOT_FINITE, Comparison, Verdict
+from tcomp.checker.report import ProgramReport
+from tcomp.core.dtypes import Array, DType
+from tcomp.dialects.ops.creation import Constant
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.rewrite import clone
-from tcomp.report.check import ProgramReport
 
 
 def is_blank(result: Array) -> bool:

@@ -9,12 +9,12 @@ import numpy as np
 from xdsl.ir import Operation
 
 from tcomp.checker.edges import FAR
+from tcomp.core.dtypes import Array, DType
 from tcomp.dialects import host, ttir
-from tcomp.dialects.signatures.base import Signature
-from tcomp.dialects.signatures.elementwise import ClampScalar, ClampTensor, Extremum, Typecast
-from tcomp.dialects.signatures.reduction import ArgMax, LogicalReduction
-from tcomp.dialects.signatures.sorting import Ranking
-from tcomp.dtypes import Array, DType
+from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.elementwise import ClampScalar, ClampTensor, Extremum, Typecast
+from tcomp.dialects.ops.reduction import ArgMax, LogicalReduction
+from tcomp.dialects.ops.sorting import Ranking
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import spec_of
 from tcomp.transforms.ttir.fold_literals import literal_of

@@ -9,14 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from tcomp import pipelines
 from tcomp.binary.reader import read
 from tcomp.binary.writer import write
+from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.equivalence import SameTypes
-from tcomp.driver import Observer, load_ttir, lower, specialized
-from tcomp.executable import Binary
+from tcomp.core.options import Options
 from tcomp.frontend.source import Source, oracle_of
-from tcomp.golden.compare import Tolerance
 from tcomp.ir.rewrite import clone
-from tcomp.options import Options
+from tcomp.pipelines.driver import Observer, load_ttir, lower, specialized
 from tcomp.pipelines.precision import rounding_weights
+from tcomp.runtime.binary import Binary
 
 
 class Compilation(Observer):

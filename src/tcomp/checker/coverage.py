@@ -18,13 +18,13 @@ from tcomp.binary.model import Program
 from tcomp.checker.blank import is_blank
 from tcomp.checker.cases import Cases, cases_of, landmarks_of
 from tcomp.checker.edges import KINDS, drawn
+from tcomp.checker.reference.interpreter import Run
+from tcomp.core.dtypes import Array, DType
+from tcomp.core.errors import Error, plural
 from tcomp.dialects import host
-from tcomp.dtypes import Array, DType
-from tcomp.errors import Error, plural
 from tcomp.ir.functions import cone, functions_named_by, outputs_of
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.reference.interpreter import Run
 from tcomp.transforms.ttir.dataflow import Dataflow
 
 _SMALL = 1 << 21

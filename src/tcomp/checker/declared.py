@@ -8,16 +8,16 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.dtypes import Array, DType, TensorSpec, convert
-from tcomp.golden.calibrate import Expectation, noisy
-from tcomp.golden.compare import Calibration, Comparison, Tolerance, Verdict, compare
-from tcomp.golden.movement import Movement, movement
-from tcomp.golden.ties import chooser_behind, chosen, standing
+from tcomp.checker.compare.arrays import Calibration, Comparison, Tolerance, Verdict, compare
+from tcomp.checker.compare.calibrate import Expectation, noisy
+from tcomp.checker.compare.movement import Movement, movement
+from tcomp.checker.compare.ties import chooser_behind, chosen, standing
+from tcomp.checker.reference.arithmetic import DECLARED, FLOATS, Arithmetic
+from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.reference.kernel_error import UNDERFLOW
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.ir.functions import cone, functions_named_by, outputs_of, siblings
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.reference.arithmetic import DECLARED, FLOATS, Arithmetic
-from tcomp.reference.interpreter import interpret
-from tcomp.reference.kernel_error import UNDERFLOW
 from tcomp.transforms.ttir.dataflow import Dataflow
 
 _APPROXIMATIONS = 2.0**-16

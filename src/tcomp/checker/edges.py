@@ -7,8 +7,8 @@ import numpy as np
 
 from tcomp.backend.distributions import ANY_INTEGER
 from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family, Program
-from tcomp.dtypes import Array, DType, saturated
-from tcomp.golden.inputs import generate
+from tcomp.checker.inputs import generate
+from tcomp.core.dtypes import Array, DType, saturated
 
 FAR = 100
 """Past this, `exp` overflows in f32."""

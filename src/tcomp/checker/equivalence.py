@@ -15,18 +15,18 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import ConstantLike
 from xdsl.utils.type import get_element_type_or_self
 
+from tcomp.checker.compare.arrays import Calibration, Comparison
+from tcomp.checker.compare.calibrate import Expectation, noisy
+from tcomp.checker.reference.arithmetic import FLOATS, Arithmetic
+from tcomp.checker.reference.interpreter import interpret, packing_of
+from tcomp.checker.reference.kernel_error import UNDERFLOW
+from tcomp.core.dtypes import Array, DType, saturated
+from tcomp.core.options import Options
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Precision, TensorOp
-from tcomp.dialects.signatures.elementwise import Typecast
-from tcomp.dialects.signatures.movement import Movement
-from tcomp.dtypes import Array, DType, saturated
-from tcomp.golden.calibrate import Expectation, noisy
-from tcomp.golden.compare import Calibration, Comparison
+from tcomp.dialects.ops.base import Precision, TensorOp
+from tcomp.dialects.ops.elementwise import Typecast
+from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.types import dtype_of
-from tcomp.options import Options
-from tcomp.reference.arithmetic import FLOATS, Arithmetic
-from tcomp.reference.interpreter import interpret, packing_of
-from tcomp.reference.kernel_error import UNDERFLOW
 from tcomp.transforms.ttir.fold_literals import literal_of
 from tcomp.transforms.ttir.narrow_types import is_constant
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from tcomp import progress
+from tcomp.checker.compare.arrays import Comparison, Tolerance, Verdict, compare
 from tcomp.checker.declared import Declared
-from tcomp.dialects.signatures.elementwise import Typecast
-from tcomp.dtypes import DType
+from tcomp.checker.reference.interpreter import Run
+from tcomp.core import progress
+from tcomp.core.dtypes import DType
+from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.frontend.oracle import CannotRun, Oracle
-from tcomp.golden.compare import Comparison, Tolerance, Verdict, compare
 from tcomp.ir.functions import cone, outputs_of
 from tcomp.ir.locations import location_of
-from tcomp.reference.interpreter import Run
 
 
 def against(oracle: Oracle, declared: Declared, tolerance: Tolerance) -> list[Comparison]:

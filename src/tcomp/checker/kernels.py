@@ -17,22 +17,22 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.binary.model import Op, Program
+from tcomp.checker.compare.arrays import Calibration, Comparison, Verdict, failure, same
+from tcomp.checker.compare.calibrate import Expectation, noisy
+from tcomp.checker.compare.scale import scale_of
+from tcomp.checker.reference import RULES
+from tcomp.checker.reference.arithmetic import DECLARED, FLOATS, Arithmetic
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.kernel_error import STEPS, UNDERFLOW, kernel_error, terms_of
+from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import host, ttir, ttnn
-from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
-from tcomp.dialects.signatures.elementwise import Typecast
-from tcomp.dialects.signatures.movement import Movement
+from tcomp.dialects.ops.base import Precision, Signature, TensorOp
+from tcomp.dialects.ops.elementwise import Typecast
+from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.dtypes import Array, DType, convert
-from tcomp.golden.calibrate import Expectation, noisy
-from tcomp.golden.compare import Calibration, Comparison, Verdict, failure, same
-from tcomp.golden.scale import scale_of
 from tcomp.ir.functions import functions_named_by, return_of, siblings
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import users
-from tcomp.reference import RULES
-from tcomp.reference.arithmetic import DECLARED, FLOATS, Arithmetic
-from tcomp.reference.interpreter import Run
-from tcomp.reference.kernel_error import STEPS, UNDERFLOW, kernel_error, terms_of
 
 _KEEPS_SIGNS = (Movement, Typecast, ttir.MultiplyOp, ttir.DivOp, ttir.NegOp, ttir.AbsOp)
 """Of zeros. A sum or a maximum of zeros may have either."""

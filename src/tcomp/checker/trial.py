@@ -11,18 +11,8 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
-from tcomp import progress
 from tcomp.checker import imported
-from tcomp.checker.compilation import Compilation
-from tcomp.checker.declared import Declared
-from tcomp.checker.equivalence import LOSSLESS
-from tcomp.checker.kernels import Fault, KernelCheck, expectation_of, floor_for
-from tcomp.dtypes import Array, DType, convert
-from tcomp.errors import CheckFailed, Error
-from tcomp.executable import Binary
-from tcomp.frontend.oracle import CannotRun
-from tcomp.golden.calibrate import Expectation
-from tcomp.golden.compare import (
+from tcomp.checker.compare.arrays import (
     VACUOUS,
     Comparison,
     Tolerance,
@@ -31,13 +21,23 @@ from tcomp.golden.compare import (
     compare,
     worst,
 )
-from tcomp.golden.movement import movement
-from tcomp.golden.scale import scale_of
+from tcomp.checker.compare.calibrate import Expectation
+from tcomp.checker.compare.movement import movement
+from tcomp.checker.compare.scale import scale_of
+from tcomp.checker.compilation import Compilation
+from tcomp.checker.declared import Declared
+from tcomp.checker.equivalence import LOSSLESS
+from tcomp.checker.kernels import Fault, KernelCheck, expectation_of, floor_for
+from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.report import Output, ProgramReport, Question
+from tcomp.core import progress
+from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.errors import CheckFailed, Error
+from tcomp.frontend.oracle import CannotRun
 from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_memref
-from tcomp.reference.interpreter import interpret
-from tcomp.report.check import Output, ProgramReport, Question
+from tcomp.runtime.binary import Binary
 from tcomp.runtime.watcher import watched_by
 
 

@@ -9,7 +9,7 @@ from importlib import import_module
 
 from tcomp.cli.status import Status, complain
 from tcomp.cli.streams import guard
-from tcomp.errors import Error, Location
+from tcomp.core.errors import Error, Location
 
 _COMMANDS = ("compile", "run", "check", "opt", "inspect", "tile")
 """Each is a module here, with `configure` and `run`."""

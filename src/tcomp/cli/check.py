@@ -4,13 +4,13 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from tcomp import progress
+from tcomp.checker.compare.arrays import Verdict
 from tcomp.cli import flags
 from tcomp.cli.inspect import write_page
 from tcomp.cli.run import deliver, execute, inputs_for
 from tcomp.cli.status import Status, complain
-from tcomp.errors import Error, Location, located, plural
-from tcomp.golden.compare import Verdict
+from tcomp.core import progress
+from tcomp.core.errors import Error, Location, located, plural
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,9 +48,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _check(args: argparse.Namespace, source: str, title: str) -> Status:
-    from tcomp.checker import Compilation, examine
-    from tcomp.diagnose import Inquiry, explained
-    from tcomp.diagnose.trace import findings
+    from tcomp.checker.compilation import Compilation
+    from tcomp.checker.diagnose import Inquiry, explained
+    from tcomp.checker.diagnose.trace import findings
+    from tcomp.checker.examination import examine
 
     with progress.shown(title):
         compilation = Compilation(source, flags.options(args), flags.tolerance(args))

@@ -5,13 +5,13 @@ import sys
 from contextlib import ExitStack
 from pathlib import Path
 
-from tcomp import progress
 from tcomp.cli import flags
 from tcomp.cli.status import Status
-from tcomp.errors import Error
-from tcomp.executable import Binary
-from tcomp.files import replacing, reporting, require_distinct
-from tcomp.report.summary import brief
+from tcomp.core import progress
+from tcomp.core.errors import Error
+from tcomp.core.files import replacing, reporting, require_distinct
+from tcomp.runtime.binary import Binary
+from tcomp.runtime.summary import brief
 from tcomp.targets.tenstorrent import DEVICES
 
 _STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie", "python")
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _save_binary(args: argparse.Namespace, stem: str) -> None:
-    from tcomp.driver import load_ttir, lower
+    from tcomp.pipelines.driver import load_ttir, lower
 
     if args.output == "-":
         raise Error("a binary needs a file; give -o a path, or use --emit for text")
@@ -55,8 +55,8 @@ def _save_binary(args: argparse.Namespace, stem: str) -> None:
 
 
 def _emit_stage(args: argparse.Namespace) -> None:
-    from tcomp.driver import load_ttir, lower_to
     from tcomp.frontend.text import to_text
+    from tcomp.pipelines.driver import load_ttir, lower_to
 
     options = flags.options(args)
     with progress.shown(args.source):
@@ -69,7 +69,7 @@ def _emit_stage(args: argparse.Namespace) -> None:
 
 def _emit_script(args: argparse.Namespace, stem: str) -> None:
     from tcomp.backend.python import generate
-    from tcomp.driver import load_ttir, lower
+    from tcomp.pipelines.driver import load_ttir, lower
 
     options, output = flags.options(args), args.output or "-"
     # The weights go beside the script, or in this folder if it goes to a terminal or a pipe.

@@ -3,16 +3,16 @@
 import argparse
 from collections.abc import Sequence
 
-from tcomp.arguments import select
-from tcomp.arrays import files_of, suffix_of
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import is_binary, read_file
-from tcomp.errors import Error, Location
-from tcomp.files import require_distinct
-from tcomp.golden.compare import Tolerance
-from tcomp.golden.inputs import INITS
-from tcomp.options import EVERY_WEIGHT, Options
-from tcomp.targets import TARGETS
+from tcomp.checker.compare.arrays import Tolerance
+from tcomp.checker.inputs import INITS
+from tcomp.core.array_files import files_of, suffix_of
+from tcomp.core.errors import Error, Location
+from tcomp.core.files import require_distinct
+from tcomp.core.options import EVERY_WEIGHT, Options
+from tcomp.runtime.arguments import select
+from tcomp.targets import TARGETS, family_of
 
 
 def add_compile_flags(parser: argparse.ArgumentParser) -> None:
@@ -50,6 +50,8 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def options(args: argparse.Namespace) -> Options:
+    if args.target is not None:
+        family_of(args.target)
     choices = (choice.rpartition("=") for choice in args.weight_dtype)
     weights = {name or EVERY_WEIGHT: dtype for name, _, dtype in choices}
     chosen = (args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None)
@@ -59,7 +61,7 @@ def options(args: argparse.Namespace) -> Options:
 def package(args: argparse.Namespace) -> Package:
     """The binary in `args.file`, or the one that compiling it gives."""
     if not is_binary(args.file):
-        from tcomp.driver import load_ttir, lower
+        from tcomp.pipelines.driver import load_ttir, lower
 
         chosen = options(args)
         return lower(load_ttir(args.file), chosen)

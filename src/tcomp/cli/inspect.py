@@ -6,15 +6,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tcomp import progress
 from tcomp.binary.model import Package
 from tcomp.cli import flags
 from tcomp.cli.status import Status
-from tcomp.files import replacing, require_distinct
-from tcomp.report.summary import detailed, summarize
+from tcomp.core import progress
+from tcomp.core.files import replacing, require_distinct
+from tcomp.runtime.summary import detailed, summarize
 
 if TYPE_CHECKING:
-    from tcomp.report.page import Findings
+    from tcomp.checker.report import Findings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:
-    from tcomp.report.page import page
+    from tcomp.cli.page import page
 
     with replacing(path) as file:
         file.write(page(Path(source).name, package, found).encode(errors="replace"))

@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 
 from tcomp.cli.compile import emit_text
 from tcomp.cli.status import Status, complain
-from tcomp.errors import Error
-from tcomp.files import require_distinct
+from tcomp.core.errors import Error
+from tcomp.core.files import require_distinct
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp import progress
-from tcomp.arguments import conform, parameters
-from tcomp.arrays import read_arrays, write_arrays
 from tcomp.binary.model import Program
+from tcomp.checker.compare.arrays import Calibration, compare
+from tcomp.checker.inputs import generate
 from tcomp.cli import flags
+from tcomp.cli.profile import profile
 from tcomp.cli.status import Status
-from tcomp.dtypes import Array, DType, TensorSpec, convert
-from tcomp.errors import Error, plural
-from tcomp.executable import Binary
-from tcomp.golden.compare import Calibration, compare
-from tcomp.golden.inputs import generate
-from tcomp.interop import as_array, widens
-from tcomp.report.profile import profile
+from tcomp.core import progress
+from tcomp.core.array_files import read_arrays, write_arrays
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.errors import Error, plural
+from tcomp.core.interop import as_array, widens
+from tcomp.runtime.arguments import conform, parameters
+from tcomp.runtime.binary import Binary
 from tcomp.runtime.execute import timing_ops
 
 _PRINTED_WHOLE = 16

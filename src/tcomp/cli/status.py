@@ -5,7 +5,7 @@ import os
 import sys
 from enum import IntEnum
 
-from tcomp.errors import CheckFailed, Error, Location, as_displayed
+from tcomp.core.errors import CheckFailed, Error, Location, as_displayed
 
 _EXCERPT = 120
 

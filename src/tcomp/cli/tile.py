@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tcomp.cli.status import Status
-from tcomp.dtypes import format_shape
-from tcomp.errors import Error, plural
+from tcomp.core.dtypes import format_shape
+from tcomp.core.errors import Error, plural
 
 if TYPE_CHECKING:
     from tcomp.tiling import TensorTileSequence

@@ -19,9 +19,9 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed, unmixed
 from tcomp.dialects.buffers.views import is_dense
-from tcomp.dtypes import TensorSpec
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import StringAttr, TensorType
 from xdsl.ir import Dialect, SSAValue
 from xdsl.irdl import operand_def, prop_def
 
-from tcomp.blockfloat import FORMATS
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
-from tcomp.dtypes import DType, Shape
+from tcomp.core.blockfloat import FORMATS
+from tcomp.core.dtypes import DType, Shape
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.ir.definition import op_definition
 
 

@@ -10,13 +10,13 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error, located
 from tcomp.dialects import aie, linalg
 from tcomp.dialects.aie.device import memref_type
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error, located
 from tcomp.frontend.graph import Graph, _attribute, _caller
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.source import Module
-from tcomp.frontend.tensor import Tensor
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import programs, return_of
 from tcomp.ir.types import spec_of

@@ -17,8 +17,8 @@ import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 
-from tcomp.dtypes import Array, DType, TensorSpec
-from tcomp.errors import Error, Location
+from tcomp.core.dtypes import Array, DType, TensorSpec
+from tcomp.core.errors import Error, Location
 from tcomp.frontend import text
 from tcomp.frontend.oracle import CannotRun, Oracle
 from tcomp.ir.functions import NAME, programs

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from tcomp.dtypes import Array
-from tcomp.errors import Location
+from tcomp.core.dtypes import Array
+from tcomp.core.errors import Location
 
 
 class CannotRun(Exception):

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.errors import Error
-from tcomp.files import PathLike
+from tcomp.core.errors import Error
+from tcomp.core.files import PathLike
 from tcomp.frontend import text
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.oracle import Oracle

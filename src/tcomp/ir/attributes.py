@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 
 IntList: TypeAlias = ArrayAttr[IntegerAttr] | DenseArrayBase[IntegerType]
 """`[1 : i32, 2 : i32]` or `array<i64: 1, 2>`: tt-mlir has changed its mind for several ops."""

@@ -14,8 +14,8 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.dtypes import Array, DType, Shape, TensorSpec, convert
-from tcomp.errors import Error
+from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
+from tcomp.core.errors import Error
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.types import tensor_type
 

@@ -20,7 +20,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
-from tcomp.errors import Location
+from tcomp.core.errors import Location
 
 
 def position(file: str, line: int, column: int) -> FileLineColLoc:

@@ -19,9 +19,9 @@ from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
-from tcomp import limits
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error, Location, located, plural
+from tcomp.core import limits
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error, Location, located, plural
 from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.locations import describe, fused, position, with_origin

@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 

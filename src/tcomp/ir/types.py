@@ -15,9 +15,9 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 
-from tcomp.dtypes import DType, TensorSpec
-from tcomp.errors import Error
-from tcomp.limits import LOWERED_RANK, check_shape
+from tcomp.core.dtypes import DType, TensorSpec
+from tcomp.core.errors import Error
+from tcomp.core.limits import LOWERED_RANK, check_shape
 
 TypeT = TypeVar("TypeT", bound=Attribute)
 

@@ -13,7 +13,7 @@ from xdsl.irdl import IRDLOperation, OptionalDef, VariadicDef
 from xdsl.traits import OpTrait, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
-from tcomp.errors import Error, located, plural
+from tcomp.core.errors import Error, located, plural
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_index, is_memref, is_tensor
 

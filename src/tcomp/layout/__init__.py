@@ -6,7 +6,7 @@ a DMA engine. `Storage` builds Tenstorrent's layouts, and `plan_reads` moves dat
 Offsets, sizes and strides count elements throughout.
 """
 
-from tcomp.dtypes import TILE, ceil_div, round_up
+from tcomp.core.dtypes import TILE, ceil_div, round_up
 from tcomp.layout.access import Access, Copy, row_major_strides
 from tcomp.layout.allocator import Allocator
 from tcomp.layout.banks import gather, scatter

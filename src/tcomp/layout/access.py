@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tcomp.dtypes import Shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import Shape
+from tcomp.core.errors import Error
 
 Dim = tuple[int, int]
 """A size and a stride."""

@@ -2,7 +2,7 @@
 
 from bisect import insort
 
-from tcomp.dtypes import round_up
+from tcomp.core.dtypes import round_up
 
 
 class Allocator:

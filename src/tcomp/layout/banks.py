@@ -9,8 +9,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tcomp.dtypes import Array, format_shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import Array, format_shape
+from tcomp.core.errors import Error
 from tcomp.layout.execution import execute
 from tcomp.layout.maps import Layout
 from tcomp.layout.planner import Plan, plan_copy

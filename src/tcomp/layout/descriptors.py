@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from tcomp.dtypes import DType, Shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import DType, Shape
+from tcomp.core.errors import Error
 from tcomp.layout.access import Access
 
 

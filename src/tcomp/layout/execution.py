@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tcomp.dtypes import Array
-from tcomp.errors import Error, plural
+from tcomp.core.dtypes import Array
+from tcomp.core.errors import Error, plural
 from tcomp.layout.access import Access, Copy
 from tcomp.layout.planner import Plan
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tcomp.dtypes import DType
-from tcomp.errors import Error
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Error
 from tcomp.layout.access import Access, Dim
 from tcomp.layout.descriptors import DescriptorLimits
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tcomp.dtypes import Shape, format_shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.errors import Error
 from tcomp.layout.access import Access, row_major_strides
 
 

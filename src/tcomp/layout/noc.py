@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tcomp.dtypes import TILE, Array, format_shape, round_up
-from tcomp.errors import Error, plural
+from tcomp.core.dtypes import TILE, Array, format_shape, round_up
+from tcomp.core.errors import Error, plural
 from tcomp.layout.access import Access, Copy
 from tcomp.layout.execution import move
 from tcomp.layout.planner import direct_copies

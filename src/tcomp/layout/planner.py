@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from tcomp.dtypes import format_shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import format_shape
+from tcomp.core.errors import Error
 from tcomp.layout.access import Access, Copy
 from tcomp.layout.maps import Chain, Layout
 from tcomp.layout.nest import Nest, push

@@ -10,8 +10,8 @@ from dataclasses import asdict, dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from tcomp.dtypes import Shape, ceil_div, format_shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import Shape, ceil_div, format_shape
+from tcomp.core.errors import Error
 from tcomp.layout.access import row_major_strides
 from tcomp.layout.maps import Layout
 

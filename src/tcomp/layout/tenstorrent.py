@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
-from tcomp.dtypes import TILE, Shape, ceil_div, format_shape, round_up
-from tcomp.errors import Error
+from tcomp.core.dtypes import TILE, Shape, ceil_div, format_shape, round_up
+from tcomp.core.errors import Error
 from tcomp.layout.access import Access, row_major_strides
 from tcomp.layout.maps import Digit, IndexMap, Layout
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.passes import ModulePass
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_memref

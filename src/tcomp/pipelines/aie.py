@@ -9,9 +9,9 @@ from xdsl.passes import ModulePass
 from tcomp.backend.aie import ArraySerializer
 from tcomp.backend.serialize import Distributions
 from tcomp.binary.model import Package
+from tcomp.core.options import Options
 from tcomp.dialects import aie
 from tcomp.ir.verify import error_at
-from tcomp.options import Options
 from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, simplifying
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie.convert_from_linalg import ConvertLinalgToAIE

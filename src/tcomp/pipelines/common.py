@@ -12,12 +12,12 @@ from xdsl.passes import ModulePass
 
 from tcomp.backend.serialize import Distributions, Serializer
 from tcomp.binary.model import Package
+from tcomp.core.errors import Error, plural
+from tcomp.core.options import Options
 from tcomp.dialects import ttnn
-from tcomp.errors import Error, plural
 from tcomp.ir.attributes import plain
 from tcomp.ir.locations import location_of
 from tcomp.ir.verify import verify
-from tcomp.options import Options
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR

@@ -9,7 +9,7 @@ from xdsl.passes import ModulePass
 from tcomp.backend.dma import BufferSerializer
 from tcomp.backend.serialize import Distributions
 from tcomp.binary.model import Package
-from tcomp.options import Options
+from tcomp.core.options import Options
 from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, verify_our_work
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.dma.canonicalize import CanonicalizeDma

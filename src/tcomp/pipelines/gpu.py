@@ -11,8 +11,8 @@ from xdsl.passes import ModulePass
 from tcomp.backend.gpu import GPUSerializer
 from tcomp.backend.serialize import Distributions
 from tcomp.binary.model import Package
+from tcomp.core.options import Options
 from tcomp.ir.functions import functions
-from tcomp.options import Options
 from tcomp.pipelines.common import (
     Backend,
     Pipeline,

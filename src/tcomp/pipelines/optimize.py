@@ -8,9 +8,9 @@ from xdsl.passes import ModulePass
 
 from tcomp.pipelines.common import Pipeline, simplifying
 from tcomp.transforms.common.cse import CommonSubexpressions
-from tcomp.transforms.optimize.erase_inverse import EraseInverseOps
-from tcomp.transforms.optimize.fusing import Fuse
+from tcomp.transforms.ttir.erase_inverse import EraseInverseOps
 from tcomp.transforms.ttir.fold_literals import FoldLiterals
+from tcomp.transforms.ttir.fusion import Fuse
 
 
 def optimizing() -> Iterator[ModulePass]:

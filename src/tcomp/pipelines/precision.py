@@ -7,12 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from tcomp.blockfloat import FORMATS
-from tcomp.errors import Error
+from tcomp.core.blockfloat import FORMATS
+from tcomp.core.errors import Error
+from tcomp.core.options import Options
 from tcomp.ir.functions import programs
 from tcomp.ir.types import is_plain
 from tcomp.ir.verify import error_at
-from tcomp.options import Options
 from tcomp.targets import family_of
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttir.round_weights import RoundWeights, marked_dtypes

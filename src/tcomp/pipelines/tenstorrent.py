@@ -10,12 +10,12 @@ from xdsl.passes import ModulePass
 from tcomp.backend.serialize import Distributions
 from tcomp.backend.tenstorrent import serialize
 from tcomp.binary.model import Package
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.core.options import Options
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.functions import functions
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
-from tcomp.options import Options
 from tcomp.pipelines import optimize
 from tcomp.pipelines.common import (
     Backend,
@@ -26,19 +26,19 @@ from tcomp.pipelines.common import (
     verify_our_work,
 )
 from tcomp.transforms.common.cse import CommonSubexpressions
-from tcomp.transforms.optimize.avoid_padding import AvoidPadding
-from tcomp.transforms.optimize.choose_layouts import ChooseLayouts
-from tcomp.transforms.optimize.fuse_ttnn import FuseTTNN
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
+from tcomp.transforms.ttnn.avoid_padding import AvoidPadding
+from tcomp.transforms.ttnn.choose_layouts import ChooseLayouts
 from tcomp.transforms.ttnn.convert_weights_on_host import ConvertWeightsOnHost
 from tcomp.transforms.ttnn.deallocate import Deallocate
 from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
 from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
+from tcomp.transforms.ttnn.fuse import FuseTTNN
 from tcomp.transforms.ttnn.hoist_constants import HoistConstants
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
 from tcomp.transforms.ttnn.pack_weights import PackWeights

@@ -10,10 +10,10 @@ from xdsl.passes import ModulePass
 from tcomp.backend.distributions import distributions
 from tcomp.backend.tenstorrent import serialize
 from tcomp.binary.writer import write
-from tcomp.errors import Error
-from tcomp.files import replacing
+from tcomp.core.errors import Error
+from tcomp.core.files import replacing
+from tcomp.core.options import Options
 from tcomp.ir.functions import programs
-from tcomp.options import Options
 from tcomp.pipelines.common import Pipeline, ToTTIR, refuse_host_ops, verify_our_work
 from tcomp.pipelines.tenstorrent import Tenstorrent
 from tcomp.transforms.ttmetal.allocate import Allocate

@@ -17,9 +17,10 @@ import numpy as np
 
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.binary.pages import release
-from tcomp.dtypes import Array, TensorSpec, convert
-from tcomp.errors import Error, located
-from tcomp.runtime import bfp, host, kernels
+from tcomp.core.dtypes import Array, TensorSpec, convert
+from tcomp.core.errors import Error, located
+from tcomp.runtime import kernels
+from tcomp.runtime.kernels import bfp, host
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
 from tcomp.runtime.watcher import WATCHER
 

@@ -1,8 +1,8 @@
 """The least memory of this machine that a run takes, so that one too large is refused untried."""
 
 from tcomp.binary.model import ABSENT, Program
-from tcomp.errors import located
-from tcomp.limits import require_memory
+from tcomp.core.errors import located
+from tcomp.core.limits import require_memory
 from tcomp.runtime.execute import KERNELS
 from tcomp.runtime.kernels.kernel import working_type
 

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from tcomp.binary.model import Package, Program
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 from tcomp.runtime.usage import Usage
 from tcomp.targets import family_of
 
@@ -30,6 +30,6 @@ class Machine(ABC):
 
 
 def machine_for(package: Package) -> Machine:
-    family = import_module(f"tcomp.runtime.{family_of(package.target)}")
+    family = import_module(f"tcomp.runtime.devices.{family_of(package.target)}")
     machine: Machine = family.MACHINE(package.target, package.device)
     return machine

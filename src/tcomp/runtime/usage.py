@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tcomp.binary.model import Program, TensorType
-from tcomp.errors import Error, Location, byte_size
+from tcomp.core.errors import Error, Location, byte_size
 
 
 class Allocation(NamedTuple):

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from typing import Protocol
 
 from tcomp.binary.model import Op, Program
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 
 
 class Watcher(Protocol):

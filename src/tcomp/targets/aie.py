@@ -12,7 +12,7 @@ npu2 the figures that rest on it alone are assumed.
 
 from dataclasses import dataclass
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 from tcomp.layout import DescriptorLimits
 
 QUEUE_DEPTH = 4  # [driver]

@@ -11,7 +11,7 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from tcomp.errors import Error, Location, located
+from tcomp.core.errors import Error, Location, located
 from tcomp.targets.tenstorrent import DEVICES, Device, device_named
 
 _ALIASES = {"": "wormhole", "wormhole_b0": "wormhole"}

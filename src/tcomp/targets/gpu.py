@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-from tcomp.dtypes import ceil_div
-from tcomp.errors import Error
+from tcomp.core.dtypes import ceil_div
+from tcomp.core.errors import Error
 from tcomp.targets.mma import ACC, LHS, RHS, Intrinsic, TiledMMA, find_intrinsic
 
 _WORKGROUPS = 512

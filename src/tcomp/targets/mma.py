@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 from tcomp.layout.swizzle import Packing
 
 LHS, RHS, ACC = range(3)

@@ -7,11 +7,11 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from tcomp.blockfloat import tile_bytes
-from tcomp.dtypes import TILE as TILE
-from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.dtypes import round_up as round_up
-from tcomp.errors import Error
+from tcomp.core.blockfloat import tile_bytes
+from tcomp.core.dtypes import TILE as TILE
+from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.core.dtypes import round_up as round_up
+from tcomp.core.errors import Error
 
 if TYPE_CHECKING:
     from tcomp import layout as algebra

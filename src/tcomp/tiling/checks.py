@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 
 MAX_PATTERNS = 2**20
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Self, overload
 
 from numpy.typing import DTypeLike
 
-from tcomp.dtypes import DType, Shape, format_shape
-from tcomp.errors import plural
-from tcomp.files import PathLike
+from tcomp.core.dtypes import DType, Shape, format_shape
+from tcomp.core.errors import plural
+from tcomp.core.files import PathLike
 from tcomp.layout import Access, legalize
 from tcomp.targets.aie import npu
 from tcomp.tiling import checks

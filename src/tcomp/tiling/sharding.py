@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tcomp.dtypes import Shape, format_shape
-from tcomp.files import PathLike
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.files import PathLike
 from tcomp.layout import TILE, Storage, round_up
 from tcomp.tiling import checks
 from tcomp.tiling.checks import TilingError

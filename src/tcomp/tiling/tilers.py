@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import product
 from typing import TypedDict, Unpack
 
-from tcomp.dtypes import format_shape
+from tcomp.core.dtypes import format_shape
 from tcomp.layout import Access, row_major_strides
 from tcomp.tiling import checks
 from tcomp.tiling.checks import TilingError

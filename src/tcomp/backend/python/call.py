@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from tcomp.backend.python import spelling
 from tcomp.backend.python.spelling import Code, call, literal
 from tcomp.binary.model import TensorType
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error
 
 Values = Mapping[str, Any]
 

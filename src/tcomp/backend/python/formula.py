@@ -13,8 +13,8 @@ import numpy as np
 from tcomp.backend.python import spelling
 from tcomp.backend.python.call import Values
 from tcomp.backend.python.spelling import INDENT, Code, call, filled, literal
-from tcomp.dtypes import DType, Shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import DType, Shape
+from tcomp.core.errors import Error
 
 _COMPARISONS = {
     "eq": "np.equal",

@@ -15,17 +15,17 @@ from itertools import count
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from tcomp import blockfloat
 from tcomp.backend.python import formula, spelling
 from tcomp.backend.python.call import Call, Site
 from tcomp.backend.python.spelling import INDENT, WIDTH, Code, call, filled, literal
 from tcomp.backend.python.table import CALLS
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
-from tcomp.dtypes import DType, convert
-from tcomp.errors import Error, Location
+from tcomp.core import blockfloat
+from tcomp.core.dtypes import DType, convert
+from tcomp.core.errors import Error, Location
 from tcomp.targets.tenstorrent import Space
-from tcomp.targets.ttnn_library import IN_PLACE, NEEDS
+from tcomp.targets.ttnn.needs import IN_PLACE, NEEDS
 
 _INLINE_ELEMENTS = 8
 """A constant this small is written out in the script."""

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tcomp.binary.model import TensorType
-from tcomp.blockfloat import FORMATS
-from tcomp.dtypes import Array, DType
-from tcomp.errors import Error
+from tcomp.core.blockfloat import FORMATS
+from tcomp.core.dtypes import Array, DType
+from tcomp.core.errors import Error
 from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement, Sharding, Shards, round_up
 
 WIDTH = 100

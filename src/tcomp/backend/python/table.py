@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcomp.backend.python.call import Call, Site, Values
 from tcomp.backend.python.spelling import numpy_type, plain, renamed
-from tcomp.dtypes import convert
+from tcomp.core.dtypes import convert
 
 _PRECISE = "compute_kernel_config=PRECISE"
 _MEMORY = "memory_config={memory}"

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from tcomp.dtypes import Array, DType, TensorSpec
+from tcomp.core.dtypes import Array, DType, TensorSpec
 
 
 class Weights(dict[str, Array]):

@@ -28,9 +28,9 @@ from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, IsTerminator, NoTerminator
 from xdsl.utils.type import get_element_type_or_self
 
-from tcomp.dialects.signatures.base import Precision
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error
+from tcomp.dialects.ops.base import Precision
 from tcomp.ir import dense
 from tcomp.ir.attributes import i32, plain
 from tcomp.ir.definition import op_definition

@@ -31,6 +31,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.str_enum import StrEnum
 
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import plural
 from tcomp.dialects.aie.device import (
     CoreOp,
     TileOp,
@@ -44,8 +46,6 @@ from tcomp.dialects.aie.device import (
     storage_spec,
     tile_of,
 )
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import plural
 from tcomp.ir.attributes import i32, i32_list, i64, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at

@@ -31,6 +31,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, Pure
 
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error
 from tcomp.dialects.aie.device import (
     DeviceOp,
     TileOp,
@@ -43,9 +45,7 @@ from tcomp.dialects.aie.device import (
 )
 from tcomp.dialects.aie.fifos import ObjectFifoOp
 from tcomp.dialects.buffers.indices import constant_of
-from tcomp.dialects.signatures.base import Precision
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error
+from tcomp.dialects.ops.base import Precision
 from tcomp.ir.attributes import boolean, i64, i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import function_named

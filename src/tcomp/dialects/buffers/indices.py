@@ -16,7 +16,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 from xdsl.parser import Parser
 
-from tcomp.errors import Error, plural
+from tcomp.core.errors import Error, plural
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.verify import error_at
 

@@ -5,7 +5,7 @@ from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolNameConstraint
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def
 
-from tcomp.errors import plural
+from tcomp.core.errors import plural
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at

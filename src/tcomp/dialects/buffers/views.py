@@ -37,9 +37,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
 
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.errors import Error
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed
-from tcomp.dtypes import Shape, format_shape
-from tcomp.errors import Error
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

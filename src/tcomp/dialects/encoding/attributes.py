@@ -21,9 +21,9 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error
 from tcomp.dialects.linalg.syntax import listed
-from tcomp.dtypes import TensorSpec
-from tcomp.errors import Error
 from tcomp.ir.attributes import i64, plain
 from tcomp.ir.printer import Aliased
 from tcomp.ir.types import Encoding
@@ -51,7 +51,7 @@ def format_fields(fields: Mapping[str, object]) -> str:
 
 @dataclass(frozen=True)
 class Use:
-    """That a tensor is an operand of a matrix product, or is made from one or into one."""
+    """That a tensor is an operand of a matmul, or is made from one or into one."""
 
     operand_index: int
     element_types: tuple[Attribute, ...]

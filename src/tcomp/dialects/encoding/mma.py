@@ -19,12 +19,12 @@ from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.errors import Error
 from tcomp.dialects import linalg
 from tcomp.dialects.encoding.attributes import encoding_of, format_fields, parse_fields
 from tcomp.dialects.linalg import IteratorTypeAttr, syntax
-from tcomp.dialects.signatures.base import Precision
-from tcomp.dtypes import Shape, format_shape
-from tcomp.errors import Error
+from tcomp.dialects.ops.base import Precision
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 from tcomp.targets.mma import TiledMMA
@@ -135,7 +135,7 @@ class InnerTiledOp(IRDLOperation):
             or [len(each.results) for each in self.maps()] != list(map(len, outer))
             or linalg.iterators_attribute(self.maps()[0].num_dims, roles.k) != self.iterator_types
         ):
-            raise error_at(self, "its maps and iterator types must be those of a matrix product")
+            raise error_at(self, "its maps and iterator types must be those of a matmul")
         types = tuple(str(linalg.element_of(value)) for value in self.operands)
         if types != mma.intrinsic.types:
             wanted, got = syntax.listed(mma.intrinsic.types), syntax.listed(types)

@@ -19,9 +19,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.encoding.attributes import LayoutAttr, Tiled, encoding_of, with_encoding
 from tcomp.dialects.linalg import element_of, syntax
-from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at

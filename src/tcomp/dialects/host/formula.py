@@ -16,8 +16,8 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tcomp.core.dtypes import Array, DType, Shape
 from tcomp.dialects import stablehlo
-from tcomp.dtypes import Array, DType, Shape
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.types import dtype_of
 

@@ -24,12 +24,12 @@ from xdsl.irdl import (
 )
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import TensorSpec, format_shape
+from tcomp.core.errors import plural
 from tcomp.dialects import stablehlo
 from tcomp.dialects.host.formula import FormulaAttr
-from tcomp.dialects.signatures.base import Precision, shape_of
+from tcomp.dialects.ops.base import Precision, shape_of
 from tcomp.dialects.stablehlo import Signature, require_function, specs_of
-from tcomp.dtypes import TensorSpec, format_shape
-from tcomp.errors import plural
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 

@@ -13,12 +13,12 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.named import Named
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.linalg.structured import Axes, Structured, axes_of, map_of
-from tcomp.dialects.signatures.base import Precision
+from tcomp.dialects.ops.base import Precision
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 
 
-class Product(Named, ABC):
+class Contraction(Named, ABC):
     """`out += a * b`, in the output's type."""
 
     PRECISION: ClassVar = Precision.ROUNDS
@@ -56,59 +56,59 @@ class Product(Named, ABC):
 
 
 @op_definition
-class MatmulOp(Product):
+class MatmulOp(Contraction):
     name = "linalg.matmul"
     EINSUM: ClassVar = "mk,kn,mn"
 
 
 @op_definition
-class BatchMatmulOp(Product):
+class BatchMatmulOp(Contraction):
     name = "linalg.batch_matmul"
     EINSUM: ClassVar = "bmk,bkn,bmn"
 
 
 @op_definition
-class MatmulTransposeAOp(Product):
+class MatmulTransposeAOp(Contraction):
     name = "linalg.matmul_transpose_a"
     EINSUM: ClassVar = "km,kn,mn"
 
 
 @op_definition
-class MatmulTransposeBOp(Product):
+class MatmulTransposeBOp(Contraction):
     name = "linalg.matmul_transpose_b"
     EINSUM: ClassVar = "mk,nk,mn"
 
 
 @op_definition
-class BatchMatmulTransposeBOp(Product):
+class BatchMatmulTransposeBOp(Contraction):
     name = "linalg.batch_matmul_transpose_b"
     EINSUM: ClassVar = "bmk,bnk,bmn"
 
 
 @op_definition
-class MatvecOp(Product):
+class MatvecOp(Contraction):
     name = "linalg.matvec"
     EINSUM: ClassVar = "mk,k,m"
 
 
 @op_definition
-class VecmatOp(Product):
+class VecmatOp(Contraction):
     name = "linalg.vecmat"
     EINSUM: ClassVar = "k,kn,n"
 
 
 @op_definition
-class DotOp(Product):
+class DotOp(Contraction):
     name = "linalg.dot"
     EINSUM: ClassVar = "k,k,"
 
 
 @op_definition
-class ContractOp(Product):
+class ContractOp(Contraction):
     name = "linalg.contract"
 
 
-def product(a: SSAValue, b: SSAValue, total: SSAValue, maps: Sequence[AffineMap]) -> Product:
+def product(a: SSAValue, b: SSAValue, total: SSAValue, maps: Sequence[AffineMap]) -> Contraction:
     """The product with these maps, by its most familiar name."""
     for named in (MatmulOp, BatchMatmulOp):
         if named.default_maps() == list(maps):

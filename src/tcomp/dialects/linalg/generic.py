@@ -17,11 +17,11 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from tcomp.core.errors import plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import IteratorTypeAttr, iterators_attribute, reductions_in
 from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, check_scalar_op, is_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
-from tcomp.errors import plural
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_memref, is_tensor

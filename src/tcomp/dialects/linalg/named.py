@@ -11,11 +11,11 @@ from xdsl.irdl import prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tcomp.core.errors import Error, plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import TypeFnAttr
 from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op
 from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
-from tcomp.errors import Error, plural
 from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor

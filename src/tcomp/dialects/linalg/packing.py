@@ -21,10 +21,10 @@ from xdsl.irdl import (
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.errors import Error
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.structured import element_of, extents
-from tcomp.dtypes import Shape, format_shape
-from tcomp.errors import Error
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor

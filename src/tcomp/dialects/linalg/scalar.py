@@ -22,8 +22,8 @@ from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, Pure
 from xdsl.utils.type import get_element_type_or_self
 
+from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects.collect import ops_named
-from tcomp.dtypes import Array, DType, convert
 from tcomp.ir import dense
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition

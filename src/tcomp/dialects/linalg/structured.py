@@ -29,10 +29,10 @@ from xdsl.irdl import (
 from xdsl.traits import IsTerminator
 from xdsl.utils.type import get_element_type_or_self
 
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.errors import plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
-from tcomp.dtypes import Shape, format_shape
-from tcomp.errors import plural
 from tcomp.ir.definition import op_definition
 from tcomp.ir.printer import format_map
 from tcomp.ir.types import is_memref, is_tensor

@@ -19,9 +19,9 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.structured import element_of, extents
-from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import i64, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at

@@ -12,6 +12,7 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser, UnresolvedOperand
 
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects.stablehlo.base import FLOATS, Op
 from tcomp.dialects.stablehlo.syntax import (
     CustomSyntax,
@@ -22,7 +23,6 @@ from tcomp.dialects.stablehlo.syntax import (
     parse_types,
     skip_angle_brackets,
 )
-from tcomp.dtypes import TensorSpec
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr

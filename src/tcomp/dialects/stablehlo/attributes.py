@@ -8,7 +8,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.dtypes import Shape
+from tcomp.core.dtypes import Shape
 from tcomp.ir.attributes import PlainAttribute
 
 

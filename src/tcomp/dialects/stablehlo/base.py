@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import result_def
 
+from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.core.errors import Error
 from tcomp.dialects.stablehlo.syntax import CustomSyntax
-from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.errors import Error
 from tcomp.ir.attributes import IntList, plain
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of

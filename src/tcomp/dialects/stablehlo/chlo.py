@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, result_def
 from xdsl.parser import Parser, UnresolvedOperand
 
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo.base import BOOLEANS, FLOATS, INTEGERS, Ints, OneResult, Op
 from tcomp.dialects.stablehlo.elementwise import (
     Binary,
@@ -19,7 +20,6 @@ from tcomp.dialects.stablehlo.elementwise import (
 )
 from tcomp.dialects.stablehlo.movement import Constant
 from tcomp.dialects.stablehlo.syntax import Properties, flag, integer
-from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.ir.attributes import Number, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

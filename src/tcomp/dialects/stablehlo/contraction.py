@@ -9,7 +9,8 @@ from xdsl.dialects.builtin import IntegerAttr, StringAttr, TensorType
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser, UnresolvedOperand
 
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.core.dtypes import Shape, TensorSpec, format_shape
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo.attributes import (
     ConvolutionDimensions,
     DotDimensions,
@@ -19,7 +20,6 @@ from tcomp.dialects.stablehlo.attributes import (
 from tcomp.dialects.stablehlo.base import INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.reduction import Window, padding_of
 from tcomp.dialects.stablehlo.syntax import Clause, Properties, ignored, integers, parse_clause
-from tcomp.dtypes import Shape, TensorSpec, format_shape
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
@@ -28,7 +28,7 @@ from tcomp.ir.types import spec_of
 Pair = tuple[Shape, Shape]
 
 
-class Product(OneResult):
+class Contraction(OneResult):
     """The result's axes: the batch, the left's free ones, the right's."""
 
     CLAUSES: ClassVar[dict[str, Clause]] = {"precision": ignored}
@@ -40,7 +40,7 @@ class Product(OneResult):
     def roles(self) -> tuple[Pair, Pair]:
         """The contracted axes of each operand, then the batch axes."""
 
-    def product_shape(self, dropped: Shape = ()) -> Shape:
+    def contracted_shape(self, dropped: Shape = ()) -> Shape:
         """`dropped` are further axes of `rhs` that the result lacks."""
         contracted, batch = self.roles()
         shapes, free = [shape_of(self.lhs), shape_of(self.rhs)], []
@@ -58,7 +58,7 @@ class Product(OneResult):
         return (*left, *free)
 
     def infer(self) -> TensorSpec:
-        return TensorSpec(self.product_shape(), self.spec.dtype)
+        return TensorSpec(self.contracted_shape(), self.spec.dtype)
 
 
 def _pair(role: str) -> Clause:
@@ -72,7 +72,7 @@ def _pair(role: str) -> Clause:
 
 
 @op_definition
-class DotGeneralOp(Product):
+class DotGeneralOp(Contraction):
     name = "stablehlo.dot_general"
     CLAUSES: ClassVar = {
         "batching_dims": _pair("batching"),
@@ -97,7 +97,7 @@ class DotGeneralOp(Product):
 
 
 @op_definition
-class DotOp(Product):
+class DotOp(Contraction):
     name = "stablehlo.dot"
 
     def roles(self) -> tuple[Pair, Pair]:
@@ -108,7 +108,7 @@ class DotOp(Product):
 
 
 @op_definition
-class EinsumOp(Product):
+class EinsumOp(Contraction):
     name = "stablehlo.einsum"
     CLAUSES: ClassVar = {"config": lambda p: {"einsum_config": StringAttr(p.parse_str_literal())}}
     einsum_config = prop_def(StringAttr)
@@ -144,12 +144,12 @@ class EinsumOp(Product):
         return tuple(map(product.index, out))
 
     def infer(self) -> TensorSpec:
-        shape = self.product_shape()
+        shape = self.contracted_shape()
         return TensorSpec(tuple(shape[axis] for axis in self.order()), self.spec.dtype)
 
 
 @op_definition
-class RaggedDotOp(Product):
+class RaggedDotOp(Contraction):
     """A product in which one axis of `lhs` is cut into runs, of the lengths in `group_sizes`.
 
     If that axis is free, each run meets its own matrix of `rhs`. If it is contracted, each run
@@ -187,7 +187,7 @@ class RaggedDotOp(Product):
 
     def infer(self) -> TensorSpec:
         ragged, groups = self.grouped()
-        shape, sizes = self.product_shape(groups), shape_of(self.group_sizes)
+        shape, sizes = self.contracted_shape(groups), shape_of(self.group_sizes)
         count = [shape_of(self.rhs)[axis] for axis in groups] or sizes[-1:] or [1]
         wanted = (*(shape_of(self.lhs)[axis] for axis in self.leading()), *count)
         self.require_dtype("group_sizes", self.group_sizes, INTEGERS)

@@ -25,6 +25,7 @@ from xdsl.irdl import (
 from xdsl.parser import Parser, UnresolvedOperand
 from xdsl.traits import IsTerminator
 
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.stablehlo.base import PREDICATE, OneResult, Op, Signature, specs_of
 from tcomp.dialects.stablehlo.syntax import (
     CustomSyntax,
@@ -34,7 +35,6 @@ from tcomp.dialects.stablehlo.syntax import (
     parse_clause,
     parse_types,
 )
-from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import i32, i32_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import function_named

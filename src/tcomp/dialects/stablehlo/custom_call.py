@@ -4,6 +4,7 @@ from xdsl.dialects.builtin import DictionaryAttr, IntegerAttr, StringAttr, Tenso
 from xdsl.irdl import opt_prop_def, prop_def, var_operand_def, var_result_def
 from xdsl.parser import Parser, UnresolvedOperand
 
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.stablehlo.annotations import Expectation
 from tcomp.dialects.stablehlo.attributes import Transposition
 from tcomp.dialects.stablehlo.base import Op
@@ -11,7 +12,6 @@ from tcomp.dialects.stablehlo.chlo import ErfOp, TopKOp
 from tcomp.dialects.stablehlo.elementwise import TanOp
 from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
 from tcomp.dialects.stablehlo.syntax import Properties, skip_angle_brackets
-from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import boolean
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

@@ -7,10 +7,10 @@ from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 from xdsl.parser import Parser, UnresolvedOperand
 
+from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.dialects.stablehlo.attributes import Choice, Direction, Order
 from tcomp.dialects.stablehlo.base import BOOLEANS, FLOATS, INTEGERS, SIGNED, OneResult
 from tcomp.dialects.stablehlo.syntax import Properties, Types
-from tcomp.dtypes import DType, Shape, TensorSpec
 from tcomp.ir.attributes import i32, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

@@ -13,14 +13,14 @@ from xdsl.irdl import (
     var_operand_def,
 )
 
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.core.dtypes import Shape, TensorSpec, format_shape
+from tcomp.core.errors import plural
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo.attributes import Dimensions, GatherDimensions, ScatterDimensions
 from tcomp.dialects.stablehlo.base import INTEGERS, Ints, Op
 from tcomp.dialects.stablehlo.movement import Movement, require_sizes
 from tcomp.dialects.stablehlo.reduction import HasBodies, InRegions
 from tcomp.dialects.stablehlo.syntax import integers
-from tcomp.dtypes import Shape, TensorSpec, format_shape
-from tcomp.errors import plural
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

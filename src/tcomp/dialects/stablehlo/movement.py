@@ -10,10 +10,10 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, var_operand_def
 from xdsl.parser import Parser, UnresolvedOperand
 
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.syntax import Properties, integer, integers
-from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr

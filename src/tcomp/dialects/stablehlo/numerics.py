@@ -6,10 +6,10 @@ from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, prop_def, result_def, var_result_def
 
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.stablehlo.attributes import Algorithm, Transposition
 from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, OneResult, Op
 from tcomp.dialects.stablehlo.syntax import flag
-from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

@@ -15,13 +15,13 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser, UnresolvedOperand
 
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.core.dtypes import DType, Shape, TensorSpec
+from tcomp.core.errors import plural
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo.attributes import parse_integers
 from tcomp.dialects.stablehlo.base import BOOLEANS, Ints, Op, Signature
 from tcomp.dialects.stablehlo.control import ReturnOp
 from tcomp.dialects.stablehlo.syntax import parse_argument
-from tcomp.dtypes import DType, Shape, TensorSpec
-from tcomp.errors import plural
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr

@@ -13,15 +13,15 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tcomp import layout as algebra
+from tcomp.core.dtypes import Shape, TensorSpec, format_shape
+from tcomp.core.errors import Error
+from tcomp.core.limits import ELEMENTS
 from tcomp.dialects.ttcore.attributes import Tile, cell_of
 from tcomp.dialects.ttcore.placed import Placed
-from tcomp.dtypes import Shape, TensorSpec, format_shape
-from tcomp.errors import Error
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type
 from tcomp.layout import TILE, LinearMap, round_up
-from tcomp.limits import ELEMENTS
 from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
 
 _SPACES = {"system": Space.HOST, "mmio": Space.HOST, "dram": Space.DRAM, "l1": Space.L1}

@@ -5,8 +5,8 @@ from abc import abstractmethod
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
-from tcomp.dtypes import Shape
-from tcomp.errors import Error
+from tcomp.core.dtypes import Shape
+from tcomp.core.errors import Error
 from tcomp.ir.types import Encoding
 from tcomp.targets.tenstorrent import Placement
 

@@ -13,10 +13,10 @@ from xdsl.irdl import (
     result_def,
 )
 
-from tcomp.dialects.signatures.attention import Attention, DecodeAttention
-from tcomp.dialects.signatures.base import SeveralResults, shape_of, unsigned
-from tcomp.dialects.signatures.movement import Movement
-from tcomp.dtypes import Shape, TensorSpec
+from tcomp.core.dtypes import Shape, TensorSpec
+from tcomp.dialects.ops.attention import Attention, DecodeAttention
+from tcomp.dialects.ops.base import MultiResultOp, shape_of, unsigned
+from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import boolean, plain
 from tcomp.ir.definition import op_definition
 
@@ -66,7 +66,7 @@ class Heads(NamedTuple):
 
 
 @op_definition
-class SplitQueryKeyValueAndSplitHeadsOp(SeveralResults):
+class SplitQueryKeyValueAndSplitHeadsOp(MultiResultOp):
     """Cuts Batch x Length x Hidden into queries, keys and values of Batch x Heads x Length x Width.
 
     If there is a second operand, it holds the keys and the values.

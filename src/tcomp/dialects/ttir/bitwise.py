@@ -1,6 +1,6 @@
 """TTIR's ops on bits."""
 
-from tcomp.dialects.signatures.elementwise import (
+from tcomp.dialects.ops.elementwise import (
     Bitcast,
     BitwiseBinary,
     BitwiseUnary,

@@ -1,4 +1,4 @@
-"""TTIR's matrix products."""
+"""TTIR's matmuls."""
 
 import math
 from collections.abc import Sequence
@@ -8,9 +8,9 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, prop_def
 
-from tcomp.dialects.signatures.base import TensorOp, shape_of
-from tcomp.dialects.signatures.contraction import Linear, Matmul
-from tcomp.dtypes import Shape, format_shape
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.contraction import Linear, Matmul
 from tcomp.ir.attributes import IntList, i64_array, plain
 from tcomp.ir.definition import op_definition
 

@@ -17,12 +17,9 @@ from xdsl.irdl import (
     prop_def,
 )
 
-from tcomp.dialects.signatures.base import (
-    Signature,
-    TensorOp,
-    shape_of,
-)
-from tcomp.dialects.signatures.window import (
+from tcomp.core.dtypes import Shape
+from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
+from tcomp.dialects.ops.window import (
     Convolution,
     Slide,
     TransposedConvolution,
@@ -31,7 +28,6 @@ from tcomp.dialects.signatures.window import (
     per_spatial_axis,
 )
 from tcomp.dialects.ttir.window import CHANNELS_LAST, MaybeFlat, Sizes, for_both_axes
-from tcomp.dtypes import Shape
 from tcomp.ir.attributes import (
     IntOrList,
     i32,

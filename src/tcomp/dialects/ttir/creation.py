@@ -15,14 +15,9 @@ from xdsl.irdl import (
     prop_def,
 )
 
-from tcomp.dialects.signatures.base import (
-    resized,
-    shape_of,
-    signed,
-    unsigned,
-)
-from tcomp.dialects.signatures.creation import Constant, Creation, Full
-from tcomp.dtypes import Array, Shape, TensorSpec
+from tcomp.core.dtypes import Array, Shape, TensorSpec
+from tcomp.dialects.ops.base import resized, shape_of, signed, unsigned
+from tcomp.dialects.ops.creation import Constant, Creation, Full
 from tcomp.ir.attributes import (
     IntList,
     f32,

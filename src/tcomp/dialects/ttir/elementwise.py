@@ -3,7 +3,7 @@
 from xdsl.dialects.builtin import BoolAttr
 from xdsl.irdl import opt_prop_def
 
-from tcomp.dialects.signatures.elementwise import (
+from tcomp.dialects.ops.elementwise import (
     Binary,
     BinaryPredicate,
     ClampScalar,

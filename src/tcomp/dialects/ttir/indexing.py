@@ -4,10 +4,10 @@ from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
-from tcomp.dialects.signatures.base import resized, shape_of
-from tcomp.dialects.signatures.indexing import Gather, Scatter, SliceDynamic
-from tcomp.dialects.signatures.movement import Movement
-from tcomp.dtypes import Shape
+from tcomp.core.dtypes import Shape
+from tcomp.dialects.ops.base import resized, shape_of
+from tcomp.dialects.ops.indexing import Gather, Scatter, SliceDynamic
+from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import i32, plain, si32
 from tcomp.ir.definition import op_definition
 

@@ -6,9 +6,9 @@ from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def
 
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
+from tcomp.core.dtypes import DType, Shape
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ttir.elementwise import TypecastOp
-from tcomp.dtypes import DType, Shape
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 

@@ -15,10 +15,9 @@ from xdsl.irdl import (
     prop_def,
 )
 
-from tcomp.dialects.signatures.base import (
-    shape_of,
-)
-from tcomp.dialects.signatures.movement import (
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.movement import (
     Concat,
     Embedding,
     FillCache,
@@ -31,7 +30,6 @@ from tcomp.dialects.signatures.movement import (
     Slice,
     UpdateCache,
 )
-from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import (
     IntList,
     i64_array,

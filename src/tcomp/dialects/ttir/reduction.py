@@ -6,7 +6,8 @@ from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, prop_def
 
-from tcomp.dialects.signatures.reduction import (
+from tcomp.core.dtypes import Shape
+from tcomp.dialects.ops.reduction import (
     ArgMax,
     BatchNorm,
     ExtremeReduction,
@@ -18,7 +19,6 @@ from tcomp.dialects.signatures.reduction import (
     Softmax,
     TrailingNorm,
 )
-from tcomp.dtypes import Shape
 from tcomp.ir.attributes import IntList, f32, i32, i64, i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of

@@ -1,6 +1,6 @@
 """TTIR's sorting."""
 
-from tcomp.dialects.signatures.sorting import Sort, TopK
+from tcomp.dialects.ops.sorting import Sort, TopK
 from tcomp.ir.definition import op_definition
 
 

@@ -4,14 +4,8 @@ from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import prop_def
 
-from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.signatures.elementwise import (
-    ExactUnary,
-    FloatUnary,
-    LeakyRelu,
-    Unary,
-    UnaryPredicate,
-)
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ops.elementwise import ExactUnary, FloatUnary, LeakyRelu, Unary, UnaryPredicate
 from tcomp.ir.attributes import f32
 from tcomp.ir.definition import op_definition
 

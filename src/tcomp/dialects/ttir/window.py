@@ -9,8 +9,9 @@ from xdsl.irdl import irdl_attr_definition, operand_def, opt_prop_def, prop_def
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
-from tcomp.dialects.signatures.window import (
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
+from tcomp.dialects.ops.window import (
     Image,
     PoolingChoice,
     Slide,
@@ -19,7 +20,6 @@ from tcomp.dialects.signatures.window import (
     Windowed,
     flattened,
 )
-from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntOrList, boolean, i32_array, plain
 from tcomp.ir.definition import op_definition
 

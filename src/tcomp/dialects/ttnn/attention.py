@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.attention import Attention, DecodeAttention
+from tcomp.dialects.ops.attention import Attention, DecodeAttention
 from tcomp.ir.definition import op_definition
 
 

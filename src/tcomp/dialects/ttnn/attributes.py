@@ -12,10 +12,10 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
+from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.core.errors import Error
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
-from tcomp.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.errors import Error
 from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type

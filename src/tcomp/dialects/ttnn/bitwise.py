@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.elementwise import (
+from tcomp.dialects.ops.elementwise import (
     Bitcast,
     BitwiseBinary,
     BitwiseUnary,

@@ -1,4 +1,4 @@
-"""TTNN's matrix products."""
+"""TTNN's matmuls."""
 
 from typing import ClassVar
 
@@ -6,8 +6,8 @@ from xdsl.dialects.builtin import StringAttr
 from xdsl.irdl import opt_prop_def
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.contraction import Linear, Matmul, Product
-from tcomp.dialects.signatures.elementwise import Unary
+from tcomp.dialects.ops.contraction import Contraction, Linear, Matmul
+from tcomp.dialects.ops.elementwise import Unary
 from tcomp.ir.definition import op_definition
 
 ACTIVATIONS: dict[str, type[Unary]] = {
@@ -23,7 +23,7 @@ ACTIVATIONS: dict[str, type[Unary]] = {
 }
 
 
-class Activated(Product):
+class Activated(Contraction):
     """A product that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
 
     activation = opt_prop_def(StringAttr)

@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.indexing import Gather, Scatter, SliceDynamic
+from tcomp.dialects.ops.indexing import Gather, Scatter, SliceDynamic
 from tcomp.ir.definition import op_definition
 
 

@@ -16,12 +16,12 @@ from xdsl.irdl import (
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Precision, TensorOp, shape_of
-from tcomp.dialects.signatures.creation import Constant, Full
-from tcomp.dialects.signatures.movement import Movement
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
+from tcomp.dialects.ops.creation import Constant, Full
+from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import DeviceType, ShapeAttr, placed_type
-from tcomp.dtypes import DType, Shape, TensorSpec
 from tcomp.ir.attributes import boolean
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr

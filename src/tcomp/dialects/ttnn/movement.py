@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import opt_prop_def, prop_def
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.movement import (
+from tcomp.dialects.ops.movement import (
     Concat,
     Embedding,
     FillCache,

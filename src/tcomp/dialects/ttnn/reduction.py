@@ -12,9 +12,10 @@ from xdsl.irdl import (
     prop_def,
 )
 
+from tcomp.core.dtypes import Shape
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.signatures.reduction import (
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.reduction import (
     ArgMax,
     BatchNorm,
     ExtremeReduction,
@@ -26,7 +27,6 @@ from tcomp.dialects.signatures.reduction import (
     Softmax,
     TrailingNorm,
 )
-from tcomp.dtypes import Shape
 from tcomp.ir.attributes import boolean, f32, plain, si32
 from tcomp.ir.definition import op_definition
 

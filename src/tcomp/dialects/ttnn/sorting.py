@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.sorting import Sort, TopK
+from tcomp.dialects.ops.sorting import Sort, TopK
 from tcomp.ir.definition import op_definition
 
 

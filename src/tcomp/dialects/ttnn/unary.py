@@ -3,12 +3,7 @@
 from typing import ClassVar
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.elementwise import (
-    ExactUnary,
-    FloatUnary,
-    LeakyRelu,
-    UnaryPredicate,
-)
+from tcomp.dialects.ops.elementwise import ExactUnary, FloatUnary, LeakyRelu, UnaryPredicate
 from tcomp.ir.definition import op_definition
 
 

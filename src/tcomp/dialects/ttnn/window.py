@@ -6,9 +6,10 @@ from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
+from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Precision, shape_of
-from tcomp.dialects.signatures.window import (
+from tcomp.dialects.ops.base import Precision, shape_of
+from tcomp.dialects.ops.window import (
     Convolution,
     Image,
     PoolingChoice,
@@ -20,7 +21,6 @@ from tcomp.dialects.signatures.window import (
     flattened,
 )
 from tcomp.dialects.ttnn.attributes import DeviceType
-from tcomp.dtypes import Shape, format_shape
 from tcomp.ir.attributes import IntList, boolean, i32, i32_array, plain, si32
 from tcomp.ir.definition import op_definition
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.errors import Error, located
+from tcomp.core.errors import Error, located
 from tcomp.frontend.oracle import Oracle
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
-from tcomp.errors import Error, Location
+from tcomp.core.errors import Error, Location
 from tcomp.frontend.torch.layouts import Layout, eager_layouts, is_dense, memory_order, writes
 from tcomp.frontend.torch.places import place_of
 

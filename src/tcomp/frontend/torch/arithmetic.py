@@ -7,9 +7,9 @@ second operand of a product or a quotient, it keeps the range and the digits of 
 import torch
 from torch.fx.node import map_arg
 
-from tcomp.dtypes import DType
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Error
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arrays import dtype_of
 from tcomp.frontend.torch.assertions import require_nonzero
 from tcomp.frontend.torch.rule import Call, Operand, Rules

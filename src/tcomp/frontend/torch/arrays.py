@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from tcomp.dtypes import Array, DType, TensorSpec
-from tcomp.errors import Error
+from tcomp.core.dtypes import Array, DType, TensorSpec
+from tcomp.core.errors import Error
 
 
 def dtype_of(dtype: torch.dtype) -> DType:

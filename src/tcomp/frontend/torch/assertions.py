@@ -10,11 +10,11 @@ import numpy as np
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
+from tcomp.core.dtypes import Array, DType
 from tcomp.dialects import host, ttir
-from tcomp.dialects.signatures.movement import Movement, Pad
-from tcomp.dialects.signatures.sorting import Ranking
-from tcomp.dtypes import Array, DType
-from tcomp.frontend.tensor import Tensor
+from tcomp.dialects.ops.movement import Movement, Pad
+from tcomp.dialects.ops.sorting import Ranking
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.values import Stored, unbroadcast
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.types import spec_of
@@ -37,7 +37,9 @@ def require_within(x: Tensor, least: int, most: int, message: str) -> None:
 
 def _assert(x: Tensor, message: str, **bounds: Any) -> None:
     properties = {"message": StringAttr(message), **bounds}
-    x._graph._add_several(lambda: host.AssertOp.create(operands=[x._value], properties=properties))
+    x._graph._add_multi_result(
+        lambda: host.AssertOp.create(operands=[x._value], properties=properties)
+    )
 
 
 def _intervals(x: Tensor) -> tuple[Array, Array]:

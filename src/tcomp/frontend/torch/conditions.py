@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.fx import Node
 
-from tcomp.dtypes import DType
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Error
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arithmetic import floor_divide, floor_remainder
 from tcomp.frontend.torch.selection import true_count
 from tcomp.frontend.torch.values import Builder, Stored, cast, type_of

@@ -1,13 +1,13 @@
-"""ATen's matrix products, and attention."""
+"""ATen's matmuls, and attention."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.dtypes import DType, Shape
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType, Shape
+from tcomp.core.errors import Error
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
 from tcomp.frontend.torch.values import Known, cast, expand, reshape, type_of, unbroadcast, widened
 

@@ -15,8 +15,8 @@ from torch._dynamo.source import AttrSource, CallFunctionNoArgsSource
 from torch._guards import Guard, TracingContext
 from torch.fx import Graph, GraphModule, Node
 
-from tcomp.dtypes import Shape
-from tcomp.errors import Error, Location
+from tcomp.core.dtypes import Shape
+from tcomp.core.errors import Error, Location
 from tcomp.frontend.torch.aliasing import nodes_in
 from tcomp.frontend.torch.places import place_of
 

@@ -9,8 +9,8 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Interpreter, Node
 from torch.utils import _pytree as pytree
 
-from tcomp.dtypes import Array
-from tcomp.errors import Location
+from tcomp.core.dtypes import Array
+from tcomp.core.errors import Location
 from tcomp.frontend.oracle import CannotRun, Oracle, Step
 from tcomp.frontend.torch.arrays import from_numpy, to_numpy
 from tcomp.frontend.torch.places import place_of

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.fx.node import map_arg
 
-from tcomp.dtypes import DType
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arrays import dtype_of
 from tcomp.frontend.torch.assertions import require_within
 from tcomp.frontend.torch.rule import Call, Operand, Rule, Rules

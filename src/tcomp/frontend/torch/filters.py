@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 
 
 class Taps(NamedTuple):

@@ -22,9 +22,9 @@ from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.dtypes import DType, TensorSpec
-from tcomp.errors import Error, Location, located, plural
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType, TensorSpec
+from tcomp.core.errors import Error, Location, located, plural
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch import (
     arithmetic,
     contraction,

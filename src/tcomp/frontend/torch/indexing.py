@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dialects.signatures.base import resized
-from tcomp.dtypes import DType, Shape
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType, Shape
+from tcomp.core.errors import Error
+from tcomp.dialects.ops.base import resized
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arithmetic import floor_divide
 from tcomp.frontend.torch.assertions import require_within
 from tcomp.frontend.torch.rule import Call, Operand, Rules

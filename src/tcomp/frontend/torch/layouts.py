@@ -17,7 +17,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
-from tcomp.dtypes import Shape
+from tcomp.core.dtypes import Shape
 from tcomp.frontend.torch.arrays import is_static
 
 

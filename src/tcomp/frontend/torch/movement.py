@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.errors import Error
 from tcomp.dialects import host
-from tcomp.dtypes import Array, DType, TensorSpec, convert
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.layouts import is_dense, memory_order
 from tcomp.frontend.torch.rule import Call, Rules
 from tcomp.frontend.torch.selection import (

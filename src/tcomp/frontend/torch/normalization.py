@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tcomp.dtypes import DType
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rules
 from tcomp.frontend.torch.values import reshape, widened
 

@@ -8,7 +8,7 @@ import torch
 from torch.fx import Node
 from xdsl.dialects.builtin import LocationAttr, NameLoc, NoneAttr, StringAttr
 
-from tcomp.errors import Location
+from tcomp.core.errors import Location
 from tcomp.ir.locations import position, with_origin
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)

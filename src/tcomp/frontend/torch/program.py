@@ -8,7 +8,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import OutputKind
 from torch.fx import GraphModule, Node
 
-from tcomp.errors import Error, Location
+from tcomp.core.errors import Error, Location
 from tcomp.frontend.torch.aliasing import keep_aliases, nodes_in, shows_aliases
 from tcomp.frontend.torch.arrays import is_static
 from tcomp.frontend.torch.decompositions import AHEAD_OF_THE_TABLE, decompositions

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from tcomp.dtypes import DType
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules
 from tcomp.frontend.torch.values import cast, reshape, type_of, widened
 

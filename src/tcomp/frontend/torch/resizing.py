@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from tcomp.dtypes import Array, DType
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import Array, DType
+from tcomp.core.errors import Error
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch import filters
 from tcomp.frontend.torch.arrays import to_numpy
 from tcomp.frontend.torch.filters import Filter, Resize, Taps

@@ -8,9 +8,9 @@ from typing import Any, TypeAlias, TypeVar
 import torch
 from torch.fx import Node
 
-from tcomp.dtypes import DType, Shape, TensorSpec, convert
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
+from tcomp.core.errors import Error
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arrays import torch_dtype
 from tcomp.frontend.torch.assertions import require_within
 from tcomp.frontend.torch.values import Builder, Known, cast, type_of, unbroadcast

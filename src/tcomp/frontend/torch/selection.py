@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.dialects.signatures.base import resized
-from tcomp.dtypes import Array, DType
-from tcomp.errors import Error
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import Array, DType
+from tcomp.core.errors import Error
+from tcomp.dialects.ops.base import resized
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.values import Known, cast, expand, reshape
 
 _MOST_SLICES = 16

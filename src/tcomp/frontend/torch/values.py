@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.errors import Error, Location
 from tcomp.dialects import host, ttir
-from tcomp.dtypes import Array, DType, TensorSpec, convert
-from tcomp.errors import Error, Location
 from tcomp.frontend.graph import Graph
-from tcomp.frontend.tensor import Tensor
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.places import attribute
 from tcomp.ir.functions import functions
 
@@ -62,7 +62,7 @@ class Builder(Graph):
         array = np.asarray(values)
         return Known(self, array if dtype is None else convert(array, DType.of(dtype)))
 
-    def _add_several(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
+    def _add_multi_result(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
         op = build()
         op.verify_()
         return self._append(op)

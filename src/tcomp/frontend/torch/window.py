@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dialects.signatures.base import resized
-from tcomp.dialects.signatures.window import Slide
-from tcomp.dtypes import Array, DType, ceil_div
-from tcomp.frontend.tensor import Tensor
+from tcomp.core.dtypes import Array, DType, ceil_div
+from tcomp.dialects.ops.base import resized
+from tcomp.dialects.ops.window import Slide
+from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules, per_axis
 from tcomp.frontend.torch.selection import along, padded, take
 from tcomp.frontend.torch.values import reshape, widened

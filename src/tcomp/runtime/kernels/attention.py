@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 from tcomp.runtime.kernels.contraction import for_blas
 from tcomp.runtime.kernels.kernel import Kernels
 from tcomp.runtime.kernels.reduction import row_sums

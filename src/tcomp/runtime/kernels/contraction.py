@@ -1,11 +1,11 @@
-"""Matrix products. Every float type reaches BLAS, since bf16 and f16 are held as f32."""
+"""Matmuls. Every float type reaches BLAS, since bf16 and f16 are held as f32."""
 
 import math
 
 import numpy as np
 
-from tcomp.dtypes import Array
-from tcomp.errors import Error
+from tcomp.core.dtypes import Array
+from tcomp.core.errors import Error
 from tcomp.runtime.kernels import elementwise
 from tcomp.runtime.kernels.kernel import Kernels
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tcomp.binary.model import Op, Program
-from tcomp.dtypes import Array, TensorSpec, convert
-from tcomp.errors import Error
+from tcomp.core.dtypes import Array, TensorSpec, convert
+from tcomp.core.errors import Error
 from tcomp.runtime.kernels import special
 from tcomp.runtime.kernels.kernel import Kernels, highest, stored_as
 

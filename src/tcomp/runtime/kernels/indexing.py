@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dtypes import Array, Shape, TensorSpec
-from tcomp.errors import Error
+from tcomp.core.dtypes import Array, Shape, TensorSpec
+from tcomp.core.errors import Error
 from tcomp.runtime.kernels.kernel import Kernels
 
 kernels = Kernels()

@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tcomp.dtypes import Array, DType, Shape, convert
+from tcomp.core.dtypes import Array, DType, Shape, convert
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dtypes import Array, Shape, TensorSpec
+from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
 kernels = Kernels()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.dtypes import Array, Shape
+from tcomp.core.dtypes import Array, Shape
 from tcomp.runtime.kernels.kernel import Kernels, highest, lowest
 
 kernels = Kernels()

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 
 # fmt: off
 _ERF_OVER_X = (  # In x * x, for |x| <= 1.
@@ -35,7 +35,7 @@ def _tail(x: Array, half_square: Array) -> Array:
     """Both operands are overwritten.
 
     The polynomials are scaled so that the divisor overflows, and the tail is 0, just where GELU
-    would turn subnormal. On Intel's cores a few subnormals slow the next matrix product threefold.
+    would turn subnormal. On Intel's cores a few subnormals slow the next matmul threefold.
     """
     np.clip(x, 0, 13.3, out=x)
     tail, divisor = _polynomial(_ABOVE, x), _polynomial(_BELOW, x)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from tcomp.dtypes import Array, Shape, TensorSpec
+from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.kernels.contraction import for_blas
 from tcomp.runtime.kernels.kernel import Kernels, lowest
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from tcomp.errors import Location
-from tcomp.files import PathLike, replacing
+from tcomp.core.errors import Location
+from tcomp.core.files import PathLike, replacing
 from tcomp.tiling.checks import TilingError, as_tiling_error
 
 INK = "#1b1f27"

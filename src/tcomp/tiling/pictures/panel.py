@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from tcomp.dtypes import Array
+from tcomp.core.dtypes import Array
 from tcomp.tiling.pictures.figures import INK
 
 _DOT = 0.8

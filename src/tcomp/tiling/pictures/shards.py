@@ -12,7 +12,7 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from tcomp.dtypes import Array, Shape, format_shape
+from tcomp.core.dtypes import Array, Shape, format_shape
 from tcomp.layout import TILE, Storage
 from tcomp.tiling.checks import TilingError
 from tcomp.tiling.pictures.figures import INK, entitle

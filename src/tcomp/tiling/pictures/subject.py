@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Colormap, ListedColormap
 
-from tcomp.dtypes import Array, Shape
+from tcomp.core.dtypes import Array, Shape
 from tcomp.layout import Access
 from tcomp.tiling.pictures.panel import Panel, Window
 from tcomp.tiling.visits import order_and_count

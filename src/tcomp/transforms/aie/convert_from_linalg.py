@@ -19,10 +19,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import located
 from tcomp.dialects import aie, linalg, ttnn
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dtypes import DType
-from tcomp.errors import located
+from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
@@ -33,8 +33,8 @@ from tcomp.transforms.aie import design
 from tcomp.transforms.aie.mapping import Nest, choose
 from tcomp.transforms.aie.meaning import outlined
 from tcomp.transforms.aie.nests import closed_body, nest_of, obstacle, tensor_inputs
+from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import empty, erase_dead, filled, generic, reads
-from tcomp.transforms.reshaping import reshaped
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import aie, buffers, linalg
 from tcomp.dialects.aie import Port
 from tcomp.dialects.aie.device import PRIVATE, memref_type
-from tcomp.dtypes import TensorSpec
 from tcomp.targets.aie import CORE, MEM, SHIM, Npu
 from tcomp.transforms.aie import transfers
 from tcomp.transforms.aie.mapping import DEPTH, ROWS, Mapping

@@ -11,7 +11,7 @@ from functools import cached_property
 from itertools import product
 from typing import NamedTuple
 
-from tcomp.dtypes import DType, Shape, TensorSpec, ceil_div, round_up
+from tcomp.core.dtypes import DType, Shape, TensorSpec, ceil_div, round_up
 from tcomp.layout.access import merge_loops, row_major_strides
 from tcomp.targets.aie import CORE, SHIM, STACK_BYTES
 

@@ -7,11 +7,11 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import linalg
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.transforms.aie.nests import tensor_inputs
+from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import empty
-from tcomp.transforms.reshaping import reshaped
 
 
 def outlined(

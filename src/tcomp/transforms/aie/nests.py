@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import byte_size
 from tcomp.dialects import linalg
-from tcomp.dtypes import DType
-from tcomp.errors import byte_size
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.aie import CORE, HOST_BYTES
 from tcomp.transforms.aie.mapping import Nest, Operand

@@ -13,11 +13,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.signatures.contraction import Product
-from tcomp.dialects.signatures.elementwise import Elementwise
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.ir.functions import is_public
 from tcomp.ir.types import spec_of
 from tcomp.transforms.aie.nests import TYPES
@@ -35,7 +35,7 @@ class SelectArrayOps(ModulePass):
 
 
 def _suits(op: TensorOp) -> bool:
-    kinds = Product | Elementwise | ttir.TypecastOp | ttir.PermuteOp | ttir.BroadcastOp
+    kinds = Contraction | Elementwise | ttir.TypecastOp | ttir.PermuteOp | ttir.BroadcastOp
     types = {spec_of(value).dtype for value in (*op.operands, op.result)}
     in_program = isinstance(function := op.parent_op(), FuncOp) and is_public(function)
     return in_program and isinstance(op, kinds) and types <= {*TYPES, DType.BOOL}

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import aie
-from tcomp.dtypes import DType
 from tcomp.layout import Access
 from tcomp.targets.aie import QUEUE_DEPTH
 from tcomp.tiling import TensorTile, TensorTiler

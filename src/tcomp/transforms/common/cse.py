@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import erase
 

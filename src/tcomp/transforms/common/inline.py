@@ -15,7 +15,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from tcomp import limits
+from tcomp.core import limits
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
 from tcomp.ir.verify import VerifiesItsBody, error_at
 

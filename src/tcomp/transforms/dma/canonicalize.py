@@ -12,8 +12,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.core.errors import located
 from tcomp.dialects.amdaie import DmaCpyNdOp, Side
-from tcomp.errors import located
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.transforms.dma.linear import Indices

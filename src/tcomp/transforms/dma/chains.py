@@ -10,10 +10,10 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
+from tcomp.core.errors import Error, located
 from tcomp.dialects import buffers
 from tcomp.dialects.buffers.indices import Index
 from tcomp.dialects.buffers.views import Strided, collapsed_stride, kept_axes
-from tcomp.errors import Error, located
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import spec_of
 from tcomp.layout import row_major_strides

@@ -22,11 +22,11 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tcomp.core.errors import Error, located
 from tcomp.dialects import buffers, linalg
 from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.views import is_dense
 from tcomp.dialects.linalg.packing import Tiling
-from tcomp.errors import Error, located
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import is_memref, spec_of

@@ -20,11 +20,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from tcomp.core.dtypes import Array, DType
+from tcomp.core.errors import Error, located, plural
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.dialects.buffers.views import memory_space
-from tcomp.dtypes import Array, DType
-from tcomp.errors import Error, located, plural
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of

@@ -13,9 +13,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from tcomp.core.errors import located
 from tcomp.dialects import buffers, linalg, ttnn
 from tcomp.dialects.buffers.views import memory_space
-from tcomp.errors import located
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_memref
 from tcomp.ir.verify import error_at

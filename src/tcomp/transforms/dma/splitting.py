@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import NamedTuple
 
-from tcomp.dtypes import DType
-from tcomp.errors import Error
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Error
 from tcomp.layout import Access, Copy, DescriptorLimits, ceil_div, legalize
 
 Loop = tuple[int, int, int]

@@ -20,9 +20,9 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
+from tcomp.core.errors import located
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
-from tcomp.errors import located
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout import Access

@@ -8,11 +8,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
+from tcomp.core.errors import Error
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.buffers.views import is_dense
-from tcomp.errors import Error
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout import Access
 from tcomp.transforms.dma.linear import Indices, Linear

@@ -19,6 +19,7 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from tcomp.core.errors import Error, located
 from tcomp.dialects import linalg
 from tcomp.dialects.encoding import (
     EncodingAttr,
@@ -28,7 +29,6 @@ from tcomp.dialects.encoding import (
     Use,
     encoding_of,
 )
-from tcomp.errors import Error, located
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, retype

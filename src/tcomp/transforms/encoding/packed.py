@@ -6,9 +6,9 @@ from itertools import accumulate, pairwise
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
+from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg
 from tcomp.dialects.encoding import RepackOp
-from tcomp.dtypes import Shape
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout.swizzle import Packing
 from tcomp.transforms.linalg.building import empty

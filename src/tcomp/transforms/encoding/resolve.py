@@ -17,6 +17,7 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.errors import Error, located
 from tcomp.dialects import linalg
 from tcomp.dialects.encoding import (
     EncodingAttr,
@@ -27,7 +28,6 @@ from tcomp.dialects.encoding import (
     with_encoding,
 )
 from tcomp.dialects.linalg import Axes, Roles
-from tcomp.errors import Error, located
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import retype

@@ -1,4 +1,4 @@
-"""Put encodings on the operands of matrix products, and carry them on through parallel generics.
+"""Put encodings on the operands of matmuls, and carry them on through parallel generics.
 
 Needs: linalg on tensors. It knows no target. Guarantees: the same values.
 
@@ -32,7 +32,7 @@ from tcomp.transforms.linalg.building import erase_dead, is_parallel_generic, on
 
 @dataclass(frozen=True)
 class SetEncodings(ModulePass):
-    """Put encodings on matrix products, and carry them on through parallel generics."""
+    """Put encodings on matmuls, and carry them on through parallel generics."""
 
     name = "iree-dispatch-creation-set-encoding"
 

@@ -9,9 +9,9 @@ from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 from xdsl.traits import Pure
 
+from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
-from tcomp.dtypes import Shape
 from tcomp.ir.functions import return_of
 from tcomp.ir.rewrite import Emitter, retype
 

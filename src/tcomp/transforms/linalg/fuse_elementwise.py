@@ -71,7 +71,7 @@ def _inputs(op: GenericOp, loops: Axes) -> list[Read]:
 
 
 def _fold_copies(op: Operation) -> None:
-    if not isinstance(op, GenericOp | linalg.Product) or not op.results:
+    if not isinstance(op, GenericOp | linalg.Contraction) or not op.results:
         return
     if None in map(linalg.axes_of, op.maps()):
         return

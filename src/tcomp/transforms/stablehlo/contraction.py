@@ -4,14 +4,14 @@ from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType, Shape, TensorSpec, convert, promote
 from tcomp.dialects import stablehlo, ttir
-from tcomp.dialects.signatures.base import resized, shape_of
+from tcomp.dialects.ops.base import resized, shape_of
 from tcomp.dialects.stablehlo import Window
-from tcomp.dtypes import DType, Shape, TensorSpec, convert, promote
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, permuted, reshaped, scalar, splat, unpermuted
+from tcomp.transforms.common.reshaping import cast, permuted, reshaped, scalar, splat, unpermuted
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.known import static_sizes
 from tcomp.transforms.stablehlo.movement import filled, flipped, joined, sliced
@@ -30,7 +30,7 @@ def _sums_nothing(op: stablehlo.OneResult) -> bool:
     return not all(spec_of(value).size for value in op.operands[:2])
 
 
-def _product(op: stablehlo.Product, emit: Emitter) -> SSAValue:
+def _product(op: stablehlo.Contraction, emit: Emitter) -> SSAValue:
     if _sums_nothing(op):
         return filled(op, emit, 0)
     product = emit(ttir.DotGeneralOp(*_factors(op, emit), *op.roles()))
@@ -146,7 +146,7 @@ def _fold_first_axis(
 
 
 RULES: dict[type[Operation], Rule] = {
-    stablehlo.Product: _product,
+    stablehlo.Contraction: _product,
     stablehlo.RaggedDotOp: _ragged_dot,
     stablehlo.ConvolutionOp: lambda op, emit: _convolution(op, emit, *op.sides()),
     stablehlo.DynamicConvOp: _dynamic_conv,

@@ -23,8 +23,8 @@ from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tcomp.core.errors import Error
 from tcomp.dialects import host, stablehlo
-from tcomp.errors import Error
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import functions, return_of, siblings
 from tcomp.ir.verify import verify_op

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import FloatAttr, StringAttr, f64
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dtypes import DType
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.verify import verify_op
-from tcomp.transforms.reshaping import cast
+from tcomp.transforms.common.reshaping import cast
 
 
 def _custom_call(op: stablehlo.CustomCallOp, emit: Emitter) -> Sequence[SSAValue]:

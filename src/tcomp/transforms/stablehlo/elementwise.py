@@ -6,11 +6,11 @@ from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType, convert, promote
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dtypes import DType, convert, promote
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, reshaped, splat
+from tcomp.transforms.common.reshaping import cast, reshaped, splat
 from tcomp.transforms.stablehlo.hosting import mapped, on_host
 
 Twins = dict[str, Callable[..., Operation]]

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import ArrayAttr
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 
+from tcomp.core.dtypes import convert
 from tcomp.dialects import host, stablehlo
 from tcomp.dialects.host.formula import Formula, FormulaAttr, Step
-from tcomp.dtypes import convert
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.rewrite import Emitter
@@ -108,7 +108,7 @@ def combiners(body: Formula) -> list[str] | None:
 def spelt(body: Formula) -> list[str]:
     """Each result as one expression, to compare with a known body. Empty if the body is long.
 
-    >>> from tcomp.dtypes import DType
+    >>> from tcomp.core.dtypes import DType
     >>> steps = Step("negate", (1,), DType.F32), Step("add", (0, 2), DType.F32)
     >>> spelt(Formula((DType.F32, DType.F32), steps, (3,)))
     ['add(a, negate(b))']

@@ -7,13 +7,13 @@ from functools import partial
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import Shape, convert
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dtypes import Shape, convert
+from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.transforms.reshaping import permuted, reshaped, splat, unpermuted
+from tcomp.transforms.common.reshaping import permuted, reshaped, splat, unpermuted
 from tcomp.transforms.stablehlo.hosting import on_host
 from tcomp.transforms.stablehlo.known import known, static_sizes
 from tcomp.transforms.stablehlo.movement import joined, sliced

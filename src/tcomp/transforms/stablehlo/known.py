@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import Array, Shape, convert
 from tcomp.dialects import stablehlo, ttir
-from tcomp.dtypes import Array, Shape, convert
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import spec_of
 

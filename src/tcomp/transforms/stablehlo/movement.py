@@ -13,13 +13,13 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
 
+from tcomp.core.dtypes import DType, Shape, convert
 from tcomp.dialects import stablehlo, ttir
-from tcomp.dialects.signatures.base import resized, shape_of
-from tcomp.dtypes import DType, Shape, convert
+from tcomp.dialects.ops.base import resized, shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, erase
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import expanded, permuted, reshaped, splat
+from tcomp.transforms.common.reshaping import expanded, permuted, reshaped, splat
 from tcomp.transforms.stablehlo.known import known, require_static_shape, static_sizes
 
 

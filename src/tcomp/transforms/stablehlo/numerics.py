@@ -4,13 +4,13 @@ from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import convert
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dialects.signatures.base import resized
-from tcomp.dtypes import convert
+from tcomp.dialects.ops.base import resized
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import reshaped, splat
+from tcomp.transforms.common.reshaping import reshaped, splat
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.hosting import on_host
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import host, stablehlo, ttir
 from tcomp.dialects.host.formula import Formula
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.signatures.reduction import Reduction
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, expanded
+from tcomp.transforms.common.reshaping import cast, expanded
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host, spelt
 from tcomp.transforms.stablehlo.known import known

@@ -5,10 +5,10 @@ from functools import cache
 
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.dtypes import convert
+from tcomp.core.dtypes import convert
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import splat
+from tcomp.transforms.common.reshaping import splat
 from tcomp.transforms.stablehlo import (
     contraction,
     custom_call,

@@ -4,9 +4,9 @@ import numpy as np
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from tcomp.core.dtypes import DType, TensorSpec, convert
 from tcomp.dialects import stablehlo
-from tcomp.dialects.signatures.base import resized
-from tcomp.dtypes import DType, TensorSpec, convert
+from tcomp.dialects.ops.base import resized
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.rewrite import Emitter

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dtypes import DType
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast
+from tcomp.transforms.common.reshaping import cast
 from tcomp.transforms.stablehlo.hosting import formula_of, on_host, spelt
 from tcomp.transforms.stablehlo.reduction import counts_along
 

@@ -15,13 +15,13 @@ from functools import partial, reduce
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import host, stablehlo, ttir
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo import Window
-from tcomp.dtypes import DType
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import permuted, reshaped, unpermuted
+from tcomp.transforms.common.reshaping import permuted, reshaped, unpermuted
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host
 from tcomp.transforms.stablehlo.movement import flipped, padded, sliced

@@ -13,12 +13,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import TensorOp, shape_of
-from tcomp.dialects.signatures.movement import Permute, Reshape
+from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt, rewrite
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import permuted, reshaped, splat
+from tcomp.transforms.common.reshaping import permuted, reshaped, splat
 
 
 @dataclass(frozen=True)

@@ -18,22 +18,22 @@ from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType, convert
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.signatures.attention import Attention, DecodeAttention
-from tcomp.dialects.signatures.base import Signature, resized, shape_of, signed
-from tcomp.dialects.signatures.contraction import Linear, Matmul
-from tcomp.dialects.signatures.creation import fill_attribute
-from tcomp.dialects.signatures.elementwise import Elementwise
-from tcomp.dialects.signatures.movement import Repeat
-from tcomp.dialects.signatures.window import flattened
-from tcomp.dtypes import DType, convert
+from tcomp.dialects.ops.attention import Attention, DecodeAttention
+from tcomp.dialects.ops.base import Signature, resized, shape_of, signed
+from tcomp.dialects.ops.contraction import Linear, Matmul
+from tcomp.dialects.ops.creation import fill_attribute
+from tcomp.dialects.ops.elementwise import Elementwise
+from tcomp.dialects.ops.movement import Repeat
+from tcomp.dialects.ops.window import flattened
 from tcomp.ir.attributes import boolean, f32, i32_list, plain
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.targets.tenstorrent import TILE
-from tcomp.targets.ttnn_library import batches_broadcast, broadcasts_implicitly
-from tcomp.transforms.reshaping import (
+from tcomp.targets.ttnn.needs import batches_broadcast, broadcasts_implicitly
+from tcomp.transforms.common.reshaping import (
     cast,
     expanded,
     permuted,
@@ -229,13 +229,13 @@ def _product(op: Matmul | Linear, emit: Emitter) -> SSAValue:
         batch = op.broadcast(*batches)
         a, b = (expanded(emit, factor, batch + shape_of(factor)[-2:]) for factor in (a, b))
     bias = op.bias if isinstance(op, ttir.LinearOp) else None
-    row = op.product_shape()[-1:] if len(shape_of(op.b)) > 1 else None
+    row = op.contracted_shape()[-1:] if len(shape_of(op.b)) > 1 else None
     if bias is not None and shape_of(bias)[-1:] == row == (spec_of(bias).size,):
         linear = ttnn.LinearOp(a, b, reshaped(emit, bias, row), *op.transposes())
         return reshaped(emit, emit(linear), op.spec.shape)
     if bias is not None:
         a, b, bias = (widened(emit, value) for value in (a, b, bias))
-    product = reshaped(emit, emit(ttnn.MatmulOp(a, b, *op.transposes())), op.product_shape())
+    product = reshaped(emit, emit(ttnn.MatmulOp(a, b, *op.transposes())), op.contracted_shape())
     return reshaped(
         emit, product if bias is None else emit(ttir.AddOp(product, bias)), op.spec.shape
     )

@@ -16,15 +16,15 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import TensorOp
-from tcomp.dialects.signatures.creation import Constant, Full
-from tcomp.dialects.signatures.movement import Permute, Repeat, Reshape
-from tcomp.dtypes import Array, DType, convert
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ops.creation import Constant, Full
+from tcomp.dialects.ops.movement import Permute, Repeat, Reshape
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, erase, is_unused
 from tcomp.ir.types import is_plain
-from tcomp.transforms.reshaping import splat
+from tcomp.transforms.common.reshaping import splat
 
 CORRECTLY_ROUNDED: dict[type[Operation], Callable[..., Any]] = {
     ttir.AddOp: np.add,

@@ -16,14 +16,14 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Precision, TensorOp
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.targets.ttnn_library import NEEDS
-from tcomp.transforms.reshaping import cast, splat
+from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.transforms.common.reshaping import cast, splat
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 
 

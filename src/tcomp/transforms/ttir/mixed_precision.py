@@ -20,23 +20,17 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType, convert
 from tcomp.dialects import bfp, host, ttir
-from tcomp.dialects.signatures.attention import Attending
-from tcomp.dialects.signatures.base import Precision, Signature
-from tcomp.dialects.signatures.contraction import Product
-from tcomp.dialects.signatures.creation import Constant
-from tcomp.dialects.signatures.elementwise import (
-    BinaryPredicate,
-    Bitcast,
-    ClampScalar,
-    Typecast,
-    Where,
-)
-from tcomp.dialects.signatures.movement import Embedding, Movement, Pad
-from tcomp.dialects.signatures.reduction import ArgMax, GroupNorm, Scan, Softmax
-from tcomp.dialects.signatures.sorting import Ranking
-from tcomp.dialects.signatures.window import Convolution, Upsample
-from tcomp.dtypes import DType, convert
+from tcomp.dialects.ops.attention import Attending
+from tcomp.dialects.ops.base import Precision, Signature
+from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.creation import Constant
+from tcomp.dialects.ops.elementwise import BinaryPredicate, Bitcast, ClampScalar, Typecast, Where
+from tcomp.dialects.ops.movement import Embedding, Movement, Pad
+from tcomp.dialects.ops.reduction import ArgMax, GroupNorm, Scan, Softmax
+from tcomp.dialects.ops.sorting import Ranking
+from tcomp.dialects.ops.window import Convolution, Upsample
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import functions_named_by, return_of
 from tcomp.ir.types import is_tensor, spec_of
@@ -208,7 +202,7 @@ def _means(op: object, kinds: tuple[type, ...]) -> bool:
 
 def _is_matmul(op: Operation) -> bool:
     """An outer product is none: it sums nothing, and is how some models spell a multiplication."""
-    if isinstance(op, Product | ttir.DotGeneralOp):
+    if isinstance(op, Contraction | ttir.DotGeneralOp):
         return op.depth() != 1
     return isinstance(op, Attending | Convolution | ttir.SpatialConvolution)
 

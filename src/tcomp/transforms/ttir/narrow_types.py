@@ -19,11 +19,11 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import bfp, ttir
-from tcomp.dialects.signatures.base import Precision, Signature, TensorOp
-from tcomp.dialects.signatures.creation import Constant, Full
-from tcomp.dialects.signatures.elementwise import Typecast, Where
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import Precision, Signature, TensorOp
+from tcomp.dialects.ops.creation import Constant, Full
+from tcomp.dialects.ops.elementwise import Typecast, Where
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import maker_of
 from tcomp.ir.rewrite import Emitter, retype, users

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from xdsl.ir import Operation
 
-from tcomp.errors import Error, Location
+from tcomp.core.errors import Error, Location
 from tcomp.ir.locations import location_of
 
 

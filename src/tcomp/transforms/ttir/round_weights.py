@@ -1,4 +1,4 @@
-"""Round the weights of matrix products to the types that are asked for.
+"""Round the weights of matmuls to the types that are asked for.
 
 A weight is an operand that comes from a constant or a parameter by reshapes, permutes, slices and
 casts, and at most a broadcast over the batch. If neither operand is one, an argument with no role
@@ -22,18 +22,18 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tcomp import blockfloat
+from tcomp.core import blockfloat
+from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.errors import Error
+from tcomp.core.options import EVERY_WEIGHT
 from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ttcore import PACKINGS, WEIGHT_DTYPE, Role, is_weight, role_of
-from tcomp.dtypes import Array, DType, convert
-from tcomp.errors import Error
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import argument_attribute, input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
-from tcomp.options import EVERY_WEIGHT
-from tcomp.transforms.reshaping import cast
+from tcomp.transforms.common.reshaping import cast
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
 _PRODUCTS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
@@ -57,7 +57,7 @@ class RoundWeights(ModulePass):
                 near = difflib.get_close_matches(key, dict.fromkeys(names), 5, 0) or ["none"]
                 raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
         if self.choices and not names:
-            reason = "no matrix product outside a loop or a branch has a weight"
+            reason = "no matmul outside a loop or a branch has a weight"
             warnings.warn(f"--weight-dtype changes nothing: {reason}", stacklevel=1)
 
     def _choice(self, name: str, marked: str | None) -> str | None:

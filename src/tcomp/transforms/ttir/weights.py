@@ -4,16 +4,16 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.signatures.contraction import Product
-from tcomp.dialects.signatures.movement import Embedding
-from tcomp.dialects.signatures.window import Convolution
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.movement import Embedding
+from tcomp.dialects.ops.window import Convolution
 from tcomp.dialects.ttcore import WEIGHT_DTYPE, Role, is_weight, role_of
 from tcomp.ir.functions import argument_attribute, functions_named_by
 from tcomp.ir.types import is_tensor
 from tcomp.transforms.ttir.dataflow import Dataflow
 
-_LAYERS = (Product, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, Embedding)
+_LAYERS = (Contraction, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, Embedding)
 
 
 def weight_arguments(function: FuncOp) -> list[BlockArgument]:

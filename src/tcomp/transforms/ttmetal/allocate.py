@@ -17,9 +17,9 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
+from tcomp.core.errors import Error, byte_size
 from tcomp.dialects import ttir, ttmetal
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
-from tcomp.errors import Error, byte_size
 from tcomp.ir.attributes import i64
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of, maker_of

@@ -18,9 +18,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttmetal
 from tcomp.dialects.ttcore.placed import layout_of, placement_of
-from tcomp.errors import located
 from tcomp.ir.attributes import f32, i64, i64_array, plain
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, rewrite, users

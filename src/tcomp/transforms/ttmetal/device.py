@@ -7,8 +7,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
 from xdsl.passes import ModulePass
 
+from tcomp.core.errors import Error, located
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
-from tcomp.errors import Error, located
 from tcomp.ir.attributes import i64, i64_array, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of, maker_of

@@ -19,7 +19,7 @@ from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.verify import error_at
-from tcomp.transforms.reshaping import cast
+from tcomp.transforms.common.reshaping import cast
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import bfp, ttnn
-from tcomp.dialects.signatures.elementwise import Typecast
-from tcomp.dialects.signatures.movement import Movement
+from tcomp.dialects.ops.elementwise import Typecast
+from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import programs

@@ -15,11 +15,11 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import Layout, Placement, Space

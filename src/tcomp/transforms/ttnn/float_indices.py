@@ -9,10 +9,10 @@ import math
 
 from xdsl.ir import SSAValue
 
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.dtypes import TensorSpec
 from tcomp.ir.attributes import f32
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import spec_of

@@ -15,14 +15,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.signatures.elementwise import Elementwise
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ttcore.placed import has_layout
-from tcomp.dtypes import TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import tensor_type
-from tcomp.targets.ttnn_library import BROADCAST_AXES, broadcasts_implicitly
+from tcomp.targets.ttnn.needs import BROADCAST_AXES, broadcasts_implicitly
 
 
 @dataclass(frozen=True)

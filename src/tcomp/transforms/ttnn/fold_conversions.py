@@ -19,11 +19,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType, convert, promote
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import Precision, TensorOp
-from tcomp.dialects.signatures.creation import fill_attribute
-from tcomp.dialects.signatures.elementwise import Predicate
-from tcomp.dtypes import DType, convert, promote
+from tcomp.dialects.ops.base import Precision, TensorOp
+from tcomp.dialects.ops.creation import fill_attribute
+from tcomp.dialects.ops.elementwise import Predicate
 from tcomp.ir.functions import functions, return_of
 from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
 from tcomp.ir.types import spec_of

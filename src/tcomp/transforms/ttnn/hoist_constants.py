@@ -19,7 +19,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.ir.functions import programs, siblings
 from tcomp.ir.rewrite import Emitter, erase_unused, users

@@ -16,16 +16,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import Precision, Signature
-from tcomp.dialects.signatures.elementwise import Predicate
-from tcomp.dialects.signatures.sorting import Choice
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import Precision, Signature
+from tcomp.dialects.ops.elementwise import Predicate
+from tcomp.dialects.ops.sorting import Choice
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import ON_HOST, Layout, Placement, Space
-from tcomp.targets.ttnn_library import Needs, chosen_index_dtype
+from tcomp.targets.ttnn.needs import Needs, chosen_index_dtype
 from tcomp.transforms.ttnn.float_indices import guarded
 from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs
 

@@ -1,7 +1,7 @@
 """Store rounded weights as block floats.
 
 Needs: layouts. Guarantees: no `bfp.round` is left. The host packs, since the device's own typecast
-is less accurate. A matrix product reads the packed tiles, and any other op an unpacked copy.
+is less accurate. A matmul reads the packed tiles, and any other op an unpacked copy.
 
     %w = bfp.round(constant)      ->      %w = to_tensor_spec(constant : bfp8 tiles) : in DRAM
 """
@@ -13,10 +13,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from tcomp import blockfloat
+from tcomp.core import blockfloat
+from tcomp.core.dtypes import DType, TensorSpec, convert
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.dtypes import DType, TensorSpec, convert
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.rewrite import Emitter, retype, rewrite
 from tcomp.ir.types import spec_of

@@ -16,12 +16,12 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import Signature
+from tcomp.dialects.ops.base import Signature
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.tenstorrent import ON_HOST
-from tcomp.targets.ttnn_library import NO_EMPTY_TENSORS
+from tcomp.targets.ttnn.needs import NO_EMPTY_TENSORS
 from tcomp.transforms.ttnn.placing import in_forms, needs_of, slot_specs
 
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttnn
-from tcomp.dialects.signatures.base import Signature
+from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.dtypes import DType, TensorSpec
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.tenstorrent import IN_DRAM, ON_HOST, STORABLE, Placement
-from tcomp.targets.ttnn_library import NEEDS, Needs
+from tcomp.targets.ttnn.needs import NEEDS, Needs
 
 Form = tuple[DType, Placement]
 

@@ -16,13 +16,13 @@ from torch._export.serde import schema
 from torch._export.serde.serialize import ExportedProgramDeserializer, _dict_to_dataclass
 from torch.export import ExportedProgram
 
-from tcomp.errors import Error, Location, located
-from tcomp.files import reporting
+from tcomp.core.errors import Error, Location, located
+from tcomp.core.files import reporting
+from tcomp.core.limits import within_memory
 from tcomp.frontend.torch.archive import tensors
 from tcomp.frontend.torch.archive.signature import simplify_signature
 from tcomp.frontend.torch.archive.vetting import require_path, vet
 from tcomp.frontend.torch.quiet import first_line, quietly
-from tcomp.limits import within_memory
 
 _NOT_EXPORTED = "this is not an archive that torch.export.save wrote"
 _CUT = f"{_NOT_EXPORTED}, or it is cut short"

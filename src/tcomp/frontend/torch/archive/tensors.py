@@ -12,7 +12,7 @@ from torch._export.serde import schema
 from torch._export.serde.serialize import _SERIALIZE_TO_TORCH_DTYPE, _dict_to_dataclass
 from torch.nn import Parameter
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 from tcomp.frontend.torch.archive.vetting import untrusted, vet
 
 Named = dict[str, torch.Tensor]

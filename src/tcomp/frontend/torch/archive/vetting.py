@@ -17,7 +17,7 @@ from torch._export.serde import schema
 from torch._export.serde.serialize import _SYM_OPS
 from torch.utils._sympy import functions
 
-from tcomp.errors import Error
+from tcomp.core.errors import Error
 
 _DEVICES = ("cpu", "cuda", "meta", "mps", "xpu")
 _METADATA = ("stack_trace", "nn_module_stack", "torch_fn")

@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import linalg
-from tcomp.dialects.signatures.base import TensorOp
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import element_type, spec_of

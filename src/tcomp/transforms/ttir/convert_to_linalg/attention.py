@@ -8,12 +8,12 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Scalars
-from tcomp.dialects.signatures.attention import Attending, Attention, DecodeAttention
-from tcomp.dialects.signatures.base import shape_of
+from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
+from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.transforms.common.reshaping import cast, permuted, reshaped, sliced, widened
 from tcomp.transforms.linalg.building import Formula
-from tcomp.transforms.reshaping import cast, permuted, reshaped, sliced, widened
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, extremum, multiply, pointwise
 from tcomp.transforms.ttir.convert_to_linalg.reduction import reduced
 

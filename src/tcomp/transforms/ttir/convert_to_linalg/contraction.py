@@ -1,24 +1,24 @@
-"""Matrix products, as a product into zeros and then a generic for the bias and the rounding."""
+"""Matmuls, as a product into zeros and then a generic for the bias and the rounding."""
 
 from xdsl.dialects.builtin import i8, i16, i32
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType, Shape
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Scalars
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.signatures.contraction import Product
-from tcomp.dtypes import DType, Shape
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
+from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import filled
-from tcomp.transforms.reshaping import reshaped
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, aligned, pointwise, wide
 
 _WIDENINGS = {(DType.I8, DType.I32), (DType.BF16, DType.F32), (DType.F16, DType.F32)}
 """Those that a matrix unit does for itself."""
 
 
-def _narrowest(op: Product) -> tuple[SSAValue, SSAValue]:
+def _narrowest(op: Contraction) -> tuple[SSAValue, SSAValue]:
     a, b = (value.owner for value in op.factors)
     if isinstance(a, ttir.TypecastOp) and isinstance(b, ttir.TypecastOp):
         narrow = spec_of(a.input).dtype
@@ -37,8 +37,8 @@ def _factor(
     return reshaped(emit, value, list(kept.values())), list(kept)
 
 
-def _product(op: Product, emit: Emitter) -> SSAValue:
-    (a, b), (flip_a, flip_b), shape = _narrowest(op), op.transposes(), op.product_shape()
+def _product(op: Contraction, emit: Emitter) -> SSAValue:
+    (a, b), (flip_a, flip_b), shape = _narrowest(op), op.transposes(), op.contracted_shape()
     has_rows, has_columns = len(shape_of(a)) > 1, len(shape_of(b)) > 1
     batch, k = shape[: len(shape) - has_rows - has_columns], len(shape)
     left, right = [len(batch)] * has_rows + [k], [k] + [k - 1] * has_columns

@@ -8,10 +8,10 @@ from typing import Any
 from xdsl.dialects.builtin import AnyFloat, bf16, f16, f32, i1
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Axes, Scalars
-from tcomp.dialects.signatures.base import TensorOp, shape_of
-from tcomp.dtypes import Shape
+from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.transforms.linalg.building import Formula, empty, generic

@@ -6,12 +6,12 @@ from operator import mul
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Axes
-from tcomp.dialects.signatures.base import TensorOp, shape_of
-from tcomp.dialects.signatures.contraction import Product
-from tcomp.dialects.signatures.movement import Repeat
-from tcomp.dtypes import Shape
+from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.movement import Repeat
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt, users
 from tcomp.transforms.linalg.building import empty, generic
@@ -63,7 +63,7 @@ def _groups(shape: Shape, cuts: list[int]) -> list[list[int]]:
 def _unflattened(op: ttir.ReshapeOp, emit: Emitter) -> SSAValue | None:
     """Exporters flatten a layer's input to a matrix and back, which would unpack it each time."""
     product, shape = op.input.owner, op.spec.shape
-    if not isinstance(product, Product) or len(users(op.input)) > 1 or product.transposes()[0]:
+    if not isinstance(product, Contraction) or len(users(op.input)) > 1 or product.transposes()[0]:
         return None
     flat, weight, *bias = product.operands
     if not isinstance(flattening := flat.owner, ttir.ReshapeOp) or len(shape_of(weight)) != 2:

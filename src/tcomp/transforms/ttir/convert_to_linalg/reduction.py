@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Scalars
-from tcomp.dialects.signatures.base import TensorOp, shape_of
-from tcomp.dialects.signatures.reduction import Reduction
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
+from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import Formula, filled, generic
-from tcomp.transforms.reshaping import reshaped
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import (
     add,
     extremum,

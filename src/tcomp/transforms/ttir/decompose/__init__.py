@@ -16,14 +16,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import Signature, TensorOp
-from tcomp.dialects.signatures.creation import Creation
-from tcomp.dialects.signatures.movement import Movement
-from tcomp.dtypes import DType
+from tcomp.dialects.ops.base import Signature, TensorOp
+from tcomp.dialects.ops.creation import Creation
+from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.transforms.reshaping import cast
+from tcomp.transforms.common.reshaping import cast
 from tcomp.transforms.ttir.decompose import elementwise, movement, reduction, window
 
 _RULES = elementwise.RULES | movement.RULES | reduction.RULES | window.RULES

@@ -3,13 +3,13 @@
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType, saturated
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.elementwise import Binary, Unary
-from tcomp.dtypes import DType, saturated
+from tcomp.dialects.ops.elementwise import Binary, Unary
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.reshaping import cast, scalar, widened
+from tcomp.transforms.common.reshaping import cast, scalar, widened
 
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:

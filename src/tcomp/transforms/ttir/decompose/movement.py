@@ -3,13 +3,21 @@
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import convert
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import TensorOp, resized, shape_of
-from tcomp.dtypes import convert
+from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.transforms.reshaping import cast, expanded, permuted, reshaped, sliced, splat, taken_at
+from tcomp.transforms.common.reshaping import (
+    cast,
+    expanded,
+    permuted,
+    reshaped,
+    sliced,
+    splat,
+    taken_at,
+)
 
 
 def _uniform(value: int) -> Rule:

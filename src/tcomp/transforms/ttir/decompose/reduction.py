@@ -5,11 +5,11 @@ import math
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dialects.signatures.reduction import Reduction
+from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
-from tcomp.transforms.reshaping import permuted, reshaped
+from tcomp.transforms.common.reshaping import permuted, reshaped
 
 
 def _as_reduction(reduction: type[Reduction]) -> Rule:

@@ -3,13 +3,13 @@
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import ttir
-from tcomp.dialects.signatures.base import shape_of
-from tcomp.dtypes import TensorSpec
+from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.transforms.reshaping import permuted, reshaped, sliced, taken_at, unpermuted
+from tcomp.transforms.common.reshaping import permuted, reshaped, sliced, taken_at, unpermuted
 
 _SPELLING = ("flattened_compat_info", "batch_dim", "height_dim", "width_dim", "channel_dim")
 

@@ -1,0 +1,85 @@
+"""Why a check failed, and what a lower precision costs."""
+
+import shlex
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tcomp.checker.compare.arrays import Verdict
+from tcomp.checker.diagnose import imports, passes, precision
+from tcomp.checker.diagnose.reduce import Reproducer, reduce
+from tcomp.checker.examination import Examination
+from tcomp.checker.report import ProgramReport, Question
+from tcomp.core.files import PathLike, reporting
+from tcomp.ir.locations import location_of
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    """What the user asked of a check, beyond its verdict."""
+
+    strict: bool = False
+    each_pass: bool = False
+    reproducer: PathLike | None = None
+    """The folder to write one into."""
+    always_write: bool = False
+    """Whether to write one even so, into a temporary folder."""
+
+
+def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
+    report, trial, _ = examination
+    notes, blame = list(report.notes), None
+    if asked.each_pass:
+        stages = passes.stages(trial)
+        notes += passes.table(stages)
+        blame = passes.blame(stages)
+        report = replace(report, a_pass_failed=blame is not None)
+    if report.verdict is not Verdict.FAIL:
+        ranking = precision.ranking(trial, report.verdict is Verdict.DEGRADED)
+        return replace(report, notes=[*notes, *precision.lines(ranking)], ranking=ranking)
+    failed = [i for i, out in enumerate(report.outputs) if out.comparison.verdict is Verdict.FAIL]
+    if failed and report.outputs[failed[0]].question is Question.IMPORTED:
+        place, lines = imports.first_difference(trial, failed[0])
+        return replace(report, notes=[*notes, *lines], culprit=place)
+    small = reduce(trial, asked.strict)
+    if small is None:
+        blame = blame or passes.blame(passes.stages(trial))
+        return replace(report, notes=[*notes, *([blame] if blame else [])])
+    blame = blame or passes.blame(passes.stages(small.trial))
+    notes += [*_first_op(small), blame or _kernels(small)]
+    if asked.reproducer or asked.each_pass or asked.always_write:
+        notes.append(_written(small, report.name, asked))
+    return replace(report, notes=notes, culprit=location_of(small.culprit))
+
+
+def _first_op(small: Reproducer) -> list[str]:
+    place = location_of(small.culprit)
+    origin = f" ({place.origin})" if place and place.origin else ""
+    lines = [f"the first op to diverge is {small.culprit.name} at {place}{origin}"]
+    lines += [f"  inside {op.name} at {location_of(op)}" for op in small.around]
+    others = [op for op in small.ops if op is not small.culprit and op.operands]
+    lines += [f"  together with {op.name} at {location_of(op)}" for op in others[:9]]
+    lines.append(f"  its own error, on correct inputs: {small.own.error:.1e}; {small.own.detail}")
+    if small.accumulated:
+        total = small.accumulated
+        lines.append(f"  accumulated error, from the arguments: {total.error:.1e}; {total.detail}")
+    return lines
+
+
+def _kernels(small: Reproducer) -> str:
+    ops = small.trial.program.walk()
+    names = dict.fromkeys(op.name for op in ops if op.results)
+    return f"the IR is right after every step, so the fault is in running it: {', '.join(names)}"
+
+
+def _written(small: Reproducer, name: str, asked: Inquiry) -> str:
+    with reporting("create", "a temporary folder"):
+        folder = Path(asked.reproducer or tempfile.mkdtemp(prefix="tcomp-"))
+    source, arrays = small.write(folder, name)
+    words = ["tcomp", "check", str(source), *(["--input", str(arrays)] if arrays else [])]
+    words += small.trial.compilation.options.as_flags() + ["--strict"] * asked.strict
+    words += [
+        f"--{k}={v}" for k, v in vars(small.trial.compilation.tolerance).items() if v is not None
+    ]
+    own = " (from Python, with your passes)" if small.trial.compilation.options.passes else ""
+    return f"to reproduce it{own}: {shlex.join(words)}"

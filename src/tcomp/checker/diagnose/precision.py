@@ -1,0 +1,121 @@
+"""What a lower precision costs, which weights and ops are to blame, and the flags that mend it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.checker.diagnose.blame import Measure, ops_of, worst_ops
+from tcomp.checker.diagnose.remedy import remedy
+from tcomp.checker.diagnose.slicing import extract
+from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.report import Cost, Ranking
+from tcomp.checker.trial import Trial
+from tcomp.core import blockfloat, progress
+from tcomp.core.dtypes import Array, convert
+from tcomp.core.options import Options
+from tcomp.dialects import bfp
+from tcomp.ir.functions import cone, outputs_of, programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_tensor, spec_of
+from tcomp.pipelines.driver import lower
+from tcomp.runtime.machine import machine_for
+
+_LISTED = 10
+_RUNS, _ELEMENTS = 96, 1 << 26
+"""For ranking ops. Results that are good enough get only the runs that so many elements allow."""
+
+
+def ranking(trial: Trial, is_degraded: bool) -> Ranking | None:
+    options = trial.compilation.options
+    if not (is_degraded or options.dtype or options.weight_dtypes):
+        return None
+
+    def overall(results: Sequence[Array]) -> float:
+        pairs = (trial.declared.comparable(i, result) for i, result in enumerate(results))
+        return max((relative_error(*pair) for pair in pairs), default=0)
+
+    def worst_part(results: Sequence[Array]) -> float:
+        return max(trial.declared.movement(i, result).share for i, result in enumerate(results))
+
+    measure = worst_part if is_degraded else overall
+    runs = _RUNS if is_degraded else min(_RUNS, _ELEMENTS // _elements(trial))
+    blamed = list(worst_ops(trial, measure, runs)) if options.narrow and runs > 8 else []
+    ops = {op: _cost(op, "bf16", effect) for op, effect in blamed}
+    weights = list(_weights(trial, measure)) if is_degraded or options.weight_dtypes else []
+    mended = remedy(trial, measure, weights, ops) if is_degraded else None
+    return Ranking(overall(trial.results), _ranked(weights), _ranked(ops.values()), mended)
+
+
+def _ranked(costs: Iterable[Cost]) -> list[Cost]:
+    return sorted(costs, key=lambda cost: -cost.error)
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """As a ratio of root mean squares. Expected values as huge as a mask's are left out."""
+    with np.errstate(all="ignore"):
+        a, b = actual.astype(np.float64), expected.astype(np.float64)
+        counted = np.abs(b) < 1e30
+        size, difference = np.linalg.norm(b[counted]), np.linalg.norm((a - b)[counted])
+        return (
+            float(np.nan_to_num(difference / size, nan=np.inf, posinf=np.inf))
+            if difference
+            else 0.0
+        )
+
+
+def _cost(op: Operation, dtype: str, effect: float) -> Cost:
+    return Cost(op.name, dtype, location_of(op), effect)
+
+
+def _elements(trial: Trial) -> int:
+    values = (value for op in ops_of(trial) for value in op.operands if is_tensor(value))
+    return 1 + sum(spec_of(value).size for value in values)
+
+
+def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
+    """How far each weight moves the results if it alone is rounded.
+
+    The program is compiled once with the weights as arguments, so a weight costs one run.
+    """
+    function = trial.function(trial.compilation.rounded)
+    rounds = [op for op in cone(function, outputs_of(function)) if isinstance(op, bfp.RoundOp)]
+    if not rounds:
+        return
+    known = dict[SSAValue, Array](zip(function.args, trial.inputs, strict=True))
+    sources = [op.input for op in rounds]
+    module, given = extract(function, cone(function, sources), sources)
+    exact = interpret(programs(module)[0], [known[value] for value in given])
+    known.update(zip((op.result for op in rounds), exact, strict=True))
+
+    rest = cone(function, outputs_of(function), without=rounds)
+    module, given = extract(function, rest, outputs_of(function))
+    package = lower(module, Options())
+    run = machine_for(package).prepare(package.programs[0], False)
+    by_name: dict[str, list[bfp.RoundOp]] = {}
+    for op in rounds:
+        by_name.setdefault(op.weight.data, []).append(op)
+    for number, (name, uses) in enumerate(by_name.items()):
+        progress.show(f"ranking weights: {number + 1} of {len(by_name)}")
+        changed: dict[SSAValue, Array] = {
+            op.result: convert(blockfloat.rounded(known[op.result], op.format.data), op.spec.dtype)
+            for op in uses
+        }
+        effect = measure(run([changed.get(value, known[value]) for value in given]))
+        yield Cost(name, uses[0].format.data, location_of(uses[0]), effect)
+
+
+def lines(ranking: Ranking | None) -> list[str]:
+    if ranking is None:
+        return []
+    found = [f"the lower precision moves the results by {ranking.total:.1e} of their size"]
+    titles = {
+        "weights, by the error that each adds to the results:": ranking.weights,
+        "ops, by the error that each adds to the results:": ranking.ops,
+    }
+    for title, costs in titles.items():
+        if costs:
+            found += [title, *list(dict.fromkeys(f"  {cost}" for cost in costs))[:_LISTED]]
+    if ranking.remedy:
+        found.append(f"to mend it: {ranking.remedy}")
+    return found

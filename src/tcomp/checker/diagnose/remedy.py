@@ -1,0 +1,101 @@
+"""The flags that mend a degraded result. Each suggestion has been compiled and run."""
+
+import glob
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from xdsl.ir import Operation
+
+from tcomp.checker.compare.movement import RUINED
+from tcomp.checker.diagnose.blame import Measure, ops_of
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.report import Cost
+from tcomp.checker.trial import Trial
+from tcomp.core import progress
+from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.errors import Error
+from tcomp.core.options import Options
+from tcomp.dialects.ops.creation import Creation
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import clone
+from tcomp.pipelines.driver import lower
+from tcomp.runtime.machine import machine_for
+from tcomp.transforms.ttir.narrow_types import NARROWED
+from tcomp.transforms.ttir.op_patterns import pattern_for
+
+_KEEP, _WEIGHT = "--keep-f32", "--weight-dtype"
+_EVERY_NAME = "**"
+"""As a pattern, it overrides the choice for every weight, and `ttcore.weight_dtype` too."""
+
+Flags = Sequence[tuple[str, str]]
+
+
+def remedy(
+    trial: Trial, measure: Measure, weights: Sequence[Cost], ops: Mapping[Operation, Cost]
+) -> str:
+    options = trial.compilation.options
+    without = "compile without " + ("--dtype and --narrow" if options.dtype else "--narrow")
+    if wide := _beyond_32_bits(trial):
+        return f"{without}: {wide.name} at {location_of(wide)} needs 64-bit integers"
+    for flags in _candidates(trial, weights, ops if options.dtype else {}):
+        words = shlex.join(word for flag in flags for word in flag)
+        progress.show(f"trying {words}")
+        if (effect := _effect(trial, _with(options, flags), measure)) <= RUINED:
+            return f"add {words} (the results then move by {effect:.1e})"
+    return without if options.narrow else f"compile without {_WEIGHT}"
+
+
+def _candidates(
+    trial: Trial, weights: Sequence[Cost], ops: Mapping[Operation, Cost]
+) -> Iterator[Flags]:
+    """Ever more of the worst; then, if no few are to blame, whole kinds."""
+    everything = ops_of(trial)
+    suspects = [(cost.error, _WEIGHT, f"{glob.escape(cost.name)}=bf16") for cost in weights]
+    suspects += [(cost.error, _KEEP, pattern_for(op, everything)) for op, cost in ops.items()]
+    ranked = list(dict.fromkeys((flag, name) for _, flag, name in sorted(suspects, reverse=True)))
+    counts = {min(count, len(ranked)) for count in (1, 2, 3, 4, 6, 8, 12)} - {0}
+    yield from (ranked[:count] for count in sorted(counts))
+    broad: list[tuple[str, str]] = []
+    for choice in ("bfp8", "bf16") if weights else ():
+        yield (broad := [(_WEIGHT, f"{_EVERY_NAME}={choice}")])
+    if ops:
+        yield [*broad, *((_KEEP, name) for name in dict.fromkeys(op.name for op in ops))]
+    if trial.compilation.options.dtype:
+        yield [*broad, (_KEEP, "*")]
+
+
+def _with(options: Options, flags: Flags) -> Options:
+    kept = [value for flag, value in flags if flag == _KEEP]
+    finer = dict(value.rsplit("=", 1) for flag, value in flags if flag == _WEIGHT)
+    weights = {**options.weight_dtypes, **finer}
+    return replace(options, keep_f32=[*options.keep_f32, *kept], weight_dtype=weights or None)
+
+
+def _effect(trial: Trial, options: Options, measure: Measure) -> float:
+    try:
+        package = lower(clone(trial.compilation.source), options)
+        run = machine_for(package).prepare(package.programs[trial.index], False)
+        return measure(run(trial.inputs))
+    except Error:
+        return float("inf")
+
+
+def _beyond_32_bits(trial: Trial) -> Operation | None:
+    """The first op that takes or gives a 64-bit integer which 32 bits do not hold."""
+    found: list[Operation] = []
+
+    class Watching(Run):
+        def results(self, op: Operation) -> Sequence[Array]:
+            results = super().results(op)
+            given = (self.values[v] for v in op.operands if not isinstance(v.owner, Creation))
+            for x in () if isinstance(op, Creation) else (*given, *results):
+                dtype = DType.of(x.dtype) if isinstance(x, np.ndarray) else None
+                if dtype in (DType.I64, DType.U64) and (convert(x, NARROWED[dtype]) != x).any():
+                    found.append(op)
+            return results
+
+    if trial.compilation.options.narrow:
+        Watching().program(trial.function(trial.compilation.source), trial.inputs)
+    return next(iter(found), None)

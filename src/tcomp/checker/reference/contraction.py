@@ -1,0 +1,114 @@
+"""Rules for matmuls, and for attention."""
+
+from typing import Any
+
+import numpy as np
+
+from tcomp.checker.reference.elementwise import FORMULAS
+from tcomp.checker.reference.rule import Rules
+from tcomp.core.dtypes import Array
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
+from tcomp.dialects.ops.contraction import Contraction
+from tcomp.ir.attributes import plain
+
+rules = Rules()
+
+
+def unactivated(op: Contraction, a: Array, b: Array, bias: Array | None = None) -> Any:
+    a, b = (
+        np.swapaxes(x, -1, -2) if flip else x
+        for x, flip in zip((a, b), op.transposes(), strict=True)
+    )
+    return np.reshape(np.matmul(a, b) if bias is None else np.matmul(a, b) + bias, op.spec.shape)
+
+
+@rules.of(ttir.MatmulOp, ttir.LinearOp)
+def product(op: Contraction, *operands: Any) -> Any:
+    total = unactivated(op, *operands)
+    if isinstance(op, ttnn.Activated) and op.activation is not None:
+        return FORMULAS[ttnn.ACTIVATIONS[op.activation.data]](total)
+    return total
+
+
+@rules.of(ttir.DotGeneralOp)
+def dot_general(op: ttir.DotGeneralOp, lhs: Array, rhs: Array) -> Array:
+    a, b = op.factors()
+    lhs = np.transpose(lhs, a.batch + a.contracted + a.free)
+    rhs = np.transpose(rhs, b.batch + b.contracted + b.free)
+    summed = range(len(a.contracted))
+    result = np.empty(op.spec.shape, lhs.dtype)
+    for batch in np.ndindex(a.sizes(a.batch)):
+        result[batch] = np.tensordot(lhs[batch], rhs[batch], (summed, summed))
+    return result
+
+
+def _attend(
+    op: Attending,
+    query: Array,
+    key: Array,
+    value: Array,
+    bias: Array,
+    sink: Array | None,
+    as_terms: bool,
+) -> Array:
+    """Head by head, with everything as Batch x Heads x Length x Width.
+
+    With `as_terms`, the magnitude of what goes into each element: an error in a score is a relative
+    one in its weight.
+    """
+    result, share = np.empty(query.shape), query.shape[1] // key.shape[1]
+    bias = np.broadcast_to(bias, (*query.shape[:3], key.shape[2]))
+    blind = np.nan if plain(op.properties.get("blind_is_nan")) else 0
+    for b, h in np.ndindex(query.shape[:2]):
+        scores = query[b, h] @ key[b, h // share].T * op.factor() + bias[b, h]
+        scores = np.pad(
+            scores, [(0, 0), (0, 1)], constant_values=-np.inf if sink is None else sink[h]
+        )
+        top = scores.max(1, keepdims=True)
+        powers = np.exp(scores - top)
+        weights = np.where(top == -np.inf, blind, powers / powers.sum(1, keepdims=True))
+        values = value[b, h // share]
+        result[b, h] = weights[:, :-1] @ (np.abs(values) if as_terms else values)
+        if as_terms:
+            products = np.sqrt(query[b, h] ** 2 @ key[b, h // share].T ** 2) * abs(op.factor())
+            widest = np.nan_to_num(products, posinf=0).max(1, keepdims=True, initial=0)
+            # A mask as low as f32's lowest absorbs the scores in float64 as well.
+            result[b, h] *= 1 + widest + np.where(abs(top) < 2.0**70, abs(top) / 8, 0)
+    return result
+
+
+@rules.of(ttir.ScaledDotProductAttentionOp)
+def attention(
+    op: Attention,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    sink: Array | None,
+    as_terms: bool = False,
+) -> Array:
+    behind = np.subtract.outer(np.arange(query.shape[2]), np.arange(key.shape[2]))
+    window = plain(op.sliding_window_size) or np.inf
+    seen = (behind >= 0) & (behind < window) if plain(op.is_causal) else 2 * abs(behind) <= window
+    bias = np.where(seen, 0 if mask is None else mask, -np.inf)
+    return _attend(op, query, key, value, bias, None if sink is None else sink.ravel(), as_terms)
+
+
+@rules.of(ttir.ScaledDotProductAttentionDecodeOp)
+def decode_attention(
+    op: DecodeAttention,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    positions: Array,
+    sink: Array | None,
+    as_terms: bool = False,
+) -> Array:
+    bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2)
+    if plain(op.is_causal):
+        bias = np.where(np.arange(key.shape[2]) <= positions[:, None, None, None], 0, -np.inf)
+    queries = query.transpose(1, 2, 0, 3)
+    result = _attend(op, queries, key, value, bias, None if sink is None else sink[:, 0], as_terms)
+    return result.transpose(2, 0, 1, 3)

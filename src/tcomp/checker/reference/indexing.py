@@ -1,0 +1,97 @@
+"""Rules that read and write by index."""
+
+from typing import Any
+
+import numpy as np
+
+from tcomp.checker.reference.rule import Rules
+from tcomp.core.dtypes import Array
+from tcomp.dialects import ttir
+from tcomp.dialects.ops import indexing, movement
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ops.indexing import Combiner
+from tcomp.ir.attributes import plain
+
+rules = Rules()
+
+_COMBINERS: dict[Combiner, Any] = {
+    Combiner.SUM: np.add,
+    Combiner.PROD: np.multiply,
+    Combiner.MIN: np.minimum,
+    Combiner.MAX: np.maximum,
+    Combiner.REPLACE: lambda old, new: new,
+}
+
+
+def _index(op: TensorOp, values: Array, count: int, what: str) -> Array:
+    whole = np.trunc(values.astype(np.float64))
+    for index in values[~((whole >= 0) & (whole < count))]:
+        raise op.error(f"index {index} is outside the {count} {what}")
+    return whole.astype(np.int64)
+
+
+@rules.of(ttir.EmbeddingOp)
+def embedding(op: movement.Embedding, indices: Array, weight: Array) -> Any:
+    table = weight.reshape(weight.shape[-2:])
+    return table[_index(op, indices, len(table), "rows of the table")]
+
+
+@rules.of(ttir.UpdateCacheOp)
+def update_cache(op: movement.UpdateCache, cache: Array, update: Array, index: Array) -> Array:
+    positions = _index(op, index.ravel(), cache.shape[2], "positions of the cache")
+    updated = cache.astype(np.result_type(cache, update))
+    for user, position in enumerate(np.broadcast_to(positions, update.shape[2])):
+        updated[plain(op.batch_offset) + user, :, position, :] = update[0, :, user, :]
+    return updated
+
+
+@rules.of(ttir.FillCacheOp)
+def fill_cache(op: movement.FillCache, cache: Array, fill: Array) -> Array:
+    filled = cache.astype(np.result_type(cache, fill))
+    for user, entries in enumerate(fill, plain(op.batch_offset)):
+        filled[user, :, : fill.shape[2]] = entries
+    return filled
+
+
+@rules.of(ttir.IndexOp)
+def index(op: ttir.IndexOp, x: Array) -> Array:
+    return np.take(x, np.array(op.taken(), int), plain(op.dim))
+
+
+@rules.of(ttir.IndexSelectOp)
+def index_select(op: ttir.IndexSelectOp, x: Array) -> Array:
+    past = np.arange(size := x.shape[op.along()]) - plain(op.begin)
+    chosen = (past >= 0) & (past % (plain(op.stride) or size) < plain(op.length))
+    return np.compress(chosen, x, op.along())
+
+
+@rules.of(ttir.SliceDynamicOp)
+def slice_dynamic(op: indexing.SliceDynamic, x: Array, begins: Array, ends: Array) -> Array:
+    for axis, (begin, count, step) in enumerate(
+        zip(begins, op.spec.shape, op.steps(), strict=True)
+    ):
+        taken = np.trunc(float(begin)) + step * np.arange(count)
+        x = np.take(x, _index(op, taken, x.shape[axis], f"elements of dimension {axis}"), axis)
+    return x
+
+
+def _coordinates(op: indexing.AlongAxis, x: Array, index: Array) -> tuple[Array, ...]:
+    """For each element of `index`, its place in `x`."""
+    places, axis = np.indices(index.shape), op.along()
+    places[axis] = _index(op, index, x.shape[axis], f"elements of dimension {axis}")
+    return tuple(places)
+
+
+@rules.of(ttir.GatherOp)
+def gather(op: indexing.Gather, x: Array, index: Array) -> Any:
+    return x[_coordinates(op, x, index)]
+
+
+@rules.of(ttir.ScatterOp)
+def scatter(op: indexing.Scatter, x: Array, index: Array, source: Array) -> Array:
+    """Plane by plane along the axis: within one, no two elements go to one place."""
+    result, combine = x.copy(), _COMBINERS[op.scatter_reduce_type.data]
+    planes = (np.moveaxis(array, op.along(), 0) for array in (source, *_coordinates(op, x, index)))
+    for values, *places in zip(*planes, strict=True):
+        result[*places] = combine(result[*places], values)
+    return result

@@ -1,0 +1,65 @@
+"""Packing, by pad, reshape and transpose; and the tensor ops that go with it."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tcomp.checker.reference.rule import Rules
+from tcomp.core.dtypes import Array, Shape
+from tcomp.dialects import linalg
+from tcomp.ir.types import is_memref, spec_of
+
+if TYPE_CHECKING:
+    from tcomp.checker.reference.interpreter import Run
+
+rules = Rules()
+
+
+def _tile_order(axes: Shape, order: Shape) -> list[int]:
+    """Of a tensor with every axis split in two, (tile, element): the packed axes, then the 1s."""
+    untiled = [axis for axis in order if axis not in axes]
+    return [*(2 * axis for axis in order), *(2 * axis + 1 for axis in (*axes, *untiled))]
+
+
+def packed(x: Array, axes: Shape, tiles: Shape, order: Shape, padding: Any = 0) -> Array:
+    sizes = [tiles[axes.index(axis)] if axis in axes else 1 for axis in range(x.ndim)]
+    counts = [-(-extent // size) for extent, size in zip(x.shape, sizes, strict=True)]
+    padded = np.full([n * size for n, size in zip(counts, sizes, strict=True)], padding, x.dtype)
+    padded[tuple(map(slice, x.shape))] = x
+    split = padded.reshape([n for pair in zip(counts, sizes, strict=True) for n in pair])
+    return split.transpose(_tile_order(axes, order)).reshape([*(counts[a] for a in order), *tiles])
+
+
+def unpacked(x: Array, axes: Shape, order: Shape, shape: Shape) -> Array:
+    x = x.reshape(x.shape + (1,) * (len(shape) - len(axes)))
+    split = x.transpose(np.argsort(_tile_order(axes, order)))
+    padded = split.reshape([split.shape[2 * a] * split.shape[2 * a + 1] for a in range(len(shape))])
+    return np.asarray(padded[tuple(map(slice, shape))])
+
+
+def _stored(op: linalg.Tiling, dest: Array, value: Array) -> list[Array]:
+    if not is_memref(op.dest):
+        return [value]
+    dest[...] = value
+    return []
+
+
+@rules.of(linalg.PackOp)
+def pack(op: linalg.PackOp, run: "Run", x: Array, dest: Array, padding: Any = 0) -> list[Array]:
+    return _stored(op, dest, packed(x, op.tiled_axes, op.tiles, op.outer_order, padding))
+
+
+@rules.of(linalg.UnpackOp)
+def unpack(op: linalg.UnpackOp, run: "Run", x: Array, dest: Array) -> list[Array]:
+    return _stored(op, dest, unpacked(x, op.tiled_axes, op.outer_order, dest.shape))
+
+
+@rules.of(linalg.EmptyOp)
+def empty(op: linalg.EmptyOp, run: "Run") -> list[Array]:
+    shape, dtype = spec_of(op.result)
+    return [np.broadcast_to(np.zeros((), dtype.numpy), shape)]
+
+
+@rules.of(linalg.ExpandShapeOp, linalg.CollapseShapeOp)
+def reshape(op: linalg.Regrouping, run: "Run", x: Array) -> list[Array]:
+    return [np.reshape(x, spec_of(op.result).shape)]

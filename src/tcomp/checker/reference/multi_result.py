@@ -1,0 +1,52 @@
+"""Rules for the ops of TTIR and TTNN that have several results."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.rule import Rules
+from tcomp.checker.reference.window import max_pool2d_with_indices
+from tcomp.core.dtypes import Array, DType, convert
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.sorting import Choice, Ranking
+from tcomp.dialects.ops.window import PoolingChoice
+from tcomp.ir.types import spec_of
+
+rules = Rules()
+
+
+def _held(op: Signature, x: Array) -> Array:
+    return convert(x, DType.F64) if op.operand_dtype().is_float else x
+
+
+def _chosen(op: Choice, x: Array, values: Array, indices: Array) -> Sequence[Array]:
+    return values.astype(x.dtype), convert(indices, spec_of(op.indices).dtype)
+
+
+@rules.of(ttir.SortOp, ttir.TopKOp, ttnn.SortOp, ttnn.TopKOp)
+def ranking(op: Ranking, run: Run, x: Array) -> Sequence[Array]:
+    values, axis = _held(op, x), op.along()
+    ranks = np.unique(values, return_inverse=True)[1].reshape(x.shape)
+    order = np.argsort(-ranks if op.is_descending() else ranks, axis, kind="stable")
+    indices = np.take(order, np.arange(op.kept()), axis)
+    return _chosen(op, x, np.take_along_axis(values, indices, axis), indices)
+
+
+@rules.of(ttir.MaxPool2dWithIndicesOp, ttnn.MaxPool2dWithIndicesOp)
+def pooling(op: PoolingChoice, run: Run, x: Array) -> Sequence[Array]:
+    return _chosen(op, x, *max_pool2d_with_indices(op, _held(op, x)))
+
+
+@rules.of(ttir.SplitQueryKeyValueAndSplitHeadsOp)
+def split_heads(
+    op: ttir.SplitQueryKeyValueAndSplitHeadsOp, run: Run, *operands: Array
+) -> Sequence[Array]:
+    sources, results = dict(zip(op.operands, operands, strict=True)), []
+    for source, start, count, width, transposed in op.parts():
+        x = sources[source]
+        columns = _held(op, x)[..., start : start + count * width]
+        heads = np.stack(np.split(columns, count, -1), 1).astype(x.dtype)
+        results.append(heads.mT if transposed else heads)
+    return results

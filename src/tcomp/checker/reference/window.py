@@ -1,0 +1,153 @@
+"""Rules for convolution and pooling: a sum, or a maximum, over the places in the window."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tcomp.checker.reference.rule import Rules, extremes
+from tcomp.core.dtypes import Array
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.window import (
+    Convolution,
+    Slide,
+    Sliding,
+    TransposedConvolution,
+    Upsample,
+    Windowed,
+)
+from tcomp.ir.attributes import plain
+
+rules = Rules()
+
+
+def _images(op: Sliding, x: Array) -> Array:
+    return np.transpose(x, op.image_axes()).reshape(op.image())
+
+
+def _result(op: Sliding, images: Array) -> Array:
+    return np.transpose(images, np.argsort(op.image_axes())).reshape(op.infer_shape())
+
+
+def _taps(
+    op: Sliding, images: Array, padding: Any, beyond: Any
+) -> Iterator[tuple[int, int, Array]]:
+    """For each place (i, j) in the window, what lies under it at each of the window's positions."""
+    down, across = op.slides()
+    _, rows, columns, _ = op.output_image()
+    canvas = np.pad(images, _sides((down, across)), constant_values=padding)
+    if down.ceil_mode:
+        canvas = np.pad(
+            canvas, [(0, 0), (0, down.stride), (0, across.stride), (0, 0)], constant_values=beyond
+        )
+    for i, j in np.ndindex(down.kernel, across.kernel):
+        under = canvas[:, i * down.dilation :: down.stride, j * across.dilation :: across.stride]
+        yield i, j, under[:, :rows, :columns]
+
+
+def _correlate(
+    canvas: Array, weight: Array, bias: Array | None, slides: Sequence[Slide], groups: int
+) -> Any:
+    """On Batch x Space x Channels, padded already, with any number of axes of space."""
+    counts = [
+        (size - s.reach) // s.stride + 1 for size, s in zip(canvas.shape[1:-1], slides, strict=True)
+    ]
+    pixels, inputs, outputs = (
+        np.prod([len(canvas), *counts]),
+        weight.shape[1],
+        len(weight) // groups,
+    )
+    total = np.zeros((groups, pixels, outputs), canvas.dtype)
+    for tap in np.ndindex(weight.shape[2:]):
+        starts = (slice(i * s.dilation, None, s.stride) for i, s in zip(tap, slides, strict=True))
+        under = canvas[:, *starts][:, *map(slice, counts)]
+        by_group = under.reshape(pixels, groups, inputs).transpose(1, 0, 2)
+        total += by_group @ weight[:, :, *tap].reshape(groups, outputs, inputs).mT.copy()
+    images = total.transpose(1, 0, 2).reshape(len(canvas), *counts, len(weight))
+    return images if bias is None else images + bias.ravel()
+
+
+def _sides(slides: Sequence[Slide]) -> list[tuple[int, int]]:
+    return [(0, 0), *((slide.before, slide.after) for slide in slides), (0, 0)]
+
+
+@rules.of(ttir.Conv2dOp)
+def conv2d(op: Convolution, x: Array, weight: Array, bias: Array | None) -> Array:
+    canvas = np.pad(_images(op, x), _sides(op.slides()))
+    return _result(
+        op, _correlate(canvas, weight, bias, op.slides(), plain(op.properties["groups"]))
+    )
+
+
+@rules.of(ttir.Conv1dOp, ttir.Conv3dOp)
+def conv(op: ttir.SpatialConvolution, x: Array, weight: Array, bias: Array | None) -> Array:
+    images, sides = np.transpose(x, op.image_axes()), _sides(op.slides())
+    replicates = plain(op.properties.get("padding_mode")) == "replicate"
+    canvas = np.pad(images, sides, "edge") if replicates else np.pad(images, sides)
+    result = _correlate(canvas, weight, bias, op.slides(), plain(op.groups))
+    return np.transpose(result, np.argsort(op.image_axes()))
+
+
+@rules.of(ttir.ConvTranspose2dOp)
+def conv_transpose2d(
+    op: TransposedConvolution, x: Array, weight: Array, bias: Array | None
+) -> Array:
+    """A plain convolution by the mirrored kernel, once the pixels are spread `stride` apart."""
+    (down, across), groups = op.slides(), plain(op.properties["groups"])
+    (batch, height, width, channels), (_, rows, columns, _) = op.image(), op.output_image()
+    spread = np.zeros((batch, height * down.stride, width * across.stride, channels), x.dtype)
+    spread[:, :: down.stride, :: across.stride] = _images(op, x)
+    margins = [
+        (s.reach - 1, s.reach - 1 + n) for s, n in zip(op.slides(), op.extras(), strict=True)
+    ]
+    canvas = np.pad(spread, [(0, 0), *margins, (0, 0)])
+    mirrored = np.concatenate(np.split(weight[..., ::-1, ::-1], groups), 1).swapaxes(0, 1)
+    unit = [Slide(s.kernel, 1, s.dilation, 0, 0) for s in (down, across)]
+    full = _correlate(canvas, mirrored, bias, unit, groups)
+    return _result(op, full[:, down.before :, across.before :][:, :rows, :columns])
+
+
+@rules.of(ttir.MaxPool2dOp)
+def max_pool2d(op: Windowed, x: Array) -> Array:
+    least = extremes(x)[0]
+    return _result(
+        op, reduce(np.maximum, (under for _, _, under in _taps(op, _images(op, x), least, least)))
+    )
+
+
+@rules.of(ttir.AvgPool2dOp)
+def avg_pool2d(op: ttir.AvgPool2dOp | ttnn.AvgPool2dOp, x: Array) -> Array:
+    images, counted = _images(op, x), plain(op.count_include_pad)
+    total = sum(under for _, _, under in _taps(op, images, 0, 0))
+    count = sum(under for _, _, under in _taps(op, np.ones_like(images), counted, 0))
+    return _result(op, np.divide(total, count))
+
+
+def max_pool2d_with_indices(op: Sliding, x: Array) -> tuple[Array, Array]:
+    images, least = _images(op, x), extremes(x)[0]
+    places = np.arange(np.prod(images.shape[1:3])).reshape(1, *images.shape[1:3], 1)
+    values = np.stack([under for _, _, under in _taps(op, images, least, least)])
+    where = np.stack([under for _, _, under in _taps(op, places, -1, -1)])
+    best = values.max(0)
+    first = np.argmax(((values == best) | (values != values)) & (where >= 0), 0, keepdims=True)
+    return _result(op, best), _result(op, np.take_along_axis(where, first, 0)[0].clip(0))
+
+
+@rules.of(ttir.GlobalAvgPool2dOp)
+def global_avg_pool2d(op: ttir.GlobalAvgPool2dOp, x: Array) -> Any:
+    return np.sum(x, (-3, -2), keepdims=True) / np.prod(x.shape[-3:-1])
+
+
+@rules.of(ttir.Upsample2dOp)
+def upsample(op: Upsample, x: Array) -> Any:
+    for axis, scale in enumerate(op.scales(), 1):
+        size, x = x.shape[axis], np.moveaxis(x, axis, -1)
+        if op.mode.data == "nearest":
+            x = x[..., np.arange(size * scale) // scale]
+        else:
+            centres = np.clip((np.arange(size * scale) + 0.5) / scale - 0.5, 0, size - 1)
+            below, share = np.floor(centres).astype(int), centres % 1
+            x = (1 - share) * x[..., below] + share * x[..., np.minimum(below + 1, size - 1)]
+        x = np.moveaxis(x, -1, axis)
+    return x

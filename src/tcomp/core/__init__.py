@@ -1,0 +1,1 @@
+"""What every other package stands on: failures, limits, element types, files and options."""

@@ -1,0 +1,45 @@
+"""The most that tcomp takes. Each is far above any model's, and low enough to refuse quickly."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from tcomp.core.errors import Error, byte_size
+
+RANK = 24
+LOWERED_RANK = 64
+"""Tiling splits axes. This is numpy's own limit."""
+ELEMENTS = 2**48
+"""In one tensor, counting an empty axis as 1."""
+OPS = 500_000
+"""In one text, and in one module once its calls are inlined."""
+NESTING = 48
+"""Of regions, and of attributes or types inside one another."""
+
+
+def check_shape(shape: tuple[int, ...], rank: int = RANK) -> None:
+    if len(shape) > rank:
+        raise Error(f"a tensor may have {rank} dimensions, and this one has {len(shape)}")
+    if (size := math.prod(filter(None, shape))) > ELEMENTS:
+        raise Error(f"a tensor may have {ELEMENTS:,} elements, and this one has {size:,}")
+
+
+def require_memory(size: int, purpose: str) -> None:
+    """The system says whether it has so much to give. None of it is touched."""
+    try:
+        np.empty(size, np.uint8)
+    except (MemoryError, ValueError):
+        raise Error(
+            f"{purpose} needs at least {byte_size(size)} of this machine's memory, which it does "
+            "not have; tcomp inspect needs none"
+        ) from None
+
+
+@contextmanager
+def within_memory() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise Error(f"this machine is out of memory: {error}".rstrip(": ")) from None

@@ -1,0 +1,69 @@
+"""The compile options, shared by the command line and the Python functions."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tcomp.core.blockfloat import FORMATS
+from tcomp.core.errors import Error
+
+EVERY_WEIGHT = "*"
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | None = None
+    """None is wormhole, unless the source is already written for another target."""
+    optimize: bool = True
+    """False lowers op by op, with default layouts."""
+    narrow: bool = False
+    """Allow the lossy type changes that put more ops on the device."""
+    fallback: bool = True
+    """False refuses to place any op on the host."""
+    dtype: str | None = None
+    """The type to compute in, where it can carry the values. It implies `narrow`."""
+    weight_dtype: str | Mapping[str, str] | None = None
+    """How to store the weights of matmuls: all alike, or by name or pattern."""
+    passes: Sequence[Any] | Mapping[str, Any] = ()
+    """The user's own xDSL passes: to run first, or each after the pass that its key names."""
+    keep_f32: str | Sequence[str] = ()
+    """Under `dtype`, patterns for the ops to leave in f32."""
+
+    def __post_init__(self) -> None:
+        if self.dtype not in (None, "bf16"):
+            raise Error(f"dtype can only be bf16, got {self.dtype!r}")
+        for choice in self.weight_dtypes.values():
+            if choice not in (*FORMATS, "bf16", "f32"):
+                raise Error(f"a weight is {', '.join(FORMATS)}, bf16 or f32, got {choice!r}")
+        if not isinstance(self.passes, Sequence | Mapping):
+            raise Error(f"passes takes a list or a dict, got {type(self.passes).__name__}")
+        patterns = [self.keep_f32] if isinstance(self.keep_f32, str) else self.keep_f32 or ()
+        if not isinstance(patterns, Collection) or not all(isinstance(p, str) for p in patterns):
+            raise Error(f"keep_f32 takes a pattern or a list of them, got {self.keep_f32!r}")
+        if patterns and not self.dtype:
+            raise Error("--keep-f32 makes exceptions to --dtype bf16, which is not given")
+        object.__setattr__(self, "keep_f32", tuple(patterns))
+        object.__setattr__(self, "narrow", self.narrow or self.dtype is not None)
+
+    @property
+    def weight_dtypes(self) -> Mapping[str, str]:
+        given = self.weight_dtype
+        return given if isinstance(given, Mapping) else {EVERY_WEIGHT: given} if given else {}
+
+    @staticmethod
+    def of(keywords: dict[str, Any]) -> "Options":
+        names = [field.name for field in fields(Options)]
+        for name in keywords.keys() - names:
+            raise Error(f"unknown option {name!r}; the options are {', '.join(names)}")
+        return Options(**keywords)
+
+    def as_flags(self) -> list[str]:
+        switches = {"-O0": not self.optimize, "--narrow": self.narrow and not self.dtype}
+        switches["--no-fallback"] = not self.fallback
+        values = {"--target": self.target, "--dtype": self.dtype}
+        return [
+            *(flag for flag, given in switches.items() if given),
+            *(f"{flag}={value}" for flag, value in values.items() if value),
+            *(f"--weight-dtype={name}={choice}" for name, choice in self.weight_dtypes.items()),
+            *(f"--keep-f32={pattern}" for pattern in self.keep_f32),
+        ]

@@ -1,0 +1,186 @@
+"""Scaled dot-product attention."""
+
+from typing import ClassVar
+
+from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
+from xdsl.ir import SSAValue
+from xdsl.irdl import AttrSizedOperandSegments, operand_def, opt_operand_def, opt_prop_def, prop_def
+
+from tcomp.core.dtypes import DType, Shape, format_shape
+from tcomp.dialects.ops.base import shape_of, unsigned
+from tcomp.dialects.ops.reduction import Normalization
+from tcomp.ir.attributes import boolean, f32, plain
+from tcomp.ir.types import spec_of
+
+
+class Attending(Normalization):
+    """`softmax(scale * query @ key.T + mask) @ value`, where heads may share keys in groups.
+
+    A sink is one more score for each head, which takes its share of the softmax and has no value.
+    As in PyTorch, a query that may see nothing gives zeros.
+    """
+
+    is_causal = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+    scale = opt_prop_def(FloatAttr)
+
+    def factor(self) -> float:
+        """The scale, which is one over the root of the head size unless it is given."""
+        width = shape_of(self.operands[0])[-1]
+        return max(width, 1) ** -0.5 if self.scale is None else float(plain(self.scale))
+
+    def keys(self, batch: int, heads: int, width: int) -> int:
+        """How many keys there are, given that they suit such queries."""
+        key, value = map(spec_of, self.operands[1:3])
+        key_batch, key_heads, length, key_width = self.of_rank("key", self.operands[1], 4)
+        if key != value:
+            raise self.error(f"the key and the value must have one type, got {key} and {value}")
+        if (key_batch, key_width) != (batch, width):
+            raise self.error(
+                f"the key must have the query's batch, {batch}, and head size, {width}, got {key}"
+            )
+        if key_heads == 0 or heads % key_heads:
+            raise self.error(f"the {key_heads} key heads must divide the {heads} query heads")
+        return length
+
+    def check_mask(self, mask: SSAValue | None, scores: Shape) -> None:
+        if mask is None:
+            return
+        if plain(self.is_causal):
+            raise self.error("takes no attention mask when is_causal is true")
+        shape = self.of_rank("attention mask", mask, 4)
+        if shape[3] != scores[3] or any(
+            n not in (1, m) for n, m in zip(shape, scores, strict=True)
+        ):
+            raise self.error(
+                f"the attention mask must be {format_shape(scores)}, or 1 in any dimension "
+                f"but the last, got {format_shape(shape)}"
+            )
+        if (spec := spec_of(mask)).dtype is DType.BOOL:
+            raise self.error(f"the attention mask is added to the scores, so it cannot be {spec}")
+
+    def verify_(self) -> None:
+        super().verify_()
+        if (query := spec_of(self.operands[0])) != self.spec:
+            raise self.error(f"the result must have the query's type, {query}, got {self.spec}")
+
+    def infer_dtype(self) -> DType:
+        if not (query := spec_of(self.operands[0])).dtype.is_float:
+            raise self.error(f"the query must hold floats, got {query}")
+        return query.dtype
+
+
+class Attention(Attending):
+    """On Batch x Heads x Length x Width.
+
+    In a sliding window of n, a causal query sees its last n keys, and others n / 2 to each side.
+    """
+
+    query = operand_def(TensorType)
+    key = operand_def(TensorType)
+    value = operand_def(TensorType)
+    attention_mask = opt_operand_def(TensorType)
+    attention_sink = opt_operand_def(TensorType)
+    sliding_window_size = opt_prop_def(IntegerAttr)
+    blind_is_nan = opt_prop_def(BoolAttr)
+    """Ours, for attention fused from a softmax: there a query that sees nothing gives NaN."""
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def __init__(
+        self,
+        query: SSAValue,
+        key: SSAValue,
+        value: SSAValue,
+        mask: SSAValue | None = None,
+        sink: SSAValue | None = None,
+        is_causal: bool = False,
+        scale: float | None = None,
+        sliding_window: int | None = None,
+        blind_is_nan: bool = False,
+    ) -> None:
+        super().__init__(
+            query,
+            key,
+            value,
+            mask,
+            sink,
+            is_causal=boolean(is_causal),
+            scale=None if scale is None else f32(scale),
+            sliding_window_size=None if sliding_window is None else unsigned(sliding_window),
+            blind_is_nan=boolean(True) if blind_is_nan else None,
+        )
+
+    def infer_shape(self) -> Shape:
+        batch, heads, length, width = shape = self.of_rank("query", self.query, 4)
+        keys = self.keys(batch, heads, width)
+        self.check_mask(self.attention_mask, (batch, heads, length, keys))
+        if plain(self.is_causal) and length != keys:
+            raise self.error(f"is_causal needs as many queries as keys, got {length} and {keys}")
+        if (window := plain(self.sliding_window_size)) is not None and window < 1:
+            raise self.error(f"the sliding window must hold at least 1 key, got {window}")
+        if self.attention_sink and (sink := shape_of(self.attention_sink)) != (1, heads, 1, 1):
+            raise self.error(f"the attention sink must be 1x{heads}x1x1, got {format_shape(sink)}")
+        return shape
+
+
+class DecodeAttention(Attending):
+    """One query for each user, as 1 x Users x Heads x Width. A sink is the first column.
+
+    If causal, a user sees the keys up to and including the one at `cur_pos_tensor[user]`.
+    """
+
+    SELECTOR: ClassVar = 4
+
+    query = operand_def(TensorType)
+    key = operand_def(TensorType)
+    value = operand_def(TensorType)
+    attention_mask = opt_operand_def(TensorType)
+    cur_pos_tensor = operand_def(TensorType)
+    attention_sink = opt_operand_def(TensorType)
+
+    irdl_options = (AttrSizedOperandSegments(as_property=True),)
+
+    def __init__(
+        self,
+        query: SSAValue,
+        key: SSAValue,
+        value: SSAValue,
+        mask: SSAValue | None,
+        positions: SSAValue,
+        sink: SSAValue | None,
+        scale: float | None,
+    ) -> None:
+        super().__init__(
+            query,
+            key,
+            value,
+            mask,
+            positions,
+            sink,
+            is_causal=boolean(mask is None),
+            scale=None if scale is None else f32(scale),
+        )
+
+    def is_data(self, position: int) -> bool:
+        return position != 3 + (self.attention_mask is not None)
+
+    def infer_shape(self) -> Shape:
+        steps, users, heads, width = shape = self.of_rank("query", self.query, 4)
+        if steps != 1:
+            raise self.error(
+                f"the query must be 1 x Users x Heads x Width, got {format_shape(shape)}"
+            )
+        self.require_integers("current positions", self.cur_pos_tensor)
+        if (positions := spec_of(self.cur_pos_tensor)).shape != (users,):
+            raise self.error(
+                f"each of the {users} users needs one current position, got {positions}"
+            )
+        self.check_mask(self.attention_mask, (users, 1, heads, self.keys(users, heads, width)))
+        if self.attention_sink is not None:
+            rows, columns = self.of_rank("attention sink", self.attention_sink, 2)
+            if rows < heads or not columns:
+                raise self.error(
+                    f"the attention sink needs a row for each of {heads} heads, "
+                    f"got {rows}x{columns}"
+                )
+        return shape

@@ -1,0 +1,261 @@
+"""What all ops on tensors share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from enum import Enum, auto
+from typing import ClassVar
+
+import numpy as np
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    IntegerAttr,
+    IntegerType,
+    Signedness,
+    TensorType,
+    i1,
+    i32,
+)
+from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
+from xdsl.irdl import IRDLOperation, result_def, traits_def
+from xdsl.traits import Pure
+
+from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
+from tcomp.core.errors import Error, plural
+from tcomp.ir.types import is_tensor, spec_of, tensor_type
+from tcomp.ir.verify import error_at
+
+
+class Precision(Enum):
+    COPIES = auto()
+    """Every element of the result is an element of an operand."""
+    EXACT = auto()
+    """All correct implementations give the same bits."""
+    ROUNDS = auto()
+    """Floats round, so correct implementations may differ in the last places."""
+
+
+class Signature(IRDLOperation, ABC):
+    """A pure op on tensors."""
+
+    TWIN: ClassVar[type["Signature"] | None] = None
+    """The TTIR op that this op of a lower dialect computes the same as."""
+    PRECISION: ClassVar[Precision] = Precision.ROUNDS
+    SELECTOR: ClassVar[int | None] = None
+    """The position of an operand that only chooses among the data: indices, or a condition."""
+
+    traits = traits_def(Pure())
+
+    @property
+    def meaning(self) -> type["Signature"]:
+        """The class under which this op's semantics are written down."""
+        return self.TWIN or type(self)
+
+    def verify_(self) -> None:
+        # To MLIR, `true` is an integer of one bit, so it meets a constraint that asks for any.
+        for name, written in self.properties.items():
+            for item in written if isinstance(written, ArrayAttr) else (written,):
+                if isinstance(item, IntegerAttr) and item.type == i1 and name != "fill_value":
+                    allowed = self.get_irdl_definition().properties[name].constr
+                    if item is not written or allowed.verifies(IntegerAttr(0, i32)):
+                        raise self.error(f"{name} takes numbers, got {written}")
+
+    def depends_on_width(self) -> bool:
+        """Whether the op looks at bits, so that no other type can stand in for its operands'."""
+        return False
+
+    def tensor_operands(self) -> list[SSAValue]:
+        return [operand for operand in self.operands if is_tensor(operand)]
+
+    def slots(self) -> list[SSAValue | None]:
+        """The tensor operands as a function would take them, with None for each that is absent."""
+        slots: list[SSAValue | None] = []
+        for name, _ in self.get_irdl_definition().operands:
+            bound = getattr(self, name)
+            if name != "device":
+                slots.extend([bound] if bound is None or isinstance(bound, SSAValue) else bound)
+        return slots
+
+    def is_data(self, position: int) -> bool:
+        return position != self.SELECTOR and is_tensor(self._operands[position])
+
+    def operand_dtype(self) -> DType:
+        return promote(*[spec_of(v).dtype for i, v in enumerate(self._operands) if self.is_data(i)])
+
+    def error(self, message: str) -> Error:
+        return error_at(self, message)
+
+    def require_countable(self, indices: SSAValue, count: int) -> None:
+        dtype = spec_of(indices).dtype
+        if count > (2 / dtype.epsilon if dtype.is_float else 2 ** (dtype.bits - dtype.is_signed)):
+            raise self.error(f"indices of type {dtype} cannot count {count:,} places")
+
+    def axis(self, dimension: int, rank: int) -> int:
+        """`dimension` counted from the front."""
+        if not -rank <= dimension < rank:
+            raise self.error(f"dimension {dimension} is out of range for a tensor of rank {rank}")
+        return dimension % rank
+
+    def broadcast(self, *shapes: Shape, what: str = "operand shapes") -> Shape:
+        if len(set(shapes)) == 1:
+            return shapes[0]
+        try:
+            return np.broadcast_shapes(*shapes)
+        except ValueError:
+            raise self.error(
+                f"{what} {' and '.join(map(format_shape, shapes))} do not broadcast: "
+                "aligned at the end, sizes must be equal or 1"
+            ) from None
+
+    def of_rank(self, what: str, value: SSAValue, rank: int) -> Shape:
+        """The shape of `value`, which must have so many axes."""
+        if len(shape := shape_of(value)) != rank:
+            raise self.error(
+                f"the {what} must have {plural(rank, 'dimension')}, got {format_shape(shape)}"
+            )
+        return shape
+
+    def require_rank(
+        self, what: str, value: SSAValue, fewest: int, most: int | None = None
+    ) -> None:
+        shape = shape_of(value)
+        if len(shape) < fewest or (most is not None and len(shape) > most):
+            bound = f"at least {fewest}" if most is None else f"{fewest} to {most}"
+            noun = "dimension" if (most or fewest) == 1 else "dimensions"
+            raise self.error(f"the {what} must have {bound} {noun}, got {format_shape(shape)}")
+
+    def require_integers(self, what: str, value: SSAValue) -> None:
+        if (spec := spec_of(value)).dtype.is_float:
+            raise self.error(f"the {what} must hold integers, got {spec}")
+
+    def require_shape(self, what: str, result: SSAValue, shape: Shape) -> None:
+        if shape != (declared := shape_of(result)):
+            raise self.error(
+                f"the {what} must have shape {format_shape(shape)}{self._for_operands()}, "
+                f"but is declared {format_shape(declared)}"
+            )
+
+    def _for_operands(self) -> str:
+        shapes = [format_shape(shape_of(operand)) for operand in self.tensor_operands()]
+        return f" for {' and '.join(shapes)}" if 0 < len(shapes) < 6 else ""
+
+
+_BUILT: dict[Hashable, tuple[Attribute, Mapping[str, Attribute], object]] = {}
+"""By what an op was built from: its type, its properties, and the objects that the key has ids of.
+
+Types and small attributes are shared, so a model's repeated layers infer each shape once.
+"""
+
+
+class TensorOp(Signature):
+    """An op with one result.
+
+    As in tt-mlir, operands and result may differ in element type. Such an op means: convert the
+    data operands to `compute_dtype()`, apply the op, and convert to the result's type.
+    """
+
+    FLOAT_ONLY: ClassVar[bool] = False
+    """Whether integer operands are taken as floats."""
+    ADDS_TERMS: ClassVar[bool] = False
+    """Whether the result is a sum, whose error follows the size of the terms and not its own."""
+
+    result = result_def(TensorType)
+
+    def __init__(
+        self,
+        *operands: SSAValue | Sequence[SSAValue] | None,
+        declared: TensorSpec | None = None,
+        **properties: Attribute | None,
+    ) -> None:
+        """`declared` is the result's type, for ops whose operands do not determine it."""
+        given = [value for value in operands if isinstance(value, SSAValue)]
+        held = [*(value.type for value in given), *properties.values()]
+        form = (type(self), declared, *map(type, operands), *properties, *map(id, held))
+        if (built := _BUILT.get(form)) is not None:
+            Operation.__init__(self, operands=given, result_types=[built[0]], properties=built[1])
+            return
+        stand_in = tensor_type(declared or TensorSpec((), DType.BOOL))
+        super().__init__(operands=operands, result_types=[stand_in], properties=properties)
+        self.results = SSAValues([OpResult(tensor_type(self.infer()), self, 0)])
+        if given and len(given) + operands.count(None) == len(operands):
+            if len(_BUILT) > 4096:
+                _BUILT.clear()
+            _BUILT[form] = self.result.type, dict(self.properties), held
+
+    @abstractmethod
+    def infer_shape(self) -> Shape:
+        """The result's shape. Raises `Error` if the operands and attributes break a rule."""
+
+    def infer_dtype(self) -> DType:
+        dtype = self.operand_dtype()
+        return promote(dtype, DType.F32) if self.FLOAT_ONLY and not dtype.is_float else dtype
+
+    def infer(self) -> TensorSpec:
+        return TensorSpec(self.infer_shape(), self.infer_dtype())
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.require_shape("result", self.result, self.infer_shape())
+
+    @property
+    def spec(self) -> TensorSpec:
+        return spec_of(self.result)
+
+    def compute_dtype(self) -> DType:
+        dtype, result = self.operand_dtype(), self.spec.dtype
+        if self.PRECISION is Precision.COPIES:
+            return dtype
+        if self.PRECISION is Precision.ROUNDS and (result.is_float or not dtype.is_float):
+            dtype = promote(dtype, result)
+        if self.FLOAT_ONLY and not dtype.is_float:
+            return promote(dtype, DType.F32)
+        return DType.I32 if dtype is DType.BOOL else dtype
+
+
+class MultiResultOp(Signature):
+    """An op with more than one result. Those that hold data have the type of the operands."""
+
+    PRECISION: ClassVar = Precision.COPIES
+
+    def __init__(self, *operands: SSAValue | None, **properties: Attribute | None) -> None:
+        stand_ins = [tensor_type(TensorSpec((), DType.BOOL))] * len(
+            self.get_irdl_definition().results
+        )
+        super().__init__(operands=operands, result_types=stand_ins, properties=properties)
+        self.results = SSAValues(
+            OpResult(tensor_type(spec), self, i) for i, spec in enumerate(self.infer())
+        )
+
+    @abstractmethod
+    def infer(self) -> Sequence[TensorSpec]:
+        """The results' types. Raises `Error` if the operands and attributes break a rule."""
+
+    def data_results(self) -> Sequence[SSAValue]:
+        return self.results
+
+    def verify_(self) -> None:
+        super().verify_()
+        names = (name for name, _ in self.get_irdl_definition().results)
+        for name, result, spec in zip(names, self.results, self.infer(), strict=True):
+            self.require_shape(f"result '{name}'", result, spec.shape)
+        dtypes = {spec_of(value).dtype for value in (*self.operands, *self.data_results())}
+        if len(dtypes) > 1:
+            raise self.error(f"the element type cannot change, got {' and '.join(sorted(dtypes))}")
+
+
+def signed(value: int, bits: int) -> Attribute:
+    return IntegerAttr(value, IntegerType(bits, Signedness.SIGNED))
+
+
+def unsigned(value: int) -> Attribute:
+    """A count, spelt `ui32`."""
+    if not 0 <= value < 2**32:
+        raise Error(f"expected a count that fits 32 bits, got {value:,}")
+    return IntegerAttr(value, IntegerType(32, Signedness.UNSIGNED))
+
+
+def shape_of(value: SSAValue) -> Shape:
+    return spec_of(value).shape
+
+
+def resized(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])

@@ -1,0 +1,150 @@
+"""The steps from a source to a binary, shared by the functions and the commands."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp import pipelines
+from tcomp.backend.distributions import distributions
+from tcomp.backend.residents import with_residents
+from tcomp.binary.model import Package
+from tcomp.core import progress
+from tcomp.core.errors import Error
+from tcomp.core.limits import within_memory
+from tcomp.core.options import Options
+from tcomp.frontend.source import Source, load
+from tcomp.frontend.text import context
+from tcomp.ir.functions import programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.verify import verify
+from tcomp.pipelines.common import Pipeline, ToTTIR
+from tcomp.pipelines.precision import lowering_precision
+from tcomp.transforms.ttir.round_weights import FoldRoundedWeights
+
+
+class Observer:
+    """Watches a compilation. The module that it was given changes in place."""
+
+    def passed(self, step: ModulePass) -> None:
+        """Called after each pass."""
+
+    def settled(self, is_lossy: bool) -> None:
+        """Called once every value has its type. `is_lossy` if a pass has narrowed any."""
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Nearly all that a pass makes stays alive, so Python's search for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@within_memory()
+@_without_collecting()
+def load_ttir(source: Source) -> ModuleOp:
+    progress.show("reading")
+    module = load(source)
+    ToTTIR().apply(Context(), module)
+    return module
+
+
+def specialized(module: ModuleOp, target: str | None) -> ModuleOp:
+    """`module`, changed so that its programs take and give the arrays that the target's would."""
+    backend, target = pipelines.choose(module, target)
+    backend.specialize(module, target)
+    return module
+
+
+def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
+    backend, target = pipelines.choose(module, options.target, stage)
+    if stage not in backend.stages:
+        stages = ", ".join(("ttir", *backend.stages))
+        raise Error(f"there is no {stage} stage on the way to {target}; its stages are {stages}")
+    _apply(backend.pipeline(target, options, stage), module, target, options, Observer())
+
+
+@within_memory()
+@_without_collecting()
+def lower(module: ModuleOp, options: Options, observer: Observer | None = None) -> Package:
+    """Leaves `module` as the IR that was serialized."""
+    backend, target = pipelines.choose(module, options.target)
+    how_to_draw = list(map(distributions, programs(module)))
+    weights = list(map(backend.weights, programs(module)))
+    _apply(backend.pipeline(target, options), module, target, options, observer or Observer())
+    package = backend.serialize(module, target, how_to_draw)
+    return replace(package, programs=tuple(map(with_residents, package.programs, weights)))
+
+
+def _flattened(step: ModulePass, module: ModuleOp) -> Iterator[ModulePass]:
+    if not isinstance(step, Pipeline):
+        yield step
+        return
+    for inner in step.passes(module):
+        yield from _flattened(inner, module)
+
+
+def _apply(
+    pipeline: Pipeline, module: ModuleOp, target: str, options: Options, observer: Observer
+) -> None:
+    given, known, ran = options.passes, context(), []
+    waiting = dict(given) if isinstance(given, Mapping) else {}
+
+    def run(step: ModulePass) -> None:
+        progress.show(f"compiling: {step.name}")
+        step.apply(known, module)
+        ran.append(step.name)
+        observer.passed(step)
+        if step.name in waiting:
+            run(_users(waiting.pop(step.name)))
+
+    for own in () if isinstance(given, Mapping) else given:
+        run(_users(own))
+    before = len(ran)
+    for step in lowering_precision(module, target, options):
+        run(step)
+    observer.settled(is_lossy := len(ran) > before)
+    if is_lossy:
+        run(FoldRoundedWeights())
+    for step in _flattened(pipeline, module):
+        run(step)
+    for name in waiting:
+        raise Error(f"no pass {name!r} ran; the passes were {', '.join(dict.fromkeys(ran))}")
+
+
+def _users(step: Any) -> ModulePass:
+    if not isinstance(step, ModulePass):
+        raise Error(f"a pass must be an instance of xdsl.passes.ModulePass, got {step!r}")
+
+    @dataclass(frozen=True)
+    class Verified(ModulePass):
+        name = getattr(step, "name", type(step).__name__)
+
+        def apply(self, ctx: Context, op: ModuleOp) -> None:
+            step.apply(ctx, op)
+            _inherit_locations(op)
+            try:
+                verify(op)
+            except Error as error:
+                message = f"pass {self.name} made invalid IR: {error.message}"
+                raise Error(message, error.location) from None
+
+    return Verified()
+
+
+def _inherit_locations(module: ModuleOp) -> None:
+    """xDSL's rewriters leave a new op with no location, so it gets that of what uses it."""
+    for op in module.walk(reverse=True):
+        if location_of(op) is None:
+            user = next((use.operation for result in op.results for use in result.uses), None)
+            op.location = (user or op.parent_op() or module).location

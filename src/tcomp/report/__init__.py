@@ -1,1 +1,0 @@
-"""What tcomp tells its user about a binary and about a check."""

@@ -1,0 +1,56 @@
+"""A compiled binary, as users hold it. Nothing here needs the compiler."""
+
+from numpy.typing import ArrayLike
+
+from tcomp.binary.model import Package
+from tcomp.binary.reader import read_file
+from tcomp.binary.writer import write
+from tcomp.core.dtypes import Array
+from tcomp.core.files import PathLike, replacing
+from tcomp.runtime.arguments import Function, conform, parameters, select
+from tcomp.runtime.footprint import require_room
+from tcomp.runtime.machine import Runner, machine_for
+from tcomp.runtime.summary import Summary, summarize
+
+
+class Binary:
+    """Programs that the target would accept and has room for. Get one from `compile` or `load`."""
+
+    def __init__(self, package: Package) -> None:
+        self._package = package
+        self._ready: dict[tuple[int, bool], Runner] = {}
+        with package.distrusted():
+            self._machine = machine_for(package)
+            self._usages = list(map(self._machine.audit, package.programs))
+        for program, usage in zip(package.programs, self._usages, strict=True):
+            usage.require_fit(program, package.target)
+
+    def run(
+        self, *arrays: ArrayLike, function: Function = None, strict: bool = False
+    ) -> list[Array]:
+        """Run one program, by name or number if there are several. The arrays stay as they are.
+
+        With `strict`, tensors live in simulated device memory, in their real layouts.
+        """
+        index = select([program.name for program in self._package.programs], function)
+        program = self._package.programs[index]
+        inputs = conform(arrays, parameters(program), program.location)
+        with self._package.distrusted():
+            if (index, strict) not in self._ready:
+                require_room(program, has_arguments=True)
+                self._ready[index, strict] = self._machine.prepare(program, strict)
+            return self._ready[index, strict](inputs)
+
+    def save(self, path: PathLike) -> None:
+        """Write a `.tcb` file. If that fails, any file already there is left as it was."""
+        with replacing(path) as file:
+            write(self._package, file)
+
+    def summary(self) -> Summary:
+        """What `tcomp inspect --json` prints."""
+        return summarize(self._package, self._usages)
+
+
+def load(path: PathLike) -> Binary:
+    """Open a `.tcb` file. The binary keeps its values, whatever then happens to the file."""
+    return Binary(read_file(path))

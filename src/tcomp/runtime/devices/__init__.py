@@ -1,0 +1,1 @@
+"""One package for each family of targets: its audit, and its simulator."""

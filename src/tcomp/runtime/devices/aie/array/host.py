@@ -1,0 +1,104 @@
+"""A program of host ops, some of which launch a design on their tensors."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from tcomp.binary.model import ABSENT, Op, Program
+from tcomp.core.dtypes import Array, TensorSpec
+from tcomp.core.errors import Location
+from tcomp.runtime.devices.aie.array.audit import audit
+from tcomp.runtime.devices.aie.array.design import Design
+from tcomp.runtime.devices.aie.array.simulate import Simulator
+from tcomp.runtime.devices.aie.memory import allocation, no_usage, raise_peak
+from tcomp.runtime.execute import KERNELS, Executable, require_kernels
+from tcomp.runtime.kernels import linalg
+from tcomp.runtime.kernels.kernel import Kernel
+from tcomp.runtime.machine import Runner
+from tcomp.runtime.usage import Allocation, Usage
+from tcomp.targets.aie import SHIM, Npu
+
+_LAUNCH = "aiex.launch"
+
+
+class HostProgram:
+    def __init__(self, program: Program) -> None:
+        devices = [op.attributes for op in program.setup if op.name == "aie.device"]
+        self._designs = {device["name"]: Design(device["design"]) for device in devices}
+        self._simulators: dict[str, Simulator] = {}
+        setup = tuple(op for op in program.setup if op.name != "aie.device")
+        self._program = replace(program, setup=setup)
+        launch = Kernel(self._bind, binds=True, exact=True)
+        self._kernels = {**KERNELS, **linalg.KERNELS, _LAUNCH: launch}
+
+    def prepare(self) -> Runner:
+        self._simulators = {name: Simulator(design) for name, design in self._designs.items()}
+        return Executable(self._program, self._kernels).run
+
+    def _bind(self, op: Op, program: Program) -> Callable[..., list[Array]]:
+        results = [program.tensors[number].spec for number in op.results]
+        return partial(_launch, self._simulators[op.attributes["design"]], results)
+
+    def audit(self, npu: Npu) -> Usage:
+        require_kernels(self._program, self._kernels)
+        needs = {name: audit(design, npu) for name, design in self._designs.items()}
+        launches = (op for op in self._program.walk() if op.name == _LAUNCH)
+        usage = no_usage()
+        for need in (needs[op.attributes["design"]] for op in launches):
+            usage.descriptors += need.descriptors
+            usage.transferred += need.transferred
+            for space, peak in need.peaks.items():
+                usage.peaks[space] = max(usage.peaks[space], peak, key=lambda each: each.bytes)
+        self._count_tensors(usage)
+        return usage
+
+    def _count_tensors(self, usage: Usage) -> None:
+        """Arguments and weights stay for the whole run, and other tensors until their last use."""
+        program, peak = self._program, usage.peaks["dram"]
+        ops, owner = (*program.setup, *program.ops), list(range(len(program.tensors)))
+        last_use = {}
+        for index, op in enumerate(ops):
+            if self._kernels[op.name].view and op.operands and op.results:
+                owner[op.results[0]] = owner[op.operands[0]]
+            last_use.update({owner[t]: index for t in (*op.operands, *op.results) if t != ABSENT})
+        weights = (op for op in ops if op.name.endswith(".constant"))
+        lasting = {port.tensor: port.location for port in program.inputs}
+        lasting |= {tensor: op.location for op in weights for tensor in op.results}
+        last_use |= {owner[t]: len(ops) for t in (*lasting, *(p.tensor for p in program.outputs))}
+
+        live: dict[int, Allocation] = {}
+
+        def hold(tensor: int, location: Location) -> None:
+            if owner[tensor] == tensor and tensor not in live:
+                live[tensor] = allocation(SHIM, program.tensors[tensor].spec, location)
+                usage.allocations.append(live[tensor])
+
+        for tensor, location in lasting.items():
+            hold(tensor, location)
+        raise_peak(peak, list(live.values()), program.location)
+        for index, op in enumerate(ops):
+            for tensor in op.results:
+                hold(tensor, op.location)
+            copies = list(self._padded_copies(op)) if op.name == _LAUNCH else []
+            usage.allocations += copies
+            raise_peak(peak, [*live.values(), *copies], op.location)
+            live = {tensor: held for tensor, held in live.items() if last_use[tensor] > index}
+
+    def _padded_copies(self, launch: Op) -> Iterator[Allocation]:
+        """They last as long as the launch. Shims can use any other tensor where it is."""
+        buffers = self._designs[launch.attributes["design"]].arguments
+        for tensor, buffer in zip((*launch.operands, *launch.results), buffers, strict=True):
+            if (spec := self._program.tensors[tensor].spec) != buffer:
+                yield allocation(SHIM, spec, launch.location)._replace(stored_bytes=buffer.nbytes)
+
+
+def _launch(simulator: Simulator, results: Sequence[TensorSpec], *inputs: Array) -> list[Array]:
+    buffers = [np.zeros(spec.shape, spec.dtype.numpy) for spec in simulator.design.arguments]
+    shapes = [*(tensor.shape for tensor in inputs), *(spec.shape for spec in results)]
+    corners = [x[tuple(map(slice, shape)) or ...] for x, shape in zip(buffers, shapes, strict=True)]
+    for corner, tensor in zip(corners, inputs, strict=False):
+        corner[...] = tensor
+    simulator.run(buffers)
+    return corners[len(inputs) :]

@@ -1,0 +1,25 @@
+"""An NPU's three memories, as a summary names them."""
+
+from tcomp.binary.model import TensorType
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Location
+from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.targets.aie import CORE, HOST_BYTES, MEM, SHIM, TileKind
+from tcomp.targets.tenstorrent import Layout, Placement, Space
+
+MEMORIES = {SHIM.name: "dram", MEM.name: "l2", CORE.name: "l1"}
+
+
+def no_usage() -> Usage:
+    kinds = (SHIM, MEM, CORE)
+    return Usage({MEMORIES[kind.name]: Peak(kind.memory_bytes or HOST_BYTES) for kind in kinds})
+
+
+def allocation(kind: TileKind, spec: TensorSpec, location: Location) -> Allocation:
+    placement = Placement(Space.DRAM if kind is SHIM else Space.L1, Layout.ROW_MAJOR)
+    return Allocation(TensorType(spec, placement), spec.nbytes, location)
+
+
+def raise_peak(peak: Peak, live: list[Allocation], location: Location) -> None:
+    if (total := sum(held.stored_bytes for held in live)) > peak.bytes:
+        peak.bytes, peak.location, peak.live = total, location, live

@@ -1,0 +1,78 @@
+"""What a program needs of a GPU, found with no data."""
+
+from tcomp.binary.model import Op, Program, TensorType
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error
+from tcomp.runtime import execute
+from tcomp.runtime.devices.gpu.logical import logical_shapes
+from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.targets.gpu import GPU
+from tcomp.targets.tenstorrent import Layout, Placement, Space
+
+_IN_MEMORY = Placement(Space.DRAM, Layout.ROW_MAJOR)
+_VIEWS = ("tensor.expand_shape", "tensor.collapse_shape")
+_DESTINATIONS = ("tensor.empty", "linalg.fill")
+"""What these give takes no memory but that of the op that writes over it."""
+
+
+def audit(program: Program, gpu: GPU) -> Usage:
+    for op in program.walk():
+        if op.name == "iree_codegen.inner_tiled":
+            _require_instruction(op, gpu)
+    usage = Usage({"dram": Peak(gpu.memory), "l1": Peak(gpu.shared_bytes)})
+    _count_memory(program, usage)
+    _count_transfers(program, usage)
+    return usage
+
+
+def _require_instruction(op: Op, gpu: GPU) -> None:
+    if (name := op.attributes["kind"]["intrinsic"]) not in gpu.intrinsics:
+        known = ", ".join(gpu.intrinsics)
+        raise Error(f"{gpu.name} has no instruction {name}; it has {known}", op.location)
+
+
+def _on_device(op: Op) -> bool:
+    return op.name not in execute.KERNELS
+
+
+def _count_memory(program: Program, usage: Usage) -> None:
+    """A buffer lives from its first use on the device to its last. Weights stay for good."""
+    ops, buffer = (*program.setup, *program.ops), list(range(len(program.tensors)))
+    for op in ops:
+        if op.name in _VIEWS:
+            buffer[op.results[0]] = buffer[op.operands[0]]
+    end = {buffer[tensor]: index for index, op in enumerate(ops) for tensor in op.results}
+    end |= {buffer[tensor]: index for index, op in enumerate(ops) for tensor in op.operands}
+    loaded = {buffer[tensor] for op in program.setup for tensor in op.results}
+    end |= {tensor: len(ops) for tensor in loaded if end[tensor] >= len(program.setup)}
+    end |= {buffer[port.tensor]: len(ops) for port in program.outputs}
+    end |= {buffer[tensor]: len(ops) for tensor in program.residents}
+    free = {op.results[0] for op in ops if op.name in _DESTINATIONS}
+    logical, residents = logical_shapes(program), list(program.residents)
+    places = {tensor: op.location for op in ops for tensor in op.results}
+    places |= {port.tensor: port.location for port in program.inputs}
+
+    peak, live = usage.peaks["dram"], dict[int, Allocation]()
+    for index, op in enumerate(ops):
+        touched = [*op.operands, *op.results] if _on_device(op) else []
+        for tensor in map(buffer.__getitem__, touched + residents * (index == 0)):
+            if tensor not in live and tensor not in free:
+                stored = program.tensors[tensor].spec
+                spec = TensorSpec(logical.get(tensor, stored.shape), stored.dtype)
+                place = places.get(tensor, op.location)
+                live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
+                usage.allocations.append(live[tensor])
+        if (total := sum(each.stored_bytes for each in live.values())) > peak.bytes:
+            peak.bytes, peak.location, peak.live = total, op.location, list(live.values())
+        live = {tensor: each for tensor, each in live.items() if end[tensor] > index}
+
+
+def _count_transfers(program: Program, usage: Usage) -> None:
+    """Each tensor that one side makes in a run, and the other reads."""
+    made = {tensor: _on_device(op) for op in program.ops for tensor in op.results}
+    made |= {port.tensor: False for port in program.inputs}
+    read = {(tensor, _on_device(op)) for op in program.ops for tensor in op.operands}
+    read |= {(port.tensor, False) for port in program.outputs}
+    moved = [tensor for tensor, side in read if made.get(tensor, side) != side]
+    usage.descriptors = len(moved)
+    usage.transferred = sum(program.tensors[tensor].spec.nbytes for tensor in moved)

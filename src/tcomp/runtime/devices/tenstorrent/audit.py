@@ -1,0 +1,255 @@
+"""One walk over a program, with no data, that refuses what the device would.
+
+It follows buffers and not tensors, since a reshape may share its input's. It shares no code with
+the compiler's passes: it is the check on them, and on TTNN written by hand.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tcomp.binary.model import ABSENT, Op, Program, TensorType
+from tcomp.core.dtypes import TensorSpec
+from tcomp.core.errors import Error, Location, located
+from tcomp.runtime.devices.tenstorrent.rules import check_op
+from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, TILE, Device, Layout, Space
+from tcomp.targets.ttnn.needs import IN_PLACE
+
+_TRANSFERS = ("ttnn.to_device", "ttnn.from_device", "ttnn.to_memory_config")
+_ONLY_CASTS_PACK = "but only a ttnn.typecast or a constant can make block floats"
+
+
+@dataclass(eq=False)
+class _Buffer:
+    allocation: Allocation
+    per_core: Counter[int]
+    holders: set[int]
+    may_outlive: bool = False
+    """An argument or a loaded weight: not a leak if it is never freed."""
+    is_resident: bool = False
+    """It holds a weight, so its memory counts even once it is freed."""
+
+
+def audit(program: Program, device: Device) -> Usage:
+    """Raises `Error` for a broken rule. Too little memory is not one: see `Usage.require_fit`."""
+    return _Walk(program, device).run()
+
+
+class _Walk:
+    def __init__(self, program: Program, device: Device) -> None:
+        self._program = program
+        self._device = device
+        self._live: dict[int, _Buffer] = {}
+        self._freed: dict[int, Op] = {}
+        self._loaded: set[int] = set()
+        self._reserved: dict[int, _Buffer] = {}
+        self._events: list[_Buffer] = []
+        self._peak_times: dict[str, int] = {}
+        self._dram = 0
+        self._l1 = Counter[int]()
+        self._usage = Usage(
+            {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
+        )
+
+    def run(self) -> Usage:
+        program = self._program
+        for op in program.setup:
+            self._step(op)
+        self._loaded = set(self._live)
+        for buffer in self._live.values():
+            buffer.may_outlive = True
+        for port in program.inputs:
+            with located(port.location):
+                if packing := program.tensors[port.tensor].placement.packing:
+                    raise Error(f"argument '{port.name}' is {packing}, {_ONLY_CASTS_PACK}")
+                self._allocate(port.tensor, port.location).may_outlive = True
+        self._reserve_for_weights()
+        for op in program.ops:
+            self._step(op)
+            self._usage.history.append(self._in_use())
+        for port in program.outputs:
+            with located(port.location):
+                self._buffer(port.tensor, f"result '{port.name}'").may_outlive = True
+        for buffer in self._live.values():
+            tensor, _, location = buffer.allocation
+            if tensor.placement.on_device and not buffer.may_outlive:
+                raise Error(
+                    f"this {tensor.spec} tensor leaks: it is neither returned nor deallocated "
+                    "(tcomp opt --ttnn-deallocate adds what is missing)",
+                    location,
+                )
+        self._count_transfers()
+        self._recall_peaks()
+        return self._usage
+
+    def _reserve_for_weights(self) -> None:
+        """From the start, room for each that is not on the device yet."""
+        program = self._program
+        places = {t: op.location for op in (*program.setup, *program.ops) for t in op.results}
+        places |= {port.tensor: port.location for port in program.inputs}
+        for number in program.residents:
+            tensor = program.tensors[number]
+            if number in self._live and tensor.placement.on_device:
+                self._live[number].is_resident = True
+            elif tensor.placement.space is not Space.L1:
+                held = tensor if tensor.placement.on_device else _as_prepared(tensor.spec)
+                size = self._device.stored_bytes(*held)
+                allocation = Allocation(held, size, places.get(number, program.location))
+                self._reserved[number] = _Buffer(allocation, Counter(), set())
+                self._count(self._reserved[number], +1)
+
+    def _count_transfers(self) -> None:
+        program = self._program
+        crossing = [port.tensor for port in (*program.inputs, *program.outputs)]
+        crossing += [op.results[0] for op in program.ops if op.name == "ttnn.to_device"]
+        crossing += [op.operands[0] for op in program.ops if op.name == "ttnn.from_device"]
+        for tensor in map(program.tensors.__getitem__, crossing):
+            if tensor.placement.on_device:
+                self._usage.descriptors += 1
+                self._usage.transferred += self._device.stored_bytes(*tensor)
+
+    def _in_use(self) -> dict[str, int]:
+        return {Space.DRAM: self._dram, Space.L1: max(self._l1.values(), default=0)}
+
+    def _recall_peaks(self) -> None:
+        for space, time in self._peak_times.items():
+            events = Counter(self._events[:time])  # Once if it is live, and twice if it was freed.
+            live = (buffer.allocation for buffer, count in events.items() if count == 1)
+            self._usage.peaks[space].live += [a for a in live if a.tensor.placement.space == space]
+
+    def _call(self, called: Program) -> None:
+        """A loop's body needs its memory on top of what is live around it."""
+        in_use = self._in_use()
+        for space, inner in audit(called, self._device).peaks.items():
+            if in_use[space] + inner.bytes > (peak := self._usage.peaks[space]).bytes:
+                peak.bytes, peak.location = in_use[space] + inner.bytes, inner.location
+                peak.live, self._peak_times[space] = inner.live, len(self._events)
+
+    def _buffer(self, tensor: int, role: str) -> _Buffer:
+        if tensor in self._live:
+            return self._live[tensor]
+        if (op := self._freed.get(tensor)) is None:
+            raise Error(f"{role} is used before it is defined")
+        how = "deallocated" if op.name == "ttnn.deallocate" else f"overwritten by {op.name}"
+        raise Error(f"{role}, {self._program.tensors[tensor].spec}, was {how} at {op.location}")
+
+    def _step(self, op: Op) -> None:
+        with located(op.location):
+            given = [(i, tensor) for i, tensor in enumerate(op.operands) if tensor != ABSENT]
+            buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
+            types = self._program.tensors
+            check_op(op, _as_read(op, [types[t] for _, t in given]), [types[r] for r in op.results])
+            _check_packing(op, types)
+            for called in op.programs:
+                self._call(called)
+            if op.name == "ttnn.deallocate":
+                doomed = buffers[0].holders if op.attributes.get("force") else op.operands
+                self._release(op, sorted(doomed))
+            elif op.name in IN_PLACE:
+                if len(buffers[0].holders) > 1:
+                    raise Error(
+                        f"{op.name}: a reshape that is still live shares the cache's buffer"
+                    )
+                self._share(op.results[0], buffers[0])
+                self._release(op, [op.operands[0]])
+            elif op.name == "ttnn.reshape" and is_view(types[op.operands[0]], types[op.results[0]]):
+                self._share(op.results[0], buffers[0])
+            else:
+                for tensor in op.results:
+                    self._allocate(tensor, op.location)
+
+    def _share(self, tensor: int, buffer: _Buffer) -> _Buffer:
+        if tensor in self._live or tensor in self._freed:
+            raise Error(f"tensor {tensor} is defined twice")
+        buffer.holders.add(tensor)
+        self._live[tensor] = buffer
+        if tensor in self._reserved and buffer.allocation.tensor.placement.on_device:
+            self._count(self._reserved.pop(tensor), -1)
+            buffer.is_resident = True
+        return buffer
+
+    def _allocate(self, number: int, location: Location) -> _Buffer:
+        tensor = self._program.tensors[number]
+        spec, placement = tensor
+        if placement.on_device and spec.dtype not in STORABLE:
+            raise Error(f"the device stores {', '.join(STORABLE)}, not {spec.dtype}")
+        allocation = Allocation(tensor, self._device.stored_bytes(spec, placement), location)
+        buffer = self._share(number, _Buffer(allocation, self._per_core(tensor), set()))
+        self._usage.allocations.append(allocation)
+        self._count(buffer, +1)
+        return buffer
+
+    def _per_core(self, tensor: TensorType) -> Counter[int]:
+        banks = self._device.banks(tensor.placement)
+        if tensor.placement.space is not Space.L1:
+            return Counter()
+        return Counter(dict.fromkeys(banks, self._device.bank_bytes(*tensor)))
+
+    def _release(self, op: Op, tensors: list[int]) -> None:
+        if self._loaded.intersection(tensors):
+            raise Error(
+                f"{op.name}: this tensor is loaded once, and the next run needs it as it is"
+            )
+        for tensor in tensors:
+            buffer = self._live.pop(tensor)
+            buffer.holders.remove(tensor)
+            self._freed[tensor] = op
+            if not (buffer.holders or buffer.is_resident):
+                self._count(buffer, -1)
+
+    def _count(self, buffer: _Buffer, sign: int) -> None:
+        space = buffer.allocation.tensor.placement.space
+        if space is Space.HOST:
+            return
+        self._dram += sign * buffer.allocation.stored_bytes * (space is Space.DRAM)
+        self._l1.update({core: sign * size for core, size in buffer.per_core.items()})
+        self._events.append(buffer)
+        if (used := self._in_use()[space]) > (peak := self._usage.peaks[space]).bytes:
+            peak.bytes, peak.location, peak.live = used, buffer.allocation.location, []
+            self._peak_times[space] = len(self._events)
+
+
+def _as_prepared(spec: TensorSpec) -> TensorType:
+    """A weight that is handed over on the host, in tiles. A convolution's becomes one matrix."""
+    shape = (spec.shape[0], math.prod(spec.shape[1:])) if spec.rank == 4 else spec.shape
+    return TensorType(spec._replace(shape=shape), IN_DRAM)
+
+
+def _check_packing(op: Op, types: Sequence[TensorType]) -> None:
+    """No other kernel rounds to block floats, so its result would be better than the device's."""
+    if op.name.startswith("bfp."):
+        return
+    for result in map(types.__getitem__, op.results):
+        if not (packing := result.placement.packing):
+            continue
+        source = types[op.operands[0]] if op.operands else result
+        moves = op.name in _TRANSFERS or (op.name == "ttnn.reshape" and is_view(source, result))
+        if not moves or source.placement.packing != packing:
+            raise Error(f"{op.name}: its result is {packing}, {_ONLY_CASTS_PACK}")
+
+
+def _as_read(op: Op, operands: list[TensorType]) -> list[TensorType]:
+    """A matmul unpacks block floats to the type of its other operands."""
+    plain = [spec.dtype for spec, placement in operands if not placement.packing]
+    if op.name not in ("ttnn.matmul", "ttnn.linear") or len(plain) in (0, len(operands)):
+        return operands
+    return [
+        TensorType(spec._replace(dtype=plain[0]) if placement.packing else spec, placement)
+        for spec, placement in operands
+    ]
+
+
+def is_view(source: TensorType, result: TensorType) -> bool:
+    """Whether a reshape leaves every page as it is, so that the library shares the buffer."""
+    (rows, columns), (new_rows, new_columns) = (
+        (1, 1, *t.spec.shape)[-2:] for t in (source, result)
+    )
+    whole_tiles = rows == new_rows or rows % TILE == new_rows % TILE == 0
+    return (
+        source.placement == result.placement
+        and source.spec.dtype is result.spec.dtype
+        and columns == new_columns
+        and (whole_tiles or source.placement.layout is Layout.ROW_MAJOR)
+    )

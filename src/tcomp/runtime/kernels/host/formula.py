@@ -1,0 +1,80 @@
+"""Applying a function on scalars to whole arrays, one numpy call for each of its steps."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tcomp.binary.model import Op, Program
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.errors import Error
+from tcomp.runtime.kernels.host.functions import FUNCTIONS, ON_STORED_BITS, Function
+from tcomp.runtime.kernels.kernel import Kernels, stored_as
+
+kernels = Kernels("host")
+
+Bodies = Sequence[Mapping[str, Any]]
+
+
+class Formula:
+    def __init__(self, written: Mapping[str, Any], operands: Sequence[Array]) -> None:
+        """`operands` are those of the op, which the formula may read."""
+        self.arguments = [DType(name) for name in written["arguments"]]
+        self.results: Sequence[int] = written["results"]
+        self.steps: list[tuple[Function, Sequence[int], DType]] = []
+        dtypes = list(self.arguments)
+        for name, inputs, result, parameters in written["steps"]:
+            dtypes.append(dtype := DType(result))
+            function: Function
+            if name == "constant":
+                bits = np.array(parameters[0]).astype(f"i{dtype.itemsize}")
+                function = partial(np.asarray, bits.view(dtype.numpy))
+            elif name == "operand":
+                function = partial(np.asarray, operands[parameters[0]])
+            elif name in ON_STORED_BITS:
+                types = {"source": dtypes[inputs[0]], "target": dtype}
+                function = partial(ON_STORED_BITS[name], *parameters, **types)
+            elif name in FUNCTIONS:
+                function = FUNCTIONS[name]
+            else:
+                raise Error(f"this tcomp has no kernel for the function {name}")
+            self.steps.append((function, inputs, dtype))
+
+    def __call__(self, *arrays: Array) -> list[Array]:
+        """The results, in the shape that the arrays broadcast to. They may be views of them."""
+        values = list(map(stored_as, arrays, self.arguments))
+        for function, inputs, dtype in self.steps:
+            values.append(stored_as(function(*(values[i] for i in inputs)), dtype))
+        shape = np.broadcast_shapes(*(x.shape for x in arrays))
+        results = (values[i] for i in self.results)
+        return [x if x.shape == shape else np.broadcast_to(x, shape) for x in results]
+
+    def as_ufunc(self, working: np.dtype[Any]) -> np.ufunc | None:
+        """numpy's function that does the same to two arrays of type `working`, if it has one."""
+        if len(self.steps) != 1 or self.results != (2,):
+            return None
+        function, inputs, dtype = self.steps[0]
+        fits = inputs == (0, 1) and dtype.numpy == working
+        return function if fits and isinstance(function, np.ufunc) else None
+
+
+@kernels.add("map")
+def map_(*operands: Array, bodies: Bodies, result: TensorSpec) -> Array:
+    formula = Formula(bodies[0], operands)
+    return np.array(np.broadcast_to(formula(*operands[: len(formula.arguments)])[0], result.shape))
+
+
+@kernels.add("bitcast", binds=True)
+def bitcast(op: Op, program: Program) -> Callable[[Array], Array]:
+    source, target = (program.tensors[number].spec for number in (*op.operands, *op.results))
+
+    def run(x: Array) -> Array:
+        raw = convert(x, source.dtype).flatten().view(np.uint8)
+        if source.dtype is DType.BOOL:
+            raw = np.packbits(raw, bitorder="little")
+        if target.dtype is DType.BOOL:
+            raw = np.unpackbits(raw, bitorder="little")
+        return raw.view(target.dtype.numpy).reshape(target.shape)
+
+    return run

@@ -1,0 +1,202 @@
+"""A generic on whole arrays. Each operand is viewed with one axis for each loop, and broadcasts."""
+
+import math
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcomp.core.dtypes import Array, Shape
+from tcomp.runtime.kernels.contraction import for_blas
+from tcomp.runtime.kernels.kernel import stored_as
+from tcomp.runtime.kernels.linalg.scalars import Body
+
+_ZERO = ("constant", 0)
+
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+    "+": operator.add,
+    "*": operator.mul,
+    "mod": operator.mod,
+    "floordiv": operator.floordiv,
+    "ceildiv": lambda a, b: -(-a // b),
+}
+
+# fmt: off
+_COMBINERS: dict[str, np.ufunc] = {
+    "arith.addf": np.add, "arith.addi": np.add, "arith.mulf": np.multiply,
+    "arith.muli": np.multiply, "arith.maximumf": np.maximum, "arith.minimumf": np.minimum,
+    "arith.maxnumf": np.fmax, "arith.minnumf": np.fmin, "arith.maxsi": np.maximum,
+    "arith.minsi": np.minimum, "arith.andi": np.bitwise_and, "arith.ori": np.bitwise_or,
+    "arith.xori": np.bitwise_xor,
+}
+_BIT_COMBINERS: dict[str, np.ufunc] = {
+    "arith.ori": np.logical_or, "arith.maxui": np.logical_or, "arith.xori": np.logical_xor,
+    "arith.andi": np.logical_and, "arith.minui": np.logical_and,
+}
+# fmt: on
+
+
+def _evaluate(index: Any, counters: Sequence[Array]) -> Any:
+    if isinstance(index, int):
+        return counters[index]
+    name, *operands = index
+    if name == "constant":
+        return operands[0]
+    return _OPERATORS[name](*(_evaluate(operand, counters) for operand in operands))
+
+
+def spread(x: Array, axes: Sequence[int], rank: int) -> Array:
+    """A view with `rank` axes, of which `axes` are those of `x`.
+
+    >>> spread(np.zeros((2, 3)), (2, 0), 3).shape
+    (3, 1, 2)
+    """
+    rest = [axis for axis in range(rank) if axis not in axes]
+    return x[(..., *[None] * len(rest))].transpose(np.argsort([*axes, *rest]))
+
+
+def contract(a: Array, b: Array, reduced: Shape) -> Array:
+    """The sum of `a * b` over the `reduced` axes, which are kept with size 1. One call of BLAS."""
+    kept = [axis for axis in range(a.ndim) if axis not in reduced]
+    rows = [axis for axis in kept if b.shape[axis] == 1]
+    columns = [axis for axis in kept if a.shape[axis] == 1 and axis not in rows]
+    batch = [axis for axis in kept if axis not in rows + columns]
+
+    def matrices(x: Array, first: Sequence[int], second: Sequence[int], absent: list[int]) -> Array:
+        sizes = (math.prod(x.shape[axis] for axis in axes) for axes in (first, second))
+        ordered = x.transpose([*batch, *first, *second, *absent])
+        return for_blas(ordered.reshape(*(x.shape[axis] for axis in batch), *sizes))
+
+    product = _matmul(matrices(a, rows, reduced, columns), matrices(b, reduced, columns, rows))
+    shape = [*(a.shape[axis] for axis in batch + rows), *(b.shape[axis] for axis in columns)]
+    return spread(product.reshape(shape), batch + rows + columns, a.ndim)
+
+
+def _matmul(a: Array, b: Array) -> Any:
+    if a.dtype.kind != "f":  # BLAS has no integers, but f64 is exact for all but the largest.
+        wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)
+        if np.abs(wide_a).max() * np.abs(wide_b).max() * a.shape[-1] < 2**53:
+            return (wide_a @ wide_b).astype(np.int64).astype(a.dtype)
+    return a @ b
+
+
+def is_zero(x: Array) -> bool:
+    """Whether `x` is one zero, broadcast. It does not look at any other array."""
+    is_splat = all(n == 1 or not step for n, step in zip(x.shape, x.strides, strict=True))
+    return is_splat and not x.flat[0]
+
+
+class _Fold(NamedTuple):
+    """An output that is its old value combined with a term, or with a product of two factors."""
+
+    combine: np.ufunc
+    factors: tuple[int, ...]
+
+
+class Generic:
+    """From the op's attributes, a function from its operands to the new values of its outputs.
+
+    Arrays are in their working types. The results share no memory with the operands.
+    """
+
+    def __init__(self, attributes: Mapping[str, Any]) -> None:
+        self._loops: Shape = tuple(attributes["loops"])
+        self._reduced: Shape = tuple(attributes["reduced"])
+        self._maps = [tuple(indices) for indices in attributes["maps"]]
+        self._outputs: Shape = tuple(attributes["outputs"])
+        self._body = body = Body(attributes)
+        folds = list(map(self._fold, body.yielded, self._outputs)) if self._reduced else [None]
+        self._folds = [fold for fold in folds if fold] if all(folds) else []
+        wanted = [factor for fold in self._folds for factor in fold.factors] or body.yielded
+        self._evaluate = body.evaluator(wanted)
+
+    def _fold(self, yielded: int, output: int) -> _Fold | None:
+        body, last = self._body, self._body.steps.get(yielded)
+        combiners = _BIT_COMBINERS if body.types[yielded].bits == 1 else _COMBINERS
+        if last is None or last.name not in combiners:
+            return None
+        terms = tuple(value for value in last.operands if value != output)
+        if len(terms) != 1 or not body.needed_for(terms).isdisjoint(self._outputs):
+            return None
+        term, combine = body.steps.get(terms[0]), combiners[last.name]
+        if combine is np.add and term and term.name in ("arith.mulf", "arith.muli"):
+            terms = term.operands
+        return _Fold(combine, terms)
+
+    def __call__(self, *operands: Array) -> list[Array]:
+        if not all(self._loops):
+            return [np.array(operands[output]) for output in self._outputs]
+        counters = list(np.indices(self._loops, sparse=True))
+        views = [self._view(*pair, counters) for pair in zip(operands, self._maps, strict=True)]
+        if self._folds:
+            totals = self._folded(views, counters)
+        elif self._reduced:
+            totals = self._stepped(views, counters)
+        else:
+            totals = self._evaluate(views, counters)
+        results: list[Array] = []
+        for output, total in zip(self._outputs, totals, strict=True):
+            shared = any(np.may_share_memory(total, x) for x in (*operands, *results))
+            total = np.array(total, order="C") if shared else total
+            results.append(self._stored(total, operands[output], self._maps[output]))
+        return results
+
+    def _view(self, x: Array, indices: tuple[Any, ...], counters: Sequence[Array]) -> Array:
+        x, loops = np.asarray(x), [index for index in indices if index != _ZERO]
+        if all(isinstance(index, int) for index in loops) and len({*loops}) == len(loops):
+            corner = x[(*(0 if index == _ZERO else slice(None) for index in indices), ...)]
+            return spread(corner, loops, len(counters))
+        return self._ranked(x[tuple(_evaluate(index, counters) for index in indices)])
+
+    def _ranked(self, x: Any) -> Array:
+        return np.reshape(x, np.shape(x) or (1,) * len(self._loops))
+
+    def _folded(self, views: Sequence[Array], counters: Sequence[Array]) -> list[Array]:
+        values, totals = iter(self._evaluate(views, counters)), []
+        for (combine, factors), output in zip(self._folds, self._outputs, strict=True):
+            first, *second = (self._along_reduced(next(values)) for _ in factors)
+            dtype = self._body.types[output]
+            if second:
+                total = contract(first, second[0], self._reduced)
+            else:
+                # numpy adds pairwise only along the last axis, and a running f32 sum drifts.
+                wide = np.float64 if combine is np.add and dtype.is_float else first.dtype
+                total = combine.reduce(first, self._reduced, wide, keepdims=True)
+            if combine is not np.add or not is_zero(views[output]):
+                total = combine(total, views[output])
+            totals.append(stored_as(total, dtype))
+        return totals
+
+    def _along_reduced(self, x: Array) -> Array:
+        sizes = enumerate(self._ranked(x).shape)
+        shape = tuple(self._loops[loop] if loop in self._reduced else n for loop, n in sizes)
+        return x if x.shape == shape else np.broadcast_to(x, shape)
+
+    def _stepped(self, views: list[Array], counters: Sequence[Array]) -> list[Array]:
+        """For any other reduction: its points in turn, with all the parallel loops at once."""
+        totals = [views[output] for output in self._outputs]
+        for point in np.ndindex(*(self._loops[loop] for loop in self._reduced)):
+            at = dict(zip(self._reduced, point, strict=True))
+            arguments = [_slab(view, at) for view in views]
+            for output, total in zip(self._outputs, totals, strict=True):
+                arguments[output] = total
+            totals = self._evaluate(arguments, [_slab(counter, at) for counter in counters])
+        return totals
+
+    def _stored(self, total: Array, old: Array, indices: tuple[Any, ...]) -> Array:
+        """`total`, whose axes are the loops, with the output's axes."""
+        loops = [index for index in indices if index != _ZERO]
+        new = self._ranked(total).transpose([*loops, *self._reduced])
+        sizes = iter(new.shape)
+        new = new.reshape([1 if index == _ZERO else next(sizes) for index in indices])
+        if any(index == _ZERO and size > 1 for index, size in zip(indices, old.shape, strict=True)):
+            whole = np.array(old)
+            whole[tuple(slice(1 if index == _ZERO else None) for index in indices)] = new
+            return whole
+        return new if new.shape == old.shape else np.broadcast_to(new, old.shape)
+
+
+def _slab(x: Array, at: Mapping[int, int]) -> Array:
+    cuts = (at.get(axis) if size > 1 else None for axis, size in enumerate(x.shape))
+    return x[tuple(slice(None) if cut is None else slice(cut, cut + 1) for cut in cuts)]

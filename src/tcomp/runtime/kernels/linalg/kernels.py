@@ -1,0 +1,80 @@
+"""The kernels for linalg on tensors, and for the ops around it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from tcomp.binary.model import Op, Program
+from tcomp.core.dtypes import Array, Shape, TensorSpec
+from tcomp.layout.swizzle import Packing
+from tcomp.runtime.kernels.kernel import Kernel, Kernels, stored_as, working_type
+from tcomp.runtime.kernels.linalg import scalars
+from tcomp.runtime.kernels.linalg.generic import Generic
+
+_linalg, _tensor, _arith = Kernels("linalg"), Kernels("tensor"), Kernels("arith")
+
+
+@_linalg.add("generic", "fill", "matmul", "batch_matmul", "contract", binds=True, exact=True)
+def generic(op: Op, program: Program) -> Generic:
+    return Generic(op.attributes)
+
+
+@_linalg.add("transpose", exact=True, view=True)
+def transpose(x: Array, *, permutation: Shape) -> Array:
+    return x.transpose(permutation)
+
+
+def packed(x: Array, packing: Packing, padding: Any = 0) -> Array:
+    """`x` in its stored shape: a view of it, or of a padded copy."""
+    whole, stored = packing.padded_shape(x.shape), packing.stored_shape(x.shape)
+    if whole != x.shape:
+        x, corner = np.full(whole, padding, x.dtype), x
+        x[tuple(map(slice, corner.shape))] = corner
+    order = packing.logical_order()
+    return x.reshape([stored[axis] for axis in order]).transpose(np.argsort(order))
+
+
+def unpacked(x: Array, packing: Packing, shape: Shape) -> Array:
+    whole = x.transpose(packing.logical_order()).reshape(packing.padded_shape(shape))
+    return np.asarray(whole[tuple(map(slice, shape))])
+
+
+@_linalg.add("pack", exact=True, view=True)
+def pack(x: Array, dest: Array, padding: Any = 0, *, packing: Mapping[str, Any]) -> Array:
+    return packed(x, Packing(**packing), padding)
+
+
+@_linalg.add("unpack", exact=True, view=True)
+def unpack(x: Array, dest: Array, *, packing: Mapping[str, Any]) -> Array:
+    return unpacked(x, Packing(**packing), dest.shape)
+
+
+@_tensor.add("empty", exact=True)
+def empty(*, result: TensorSpec) -> Array:
+    return np.broadcast_to(np.zeros((), working_type(result.dtype)), result.shape)
+
+
+@_tensor.add("expand_shape", "collapse_shape", exact=True, view=True)
+def reshape(x: Array, *, result: TensorSpec) -> Array:
+    return x.reshape(result.shape)
+
+
+@_arith.add("constant", exact=True)
+def constant(*, value: Array, result: TensorSpec) -> Array:
+    return np.broadcast_to(stored_as(value, result.dtype), result.shape)
+
+
+def _scalar(op: Op, program: Program) -> Callable[..., Array]:
+    """An arith or math op outside any generic, on scalars or on tensors."""
+    body = scalars.Body(op.attributes)
+    evaluate = body.evaluator(body.yielded)
+    return lambda *operands: np.array(evaluate(operands)[0])
+
+
+KERNELS: dict[str, Kernel] = {
+    **dict.fromkeys(scalars.NAMES, Kernel(_scalar, binds=True, exact=True)),
+    **_arith,
+    **_linalg,
+    **_tensor,
+}

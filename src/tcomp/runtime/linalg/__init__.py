@@ -1,6 +1,0 @@
-"""linalg as whole-array numpy, for any target. `tcomp.backend.linalg` says how it is stored."""
-
-from tcomp.runtime.linalg.generic import Generic
-from tcomp.runtime.linalg.kernels import KERNELS
-
-__all__ = ["KERNELS", "Generic"]

@@ -1,0 +1,147 @@
+"""What a binary holds and needs, as plain data and as text."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from tcomp.binary.model import Op, Package, Port, Program
+from tcomp.core.dtypes import DType, TensorSpec
+from tcomp.core.errors import byte_size, plural
+from tcomp.runtime.machine import machine_for
+from tcomp.runtime.usage import Allocation, Usage
+
+Summary = dict[str, Any]
+
+_LISTED = 10
+
+
+def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
+    """`usages` are those of its programs, if they have been audited already."""
+    with package.distrusted():
+        usages = usages or list(map(machine_for(package).audit, package.programs))
+        programs = list(map(_program, package.programs, usages))
+    return {"target": package.target, "programs": programs}
+
+
+def _program(program: Program, usage: Usage) -> Summary:
+    def typed(spec: TensorSpec) -> Summary:
+        return {"shape": list(spec.shape), "dtype": spec.dtype.value}
+
+    def largest(allocations: Sequence[Allocation]) -> list[Summary]:
+        ranked = sorted(allocations, key=lambda held: -held.stored_bytes)[:_LISTED]
+        return [
+            {
+                "location": str(location),
+                **typed(tensor.spec),
+                "logical_bytes": tensor.spec.nbytes,
+                "stored_bytes": stored,
+            }
+            for tensor, stored, location in ranked
+        ]
+
+    def ports(ports: Sequence[Port]) -> list[Summary]:
+        return [{"name": port.name, **typed(program.spec(port))} for port in ports]
+
+    on_host = [op for op in program.walk() if op.host_reason]
+    on_device = [held for held in usage.allocations if held.tensor.placement.on_device]
+    return {
+        "name": program.name,
+        "inputs": ports(program.inputs),
+        "outputs": ports(program.outputs),
+        "ops": _counts(program.ops),
+        "load_time_ops": _counts(program.setup),
+        "host_ops": len(on_host),
+        "on_host": [
+            {"op": op.name, "location": str(op.location), "reason": op.host_reason}
+            for op in on_host
+        ],
+        "fits": usage.fits,
+        "peak_bytes": {str(space): peak.bytes for space, peak in usage.peaks.items()},
+        "capacity_bytes": {str(space): peak.capacity for space, peak in usage.peaks.items()},
+        "largest_tensors": largest(on_device),
+        "at_peak": {
+            str(space): {
+                "location": str(peak.location),
+                "tensors": len(peak.live),
+                "largest": largest(peak.live),
+            }
+            for space, peak in usage.peaks.items()
+            if peak.live
+        },
+        "transfers": {"descriptors": usage.descriptors, "bytes": usage.transferred},
+    }
+
+
+def _counts(ops: Sequence[Op]) -> dict[str, int]:
+    return dict(Counter(op.name for op in ops).most_common())
+
+
+def headline(program: Summary) -> str:
+    peak, capacity = program["peak_bytes"], program["capacity_bytes"]
+    used = [space for space in peak if peak[space] or space == "dram"]
+    memory = ", ".join(
+        f"{byte_size(peak[space])} of {byte_size(capacity[space])} {space.upper()}"
+        for space in used
+    )
+    ops = plural(sum(program["ops"].values()), "op")
+    verdict = "" if program["fits"] else ": DOES NOT FIT"
+    return f"@{program['name']}: {ops}, {program['host_ops']} on the host; peak {memory}{verdict}"
+
+
+def brief(summary: Summary) -> str:
+    """Each program's headline, and why any of its ops run on the host."""
+    lines = []
+    for program in summary["programs"]:
+        lines.append(headline(program))
+        if count := program["transfers"]["descriptors"]:
+            moved = byte_size(program["transfers"]["bytes"])
+            lines.append(f"  each run moves {moved} in {plural(count, 'transfer')}")
+        alike: dict[tuple[str, str], list[str]] = {}
+        for entry in program["on_host"]:
+            alike.setdefault((entry["op"], entry["reason"]), []).append(entry["location"])
+        for (op, reason), (first, *others) in alike.items():
+            more = f" (and {len(others)} more)" if others else ""
+            lines.append(f"  {first}{more}: {op} runs on the host: {reason}")
+    return "\n".join(lines)
+
+
+def detailed(summary: Summary) -> str:
+    lines = [f"target: {summary['target']}"]
+    for index, program in enumerate(summary["programs"]):
+        transfers = program["transfers"]
+        sections = {
+            "inputs": [(port["name"], _type(port)) for port in program["inputs"]],
+            "outputs": [(port["name"], _type(port)) for port in program["outputs"]],
+            "ops": list(program["ops"].items()),
+            "ops at load": list(program["load_time_ops"].items()),
+            "on the host": [(e["location"], e["op"], e["reason"]) for e in program["on_host"]],
+            "largest tensors (stored, logical)": list(map(_sized, program["largest_tensors"])),
+            **{
+                f"live at the peak of {space.upper()}, {peak['location']}": list(
+                    map(_sized, peak["largest"])
+                )
+                for space, peak in program["at_peak"].items()
+            },
+            "transfers, each run": [
+                (plural(transfers["descriptors"], "transfer"), byte_size(transfers["bytes"]))
+            ],
+        }
+        lines += ["", f"program {index} {headline(program)}"]
+        for title, rows in sections.items():
+            lines += [f"  {title}", *_table(rows)] if rows else []
+    return "\n".join(lines)
+
+
+def _sized(tensor: Summary) -> tuple[object, ...]:
+    stored, logical = tensor["stored_bytes"], tensor["logical_bytes"]
+    padding = f"{stored / logical:,.1f}x" if stored > 1.05 * logical > 0 else ""
+    return _type(tensor), byte_size(stored), byte_size(logical), padding, tensor["location"]
+
+
+def _type(entry: Summary) -> TensorSpec:
+    return TensorSpec(tuple(entry["shape"]), DType(entry["dtype"]))
+
+
+def _table(rows: Sequence[Sequence[object]]) -> list[str]:
+    widths = [max(len(str(cell)) for cell in column) for column in zip(*rows, strict=True)]
+    return ["    " + "  ".join(map(str.ljust, map(str, row), widths)).rstrip() for row in rows]

@@ -1,0 +1,1 @@
+"""What Tenstorrent's `ttnn` library takes."""

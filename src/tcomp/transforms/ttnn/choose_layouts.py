@@ -1,0 +1,82 @@
+"""Run in row major the ops that take either layout, where tiles would cost more.
+
+Needs: operand requirements met, and conversions folded; fold them again afterwards. Guarantees: an
+op changes layout only to save conversions, or most of its memory; and for the memory it adds a
+conversion only if its tiles would be among the largest tensors.
+
+    to_layout(reshape(%x) : tiles) : row major        ->      reshape(%x) : row major
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ttcore.placed import has_layout, placement_of
+from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.types import spec_of
+from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
+from tcomp.transforms.common.sweep import replace
+from tcomp.transforms.ttmetal.device import device_of
+from tcomp.transforms.ttnn.budget import Budget, tensors_of
+from tcomp.transforms.ttnn.placing import in_forms, needs_of
+
+_IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
+
+
+@dataclass(frozen=True)
+class ChooseLayouts(ModulePass):
+    """Use row major for the ops that take it, where that saves memory or conversions."""
+
+    name = "ttnn-choose-layouts"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        device = device_of(op)
+        for function in functions(op):
+            budget = Budget.of(function.body.block, device)
+            for inner in list(function.body.block.ops):
+                if isinstance(inner, TensorOp) and _is_free(inner) and _gains(inner, budget):
+                    *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(inner))
+                    replace(inner, *in_forms(Emitter.before(inner), inner, operands, result))
+
+
+def _is_free(op: TensorOp) -> bool:
+    if (needs := needs_of(op)) is None or needs.layout is not None:
+        return False
+    return all(has_layout(value) and placement_of(value) == IN_DRAM for value in tensors_of(op))
+
+
+def _gains(op: TensorOp, budget: Budget) -> bool:
+    waste = max(budget.waste(spec_of(value)) for value in tensors_of(op))
+    if waste > budget.limit // 4 or not budget.allows_all(op, Layout.TILE):
+        return True
+    saved = sum(map(_saved_before, op.operands)) + _saved_after(op.result)
+    return saved > 0 or (saved == 0 and waste > 0)
+
+
+def _saved_before(operand: SSAValue) -> int:
+    """In conversions. An argument, a fill or a weight is to be had in either layout for nothing."""
+    source = operand.owner
+    if isinstance(source, ttnn.ToTensorSpecOp) and _bridges_rows(source, source.input):
+        return int(operand.has_one_use() and not isinstance(source.input.owner, ttnn.ConstantOp))
+    is_flexible = isinstance(operand, BlockArgument) or isinstance(source, ttnn.FullOp)
+    return 0 if is_flexible and operand.has_one_use() else -1
+
+
+def _saved_after(result: SSAValue) -> int:
+    takers = [user for user in users(result) if user.dialect_name() != "func"]
+    in_rows = [user for user in takers if user.results and _bridges_rows(user, user.results[0])]
+    return bool(in_rows) - (len(in_rows) < len(takers))
+
+
+def _bridges_rows(op: Operation, far_end: SSAValue) -> bool:
+    """Whether `op` converts to or from row major, and needs no tiles to change the type."""
+    if not isinstance(op, ttnn.ToTensorSpecOp):
+        return False
+    placement, casts = placement_of(far_end), spec_of(op.input).dtype is not op.spec.dtype
+    return placement.layout is Layout.ROW_MAJOR and not (casts and placement.on_device)

@@ -1,0 +1,32 @@
+"""Cancel the reshapes that lowering put in, and take activations into the products before them.
+
+Needs: TTNN with no layouts. Guarantees: the same values but for rounding.
+
+    conv2d(reshape(relu(reshape(%y : 1x1x49x64) : 1x7x7x64)))     ->      conv2d(relu(%y))
+    gelu(linear(%x, %w, %b))                  ->      linear(%x, %w, %b) {activation = "gelu"}
+"""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from tcomp.transforms.common.sweep import plain_blocks, sweep, together
+from tcomp.transforms.ttir import views
+from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
+from tcomp.transforms.ttir.erase_inverse import Reshaping
+from tcomp.transforms.ttir.fusion import matmul
+
+
+@dataclass(frozen=True)
+class FuseTTNN(ModulePass):
+    """Cancel reshapes, and take activations into matmuls."""
+
+    name = "ttnn-fusing"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for block in plain_blocks(op):
+            sweep(block.ops, together(views.RULES, matmul.ACTIVATING))
+            Reshaping.improve(block)
+        ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.
