@@ -15,13 +15,16 @@ from tcomp.core.dtypes import DType
 from tcomp.dialects import host, ttir, ttnn
 from tcomp.dialects.ops.attention import DecodeAttention
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
+from tcomp.dialects.ops.bitwise import Shift
+from tcomp.dialects.ops.cache import UpdateCache
 from tcomp.dialects.ops.contraction import Contraction, Linear
+from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.creation import Constant, Full
-from tcomp.dialects.ops.elementwise import Shift, Typecast
-from tcomp.dialects.ops.indexing import AlongAxis, SliceDynamic
-from tcomp.dialects.ops.movement import Embedding, Movement, Repeat, Reshape, UpdateCache
-from tcomp.dialects.ops.reduction import BatchNorm, GroupNorm, Reducing, Scan, TrailingNorm
-from tcomp.dialects.ops.window import Convolution
+from tcomp.dialects.ops.elementwise import Typecast
+from tcomp.dialects.ops.indexing import AlongAxis, Embedding, SliceDynamic
+from tcomp.dialects.ops.movement import Movement, Repeat, Reshape
+from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, TrailingNorm
+from tcomp.dialects.ops.reduction import Reducing, Scan
 from tcomp.dialects.ttcore import Role, is_weight, role_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import input_names

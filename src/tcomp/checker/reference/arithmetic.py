@@ -14,7 +14,7 @@ from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.dialects.ops.creation import Creation
 from tcomp.dialects.ops.elementwise import ClampScalar, ClampTensor, Extremum
-from tcomp.dialects.ops.reduction import Normalization
+from tcomp.dialects.ops.normalization import Normalization
 
 Operands = Sequence[Array | None]
 

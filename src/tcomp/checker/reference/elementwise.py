@@ -10,7 +10,8 @@ import numpy as np
 from tcomp.checker.reference.rule import Rule, Rules, each, quotient
 from tcomp.core.dtypes import Array, convert
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.elementwise import Bitcast, ClampScalar, LeakyRelu
+from tcomp.dialects.ops.elementwise import Bitcast, ClampScalar
+from tcomp.dialects.ops.unary import LeakyRelu
 from tcomp.ir.attributes import plain
 
 

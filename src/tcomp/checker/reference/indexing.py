@@ -7,9 +7,10 @@ import numpy as np
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir
-from tcomp.dialects.ops import indexing, movement
+from tcomp.dialects.ops import indexing
+from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import TensorOp
-from tcomp.dialects.ops.indexing import Combiner
+from tcomp.dialects.ops.cache import FillCache, UpdateCache
 from tcomp.ir.attributes import plain
 
 rules = Rules()
@@ -31,13 +32,13 @@ def _index(op: TensorOp, values: Array, count: int, what: str) -> Array:
 
 
 @rules.of(ttir.EmbeddingOp)
-def embedding(op: movement.Embedding, indices: Array, weight: Array) -> Any:
+def embedding(op: indexing.Embedding, indices: Array, weight: Array) -> Any:
     table = weight.reshape(weight.shape[-2:])
     return table[_index(op, indices, len(table), "rows of the table")]
 
 
 @rules.of(ttir.UpdateCacheOp)
-def update_cache(op: movement.UpdateCache, cache: Array, update: Array, index: Array) -> Array:
+def update_cache(op: UpdateCache, cache: Array, update: Array, index: Array) -> Array:
     positions = _index(op, index.ravel(), cache.shape[2], "positions of the cache")
     updated = cache.astype(np.result_type(cache, update))
     for user, position in enumerate(np.broadcast_to(positions, update.shape[2])):
@@ -46,7 +47,7 @@ def update_cache(op: movement.UpdateCache, cache: Array, update: Array, index: A
 
 
 @rules.of(ttir.FillCacheOp)
-def fill_cache(op: movement.FillCache, cache: Array, fill: Array) -> Array:
+def fill_cache(op: FillCache, cache: Array, fill: Array) -> Array:
     filled = cache.astype(np.result_type(cache, fill))
     for user, entries in enumerate(fill, plain(op.batch_offset)):
         filled[user, :, : fill.shape[2]] = entries

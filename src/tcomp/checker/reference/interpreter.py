@@ -19,7 +19,8 @@ from tcomp.core.limits import require_memory, within_memory
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.elementwise import Typecast
-from tcomp.dialects.ops.movement import Embedding, Movement
+from tcomp.dialects.ops.indexing import Embedding
+from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import outputs_of

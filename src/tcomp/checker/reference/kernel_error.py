@@ -18,9 +18,11 @@ from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.indexing import Scatter
-from tcomp.dialects.ops.reduction import BatchNorm, GroupNorm, Reducing, TrailingNorm
-from tcomp.dialects.ops.window import Convolution, Windowed
+from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, TrailingNorm
+from tcomp.dialects.ops.reduction import Reducing
+from tcomp.dialects.ops.window import Windowed
 from tcomp.ir.attributes import plain
 
 STEPS = 8

@@ -10,8 +10,8 @@ from tcomp.checker.reference.window import max_pool2d_with_indices
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.pooling import PoolingChoice
 from tcomp.dialects.ops.sorting import Choice, Ranking
-from tcomp.dialects.ops.window import PoolingChoice
 from tcomp.ir.types import spec_of
 
 rules = Rules()

@@ -7,15 +7,8 @@ import numpy as np
 from tcomp.checker.reference.rule import Rules, extremes
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.reduction import (
-    ArgMax,
-    BatchNorm,
-    GroupNorm,
-    Reducing,
-    Reduction,
-    Scan,
-    Softmax,
-)
+from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, Softmax
+from tcomp.dialects.ops.reduction import ArgMax, Reducing, Reduction, Scan
 from tcomp.ir.attributes import plain
 
 rules = Rules()

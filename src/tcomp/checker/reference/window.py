@@ -9,14 +9,9 @@ import numpy as np
 from tcomp.checker.reference.rule import Rules, extremes
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.window import (
-    Convolution,
-    Slide,
-    Sliding,
-    TransposedConvolution,
-    Upsample,
-    Windowed,
-)
+from tcomp.dialects.ops.convolution import Convolution, TransposedConvolution
+from tcomp.dialects.ops.pooling import Upsample
+from tcomp.dialects.ops.window import Slide, Sliding, Windowed
 from tcomp.ir.attributes import plain
 
 rules = Rules()

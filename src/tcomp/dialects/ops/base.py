@@ -1,9 +1,9 @@
 """What all ops on tensors share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import (
@@ -21,6 +21,7 @@ from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
 from tcomp.core.errors import Error, plural
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.ir.verify import error_at
 
@@ -137,6 +138,20 @@ class Signature(IRDLOperation, ABC):
     def _for_operands(self) -> str:
         shapes = [format_shape(shape_of(operand)) for operand in self.tensor_operands()]
         return f" for {' and '.join(shapes)}" if 0 < len(shapes) < 6 else ""
+
+
+SignatureT = TypeVar("SignatureT", bound=Signature)
+
+
+def twin_of(original: type[Signature]) -> Callable[[type[SignatureT]], type[SignatureT]]:
+    """`op_definition`, for an op that computes the same as the TTIR op `original`."""
+
+    def define(op_class: type[SignatureT]) -> type[SignatureT]:
+        op_class.TWIN = original
+        op_class.__annotations__["TWIN"] = ClassVar  # xDSL takes no other constant on an op.
+        return op_definition(op_class)
+
+    return define
 
 
 _BUILT: dict[Hashable, tuple[Attribute, Mapping[str, Attribute], object]] = {}

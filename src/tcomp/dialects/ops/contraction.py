@@ -1,14 +1,29 @@
 """Matmuls."""
 
-from typing import ClassVar
+import math
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
-from xdsl.dialects.builtin import BoolAttr, TensorType
-from xdsl.ir import SSAValue
-from xdsl.irdl import operand_def, opt_operand_def, prop_def
+from xdsl.dialects.builtin import BoolAttr, StringAttr, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.ops.base import TensorOp, shape_of
-from tcomp.ir.attributes import boolean, plain
+from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.elementwise import Unary
+from tcomp.dialects.ops.unary import (
+    GeluOp,
+    GeluTanhOp,
+    HardsigmoidOp,
+    MishOp,
+    Relu6Op,
+    ReluOp,
+    SigmoidOp,
+    SiluOp,
+    TanhOp,
+)
+from tcomp.ir.attributes import IntList, boolean, i64_array, plain
+from tcomp.ir.definition import op_definition
 
 
 class Contraction(TensorOp):
@@ -65,6 +80,36 @@ class Contraction(TensorOp):
             self.require_rank(what, value, 1)
 
 
+ACTIVATIONS: dict[str, type[Unary]] = {
+    "relu": ReluOp,
+    "relu6": Relu6Op,
+    "gelu": GeluOp,
+    "gelu_tanh": GeluTanhOp,
+    "silu": SiluOp,
+    "mish": MishOp,
+    "sigmoid": SigmoidOp,
+    "hardsigmoid": HardsigmoidOp,
+    "tanh": TanhOp,
+}
+
+
+class Activated(Contraction):
+    """A product that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
+
+    activation = opt_prop_def(StringAttr)
+
+    def verify_(self) -> None:
+        super().verify_()
+        if self.activation is None:
+            return
+        if (name := self.activation.data) not in ACTIVATIONS:
+            raise self.error(
+                f"the activation must be one of {', '.join(ACTIVATIONS)}, got {name!r}"
+            )
+        if not (dtype := self.operand_dtype()).is_float:
+            raise self.error(f"an activation needs floats, got {dtype}")
+
+
 class Matmul(Contraction):
     a = operand_def(TensorType)
     b = operand_def(TensorType)
@@ -73,6 +118,16 @@ class Matmul(Contraction):
         self, a: SSAValue, b: SSAValue, transpose_a: bool = False, transpose_b: bool = False
     ) -> None:
         super().__init__(a, b, transpose_a=boolean(transpose_a), transpose_b=boolean(transpose_b))
+
+
+@op_definition
+class MatmulOp(Matmul):
+    name = "ttir.matmul"
+
+
+@twin_of(MatmulOp)
+class TTNNMatmulOp(Matmul, Activated):
+    name = "ttnn.matmul"
 
 
 class Linear(Contraction):
@@ -100,3 +155,90 @@ class Linear(Contraction):
         if self.bias is None:
             return shape
         return self.broadcast(shape, shape_of(self.bias), what="product and bias shapes")
+
+
+@op_definition
+class LinearOp(Linear):
+    name = "ttir.linear"
+
+
+@twin_of(LinearOp)
+class TTNNLinearOp(Linear, Activated):
+    name = "ttnn.linear"
+
+
+class Factor(NamedTuple):
+    """An operand of `dot_general`, with its axes by role."""
+
+    value: SSAValue
+    batch: Shape
+    contracted: Shape
+    free: Shape
+
+    def sizes(self, axes: Shape) -> Shape:
+        return tuple(shape_of(self.value)[axis] for axis in axes)
+
+
+@op_definition
+class DotGeneralOp(TensorOp):
+    """StableHLO's product. The result's axes: the batch, the left's free ones, the right's."""
+
+    name = "ttir.dot_general"
+    ADDS_TERMS: ClassVar = True
+    lhs = operand_def(TensorType)
+    rhs = operand_def(TensorType)
+    batch_dims_lhs = prop_def(IntList)
+    contract_dims_lhs = prop_def(IntList)
+    batch_dims_rhs = prop_def(IntList)
+    contract_dims_rhs = prop_def(IntList)
+
+    def __init__(
+        self,
+        lhs: SSAValue,
+        rhs: SSAValue,
+        contract: tuple[Sequence[int], Sequence[int]],
+        batch: tuple[Sequence[int], Sequence[int]],
+    ) -> None:
+        super().__init__(
+            lhs,
+            rhs,
+            batch_dims_lhs=i64_array(batch[0]),
+            batch_dims_rhs=i64_array(batch[1]),
+            contract_dims_lhs=i64_array(contract[0]),
+            contract_dims_rhs=i64_array(contract[1]),
+        )
+
+    def factors(self) -> tuple[Factor, Factor]:
+        return (
+            self._factor(self.lhs, self.batch_dims_lhs, self.contract_dims_lhs),
+            self._factor(self.rhs, self.batch_dims_rhs, self.contract_dims_rhs),
+        )
+
+    def _factor(self, value: SSAValue, *written: Attribute) -> Factor:
+        rank = len(shape_of(value))
+        batch, contracted = (tuple(self.axis(d, rank) for d in plain(dims)) for dims in written)
+        if len({*batch, *contracted}) != len(batch) + len(contracted):
+            raise self.error(
+                f"batch dimensions {list(batch)} and contracted ones {list(contracted)} "
+                "name an axis twice"
+            )
+        free = tuple(axis for axis in range(rank) if axis not in batch + contracted)
+        return Factor(value, batch, contracted, free)
+
+    def depth(self) -> int:
+        """How many terms each element sums."""
+        left = self.factors()[0]
+        return math.prod(left.sizes(left.contracted))
+
+    def infer_shape(self) -> Shape:
+        a, b = self.factors()
+        for role, left, right in (
+            ("batch", a.sizes(a.batch), b.sizes(b.batch)),
+            ("contracted", a.sizes(a.contracted), b.sizes(b.contracted)),
+        ):
+            if left != right:
+                raise self.error(
+                    f"{role} dimensions must match, but {format_shape(shape_of(self.lhs))} has "
+                    f"{list(left)} and {format_shape(shape_of(self.rhs))} has {list(right)}"
+                )
+        return (*a.sizes(a.batch), *a.sizes(a.free), *b.sizes(b.free))

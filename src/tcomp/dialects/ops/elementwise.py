@@ -1,14 +1,19 @@
-"""Ops that apply one function at every position. Their operands broadcast as in numpy."""
+"""Ops that apply one function at every position. Their operands broadcast as in numpy.
+
+Here are the signatures, and the ops that clamp, select and convert. The others are in `unary`,
+`binary` and `bitwise`.
+"""
 
 from typing import ClassVar
 
-from xdsl.dialects.builtin import FloatAttr, TensorType
+from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import operand_def, prop_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
 from tcomp.ir.attributes import Number, f32, i32, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -68,15 +73,6 @@ class BinaryPredicate(Predicate, Binary):
     pass
 
 
-class LeakyRelu(FloatUnary):
-    """`parameter` is the slope below zero."""
-
-    parameter = prop_def(FloatAttr)
-
-    def __init__(self, input: SSAValue, parameter: float) -> None:
-        TensorOp.__init__(self, input, parameter=f32(parameter))
-
-
 class ClampScalar(ExactUnary):
     """`minimum(maximum(input, min), max)`."""
 
@@ -96,6 +92,16 @@ def _number(value: float) -> Attribute:
     return i32(value) if isinstance(value, int) and -(2**31) <= value < 2**31 else f32(value)
 
 
+@op_definition
+class ClampScalarOp(ClampScalar):
+    name = "ttir.clamp_scalar"
+
+
+@twin_of(ClampScalarOp)
+class TTNNClampScalarOp(ClampScalar):
+    name = "ttnn.clamp_scalar"
+
+
 class ClampTensor(Elementwise):
     """`minimum(maximum(input, min), max)`."""
 
@@ -109,53 +115,14 @@ class ClampTensor(Elementwise):
         super().__init__(input, min, max)
 
 
-class Bitwise(Elementwise):
-    PRECISION: ClassVar = Precision.EXACT
-
-    def verify_(self) -> None:
-        for name, value in zip(("left operand", "right operand"), self.operands, strict=False):
-            self.require_integers(name if len(self.operands) > 1 else "operand", value)
-        self.require_integers("result", self.result)
-        if self.operand_dtype().is_float:
-            types = " and ".join(spec_of(value).dtype for value in self.operands)
-            raise self.error(f"no integer type holds both {types}; cast one of them first")
-        super().verify_()
-
-    def compute_dtype(self) -> DType:
-        return self.operand_dtype()
-
-    def depends_on_width(self) -> bool:
-        return self.operand_dtype() is DType.BOOL
+@op_definition
+class ClampTensorOp(ClampTensor):
+    name = "ttir.clamp_tensor"
 
 
-class BitwiseUnary(Bitwise, Unary):
-    pass
-
-
-class BitwiseBinary(Bitwise, Binary):
-    pass
-
-
-class Shift(BitwiseBinary):
-    """In the type of `lhs`. As in XLA, a negative or too large amount shifts every bit out."""
-
-    def verify_(self) -> None:
-        super().verify_()
-        if self.operand_dtype() is DType.BOOL:
-            raise self.error("i1 has no bits to shift; cast it to a wider integer first")
-        if (amount := spec_of(self.rhs).dtype).bits > self.operand_dtype().bits:
-            raise self.error(
-                f"an amount of type {amount} is wider than the {self.operand_dtype()} "
-                "that it shifts; cast one of them first"
-            )
-
-    def operand_dtype(self) -> DType:
-        return spec_of(self.lhs).dtype
-
-
-class LogicalRightShift(Shift):
-    def depends_on_width(self) -> bool:
-        return self.operand_dtype().is_signed
+@twin_of(ClampTensorOp)
+class TTNNClampTensorOp(ClampTensor):
+    name = "ttnn.clamp_tensor"
 
 
 class Where(Elementwise):
@@ -170,6 +137,16 @@ class Where(Elementwise):
 
     def __init__(self, condition: SSAValue, if_true: SSAValue, if_false: SSAValue) -> None:
         super().__init__(condition, if_true, if_false)
+
+
+@op_definition
+class WhereOp(Where):
+    name = "ttir.where"
+
+
+@twin_of(WhereOp)
+class TTNNWhereOp(Where):
+    name = "ttnn.where"
 
 
 class Conversion(Elementwise):
@@ -193,6 +170,49 @@ class Typecast(Conversion):
     """Converts as `dtypes.convert` does."""
 
 
+SATURATING = "tcomp.saturating"
+"""Marks a cast by which a finite value past the end of the range becomes that end."""
+
+
+@op_definition
+class TypecastOp(Typecast):
+    name = "ttir.typecast"
+    conservative_folding = opt_prop_def(BoolAttr)
+
+
+@twin_of(TypecastOp)
+class TTNNTypecastOp(Typecast):
+    name = "ttnn.typecast"
+
+
+@twin_of(TypecastOp)
+class ToLayoutOp(TensorOp):
+    """The same values, stored as the result's type says. `output` lends nothing but that type."""
+
+    name = "ttir.to_layout"
+    PRECISION: ClassVar = Precision.EXACT
+
+    input = operand_def(TensorType)
+    output = operand_def(TensorType)
+    assembly_format = (
+        "$input `,` $output attr-dict `:` type($input) `into` type($output) `->` type($result)"
+    )
+
+    def infer_shape(self) -> Shape:
+        if self.output.type != self.result.type:
+            raise self.error(f"the result must have the destination's type, {self.output.type}")
+        return shape_of(self.input)
+
+    def infer_dtype(self) -> DType:
+        return spec_of(self.output).dtype
+
+    def compute_dtype(self) -> DType:
+        return spec_of(self.input).dtype
+
+    def slots(self) -> list[SSAValue | None]:
+        return [self.input]
+
+
 class Bitcast(Conversion):
     """The same bits, read as another type."""
 
@@ -206,3 +226,13 @@ class Bitcast(Conversion):
 
     def depends_on_width(self) -> bool:
         return True
+
+
+@op_definition
+class BitcastConvertOp(Bitcast):
+    name = "ttir.bitcast_convert"
+
+
+@twin_of(BitcastConvertOp)
+class TTNNBitcastConvertOp(Bitcast):
+    name = "ttnn.bitcast_convert"

@@ -1,47 +1,53 @@
 """Ops that read or write at indices given in a tensor. An index out of range is an error."""
 
+import math
 from collections.abc import Sequence
-from enum import StrEnum
 from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, TensorType
-from xdsl.ir import Data, SSAValue
-from xdsl.irdl import irdl_attr_definition, operand_def, opt_prop_def, prop_def
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
+from xdsl.ir import SSAValue
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, TensorSpec, format_shape
-from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.movement import Movement
-from tcomp.ir.attributes import IntList, PlainAttribute, i32, i32_list, plain
+from tcomp.ir.attributes import IntList, i32, i32_list, plain
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
-class Combiner(StrEnum):
-    SUM = "sum"
-    MEAN = "mean"
-    MAX = "max"
-    MIN = "min"
-    STD = "std"
-    VAR = "var"
-    PROD = "prod"
-    REPLACE = "invalid"
+class Embedding(TensorOp):
+    """The rows of `weight` that `input` indexes."""
+
+    PRECISION: ClassVar = Precision.COPIES
+    SELECTOR: ClassVar = 0
+
+    input = operand_def(TensorType)
+    weight = operand_def(TensorType)
+
+    def __init__(self, indices: SSAValue, weight: SSAValue) -> None:
+        super().__init__(indices, weight)
+
+    def infer_shape(self) -> Shape:
+        table = shape_of(self.weight)
+        if len(table) < 2 or math.prod(table[:-2]) != 1:
+            raise self.error(f"the weight must be one matrix, got {format_shape(table)}")
+        return (*shape_of(self.input), table[-1])
 
 
-@irdl_attr_definition
-class ReduceTypeAttr(Data[Combiner], PlainAttribute):
-    name = "ttcore.reduce_type"
+@op_definition
+class EmbeddingOp(Embedding):
+    name = "ttir.embedding"
 
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Combiner:
-        with parser.in_angle_brackets():
-            return Combiner(parser.parse_keyword_in(set(Combiner)))
+    def verify_(self) -> None:
+        self.require_rank("indices", self.input, 0, 2)
+        super().verify_()
 
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
 
-    def plain(self) -> str:
-        return self.data.value
+@twin_of(EmbeddingOp)
+class TTNNEmbeddingOp(Embedding):
+    name = "ttnn.embedding"
 
 
 class AlongAxis(TensorOp):
@@ -79,6 +85,16 @@ class Gather(AlongAxis, Movement):
         return self.index_shape()
 
 
+@op_definition
+class GatherOp(Gather):
+    name = "ttir.gather"
+
+
+@twin_of(GatherOp)
+class TTNNGatherOp(Gather):
+    name = "ttnn.gather"
+
+
 class Scatter(AlongAxis):
     """With `dim` 1, `source[i, j]` is combined into `input[i, index[i, j]]`, in row-major order."""
 
@@ -109,6 +125,16 @@ class Scatter(AlongAxis):
                 f"got {format_shape(index)} and {format_shape(source)}"
             )
         return shape_of(self.input)
+
+
+@op_definition
+class ScatterOp(Scatter):
+    name = "ttir.scatter"
+
+
+@twin_of(ScatterOp)
+class TTNNScatterOp(Scatter):
+    name = "ttnn.scatter"
 
 
 class SliceDynamic(Movement):
@@ -161,3 +187,13 @@ class SliceDynamic(Movement):
                 f"does not fit in {format_shape(shape)}"
             )
         return sizes
+
+
+@op_definition
+class SliceDynamicOp(SliceDynamic):
+    name = "ttir.slice_dynamic"
+
+
+@twin_of(SliceDynamicOp)
+class TTNNSliceDynamicOp(SliceDynamic):
+    name = "ttnn.slice_dynamic"

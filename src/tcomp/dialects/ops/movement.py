@@ -1,17 +1,20 @@
 """Ops that rearrange elements and change none."""
 
 import math
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType
+from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import operand_def, prop_def, var_operand_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def, var_operand_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, unsigned
+from tcomp.dialects.ops.attributes import ShapeAttr
+from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, twin_of, unsigned
 from tcomp.ir.attributes import IntList, f32, i32, i32_array, i32_list, i64_array, plain, si32
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -69,6 +72,52 @@ class Reshape(Movement):
         return shape
 
 
+@op_definition
+class ReshapeOp(Reshape):
+    name = "ttir.reshape"
+
+
+@twin_of(ReshapeOp)
+class TTNNReshapeOp(Reshape):
+    name = "ttnn.reshape"
+
+
+@op_definition
+class SqueezeOp(Movement):
+    name = "ttir.squeeze"
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int) -> None:
+        super().__init__(input, dim=si32(dim))
+
+    def infer_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        axis = self.axis(plain(self.dim), len(shape))
+        if shape[axis] != 1:
+            raise self.error(f"dimension {axis} of {format_shape(shape)} must have size 1")
+        return (*shape[:axis], *shape[axis + 1 :])
+
+    def verify_(self) -> None:
+        self.require_rank("result", self.result, 1)
+        super().verify_()
+
+
+@op_definition
+class UnsqueezeOp(Movement):
+    name = "ttir.unsqueeze"
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int) -> None:
+        super().__init__(input, dim=si32(dim))
+
+    def infer_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        axis = self.axis(plain(self.dim), len(shape) + 1)
+        return (*shape[:axis], 1, *shape[axis:])
+
+
 class Permute(Movement):
     """Axis i of the result is axis `permutation[i]` of the input."""
 
@@ -83,6 +132,95 @@ class Permute(Movement):
         if sorted(order) != list(range(len(shape))):
             raise self.error(f"{list(order)} is not a permutation of the input's {len(shape)} axes")
         return tuple(shape[axis] for axis in order)
+
+
+@op_definition
+class PermuteOp(Permute):
+    name = "ttir.permute"
+
+
+@twin_of(PermuteOp)
+class TTNNPermuteOp(Permute):
+    name = "ttnn.permute"
+    pad_value = opt_prop_def(FloatAttr)
+
+
+@op_definition
+class TransposeOp(Movement):
+    name = "ttir.transpose"
+    input = operand_def(TensorType)
+    dim0 = prop_def(IntegerAttr)
+    dim1 = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim0: int, dim1: int) -> None:
+        super().__init__(input, dim0=si32(dim0), dim1=si32(dim1))
+
+    def permutation(self) -> list[int]:
+        order = list(range(len(shape_of(self.input))))
+        i, j = (self.axis(plain(dim), len(order)) for dim in (self.dim0, self.dim1))
+        order[i], order[j] = j, i
+        return order
+
+    def infer_shape(self) -> Shape:
+        return tuple(shape_of(self.input)[axis] for axis in self.permutation())
+
+    def verify_(self) -> None:
+        self.require_rank("input", self.input, 2)
+        super().verify_()
+
+
+@op_definition
+class RearrangeOp(Movement):
+    """Permutes and merges axes by a pattern of einops: `b h w -> w (b h)`."""
+
+    name = "ttir.rearrange"
+    input = operand_def(TensorType)
+    pattern = prop_def(StringAttr)
+
+    def __init__(self, input: SSAValue, pattern: str) -> None:
+        super().__init__(input, pattern=StringAttr(pattern))
+
+    def groups(self) -> list[list[int]]:
+        """For each axis of the result, those of the input that are merged into it."""
+        pattern, rank = self.pattern.data, len(shape_of(self.input))
+        if not re.fullmatch(r"[\w\s]*+->(?:[\w\s]|\([\w\s]*+\))*+", pattern):
+            raise self.error(
+                "the pattern must be names, one '->', and names or bracketed groups of them, "
+                f"got {pattern!r}"
+            )
+        left, right = pattern.split("->")
+        names = left.split()
+        groups = [group.strip("()").split() for group in re.findall(r"\(.*?\)|\w+", right, re.S)]
+        if len(names) != rank:
+            raise self.error(f"{pattern!r} names {len(names)} axes, but the input has {rank}")
+        if (
+            sorted(name for group in groups for name in group) != sorted(set(names))
+            or len(set(names)) != rank
+        ):
+            raise self.error(f"{pattern!r} must name each axis once on each side")
+        return [list(map(names.index, group)) for group in groups]
+
+    def infer_shape(self) -> Shape:
+        shape = shape_of(self.input)
+        return tuple(math.prod(shape[axis] for axis in group) for group in self.groups())
+
+
+@op_definition
+class ReverseOp(Movement):
+    name = "ttir.reverse"
+    input = operand_def(TensorType)
+    dimensions = prop_def(IntList)
+
+    def __init__(self, input: SSAValue, dimensions: Sequence[int]) -> None:
+        super().__init__(input, dimensions=i64_array(dimensions))
+
+    def infer_shape(self) -> Shape:
+        shape, axes = shape_of(self.input), plain(self.dimensions)
+        if len(set(axes)) != len(axes):
+            raise self.error(f"dimensions {list(axes)} name an axis twice")
+        if not set(axes) <= set(range(len(shape))):
+            raise self.error(f"dimensions must be from 0 to {len(shape) - 1}, got {list(axes)}")
+        return shape
 
 
 class Repeat(Movement):
@@ -105,6 +243,88 @@ class Repeat(Movement):
         return tuple(size * n for size, n in zip(shape_of(self.input), self.repeats, strict=True))
 
 
+@op_definition
+class RepeatOp(Repeat):
+    name = "ttir.repeat"
+    repeat_dimensions = prop_def(IntList)
+
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, repeat_dimensions=i64_array(repeats))
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis("repeat_dimensions", self.repeat_dimensions)
+
+    def verify_(self) -> None:
+        if min(self.repeats, default=1) < 1:
+            raise self.error(f"repeat counts must be at least 1, got {list(self.repeats)}")
+        super().verify_()
+
+
+@twin_of(RepeatOp)
+class TTNNRepeatOp(Repeat):
+    name = "ttnn.repeat"
+    repeat_dims = prop_def(ShapeAttr)
+
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, repeat_dims=ShapeAttr(tuple(repeats)))
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis("repeat_dims", self.repeat_dims)
+
+
+@op_definition
+class BroadcastOp(Repeat):
+    """A repeat of axes of size 1. `broadcast_dimensions` are multipliers, not axis numbers."""
+
+    name = "ttir.broadcast"
+    broadcast_dimensions = prop_def(IntList)
+
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, broadcast_dimensions=i64_array(repeats))
+
+    @property
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis("broadcast_dimensions", self.broadcast_dimensions)
+
+    def infer_shape(self) -> Shape:
+        if not self.is_broadcast:
+            raise self.error(
+                f"only dimensions of size 1 can be broadcast, got {list(self.repeats)} "
+                f"times {format_shape(shape_of(self.input))}; ttir.repeat tiles the others"
+            )
+        return super().infer_shape()
+
+
+class RepeatInterleave(Movement):
+    """Each element `repeats` times in a row along `dim`, as `numpy.repeat` lays them."""
+
+    input = operand_def(TensorType)
+    repeats = prop_def(IntegerAttr)
+    dim = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, repeats: int, dim: int) -> None:
+        super().__init__(input, repeats=unsigned(repeats), dim=si32(dim))
+
+    def infer_shape(self) -> Shape:
+        shape, repeats = shape_of(self.input), plain(self.repeats)
+        axis = self.axis(plain(self.dim), len(shape))
+        if repeats < 1:
+            raise self.error(f"repeats must be at least 1, got {repeats}")
+        return resized(shape, axis, shape[axis] * repeats)
+
+
+@op_definition
+class RepeatInterleaveOp(RepeatInterleave):
+    name = "ttir.repeat_interleave"
+
+
+@twin_of(RepeatInterleaveOp)
+class TTNNRepeatInterleaveOp(RepeatInterleave):
+    name = "ttnn.repeat_interleave"
+
+
 class Concat(Movement):
     inputs = var_operand_def(TensorType)
     dim = prop_def(IntegerAttr)
@@ -125,6 +345,16 @@ class Concat(Movement):
                     f"got {format_shape(first)} and {format_shape(shape)}"
                 )
         return (*before, sum(shape[axis] for shape in shapes), *after)
+
+
+@op_definition
+class ConcatOp(Concat):
+    name = "ttir.concat"
+
+
+@twin_of(ConcatOp)
+class TTNNConcatOp(Concat):
+    name = "ttnn.concat"
 
 
 class Slice(Movement):
@@ -155,6 +385,85 @@ class Slice(Movement):
         return tuple(map(len, self.ranges()))
 
 
+@op_definition
+class SliceStaticOp(Slice):
+    name = "ttir.slice_static"
+
+    def verify_(self) -> None:
+        self.require_rank("input", self.input, 1)
+        super().verify_()
+
+
+@twin_of(SliceStaticOp)
+class TTNNSliceStaticOp(Slice):
+    name = "ttnn.slice_static"
+
+
+@op_definition
+class IndexOp(Movement):
+    """A slice along one axis."""
+
+    name = "ttir.index"
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+    begin = prop_def(IntegerAttr)
+    end = prop_def(IntegerAttr)
+    step = prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int, begin: int, end: int, step: int) -> None:
+        super().__init__(input, dim=i32(dim), begin=i32(begin), end=i32(end), step=i32(step))
+
+    def taken(self) -> range:
+        self.require_rank("input", self.input, 1)
+        shape, axis = shape_of(self.input), plain(self.dim)
+        if not 0 <= axis < len(shape):
+            raise self.error(f"dimension {axis} is out of range for a tensor of rank {len(shape)}")
+        if not -shape[axis] <= (begin := plain(self.begin)) < shape[axis]:
+            raise self.error(f"begin {begin} is outside dimension {axis}, of size {shape[axis]}")
+        return self.range_of(axis, shape[axis], *map(plain, (self.begin, self.end, self.step)))
+
+    def infer_shape(self) -> Shape:
+        return resized(shape_of(self.input), plain(self.dim), len(self.taken()))
+
+
+@op_definition
+class IndexSelectOp(Movement):
+    """Runs of `length` along `dim`: one from `begin`, and more every `stride` if not 0."""
+
+    name = "ttir.index_select"
+    input = operand_def(TensorType)
+    dim = prop_def(IntegerAttr)
+    begin = prop_def(IntegerAttr)
+    length = prop_def(IntegerAttr)
+    stride = opt_prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int, begin: int, length: int, stride: int) -> None:
+        super().__init__(
+            input, dim=si32(dim), begin=si32(begin), length=si32(length), stride=si32(stride)
+        )
+
+    def along(self) -> int:
+        return self.axis(plain(self.dim), len(shape_of(self.input)))
+
+    def runs(self) -> list[range]:
+        size = shape_of(self.input)[self.along()]
+        begin, length, stride = plain(self.begin), plain(self.length), plain(self.stride) or size
+        if not 0 <= stride <= size:
+            raise self.error(
+                f"the stride must be from 0 to the dimension's size, {size}, got {stride}"
+            )
+        if not 0 <= begin < size:
+            raise self.error(f"begin {begin} is outside the dimension's size, {size}")
+        if not 1 <= length <= stride:
+            raise self.error(f"the length must be from 1 to the stride, {stride}, got {length}")
+        if begin + length > size:
+            raise self.error(f"{length} elements from {begin} reach outside the size, {size}")
+        return [range(at, min(at + length, size)) for at in range(begin, size, stride)]
+
+    def infer_shape(self) -> Shape:
+        return resized(shape_of(self.input), self.along(), sum(map(len, self.runs())))
+
+
 class Pad(Movement):
     """`padding` holds, for each axis in turn, how many of `value` go before and after it."""
 
@@ -179,111 +488,12 @@ class Pad(Movement):
         )
 
 
-class RepeatInterleave(Movement):
-    """Each element `repeats` times in a row along `dim`, as `numpy.repeat` lays them."""
-
-    input = operand_def(TensorType)
-    repeats = prop_def(IntegerAttr)
-    dim = prop_def(IntegerAttr)
-
-    def __init__(self, input: SSAValue, repeats: int, dim: int) -> None:
-        super().__init__(input, repeats=unsigned(repeats), dim=si32(dim))
-
-    def infer_shape(self) -> Shape:
-        shape, repeats = shape_of(self.input), plain(self.repeats)
-        axis = self.axis(plain(self.dim), len(shape))
-        if repeats < 1:
-            raise self.error(f"repeats must be at least 1, got {repeats}")
-        return resized(shape, axis, shape[axis] * repeats)
+@op_definition
+class PadOp(Pad):
+    name = "ttir.pad"
 
 
-class Embedding(TensorOp):
-    """The rows of `weight` that `input` indexes."""
-
-    PRECISION: ClassVar = Precision.COPIES
-    SELECTOR: ClassVar = 0
-
-    input = operand_def(TensorType)
-    weight = operand_def(TensorType)
-
-    def __init__(self, indices: SSAValue, weight: SSAValue) -> None:
-        super().__init__(indices, weight)
-
-    def infer_shape(self) -> Shape:
-        table = shape_of(self.weight)
-        if len(table) < 2 or math.prod(table[:-2]) != 1:
-            raise self.error(f"the weight must be one matrix, got {format_shape(table)}")
-        return (*shape_of(self.input), table[-1])
-
-
-class CacheWrite(Movement):
-    """A cache of Users x Heads x Length x Width, with a part of it replaced.
-
-    tt-mlir's op has no result and changes `cache` itself. Here the new cache is a value, so that
-    no pass need know about side effects; `frontend.in_place` converts when text is read or printed.
-    """
-
-    batch_offset = prop_def(IntegerAttr)
-
-    @property
-    def written(self) -> SSAValue:
-        return self.operands[0]
-
-    def fit_users(self, users: int) -> Shape:
-        cache, offset = shape_of(self.written), plain(self.batch_offset)
-        if not 0 <= offset <= cache[0] - users:
-            raise self.error(
-                f"{users} users from offset {offset} do not fit the cache's {cache[0]}"
-            )
-        return cache
-
-
-class FillCache(CacheWrite):
-    """`input[b]` is written at the start of `cache[batch_offset + b]`."""
-
-    cache = operand_def(TensorType)
-    input = operand_def(TensorType)
-
-    def __init__(self, cache: SSAValue, input: SSAValue, batch_offset: int) -> None:
-        super().__init__(cache, input, batch_offset=i32(batch_offset))
-
-    def infer_shape(self) -> Shape:
-        cache, fill = self.of_rank("cache", self.cache, 4), self.of_rank("input", self.input, 4)
-        if fill[1::2] != cache[1::2] or fill[2] > cache[2]:
-            raise self.error(
-                "the input must have the cache's heads and width, and at most its length, "
-                f"got {format_shape(fill)} for {format_shape(cache)}"
-            )
-        return self.fit_users(fill[0])
-
-
-class UpdateCache(CacheWrite):
-    """`input[0, h, b]` is written at `cache[batch_offset + b, h, update_index[b]]`.
-
-    One position may stand for all.
-    """
-
-    SELECTOR: ClassVar = 2
-
-    cache = operand_def(TensorType)
-    input = operand_def(TensorType)
-    update_index = operand_def(TensorType)
-
-    def __init__(
-        self, cache: SSAValue, input: SSAValue, update_index: SSAValue, batch_offset: int
-    ) -> None:
-        super().__init__(cache, input, update_index, batch_offset=i32(batch_offset))
-
-    def infer_shape(self) -> Shape:
-        cache, update = shape_of(self.cache), shape_of(self.input)
-        if len(cache) != 4 or len(update) != 4 or (update[0], *update[1::2]) != (1, *cache[1::2]):
-            raise self.error(
-                "a cache of Users x Heads x Length x Width takes an input of 1 x Heads x Users x "
-                f"Width, got {format_shape(cache)} and {format_shape(update)}"
-            )
-        if (index := spec_of(self.update_index)).size not in (1, update[2]):
-            raise self.error(
-                f"the index must hold one position, or one for each of {update[2]} users, "
-                f"got {index}"
-            )
-        return self.fit_users(update[2])
+@twin_of(PadOp)
+class TTNNPadOp(Pad):
+    name = "ttnn.pad"
+    use_multicore = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))

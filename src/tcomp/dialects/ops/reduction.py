@@ -1,35 +1,18 @@
-"""Ops that combine the elements along some axes, and those that normalize by such a combination."""
+"""Ops that combine the elements along some axes."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import (
-    BoolAttr,
-    FloatAttr,
-    IntegerAttr,
-    TensorType,
-)
+from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import (
-    AttrSizedOperandSegments,
-    operand_def,
-    opt_operand_def,
-    opt_prop_def,
-    prop_def,
-)
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
-from tcomp.core.dtypes import DType, Shape, format_shape
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
-from tcomp.ir.attributes import (
-    IntList,
-    boolean,
-    i32_list,
-    i64,
-    plain,
-    si32,
-)
+from tcomp.core.dtypes import DType, Shape
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
+from tcomp.ir.attributes import IntList, boolean, i32_list, i64, plain, si32
+from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -75,14 +58,68 @@ class Reduction(Reducing):
         return dimensions
 
 
+@op_definition
+class SumOp(Reduction):
+    name = "ttir.sum"
+
+
+@twin_of(SumOp)
+class TTNNSumOp(Reduction):
+    name = "ttnn.sum"
+
+
+@op_definition
+class ProdOp(Reduction):
+    name = "ttir.prod"
+
+
+@twin_of(ProdOp)
+class TTNNProdOp(Reducing):
+    name = "ttnn.prod"
+    dim_arg = opt_prop_def(IntegerAttr)
+
+    def dimensions(self) -> Sequence[int] | None:
+        return None if self.dim_arg is None else [plain(self.dim_arg)]
+
+
 class Mean(Reduction):
     FLOAT_ONLY: ClassVar = True
+
+
+@op_definition
+class MeanOp(Mean):
+    name = "ttir.mean"
+
+
+@twin_of(MeanOp)
+class TTNNMeanOp(Mean):
+    name = "ttnn.mean"
 
 
 class ExtremeReduction(Reduction):
     """NaN wins. Over no elements, the result is the end of the type's range that always loses."""
 
     PRECISION: ClassVar = Precision.COPIES
+
+
+@op_definition
+class MaxOp(ExtremeReduction):
+    name = "ttir.max"
+
+
+@twin_of(MaxOp)
+class TTNNMaxOp(ExtremeReduction):
+    name = "ttnn.max"
+
+
+@op_definition
+class MinOp(ExtremeReduction):
+    name = "ttir.min"
+
+
+@twin_of(MinOp)
+class TTNNMinOp(ExtremeReduction):
+    name = "ttnn.min"
 
 
 class LogicalReduction(Reduction):
@@ -93,6 +130,16 @@ class LogicalReduction(Reduction):
 
     def compute_dtype(self) -> DType:
         return DType.BOOL
+
+
+@op_definition
+class ReduceOrOp(LogicalReduction):
+    name = "ttir.reduce_or"
+
+
+@op_definition
+class ReduceAndOp(LogicalReduction):
+    name = "ttir.reduce_and"
 
 
 class ArgMax(Reducing):
@@ -116,6 +163,23 @@ class ArgMax(Reducing):
         return self.operand_dtype()
 
 
+@op_definition
+class ArgMaxOp(ArgMax, Reduction):
+    name = "ttir.argmax"
+
+
+@twin_of(ArgMaxOp)
+class TTNNArgMaxOp(ArgMax):
+    name = "ttnn.argmax"
+    dim = opt_prop_def(IntegerAttr)
+
+    def __init__(self, input: SSAValue, dim: int, keep_dim: bool) -> None:
+        super().__init__(input, dim=si32(dim), keep_dim=boolean(keep_dim))
+
+    def dimensions(self) -> Sequence[int] | None:
+        return None if self.dim is None else [plain(self.dim)]
+
+
 class Scan(TensorOp):
     """Each element combined with all before it along `dim`."""
 
@@ -130,108 +194,21 @@ class Scan(TensorOp):
         return shape_of(self.input)
 
 
-class Normalization(TensorOp):
-    FLOAT_ONLY: ClassVar = True
+@op_definition
+class CumSumOp(Scan):
+    name = "ttir.cumsum"
 
 
-class Softmax(Normalization):
-    """Always computed stably: `numericStable` only chooses the device's method."""
-
-    input = operand_def(TensorType)
-    dimension = prop_def(IntegerAttr)
-    numeric_stable = opt_prop_def(BoolAttr, prop_name="numericStable")
-
-    def __init__(self, input: SSAValue, dimension: int) -> None:
-        super().__init__(input, dimension=si32(dimension), numericStable=boolean(True))
-
-    def infer_shape(self) -> Shape:
-        self.axis(plain(self.dimension), spec_of(self.input).rank)
-        return shape_of(self.input)
+@twin_of(CumSumOp)
+class TTNNCumSumOp(Scan):
+    name = "ttnn.cumsum"
 
 
-class TrailingNorm(Normalization):
-    """Normalizes over the last axes, then applies the optional weight and bias."""
-
-    input = operand_def(TensorType)
-    weight = opt_operand_def(TensorType)
-    bias = opt_operand_def(TensorType)
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-
-    @abstractmethod
-    def normalized(self) -> Shape: ...
-
-    def infer_shape(self) -> Shape:
-        shape, normalized = shape_of(self.input), self.normalized()
-        if not normalized or shape[-len(normalized) :] != normalized:
-            raise self.error(
-                f"the normalized shape {list(normalized)} must be the last dimensions "
-                f"of the input, {format_shape(shape)}"
-            )
-        for name, operand in (("weight", self.weight), ("bias", self.bias)):
-            if operand is not None and shape_of(operand) != normalized:
-                raise self.error(
-                    f"the {name} must have the normalized shape {format_shape(normalized)}, "
-                    f"got {format_shape(shape_of(operand))}"
-                )
-        return shape
+@op_definition
+class CumProdOp(Scan):
+    name = "ttir.cumprod"
 
 
-class BatchNorm(Normalization):
-    """`(x - mean) / sqrt(variance + epsilon) * scale + offset`, with one of each per channel."""
-
-    epsilon = prop_def(FloatAttr, default_value=FloatAttr(1e-5, 32))
-
-    @abstractmethod
-    def channel_axis(self) -> int: ...
-
-    def statistics(self) -> Sequence[SSAValue]:
-        """Scale, offset, mean and variance."""
-        return self.operands[1:]
-
-    def infer_shape(self) -> Shape:
-        image, *statistics = self.operands
-        channels = shape_of(image)[self.channel_axis()]
-        for spec in map(spec_of, statistics):
-            if spec.size != channels or max(spec.shape, default=1) < channels:
-                raise self.error(
-                    f"{format_shape(shape_of(image))} has {channels} channels, so each statistic "
-                    f"needs as many values on one axis, got {format_shape(spec.shape)}"
-                )
-        return shape_of(image)
-
-
-class GroupNorm(Normalization):
-    """Normalizes each group of channels of each sample, then scales and shifts each channel.
-
-    `input_mask` only helps the device to find the groups, and is never read.
-    """
-
-    input = operand_def(TensorType)
-    input_mask = opt_operand_def(TensorType)
-    weight = opt_operand_def(TensorType)
-    bias = opt_operand_def(TensorType)
-    num_groups = prop_def(IntegerAttr)
-    epsilon = prop_def(FloatAttr, default_value=FloatAttr(1e-12, 32))
-
-    irdl_options = (AttrSizedOperandSegments(as_property=True),)
-
-    @abstractmethod
-    def channel_axis(self) -> int: ...
-
-    def is_data(self, position: int) -> bool:
-        return position != 1 or self.input_mask is None
-
-    def infer_shape(self) -> Shape:
-        self.require_rank("input", self.input, 4)
-        shape, groups = shape_of(self.input), plain(self.num_groups)
-        channels = shape[self.channel_axis()]
-        if groups < 1 or channels % groups:
-            raise self.error(f"num_groups must divide the {channels} channels, got {groups}")
-        for name, operand in (("weight", self.weight), ("bias", self.bias)):
-            if operand is not None and shape_of(operand) != (channels,):
-                raise self.error(
-                    f"the {name} must be a vector of {channels}, one for each channel, "
-                    f"got {format_shape(shape_of(operand))}"
-                )
-        return shape
+@twin_of(CumProdOp)
+class TTNNCumProdOp(Scan):
+    name = "ttnn.cumprod"

@@ -8,8 +8,9 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, prop_def, result_def
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
-from tcomp.dialects.ops.base import MultiResultOp, resized, shape_of
+from tcomp.dialects.ops.base import MultiResultOp, resized, shape_of, twin_of
 from tcomp.ir.attributes import boolean, i32, plain, si32
+from tcomp.ir.definition import op_definition
 
 
 class Choice(MultiResultOp):
@@ -72,6 +73,16 @@ class Sort(Ranking):
         return bool(plain(self.descending))
 
 
+@op_definition
+class SortOp(Sort):
+    name = "ttir.sort"
+
+
+@twin_of(SortOp)
+class TTNNSortOp(Sort):
+    name = "ttnn.sort"
+
+
 class TopK(Ranking):
     """Always in order, which is one of the orders that `sorted = false` allows."""
 
@@ -93,3 +104,13 @@ class TopK(Ranking):
                 f"k must be from 1 to {self.count()}, the size of dimension {self.along()}, got {k}"
             )
         return k
+
+
+@op_definition
+class TopKOp(TopK):
+    name = "ttir.topk"
+
+
+@twin_of(TopKOp)
+class TTNNTopKOp(TopK):
+    name = "ttnn.topk"

@@ -1,31 +1,27 @@
-"""Ops that slide a window over images: convolution and pooling."""
+"""What convolution and pooling share: a window that slides over images.
 
-import math
+In TTIR, four paddings are top, left, bottom, right. TTNN's ops take their images flattened to
+1 x 1 x Pixels x Channels.
+"""
+
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from xdsl.dialects.builtin import (
-    StringAttr,
-    TensorType,
-)
-from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    operand_def,
-    prop_def,
-)
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute
+from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
-from tcomp.dialects.ops.sorting import Choice
-from tcomp.ir.attributes import (
-    IntOrList,
-    i32_array,
-    plain,
-    si32,
-)
-from tcomp.ir.types import spec_of
+from tcomp.ir.attributes import IntList, i32_array, plain
+
+Sizes = int | Sequence[int]
+CHANNELS_LAST = (0, 1, 2, 3)
+_FLATTENED_KEYS = ("batch_size", "input_height", "input_width")
 
 
 class Image(NamedTuple):
@@ -69,6 +65,10 @@ class Slide:
         return last + (last * self.stride < self.before + size)
 
 
+def for_both_axes(sizes: Sizes) -> Attribute:
+    return i32_array(sizes if isinstance(sizes, Iterable) else (sizes, sizes))
+
+
 def per_spatial_axis(
     op: Signature, name: str, attribute: Attribute, axes: int, least: int = 1
 ) -> Shape:
@@ -80,32 +80,6 @@ def per_spatial_axis(
     if min(values) < least:
         raise op.error(f"{name} must be at least {least}, got {list(values)}")
     return values
-
-
-def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -> int:
-    """`outputs`, given that a convolution's groups and weight suit its channels."""
-    groups = plain(op.properties["groups"])
-    for bias in op.tensor_operands()[2:]:
-        op.of_rank("bias", bias, len(shape_of(op.operands[0])))
-    if groups < 1 or inputs % groups or outputs % groups:
-        raise op.error(
-            f"{groups} groups must divide the {inputs} input and {outputs} output channels"
-        )
-    if per_group * groups != inputs:
-        raise op.error(
-            f"the weight takes {per_group} channels in each of {groups} groups, "
-            f"but the input has {inputs}"
-        )
-    return outputs
-
-
-def check_bias(op: Signature, outputs: int) -> None:
-    for bias in map(shape_of, op.tensor_operands()[2:]):
-        if math.prod(bias) != outputs or outputs not in bias:
-            raise op.error(
-                f"the bias must have one value for each of the {outputs} output channels, "
-                f"got {format_shape(bias)}"
-            )
 
 
 class Sliding(Signature):
@@ -173,96 +147,76 @@ class Windowed(Sliding, TensorOp):
     ADDS_TERMS: ClassVar = True
 
 
-class PoolingChoice(Sliding, Choice):
-    """Each window's largest element, and where it is in its image: `row * width + column`."""
+@irdl_attr_definition
+class FlattenedAttr(Data[Shape], SpacedOpaqueSyntaxAttribute):
+    """The batch, height and width of images that are held as 1 x 1 x Pixels x Channels."""
 
-    def count(self) -> int:
-        return self.image().height * self.image().width
+    name = "ttir.flattened_compat"
 
-    def verify_(self) -> None:
-        self.require_integers("indices", self.indices)
-        super().verify_()
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Shape:
+        sizes: list[int] = []
+        for key in _FLATTENED_KEYS:
+            if sizes:
+                parser.parse_punctuation(",")
+            parser.parse_keyword(key)
+            parser.parse_punctuation("=")
+            sizes.append(parser.parse_integer(allow_boolean=False, allow_negative=False))
+        return tuple(sizes)
+
+    def print_parameter(self, printer: Printer) -> None:
+        pairs = zip(_FLATTENED_KEYS, self.data, strict=True)
+        printer.print_string(", ".join(f"{key} = {size}" for key, size in pairs))
 
 
-class Convolution(Windowed):
-    """Cross-correlation with a weight of Outputs x Inputs/groups x Height x Width, plus a bias."""
+class MaybeFlat(Sliding):
+    """tt-mlir flattens images halfway through its pipeline, and notes their sizes on the op."""
 
-    def weight_shape(self) -> Shape:
-        if len(shape := shape_of(self.operands[1])) != 4 or 0 in shape[2:]:
+    flattened_compat_info = opt_prop_def(FlattenedAttr)
+
+    def image(self) -> Image:
+        if self.flattened_compat_info is None:
+            return super().image()
+        (batch, height, width), shape = self.flattened_compat_info.data, shape_of(self.operands[0])
+        if shape != flattened(image := Image(batch, height, width, shape[-1])):
             raise self.error(
-                f"the weight must have 4 dimensions and a kernel, got {format_shape(shape)}"
+                f"flattened images of {format_shape(image)} have shape "
+                f"{format_shape(flattened(image))}, but the input is {format_shape(shape)}"
             )
-        return shape
+        return image
 
-    def output_channels(self) -> int:
-        outputs, per_group, *_ = self.weight_shape()
-        return grouped_channels(self, self.image().channels, outputs, per_group)
-
-    def verify_(self) -> None:
-        super().verify_()
-        check_bias(self, self.output_channels())
-
-    def fan_in(self) -> int:
-        """How many products go into one element of the result."""
-        return math.prod(self.weight_shape()[1:])
+    def shape_for(self, image: Image) -> Shape:
+        return super().shape_for(image) if self.flattened_compat_info is None else flattened(image)
 
 
-class TransposedConvolution(Convolution):
-    """A convolution's adjoint. The weight is Inputs x Outputs/groups x Height x Width.
+class Flat(Sliding):
+    batch_size = prop_def(IntegerAttr)
+    input_height = prop_def(IntegerAttr)
+    input_width = prop_def(IntegerAttr)
+    kernel_size = prop_def(IntList)
+    stride = prop_def(IntList)
+    padding = prop_def(IntList)
+    dilation = prop_def(IntList)
 
-    Each pixel adds the whole kernel to the result, `stride` apart. The padding is then cut off.
-    """
+    def image(self) -> Image:
+        shape = shape_of(self.operands[0])
+        batch, height, width = map(plain, (self.batch_size, self.input_height, self.input_width))
+        image = Image(batch, height, width, shape[-1])
+        if min(image) < 0 or shape not in (image, flattened(image)):
+            raise self.error(f"{format_shape(shape)} does not hold images of {format_shape(image)}")
+        return image
 
-    output_padding = prop_def(IntOrList)
+    def shape_for(self, image: Image) -> Shape:
+        return flattened(image)
 
-    def extras(self) -> Shape:
-        """How many more rows there are at the bottom, and columns at the right."""
-        return per_spatial_axis(self, "output_padding", self.output_padding, 2, least=0)
-
-    def output_channels(self) -> int:
-        (taken, per_group, *_), inputs = self.weight_shape(), self.image().channels
-        groups = plain(self.properties["groups"])
-        if taken != inputs:
-            raise self.error(f"the weight takes {taken} channels, but the input has {inputs}")
-        return grouped_channels(self, inputs, per_group * groups, inputs // max(groups, 1))
-
-    def output_image(self) -> Image:
-        image, extras = self.image(), self.extras()
-        rows, columns = (
-            (size - 1) * slide.stride + slide.reach + extra - slide.before - slide.after
-            for size, slide, extra in zip(image[1:3], self.slides(), extras, strict=True)
-        )
-        if min(rows, columns) < 0:
-            raise self.error(f"the padding cuts off more than there is, leaving {rows}x{columns}")
-        return Image(image.batch, rows, columns, self.output_channels())
-
-    def fan_in(self) -> int:
-        down, across = self.slides()
-        inputs = self.image().channels // int(plain(self.properties["groups"]))
-        return inputs * down.kernel * across.kernel // (down.stride * across.stride)
+    def agree(self, name: str, actual: int | Shape) -> None:
+        if (written := plain(self.properties[name])) != actual:
+            raise self.error(f"{name} is {written}, but the operands have {actual}")
 
 
-class Upsample(TensorOp):
-    """Enlarges Batch x Height x Width x Channels as PyTorch does, with corners not aligned."""
-
-    ADDS_TERMS: ClassVar = True
-
-    input = operand_def(TensorType)
-    scale_factor = prop_def(IntOrList)
-    mode = prop_def(StringAttr, default_value=StringAttr("nearest"))
-
-    def __init__(self, input: SSAValue, scale: int | Sequence[int], mode: str) -> None:
-        factor = i32_array(scale) if isinstance(scale, Iterable) else si32(scale)
-        super().__init__(input, scale_factor=factor, mode=StringAttr(mode))
-
-    def scales(self) -> Shape:
-        return per_spatial_axis(self, "scale_factor", self.scale_factor, 2)
-
-    def infer_shape(self) -> Shape:
-        batch, height, width, channels = self.of_rank("input", self.input, 4)
-        if self.mode.data not in ("nearest", "bilinear"):
-            raise self.error(f"the mode must be 'nearest' or 'bilinear', got {self.mode.data!r}")
-        if self.mode.data == "bilinear" and not self.operand_dtype().is_float:
-            raise self.error(f"bilinear upsampling takes floats, got {spec_of(self.input)}")
-        down, across = self.scales()
-        return batch, height * down, width * across, channels
+def flat_window(down: Slide, across: Slide) -> dict[str, Attribute]:
+    return {
+        "kernel_size": i32_array((down.kernel, across.kernel)),
+        "stride": i32_array((down.stride, across.stride)),
+        "dilation": i32_array((down.dilation, across.dilation)),
+    }

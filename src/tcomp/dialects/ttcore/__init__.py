@@ -6,7 +6,7 @@ the computation; they are carried along as text.
 
 from xdsl.ir import Dialect
 
-from tcomp.dialects.ops.indexing import ReduceTypeAttr
+from tcomp.dialects.ops.attributes import ReduceTypeAttr
 from tcomp.dialects.ttcore import attributes, layout, ops
 from tcomp.dialects.ttcore.attributes import *
 from tcomp.dialects.ttcore.ops import *

@@ -6,7 +6,7 @@ from functools import lru_cache, reduce
 from operator import add, ge, mul
 
 from xdsl.dialects.builtin import IntegerType, MemRefType, Signedness, TensorType
-from xdsl.ir import Attribute, Data, ParametrizedAttribute, TypeAttribute
+from xdsl.ir import Attribute, Data
 from xdsl.ir.affine import AffineExpr, AffineMap
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
@@ -14,9 +14,9 @@ from xdsl.printer import Printer
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.core.errors import Error
+from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
-from tcomp.ir.attributes import PlainAttribute
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type
 from tcomp.layout import collapse
@@ -30,27 +30,6 @@ from tcomp.targets.tenstorrent import (
     Space,
     matrix_shape,
 )
-
-
-@irdl_attr_definition
-class DeviceType(ParametrizedAttribute, TypeAttribute):
-    name = "ttnn.device"
-
-
-@irdl_attr_definition
-class ShapeAttr(Data[Shape], PlainAttribute):
-    name = "ttnn.shape"
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Shape:
-        with parser.in_angle_brackets():
-            return tuple(parser.parse_dimension_list())
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{'x'.join(map(str, self.data))}>")
-
-    def plain(self) -> Shape:
-        return self.data
 
 
 @irdl_attr_definition

@@ -1,4 +1,4 @@
-"""TTNN's ops that create, place and free tensors."""
+"""TTNN's ops that place and free tensors."""
 
 from typing import ClassVar
 
@@ -7,7 +7,6 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     operand_def,
-    opt_operand_def,
     opt_prop_def,
     prop_def,
     result_def,
@@ -17,14 +16,12 @@ from xdsl.rewriter import InsertPoint
 from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
-from tcomp.dialects import ttir
+from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
-from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.movement import Movement
-from tcomp.dialects.ttnn.attributes import DeviceType, ShapeAttr, placed_type
+from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.attributes import boolean
 from tcomp.ir.definition import op_definition
-from tcomp.ir.dense import DenseAttr
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import Placement
@@ -46,27 +43,6 @@ def device_for(emit: Emitter) -> SSAValue:
         return block.first_op.device
     at_start = Emitter(InsertPoint.at_start(block), emit.location)
     return at_start(GetDeviceOp.create(result_types=[DeviceType()]))
-
-
-@op_definition
-class ConstantOp(Constant):
-    name = "ttnn.constant"
-    TWIN: ClassVar = ttir.ConstantOp
-    device = opt_operand_def(DeviceType)
-
-    def __init__(self, value: DenseAttr) -> None:
-        super().__init__(None, declared=value.data.spec, value=value)
-
-
-@op_definition
-class FullOp(Full):
-    name = "ttnn.full"
-    TWIN: ClassVar = ttir.FullOp
-    device = opt_operand_def(DeviceType)
-    shape = prop_def(ShapeAttr)
-
-    def __init__(self, spec: TensorSpec, fill_value: Attribute) -> None:
-        super().__init__(None, declared=spec, shape=ShapeAttr(spec.shape), fill_value=fill_value)
 
 
 class Transfer(Movement):

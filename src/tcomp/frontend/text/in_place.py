@@ -11,7 +11,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tcomp.dialects.ops.movement import CacheWrite
+from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.ir.functions import functions, siblings
 from tcomp.ir.rewrite import Emitter, clone, rebuilt
 

@@ -31,9 +31,9 @@ from tcomp.core.dtypes import convert
 from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attention
+from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ops.base import Signature, shape_of
 from tcomp.dialects.ops.window import Windowed
-from tcomp.dialects.ttnn.attributes import ShapeAttr
 from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import functions

@@ -27,7 +27,7 @@ from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.creation import Creation
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute, Reshape
-from tcomp.dialects.ops.reduction import TrailingNorm
+from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.targets.tenstorrent import TILE

@@ -25,12 +25,15 @@ from tcomp.dialects import bfp, host, ttir
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Precision, Signature
 from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.elementwise import BinaryPredicate, Bitcast, ClampScalar, Typecast, Where
-from tcomp.dialects.ops.movement import Embedding, Movement, Pad
-from tcomp.dialects.ops.reduction import ArgMax, GroupNorm, Scan, Softmax
+from tcomp.dialects.ops.indexing import Embedding
+from tcomp.dialects.ops.movement import Movement, Pad
+from tcomp.dialects.ops.normalization import GroupNorm, Softmax
+from tcomp.dialects.ops.pooling import Upsample
+from tcomp.dialects.ops.reduction import ArgMax, Scan
 from tcomp.dialects.ops.sorting import Ranking
-from tcomp.dialects.ops.window import Convolution, Upsample
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import functions_named_by, return_of
 from tcomp.ir.types import is_tensor, spec_of

@@ -6,8 +6,8 @@ from xdsl.ir import BlockArgument, Operation, SSAValue
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.ops.contraction import Contraction
-from tcomp.dialects.ops.movement import Embedding
-from tcomp.dialects.ops.window import Convolution
+from tcomp.dialects.ops.convolution import Convolution
+from tcomp.dialects.ops.indexing import Embedding
 from tcomp.dialects.ttcore import WEIGHT_DTYPE, Role, is_weight, role_of
 from tcomp.ir.functions import argument_attribute, functions_named_by
 from tcomp.ir.types import is_tensor

@@ -27,7 +27,7 @@ from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute
-from tcomp.dialects.ops.reduction import Softmax, TrailingNorm
+from tcomp.dialects.ops.normalization import Softmax, TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of

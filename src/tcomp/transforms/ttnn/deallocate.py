@@ -17,7 +17,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttnn
-from tcomp.dialects.ops.movement import CacheWrite
+from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ttcore import LoadCachedOp, is_weight
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, users

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.core.dtypes import DType, convert, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir
-from tcomp.dialects.ops.indexing import Combiner
+from tcomp.dialects.ops.attributes import Combiner
 from tcomp.frontend.graph.indexing import index_ranges
 from tcomp.frontend.graph.tensor.handle import Handle, Operand, integers
 

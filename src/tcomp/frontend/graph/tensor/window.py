@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.core.dtypes import Shape
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir
-from tcomp.dialects.ttir.window import Sizes, for_both_axes
+from tcomp.dialects.ops.window import Sizes, for_both_axes
 from tcomp.frontend.graph.tensor.handle import Handle, Operand
 from tcomp.ir.attributes import boolean
 

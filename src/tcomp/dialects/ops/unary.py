@@ -1,11 +1,11 @@
-"""TTIR's functions of one number."""
+"""Functions of one number."""
 
 from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import prop_def
 
-from tcomp.dialects.ops.base import TensorOp
-from tcomp.dialects.ops.elementwise import ExactUnary, FloatUnary, LeakyRelu, Unary, UnaryPredicate
+from tcomp.dialects.ops.base import TensorOp, twin_of
+from tcomp.dialects.ops.elementwise import ExactUnary, FloatUnary, Unary, UnaryPredicate
 from tcomp.ir.attributes import f32
 from tcomp.ir.definition import op_definition
 
@@ -15,9 +15,19 @@ class AbsOp(ExactUnary):
     name = "ttir.abs"
 
 
+@twin_of(AbsOp)
+class TTNNAbsOp(ExactUnary):
+    name = "ttnn.abs"
+
+
 @op_definition
 class NegOp(ExactUnary):
     name = "ttir.neg"
+
+
+@twin_of(NegOp)
+class TTNNNegOp(ExactUnary):
+    name = "ttnn.neg"
 
 
 @op_definition
@@ -25,9 +35,19 @@ class SignOp(ExactUnary):
     name = "ttir.sign"
 
 
+@twin_of(SignOp)
+class TTNNSignOp(ExactUnary):
+    name = "ttnn.sign"
+
+
 @op_definition
 class FloorOp(ExactUnary):
     name = "ttir.floor"
+
+
+@twin_of(FloorOp)
+class TTNNFloorOp(ExactUnary):
+    name = "ttnn.floor"
 
 
 @op_definition
@@ -35,9 +55,19 @@ class CeilOp(ExactUnary):
     name = "ttir.ceil"
 
 
+@twin_of(CeilOp)
+class TTNNCeilOp(ExactUnary):
+    name = "ttnn.ceil"
+
+
 @op_definition
 class ReluOp(ExactUnary):
     name = "ttir.relu"
+
+
+@twin_of(ReluOp)
+class TTNNReluOp(ExactUnary):
+    name = "ttnn.relu"
 
 
 @op_definition
@@ -45,9 +75,19 @@ class ExpOp(FloatUnary):
     name = "ttir.exp"
 
 
+@twin_of(ExpOp)
+class TTNNExpOp(FloatUnary):
+    name = "ttnn.exp"
+
+
 @op_definition
 class Expm1Op(FloatUnary):
     name = "ttir.expm1"
+
+
+@twin_of(Expm1Op)
+class TTNNExpm1Op(FloatUnary):
+    name = "ttnn.expm1"
 
 
 @op_definition
@@ -55,9 +95,19 @@ class LogOp(FloatUnary):
     name = "ttir.log"
 
 
+@twin_of(LogOp)
+class TTNNLogOp(FloatUnary):
+    name = "ttnn.log"
+
+
 @op_definition
 class Log1pOp(FloatUnary):
     name = "ttir.log1p"
+
+
+@twin_of(Log1pOp)
+class TTNNLog1pOp(FloatUnary):
+    name = "ttnn.log1p"
 
 
 @op_definition
@@ -65,9 +115,19 @@ class SqrtOp(FloatUnary):
     name = "ttir.sqrt"
 
 
+@twin_of(SqrtOp)
+class TTNNSqrtOp(FloatUnary):
+    name = "ttnn.sqrt"
+
+
 @op_definition
 class RsqrtOp(FloatUnary):
     name = "ttir.rsqrt"
+
+
+@twin_of(RsqrtOp)
+class TTNNRsqrtOp(FloatUnary):
+    name = "ttnn.rsqrt"
 
 
 @op_definition
@@ -75,9 +135,19 @@ class ReciprocalOp(FloatUnary):
     name = "ttir.reciprocal"
 
 
+@twin_of(ReciprocalOp)
+class TTNNReciprocalOp(FloatUnary):
+    name = "ttnn.reciprocal"
+
+
 @op_definition
 class SinOp(FloatUnary):
     name = "ttir.sin"
+
+
+@twin_of(SinOp)
+class TTNNSinOp(FloatUnary):
+    name = "ttnn.sin"
 
 
 @op_definition
@@ -85,9 +155,19 @@ class CosOp(FloatUnary):
     name = "ttir.cos"
 
 
+@twin_of(CosOp)
+class TTNNCosOp(FloatUnary):
+    name = "ttnn.cos"
+
+
 @op_definition
 class TanOp(FloatUnary):
     name = "ttir.tan"
+
+
+@twin_of(TanOp)
+class TTNNTanOp(FloatUnary):
+    name = "ttnn.tan"
 
 
 @op_definition
@@ -95,9 +175,19 @@ class TanhOp(FloatUnary):
     name = "ttir.tanh"
 
 
+@twin_of(TanhOp)
+class TTNNTanhOp(FloatUnary):
+    name = "ttnn.tanh"
+
+
 @op_definition
 class ErfOp(FloatUnary):
     name = "ttir.erf"
+
+
+@twin_of(ErfOp)
+class TTNNErfOp(FloatUnary):
+    name = "ttnn.erf"
 
 
 @op_definition
@@ -105,9 +195,19 @@ class AsinOp(FloatUnary):
     name = "ttir.asin"
 
 
+@twin_of(AsinOp)
+class TTNNAsinOp(FloatUnary):
+    name = "ttnn.asin"
+
+
 @op_definition
 class AcosOp(FloatUnary):
     name = "ttir.acos"
+
+
+@twin_of(AcosOp)
+class TTNNAcosOp(FloatUnary):
+    name = "ttnn.acos"
 
 
 @op_definition
@@ -115,9 +215,19 @@ class AtanOp(FloatUnary):
     name = "ttir.atan"
 
 
+@twin_of(AtanOp)
+class TTNNAtanOp(FloatUnary):
+    name = "ttnn.atan"
+
+
 @op_definition
 class AsinhOp(FloatUnary):
     name = "ttir.asinh"
+
+
+@twin_of(AsinhOp)
+class TTNNAsinhOp(FloatUnary):
+    name = "ttnn.asinh"
 
 
 @op_definition
@@ -125,9 +235,19 @@ class CbrtOp(FloatUnary):
     name = "ttir.cbrt"
 
 
+@twin_of(CbrtOp)
+class TTNNCbrtOp(FloatUnary):
+    name = "ttnn.cbrt"
+
+
 @op_definition
 class ErfcOp(FloatUnary):
     name = "ttir.erfc"
+
+
+@twin_of(ErfcOp)
+class TTNNErfcOp(FloatUnary):
+    name = "ttnn.erfc"
 
 
 @op_definition
@@ -157,9 +277,19 @@ class SigmoidOp(FloatUnary):
     name = "ttir.sigmoid"
 
 
+@twin_of(SigmoidOp)
+class TTNNSigmoidOp(FloatUnary):
+    name = "ttnn.sigmoid"
+
+
 @op_definition
 class SiluOp(FloatUnary):
     name = "ttir.silu"
+
+
+@twin_of(SiluOp)
+class TTNNSiluOp(FloatUnary):
+    name = "ttnn.silu"
 
 
 @op_definition
@@ -169,6 +299,11 @@ class GeluOp(FloatUnary):
     name = "ttir.gelu"
 
 
+@twin_of(GeluOp)
+class TTNNGeluOp(FloatUnary):
+    name = "ttnn.gelu"
+
+
 @op_definition
 class GeluTanhOp(FloatUnary):
     """GELU's approximation by tanh. In text, a `gelu` marked `approximate = "tanh"`."""
@@ -176,14 +311,38 @@ class GeluTanhOp(FloatUnary):
     name = "ttir.gelu_tanh"
 
 
+@twin_of(GeluTanhOp)
+class TTNNGeluTanhOp(FloatUnary):
+    name = "ttnn.gelu_tanh"
+
+
 @op_definition
 class Relu6Op(ExactUnary):
     name = "ttir.relu6"
 
 
+@twin_of(Relu6Op)
+class TTNNRelu6Op(ExactUnary):
+    name = "ttnn.relu6"
+
+
+class LeakyRelu(FloatUnary):
+    """`parameter` is the slope below zero."""
+
+    parameter = prop_def(FloatAttr)
+
+    def __init__(self, input: SSAValue, parameter: float) -> None:
+        TensorOp.__init__(self, input, parameter=f32(parameter))
+
+
 @op_definition
 class LeakyReluOp(LeakyRelu):
     name = "ttir.leaky_relu"
+
+
+@twin_of(LeakyReluOp)
+class TTNNLeakyReluOp(LeakyRelu):
+    name = "ttnn.leaky_relu"
 
 
 @op_definition
@@ -193,11 +352,21 @@ class HardsigmoidOp(FloatUnary):
     name = "ttir.hardsigmoid"
 
 
+@twin_of(HardsigmoidOp)
+class TTNNHardsigmoidOp(FloatUnary):
+    name = "ttnn.hardsigmoid"
+
+
 @op_definition
 class MishOp(FloatUnary):
     """`x * tanh(log(1 + exp(x)))`."""
 
     name = "ttir.mish"
+
+
+@twin_of(MishOp)
+class TTNNMishOp(FloatUnary):
+    name = "ttnn.mish"
 
 
 @op_definition
@@ -224,9 +393,19 @@ class LogicalNotOp(UnaryPredicate):
     name = "ttir.logical_not"
 
 
+@twin_of(LogicalNotOp)
+class TTNNLogicalNotOp(UnaryPredicate):
+    name = "ttnn.logical_not"
+
+
 @op_definition
 class IsFiniteOp(UnaryPredicate):
     name = "ttir.isfinite"
+
+
+@twin_of(IsFiniteOp)
+class TTNNIsFiniteOp(UnaryPredicate):
+    name = "ttnn.isfinite"
 
 
 @op_definition

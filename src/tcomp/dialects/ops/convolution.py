@@ -1,42 +1,116 @@
-"""TTIR's convolutions. Four paddings are top, left, bottom, right."""
+"""Convolutions."""
 
 import math
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
-from xdsl.dialects.builtin import (
-    IntegerAttr,
-    StringAttr,
-    TensorType,
-)
+from xdsl.dialects.builtin import IntegerAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import (
-    operand_def,
-    opt_operand_def,
-    prop_def,
-)
+from xdsl.irdl import operand_def, opt_operand_def, prop_def
 
-from tcomp.core.dtypes import Shape
-from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.ops.attributes import DeviceType
+from tcomp.dialects.ops.base import Signature, TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.window import (
-    Convolution,
+    CHANNELS_LAST,
+    Flat,
+    Image,
+    MaybeFlat,
+    Sizes,
     Slide,
-    TransposedConvolution,
-    check_bias,
-    grouped_channels,
+    Windowed,
+    flat_window,
+    for_both_axes,
     per_spatial_axis,
 )
-from tcomp.dialects.ttir.window import CHANNELS_LAST, MaybeFlat, Sizes, for_both_axes
-from tcomp.ir.attributes import (
-    IntOrList,
-    i32,
-    i32_array,
-    i64,
-    plain,
-)
+from tcomp.ir.attributes import IntOrList, i32, i32_array, i64, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
+
+
+def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -> int:
+    """`outputs`, given that a convolution's groups and weight suit its channels."""
+    groups = plain(op.properties["groups"])
+    for bias in op.tensor_operands()[2:]:
+        op.of_rank("bias", bias, len(shape_of(op.operands[0])))
+    if groups < 1 or inputs % groups or outputs % groups:
+        raise op.error(
+            f"{groups} groups must divide the {inputs} input and {outputs} output channels"
+        )
+    if per_group * groups != inputs:
+        raise op.error(
+            f"the weight takes {per_group} channels in each of {groups} groups, "
+            f"but the input has {inputs}"
+        )
+    return outputs
+
+
+def check_bias(op: Signature, outputs: int) -> None:
+    for bias in map(shape_of, op.tensor_operands()[2:]):
+        if math.prod(bias) != outputs or outputs not in bias:
+            raise op.error(
+                f"the bias must have one value for each of the {outputs} output channels, "
+                f"got {format_shape(bias)}"
+            )
+
+
+class Convolution(Windowed):
+    """Cross-correlation with a weight of Outputs x Inputs/groups x Height x Width, plus a bias."""
+
+    def weight_shape(self) -> Shape:
+        if len(shape := shape_of(self.operands[1])) != 4 or 0 in shape[2:]:
+            raise self.error(
+                f"the weight must have 4 dimensions and a kernel, got {format_shape(shape)}"
+            )
+        return shape
+
+    def output_channels(self) -> int:
+        outputs, per_group, *_ = self.weight_shape()
+        return grouped_channels(self, self.image().channels, outputs, per_group)
+
+    def verify_(self) -> None:
+        super().verify_()
+        check_bias(self, self.output_channels())
+
+    def fan_in(self) -> int:
+        """How many products go into one element of the result."""
+        return math.prod(self.weight_shape()[1:])
+
+
+class TransposedConvolution(Convolution):
+    """A convolution's adjoint. The weight is Inputs x Outputs/groups x Height x Width.
+
+    Each pixel adds the whole kernel to the result, `stride` apart. The padding is then cut off.
+    """
+
+    output_padding = prop_def(IntOrList)
+
+    def extras(self) -> Shape:
+        """How many more rows there are at the bottom, and columns at the right."""
+        return per_spatial_axis(self, "output_padding", self.output_padding, 2, least=0)
+
+    def output_channels(self) -> int:
+        (taken, per_group, *_), inputs = self.weight_shape(), self.image().channels
+        groups = plain(self.properties["groups"])
+        if taken != inputs:
+            raise self.error(f"the weight takes {taken} channels, but the input has {inputs}")
+        return grouped_channels(self, inputs, per_group * groups, inputs // max(groups, 1))
+
+    def output_image(self) -> Image:
+        image, extras = self.image(), self.extras()
+        rows, columns = (
+            (size - 1) * slide.stride + slide.reach + extra - slide.before - slide.after
+            for size, slide, extra in zip(image[1:3], self.slides(), extras, strict=True)
+        )
+        if min(rows, columns) < 0:
+            raise self.error(f"the padding cuts off more than there is, leaving {rows}x{columns}")
+        return Image(image.batch, rows, columns, self.output_channels())
+
+    def fan_in(self) -> int:
+        down, across = self.slides()
+        inputs = self.image().channels // int(plain(self.properties["groups"]))
+        return inputs * down.kernel * across.kernel // (down.stride * across.stride)
 
 
 def _axes(op: Signature, *attributes: Attribute) -> Shape:
@@ -97,14 +171,70 @@ class ImageConvolution(MaybeFlat, Convolution):
         return self.slides_of(self.weight_shape()[2:], self.sides(self.padding))
 
 
+class FlatConvolution(Flat, Convolution):
+    """Four paddings are top, bottom, left, right: unlike TTIR's, and unlike pooling's."""
+
+    input = operand_def(TensorType)
+    weight = operand_def(TensorType)
+    bias = opt_operand_def(TensorType)
+    device = operand_def(DeviceType)
+    in_channels = prop_def(IntegerAttr)
+    out_channels = prop_def(IntegerAttr)
+    groups = prop_def(IntegerAttr)
+
+    def __init__(
+        self, like: ImageConvolution, input: SSAValue, bias: SSAValue | None, device: SSAValue
+    ) -> None:
+        image, (down, across) = like.image(), like.slides()
+        extra = i32_array(like.extras()) if isinstance(like, TransposedConvolution) else None
+        super().__init__(
+            input,
+            like.weight,
+            bias,
+            device,
+            declared=None,
+            batch_size=i32(image.batch),
+            input_height=i32(image.height),
+            input_width=i32(image.width),
+            in_channels=i32(image.channels),
+            out_channels=i32(like.output_channels()),
+            groups=i32(plain(like.groups)),
+            padding=i32_array((down.before, down.after, across.before, across.after)),
+            output_padding=extra,
+            **flat_window(down, across),
+        )
+
+    def slides(self) -> tuple[Slide, Slide]:
+        sides = self.sides(self.padding)
+        if len(plain(self.padding)) == 4:
+            sides = (*sides[::2], *sides[1::2])
+        return self.slides_of(self.weight_shape()[2:], sides)
+
+    def verify_(self) -> None:
+        super().verify_()
+        self.agree("in_channels", self.image().channels)
+        self.agree("out_channels", self.output_channels())
+        self.agree("kernel_size", self.weight_shape()[2:])
+
+
 @op_definition
 class Conv2dOp(ImageConvolution):
     name = "ttir.conv2d"
 
 
+@twin_of(Conv2dOp)
+class TTNNConv2dOp(FlatConvolution):
+    name = "ttnn.conv2d"
+
+
 @op_definition
 class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
     name = "ttir.conv_transpose2d"
+
+
+@twin_of(ConvTranspose2dOp)
+class TTNNConvTranspose2dOp(FlatConvolution, TransposedConvolution):
+    name = "ttnn.conv_transpose2d"
 
 
 class SpatialConvolution(TensorOp):

@@ -1,0 +1,59 @@
+"""The types and attributes of lower dialects that the ops here name."""
+
+from enum import StrEnum
+
+from xdsl.ir import Data, ParametrizedAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from tcomp.core.dtypes import Shape
+from tcomp.ir.attributes import PlainAttribute
+
+
+@irdl_attr_definition
+class DeviceType(ParametrizedAttribute, TypeAttribute):
+    name = "ttnn.device"
+
+
+@irdl_attr_definition
+class ShapeAttr(Data[Shape], PlainAttribute):
+    name = "ttnn.shape"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Shape:
+        with parser.in_angle_brackets():
+            return tuple(parser.parse_dimension_list())
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{'x'.join(map(str, self.data))}>")
+
+    def plain(self) -> Shape:
+        return self.data
+
+
+class Combiner(StrEnum):
+    SUM = "sum"
+    MEAN = "mean"
+    MAX = "max"
+    MIN = "min"
+    STD = "std"
+    VAR = "var"
+    PROD = "prod"
+    REPLACE = "invalid"
+
+
+@irdl_attr_definition
+class ReduceTypeAttr(Data[Combiner], PlainAttribute):
+    name = "ttcore.reduce_type"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Combiner:
+        with parser.in_angle_brackets():
+            return Combiner(parser.parse_keyword_in(set(Combiner)))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+    def plain(self) -> str:
+        return self.data.value

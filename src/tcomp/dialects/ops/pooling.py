@@ -1,0 +1,221 @@
+"""Pooling and upsampling."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from xdsl.dialects.builtin import BoolAttr, IntegerAttr, StringAttr, TensorType
+from xdsl.ir import Attribute, SSAValue
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
+
+from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.sorting import Choice
+from tcomp.dialects.ops.window import (
+    Flat,
+    MaybeFlat,
+    Sizes,
+    Slide,
+    Sliding,
+    Windowed,
+    flat_window,
+    for_both_axes,
+    per_spatial_axis,
+)
+from tcomp.ir.attributes import IntOrList, boolean, i32_array, plain, si32
+from tcomp.ir.definition import op_definition
+from tcomp.ir.types import spec_of
+
+
+class Pooling(MaybeFlat):
+    """Pools images of Batch x Height x Width x Channels."""
+
+    input = operand_def(TensorType)
+    kernel = prop_def(IntOrList)
+    stride = prop_def(IntOrList)
+    dilation = prop_def(IntOrList)
+    padding = prop_def(IntOrList)
+    ceil_mode = prop_def(BoolAttr)
+
+    def slides(self) -> tuple[Slide, Slide]:
+        kernel = self.pair("kernel", self.kernel)
+        return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
+
+
+def _pooling(
+    kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
+) -> dict[str, Attribute]:
+    sizes = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
+    return {name: for_both_axes(size) for name, size in sizes.items()} | {
+        "ceil_mode": boolean(ceil_mode)
+    }
+
+
+class Pool2d(Pooling, Windowed):
+    def __init__(
+        self,
+        input: SSAValue,
+        kernel: Sizes,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        ceil_mode: bool,
+        **others: Attribute,
+    ) -> None:
+        super().__init__(
+            input, declared=None, **_pooling(kernel, stride, padding, dilation, ceil_mode), **others
+        )
+
+
+class FlatPooling(Flat):
+    input = operand_def(TensorType)
+    channels = prop_def(IntegerAttr)
+    ceil_mode = prop_def(BoolAttr)
+    reallocate_halo_output = opt_prop_def(BoolAttr)
+    config_tensors_in_dram = opt_prop_def(BoolAttr)
+
+    def slides(self) -> tuple[Slide, Slide]:
+        kernel = self.pair("kernel_size", self.kernel_size)
+        return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
+
+    def output_channels(self) -> int:
+        self.agree("channels", channels := self.image().channels)
+        return channels
+
+
+def _flat_pooling(like: Pooling) -> dict[str, Attribute | None]:
+    image, (down, across) = like.image(), like.slides()
+    return {
+        "batch_size": si32(image.batch),
+        "input_height": si32(image.height),
+        "input_width": si32(image.width),
+        "channels": si32(image.channels),
+        "padding": i32_array((down.before, across.before, down.after, across.after)),
+        "ceil_mode": boolean(down.ceil_mode),
+        "count_include_pad": like.properties.get("count_include_pad"),
+        **flat_window(down, across),
+    }
+
+
+class FlatPool2d(FlatPooling, Windowed):
+    def __init__(self, like: Pooling, input: SSAValue) -> None:
+        super().__init__(input, declared=None, **_flat_pooling(like))
+
+
+@op_definition
+class MaxPool2dOp(Pool2d):
+    name = "ttir.max_pool2d"
+    PRECISION: ClassVar = Precision.EXACT
+
+
+@twin_of(MaxPool2dOp)
+class TTNNMaxPool2dOp(FlatPool2d):
+    name = "ttnn.max_pool2d"
+    PRECISION: ClassVar = Precision.EXACT
+
+
+@op_definition
+class AvgPool2dOp(Pool2d):
+    """The divisor counts padding if `count_include_pad`, and never what hangs over in ceil mode."""
+
+    name = "ttir.avg_pool2d"
+    FLOAT_ONLY: ClassVar = True
+    count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+
+
+@twin_of(AvgPool2dOp)
+class TTNNAvgPool2dOp(FlatPool2d):
+    name = "ttnn.avg_pool2d"
+    FLOAT_ONLY: ClassVar = True
+    count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+
+
+class PoolingChoice(Sliding, Choice):
+    """Each window's largest element, and where it is in its image: `row * width + column`."""
+
+    def count(self) -> int:
+        return self.image().height * self.image().width
+
+    def verify_(self) -> None:
+        self.require_integers("indices", self.indices)
+        super().verify_()
+
+
+@op_definition
+class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
+    name = "ttir.max_pool2d_with_indices"
+
+    def __init__(
+        self,
+        input: SSAValue,
+        kernel: Sizes,
+        stride: Sizes,
+        padding: Sizes,
+        dilation: Sizes,
+        ceil_mode: bool,
+    ) -> None:
+        super().__init__(input, **_pooling(kernel, stride, padding, dilation, ceil_mode))
+
+
+@twin_of(MaxPool2dWithIndicesOp)
+class TTNNMaxPool2dWithIndicesOp(FlatPooling, PoolingChoice):
+    name = "ttnn.max_pool2d_with_indices"
+
+    def __init__(self, like: Pooling, input: SSAValue) -> None:
+        super().__init__(input, **_flat_pooling(like))
+
+
+@op_definition
+class GlobalAvgPool2dOp(TensorOp):
+    """The mean over height and width, which are the two axes before the last."""
+
+    name = "ttir.global_avg_pool2d"
+    ADDS_TERMS: ClassVar = True
+    FLOAT_ONLY: ClassVar = True
+    input = operand_def(TensorType)
+
+    def __init__(self, input: SSAValue) -> None:
+        super().__init__(input)
+
+    def infer_shape(self) -> Shape:
+        self.require_rank("input", self.input, 3)
+        if len(shape := shape_of(self.input)) == 3 and shape[0] != 1:
+            raise self.error(
+                f"the batch must be kept, but in {format_shape(shape)} it is also the height"
+            )
+        return (*shape[:-3], 1, 1, shape[-1])
+
+
+class Upsample(TensorOp):
+    """Enlarges Batch x Height x Width x Channels as PyTorch does, with corners not aligned."""
+
+    ADDS_TERMS: ClassVar = True
+
+    input = operand_def(TensorType)
+    scale_factor = prop_def(IntOrList)
+    mode = prop_def(StringAttr, default_value=StringAttr("nearest"))
+
+    def __init__(self, input: SSAValue, scale: int | Sequence[int], mode: str) -> None:
+        factor = i32_array(scale) if isinstance(scale, Iterable) else si32(scale)
+        super().__init__(input, scale_factor=factor, mode=StringAttr(mode))
+
+    def scales(self) -> Shape:
+        return per_spatial_axis(self, "scale_factor", self.scale_factor, 2)
+
+    def infer_shape(self) -> Shape:
+        batch, height, width, channels = self.of_rank("input", self.input, 4)
+        if self.mode.data not in ("nearest", "bilinear"):
+            raise self.error(f"the mode must be 'nearest' or 'bilinear', got {self.mode.data!r}")
+        if self.mode.data == "bilinear" and not self.operand_dtype().is_float:
+            raise self.error(f"bilinear upsampling takes floats, got {spec_of(self.input)}")
+        down, across = self.scales()
+        return batch, height * down, width * across, channels
+
+
+@op_definition
+class Upsample2dOp(Upsample):
+    name = "ttir.upsample2d"
+
+
+@twin_of(Upsample2dOp)
+class TTNNUpsampleOp(Upsample):
+    name = "ttnn.upsample"
