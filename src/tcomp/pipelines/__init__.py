@@ -1,6 +1,12 @@
-"""The passes in their order, and the checks between phases. Each family of targets has a module."""
+"""The passes in their order, and which back end takes a source.
 
+A back end is a module here that holds a `Backend`. Importing one imports all its passes, so each
+has a `Declaration` below, from which it can be chosen without importing the others.
+"""
+
+from enum import Enum
 from importlib import import_module
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.passes import ModulePass
@@ -13,72 +19,103 @@ from tcomp.pipelines import common
 from tcomp.pipelines.common import Backend
 from tcomp.targets import FAMILIES, family_of
 
-_BACKENDS = {
-    "tenstorrent": "tenstorrent",
-    "ttmetal": "tenstorrent",
-    "gpu": "gpu",
-    "aie": "aie",
-    "dma": "aie",
+
+class Level(Enum):
+    """How far a source has been lowered already. If it holds several, the first here decides."""
+
+    DESIGN = "aie ops"
+    BUFFERS = "memrefs"
+    DATA_TILED = "encodings"
+    LINALG = "linalg ops"
+    LAID_OUT = "Tenstorrent's layouts"
+    GRAPH = "plain tensors"
+
+
+class Declaration(NamedTuple):
+    module: str
+    family: str
+    takes: tuple[Level, ...]
+    stages: tuple[str, ...]
+    """Where its pipeline can stop, for `--emit`."""
+
+    def load(self) -> Backend:
+        backend: Backend = import_module(f"tcomp.pipelines.{self.module}").BACKEND
+        return backend
+
+
+BACKENDS = (
+    Declaration("tenstorrent", "tenstorrent", takes=(Level.GRAPH,), stages=("ttnn",)),
+    Declaration("ttmetal", "tenstorrent", takes=(Level.LAID_OUT,), stages=("ttmetal",)),
+    Declaration(
+        "gpu", "gpu", takes=(Level.GRAPH, Level.LINALG, Level.DATA_TILED), stages=("linalg",)
+    ),
+    Declaration(
+        "aie", "aie", takes=(Level.GRAPH, Level.LINALG, Level.DESIGN), stages=("linalg", "aie")
+    ),
+    Declaration("dma", "aie", takes=(Level.BUFFERS,), stages=("dma",)),
+)
+"""With no target asked for, the first that can take a source does."""
+
+_LEVEL_OF_DIALECT = {
+    "aie": Level.DESIGN,
+    "amdaie": Level.BUFFERS,
+    "memref": Level.BUFFERS,
+    "iree_encoding": Level.DATA_TILED,
+    "iree_codegen": Level.DATA_TILED,
+    "tcomp": Level.DATA_TILED,
+    "linalg": Level.LINALG,
+    "tensor": Level.LINALG,
+    "ttmetal": Level.LAID_OUT,
 }
-"""Each module that holds a `Backend`, with its family of targets."""
-
-_WRITTEN_FOR = {
-    "aie": ("aie",),
-    "amdaie": ("dma",),
-    "memref": ("dma",),
-    "iree_encoding": ("gpu",),
-    "iree_codegen": ("gpu",),
-    "tcomp": ("gpu",),
-    "linalg": ("gpu", "aie"),
-    "tensor": ("gpu", "aie"),
-    "ttmetal": ("ttmetal",),
-}
-"""The back ends that can take each dialect. The first dialect here that a module holds decides."""
-
-_IN_TYPES = {"ttmetal": "Tenstorrent's layouts", "iree_encoding": "encodings", "memref": "memrefs"}
-"""What a source may hold in its types alone, with no op of the dialect."""
 
 
-def _backend(name: str) -> Backend:
-    backend: Backend = import_module(f"tcomp.pipelines.{name}").BACKEND
-    return backend
-
-
-def _dialects(module: ModuleOp) -> set[str]:
-    """Those of its ops, and those that its types call for."""
-    found = {op.dialect_name() for op in module.walk()}
+def level_of(module: ModuleOp) -> Level:
+    """By its ops, and by its types: memrefs, encodings and layouts may come with no op."""
+    dialects = {op.dialect_name() for op in module.walk()}
+    found = {_LEVEL_OF_DIALECT.get(dialect) for dialect in dialects}
     for function in functions(module):
         values = [*function.args, *(result for op in function.body.ops for result in op.results)]
-        if any(map(is_memref, function.args)):
-            found.add("memref")
         encodings = {v.type.encoding.name for v in values if isinstance(v.type, TensorType)}
+        if any(map(is_memref, function.args)):
+            found.add(Level.BUFFERS)
         if any(name.startswith("iree_") for name in encodings):
-            found.add("iree_encoding")
-        if "ttcore.metal_layout" in encodings or (
-            "ttnn.ttnn_layout" in encodings and "ttir" in found
-        ):
-            found.add("ttmetal")
-    return found
+            found.add(Level.DATA_TILED)
+        # On TTNN's own ops its layouts are finished TTNN, and on TTIR's they are data to move.
+        moves_data = "ttnn.ttnn_layout" in encodings and "ttir" in dialects
+        if moves_data or "ttcore.metal_layout" in encodings:
+            found.add(Level.LAID_OUT)
+    return next((level for level in Level if level in found), Level.GRAPH)
 
 
 def choose(module: ModuleOp, target: str | None, stage: str | None = None) -> tuple[Backend, str]:
-    """The back end and the target. With none asked for, the module or the stage implies it."""
-    dialects = _dialects(module)
-    native = next((name for name in _WRITTEN_FOR if name in dialects), None)
-    able = _WRITTEN_FOR[native] if native else ("tenstorrent", "gpu", "aie")
-    if target is None:
-        staged = (name for name in able if stage is None or stage in _backend(name).stages)
-        backend = _backend(next(staged, able[0]))
-        return backend, backend.default_target(module)
-    for name in able:
-        if _BACKENDS[name] == family_of(target):
-            return _backend(name), target
-    targets = ", ".join(each for name in able for each in FAMILIES[_BACKENDS[name]])
-    what = _IN_TYPES.get(native or "", f"{native} ops")
-    raise Error(f"a source with {what} is for {targets}, not {target}", location_of(module))
+    """The back end and the target. With none asked for, the source or the stage implies it.
+
+    >>> graph = ModuleOp([])
+    >>> choose(graph, None)[1], choose(graph, None, "linalg")[1], choose(graph, None, "aie")[1]
+    ('wormhole', 'gfx942', 'npu1')
+    >>> choose(graph, "npu2", "ttnn")
+    Traceback (most recent call last):
+    tcomp.core.errors.Error: there is no ttnn stage on the way to npu2; its stages are ttir, \
+linalg, aie
+    """
+    level = level_of(module)
+    able = [each for each in BACKENDS if level in each.takes]
+    fitting = [each for each in able if target is None or each.family == family_of(target)]
+    if not fitting:
+        targets = ", ".join(name for each in able for name in FAMILIES[each.family])
+        message = f"a source with {level.value} is for {targets}, not {target}"
+        raise Error(message, location_of(module))
+
+    chosen = next((each for each in fitting if stage in each.stages), fitting[0])
+    backend = chosen.load()
+    target = target or backend.default_target(module)
+    if stage is not None and stage not in chosen.stages:
+        stages = ", ".join(("ttir", *chosen.stages))
+        raise Error(f"there is no {stage} stage on the way to {target}; its stages are {stages}")
+    return backend, target
 
 
 def passes() -> dict[str, type[ModulePass]]:
     """By their names in `tcomp opt`, which are upstream's where it has the same pass."""
-    steps = [*common.PASSES, *(step for name in _BACKENDS for step in _backend(name).passes)]
+    steps = [*common.PASSES, *(step for each in BACKENDS for step in each.load().passes)]
     return {step.name: step for step in steps}

@@ -61,7 +61,6 @@ class _ToAIE(Pipeline):
 
 class _AIE(Backend):
     passes = (SelectArrayOps, ConvertLinalgToAIE)
-    stages = ("linalg", "aie")
 
     def default_target(self, module: ModuleOp) -> str:
         return next((device.shape()[0] for device in _devices(module)), "npu1")

@@ -45,8 +45,6 @@ class Backend(ABC):
 
     passes: ClassVar[Sequence[type[ModulePass]]]
     """For `tcomp opt`."""
-    stages: ClassVar[Sequence[str]]
-    """Where its pipeline can stop, for `--emit`."""
 
     @abstractmethod
     def default_target(self, module: ModuleOp) -> str: ...

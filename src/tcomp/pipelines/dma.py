@@ -43,7 +43,6 @@ class ToDma(Pipeline):
 
 class _Dma(Backend):
     passes = (ConvertToDma, CanonicalizeDma, SubsumeLoops, LegalizeDma, PlaceCompute, ToDma)
-    stages = ("dma",)
 
     def default_target(self, module: ModuleOp) -> str:
         return "npu1"

@@ -68,9 +68,6 @@ def specialized(module: ModuleOp, target: str | None) -> ModuleOp:
 
 def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     backend, target = pipelines.choose(module, options.target, stage)
-    if stage not in backend.stages:
-        stages = ", ".join(("ttir", *backend.stages))
-        raise Error(f"there is no {stage} stage on the way to {target}; its stages are {stages}")
     _apply(backend.pipeline(target, options, stage), module, target, options, Observer())
 
 

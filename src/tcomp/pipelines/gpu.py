@@ -62,7 +62,6 @@ class _GPU(Backend):
         ResolveEncodings,
         MaterializeEncodings,
     )
-    stages = ("linalg",)
 
     def default_target(self, module: ModuleOp) -> str:
         described = (gpu.name for gpu in map(described_gpu, functions(module)) if gpu)

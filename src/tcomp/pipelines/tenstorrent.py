@@ -164,7 +164,6 @@ class Tenstorrent(Backend):
         ToTTNN,
         _Renamed,
     )
-    stages: ClassVar[Sequence[str]] = ("ttnn",)
 
     def default_target(self, module: ModuleOp) -> str:
         return description_of(module)[0]

@@ -71,7 +71,6 @@ class _TTMetal(Tenstorrent):
         SerializeToBinary,
         ToTTMetal,
     )
-    stages = ("ttmetal",)
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
         # With no `until` the runtime's audit follows, and `inspect` wants its report, not an error.
