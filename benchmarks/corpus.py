@@ -22,7 +22,7 @@ from typing import NamedTuple
 import tcomp
 from tcomp.cli import main as command
 from tcomp.dialects import stablehlo, ttir
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 
 PAGE = Path(__file__).parents[1] / "docs/ops.md"

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from tcomp.binary.model import Op, Program
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import NEEDS
 
 _CONVERSIONS = """
     bfp.round linalg.pack linalg.transpose tcomp.repack tensor.collapse_shape tensor.expand_shape

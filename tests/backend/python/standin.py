@@ -15,10 +15,9 @@ from ml_dtypes import bfloat16
 
 from tcomp.backend.python.support import elementwise, movement, reduction, window
 from tcomp.backend.python.support.tensors import cast, widen
-from tcomp.backend.python.table import CALLS
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import ROWS
 
 _AS_F32 = (bfloat16, *blockfloat.FORMATS)
 _DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "stable", "device")
@@ -87,7 +86,7 @@ def _plain(value):
 
 
 def _numpy(name):
-    function = CALLS[name].numpy
+    function = ROWS[name].function(on_device=False)
     return getattr(np, function[3:]) if function.startswith("np.") else _SUPPORT[function]
 
 
@@ -101,7 +100,7 @@ def _run(name, *arguments, layout=None, memory_config=None, activation=None, **k
 
     given = [*arguments, *keywords.values()]
     flat = [item for value in given for item in (value if isinstance(value, list) else [value])]
-    needs, tensors = NEEDS[name], [item for item in flat if isinstance(item, Tensor)]
+    needs, tensors = ROWS[name].needs, [item for item in flat if isinstance(item, Tensor)]
     first = tensors[needs.indices == 0]
     assert all(tensor.device for tensor in ([first] if needs.weights_on_host else tensors))
     assert DType.of(first.dtype) in needs.dtypes
@@ -126,9 +125,9 @@ def _attend(name, scaled, *arguments, **keywords):
 
 
 _BY_TABLE = {
-    call.library.removeprefix("ttnn."): partial(_run, name)
-    for name, call in reversed(CALLS.items())
-    if call.library and call.library != "ttnn.bitcast"
+    row.function(on_device=True).removeprefix("ttnn."): partial(_run, name)
+    for name, row in reversed(ROWS.items())
+    if not row.in_place and row.name not in ("bitcast_convert", "typecast")
 }
 
 

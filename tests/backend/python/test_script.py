@@ -10,8 +10,12 @@ import pytest
 
 import tcomp
 from tcomp.backend.python.function import HAND_WRITTEN
-from tcomp.backend.python.table import CALLS
+from tcomp.backend.python.spelling import literal
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.ttnn import TTNN
+from tcomp.targets.tenstorrent import IN_DRAM, ON_HOST
+from tcomp.targets.ttnn import ROWS
+from tcomp.targets.ttnn.row import Code, Site
 from tcomp.testing import assert_close
 from tests.backend.python.models import MLP, MODELS, SHARDED
 from tests.backend.python.standin import Device
@@ -28,6 +32,12 @@ func.func @main(%x: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
 }
 """
 GRAPH, ARRAYS = MLP.source("f32"), MLP.arrays("f32")
+_CHOICES = {
+    **dict.fromkeys(["min", "max", "scale"], (1.0, 2.0)),
+    "begins": ((0, 0), (1, 1)),
+    "scatter_reduce_type": ("sum", "prod"),
+}
+"""Two values for each attribute that a pair of sizes cannot stand in for."""
 
 
 def run_as_program(monkeypatch, *words):
@@ -38,17 +48,29 @@ def run_as_program(monkeypatch, *words):
 def test_every_op_has_a_spelling():
     not_in_binaries = {"ttnn.get_device", "ttnn.to_tensor_spec"}
     ops = {op.name for op in TTNN.operations} - not_in_binaries - {"ttnn.deallocate"}
-    assert ops == {name for name in (*CALLS, *HAND_WRITTEN) if name.startswith("ttnn.")}
+    assert ops == {name for name in (*ROWS, *HAND_WRITTEN) if name.startswith("ttnn.")}
 
 
-@pytest.mark.parametrize("op", [op for op in TTNN.operations if op.name in CALLS])
+@pytest.mark.parametrize("op", [op for op in TTNN.operations if op.name in ROWS])
 def test_no_attribute_is_dropped(op):
     """But for those that choose how the library works, and those that it needs no telling."""
     hints = {"use_multicore", "reallocate_halo_output", "config_tensors_in_dram", "pad_value"}
     implied = {"operandSegmentSizes", "shape", "numericStable", "stable", "sorted"}
-    call = CALLS[op.name]
-    for name in op.get_irdl_definition().properties.keys() - hints - implied:
-        assert f"{{{name}}}" in call.arguments + call.device_only
+    definition = op.get_irdl_definition()
+    operands = [Code(name) for name, _ in definition.operands]
+    choices = dict.fromkeys(definition.properties, ((1, 1), (2, 2))) | _CHOICES
+    attributes = {name: choices[name][0] for name in definition.properties}
+
+    def spelt(**changes):
+        spec = TensorSpec((4, 4), DType.F32)
+        sites = (
+            Site("f", operands, [spec.shape], attributes | changes, spec, placement)
+            for placement in (IN_DRAM, ON_HOST)
+        )
+        return [literal(ROWS[op.name].spell(site)) for site in sites]
+
+    for name in attributes.keys() - hints - implied:
+        assert spelt(**{name: choices[name][1]}) != spelt(), name
 
 
 def test_it_holds_only_what_it_needs(emit):
@@ -197,7 +219,7 @@ def test_a_failure_leaves_the_old_files(emit):
 
 def test_an_op_with_no_spelling_is_refused_at_its_line(emit, monkeypatch):
     emit(TWO_PROGRAMS)
-    monkeypatch.delitem(CALLS, "ttnn.neg")
+    monkeypatch.delitem(ROWS, "ttnn.neg")
     outcome = cli("compile", "model.mlir", "--emit", "python")
     assert (outcome.status, outcome.out) == (2, "")
     assert outcome.err.startswith("model.mlir:7:")

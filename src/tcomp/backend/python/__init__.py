@@ -1,7 +1,7 @@
 """Finished TTNN as a Python script for Tenstorrent's `ttnn` library.
 
-`table` says how each op is spelt, `function` strings the calls together, and `script` adds the
-weights and whatever they use from `support`.
+The rows of `targets.ttnn`, and `host`, say how each op is spelt. `function` strings the calls
+together, and `script` adds the weights and whatever they use from `support`.
 """
 
 from tcomp.backend.python.script import Script, generate

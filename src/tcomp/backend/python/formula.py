@@ -11,10 +11,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from tcomp.backend.python import spelling
-from tcomp.backend.python.call import Values
-from tcomp.backend.python.spelling import INDENT, Code, call, filled, literal
+from tcomp.backend.python.spelling import INDENT, call, filled, literal
 from tcomp.core.dtypes import DType, Shape
 from tcomp.core.errors import Error
+from tcomp.targets.ttnn.needs import Attributes
+from tcomp.targets.ttnn.row import Code
 
 _COMPARISONS = {
     "eq": "np.equal",
@@ -59,7 +60,7 @@ _ON_BITS = {
 """These need bf16 and f16 as they are stored."""
 
 
-def define(name: str, formula: Values, operands: Sequence[Code]) -> tuple[str, Code]:
+def define(name: str, formula: Attributes, operands: Sequence[Code]) -> tuple[str, Code]:
     """The function's definition, and the function with the op's `operands` that it reads bound."""
     dtypes = list(map(DType, formula["arguments"]))
     arguments = [Code(f"v{i}") for i in range(len(dtypes))]

@@ -13,35 +13,21 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import Any
 
-from tcomp.backend.python import formula, spelling
-from tcomp.backend.python.call import Call, Site
-from tcomp.backend.python.spelling import INDENT, WIDTH, Code, call, filled, literal
-from tcomp.backend.python.table import CALLS
+from tcomp.backend.python import formula, host, spelling
+from tcomp.backend.python.spelling import INDENT, WIDTH, call, filled
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error, Location
-from tcomp.targets.tenstorrent import Space
-from tcomp.targets.ttnn.needs import IN_PLACE, NEEDS
+from tcomp.targets.tenstorrent import Layout, Space
+from tcomp.targets.ttnn import ROWS
+from tcomp.targets.ttnn.row import Call, Code, Row, Site
 
 _INLINE_ELEMENTS = 8
 """A constant this small is written out in the script."""
-
-
-class _Expression(NamedTuple):
-    function: str
-    arguments: Sequence[str]
-
-    @property
-    def code(self) -> Code:
-        return call(self.function, *self.arguments)
-
-
-def _expression(function: str, *arguments: Any) -> _Expression:
-    return _Expression(function, [literal(argument) for argument in arguments])
 
 
 class FunctionWriter:
@@ -104,7 +90,7 @@ class FunctionWriter:
             last_use.pop(tensor, None)
         for op in ops:
             try:
-                expression = (HAND_WRITTEN.get(op.name) or FunctionWriter._from_table)(self, op)
+                expression = (HAND_WRITTEN.get(op.name) or FunctionWriter._call)(self, op)
             except Error as error:
                 message = f"{op.name} cannot be emitted as Python: {error.message}"
                 raise Error(message, error.location or op.location) from None
@@ -133,82 +119,73 @@ class FunctionWriter:
         name = self._names[tensor]
         return call("download", name) if self._on_device(tensor) else name
 
-    def _placed(self, array: _Expression, op: Op) -> _Expression:
-        return _upload(array.code, self._result(op)) if self._on_device(op.results[0]) else array
+    def _placed(self, array: Call, op: Op) -> Call:
+        return _upload(array, self._result(op)) if self._on_device(op.results[0]) else array
 
-    def constant(self, op: Op) -> _Expression:
+    def constant(self, op: Op) -> Call:
         values, (shape, dtype) = op.attributes["value"], self._result(op).spec
         if values.size and not any(values.strides):
             return self._filled(op, values[(0,) * values.ndim])
         array = convert(values, dtype).reshape(shape)
         if array.size > _INLINE_ELEMENTS or not array.size:
-            return self._placed(_expression("stored", self._weights.add(array)), op)
-        return self._placed(
-            _expression("np.array", spelling.plain(array), spelling.numpy_type(dtype)), op
-        )
+            return self._placed(Call("stored", self._weights.add(array)), op)
+        return self._placed(Call("np.array", array, dtype), op)
 
-    def packed_constant(self, op: Op) -> _Expression:
+    def packed_constant(self, op: Op) -> Call:
         """The library takes no packed bytes. It packs these values back into the very same ones."""
         shape, dtype = self._result(op).spec
         values = blockfloat.unpack(op.attributes["data"], shape, op.attributes["format"])
-        return self._placed(_expression("stored", self._weights.add(convert(values, dtype))), op)
+        return self._placed(Call("stored", self._weights.add(convert(values, dtype))), op)
 
-    def full(self, op: Op) -> _Expression:
+    def full(self, op: Op) -> Call:
         return self._filled(op, op.attributes["fill_value"])
 
-    def _filled(self, op: Op, value: Any) -> _Expression:
+    def _filled(self, op: Op, value: Any) -> Call:
         # Not ttnn.full, which takes its value as an f32 and so cannot give every integer.
         shape, dtype = self._result(op).spec
-        element = spelling.plain(convert(value, dtype))
-        return self._placed(_expression("np.full", shape, element, spelling.numpy_type(dtype)), op)
+        return self._placed(Call("np.full", shape, convert(value, dtype), dtype), op)
 
-    def to_device(self, op: Op) -> _Expression:
+    def to_device(self, op: Op) -> Call:
         return _upload(self._names[op.operands[0]], self._result(op))
 
-    def from_device(self, op: Op) -> _Expression:
-        return _expression("download", self._names[op.operands[0]])
+    def from_device(self, op: Op) -> Call:
+        return Call("download", self._names[op.operands[0]])
 
-    def to_layout(self, op: Op) -> _Expression:
-        layout = spelling.layout(self._result(op).placement)
-        return _Expression(
-            "ttnn.to_layout", [self._names[op.operands[0]], layout, *self._memory(op)]
-        )
+    def to_layout(self, op: Op) -> Call:
+        source, layout = self._names[op.operands[0]], self._result(op).placement.layout
+        return Call("ttnn.to_layout", source, layout, memory_config=self._memory(op))
 
-    def to_memory_config(self, op: Op) -> _Expression:
+    def to_memory_config(self, op: Op) -> Call:
         memory = spelling.memory_config(self._result(op).placement)
-        return _expression("ttnn.to_memory_config", self._names[op.operands[0]], memory)
+        return Call("ttnn.to_memory_config", self._names[op.operands[0]], memory)
 
-    def typecast(self, op: Op) -> _Expression:
+    def typecast(self, op: Op) -> Call:
         source, (spec, placement) = self._names[op.operands[0]], self._result(op)
         if not (placement.on_device or placement.packing):
-            return _expression("cast", source, spelling.numpy_type(spec.dtype))
+            return Call("cast", source, spec.dtype)
         dtype = spelling.library_type(self._result(op))
         if not placement.on_device:
-            return _expression("block_rounded", source, dtype)
-        return _Expression("ttnn.typecast", [source, dtype, *self._memory(op)])
+            return Call("block_rounded", source, dtype)
+        return Call("ttnn.typecast", source, dtype, memory_config=self._memory(op))
 
-    def _memory(self, op: Op) -> list[str]:
+    def _memory(self, op: Op, always: bool = False) -> Code | None:
         """Ops keep to their operands' memory, which goes without saying where all is in DRAM."""
         placements = [
             self._program.tensors[t].placement for t in (*op.operands, *op.results) if t != ABSENT
         ]
-        if not any(each.shards or each.space is Space.L1 for each in placements):
-            return []
-        return [f"memory_config={spelling.memory_config(self._result(op).placement)}"]
+        if always or any(each.shards or each.space is Space.L1 for each in placements):
+            return spelling.memory_config(self._result(op).placement)
+        return None
 
-    def _from_table(self, op: Op) -> _Expression:
-        if op.name not in CALLS:
-            raise Error("scripts have no such op")
-        row, tensors = CALLS[op.name], self._program.tensors
+    def _call(self, op: Op) -> Call:
+        if row := ROWS.get(op.name):
+            on_device = self._on_device(op.results[0])
+            return self._library_call(op, row) if on_device else self._numpy_call(op, row)
         attributes = {name: self._attribute(op, value) for name, value in op.attributes.items()}
-        if "bodies" in attributes:
-            attributes["body"] = attributes["bodies"][0]
-        site = Site(
-            attributes,
-            [tensors[tensor].spec for tensor in op.operands if tensor != ABSENT],
-            [tensors[tensor] for tensor in op.results],
-        )
-        return (self._library_call if site.on_device else self._numpy_call)(op, row, site)
+        operands = [self._names[tensor] for tensor in op.operands]
+        specs = [self._program.tensors[tensor].spec for tensor in op.results]
+        result = host.spell(op.name, operands, attributes, specs)
+        return Call("cast_each", result, *(spec.dtype for spec in specs)) if specs else result
 
     def _attribute(self, op: Op, value: Any) -> Any:
         """A program or a formula becomes a function of the script's."""
@@ -225,43 +202,50 @@ class FunctionWriter:
                 return bound
         return value
 
-    def _library_call(self, op: Op, row: Call, site: Site) -> _Expression:
-        def operand(tensor: int) -> Code | None:
-            if tensor == ABSENT or self._on_device(tensor):
-                return self._names.get(tensor)
+    def _spelt(self, op: Op, row: Row, operand: Callable[[int], Code | Call]) -> Call:
+        spec, placement = self._result(op)
+        operands = [None if tensor == ABSENT else operand(tensor) for tensor in op.operands]
+        shapes = [self._program.tensors[t].spec.shape for t in op.operands if t != ABSENT]
+        function = row.function(placement.on_device)
+        return row.spell(Site(function, operands, shapes, op.attributes, spec, placement))
+
+    def _library_call(self, op: Op, row: Row) -> Call:
+        def operand(tensor: int) -> Code | Call:
+            if self._on_device(tensor):
+                return self._names[tensor]
             dtype = spelling.library_type(self._program.tensors[tensor])
-            return call("host_tensor", self._names[tensor], dtype, "ttnn.ROW_MAJOR_LAYOUT")
+            return Call("host_tensor", self._names[tensor], dtype, Layout.ROW_MAJOR)
 
-        assert row.library, f"{op.name} is on the device"
-        arguments = row.spell(site, list(map(operand, op.operands)))
-        if "{memory}" not in row.device_only and op.name not in IN_PLACE:
-            arguments += self._memory(op)
-        result, needs = _Expression(row.library, arguments), NEEDS[op.name]
-        dtypes = list(map(spelling.library_type, site.results))
+        result, needs = self._spelt(op, row, operand), row.needs
+        result.keywords.update(row.device_only)
+        if not row.in_place and (memory := self._memory(op, always=row.names_memory)):
+            result.keywords["memory_config"] = memory
+        dtypes = [spelling.library_type(self._program.tensors[tensor]) for tensor in op.results]
         if len(dtypes) > 1:
-            return _expression("typecast_each", result.code, *dtypes)
+            return Call("typecast_each", result, *dtypes)
         data = [t for i, t in enumerate(op.operands) if t != ABSENT and not needs.holds_indices(i)]
-        if needs.converts or site.result.dtype is (needs.result_dtype or self._dtype(data[-1])):
+        given = needs.result_dtype or self._dtype(data[-1])
+        if needs.converts or given is self._dtype(op.results[0]):
             return result
-        return _expression("ttnn.typecast", result.code, *dtypes)
+        return Call("ttnn.typecast", result, *dtypes)
 
-    def _numpy_call(self, op: Op, row: Call, site: Site) -> _Expression:
-        def operand(tensor: int) -> Code | None:
-            name = self._names.get(tensor)
-            return name if not name or row.copies else spelling.widened(name, self._dtype(tensor))
+    def _numpy_call(self, op: Op, row: Row) -> Call:
+        def operand(tensor: int) -> Code:
+            name = self._names[tensor]
+            return name if row.copies else spelling.widened(name, self._dtype(tensor))
 
-        result = _Expression(row.numpy, row.spell(site, list(map(operand, op.operands))))
+        result = self._spelt(op, row, operand)
         if activation := op.attributes.get("activation"):
-            result = _expression(CALLS[f"ttnn.{activation}"].numpy, result.code)
-        dtypes = [spelling.numpy_type(spec.dtype) for spec, _ in site.results]
-        if row.library is None or len(dtypes) > 1:
-            return _expression("cast_each", result.code, *dtypes) if dtypes else result
-        if row.copies and {spec.dtype for spec in site.operands} == {site.result.dtype}:
+            result = Call(ROWS[f"ttnn.{activation}"].function(on_device=False), result)
+        dtypes = list(map(self._dtype, op.results))
+        if len(dtypes) > 1:
+            return Call("cast_each", result, *dtypes)
+        if row.copies and all(self._dtype(tensor) is dtypes[0] for tensor in op.operands):
             return result
-        return _expression("cast", result.code, *dtypes)
+        return Call("cast", result, *dtypes)
 
 
-HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], _Expression]] = {
+HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], Call]] = {
     "ttnn.constant": FunctionWriter.constant,
     "ttnn.full": FunctionWriter.full,
     "ttnn.to_device": FunctionWriter.to_device,
@@ -274,12 +258,12 @@ HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], _Expression]] = {
 }
 
 
-def _upload(array: Code, tensor: TensorType) -> _Expression:
+def _upload(array: Code | Call, tensor: TensorType) -> Call:
     placement = tensor.placement
-    arguments = [array, "device", spelling.library_type(tensor), spelling.layout(placement)]
+    arguments = [array, Code("device"), spelling.library_type(tensor), placement.layout]
     if placement.shards or placement.space is not Space.DRAM:
         arguments.append(spelling.memory_config(placement))
-    return _Expression("upload", arguments)
+    return Call("upload", *arguments)
 
 
 def _note(location: Location, host_reason: str | None) -> str:
@@ -288,9 +272,9 @@ def _note(location: Location, host_reason: str | None) -> str:
     return "; ".join(filter(None, notes))
 
 
-def _assignment(names: Sequence[str], expression: _Expression, note: str) -> list[str]:
+def _assignment(names: Sequence[str], expression: Call, note: str) -> list[str]:
     target = f"{', '.join(names)} = " if names else ""
-    first, *rest = filled(f"{target}{expression.function}(", expression.arguments, ")")
+    first, *rest = filled(f"{target}{expression.function}(", spelling.arguments(expression), ")")
     if not note:
         return [first, *rest]
     if len(beside := f"{first}  {spelling.comment(note)}") <= WIDTH:

@@ -4,33 +4,47 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from tcomp.binary.model import TensorType
 from tcomp.core.blockfloat import FORMATS
 from tcomp.core.dtypes import Array, DType
 from tcomp.core.errors import Error
 from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement, Sharding, Shards, round_up
+from tcomp.targets.ttnn.row import Call, Code
 
 WIDTH = 100
 INDENT = "    "
-
-
-class Code(str):
-    """Text that is already Python."""
 
 
 def literal(value: Any) -> str:
     r"""
     >>> print(literal((1, -math.inf, "a\n", Code("np.pi"))))
     [1, -np.inf, 'a\n', np.pi]
+    >>> print(literal(Call("cast", Call("take", Code("x"), (0, 2), axis=1, out=None), DType.F32)))
+    cast(take(x, [0, 2], axis=1), np.float32)
     """
     match value:
         case Code():
             return value
+        case Call():
+            return call(value.function, *arguments(value))
+        case DType():
+            return numpy_type(value)
+        case Layout():
+            return f"ttnn.{value.name}_LAYOUT"
+        case np.ndarray():
+            return literal(plain(value))
         case tuple() | list():
             return f"[{', '.join(map(literal, value))}]"
         case float() if not math.isfinite(value):
             return repr(value).replace("inf", "np.inf").replace("nan", "np.nan")
     return repr(value)
+
+
+def arguments(call: Call) -> list[str]:
+    keywords = (f"{name}={literal(value)}" for name, value in call.keywords.items())
+    return [*map(literal, call.arguments), *keywords]
 
 
 def plain(array: Array) -> Any:
@@ -73,10 +87,6 @@ def library_type(tensor: TensorType) -> Code:
     if dtype not in STORABLE:
         raise Error(f"the library stores {', '.join(STORABLE)}, not {dtype}")
     return Code(f"ttnn.{dtype.numpy_name}")
-
-
-def layout(placement: Placement) -> Code:
-    return Code(f"ttnn.{placement.layout.name}_LAYOUT")
 
 
 def memory_config(placement: Placement) -> Code:

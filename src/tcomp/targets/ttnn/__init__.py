@@ -1,1 +1,16 @@
-"""What Tenstorrent's `ttnn` library takes."""
+"""Tenstorrent's `ttnn` library, as one `Row` for each op.
+
+Signatures are those of ttnn 0.81.1. Needs marked "Observed" come from calling it; the rest follow
+tt-mlir's lib/Dialect/TTNN/IR/TTNNWorkaroundsPass.cpp.
+"""
+
+from tcomp.targets.ttnn import contraction, elementwise, movement, reduction, window
+
+ROWS = {
+    f"ttnn.{row.name}": row
+    for row in (*elementwise.ROWS, *movement.ROWS, *reduction.ROWS, *contraction.ROWS, *window.ROWS)
+}
+"""By op name. Ops that only create a tensor or change its placement have no row."""
+
+NEEDS = {name: row.needs for name, row in ROWS.items()}
+IN_PLACE = {name for name, row in ROWS.items() if row.in_place}

@@ -22,7 +22,7 @@ from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import spec_of, tensor_type
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import cast, splat
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 

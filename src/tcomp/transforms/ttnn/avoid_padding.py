@@ -32,7 +32,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import Layout
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
 from tcomp.transforms.common.sweep import Rules, plain_blocks, sweep, together
 from tcomp.transforms.ttir import axes, views

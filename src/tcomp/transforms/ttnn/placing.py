@@ -12,7 +12,8 @@ from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.tenstorrent import IN_DRAM, ON_HOST, STORABLE, Placement
-from tcomp.targets.ttnn.needs import NEEDS, Needs
+from tcomp.targets.ttnn import NEEDS
+from tcomp.targets.ttnn.needs import Needs
 
 Form = tuple[DType, Placement]
 

@@ -15,7 +15,7 @@ from tcomp.core.errors import Error, Location, located
 from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, TILE, Device, Layout, Space
-from tcomp.targets.ttnn.needs import IN_PLACE
+from tcomp.targets.ttnn import IN_PLACE
 
 _TRANSFERS = ("ttnn.to_device", "ttnn.from_device", "ttnn.to_memory_config")
 _ONLY_CASTS_PACK = "but only a ttnn.typecast or a constant can make block floats"

@@ -6,7 +6,8 @@ from tcomp.binary.model import ABSENT, Op, TensorType
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error
 from tcomp.targets.tenstorrent import Layout
-from tcomp.targets.ttnn.needs import NEEDS, Needs
+from tcomp.targets.ttnn import NEEDS
+from tcomp.targets.ttnn.needs import Needs
 
 _TRANSFERS = {
     # Whether the operand and the result are on the device.

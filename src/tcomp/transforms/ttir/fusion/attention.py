@@ -17,7 +17,7 @@ from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, OpT, rebuilt
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
 from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, count, is_whole
 from tcomp.transforms.ttir.fusion.matmul import swapped

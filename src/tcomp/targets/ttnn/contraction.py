@@ -1,0 +1,102 @@
+"""The rows of matmuls and attention."""
+
+from tcomp.core.dtypes import TILE, DType, format_shape
+from tcomp.core.errors import Error
+from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes, batches_broadcast
+from tcomp.targets.ttnn.row import PRECISE, Call, Code, Row, Site
+
+
+def _like_batches(shapes: Shapes, _: Attributes) -> str | None:
+    a, b = shapes[:2]
+    if min(len(a), len(b)) >= 2 and batches_broadcast(a[:-2], b[:-2]):
+        return None
+    return f"the device multiplies like batches, not {format_shape(a)} by {format_shape(b)}"
+
+
+def _matmul(op: Site) -> Call:
+    return op.call(
+        *op.operands[:2],
+        transpose_a=op.get("transpose_a") or None,
+        transpose_b=op.get("transpose_b") or None,
+        bias=op.operands[2] if len(op.operands) > 2 else None,
+        activation=op.get("activation") if op.on_device else None,
+    )
+
+
+def _tiled_heads(shapes: Shapes, _: Attributes) -> str | None:
+    length, width = shapes[0][2:]
+    if width % TILE:
+        return f"the device takes heads that are a multiple of {TILE} wide, not {width}"
+    if any(mask[3] == shapes[1][2] > 1 and mask[2] != length for mask in shapes[3:4]):
+        return f"the device takes a mask with a row for each of the {length} queries"
+    return None
+
+
+def _tiled_keys(shapes: Shapes, _: Attributes) -> str | None:
+    if any(size % TILE for size in shapes[1][2:]):
+        return (
+            f"the device decodes from whole tiles of keys, not from {format_shape(shapes[1][2:])}"
+        )
+    return None
+
+
+def _scale(op: Site) -> float:
+    return float(op.attributes.get("scale", max(op.result.shape[-1], 1) ** -0.5))
+
+
+def _unscaled(op: Site, position: int) -> Code | Call | None:
+    """An operand that the library multiplies by the scale and the op does not, so it is divided."""
+    operand = op.operands[position]
+    if operand is None or not op.on_device:
+        return operand
+    if not _scale(op):
+        raise Error(f"the library would multiply operand {position} by the scale, 0")
+    return Call("ttnn.multiply", operand, 1 / _scale(op))
+
+
+def _attention(op: Site) -> Call:
+    return op.call(
+        *op.operands[:3],
+        attn_mask=op.operands[3],
+        is_causal=op.get("is_causal"),
+        scale=_scale(op),
+        attention_sink=_unscaled(op, 4),
+        sliding_window_size=op.get("sliding_window_size"),
+        blind_is_nan=None if op.on_device else op.get("blind_is_nan"),
+    )
+
+
+def _decode(op: Site) -> Call:
+    return op.call(
+        *op.operands[:3],
+        attn_mask=_unscaled(op, 3),  # tt-metal issue 55337.
+        is_causal=op.get("is_causal"),
+        scale=_scale(op),
+        cur_pos_tensor=op.operands[4],
+        attention_sink=_unscaled(op, 5),
+    )
+
+
+_MATMUL = Needs(FLOATS, shape_rule=_like_batches)  # Observed.
+_ATTENTION = {"compute_kernel_config": Code("ATTENTION")}
+
+ROWS = (
+    Row("matmul", _MATMUL, _matmul, device_only=PRECISE),
+    Row("linear", _MATMUL, _matmul, device_only=PRECISE),
+    Row(
+        "scaled_dot_product_attention",
+        Needs((DType.BF16,), shape_rule=_tiled_heads),  # Observed.
+        _attention,
+        library="ttnn.transformer.scaled_dot_product_attention",
+        numpy="attention",
+        device_only=_ATTENTION,
+    ),
+    Row(
+        "scaled_dot_product_attention_decode",
+        Needs((DType.BF16,), indices=4, index_dtype=DType.I32, shape_rule=_tiled_keys),
+        _decode,
+        library="ttnn.transformer.scaled_dot_product_attention_decode",
+        numpy="attention_decode",
+        device_only=_ATTENTION,
+    ),
+)

@@ -1,0 +1,92 @@
+"""A row: what one op needs, how a script spells it, and whether a matmul can fuse it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from tcomp.core.dtypes import TensorSpec
+from tcomp.targets.tenstorrent import Placement
+from tcomp.targets.ttnn.needs import Attributes, Needs, Shapes
+
+
+class Code(str):
+    """Text that is already Python."""
+
+
+class Call:
+    """A call in a script. Its arguments are values, `Code` or calls; a None keyword is left out."""
+
+    def __init__(self, function: str, *arguments: object, **keywords: object) -> None:
+        self.function, self.arguments = function, arguments
+        self.keywords = {name: value for name, value in keywords.items() if value is not None}
+
+
+class Site(NamedTuple):
+    """One use of an op."""
+
+    function: str
+    operands: Sequence[Code | Call | None]
+    """An optional operand that is absent is None."""
+    shapes: Shapes
+    attributes: Attributes
+    result: TensorSpec
+    placement: Placement
+
+    @property
+    def on_device(self) -> bool:
+        return self.placement.on_device
+
+    def get(self, attribute: str) -> Any:
+        return self.attributes.get(attribute)
+
+    def named(self, *attributes: str) -> dict[str, Any]:
+        """These attributes, as keywords of the same names."""
+        return {name: self.get(name) for name in attributes}
+
+    def call(self, *arguments: object, **keywords: object) -> Call:
+        return Call(self.function, *arguments, **keywords)
+
+
+Spell = Callable[[Site], Call]
+
+
+class Row(NamedTuple):
+    """A script calls the library for an op on the device, and numpy for one on the host.
+
+    Both take the same arguments, so one function spells both:
+
+    >>> from tcomp.core.dtypes import DType
+    >>> from tcomp.targets.tenstorrent import IN_DRAM
+    >>> def spell(op: Site) -> Call:
+    ...     return op.call(*op.operands, dim=op.get("dim_arg"), keepdim=op.get("keep_dim"))
+    >>> row = Row("sum", Needs((DType.F32,)), spell, numpy="reduce_sum")
+    >>> row.function(on_device=True), row.function(on_device=False)
+    ('ttnn.sum', 'reduce_sum')
+    >>> total = TensorSpec((1, 1), DType.F32)
+    >>> vars(row.spell(Site("ttnn.sum", [Code("x")], [(4, 8)], {"keep_dim": True}, total, IN_DRAM)))
+    {'function': 'ttnn.sum', 'arguments': ('x',), 'keywords': {'keepdim': True}}
+    """
+
+    name: str
+    needs: Needs
+    spell: Spell = lambda op: op.call(*op.operands)
+    library: str | None = None
+    """If not `ttnn.NAME`: another of its functions, or one of the scripts' `support.device`."""
+    numpy: str | None = None
+    """If not `NAME` in the scripts' `support`: another function there, or one of numpy's."""
+    device_only: Mapping[str, object] = {}
+    """More keywords, which mean nothing to numpy."""
+    names_memory: bool = False
+    """Whether the library must be told the result's memory, even where all is in DRAM."""
+    copies: bool = False
+    """Whether numpy can take bf16 and f16 as they are, because it does no arithmetic on them."""
+    in_place: bool = False
+    """Whether the result takes over the buffer of the first operand."""
+    activation: bool = False
+    """Whether a matmul can apply the op to its result."""
+
+    def function(self, on_device: bool) -> str:
+        return (self.library or f"ttnn.{self.name}") if on_device else (self.numpy or self.name)
+
+
+PRECISE = {"compute_kernel_config": Code("PRECISE")}
+"""A script defines the configs that it names."""
