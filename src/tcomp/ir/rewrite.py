@@ -1,12 +1,17 @@
-"""Rewriting ops in one forward walk. What a rule emits takes the location of what it replaces."""
+"""The rewrite driver, and the eraser of dead code.
 
-from collections.abc import Callable, Mapping, Sequence
+What a rule emits takes the location of what it replaces. An op that loses its last use goes at
+once, so a rule that asks who else uses a value gets a true answer.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
-from xdsl.traits import Pure
+from xdsl.traits import OpTrait, Pure
 
 from tcomp.core.errors import Error
 from tcomp.ir.functions import functions
@@ -41,53 +46,85 @@ Rule = Callable[[Any, Emitter], SSAValue | Sequence[SSAValue] | None]
 
 
 def rewrite(module: ModuleOp, rules: Mapping[type[Operation], Rule] | Rule) -> None:
-    """Apply the rule for each op's class, or one rule to all, then drop what is left unused.
-
-    The ops that a rule emits are rewritten in their turn.
-    """
+    """Rewrite the body of every function, and leave no dead code."""
     for function in functions(module):
-        block = function.body.block
-        op = block.first_op
-        while op is not None:
-            rule = rules if callable(rules) else rules.get(type(op))
-            previous = op.prev_op
-            if rule is not None and _apply(rule, op):
-                op = previous.next_op if previous is not None else block.first_op
-            else:
-                op = op.next_op
-        erase_unused(block)
+        rewrite_ops(function.body.block.ops, rules)
+        erase_unused(function.body.block.ops)
 
 
-def _apply(rule: Rule, op: Operation) -> bool:
-    try:
-        replacement = rule(op, Emitter.before(op))
-    except Error as error:
-        error.location = error.location or location_of(op)
-        raise
-    if replacement is None:
-        return False
+def rewrite_ops(
+    ops: Iterable[Operation],
+    rules: Mapping[type[Operation], Rule] | Rule,
+    *,
+    backwards: bool = False,
+) -> None:
+    """Apply the rule for each op's class, or one rule to all. What replaces an op is visited next.
+
+    Going forwards a rule sees its operands rewritten, and going backwards its users.
+    """
+    step = 1 if backwards else -1
+    pending = list(ops)[::step]
+    while pending:
+        op = pending.pop()
+        rule = rules if callable(rules) else rules.get(type(op))
+        if rule is None or op.parent is None:
+            continue
+        previous = op.prev_op
+        try:
+            replacement = rule(op, Emitter.before(op))
+        except Error as error:
+            error.location = error.location or location_of(op)
+            raise
+        if replacement is not None:
+            pending += between(previous, op)[::step]
+            replace_op(op, replacement)
+
+
+def between(first: Operation | None, last: Operation) -> list[Operation]:
+    """The ops after `first` and before `last`, in order."""
+    ops, op = [], last.prev_op
+    while op is not None and op is not first:
+        ops.append(op)
+        op = op.prev_op
+    return ops[::-1]
+
+
+def replace_op(op: Operation, replacement: SSAValue | Sequence[SSAValue]) -> None:
+    """Give the uses of its results to other values, and erase it with all that only it used."""
     values = [replacement] if isinstance(replacement, SSAValue) else replacement
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
-    erase(op)
-    return True
+    erase_unused(_erase(op))
+
+
+class PureOnTensors(OpTrait):
+    """Of an op that has results on tensors, and on memrefs has effects instead."""
+
+
+def erase_unused(ops: Iterable[Operation]) -> None:
+    """Erase those that give only results that nothing uses, and all that only they used."""
+    pending = list(ops)
+    while pending:
+        op = pending.pop()
+        if op.parent is not None and is_unused(op) and op.results and _is_pure(type(op)):
+            pending += _erase(op)
 
 
 def is_unused(op: Operation) -> bool:
     return all(result.first_use is None for result in op.results)
 
 
-def erase(op: Operation) -> None:
-    """An unused op. xDSL's way makes a stand-in for each result, which nothing would refer to."""
-    assert is_unused(op)
+@cache
+def _is_pure(kind: type[Operation]) -> bool:
+    return kind.has_trait(Pure) or kind.has_trait(PureOnTensors)
+
+
+def _erase(op: Operation) -> list[Operation]:
+    """Returns the ops that lose a use. xDSL's way makes a needless stand-in for each result."""
+    sources = [source for operand in op.operands if isinstance(source := operand.owner, Operation)]
     op.detach()
     op.drop_all_references()
-
-
-def erase_unused(block: Block) -> None:
-    for op in list(reversed(block.ops)):
-        if is_unused(op) and op.has_trait(Pure):
-            erase(op)
+    return sources
 
 
 def rebuilt(op: OpT, operands: Sequence[SSAValue], *result_types: Attribute) -> OpT:

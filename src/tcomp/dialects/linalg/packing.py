@@ -17,6 +17,7 @@ from xdsl.irdl import (
     opt_prop_def,
     opt_result_def,
     prop_def,
+    traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -27,6 +28,7 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.structured import element_of, extents
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
+from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
@@ -54,6 +56,8 @@ class Tiling(IRDLOperation, ABC):
     static_inner_tiles = prop_def(DenseArrayBase)
     segments = opt_prop_def(DenseArrayBase, prop_name="operandSegmentSizes")
     """Only in MLIR's generic syntax, and never read."""
+
+    traits = traits_def(PureOnTensors())
     result = opt_result_def(TensorType)
 
     def __init__(

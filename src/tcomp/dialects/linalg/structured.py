@@ -35,6 +35,7 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
 from tcomp.ir.definition import op_definition
 from tcomp.ir.printer import format_map
+from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_memref, is_tensor
 from tcomp.ir.verify import error_at
 
@@ -74,13 +75,12 @@ class YieldOp(AbstractYieldOperation[Attribute]):
 
 
 class Structured(IRDLOperation, ABC):
-    """It is not `Pure`, since on memrefs it has effects."""
-
     inputs = var_operand_def()
     outputs = var_operand_def(base(TensorType) | base(MemRefType))
     res = var_result_def(TensorType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
+    traits = traits_def(PureOnTensors())
 
     def __init__(
         self,

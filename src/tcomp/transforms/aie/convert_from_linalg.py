@@ -26,7 +26,7 @@ from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.rewrite import Emitter, erase_unused, users
 from tcomp.ir.types import element_type
 from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.aie import design
@@ -34,7 +34,7 @@ from tcomp.transforms.aie.mapping import Nest, choose
 from tcomp.transforms.aie.meaning import outlined
 from tcomp.transforms.aie.nests import closed_body, nest_of, obstacle, tensor_inputs
 from tcomp.transforms.common.reshaping import reshaped
-from tcomp.transforms.linalg.building import empty, erase_dead, filled, generic, reads
+from tcomp.transforms.linalg.building import empty, filled, generic, reads
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class _Placer:
                     self._place(op)
             elif isinstance(op, linalg.Tiling) or (linalg.is_scalar_op(op) and op.operands):
                 op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr("the array has no design for it")
-        erase_dead(block)
+        erase_unused(block.ops)
 
     def _place(self, op: linalg.Structured) -> None:
         nest, last, body = nest_of(op), op, None

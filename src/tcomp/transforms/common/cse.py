@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import erase
+from tcomp.ir.rewrite import replace_op
 
 
 @dataclass(frozen=True)
@@ -33,8 +33,7 @@ class CommonSubexpressions(ModulePass):
                 elif (first := seen.setdefault(key := _key(inner), inner.result)) is inner.result:
                     keys[first] = key
                 else:
-                    inner.result.replace_all_uses_with(first)
-                    erase(inner)
+                    replace_op(inner, first)
 
 
 def _key(op: TensorOp) -> Hashable:

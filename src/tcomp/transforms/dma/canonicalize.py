@@ -15,9 +15,9 @@ from xdsl.passes import ModulePass
 from tcomp.core.errors import located
 from tcomp.dialects.amdaie import DmaCpyNdOp, Side
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.transforms.dma.linear import Indices
-from tcomp.transforms.dma.walks import erase_dead_code, erase_dma, ops_of, walks_of
+from tcomp.transforms.dma.walks import erase_dma, ops_of, walks_of
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class CanonicalizeDma(ModulePass):
                     merged = (walk._replace(access=walk.access.coalesced()) for walk in walks)
                     emit(DmaCpyNdOp.between(*(self._folded(walk.side(emit)) for walk in merged)))
                 erase_dma(dma)
-        erase_dead_code(op)
+        erase_unused(op.walk())
 
     def _folded(self, side: Side) -> Side:
         whole = (*side.offsets, *side.sizes, *side.strides) == (0, side.spec.size, 1)

@@ -28,12 +28,12 @@ from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.views import is_dense
 from tcomp.dialects.linalg.packing import Tiling
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.transforms.dma.chains import Axis, Chains, View
 from tcomp.transforms.dma.linear import Indices, Linear
-from tcomp.transforms.dma.walks import erase_dead_code, spell
+from tcomp.transforms.dma.walks import spell
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class ConvertToDma(ModulePass):
         for view in reversed(views):
             if not view.result.uses:
                 Rewriter.erase_op(view)
-        erase_dead_code(op)
+        erase_unused(op.walk())
 
     def _views(self, op: Operation, chains: Chains) -> tuple[View, View]:
         """The source and the target, with axes that visit their elements in the same order."""

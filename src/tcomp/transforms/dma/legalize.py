@@ -26,7 +26,7 @@ from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.dialects.buffers.views import memory_space
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import spec_of
 from tcomp.layout import Access, DescriptorLimits, Layout, direct_copies
 from tcomp.layout.descriptors import visits_nothing_twice
@@ -37,7 +37,6 @@ from tcomp.transforms.dma.splitting import Piece, Splitter
 from tcomp.transforms.dma.walks import (
     Walk,
     emit_dma,
-    erase_dead_code,
     erase_dma,
     ops_of,
     walks_of,
@@ -68,7 +67,7 @@ class LegalizeDma(ModulePass):
                     for piece in _pieces(target, source, device, indices):
                         _emit(piece, target, source, Emitter.before(dma))
                 erase_dma(dma)
-        erase_dead_code(op)
+        erase_unused(op.walk())
 
 
 def _in_place(target: Walk, source: Walk) -> bool:

@@ -24,11 +24,11 @@ from tcomp.core.errors import located
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.layout import Access
 from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.transforms.dma.linear import Counter, Indices, Linear, is_arithmetic
-from tcomp.transforms.dma.walks import Walk, emit_dma, erase_dead_code, walks_of
+from tcomp.transforms.dma.walks import Walk, emit_dma, walks_of
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class SubsumeLoops(ModulePass):
             if isinstance(loop, buffers.Loop) and not loop.results:
                 with located(location_of(loop)):
                     _fold(loop, indices)
-        erase_dead_code(op)
+        erase_unused(op.walk())
 
 
 def _fold(loop: buffers.Loop, indices: Indices) -> None:

@@ -6,7 +6,6 @@ from typing import NamedTuple, TypeVar
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure
 
 from tcomp.core.errors import Error
 from tcomp.dialects import buffers
@@ -90,9 +89,3 @@ def erase_dma(op: DmaCpyNdOp) -> None:
 def ops_of(module: ModuleOp, kind: type[OpT]) -> list[OpT]:
     """Those there are now, so that they may be replaced."""
     return [op for op in module.walk() if isinstance(op, kind)]
-
-
-def erase_dead_code(module: ModuleOp) -> None:
-    for op in list(module.walk(reverse=True, region_first=True)):
-        if op.results and op.has_trait(Pure) and not any(result.uses for result in op.results):
-            Rewriter.erase_op(op)

@@ -31,14 +31,14 @@ from tcomp.dialects.encoding import (
 )
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.rewrite import Emitter, erase_unused, retype
 from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU
 from tcomp.targets.mma import ACC, TiledMMA
 from tcomp.transforms.encoding import resolve
 from tcomp.transforms.encoding.packed import Packed
 from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_generic
-from tcomp.transforms.linalg.building import erase_dead, on_operands, reads, update_type
+from tcomp.transforms.linalg.building import on_operands, reads, update_type
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ class _Materializer:
             block.erase_arg(old)
         if arguments or encoded:
             update_type(function)
-            erase_dead(block)
+            erase_unused(block.ops)
 
     def _packing(self, value: SSAValue) -> Packing:
         return resolve.packing_of(value, self._gpu)

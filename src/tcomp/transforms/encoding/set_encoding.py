@@ -24,10 +24,9 @@ from tcomp.dialects.encoding import (
     encoding_of,
     with_encoding,
 )
-from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, rewrite, users
 from tcomp.transforms.encoding.resolve import is_tileable
-from tcomp.transforms.linalg.building import erase_dead, is_parallel_generic, on_operands, reads
+from tcomp.transforms.linalg.building import is_parallel_generic, on_operands, reads
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,6 @@ class SetEncodings(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rewrite(op, self._encode)
-        for function in functions(op):
-            erase_dead(function.body.block)
 
     def _encode(self, op: Operation, emit: Emitter) -> Sequence[SSAValue] | None:
         if not isinstance(op, linalg.Structured) or any(map(encoding_of, op.operands)):

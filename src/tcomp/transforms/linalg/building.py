@@ -1,13 +1,11 @@
-"""Making linalg ops on tensors, and dropping those that nothing uses."""
+"""Making linalg ops on tensors."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
 from xdsl.dialects.builtin import FunctionType, TensorType
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
-from xdsl.rewriter import Rewriter
-from xdsl.traits import Pure
+from xdsl.ir import Attribute, Block, SSAValue
 
 from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg
@@ -74,14 +72,3 @@ def reads(op: linalg.Structured) -> list[Read]:
 def update_type(function: FuncOp) -> None:
     inputs, outputs = function.body.block.arg_types, return_of(function).operand_types
     function.function_type = FunctionType.from_lists(inputs, outputs)
-
-
-def _has_no_effects(op: Operation) -> bool:
-    on_tensors = isinstance(op, linalg.Structured | linalg.Tiling) and bool(op.results)
-    return on_tensors or op.has_trait(Pure)
-
-
-def erase_dead(block: Block) -> None:
-    for op in list(reversed(block.ops)):
-        if not any(result.uses for result in op.results) and _has_no_effects(op):
-            Rewriter.erase_op(op)

@@ -21,8 +21,8 @@ from xdsl.rewriter import Rewriter
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, GenericOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, users
-from tcomp.transforms.linalg.building import Read, erase_dead, is_parallel_generic, reads
+from tcomp.ir.rewrite import Emitter, erase_unused, users
+from tcomp.transforms.linalg.building import Read, is_parallel_generic, reads
 
 
 @dataclass(frozen=True)
@@ -39,12 +39,12 @@ class FuseElementwise(ModulePass):
             block = function.body.block
             for consumer in list(block.ops):
                 _fold_copies(consumer)
-            erase_dead(block)
+            erase_unused(block.ops)
             order = {inner: position for position, inner in enumerate(block.ops)}
             for root in reversed(order):
                 if root.parent is not None and is_parallel_generic(root):
                     _fuse(root, *_chain(root, order, self.max_inputs))
-            erase_dead(block)
+            erase_unused(block.ops)
 
 
 def _is_producer(op: object) -> TypeGuard[GenericOp]:

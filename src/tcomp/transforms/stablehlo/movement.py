@@ -17,7 +17,7 @@ from tcomp.core.dtypes import DType, Shape, convert
 from tcomp.dialects import stablehlo, ttir
 from tcomp.dialects.ops.base import resized, shape_of
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter, Rule, erase
+from tcomp.ir.rewrite import Emitter, Rule, replace_op
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped, splat
 from tcomp.transforms.stablehlo.known import known, require_static_shape, static_sizes
@@ -106,8 +106,7 @@ def share_constants(block: Block) -> None:
         if isinstance(op, stablehlo.Constant | stablehlo.BroadcastInDim):
             key = (*op.operands, *op.properties.values(), op.spec)
             if (first := seen.setdefault(key, op)) is not op:
-                op.results[0].replace_all_uses_with(first.results[0])
-                erase(op)
+                replace_op(op, first.results)
 
 
 def _reshape(op: stablehlo.Reshape, emit: Emitter) -> SSAValue:

@@ -29,11 +29,11 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.rewrite import Emitter, between, replace_op, rewrite_ops, users
 from tcomp.targets.tenstorrent import TILE
 from tcomp.targets.ttnn.needs import BROADCAST_AXES
 from tcomp.transforms.common.reshaping import permuted, reshaped
-from tcomp.transforms.common.sweep import between, plain_blocks, replace, sweep, together
+from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
 from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, of_rank, picked
 from tcomp.transforms.ttir.broadcasts import broadcast_of, shape_under
@@ -52,9 +52,9 @@ class EraseInverseOps(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in plain_blocks(op):
-            sweep(block.ops, views.RULES)
+            rewrite_ops(block.ops, first_match(views.RULES))
             Permuting.improve(block)
-            sweep(block.ops, together(views.LAST, matmul.RULES))
+            rewrite_ops(block.ops, first_match(together(views.LAST, matmul.RULES)))
             Reshaping.improve(block)
 
 
@@ -154,9 +154,9 @@ class Region(ABC):
         for op, result in zip(self.ops, results, strict=True):
             op.result.replace_all_uses_with(result)
         for op, result in zip(self.ops, results, strict=True):
-            replace(op, result)
+            replace_op(op, result)
         touched += [user for result in results for user in users(result) if isinstance(user, _VIEW)]
-        sweep(touched, views.RULES)
+        rewrite_ops(touched, first_match(views.RULES))
 
 
 class Permuting(Region):

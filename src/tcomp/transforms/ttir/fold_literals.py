@@ -22,7 +22,7 @@ from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.movement import Permute, Repeat, Reshape
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, erase, is_unused
+from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.ir.types import is_plain
 from tcomp.transforms.common.reshaping import splat
 
@@ -43,11 +43,14 @@ class FoldLiterals(ModulePass):
     name = "ttir-fold-literals"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in [inner for function in functions(op) for inner in function.body.block.ops]:
-            if isinstance(inner, TensorOp) and (element := _folded(inner)) is not None:
-                folded = splat(Emitter.before(inner), element, inner.spec.shape)
-                inner.result.replace_all_uses_with(folded)
-                _discard(inner)
+        for function in functions(op):
+            rewrite_ops(function.body.block.ops, _fold)
+
+
+def _fold(op: Operation, emit: Emitter) -> SSAValue | None:
+    if isinstance(op, TensorOp) and (element := _folded(op)) is not None:
+        return splat(emit, element, op.spec.shape)
+    return None
 
 
 def literal_of(value: SSAValue) -> Array | None:
@@ -76,11 +79,3 @@ def _folded(op: TensorOp) -> Array | None:
         return convert(elements[0], op.spec.dtype)
     with np.errstate(all="ignore"):
         return convert(function(*(x.astype(np.float64) for x in elements)), op.spec.dtype)
-
-
-def _discard(op: object) -> None:
-    if isinstance(op, TensorOp) and op.parent is not None and is_unused(op):
-        sources = [operand.owner for operand in op.operands]
-        erase(op)
-        for source in sources:
-            _discard(source)

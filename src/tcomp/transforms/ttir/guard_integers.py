@@ -14,13 +14,12 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.ir.functions import programs
-from tcomp.ir.rewrite import Emitter, rebuilt
+from tcomp.ir.rewrite import Emitter, rebuilt, replace_op
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import cast, splat
@@ -40,7 +39,7 @@ class GuardIntegers(ModulePass):
                 word = dtype if dtype.bits >= 32 else DType.I32
                 operands = [cast(emit, value, word) for value in inner.operands]
                 wide = rebuilt(inner, operands, tensor_type(inner.spec._replace(dtype=word)))
-                Rewriter.replace_op(inner, [], [cast(emit, _guarded(emit, wide), dtype)])
+                replace_op(inner, cast(emit, _guarded(emit, wide), dtype))
 
 
 def _computes_integers_in_floats(op: TensorOp) -> bool:

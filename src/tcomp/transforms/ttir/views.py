@@ -16,7 +16,7 @@ from tcomp.dialects.ops.movement import Permute, Reshape, Slice
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.transforms.common.reshaping import permuted, reshaped, sliced, splat
-from tcomp.transforms.common.sweep import Rules, together
+from tcomp.transforms.common.rule_tables import Rules, together
 from tcomp.transforms.ttir import canonicalize
 from tcomp.transforms.ttir.axes import inverse, picked
 

@@ -88,7 +88,7 @@ class _Memory:
                 )
                 Emitter(point, op.location).insert(ttmetal.DeallocOp.create(operands=[value]))
                 self._spaces[placement_of(value).space].release(self._addresses.pop(value))
-        erase_unused(block)
+        erase_unused(block.ops)
 
     def _take(self, value: SSAValue) -> dict[str, Attribute]:
         spec, placement = spec_of(value), placement_of(value)

@@ -29,12 +29,12 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute
 from tcomp.dialects.ops.normalization import Softmax, TrailingNorm
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
-from tcomp.transforms.common.sweep import Rules, plain_blocks, sweep, together
+from tcomp.transforms.common.rule_tables import Rules, first_match, plain_blocks, together
 from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, last, picked, squarest
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
@@ -56,8 +56,8 @@ class AvoidPadding(ModulePass):
             budget = Budget.of(block, device)
             if not all(budget.allows_all(inner, Layout.TILE) for inner in block.ops):
                 wrapping: Rules = {kind: [_Wrapper(budget)] for kind in _NEEDS}
-                sweep(block.ops, together(views.ONE_AT_A_TIME, wrapping))
-                sweep(block.ops, views.ONE_AT_A_TIME)
+                rewrite_ops(block.ops, first_match(together(views.ONE_AT_A_TIME, wrapping)))
+                rewrite_ops(block.ops, first_match(views.ONE_AT_A_TIME))
                 changed = True
         if changed:
             ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.

@@ -18,10 +18,9 @@ from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.rewrite import Emitter, replace_op, users
 from tcomp.ir.types import spec_of
 from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
-from tcomp.transforms.common.sweep import replace
 from tcomp.transforms.ttmetal.device import device_of
 from tcomp.transforms.ttnn.budget import Budget, tensors_of
 from tcomp.transforms.ttnn.placing import in_forms, needs_of
@@ -42,7 +41,7 @@ class ChooseLayouts(ModulePass):
             for inner in list(function.body.block.ops):
                 if isinstance(inner, TensorOp) and _is_free(inner) and _gains(inner, budget):
                     *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(inner))
-                    replace(inner, *in_forms(Emitter.before(inner), inner, operands, result))
+                    replace_op(inner, in_forms(Emitter.before(inner), inner, operands, result))
 
 
 def _is_free(op: TensorOp) -> bool:

@@ -114,5 +114,5 @@ def _fold_into_signature(function: FuncOp) -> None:
         else value
         for value in done.operands
     ]
-    erase_unused(function.body.block)
+    erase_unused(function.body.block.ops)
     function.update_function_type()

@@ -12,7 +12,8 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from tcomp.transforms.common.sweep import plain_blocks, sweep, together
+from tcomp.ir.rewrite import rewrite_ops
+from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
 from tcomp.transforms.ttir import views
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.erase_inverse import Reshaping
@@ -27,6 +28,6 @@ class FuseTTNN(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in plain_blocks(op):
-            sweep(block.ops, together(views.RULES, matmul.ACTIVATING))
+            rewrite_ops(block.ops, first_match(together(views.RULES, matmul.ACTIVATING)))
             Reshaping.improve(block)
         ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.

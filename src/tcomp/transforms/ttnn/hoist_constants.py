@@ -72,7 +72,7 @@ def _hoist(function: FuncOp) -> None:
     copies: dict[SSAValue, SSAValue] = {}
     body = Block([op.clone(copies) for op in ops])
     body.add_op(done := ReturnOp(*(copies[value] for value in cached)))
-    erase_unused(body)
+    erase_unused(body.ops)
 
     names = (f"{function.sym_name.data}_const_eval_{n}" for n in count())
     name = next(name for name in names if name not in siblings(function))
@@ -89,4 +89,4 @@ def _hoist(function: FuncOp) -> None:
     Emitter(start, function.location).insert(load := LoadCachedOp(setup))
     for value, loaded in zip(cached, load.results, strict=True):
         value.replace_all_uses_with(loaded)
-    erase_unused(block)
+    erase_unused(block.ops)

@@ -7,7 +7,7 @@ accumulate in f32. What linalg cannot say stays TTIR, and so do ops on unsigned 
                                         linalg.generic ins(%0, %b) { arith.addf }
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -15,14 +15,13 @@ from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import linalg
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
 from tcomp.ir.types import element_type, spec_of
-from tcomp.transforms.linalg.building import erase_dead, update_type
+from tcomp.transforms.linalg.building import update_type
 from tcomp.transforms.ttir.convert_to_linalg import (
     attention,
     contraction,
@@ -31,7 +30,7 @@ from tcomp.transforms.ttir.convert_to_linalg import (
     reduction,
 )
 
-_RULES = {
+_RULES: dict[type[Operation], Rule] = {
     op: rule
     for family in (attention, contraction, elementwise, movement, reduction)
     for op, rule in family.RULES.items()
@@ -50,21 +49,19 @@ class ConvertTTIRToLinalg(ModulePass):
 
 def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | None = None) -> None:
     """`wanted` lets a target keep some ops in TTIR."""
+
+    def convert(op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
+        if isinstance(op, TensorOp) and _can_convert(op) and (wanted is None or wanted(op)):
+            return _RULES[type(op)](op, emit)
+        return None
+
     for function in functions(module):
         if function.get_return_op() is None:  # A design's runtime sequence, which has no TTIR.
             continue
         _make_signless(function)
         # Backwards, so that a rule sees its operands as TTIR made them.
-        op: Operation | None = function.body.block.last_op
-        while op is not None:
-            value = None
-            if isinstance(op, TensorOp) and _can_convert(op) and (wanted is None or wanted(op)):
-                value = _RULES[type(op)](op, Emitter.before(op))
-            done, op = op, op.prev_op
-            if isinstance(value, SSAValue):
-                done.results[0].replace_all_uses_with(value)
-                Rewriter.erase_op(done)
-        erase_dead(function.body.block)
+        rewrite_ops(function.body.block.ops, convert, backwards=True)
+        erase_unused(function.body.block.ops)
 
 
 def _make_signless(function: FuncOp) -> None:

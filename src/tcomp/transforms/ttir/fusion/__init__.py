@@ -16,8 +16,8 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp
-from tcomp.ir.rewrite import Emitter
-from tcomp.transforms.common.sweep import Rules, plain_blocks, sweep, together
+from tcomp.ir.rewrite import Emitter, rewrite_ops
+from tcomp.transforms.common.rule_tables import Rules, first_match, plain_blocks, together
 from tcomp.transforms.ttir import views
 from tcomp.transforms.ttir.fusion import convolution, matmul, simplify
 from tcomp.transforms.ttir.fusion.activations import gated, logistic
@@ -35,7 +35,8 @@ class Fuse(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in plain_blocks(op):
             convolves = any(isinstance(inner, ttir.ImageConvolution) for inner in block.ops)
-            sweep(block.ops, together(_RULES, convolution.rules()) if convolves else _RULES)
+            rules = together(_RULES, convolution.rules()) if convolves else _RULES
+            rewrite_ops(block.ops, first_match(rules))
 
 
 def _of_product(root: TensorOp, emit: Emitter) -> SSAValue | None:

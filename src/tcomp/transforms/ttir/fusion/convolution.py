@@ -23,7 +23,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, reshaped, scalar, widened
-from tcomp.transforms.common.sweep import Rules
+from tcomp.transforms.common.rule_tables import Rules
 from tcomp.transforms.ttir.broadcasts import count
 from tcomp.transforms.ttir.fusion.terms import Term
 

@@ -16,7 +16,7 @@ from tcomp.ir.attributes import boolean, plain
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped
-from tcomp.transforms.common.sweep import Rules
+from tcomp.transforms.common.rule_tables import Rules
 from tcomp.transforms.ttir.broadcasts import is_whole, one_per_column
 from tcomp.transforms.ttir.fusion.terms import Term, as_result
 

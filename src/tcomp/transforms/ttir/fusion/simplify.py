@@ -18,7 +18,7 @@ from tcomp.dialects.ops.elementwise import Binary, Elementwise
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.common.reshaping import cast, expanded, splat
-from tcomp.transforms.common.sweep import Rules, together
+from tcomp.transforms.common.rule_tables import Rules, together
 from tcomp.transforms.ttir.fold_literals import CORRECTLY_ROUNDED, rounds_coarsely
 from tcomp.transforms.ttir.fusion.terms import splat_of
 

@@ -1,0 +1,45 @@
+"""Tables of simplifications, which hold alike for a TTIR op and for its twin."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
+from xdsl.ir import Block, Operation, SSAValue
+
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.ir.functions import functions
+from tcomp.ir.rewrite import Emitter, Rule, erase_unused
+
+Rules = Mapping[type[Operation], Sequence[Rule]]
+"""For each TTIR op and its twin, what to try in turn. A rule that declines must emit nothing."""
+
+
+def together(*tables: Rules) -> Rules:
+    merged: dict[type[Operation], list[Rule]] = {}
+    for table in tables:
+        for kind, rules in table.items():
+            merged.setdefault(kind, []).extend(rules)
+    return merged
+
+
+def plain_blocks(module: ModuleOp) -> Iterator[Block]:
+    """The bodies of the functions whose tensors have no layouts, cleared of unused ops."""
+    for function in functions(module):
+        block = function.body.block
+        values = (*block.args, *(result for op in block.ops for result in op.results))
+        tensors = (value.type for value in values if isinstance(value.type, TensorType))
+        if all(isinstance(tensor.encoding, NoneAttr) for tensor in tensors):
+            erase_unused(block.ops)
+            yield block
+
+
+def first_match(rules: Rules) -> Rule:
+    """The table as one rule for the driver. Empty tensors are left alone."""
+
+    def try_each(op: Operation, emit: Emitter) -> SSAValue | None:
+        if isinstance(op, TensorOp) and (tried := rules.get(op.meaning)) and op.spec.size:
+            for rule in tried:
+                if isinstance(value := rule(op, emit), SSAValue):
+                    return value
+        return None
+
+    return try_each
