@@ -57,7 +57,7 @@ def test_no_attribute_is_dropped(op):
     hints = {"use_multicore", "reallocate_halo_output", "config_tensors_in_dram", "pad_value"}
     implied = {"operandSegmentSizes", "shape", "numericStable", "stable", "sorted"}
     definition = op.get_irdl_definition()
-    operands = [Code(name) for name, _ in definition.operands]
+    operands = [Code(name) for name, _ in definition.operands if name != "device"]
     choices = dict.fromkeys(definition.properties, ((1, 1), (2, 2))) | _CHOICES
     attributes = {name: choices[name][0] for name in definition.properties}
 
