@@ -3,7 +3,9 @@
 import numpy as np
 from timing import medians
 
-from tcomp.layout import Storage, execute_reads, gather, plan_reads, scatter
+from tcomp.layout.banks import gather, scatter
+from tcomp.layout.noc import execute_reads, plan_reads
+from tcomp.layout.tenstorrent import Storage
 
 
 def grids(shape: tuple[int, int]) -> tuple[Storage, Storage]:

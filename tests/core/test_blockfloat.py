@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from tcomp.core import blockfloat
-from tcomp.layout import Storage, scatter
+from tcomp.layout.banks import scatter
+from tcomp.layout.tenstorrent import Storage
 from tests.harness import refusal
 
 both_formats = pytest.mark.parametrize("format", blockfloat.FORMATS)

@@ -6,7 +6,9 @@ import pytest
 
 from tcomp import Error
 from tcomp.core.dtypes import DType
-from tcomp.layout import Access, DescriptorLimits, legalize
+from tcomp.layout.access import Access
+from tcomp.layout.descriptors import DescriptorLimits
+from tcomp.layout.legalization import legalize
 from tcomp.targets.aie import CORE, MEM, SHIM
 
 # Limits so small that short walks meet every one of them.

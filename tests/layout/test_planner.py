@@ -8,17 +8,10 @@ import numpy as np
 import pytest
 
 from tcomp import Error
-from tcomp.layout import (
-    Access,
-    Digit,
-    IndexMap,
-    Layout,
-    direct_copies,
-    execute,
-    plan_copy,
-    stream,
-    view,
-)
+from tcomp.layout.access import Access
+from tcomp.layout.execution import execute, view
+from tcomp.layout.maps import Digit, IndexMap, Layout
+from tcomp.layout.planner import direct_copies, plan_copy, stream
 
 
 def random_shape(rng, size):

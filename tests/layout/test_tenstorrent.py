@@ -8,7 +8,10 @@ import numpy as np
 import pytest
 
 from tcomp import Error
-from tcomp.layout import Copy, Storage, execute_reads, gather, plan_reads, scatter
+from tcomp.layout.access import Copy
+from tcomp.layout.banks import gather, scatter
+from tcomp.layout.noc import execute_reads, plan_reads
+from tcomp.layout.tenstorrent import Storage
 
 PAD = -1
 

@@ -7,11 +7,12 @@ import pytest
 
 import tcomp
 from tcomp.core.options import Options
+from tcomp.layout.placement import Space
 from tcomp.pipelines.driver import load_ttir, lower
 from tcomp.runtime.devices.tenstorrent import strict
 from tcomp.runtime.devices.tenstorrent.memory import POISON
 from tcomp.runtime.execute import KERNELS
-from tcomp.targets.tenstorrent import WORMHOLE, Space
+from tcomp.targets.tenstorrent import WORMHOLE
 from tests.harness import graph_of, normal
 from tests.runtime.ttnn_text import free, program, tensor, unary
 

@@ -5,7 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from tcomp.layout import Storage, scatter
+from tcomp.layout.banks import scatter
+from tcomp.layout.tenstorrent import Storage
 
 
 @pytest.mark.parametrize("shape", [(64, 64), (2, 3, 40, 70)])

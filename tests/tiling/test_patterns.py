@@ -6,7 +6,7 @@ import pytest
 
 import tcomp
 from tcomp.core.dtypes import DType
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.targets.aie import npu
 from tcomp.tiling import (
     TensorAccessPattern,

@@ -10,7 +10,7 @@ from matplotlib import pyplot
 from matplotlib.quiver import Quiver
 from PIL import Image
 
-from tcomp.layout import TILE
+from tcomp.core.dtypes import TILE
 from tcomp.tiling import TensorTile, TensorTiler, TensorTiler2D, visualize_shards
 from tcomp.tiling.pictures.shards import held
 from tcomp.tiling.sharding import Sharding

@@ -23,8 +23,8 @@ from tcomp.dialects.aie.device import device_of, tile_of
 from tcomp.ir.attributes import plain, plain_properties
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
+from tcomp.layout.placement import ON_HOST
 from tcomp.targets.aie import STACK_BYTES
-from tcomp.targets.tenstorrent import ON_HOST
 
 _FIFO_OPTIONS = {"repeat_count", "via_DMA"}
 

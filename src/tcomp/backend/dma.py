@@ -33,7 +33,7 @@ from tcomp.dialects.buffers.views import memory_space
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import is_index, is_memref, is_tensor, spec_of
 from tcomp.ir.verify import error_at
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.transforms.dma.chains import Chains, View
 from tcomp.transforms.dma.linear import Indices, Linear
 from tcomp.transforms.dma.walks import Walk, walks_of

@@ -13,7 +13,7 @@ from tcomp.backend.serialize import Serializer, place_of
 from tcomp.binary.model import Op, TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import linalg
-from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.layout.placement import ON_HOST
 
 _BY_NAME = (
     linalg.MatmulOp,

@@ -33,7 +33,7 @@ from tcomp.ir.functions import (
 )
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import passed_spec
-from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.layout.placement import ON_HOST
 
 Distributions = Sequence[Sequence[Distribution]]
 """One for each argument of each program."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error, Location
 from tcomp.core.limits import within_memory
-from tcomp.targets.tenstorrent import Placement
+from tcomp.layout.placement import Placement
 
 ABSENT = -1
 """In place of a tensor's number, for an optional operand that is not given."""

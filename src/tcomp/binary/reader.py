@@ -22,7 +22,7 @@ from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.core.files import PathLike, reporting
 from tcomp.core.limits import LOWERED_RANK, check_shape, within_memory
-from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
+from tcomp.layout.placement import Layout, Placement, Sharding, Shards, Space
 
 
 def is_binary(path: PathLike) -> bool:

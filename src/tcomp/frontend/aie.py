@@ -21,7 +21,7 @@ from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import programs, return_of
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at, verify_op
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.tiling import TensorTile
 from tcomp.transforms.aie.design import CoreBuilder, Place, Use
 from tcomp.transforms.linalg.building import is_parallel_generic

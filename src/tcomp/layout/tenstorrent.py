@@ -8,12 +8,10 @@ from tcomp.core.dtypes import TILE, Shape, ceil_div, format_shape, round_up
 from tcomp.core.errors import Error
 from tcomp.layout.access import Access, row_major_strides
 from tcomp.layout.maps import Digit, IndexMap, Layout
+from tcomp.layout.placement import LinearMap
 
 FACE = 16
 """A tile is 2x2 faces in row-major order, and each face is 16x16 elements in row-major order."""
-
-LinearMap = tuple[Shape, ...]
-"""For each physical axis, the coefficient of each logical index."""
 
 
 def collapse(shape: Shape, *, pad_to: int = 1) -> LinearMap:

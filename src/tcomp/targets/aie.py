@@ -13,7 +13,7 @@ npu2 the figures that rest on it alone are assumed.
 from dataclasses import dataclass
 
 from tcomp.core.errors import Error
-from tcomp.layout import DescriptorLimits
+from tcomp.layout.descriptors import DescriptorLimits
 
 QUEUE_DEPTH = 4  # [driver]
 """The transfers that wait on a channel, beside the one that it runs."""

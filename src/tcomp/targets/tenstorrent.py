@@ -3,76 +3,20 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import StrEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tcomp.core.blockfloat import tile_bytes
-from tcomp.core.dtypes import TILE as TILE
-from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.core.dtypes import round_up as round_up
+from tcomp.core.dtypes import TILE, DType, Shape, TensorSpec, format_shape, round_up
 from tcomp.core.errors import Error
+from tcomp.layout.placement import Core, Layout, Placement, Sharding, Space
 
 if TYPE_CHECKING:
-    from tcomp import layout as algebra
+    from tcomp.layout.tenstorrent import Storage
 
 STORABLE = (DType.BF16, DType.F32, DType.I32, DType.U32, DType.U16, DType.U8)
 """The element types that device memory can hold."""
 
-Core = tuple[int, int]
-"""A core's row and column."""
-
-
-class Space(StrEnum):
-    HOST = "system_memory"
-    DRAM = "dram"
-    L1 = "l1"
-
-
-class Layout(StrEnum):
-    ROW_MAJOR = "row_major"
-    TILE = "tile"
-
-
-class Sharding(StrEnum):
-    HEIGHT = "height_sharded"
-    WIDTH = "width_sharded"
-    BLOCK = "block_sharded"
-
-
-@dataclass(frozen=True)
-class Shards:
-    """A tensor cut into equal blocks, one to a core."""
-
-    kind: Sharding
-    grid: Shape
-    shape: Shape
-    """One block in scalars, before it is padded to whole tiles."""
-    core_ranges: tuple[tuple[Core, Core], ...] = ()
-    """Rectangles of cores, each by its first and last corner. With none, the device chooses."""
-
-
-@dataclass(frozen=True)
-class Placement:
-    """Where and how a tensor is stored. On the device, one with no shards is interleaved."""
-
-    space: Space
-    layout: Layout
-    shards: Shards | None = None
-    linear: "algebra.LinearMap | None" = None
-    """From an index to a row and a column. None is the ttnn library's way: see `matrix_shape`."""
-    packing: str | None = None
-    """The block float that the tiles are stored as, if they are."""
-
-    @property
-    def on_device(self) -> bool:
-        return self.space is not Space.HOST
-
-    def __str__(self) -> str:
-        return f"{self.layout} in {self.space}" + (f", {self.shards.kind}" if self.shards else "")
-
-
-ON_HOST = Placement(Space.HOST, Layout.ROW_MAJOR)
 IN_DRAM = Placement(Space.DRAM, Layout.TILE)
 
 
@@ -126,6 +70,7 @@ class Device:
     def banks(self, placement: Placement) -> Sequence[int]:
         """The DRAM channels or the cores, numbered row by row, that hold a tensor's parts.
 
+        >>> from tcomp.layout.placement import Shards
         >>> WORMHOLE.banks(Placement(Space.L1, Layout.TILE, Shards(Sharding.BLOCK, (2, 2), (1, 1))))
         [0, 1, 8, 9]
         """
@@ -163,16 +108,17 @@ class Device:
         return [divmod(bank, self.grid[1]) if in_l1 else (bank,) for bank in self.banks(placement)]
 
     @lru_cache(maxsize=4096)  # noqa: B019  Devices live as long as the process.
-    def storage(self, spec: TensorSpec, placement: Placement) -> "algebra.Storage":
+    def storage(self, spec: TensorSpec, placement: Placement) -> "Storage":
         """Where in its banks each element of a tensor is."""
-        from tcomp import layout as algebra  # Most runs never need it, and it slows their start.
+        # Most runs never need the algebra, and it slows their start.
+        from tcomp.layout.tenstorrent import Storage, collapse
 
         tiled, shards = placement.layout is Layout.TILE, placement.shards
-        linear = placement.linear or algebra.collapse(spec.shape, pad_to=TILE if tiled else 1)
+        linear = placement.linear or collapse(spec.shape, pad_to=TILE if tiled else 1)
         if shards:
-            return algebra.Storage(spec.shape, linear, shards.grid, shards.shape, tiled)
+            return Storage(spec.shape, linear, shards.grid, shards.shape, tiled)
         align = max(self.alignment(placement.space) // spec.dtype.itemsize, 1)
-        return algebra.Storage.interleaved(
+        return Storage.interleaved(
             spec.shape, len(self.banks(placement)), tiled=tiled, linear=linear, align=align
         )
 

@@ -4,7 +4,9 @@ from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from tcomp.layout import Access, Layout, row_major_strides, stream
+from tcomp.layout.access import Access, row_major_strides
+from tcomp.layout.maps import Layout
+from tcomp.layout.planner import stream
 from tcomp.tiling.checks import TilingError, pattern_count
 
 

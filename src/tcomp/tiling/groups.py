@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import NamedTuple
 
-from tcomp.layout import Access, ceil_div
+from tcomp.core.dtypes import ceil_div
+from tcomp.layout.access import Access
 
 
 class Group(NamedTuple):

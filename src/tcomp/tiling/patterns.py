@@ -11,7 +11,8 @@ from numpy.typing import DTypeLike
 from tcomp.core.dtypes import DType, Shape, format_shape
 from tcomp.core.errors import plural
 from tcomp.core.files import PathLike
-from tcomp.layout import Access, legalize
+from tcomp.layout.access import Access
+from tcomp.layout.legalization import legalize
 from tcomp.targets.aie import npu
 from tcomp.tiling import checks
 from tcomp.tiling.chaining import chain, invert

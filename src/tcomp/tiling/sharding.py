@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.dtypes import TILE, Shape, format_shape, round_up
 from tcomp.core.files import PathLike
-from tcomp.layout import TILE, Storage, round_up
+from tcomp.layout.tenstorrent import Storage
 from tcomp.tiling import checks
 from tcomp.tiling.checks import TilingError
 

@@ -6,7 +6,7 @@ from itertools import product
 from typing import TypedDict, Unpack
 
 from tcomp.core.dtypes import format_shape
-from tcomp.layout import Access, row_major_strides
+from tcomp.layout.access import Access, row_major_strides
 from tcomp.tiling import checks
 from tcomp.tiling.checks import TilingError
 from tcomp.tiling.groups import Axis, Traversal

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from tcomp.layout import Access, row_major_strides
+from tcomp.layout.access import Access, row_major_strides
 from tcomp.tiling.checks import TilingError
 
 Map = NDArray[np.int32]

@@ -13,7 +13,8 @@ from tcomp.backend.python.function import HAND_WRITTEN
 from tcomp.backend.python.spelling import literal
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.ttnn import TTNN
-from tcomp.targets.tenstorrent import IN_DRAM, ON_HOST
+from tcomp.layout.placement import ON_HOST
+from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.targets.ttnn import ROWS
 from tcomp.targets.ttnn.row import Code, Site
 from tcomp.testing import assert_close

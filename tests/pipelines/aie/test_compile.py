@@ -10,7 +10,7 @@ from xdsl.ir import Block
 import tcomp
 from tcomp.core.dtypes import DType
 from tcomp.dialects.aie.device import memref_type
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie import mapping, transfers
 from tests.harness import assert_checks, cli, refusal

@@ -22,7 +22,7 @@ from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error, Location
-from tcomp.targets.tenstorrent import Layout, Space
+from tcomp.layout.placement import Layout, Space
 from tcomp.targets.ttnn import ROWS
 from tcomp.targets.ttnn.row import Call, Code, Row, Site
 

@@ -8,9 +8,10 @@ import numpy as np
 
 from tcomp.binary.model import TensorType
 from tcomp.core.blockfloat import FORMATS
-from tcomp.core.dtypes import Array, DType
+from tcomp.core.dtypes import TILE, Array, DType, round_up
 from tcomp.core.errors import Error
-from tcomp.targets.tenstorrent import STORABLE, TILE, Layout, Placement, Sharding, Shards, round_up
+from tcomp.layout.placement import Layout, Placement, Sharding, Shards
+from tcomp.targets.tenstorrent import STORABLE
 from tcomp.targets.ttnn.row import Call, Code
 
 WIDTH = 100

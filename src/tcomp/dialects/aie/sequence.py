@@ -51,7 +51,7 @@ from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 
 _RANK = 4
 

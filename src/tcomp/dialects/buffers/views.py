@@ -44,7 +44,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
-from tcomp.layout import row_major_strides
+from tcomp.layout.access import row_major_strides
 
 Known = int | None
 """None for `?`."""

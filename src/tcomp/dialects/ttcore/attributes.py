@@ -9,11 +9,10 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.core.dtypes import DType, format_shape
+from tcomp.core.dtypes import TILE, DType, format_shape
 from tcomp.core.errors import Error
 from tcomp.ir.functions import argument_attribute
 from tcomp.ir.types import dtype_of
-from tcomp.layout import TILE
 
 
 class Role(StrEnum):

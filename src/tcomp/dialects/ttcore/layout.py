@@ -12,8 +12,7 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp import layout as algebra
-from tcomp.core.dtypes import Shape, TensorSpec, format_shape
+from tcomp.core.dtypes import TILE, Shape, TensorSpec, format_shape, round_up
 from tcomp.core.errors import Error
 from tcomp.core.limits import ELEMENTS
 from tcomp.dialects.ttcore.attributes import Tile, cell_of
@@ -21,8 +20,8 @@ from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type
-from tcomp.layout import TILE, LinearMap, round_up
-from tcomp.targets.tenstorrent import Layout, Placement, Sharding, Shards, Space
+from tcomp.layout.placement import Layout, LinearMap, Placement, Sharding, Shards, Space
+from tcomp.layout.tenstorrent import Storage
 
 _SPACES = {"system": Space.HOST, "mmio": Space.HOST, "dram": Space.DRAM, "l1": Space.L1}
 _FILLS = {"undef": None, "zero": 0.0, "one": 1.0, "inf": math.inf, "neginf": -math.inf}
@@ -45,7 +44,7 @@ class MemorySpaceAttr(Data[str], Aliased):
         return f"{self.data}_"
 
 
-def _placement(storage: algebra.Storage, space: str, spread: str | None) -> Placement:
+def _placement(storage: Storage, space: str, spread: str | None) -> Placement:
     """Only L1 has a grid of cores: in DRAM, the pages of any layout are interleaved."""
     shards = None
     if space == "l1" and spread != "interleaved":
@@ -104,9 +103,9 @@ class MappedLayout:
         units = [[int(i == j) for j in range(rank)] for i in range(rank)]
         return tuple(tuple(row.eval(unit, []) for unit in units) for row in self.map.results)
 
-    def storage(self, shape: Shape) -> algebra.Storage:
+    def storage(self, shape: Shape) -> Storage:
         tiled = cell_of(self.shard.element_type).height > 1
-        return algebra.Storage.sharded(shape, self.grid, tiled=tiled, linear=self.linear)
+        return Storage.sharded(shape, self.grid, tiled=tiled, linear=self.linear)
 
     def check(self, spec: TensorSpec) -> None:
         _check_cell(cell_of(self.shard.element_type), spec)
@@ -199,7 +198,7 @@ class CollapsedLayout:
             extent.append(size)
         return tuple(linear), tuple(extent)
 
-    def storage(self, shape: Shape) -> algebra.Storage:
+    def storage(self, shape: Shape) -> Storage:
         assert self.written is not None
         (linear, extent), cell = self._collapsed(), cell_of(self.written.element_type)
         sizes, rank = self.written.get_shape(), len(linear)
@@ -211,7 +210,7 @@ class CollapsedLayout:
                 f"tensor's shape must give as a grid times a shard, but it is {format_shape(sizes)}"
                 + (f" in tiles of {TILE}x{TILE}" if cell.height > 1 else "")
             )
-        return algebra.Storage(shape, linear, grid, shard, cell.height > 1)
+        return Storage(shape, linear, grid, shard, cell.height > 1)
 
     def check(self, spec: TensorSpec) -> None:
         assert self.written is not None

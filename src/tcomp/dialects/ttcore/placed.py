@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from tcomp.core.dtypes import Shape
 from tcomp.core.errors import Error
 from tcomp.ir.types import Encoding
-from tcomp.targets.tenstorrent import Placement
+from tcomp.layout.placement import Placement
 
 
 class Placed(Encoding):

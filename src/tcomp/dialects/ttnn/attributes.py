@@ -12,24 +12,16 @@ from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
+from tcomp.core.dtypes import TILE, DType, Shape, TensorSpec, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.printer import Aliased, format_map
 from tcomp.ir.types import element_type
-from tcomp.layout import collapse
-from tcomp.targets.tenstorrent import (
-    TILE,
-    Core,
-    Layout,
-    Placement,
-    Sharding,
-    Shards,
-    Space,
-    matrix_shape,
-)
+from tcomp.layout.placement import Core, Layout, Placement, Sharding, Shards, Space
+from tcomp.layout.tenstorrent import collapse
+from tcomp.targets.tenstorrent import matrix_shape
 
 
 @irdl_attr_definition

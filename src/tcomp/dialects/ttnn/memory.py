@@ -24,7 +24,7 @@ from tcomp.ir.attributes import boolean
 from tcomp.ir.definition import op_definition
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import Placement
+from tcomp.layout.placement import Placement
 
 
 @op_definition

@@ -3,7 +3,8 @@
 import math
 
 from tcomp.core.dtypes import TILE, DType
-from tcomp.targets.tenstorrent import STORABLE, Layout
+from tcomp.layout.placement import Layout
+from tcomp.targets.tenstorrent import STORABLE
 from tcomp.targets.ttnn.needs import FLOATS, SIGNED, WORDS, Attributes, Needs, Shapes
 from tcomp.targets.ttnn.row import Call, Row, Site, Spell
 

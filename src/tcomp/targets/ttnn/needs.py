@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
-from tcomp.targets.tenstorrent import Layout
+from tcomp.layout.placement import Layout
 
 Shapes = Sequence[Shape]
 Attributes = Mapping[str, Any]

@@ -1,7 +1,7 @@
 """The rows of reductions, scans, sorts and normalizations."""
 
 from tcomp.core.dtypes import DType
-from tcomp.targets.tenstorrent import Layout
+from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn.needs import FLOATS, SIGNED, Needs
 from tcomp.targets.ttnn.row import PRECISE, Call, Row, Site, Spell
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tcomp.core.dtypes import TensorSpec
-from tcomp.targets.tenstorrent import Placement
+from tcomp.layout.placement import Placement
 from tcomp.targets.ttnn.needs import Attributes, Needs, Shapes
 
 

@@ -7,7 +7,7 @@ ops would leave its result sharded in L1.
 from dataclasses import replace
 
 from tcomp.core.dtypes import TILE, DType, Shape
-from tcomp.targets.tenstorrent import Layout
+from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes
 from tcomp.targets.ttnn.row import Call, Code, Row, Site
 

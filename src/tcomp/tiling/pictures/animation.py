@@ -8,8 +8,8 @@ from matplotlib.animation import FuncAnimation
 from matplotlib.artist import Artist
 from matplotlib.colors import ListedColormap
 
+from tcomp.core.dtypes import ceil_div
 from tcomp.core.files import PathLike, replacing
-from tcomp.layout import ceil_div
 from tcomp.tiling.pictures.figures import blank_figure, entitle
 from tcomp.tiling.pictures.panel import panels
 from tcomp.tiling.pictures.subject import COUNT, ORDER, Subject

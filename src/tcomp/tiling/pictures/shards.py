@@ -12,8 +12,8 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from tcomp.core.dtypes import Array, Shape, format_shape
-from tcomp.layout import TILE, Storage
+from tcomp.core.dtypes import TILE, Array, Shape, format_shape
+from tcomp.layout.tenstorrent import Storage
 from tcomp.tiling.checks import TilingError
 from tcomp.tiling.pictures.figures import INK, entitle
 from tcomp.tiling.sharding import Sharding

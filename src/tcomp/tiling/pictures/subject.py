@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.colors import Colormap, ListedColormap
 
 from tcomp.core.dtypes import Array, Shape
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.tiling.pictures.panel import Panel, Window
 from tcomp.tiling.visits import order_and_count
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import aie
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.targets.aie import QUEUE_DEPTH
 from tcomp.tiling import TensorTile, TensorTiler
 from tcomp.transforms.aie.mapping import ROWS, Mapping

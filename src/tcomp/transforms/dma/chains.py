@@ -16,7 +16,7 @@ from tcomp.dialects.buffers.indices import Index
 from tcomp.dialects.buffers.views import Strided, collapsed_stride, kept_axes
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import spec_of
-from tcomp.layout import row_major_strides
+from tcomp.layout.access import row_major_strides
 from tcomp.transforms.dma.linear import Indices, Linear
 
 

@@ -28,9 +28,11 @@ from tcomp.dialects.buffers.views import memory_space
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import spec_of
-from tcomp.layout import Access, DescriptorLimits, Layout, direct_copies
-from tcomp.layout.descriptors import visits_nothing_twice
+from tcomp.layout.access import Access
+from tcomp.layout.descriptors import DescriptorLimits, visits_nothing_twice
 from tcomp.layout.legalization import MAX_DESCRIPTORS
+from tcomp.layout.maps import Layout
+from tcomp.layout.planner import direct_copies
 from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.dma.linear import Indices, Linear
 from tcomp.transforms.dma.splitting import Piece, Splitter

@@ -18,13 +18,13 @@ from xdsl.ir.affine import (
     AffineSymExpr,
 )
 
+from tcomp.core.dtypes import ceil_div
 from tcomp.core.errors import Error
 from tcomp.dialects import buffers, linalg
 from tcomp.dialects.buffers.indices import Index, constant_of
 from tcomp.dialects.buffers.loops import ranges_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import is_index
-from tcomp.layout import ceil_div
 
 
 class _Merged(Mapping[SSAValue, int]):

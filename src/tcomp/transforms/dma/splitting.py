@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from itertools import dropwhile
 from typing import NamedTuple
 
-from tcomp.core.dtypes import DType
+from tcomp.core.dtypes import DType, ceil_div
 from tcomp.core.errors import Error
-from tcomp.layout import Access, Copy, DescriptorLimits, ceil_div, legalize
+from tcomp.layout.access import Access, Copy
+from tcomp.layout.descriptors import DescriptorLimits
+from tcomp.layout.legalization import legalize
 
 Loop = tuple[int, int, int]
 """A size, the source's stride and the target's."""

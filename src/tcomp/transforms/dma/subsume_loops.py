@@ -25,7 +25,7 @@ from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, erase_unused
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.transforms.dma.linear import Counter, Indices, Linear, is_arithmetic
 from tcomp.transforms.dma.walks import Walk, emit_dma, walks_of

@@ -13,7 +13,7 @@ from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.buffers.views import is_dense
 from tcomp.ir.rewrite import Emitter
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.transforms.dma.linear import Indices, Linear
 
 OpT = TypeVar("OpT", bound=Operation)

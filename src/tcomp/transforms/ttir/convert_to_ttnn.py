@@ -18,7 +18,7 @@ from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from tcomp.core.dtypes import DType, convert
+from tcomp.core.dtypes import TILE, DType, convert
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attention, DecodeAttention
 from tcomp.dialects.ops.base import Signature, resized, shape_of, signed
@@ -31,7 +31,6 @@ from tcomp.ir.attributes import boolean, f32, i32_list, plain
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
-from tcomp.targets.tenstorrent import TILE
 from tcomp.targets.ttnn.needs import batches_broadcast, broadcasts_implicitly
 from tcomp.transforms.common.reshaping import (
     cast,

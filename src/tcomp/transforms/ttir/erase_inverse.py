@@ -22,7 +22,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.disjoint_set import DisjointSet
 
-from tcomp.core.dtypes import Shape
+from tcomp.core.dtypes import TILE, Shape
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.creation import Creation
 from tcomp.dialects.ops.elementwise import Elementwise
@@ -30,7 +30,6 @@ from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, between, replace_op, rewrite_ops, users
-from tcomp.targets.tenstorrent import TILE
 from tcomp.targets.ttnn.needs import BROADCAST_AXES
 from tcomp.transforms.common.reshaping import permuted, reshaped
 from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together

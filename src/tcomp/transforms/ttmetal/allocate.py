@@ -25,8 +25,9 @@ from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of, maker_of
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import spec_of
-from tcomp.layout import Allocator
-from tcomp.targets.tenstorrent import Device, Space
+from tcomp.layout.allocator import Allocator
+from tcomp.layout.placement import Space
+from tcomp.targets.tenstorrent import Device
 from tcomp.transforms.ttmetal.device import ImplicitDevice, device_of
 from tcomp.transforms.ttmetal.isolate_layouts import IsolateLayouts
 

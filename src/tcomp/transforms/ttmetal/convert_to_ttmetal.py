@@ -25,8 +25,9 @@ from tcomp.ir.attributes import f32, i64, i64_array, plain
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, rewrite, users
 from tcomp.ir.types import spec_of
-from tcomp.layout import plan_reads
-from tcomp.targets.tenstorrent import Device, Layout
+from tcomp.layout.noc import plan_reads
+from tcomp.layout.placement import Layout
+from tcomp.targets.tenstorrent import Device
 from tcomp.transforms.ttir.decompose import Decompose
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttmetal.allocate import Allocate, on_device

@@ -20,7 +20,7 @@ from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.layout.placement import ON_HOST
 from tcomp.transforms.ttnn.placing import converted, default_placement
 
 

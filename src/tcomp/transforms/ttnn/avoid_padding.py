@@ -31,7 +31,7 @@ from tcomp.dialects.ops.normalization import Softmax, TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import Layout
+from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
 from tcomp.transforms.common.rule_tables import Rules, first_match, plain_blocks, together

@@ -8,7 +8,8 @@ from xdsl.ir import Block, Operation, SSAValue
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.ops.movement import Repeat
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.targets.tenstorrent import Device, Layout, Placement, Space
+from tcomp.layout.placement import Layout, Placement, Space
+from tcomp.targets.tenstorrent import Device
 
 _TIMES_THE_LARGEST = 8
 _TRIFLE = 32 * 1024

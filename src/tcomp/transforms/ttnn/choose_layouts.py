@@ -20,7 +20,8 @@ from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, replace_op, users
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
+from tcomp.layout.placement import Layout, Placement, Space
+from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.transforms.ttmetal.device import device_of
 from tcomp.transforms.ttnn.budget import Budget, tensors_of
 from tcomp.transforms.ttnn.placing import in_forms, needs_of

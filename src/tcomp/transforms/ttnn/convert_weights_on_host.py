@@ -21,7 +21,7 @@ from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter, retype, users
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.layout.placement import ON_HOST
 from tcomp.transforms.ttir.weights import weight_arguments
 from tcomp.transforms.ttnn.placing import converted, form_of
 

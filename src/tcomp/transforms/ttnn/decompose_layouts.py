@@ -22,7 +22,7 @@ from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import Layout, Placement, Space
+from tcomp.layout.placement import Layout, Placement, Space
 
 
 @dataclass(frozen=True)

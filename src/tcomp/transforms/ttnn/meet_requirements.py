@@ -24,7 +24,7 @@ from tcomp.dialects.ops.sorting import Choice
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import ON_HOST, Layout, Placement, Space
+from tcomp.layout.placement import ON_HOST, Layout, Placement, Space
 from tcomp.targets.ttnn.needs import Needs, chosen_index_dtype
 from tcomp.transforms.ttnn.float_indices import guarded
 from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs

@@ -20,7 +20,8 @@ from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.rewrite import Emitter, retype, rewrite
 from tcomp.ir.types import spec_of
-from tcomp.targets.tenstorrent import IN_DRAM, Layout, Placement, Space
+from tcomp.layout.placement import Layout, Placement, Space
+from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.transforms.ttnn.placing import converted
 
 

@@ -20,7 +20,7 @@ from tcomp.dialects.ops.base import Signature
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.targets.tenstorrent import ON_HOST
+from tcomp.layout.placement import ON_HOST
 from tcomp.targets.ttnn.needs import NO_EMPTY_TENSORS
 from tcomp.transforms.ttnn.placing import in_forms, needs_of, slot_specs
 

@@ -11,7 +11,8 @@ from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.rewrite import Emitter, rebuilt
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.targets.tenstorrent import IN_DRAM, ON_HOST, STORABLE, Placement
+from tcomp.layout.placement import ON_HOST, Placement
+from tcomp.targets.tenstorrent import IN_DRAM, STORABLE
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.needs import Needs
 

@@ -3,9 +3,9 @@
 from tcomp.binary.model import TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Location
+from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.aie import CORE, HOST_BYTES, MEM, SHIM, TileKind
-from tcomp.targets.tenstorrent import Layout, Placement, Space
 
 MEMORIES = {SHIM.name: "dram", MEM.name: "l2", CORE.name: "l1"}
 

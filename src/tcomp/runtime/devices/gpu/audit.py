@@ -3,11 +3,11 @@
 from tcomp.binary.model import Op, Program, TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error
+from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu.logical import logical_shapes
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.gpu import GPU
-from tcomp.targets.tenstorrent import Layout, Placement, Space
 
 _IN_MEMORY = Placement(Space.DRAM, Layout.ROW_MAJOR)
 _VIEWS = ("tensor.expand_shape", "tensor.collapse_shape")

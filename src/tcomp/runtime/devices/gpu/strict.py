@@ -7,7 +7,9 @@ import numpy as np
 
 from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, Shape
-from tcomp.layout import Layout, execute, plan_copy
+from tcomp.layout.execution import execute
+from tcomp.layout.maps import Layout
+from tcomp.layout.planner import plan_copy
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.devices.gpu.kernels import TiledMatmul
 from tcomp.runtime.devices.gpu.lanes import registers

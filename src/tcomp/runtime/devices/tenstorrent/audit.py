@@ -10,11 +10,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
-from tcomp.core.dtypes import TensorSpec
+from tcomp.core.dtypes import TILE, TensorSpec
 from tcomp.core.errors import Error, Location, located
+from tcomp.layout.placement import Layout, Space
 from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, TILE, Device, Layout, Space
+from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
 from tcomp.targets.ttnn import IN_PLACE
 
 _TRANSFERS = ("ttnn.to_device", "ttnn.from_device", "ttnn.to_memory_config")

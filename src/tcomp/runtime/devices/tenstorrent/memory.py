@@ -7,10 +7,11 @@ import numpy as np
 
 from tcomp.binary.model import TensorType
 from tcomp.core import blockfloat
-from tcomp.core.dtypes import Array, convert
-from tcomp.layout import gather, round_up, scatter
+from tcomp.core.dtypes import Array, convert, round_up
+from tcomp.layout.banks import gather, scatter
+from tcomp.layout.placement import Space
 from tcomp.runtime.kernels.kernel import working_type
-from tcomp.targets.tenstorrent import Device, Space
+from tcomp.targets.tenstorrent import Device
 
 POISON = 0xFF
 """In every byte, a float is NaN and an integer is -1."""

@@ -7,12 +7,13 @@ import numpy as np
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error, Location, located
+from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
 from tcomp.runtime.devices.tenstorrent.noc import Located, Work, work_of
 from tcomp.runtime.devices.tenstorrent.strict import OnDevice, Values, logical
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.usage import Allocation, Peak, Usage
-from tcomp.targets.tenstorrent import STORABLE, Device, Space
+from tcomp.targets.tenstorrent import STORABLE, Device
 
 _FORMS = {
     # Whether each operand and each result is on the device; None if it may be either.

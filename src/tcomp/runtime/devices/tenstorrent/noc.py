@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.binary.model import TensorType
+from tcomp.core.dtypes import TILE
 from tcomp.core.errors import Error
-from tcomp.layout import MAX_READS, TILE, Access, Copy, Read, execute_reads
+from tcomp.layout.access import Access, Copy
+from tcomp.layout.noc import MAX_READS, Read, execute_reads
+from tcomp.layout.placement import Layout, Space
 from tcomp.runtime.devices.tenstorrent.memory import Buffer
-from tcomp.targets.tenstorrent import Device, Layout, Space
+from tcomp.targets.tenstorrent import Device
 
 
 class Located(NamedTuple):

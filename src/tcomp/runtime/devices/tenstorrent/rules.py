@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from tcomp.binary.model import ABSENT, Op, TensorType
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error
-from tcomp.targets.tenstorrent import Layout
+from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.needs import Needs
 

@@ -14,13 +14,14 @@ import numpy as np
 from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, convert
 from tcomp.core.errors import located
-from tcomp.layout import Allocator
+from tcomp.layout.allocator import Allocator
+from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import is_view
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
 from tcomp.runtime.execute import bound, finished
 from tcomp.runtime.kernels.kernel import Kernel, working_type
 from tcomp.runtime.watcher import WATCHER
-from tcomp.targets.tenstorrent import Device, Space
+from tcomp.targets.tenstorrent import Device
 
 Values = dict[int, Array | Buffer]
 """By tensor: the values of one on the host, or the place of one on the device."""

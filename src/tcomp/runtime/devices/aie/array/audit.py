@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.core.errors import Error, Location, byte_size, located, plural
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.runtime.devices.aie.array.design import Design, End, Fifo, Tile, Transfer
 from tcomp.runtime.devices.aie.memory import MEMORIES, allocation, no_usage, raise_peak
 from tcomp.runtime.usage import Allocation, Usage

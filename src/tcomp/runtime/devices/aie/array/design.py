@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.targets.aie import CORE, MEM, SHIM, TileKind
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Location
-from tcomp.layout import Access, view
+from tcomp.layout.access import Access
 from tcomp.layout.descriptors import visits_nothing_twice
+from tcomp.layout.execution import view
 from tcomp.runtime.devices.aie.array.design import End, Fifo, Transfer
 from tcomp.runtime.devices.aie.array.processes import Blocked, Port, Process, Steps, Waiting
 

@@ -13,7 +13,7 @@ import numpy as np
 from tcomp.binary.model import Program
 from tcomp.core.dtypes import Array, convert
 from tcomp.core.errors import Error
-from tcomp.layout import view
+from tcomp.layout.execution import view
 from tcomp.runtime.devices.aie.buffers.indices import Index
 from tcomp.runtime.devices.aie.buffers.steps import (
     Buffer,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.errors import Error, Location, located
-from tcomp.layout import Access
+from tcomp.layout.access import Access
 from tcomp.runtime.devices.aie.buffers.indices import Index, read_index
 from tcomp.runtime.execute import bound
 from tcomp.runtime.kernels.linalg import KERNELS

@@ -8,8 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import product
 
+from tcomp.core.dtypes import ceil_div
 from tcomp.core.errors import Error, plural
-from tcomp.layout import ceil_div
 from tcomp.runtime.devices.aie.buffers.steps import (
     Assign,
     Bounds,
