@@ -22,6 +22,7 @@ from tcomp.core.errors import Error, located
 from tcomp.runtime import kernels
 from tcomp.runtime.kernels import bfp, host
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
+from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.watcher import WATCHER
 
 KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
@@ -41,12 +42,12 @@ class _Step(NamedTuple):
     dead: tuple[int, ...]
 
 
-def _computing(ops: Sequence[Op]) -> list[Op]:
+def computing(ops: Sequence[Op]) -> list[Op]:
     return [op for op in ops if op.name != "ttnn.deallocate"]
 
 
 def require_kernels(program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
-    for op in _computing(list(program.walk())):
+    for op in computing(list(program.walk())):
         kernel = known.get(op.name)
         if kernel is None or kernel.version != op.version:
             message = f"this tcomp has no kernel for version {op.version} of {op.name}"
@@ -65,7 +66,7 @@ class Executable:
     def __init__(self, program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
         _keep_freed_memory()
         self._program = program
-        setup, ops = _computing(program.setup), _computing(program.ops)
+        setup, ops = computing(program.setup), computing(program.ops)
         outputs = {port.tensor for port in program.outputs}
         self._steps = _plan(program, ops, outputs, known)
         self._loaded: Values = [None] * (len(program.tensors) + 1)
@@ -152,33 +153,23 @@ def bound(
 def _plan(
     program: Program, ops: Sequence[Op], kept: set[int], known: Mapping[str, Kernel]
 ) -> list[_Step]:
-    kernels = [known[op.name] for op in ops]
-    buffer = list(range(len(program.tensors)))  # For each tensor, the first that has its memory.
-    last_use: dict[int, int] = {}
-    for index, (op, kernel) in enumerate(zip(ops, kernels, strict=True)):
-        if kernel.view:
-            buffer[op.results[0]] = buffer[op.operands[0]]
-        last_use.update(dict.fromkeys((*op.operands, *op.results), index))
-    last_use.update(dict.fromkeys(kept, len(ops)))
-    last_use.pop(ABSENT, None)
-    buffer_end = {
-        buffer[tensor]: last_use[tensor] for tensor in sorted(last_use, key=last_use.__getitem__)
-    }
-
+    liveness = Liveness(ops, is_view=lambda op: known[op.name].view)
+    liveness.keep(kept)
     steps = []
-    for index, (op, kernel) in enumerate(zip(ops, kernels, strict=True)):
+    for index, op in enumerate(ops):
+        kernel = known[op.name]
         results = tuple(program.tensors[tensor].spec for tensor in op.results)
         operands = {
             tensor: program.tensors[tensor].spec for tensor in op.operands if tensor != ABSENT
         }
-        buffers = [buffer[tensor] for tensor in operands]
+        buffers = list(map(liveness.buffer, operands))
         reusable = tuple(
             tensor
             for tensor, operand in operands.items()
             if "out" in kernel.signature.parameters
             and (operand,) == results
-            and buffer_end[buffer[tensor]] == index
-            and buffers.count(buffer[tensor]) == 1
+            and liveness.buffer_end(tensor) == index
+            and buffers.count(liveness.buffer(tensor)) == 1
             and (kernel.reuses_any or (tensor == op.operands[0] and op.operands.count(tensor) == 1))
         )
         unchanged = kernel.view or len({spec.dtype for spec in (*operands.values(), *results)}) == 1
@@ -189,9 +180,7 @@ def _plan(
                 results,
                 rounds=not (kernel.exact and unchanged),
                 reusable=reusable,
-                dead=tuple(
-                    tensor for tensor in (*operands, *op.results) if last_use[tensor] == index
-                ),
+                dead=liveness.dying(index),
             )
         )
     return steps

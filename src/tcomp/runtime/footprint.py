@@ -3,8 +3,9 @@
 from tcomp.binary.model import ABSENT, Program
 from tcomp.core.errors import located
 from tcomp.core.limits import require_memory
-from tcomp.runtime.execute import KERNELS
+from tcomp.runtime.execute import KERNELS, computing
 from tcomp.runtime.kernels.kernel import working_type
+from tcomp.runtime.liveness import Liveness
 
 
 def working_bytes(program: Program) -> int:
@@ -14,21 +15,18 @@ def working_bytes(program: Program) -> int:
         spec = program.tensors[tensor].spec
         return spec.size * working_type(spec.dtype).itemsize
 
-    ops = [op for op in (*program.setup, *program.ops) if op.name != "ttnn.deallocate"]
-    last_use = {tensor: op for op in ops for tensor in (*op.operands, *op.results)}
-    outputs = {port.tensor for port in program.outputs}
+    ops = computing((*program.setup, *program.ops))
+    liveness = Liveness(ops)
+    liveness.keep(port.tensor for port in program.outputs)
     live: dict[int, int] = {}
     now, peak = 0, sum(program.spec(port).nbytes for port in program.outputs)
-    for op in ops:
+    for index, op in enumerate(ops):
         kernel = KERNELS.get(op.name)
         if kernel and not kernel.view and set(op.operands) - {ABSENT}:
             live.update(made := {tensor: size(tensor) for tensor in op.results})
             now += sum(made.values())
         # An op may write over an operand, so those that die here are not counted with its results.
-        dying = (
-            t for t in (*op.operands, *op.results) if last_use.get(t) is op and t not in outputs
-        )
-        now -= sum(live.pop(tensor, 0) for tensor in dying)
+        now -= sum(live.pop(tensor, 0) for tensor in liveness.dying(index))
         peak = max(peak, now)
     return peak
 

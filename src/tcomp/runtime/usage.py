@@ -1,5 +1,6 @@
 """What a program needs of its target: memory, and transfers to and from the host."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -25,6 +26,11 @@ class Peak:
     bytes: int = 0
     location: Location | None = None
     live: list[Allocation] = field(default_factory=list)
+
+    def note(self, live: Collection[Allocation], location: Location) -> None:
+        """These are all that is in the memory at one time."""
+        if (total := sum(held.stored_bytes for held in live)) > self.bytes:
+            self.bytes, self.location, self.live = total, location, list(live)
 
 
 @dataclass

@@ -18,8 +18,3 @@ def no_usage() -> Usage:
 def allocation(kind: TileKind, spec: TensorSpec, location: Location) -> Allocation:
     placement = Placement(Space.DRAM if kind is SHIM else Space.L1, Layout.ROW_MAJOR)
     return Allocation(TensorType(spec, placement), spec.nbytes, location)
-
-
-def raise_peak(peak: Peak, live: list[Allocation], location: Location) -> None:
-    if (total := sum(held.stored_bytes for held in live)) > peak.bytes:
-        peak.bytes, peak.location, peak.live = total, location, live

@@ -6,6 +6,7 @@ from tcomp.core.errors import Error
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu.logical import logical_shapes
+from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.usage import Allocation, Peak, Usage
 from tcomp.targets.gpu import GPU
 
@@ -37,16 +38,12 @@ def _on_device(op: Op) -> bool:
 
 def _count_memory(program: Program, usage: Usage) -> None:
     """A buffer lives from its first use on the device to its last. Weights stay for good."""
-    ops, buffer = (*program.setup, *program.ops), list(range(len(program.tensors)))
-    for op in ops:
-        if op.name in _VIEWS:
-            buffer[op.results[0]] = buffer[op.operands[0]]
-    end = {buffer[tensor]: index for index, op in enumerate(ops) for tensor in op.results}
-    end |= {buffer[tensor]: index for index, op in enumerate(ops) for tensor in op.operands}
-    loaded = {buffer[tensor] for op in program.setup for tensor in op.results}
-    end |= {tensor: len(ops) for tensor in loaded if end[tensor] >= len(program.setup)}
-    end |= {buffer[port.tensor]: len(ops) for port in program.outputs}
-    end |= {buffer[tensor]: len(ops) for tensor in program.residents}
+    ops = (*program.setup, *program.ops)
+    liveness = Liveness(ops, is_view=lambda op: op.name in _VIEWS)
+    loaded = [tensor for op in program.setup for tensor in op.results]
+    liveness.keep([t for t in loaded if liveness.buffer_end(t) >= len(program.setup)])
+    liveness.keep(port.tensor for port in program.outputs)
+    liveness.keep(program.residents)
     free = {op.results[0] for op in ops if op.name in _DESTINATIONS}
     logical, residents = logical_shapes(program), list(program.residents)
     places = {tensor: op.location for op in ops for tensor in op.results}
@@ -55,16 +52,17 @@ def _count_memory(program: Program, usage: Usage) -> None:
     peak, live = usage.peaks["dram"], dict[int, Allocation]()
     for index, op in enumerate(ops):
         touched = [*op.operands, *op.results] if _on_device(op) else []
-        for tensor in map(buffer.__getitem__, touched + residents * (index == 0)):
+        for tensor in map(liveness.buffer, touched + residents * (index == 0)):
             if tensor not in live and tensor not in free:
                 stored = program.tensors[tensor].spec
                 spec = TensorSpec(logical.get(tensor, stored.shape), stored.dtype)
                 place = places.get(tensor, op.location)
                 live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
                 usage.allocations.append(live[tensor])
-        if (total := sum(each.stored_bytes for each in live.values())) > peak.bytes:
-            peak.bytes, peak.location, peak.live = total, op.location, list(live.values())
-        live = {tensor: each for tensor, each in live.items() if end[tensor] > index}
+        peak.note(live.values(), op.location)
+        live = {
+            tensor: each for tensor, each in live.items() if liveness.buffer_end(tensor) > index
+        }
 
 
 def _count_transfers(program: Program, usage: Usage) -> None:

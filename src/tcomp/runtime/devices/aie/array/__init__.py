@@ -11,7 +11,7 @@ from tcomp.runtime.devices.aie.array.audit import audit
 from tcomp.runtime.devices.aie.array.design import Design, is_design
 from tcomp.runtime.devices.aie.array.host import HostProgram
 from tcomp.runtime.devices.aie.array.simulate import Simulator
-from tcomp.runtime.devices.aie.memory import allocation, raise_peak
+from tcomp.runtime.devices.aie.memory import allocation
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
 from tcomp.targets.aie import SHIM, npu
@@ -25,7 +25,7 @@ class ArrayMachine(Machine):
             return HostProgram(program).audit(npu(self.target))
         usage = audit(Design(program), npu(self.target))
         usage.allocations = [allocation(SHIM, program.spec(p), p.location) for p in program.inputs]
-        raise_peak(usage.peaks["dram"], usage.allocations, program.location)
+        usage.peaks["dram"].note(usage.allocations, program.location)
         return usage
 
     def prepare(self, program: Program, strict: bool) -> Runner:

@@ -7,7 +7,7 @@ from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.core.errors import Error, Location, byte_size, located, plural
 from tcomp.layout.access import Access
 from tcomp.runtime.devices.aie.array.design import Design, End, Fifo, Tile, Transfer
-from tcomp.runtime.devices.aie.memory import MEMORIES, allocation, no_usage, raise_peak
+from tcomp.runtime.devices.aie.memory import MEMORIES, allocation, no_usage
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.aie import CORE, MAX_REPEATS, SHIM, Npu
 
@@ -132,5 +132,5 @@ def _memory(design: Design) -> Usage:
     usage = no_usage()
     for tile, live in held.items():
         largest = max(live, key=lambda each: each.stored_bytes)
-        raise_peak(usage.peaks[MEMORIES[tile.kind.name]], live, largest.location)
+        usage.peaks[MEMORIES[tile.kind.name]].note(live, largest.location)
     return usage

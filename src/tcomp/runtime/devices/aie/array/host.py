@@ -6,16 +6,17 @@ from functools import partial
 
 import numpy as np
 
-from tcomp.binary.model import ABSENT, Op, Program
+from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.errors import Location
 from tcomp.runtime.devices.aie.array.audit import audit
 from tcomp.runtime.devices.aie.array.design import Design
 from tcomp.runtime.devices.aie.array.simulate import Simulator
-from tcomp.runtime.devices.aie.memory import allocation, no_usage, raise_peak
+from tcomp.runtime.devices.aie.memory import allocation, no_usage
 from tcomp.runtime.execute import KERNELS, Executable, require_kernels
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import Kernel
+from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.machine import Runner
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.aie import SHIM, Npu
@@ -57,34 +58,30 @@ class HostProgram:
     def _count_tensors(self, usage: Usage) -> None:
         """Arguments and weights stay for the whole run, and other tensors until their last use."""
         program, peak = self._program, usage.peaks["dram"]
-        ops, owner = (*program.setup, *program.ops), list(range(len(program.tensors)))
-        last_use = {}
-        for index, op in enumerate(ops):
-            if self._kernels[op.name].view and op.operands and op.results:
-                owner[op.results[0]] = owner[op.operands[0]]
-            last_use.update({owner[t]: index for t in (*op.operands, *op.results) if t != ABSENT})
+        ops = (*program.setup, *program.ops)
         weights = (op for op in ops if op.name.endswith(".constant"))
         lasting = {port.tensor: port.location for port in program.inputs}
         lasting |= {tensor: op.location for op in weights for tensor in op.results}
-        last_use |= {owner[t]: len(ops) for t in (*lasting, *(p.tensor for p in program.outputs))}
+        liveness = Liveness(ops, is_view=lambda op: self._kernels[op.name].view)
+        liveness.keep([*lasting, *(port.tensor for port in program.outputs)])
 
         live: dict[int, Allocation] = {}
 
         def hold(tensor: int, location: Location) -> None:
-            if owner[tensor] == tensor and tensor not in live:
+            if liveness.buffer(tensor) == tensor and tensor not in live:
                 live[tensor] = allocation(SHIM, program.tensors[tensor].spec, location)
                 usage.allocations.append(live[tensor])
 
         for tensor, location in lasting.items():
             hold(tensor, location)
-        raise_peak(peak, list(live.values()), program.location)
+        peak.note(live.values(), program.location)
         for index, op in enumerate(ops):
             for tensor in op.results:
                 hold(tensor, op.location)
             copies = list(self._padded_copies(op)) if op.name == _LAUNCH else []
             usage.allocations += copies
-            raise_peak(peak, [*live.values(), *copies], op.location)
-            live = {tensor: held for tensor, held in live.items() if last_use[tensor] > index}
+            peak.note([*live.values(), *copies], op.location)
+            live = {t: held for t, held in live.items() if liveness.buffer_end(t) > index}
 
     def _padded_copies(self, launch: Op) -> Iterator[Allocation]:
         """They last as long as the launch. Shims can use any other tensor where it is."""
