@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tcomp import Error
-from tcomp.layout.access import Access
+from tcomp.layout.access import Access, row_major_strides
 from tcomp.layout.execution import execute, view
 from tcomp.layout.maps import Digit, IndexMap, Layout
 from tcomp.layout.planner import direct_copies, plan_copy, stream
@@ -41,7 +41,9 @@ def random_view(rng, *, broadcasts):
             layout = layout.slice(starts, array.shape, steps)
         elif array.size < 500:
             new = (2, *(3 if n == 1 else n for n in array.shape))
-            layout, array = layout.broadcast(new), np.broadcast_to(array, new)
+            strides = zip(array.shape, row_major_strides(array.shape), strict=True)
+            repeating = Access(0, new, (0, *(0 if n == 1 else stride for n, stride in strides)))
+            layout, array = layout.select(repeating), np.broadcast_to(array, new)
     return math.prod(shape), layout, array
 
 
@@ -140,7 +142,6 @@ def test_an_empty_tensor_needs_no_copy():
         (lambda: Layout((8, 16)).slice((0, 9), (2, 8)), "8 from 9 .* leaves axis 1 of 8x16"),
         (lambda: Layout((8, 16)).slice((0,), (2,)), "for each axis"),
         (lambda: Layout((8, 16)).transpose((0, 0)), "does not permute"),
-        (lambda: Layout((8, 16)).broadcast((16,)), "cannot broadcast 8x16 to 16"),
         (lambda: Layout((8,)).select(Access(6, (4,), (1,))), "reaches element 9, but 8 has 8"),
         (lambda: plan_copy(Layout((2, 3)), Layout((3, 2))), "from 2x3 to 3x2"),
         (lambda: Access(0, (2,), (-1,)), "negative"),

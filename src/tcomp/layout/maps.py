@@ -150,10 +150,3 @@ class Layout:
             offset += start * stride
             dims.append((size, step * stride))
         return self.select(Access.of(offset, dims))
-
-    def broadcast(self, shape: Shape) -> "Layout":
-        own = (1,) * (len(shape) - len(self.shape)) + self.shape
-        if len(own) > len(shape) or any(n not in (1, m) for n, m in zip(own, shape, strict=True)):
-            raise Error(f"cannot broadcast {format_shape(self.shape)} to {format_shape(shape)}")
-        dims = zip(own, row_major_strides(own), strict=True)
-        return self.select(Access(0, shape, tuple(0 if n == 1 else stride for n, stride in dims)))

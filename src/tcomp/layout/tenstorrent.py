@@ -7,6 +7,7 @@ from functools import cached_property
 from tcomp.core.dtypes import TILE, Shape, ceil_div, format_shape, round_up
 from tcomp.core.errors import Error
 from tcomp.layout.access import Access, row_major_strides
+from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.layout.maps import Digit, IndexMap, Layout
 from tcomp.layout.placement import LinearMap
 
@@ -33,7 +34,7 @@ def collapse(shape: Shape, *, pad_to: int = 1) -> LinearMap:
 
 @dataclass(frozen=True)
 class Storage:
-    """A tensor spread over banks of equal size. A bank is a core's L1 or a DRAM channel.
+    """A tensor stored in banks of equal size. A bank is a core's L1 or a DRAM channel.
 
     `linear` sends a logical index to a physical position. The physical space is cut into a `grid`
     of shards, numbered in row-major order, and if `tiled` each shard is padded to whole tiles.
@@ -134,7 +135,7 @@ class Storage:
                 f"{format_shape(self.grid)} shards of {format_shape(self.shard)} do not cover "
                 f"{format_shape(self.shape)}, which is stored as {format_shape(self.extent)}"
             )
-        if math.prod(self.shape) and not _nests(self.positions):
+        if math.prod(self.shape) and not visits_nothing_twice(self.positions):
             raise Error(
                 f"a layout's map must keep the dimensions of {format_shape(self.shape)} apart, "
                 f"but with coefficients {[list(row) for row in self.linear]} they overlap"
@@ -225,13 +226,3 @@ def _extent(shape: Shape, linear: LinearMap) -> Shape:
         )
     used = ([dim for dim in zip(shape, row, strict=True) if dim[1]] for row in linear)
     return tuple(Access.of(0, dims).end for dims in used)
-
-
-def _nests(access: Access) -> bool:
-    """Whether each stride clears all that the smaller ones reach, so that no visits coincide."""
-    reach = 0
-    for stride, size in sorted((stride, size) for size, stride in access.dims if size > 1):
-        if stride <= reach:
-            return False
-        reach += (size - 1) * stride
-    return True

@@ -13,7 +13,7 @@ from tcomp.core.errors import Error
 from tcomp.targets.mma import ACC, LHS, RHS, Intrinsic, TiledMMA, find_intrinsic
 
 _WORKGROUPS = 512
-"""IREE keeps tiles small enough that a product has this many to share out, if it can."""
+"""IREE keeps tiles small enough that a matmul has this many to share out, if it can."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class GPU:
     def tiled_mma(
         self, types: Sequence[str], rows: int | None = None, columns: int | None = None
     ) -> TiledMMA | None:
-        """For a product of these three element types; None if no instruction takes them.
+        """For a matmul of these three element types; None if no instruction takes them.
 
         A size that is None is not known, and taken to be large.
 

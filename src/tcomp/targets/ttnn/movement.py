@@ -6,7 +6,7 @@ from tcomp.core.dtypes import TILE, DType
 from tcomp.layout.placement import Layout
 from tcomp.targets.tenstorrent import STORABLE
 from tcomp.targets.ttnn.needs import FLOATS, SIGNED, WORDS, Attributes, Needs, Shapes
-from tcomp.targets.ttnn.row import Call, Row, Site, Spell
+from tcomp.targets.ttnn.row import Call, Row, Site, passing
 
 
 def _forward(_: Shapes, attributes: Attributes) -> str | None:
@@ -65,10 +65,6 @@ def _whole_tiles(shapes: Shapes, _: Attributes) -> str | None:
     return f"the device fills whole tiles of {TILE} positions, not {length}" if ragged else None
 
 
-def _then(*attributes: str) -> Spell:
-    return lambda op: op.call(*op.operands, *map(op.get, attributes))
-
-
 def _reshape(op: Site) -> Call:
     return op.call(*op.operands, op.result.shape)
 
@@ -84,10 +80,10 @@ _FILL = Needs(FLOATS, shape_rule=_whole_tiles)
 
 ROWS = (
     Row("reshape", _WORDS, _reshape, numpy="np.reshape", copies=True),
-    Row("repeat", _WORDS, _then("repeat_dims"), numpy="np.tile", copies=True),
-    Row("repeat_interleave", _WORDS, _then("repeats", "dim"), numpy="np.repeat", copies=True),
+    Row("repeat", _WORDS, passing("repeat_dims"), numpy="np.tile", copies=True),
+    Row("repeat_interleave", _WORDS, passing("repeats", "dim"), numpy="np.repeat", copies=True),
     Row("concat", _WORDS, _concat, numpy="np.concatenate", copies=True),
-    Row("permute", _STORABLE, _then("permutation"), numpy="np.transpose", copies=True),
+    Row("permute", _STORABLE, passing("permutation"), numpy="np.transpose", copies=True),
     Row("assign", _STORABLE, numpy="np.copy", copies=True, names_memory=True),
     Row(
         "slice_static",
@@ -111,6 +107,6 @@ ROWS = (
     ),
     Row("gather", Needs(WORDS, indices=1, index_layout=Layout.TILE), _along_dim),
     Row("scatter", Needs(SIGNED, Layout.ROW_MAJOR, indices=1, shape_rule=_no_extremum), _scatter),
-    Row("update_cache", _UPDATE, _then("batch_offset"), "device_update_cache", in_place=True),
-    Row("fill_cache", _FILL, _then("batch_offset"), "device_fill_cache", in_place=True),
+    Row("update_cache", _UPDATE, passing("batch_offset"), "device_update_cache", in_place=True),
+    Row("fill_cache", _FILL, passing("batch_offset"), "device_fill_cache", in_place=True),
 )

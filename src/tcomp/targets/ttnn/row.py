@@ -49,6 +49,15 @@ class Site(NamedTuple):
 Spell = Callable[[Site], Call]
 
 
+def passing(*attributes: str, **keywords: str) -> Spell:
+    """The commonest spelling: all the operands, then attributes by position or by keyword."""
+    return lambda op: op.call(
+        *op.operands,
+        *map(op.get, attributes),
+        **{keyword: op.get(attribute) for keyword, attribute in keywords.items()},
+    )
+
+
 class Row(NamedTuple):
     """A script calls the library for an op on the device, and numpy for one on the host.
 
@@ -56,9 +65,7 @@ class Row(NamedTuple):
 
     >>> from tcomp.core.dtypes import DType
     >>> from tcomp.targets.tenstorrent import IN_DRAM
-    >>> def spell(op: Site) -> Call:
-    ...     return op.call(*op.operands, dim=op.get("dim_arg"), keepdim=op.get("keep_dim"))
-    >>> row = Row("sum", Needs((DType.F32,)), spell, numpy="reduce_sum")
+    >>> row = Row("sum", Needs((DType.F32,)), passing(keepdim="keep_dim"), numpy="reduce_sum")
     >>> row.function(on_device=True), row.function(on_device=False)
     ('ttnn.sum', 'reduce_sum')
     >>> total = TensorSpec((1, 1), DType.F32)
@@ -68,7 +75,7 @@ class Row(NamedTuple):
 
     name: str
     needs: Needs
-    spell: Spell = lambda op: op.call(*op.operands)
+    spell: Spell = passing()
     library: str | None = None
     """If not `ttnn.NAME`: another of its functions, or one of the scripts' `support.device`."""
     numpy: str | None = None

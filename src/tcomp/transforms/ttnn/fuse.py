@@ -1,4 +1,4 @@
-"""Cancel the reshapes that lowering put in, and take activations into the products before them.
+"""Cancel the reshapes that lowering put in, and take activations into the matmuls before them.
 
 Needs: TTNN with no layouts. Guarantees: the same values but for rounding.
 

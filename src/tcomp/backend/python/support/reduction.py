@@ -1,4 +1,4 @@
-"""Reductions, normalizations and products in numpy. They take the library's arguments."""
+"""Reductions, normalizations and matmuls in numpy. They take the library's arguments."""
 
 import math
 from typing import Any
