@@ -1,8 +1,10 @@
 """xDSL's `irdl_op_definition`, put off until an op is first used: a model needs a tenth of them."""
 
 import threading
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation, OpDef, VarIRConstruct, irdl_op_definition
 from xdsl.irdl.operations import BeforeVariadicSingleAccessor
 
@@ -42,3 +44,8 @@ def _item(values: str, index: int) -> property:
         return tuple.__getitem__(getattr(op, values), index)
 
     return property(get)
+
+
+def operands_of(op: Operation) -> Sequence[SSAValue]:
+    """For reading only, where it is hot: `op.operands` makes a new writable view each time."""
+    return op._operands

@@ -26,6 +26,7 @@ from tcomp.pipelines.common import (
     verify_our_work,
 )
 from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
@@ -39,7 +40,6 @@ from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
 from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
 from tcomp.transforms.ttnn.fuse import FuseTTNN
-from tcomp.transforms.ttnn.hoist_constants import HoistConstants
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
 from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost

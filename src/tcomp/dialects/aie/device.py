@@ -35,6 +35,7 @@ from tcomp.ir import dense
 from tcomp.ir.attributes import i32, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
+from tcomp.ir.syntax import resume_at
 from tcomp.ir.types import element_type, spec_of
 from tcomp.ir.verify import VerifiesItsBody, error_at, verify_block, verify_op
 from tcomp.targets.aie import CORE, NPUS, SHIM
@@ -306,7 +307,7 @@ def _parse_initial(parser: Parser, type_: Attribute) -> DenseAttr:
     if not text.startswith("<", start) or (end := text.find(">", start)) < 0:
         parser.raise_error("expected '<' and '>' around the initial value")
     value = DenseAttr(dense.decode(text[start + 1 : end], spec_of(type_)))
-    parser._resume_from(end + 1)
+    resume_at(parser, end + 1)
     return value
 
 

@@ -21,7 +21,7 @@ from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
 from tcomp.core.errors import Error, plural
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import op_definition, operands_of
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.ir.verify import error_at
 
@@ -77,10 +77,11 @@ class Signature(IRDLOperation, ABC):
         return slots
 
     def is_data(self, position: int) -> bool:
-        return position != self.SELECTOR and is_tensor(self._operands[position])
+        return position != self.SELECTOR and is_tensor(operands_of(self)[position])
 
     def operand_dtype(self) -> DType:
-        return promote(*[spec_of(v).dtype for i, v in enumerate(self._operands) if self.is_data(i)])
+        operands = enumerate(operands_of(self))
+        return promote(*[spec_of(value).dtype for i, value in operands if self.is_data(i)])
 
     def error(self, message: str) -> Error:
         return error_at(self, message)

@@ -38,6 +38,7 @@ from tcomp.dialects.stablehlo.syntax import (
 from tcomp.ir.attributes import i32, i32_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import function_named
+from tcomp.ir.syntax import peek
 from tcomp.ir.verify import error_at
 
 
@@ -49,7 +50,7 @@ class ReturnOp(CustomSyntax):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        return super().parse(parser) if parser._current_token.text[:1] == "%" else cls.create()
+        return super().parse(parser) if peek(parser)[:1] == "%" else cls.create()
 
     @classmethod
     def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:

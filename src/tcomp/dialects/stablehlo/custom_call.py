@@ -14,6 +14,7 @@ from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
 from tcomp.dialects.stablehlo.syntax import Properties, skip_angle_brackets
 from tcomp.ir.attributes import boolean
 from tcomp.ir.definition import op_definition
+from tcomp.ir.syntax import parse_attribute_entry
 from tcomp.ir.types import spec_of
 
 _ANNOTATIONS = (
@@ -88,7 +89,7 @@ class CustomCallOp(Op):
                     parser.Delimiter.SQUARE, lambda: _skip_layout(parser)
                 )
             else:
-                attributes.update([parser._parse_attribute_entry()])
+                attributes.update([parse_attribute_entry(parser)])
 
         parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
         return attributes

@@ -25,6 +25,7 @@ from tcomp.dialects.stablehlo.syntax import parse_argument
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
+from tcomp.ir.syntax import op_named
 from tcomp.ir.types import spec_of
 
 
@@ -130,7 +131,7 @@ class ReduceOp(InRegions, Reduce):
 
 def _applying(parser: Parser, name: str, scalar: Attribute) -> Region:
     block = Block(arg_types=[scalar, scalar])
-    op = parser._get_op_by_name(name).create(operands=block.args, result_types=[scalar])
+    op = op_named(parser, name).create(operands=block.args, result_types=[scalar])
     block.add_ops([op, ReturnOp.create(operands=op.results)])
     return Region(block)
 

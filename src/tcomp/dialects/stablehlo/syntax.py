@@ -16,6 +16,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.dialects.stablehlo.attributes import parse_integers
 from tcomp.ir.attributes import boolean, i64, i64_array
+from tcomp.ir.syntax import parse_bracketed_text, peek
 
 Properties = dict[str, Attribute]
 Clause = Callable[[Parser], Properties]
@@ -46,9 +47,9 @@ def ignored(parser: Parser) -> Properties:
 
 
 def skip_angle_brackets(parser: Parser) -> None:
-    if parser._current_token.text != "<":
+    if peek(parser) != "<":
         parser.raise_error("expected '<'")
-    parser._parse_dialect_symbol_body()
+    parse_bracketed_text(parser)
 
 
 def parse_clause(parser: Parser, clauses: Mapping[str, Clause]) -> Properties:
@@ -95,7 +96,7 @@ class CustomSyntax(IRDLOperation):
     @classmethod
     def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
         operands = []
-        if parser._current_token.text in (":", "{", ")"):
+        if peek(parser) in (":", "{", ")"):
             return []
         while True:
             if (operand := parser.parse_optional_unresolved_operand()) is not None:

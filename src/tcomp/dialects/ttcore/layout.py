@@ -19,6 +19,7 @@ from tcomp.dialects.ttcore.attributes import Tile, cell_of
 from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.printer import Aliased, format_map
+from tcomp.ir.syntax import peek
 from tcomp.ir.types import element_type
 from tcomp.layout.placement import Layout, LinearMap, Placement, Sharding, Shards, Space
 from tcomp.layout.tenstorrent import Storage
@@ -222,7 +223,7 @@ class _GridLayout(Data[MappedLayout | CollapsedLayout], Aliased, Placed):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> MappedLayout | CollapsedLayout:
         with parser.in_angle_brackets():
-            is_today = parser._current_token.text == "logical_shape"
+            is_today = peek(parser) == "logical_shape"
             return CollapsedLayout.parse(parser) if is_today else MappedLayout.parse(parser)
 
     def print_parameter(self, printer: Printer) -> None:

@@ -19,6 +19,7 @@ from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure, SymbolTable
 
 from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import siblings
+from tcomp.ir.syntax import parse_bracketed_text
 from tcomp.ir.verify import error_at
 
 
@@ -44,7 +45,7 @@ class DeviceOp(IRDLOperation):
     def parse(cls, parser: Parser) -> Self:
         name = parser.parse_symbol_name()
         parser.parse_punctuation("=")
-        text = StringAttr(parser._parse_dialect_symbol_body())
+        text = StringAttr(parse_bracketed_text(parser))
         return cls.create(properties={"sym_name": name, "description": text})
 
     def print(self, printer: Printer) -> None:

@@ -18,6 +18,7 @@ from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.printer import Aliased, format_map
+from tcomp.ir.syntax import parse_bracketed_text
 from tcomp.ir.types import element_type
 from tcomp.layout.placement import Core, Layout, Placement, Sharding, Shards, Space
 from tcomp.layout.tenstorrent import collapse
@@ -71,7 +72,7 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
             if parser.parse_optional_keyword("mesh"):  # There is one device, whatever its name.
                 parser.parse_punctuation("=")
                 parser.parse_optional_characters("#ttcore.tensor_mesh")
-                parser._parse_dialect_symbol_body()
+                parse_bracketed_text(parser)
                 parser.parse_punctuation(",")
             memref = parser.parse_type()
             if not (

@@ -39,6 +39,7 @@ from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.syntax import registered_op
 from tcomp.ir.verify import operand_range
 
 _RENAMED = {
@@ -82,7 +83,7 @@ class RenamingContext(Context):
         self, name: str, *, dialect_stack: Sequence[str] = ()
     ) -> type[Operation] | None:
         spellings = (_current(name), f"func.{name}", f"builtin.{name}")
-        return next(filter(None, map(self._get_known_op, spellings)), None)
+        return next(filter(None, (registered_op(self, each) for each in spellings)), None)
 
     # An unknown one must keep the name that it was written with.
 
