@@ -1,7 +1,7 @@
 """What all ops on tensors share."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from abc import ABCMeta, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar, TypeVar
 
@@ -15,15 +15,27 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Operation, OpResult, SSAValue, SSAValues
-from xdsl.irdl import IRDLOperation, result_def, traits_def
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.irdl import (
+    AttrSizedOperandSegments,
+    IRDLOperation,
+    VarIRConstruct,
+    irdl_build_arg_list,
+    result_def,
+    traits_def,
+)
 from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
 from tcomp.core.errors import Error, plural
+from tcomp.ir.attributes import i32_array
 from tcomp.ir.definition import op_definition, operands_of
+from tcomp.ir.rewrite import retype
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.ir.verify import error_at
+
+_UNKNOWN = TensorSpec((), DType.BOOL)
+"""The type of a result until it is inferred, which takes an op to ask."""
 
 
 class Precision(Enum):
@@ -35,7 +47,14 @@ class Precision(Enum):
     """Floats round, so correct implementations may differ in the last places."""
 
 
-class Signature(IRDLOperation, ABC):
+class _ByInheritance(ABCMeta):
+    """Passes ask `isinstance` of every op, and an ABC's also looks for registered subclasses."""
+
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class Signature(IRDLOperation, metaclass=_ByInheritance):
     """A pure op on tensors."""
 
     TWIN: ClassVar[type["Signature"] | None] = None
@@ -45,6 +64,22 @@ class Signature(IRDLOperation, ABC):
     """The position of an operand that only chooses among the data: indices, or a condition."""
 
     traits = traits_def(Pure())
+
+    def _assemble(
+        self,
+        operands: Sequence[SSAValue | Sequence[SSAValue] | None],
+        result_types: Sequence[Attribute],
+        properties: Mapping[str, Attribute | None],
+    ) -> None:
+        """The part of `IRDLOperation.__init__` that these ops need, at half of its cost."""
+        definition = self.get_irdl_definition()
+        values, sizes = irdl_build_arg_list(
+            VarIRConstruct.OPERAND, operands, definition.operands, f"{self.name}: "
+        )
+        given = {name: value for name, value in properties.items() if value is not None}
+        if AttrSizedOperandSegments.attribute_name in definition.properties:
+            given[AttrSizedOperandSegments.attribute_name] = i32_array(sizes)
+        Operation.__init__(self, operands=values, result_types=result_types, properties=given)
 
     @property
     def meaning(self) -> type["Signature"]:
@@ -155,13 +190,6 @@ def twin_of(original: type[Signature]) -> Callable[[type[SignatureT]], type[Sign
     return define
 
 
-_BUILT: dict[Hashable, tuple[Attribute, Mapping[str, Attribute], object]] = {}
-"""By what an op was built from: its type, its properties, and the objects that the key has ids of.
-
-Types and small attributes are shared, so a model's repeated layers infer each shape once.
-"""
-
-
 class TensorOp(Signature):
     """An op with one result.
 
@@ -183,19 +211,8 @@ class TensorOp(Signature):
         **properties: Attribute | None,
     ) -> None:
         """`declared` is the result's type, for ops whose operands do not determine it."""
-        given = [value for value in operands if isinstance(value, SSAValue)]
-        held = [*(value.type for value in given), *properties.values()]
-        form = (type(self), declared, *map(type, operands), *properties, *map(id, held))
-        if (built := _BUILT.get(form)) is not None:
-            Operation.__init__(self, operands=given, result_types=[built[0]], properties=built[1])
-            return
-        stand_in = tensor_type(declared or TensorSpec((), DType.BOOL))
-        super().__init__(operands=operands, result_types=[stand_in], properties=properties)
-        self.results = SSAValues([OpResult(tensor_type(self.infer()), self, 0)])
-        if given and len(given) + operands.count(None) == len(operands):
-            if len(_BUILT) > 4096:
-                _BUILT.clear()
-            _BUILT[form] = self.result.type, dict(self.properties), held
+        self._assemble(operands, [tensor_type(declared or _UNKNOWN)], properties)
+        retype(self.result, tensor_type(self.infer()))
 
     @abstractmethod
     def infer_shape(self) -> Shape:
@@ -233,13 +250,10 @@ class MultiResultOp(Signature):
     PRECISION: ClassVar = Precision.COPIES
 
     def __init__(self, *operands: SSAValue | None, **properties: Attribute | None) -> None:
-        stand_ins = [tensor_type(TensorSpec((), DType.BOOL))] * len(
-            self.get_irdl_definition().results
-        )
-        super().__init__(operands=operands, result_types=stand_ins, properties=properties)
-        self.results = SSAValues(
-            OpResult(tensor_type(spec), self, i) for i, spec in enumerate(self.infer())
-        )
+        count = len(self.get_irdl_definition().results)
+        self._assemble(operands, [tensor_type(_UNKNOWN)] * count, properties)
+        for result, spec in zip(self.results, self.infer(), strict=True):
+            retype(result, tensor_type(spec))
 
     @abstractmethod
     def infer(self) -> Sequence[TensorSpec]:
