@@ -147,7 +147,8 @@ def _draw(patterns: "TensorTileSequence", title: str, args: argparse.Namespace) 
 
 
 def _show_shards(args: argparse.Namespace) -> None:
-    from tcomp.tiling.sharding import Sharding, visualize_shards
+    from tcomp.tiling import visualize_shards
+    from tcomp.tiling.sharding import Sharding
 
     if not args.grid:
         raise Error("shards need a --grid")

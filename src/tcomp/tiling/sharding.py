@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tcomp.core.dtypes import TILE, Shape, format_shape, round_up
-from tcomp.core.files import PathLike
 from tcomp.layout.tenstorrent import Storage
 from tcomp.tiling import checks
 from tcomp.tiling.checks import TilingError
@@ -54,24 +53,3 @@ class Sharding(NamedTuple):
             f"{format_shape(placement.shape)} on {format_shape(self.cores)} cores: "
             f"shards of {format_shape(placement.shard)}{tiles}; {share} padding"
         )
-
-
-def visualize_shards(
-    tensor_dims: Sequence[int],
-    grid: Sequence[int],
-    *,
-    tiled: bool = True,
-    strategy: str | None = None,
-    title: str | None = None,
-    file_path: PathLike | None = None,
-    show_plot: bool = True,
-) -> None:
-    """Draw a tensor cut into shards, and what each core stores: its shard, and padding.
-
-    The shards are as even as can be, unless `strategy` is TTNN's "height", "width" or "block".
-    """
-    from tcomp.tiling.pictures import figures, shards
-
-    sharding = Sharding.of(tensor_dims, grid, tiled, strategy)
-    with figures.picture(file_path, show_plot) as figure:
-        shards.draw(figure, sharding, str(sharding) if title is None else title)
