@@ -14,7 +14,8 @@ from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error, located
 from tcomp.dialects import aie, linalg
 from tcomp.dialects.aie.device import memref_type
-from tcomp.frontend.graph import Graph, _attribute, _caller
+from tcomp.frontend.graph import Graph
+from tcomp.frontend.graph.builder import caller, location_attribute
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.source import Module
 from tcomp.ir.dense import DenseAttr, Elements
@@ -33,7 +34,7 @@ _FOR_EVER = 2**63 - 1
 
 
 def _checked(op: Operation) -> None:
-    op.location = _attribute(_caller())
+    op.location = location_attribute(caller())
     try:
         for value in op.operands:
             block = value.owner if isinstance(value.owner, Block) else value.owner.parent
@@ -69,7 +70,7 @@ class Design(Module):
         self._tiles: dict[Place, aie.TileOp] = {}
         super().__init__(ModuleOp([self._device]))
         self._device.body.block.add_op(self._sequence)
-        self._module.location = self._sequence.location = _attribute(_caller())
+        self._module.location = self._sequence.location = location_attribute(caller())
         _checked(self._device)
 
     def _declare(self, op: Operation) -> None:
@@ -78,7 +79,7 @@ class Design(Module):
 
     def _tile(self, place: Place) -> SSAValue:
         if np.shape(place) != (2,) or np.array(place).dtype.kind not in "iu":
-            raise Error(f"a tile is a (column, row), got {place!r}", _caller())
+            raise Error(f"a tile is a (column, row), got {place!r}", caller())
         if (place := (int(place[0]), int(place[1]))) not in self._tiles:
             self._declare(tile := aie.TileOp(*place))
             self._tiles[place] = tile
@@ -98,11 +99,11 @@ class Design(Module):
     ) -> None:
         """`to_stream` is the order in which each object is read, and `from_stream` written."""
         if any(name == fifo.sym_name.data for fifo in self._device.all(aie.ObjectFifoOp)):
-            raise Error(f"there is already a FIFO named {name!r}", _caller())
+            raise Error(f"there is already a FIFO named {name!r}", caller())
         ends = [(producer, to_stream), *((consumer, from_stream) for consumer in consumers)]
         walks = [(self._tile(place), _dims(tile) if tile else ()) for place, tile in ends]
         if any(tile and tile.offset for _, tile in ends):
-            raise Error("a FIFO's dimensions start at offset 0", _caller())
+            raise Error("a FIFO's dimensions start at offset 0", caller())
         self._declare(aie.ObjectFifoOp(name, walks, _spec(shape, dtype), depth))
 
     def link(self, ins: Sequence[str], outs: Sequence[str], offsets: Sequence[int] = ()) -> None:
@@ -123,7 +124,7 @@ class Design(Module):
     def argument(self, shape: Sequence[int], dtype: DTypeLike) -> SSAValue:
         """The next of the host's buffers. Each is an input, and its final contents a result."""
         block, type_ = self._sequence.body.block, memref_type(_spec(shape, dtype))
-        argument = block.insert_arg(type_, len(block.args), _attribute(_caller()))
+        argument = block.insert_arg(type_, len(block.args), location_attribute(caller()))
         self._sequence.function_type = FunctionType.from_lists(block.arg_types, ())
         return argument
 
@@ -131,7 +132,7 @@ class Design(Module):
         self, fifo: str, argument: SSAValue, tile: TensorTile | None = None, *, id: int
     ) -> None:
         """Start a transfer of the elements that `tile` visits, or of all. It issues a token."""
-        with located(_caller()):
+        with located(caller()):
             spec, target = spec_of(argument), self._device.shape()[0]
             tile = tile or TensorTile([spec.size], 0, [spec.size], [1])
             first, *others = tile.legalize(target, "shim", spec.dtype)
@@ -183,7 +184,7 @@ class Core:
     def contract(self, subscripts: str, a: SSAValue, b: SSAValue, *, out: SSAValue) -> None:
         """Add a product to `out`. The subscripts are as `numpy.einsum` takes them: "mk,kn->mn"."""
         if not (match := re.fullmatch(r"(\w*),(\w*)->(\w*)", subscripts)):
-            raise Error(f"subscripts are written like 'mk,kn->mn', got {subscripts!r}", _caller())
+            raise Error(f"subscripts are written like 'mk,kn->mn', got {subscripts!r}", caller())
         loops = list(dict.fromkeys(match[3] + match[1] + match[2]))
         maps = [linalg.map_of(len(loops), map(loops.index, axes)) for axes in match.groups()]
         self._body.add(linalg.product(a, b, out, maps))
@@ -201,7 +202,7 @@ class Core:
         (result,) = return_of(traced).operands
         if spec_of(result) != spec_of(out):
             raise Error(
-                f"the function gives {spec_of(result)}, but out is {spec_of(out)}", _caller()
+                f"the function gives {spec_of(result)}, but out is {spec_of(out)}", caller()
             )
         given: dict[SSAValue, SSAValue] = dict(zip(traced.args, operands, strict=True))
         if result in given:
@@ -210,4 +211,4 @@ class Core:
             body = op.region.detach_block(op.body())
             self._body.add(linalg.GenericOp([given[x] for x in op.inputs], [out], op.maps(), body))
         else:
-            raise Error("the function must be elementwise on its operands and numbers", _caller())
+            raise Error("the function must be elementwise on its operands and numbers", caller())

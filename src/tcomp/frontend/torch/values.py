@@ -85,7 +85,7 @@ class Builder(Graph):
 class Stored(Tensor):
     """An array that is shared, not copied. It enters the graph only if an op reads it."""
 
-    _graph: Builder
+    _graph: Builder  # type: ignore[assignment]
 
     def __init__(self, graph: Builder, array: Array, name: str = "") -> None:
         self._graph, self.array, self._name = graph, array, name
@@ -110,7 +110,7 @@ class Stored(Tensor):
 class Known(Stored):
     """A value that owes nothing to inputs or trained weights: a mask, a position, a table."""
 
-    def typecast(self, dtype: DTypeLike) -> Tensor:
+    def typecast(self, dtype: DTypeLike) -> "Known":
         converted = convert(unbroadcast(self.array), DType.of(dtype))
         return Known(self._graph, np.broadcast_to(converted, self.shape), self._name)
 

@@ -202,9 +202,9 @@ def _avg_pool(count: int) -> Rule:
         count_include_pad: bool = True,
         divisor: int | None = None,
     ) -> Tensor:
-        def average(*arguments: Any, **settings: Any) -> Tensor:
+        def average(image: Tensor, *arguments: Any, **settings: Any) -> Tensor:
             counted = count_include_pad or divisor is not None
-            return Tensor.avg_pool2d(*arguments, count_include_pad=counted, **settings)
+            return image.avg_pool2d(*arguments, count_include_pad=counted, **settings)
 
         slides = _slides(count, kernel, stride, padding, 1, ceil_mode)
         is_composed = call.dtype.is_float and (count == 3 or divisor is not None)

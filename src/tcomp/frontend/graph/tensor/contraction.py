@@ -1,9 +1,7 @@
 """The methods of `Tensor` for matmuls and attention."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,23 +9,21 @@ from numpy.typing import ArrayLike
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir
-from tcomp.frontend.graph.tensor.handle import Handle, Operand
-
-if TYPE_CHECKING:
-    from tcomp.frontend.graph.tensor import Tensor
+from tcomp.frontend.graph.builder import Operand
+from tcomp.frontend.graph.tensor.movement import Movements
 
 
-class Contractions(Handle):
+class Contractions(Movements):
     def matmul(
         self, other: Operand, *, transpose_a: bool = False, transpose_b: bool = False
-    ) -> Tensor:
+    ) -> Self:
         if self.ndim == 1 and (other := self._tensor(other)).ndim == 1:
-            return self._tensor(self).unsqueeze(0).matmul(other).reshape(())
+            return self.unsqueeze(0).matmul(other).reshape(())
         return self._apply_with(ttir.MatmulOp, [other], transpose_a, transpose_b)
 
     __matmul__ = matmul
 
-    def __rmatmul__(self, other: ArrayLike) -> Tensor:
+    def __rmatmul__(self, other: ArrayLike) -> Self:
         return self._graph.constant(other) @ self
 
     def linear(
@@ -37,7 +33,7 @@ class Contractions(Handle):
         *,
         transpose_a: bool = False,
         transpose_b: bool = False,
-    ) -> Tensor:
+    ) -> Self:
         """`self @ weight + bias`. PyTorch stores its weights so as to need `transpose_b`."""
         weight = self._tensor(weight)
         if self.ndim == weight.ndim == 1:
@@ -49,7 +45,7 @@ class Contractions(Handle):
         other: Operand,
         contract: tuple[Sequence[int], Sequence[int]],
         batch: tuple[Sequence[int], Sequence[int]] = ((), ()),
-    ) -> Tensor:
+    ) -> Self:
         return self._apply_with(ttir.DotGeneralOp, [other], contract, batch)
 
     def scaled_dot_product_attention(
@@ -62,7 +58,7 @@ class Contractions(Handle):
         scale: float | None = None,
         sliding_window: int | None = None,
         sink: Operand | None = None,
-    ) -> Tensor:
+    ) -> Self:
         """With this tensor as the queries, all of Batch x Heads x Length x Width.
 
         There may be fewer heads of keys. The mask is added to the scores, or if it is i1, says
@@ -82,7 +78,7 @@ class Contractions(Handle):
         *,
         scale: float | None = None,
         sink: Operand | None = None,
-    ) -> Tensor:
+    ) -> Self:
         """For queries of 1 x Users x Heads x Width. Each sees the keys up to its position.
 
         A mask of Users x 1 x Heads x Length takes the place of the positions.
@@ -90,7 +86,7 @@ class Contractions(Handle):
         operands = [key, value, self._additive(mask), self._tensor(positions, "i32"), sink]
         return self._apply_with(ttir.ScaledDotProductAttentionDecodeOp, operands, scale)
 
-    def _additive(self, mask: Operand | None) -> Tensor | None:
+    def _additive(self, mask: Operand | None) -> Self | None:
         if mask is None:
             return None
         mask = self._tensor(mask)
@@ -100,7 +96,7 @@ class Contractions(Handle):
             raise Error(f"a mask is i1, or floats that are added to the scores, got {mask._spec}")
         return mask if mask.ndim >= 4 else mask.reshape((1,) * (4 - mask.ndim) + mask.shape)
 
-    def concatenate_heads(self) -> Tensor:
+    def concatenate_heads(self) -> Self:
         """Batch x Heads x Length x Width becomes Batch x Length x Heads*Width."""
         return self._apply(ttir.ConcatenateHeadsOp)
 
@@ -111,7 +107,7 @@ class Contractions(Handle):
         *,
         kv_heads: int | None = None,
         transpose_key: bool = False,
-    ) -> tuple[Tensor, ...]:
+    ) -> tuple[Self, ...]:
         """From Batch x Length x Hidden, the three operands of attention."""
         split = ttir.SplitQueryKeyValueAndSplitHeadsOp
         return self._apply_multi_result(split, [key_value], heads, kv_heads, transpose_key)

@@ -1,9 +1,7 @@
 """The elementwise methods of `Tensor`, and its operators."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Self
 
 from numpy.typing import DTypeLike
 from xdsl.ir import Operation, SSAValue
@@ -12,21 +10,18 @@ from tcomp.core.dtypes import DType, promote
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.elementwise import Binary, Unary
-from tcomp.frontend.graph.tensor.handle import Handle, Operand
-
-if TYPE_CHECKING:
-    from tcomp.frontend.graph.tensor import Tensor
+from tcomp.frontend.graph.builder import Handle, HandleT, Operand
 
 
-def _unary(op: type[Unary]) -> Callable[[Handle], Tensor]:
-    def method(self: Handle) -> Tensor:
+def _unary(op: type[Unary]) -> Callable[[HandleT], HandleT]:
+    def method(self: HandleT) -> HandleT:
         return self._apply(op)
 
     return method
 
 
-def _binary(op: type[Binary], *, reflected: bool = False) -> Callable[[Handle, Operand], Tensor]:
-    def method(self: Handle, other: Operand) -> Tensor:
+def _binary(op: type[Binary], *, reflected: bool = False) -> Callable[[HandleT, Operand], HandleT]:
+    def method(self: HandleT, other: Operand) -> HandleT:
         operands = (other, self) if reflected else (self, other)
         return self._graph._add(lambda: op(*self._graph._values(*operands)))
 
@@ -119,34 +114,33 @@ class Elementwise(Handle):
     __lshift__, __rlshift__ = logical_left_shift, _binary(ttir.LogicalLeftShiftOp, reflected=True)
     __rshift__, __rrshift__ = right_shift, _binary(ttir.RightShiftOp, reflected=True)
 
-    def __truediv__(self, other: Operand) -> Tensor:
+    def __truediv__(self, other: Operand) -> Self:
         """True division, as in Python; `div` truncates integers."""
         return self._as_float().div(other)
 
-    def __rtruediv__(self, other: Operand) -> Tensor:
+    def __rtruediv__(self, other: Operand) -> Self:
         return _binary(ttir.DivOp, reflected=True)(self._as_float(), other)
 
-    def _as_float(self) -> Tensor:
+    def _as_float(self) -> Self:
         dtype = self._spec.dtype
-        return self._tensor(self) if dtype.is_float else self.typecast(promote(dtype, DType.F32))
+        return self if dtype.is_float else self.typecast(promote(dtype, DType.F32))
 
-    def typecast(self, dtype: DTypeLike) -> Tensor:
+    def typecast(self, dtype: DTypeLike) -> Self:
         return self._graph._add(lambda: ttir.TypecastOp(self._value, DType.of(dtype)))
 
     astype = typecast
 
-    def bitcast_convert(self, dtype: DTypeLike) -> Tensor:
+    def bitcast_convert(self, dtype: DTypeLike) -> Self:
         """The same bits as another type, which must be as wide."""
         return self._graph._add(lambda: ttir.BitcastConvertOp(self._value, DType.of(dtype)))
 
-    def round(self) -> Tensor:
+    def round(self) -> Self:
         """To the nearest whole number, and from halfway to the even one."""
-        x = self._tensor(self)
-        whole, rest = x.trunc(), x.frac().abs()
-        away = (rest > 0.5) | ((rest == 0.5) & (whole.remainder(2) != 0))
-        return away.where(whole + x.sign(), whole)
+        whole, rest = self.trunc(), self.frac().abs()
+        away = (rest > 0.5) | (rest.eq(0.5) & whole.remainder(2).ne(0))
+        return away.where(whole + self.sign(), whole)
 
-    def gelu(self, approximate: str = "none") -> Tensor:
+    def gelu(self, approximate: str = "none") -> Self:
         """With erf, or if `approximate` is `tanh`, with that."""
 
         def gelu(value: SSAValue) -> Operation:
@@ -156,13 +150,13 @@ class Elementwise(Handle):
 
         return self._apply(gelu)
 
-    def leaky_relu(self, slope: float = 0.01) -> Tensor:
+    def leaky_relu(self, slope: float = 0.01) -> Self:
         return self._apply(ttir.LeakyReluOp, slope)
 
-    def selu(self, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772) -> Tensor:
+    def selu(self, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772) -> Self:
         return self._apply(ttir.SeluOp, scale, alpha)
 
-    def clamp(self, min: Operand, max: Operand) -> Tensor:
+    def clamp(self, min: Operand, max: Operand) -> Self:
         """For one bound alone, use `maximum` or `minimum`."""
         if min is None or max is None:
             raise Error("clamp takes both bounds; for one alone, use maximum or minimum")
@@ -170,6 +164,6 @@ class Elementwise(Handle):
             return self._apply(ttir.ClampScalarOp, min, max)
         return self._apply_with(ttir.ClampTensorOp, [min, max])
 
-    def where(self, if_true: Operand, if_false: Operand) -> Tensor:
+    def where(self, if_true: Operand, if_false: Operand) -> Self:
         """With this tensor as the condition."""
         return self._graph.where(self, if_true, if_false)

@@ -1,58 +1,62 @@
 """The methods of `Tensor` that reduce, sort and normalize."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Self
 
 from tcomp.core.dtypes import DType, Shape
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.reduction import Reduction
-from tcomp.frontend.graph.tensor.handle import Axes, Handle, Operand, integers
-
-if TYPE_CHECKING:
-    from tcomp.frontend.graph.tensor import Tensor
+from tcomp.frontend.graph.builder import Axes, Operand, integers
+from tcomp.frontend.graph.tensor.movement import Movements
 
 
-def _reduction(op: type[Reduction]) -> Callable[..., Tensor]:
-    def method(self: Handle, axis: Axes = None, keepdims: bool = False) -> Tensor:
+class Reductions(Movements):
+    def _reduce(self, op: type[Reduction], axis: Axes, keepdims: bool) -> Self:
         return self._apply(op, None if axis is None else integers([axis]), keepdims)
 
-    return method
+    def prod(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.ProdOp, axis, keepdims)
 
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.MeanOp, axis, keepdims)
 
-class Reductions(Handle):
-    prod = _reduction(ttir.ProdOp)
-    mean = _reduction(ttir.MeanOp)
-    max = _reduction(ttir.MaxOp)
-    min = _reduction(ttir.MinOp)
-    argmax = _reduction(ttir.ArgMaxOp)
-    reduce_or = _reduction(ttir.ReduceOrOp)
-    reduce_and = _reduction(ttir.ReduceAndOp)
+    def max(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.MaxOp, axis, keepdims)
 
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    def min(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.MinOp, axis, keepdims)
+
+    def argmax(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.ArgMaxOp, axis, keepdims)
+
+    def reduce_or(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.ReduceOrOp, axis, keepdims)
+
+    def reduce_and(self, axis: Axes = None, keepdims: bool = False) -> Self:
+        return self._reduce(ttir.ReduceAndOp, axis, keepdims)
+
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Self:
         """Integers keep their type, and wrap. A mask is counted in i32."""
-        return _reduction(ttir.SumOp)(self._countable(), axis, keepdims)
+        return self._countable()._reduce(ttir.SumOp, axis, keepdims)
 
-    def cumsum(self, axis: int) -> Tensor:
+    def cumsum(self, axis: int) -> Self:
         return self._countable()._apply(ttir.CumSumOp, axis)
 
-    def _countable(self) -> Handle:
+    def _countable(self) -> Self:
         return self._apply(ttir.TypecastOp, DType.I32) if self._spec.dtype is DType.BOOL else self
 
-    def cumprod(self, axis: int) -> Tensor:
+    def cumprod(self, axis: int) -> Self:
         return self._apply(ttir.CumProdOp, axis)
 
-    def sort(self, axis: int = -1, descending: bool = False) -> tuple[Tensor, ...]:
+    def sort(self, axis: int = -1, descending: bool = False) -> tuple[Self, ...]:
         """The values and their indices. Equal values keep their order, and NaN is the largest."""
         return self._apply_multi_result(ttir.SortOp, [], axis, descending)
 
-    def topk(self, k: int, axis: int = -1, largest: bool = True) -> tuple[Tensor, ...]:
+    def topk(self, k: int, axis: int = -1, largest: bool = True) -> tuple[Self, ...]:
         """The values and their indices, in the order of `sort`."""
         return self._apply_multi_result(ttir.TopKOp, [], k, axis, largest)
 
-    def softmax(self, axis: int = -1) -> Tensor:
+    def softmax(self, axis: int = -1) -> Self:
         return self._apply(ttir.SoftmaxOp, axis)
 
     def layer_norm(
@@ -62,7 +66,7 @@ class Reductions(Handle):
         *,
         epsilon: float = 1e-5,
         axes: int = 1,
-    ) -> Tensor:
+    ) -> Self:
         """Over the last `axes` axes."""
         return self._apply_with(ttir.LayerNormOp, [weight, bias], self._last(axes), epsilon)
 
@@ -73,7 +77,7 @@ class Reductions(Handle):
         *,
         epsilon: float = 1e-5,
         axes: int = 1,
-    ) -> Tensor:
+    ) -> Self:
         """Over the last `axes` axes."""
         return self._apply_with(ttir.RMSNormOp, [weight, bias], self._last(axes), epsilon)
 
@@ -90,12 +94,12 @@ class Reductions(Handle):
         *,
         axis: int,
         epsilon: float = 1e-5,
-    ) -> Tensor:
+    ) -> Self:
         """`axis` is that of the channels. Axis 0 is the batch."""
         if not -self.ndim <= axis < self.ndim:
             raise Error(f"axis {axis} is out of range for {self._spec}")
         if self.ndim in (2, 3):
-            padded = self._tensor(self).unsqueeze(-1)
+            padded = self.unsqueeze(-1)
             return padded.group_norm(
                 groups, weight, bias, axis=self._axis(axis), epsilon=epsilon
             ).squeeze(-1)
@@ -110,7 +114,7 @@ class Reductions(Handle):
         *,
         axis: int,
         epsilon: float = 1e-5,
-    ) -> Tensor:
+    ) -> Self:
         """`axis` is that of the channels."""
         statistics = [scale, offset, mean, variance]
         return self._apply_with(ttir.BatchNormInferenceOp, statistics, epsilon, self._axis(axis))

@@ -4,11 +4,9 @@ Padding is one number, (height, width) or (top, left, bottom, right). A layout h
 last, or second.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 from xdsl.ir import Operation, SSAValue
 
@@ -16,11 +14,9 @@ from tcomp.core.dtypes import Shape
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.window import Sizes, for_both_axes
-from tcomp.frontend.graph.tensor.handle import Handle, Operand
+from tcomp.frontend.graph.builder import Operand
+from tcomp.frontend.graph.tensor.movement import Movements
 from tcomp.ir.attributes import boolean
-
-if TYPE_CHECKING:
-    from tcomp.frontend.graph.tensor import Tensor
 
 
 def _axes(layout: str, channels_last: str) -> Shape:
@@ -29,7 +25,7 @@ def _axes(layout: str, channels_last: str) -> Shape:
     return tuple(map(layout.index, channels_last))
 
 
-class Windows(Handle):
+class Windows(Movements):
     def conv2d(
         self,
         weight: Operand,
@@ -40,7 +36,7 @@ class Windows(Handle):
         dilation: Sizes = 1,
         groups: int = 1,
         layout: str = "NHWC",
-    ) -> Tensor:
+    ) -> Self:
         """The weight is Out x In/groups x Height x Width in either layout."""
         return self._convolve(
             ttir.Conv2dOp, weight, bias, _axes(layout, "NHWC"), stride, padding, dilation, groups
@@ -56,7 +52,7 @@ class Windows(Handle):
         dilation: Sizes = 1,
         groups: int = 1,
         layout: str = "NLC",
-    ) -> Tensor:
+    ) -> Self:
         """The weight is Out x In/groups x Length. Two paddings are left and right."""
         return self._convolve(
             ttir.Conv1dOp, weight, bias, _axes(layout, "NLC"), stride, padding, dilation, groups
@@ -72,7 +68,7 @@ class Windows(Handle):
         groups: int = 1,
         padding_mode: str = "zeros",
         layout: str = "NDHWC",
-    ) -> Tensor:
+    ) -> Self:
         """The weight is Out x In/groups x Depth x Height x Width. The other mode is `replicate`."""
         return self._convolve(
             ttir.Conv3dOp,
@@ -96,7 +92,7 @@ class Windows(Handle):
         dilation: Sizes = 1,
         groups: int = 1,
         layout: str = "NHWC",
-    ) -> Tensor:
+    ) -> Self:
         """The weight is In x Out/groups x Height x Width."""
         op = partial(ttir.ConvTranspose2dOp, output_padding=for_both_axes(output_padding))
         return self._convolve(
@@ -110,7 +106,7 @@ class Windows(Handle):
         bias: Operand | None,
         axes: Shape,
         *attributes: Any,
-    ) -> Tensor:
+    ) -> Self:
         if bias is not None:
             bias = self._tensor(bias).reshape(
                 [-1 if i == axes[-1] else 1 for i in range(len(axes))]
@@ -126,7 +122,7 @@ class Windows(Handle):
         dilation: Sizes = 1,
         ceil_mode: bool = False,
         layout: str = "NHWC",
-    ) -> Tensor:
+    ) -> Self:
         stride = kernel if stride is None else stride
         return self._on_images(
             layout, lambda x: ttir.MaxPool2dOp(x, kernel, stride, padding, dilation, ceil_mode)
@@ -141,7 +137,7 @@ class Windows(Handle):
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         layout: str = "NHWC",
-    ) -> Tensor:
+    ) -> Self:
         stride, counted = kernel if stride is None else stride, boolean(count_include_pad)
         return self._on_images(
             layout,
@@ -159,20 +155,20 @@ class Windows(Handle):
         dilation: Sizes = 1,
         ceil_mode: bool = False,
         layout: str = "NHWC",
-    ) -> tuple[Tensor, ...]:
+    ) -> tuple[Self, ...]:
         """The values, and where each is in its image: `row * width + column`."""
         sizes = kernel, kernel if stride is None else stride, padding, dilation
         return self._on_images(layout, lambda x: ttir.MaxPool2dWithIndicesOp(x, *sizes, ceil_mode))
 
-    def global_avg_pool2d(self, *, layout: str = "NHWC") -> Tensor:
+    def global_avg_pool2d(self, *, layout: str = "NHWC") -> Self:
         return self._on_images(layout, ttir.GlobalAvgPool2dOp)[0]
 
-    def upsample2d(self, scale: Sizes, mode: str = "nearest", *, layout: str = "NHWC") -> Tensor:
+    def upsample2d(self, scale: Sizes, mode: str = "nearest", *, layout: str = "NHWC") -> Self:
         """By whole factors. The other mode is `bilinear`, with corners not aligned."""
         return self._on_images(layout, lambda x: ttir.Upsample2dOp(x, scale, mode))[0]
 
-    def _on_images(self, layout: str, op: Callable[[SSAValue], Operation]) -> tuple[Tensor, ...]:
+    def _on_images(self, layout: str, op: Callable[[SSAValue], Operation]) -> tuple[Self, ...]:
         if _axes(layout, "NHWC") == ttir.CHANNELS_LAST:
             return self._apply_multi_result(op, [])
-        results = self._tensor(self).permute(0, 2, 3, 1)._apply_multi_result(op, [])
+        results = self.permute(0, 2, 3, 1)._apply_multi_result(op, [])
         return tuple(result.permute(0, 3, 1, 2) for result in results)
