@@ -18,7 +18,7 @@ class CacheWrite(Movement):
     """A cache of Users x Heads x Length x Width, with a part of it replaced.
 
     tt-mlir's op has no result and changes `cache` itself. Here the new cache is a value, so that
-    no pass need know about side effects; `frontend.in_place` converts when text is read or printed.
+    no pass need know about side effects; `frontend.text.in_place` converts on reading and printing.
     """
 
     batch_offset = prop_def(IntegerAttr)

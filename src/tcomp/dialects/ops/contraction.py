@@ -2,28 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 from xdsl.dialects.builtin import BoolAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.collect import ops_named
+from tcomp.dialects.ops import unary
 from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.elementwise import Unary
-from tcomp.dialects.ops.unary import (
-    GeluOp,
-    GeluTanhOp,
-    HardsigmoidOp,
-    MishOp,
-    Relu6Op,
-    ReluOp,
-    SigmoidOp,
-    SiluOp,
-    TanhOp,
-)
 from tcomp.ir.attributes import IntList, boolean, i64_array, plain
 from tcomp.ir.definition import op_definition
+from tcomp.targets.ttnn import ROWS
 
 
 class Contraction(TensorOp):
@@ -68,7 +60,7 @@ class Contraction(TensorOp):
         return (*batch, *a[-2:-1], *b[1:][-1:])
 
     def infer_shape(self) -> Shape:
-        # tt-mlir gives the product of two vectors one element, where numpy gives a scalar.
+        # tt-mlir gives the matmul of two vectors one element, where numpy gives a scalar.
         return self.contracted_shape() or ((1,) if self.spec.shape else ())
 
     def verify_(self) -> None:
@@ -80,21 +72,13 @@ class Contraction(TensorOp):
             self.require_rank(what, value, 1)
 
 
-ACTIVATIONS: dict[str, type[Unary]] = {
-    "relu": ReluOp,
-    "relu6": Relu6Op,
-    "gelu": GeluOp,
-    "gelu_tanh": GeluTanhOp,
-    "silu": SiluOp,
-    "mish": MishOp,
-    "sigmoid": SigmoidOp,
-    "hardsigmoid": HardsigmoidOp,
-    "tanh": TanhOp,
-}
+_UNARY = {op.name: cast(type[Unary], op) for op in ops_named("ttir", vars(unary))}
+ACTIVATIONS = {row.name: _UNARY[f"ttir.{row.name}"] for row in ROWS.values() if row.activation}
+"""The TTIR op for each name that the library's matmul takes as its `activation`."""
 
 
 class Activated(Contraction):
-    """A product that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
+    """A matmul that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
 
     activation = opt_prop_def(StringAttr)
 
@@ -181,7 +165,7 @@ class Factor(NamedTuple):
 
 @op_definition
 class DotGeneralOp(TensorOp):
-    """StableHLO's product. The result's axes: the batch, the left's free ones, the right's."""
+    """StableHLO's contraction. The result's axes: the batch, the left's free ones, the right's."""
 
     name = "ttir.dot_general"
     ADDS_TERMS: ClassVar = True

@@ -55,7 +55,7 @@ class TensorLayout:
 
 @irdl_attr_definition
 class LayoutAttr(Data[TensorLayout], Aliased, Placed):
-    """`<MAP, <GRID>, [mesh = ...,] memref<SHARD, BUFFER>[, <SPREAD>[, core_ranges = ...]]>`"""
+    """`<MAP, <GRID>, [mesh = ...,] memref<SHARD, BUFFER>[, <SHARDING>[, core_ranges = ...]]>`"""
 
     name = "ttnn.ttnn_layout"
 
