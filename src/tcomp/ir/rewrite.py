@@ -106,7 +106,7 @@ def erase_unused(ops: Iterable[Operation]) -> None:
     pending = list(ops)
     while pending:
         op = pending.pop()
-        if op.parent is not None and is_unused(op) and op.results and _is_pure(type(op)):
+        if op.parent is not None and is_unused(op) and is_pure(op):
             pending += _erase(op)
 
 
@@ -114,8 +114,13 @@ def is_unused(op: Operation) -> bool:
     return all(result.first_use is None for result in op.results)
 
 
+def is_pure(op: Operation) -> bool:
+    """Whether it gives results, and does nothing else."""
+    return bool(op.results) and _has_pure_trait(type(op))
+
+
 @cache
-def _is_pure(kind: type[Operation]) -> bool:
+def _has_pure_trait(kind: type[Operation]) -> bool:
     return kind.has_trait(Pure) or kind.has_trait(PureOnTensors)
 
 

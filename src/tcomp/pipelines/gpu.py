@@ -22,6 +22,7 @@ from tcomp.pipelines.common import (
 )
 from tcomp.targets.gpu import DEFAULT, GPUS
 from tcomp.transforms.common.cse import CommonSubexpressions
+from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.encoding.materialize import MaterializeEncodings
 from tcomp.transforms.encoding.resolve import ResolveEncodings, check_encoded_ops, described_gpu
 from tcomp.transforms.encoding.set_encoding import SetEncodings
@@ -36,6 +37,7 @@ class _ToGPU(Pipeline):
 
     target: str
     options: Options
+    until: str | None
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         check_encoded_ops(module)
@@ -49,6 +51,8 @@ class _ToGPU(Pipeline):
         yield SetEncodings(propagate=self.options.optimize)
         yield MaterializeEncodings(self.target, guard_padding=True)
         yield LeaveOnHost(f"{self.target} has no kernel for it")
+        if self.until is None:  # The linalg stage stays one function, as IREE would write it.
+            yield HoistConstants(expand=True)
         verify_our_work(module, self.name)
         if not self.options.fallback:
             refuse_host_ops(module)
@@ -68,7 +72,7 @@ class _GPU(Backend):
         return next((name for name in described if name in GPUS), DEFAULT)
 
     def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return _ToGPU(target, options)
+        return _ToGPU(target, options, until)
 
     def specialize(self, module: ModuleOp, target: str) -> None:
         ResolveEncodings(target).apply(Context(), module)

@@ -61,7 +61,7 @@ class LoadCachedOp(IRDLOperation):
     name = "ttcore.load_cached"
     inputs = var_operand_def(TensorType)
     callee = prop_def(SymbolRefAttr)
-    outputs = var_result_def(TensorType)
+    outputs = var_result_def()
     traits = traits_def(Pure())
     assembly_format = (
         "`(` $callee `,` `[` $inputs `]` `)` attr-dict `:` functional-type($inputs, $outputs)"

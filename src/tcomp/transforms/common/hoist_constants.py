@@ -1,7 +1,7 @@
 """Move work on weights alone into a function that runs once, when the binary is loaded.
 
-Needs: layouts. Guarantees: the weights are on the device, in the form their users take, before a
-run starts. Ops that would expand a weight stay behind: the result would be kept for good.
+Needs: layouts, or materialized encodings. Guarantees: the weights are on the device, in the form
+their users take, before a run starts.
 
     %w = constant; %t = permute(%w)       func private @main_const_eval() { ...; return %t }
     matmul(%x, %t)                  ->    %t = ttcore.load_cached(@main_const_eval, [])
@@ -17,12 +17,13 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import ConstantLike
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.ir.functions import programs, siblings
-from tcomp.ir.rewrite import Emitter, erase_unused, users
+from tcomp.ir.functions import functions, programs, siblings
+from tcomp.ir.rewrite import Emitter, erase_unused, is_pure, users
 from tcomp.ir.types import spec_of
 
 
@@ -32,9 +33,21 @@ class HoistConstants(ModulePass):
 
     name = "const-eval-hoist-transform"
 
+    expand: bool = False
+    """Whether to move all the device's work that needs no argument, such as packing into padded
+    tiles. If not, ops that would expand a weight stay behind: the result would be kept for good."""
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in programs(op):
-            _hoist(function)
+        for function in _running(op) if self.expand else programs(op):
+            block = function.body.block
+            _hoist(function, _argument_free(block) if self.expand else _weight_only(block))
+
+
+def _running(module: ModuleOp) -> list[FuncOp]:
+    """With the bodies of loops and branches, and without what runs at load already."""
+    ops = (op for function in functions(module) for op in function.body.block.ops)
+    at_load = {op.function() for op in ops if isinstance(op, LoadCachedOp)}
+    return [function for function in functions(module) if function not in at_load]
 
 
 def _weight_only(block: Block) -> set[object]:
@@ -51,14 +64,24 @@ def _weight_only(block: Block) -> set[object]:
     return found
 
 
+def _argument_free(block: Block) -> set[object]:
+    found: set[object] = set()
+    for op in block.ops:
+        if isinstance(op, LoadCachedOp | ttnn.GetDeviceOp) or ttnn.ON_HOST_BECAUSE in op.attributes:
+            continue
+        sources = (value.owner for inner in op.walk() for value in inner.operands)
+        if is_pure(op) and all(source in found or op.is_ancestor(source) for source in sources):
+            found.add(op)
+    return found
+
+
 def _is_free(op: object) -> bool:
     """Whether `op` takes no tensors, and so can be repeated wherever it is needed."""
     return isinstance(op, ttnn.FullOp | ttnn.GetDeviceOp)
 
 
-def _hoist(function: FuncOp) -> None:
+def _hoist(function: FuncOp, hoisted: set[object]) -> None:
     block = function.body.block
-    hoisted = _weight_only(block)
     ops: list[Operation] = [op for op in block.ops if op in hoisted or _is_free(op)]
     cached = [
         result
@@ -88,5 +111,9 @@ def _hoist(function: FuncOp) -> None:
     )
     Emitter(start, function.location).insert(load := LoadCachedOp(setup))
     for value, loaded in zip(cached, load.results, strict=True):
-        value.replace_all_uses_with(loaded)
+        # A linalg body that names a constant has it compiled in, so there the constant stays.
+        stays = value.op.has_trait(ConstantLike)
+        for use in list(value.uses):
+            if use.operation.parent is block or not stays:
+                use.operation.operands[use.index] = loaded
     erase_unused(block.ops)
