@@ -5,8 +5,7 @@ The compiler meets these demands and the runtime enforces them.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.layout.placement import Layout
@@ -26,8 +25,7 @@ BROADCAST_AXES = 6
 NO_EMPTY_TENSORS = "the device takes no empty tensors"
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     dtypes: tuple[DType, ...]
     """What the operands may hold, most preferred first. They must all hold the same."""
     layout: Layout | None = Layout.TILE

@@ -4,8 +4,6 @@ The library's four paddings are top, bottom, left and right. With no memory conf
 ops would leave its result sharded in L1.
 """
 
-from dataclasses import replace
-
 from tcomp.core.dtypes import TILE, DType, Shape
 from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes
@@ -94,7 +92,7 @@ ROWS = (
     Row("conv2d", _CONVOLUTION, _convolve, device_only=_ON_CORES, names_memory=True),
     Row(
         "conv_transpose2d",
-        replace(_CONVOLUTION, shape_rule=_no_cropping),
+        _CONVOLUTION._replace(shape_rule=_no_cropping),
         _conv_transpose,
         device_only=_ON_CORES,
         names_memory=True,
@@ -108,6 +106,6 @@ ROWS = (
         device_only={"return_indices": True},
         names_memory=True,
     ),
-    Row("avg_pool2d", replace(_POOLING, shape_rule=_undilated), _avg_pool, names_memory=True),
-    Row("upsample", replace(_POOLING, shape_rule=_tiled_channels), _upsample, names_memory=True),
+    Row("avg_pool2d", _POOLING._replace(shape_rule=_undilated), _avg_pool, names_memory=True),
+    Row("upsample", _POOLING._replace(shape_rule=_tiled_channels), _upsample, names_memory=True),
 )
