@@ -108,7 +108,8 @@ def upstream_cases(corpus):
 
 def test_upstream_cases_give_irees_ops_types_and_maps(upstream_cases, tmp_path):
     taken = "// -----\n".join(case for name, case in upstream_cases.items() if name not in LEFT_OUT)
-    ours = opt(tmp_path, taken, "--split-input-file", MATERIALIZE, "--iree-gpu-test-target=gfx942")
+    flags = "--split-input-file", "--mlir-print-local-scope", "--iree-gpu-test-target=gfx942"
+    ours = opt(tmp_path, taken, MATERIALIZE, *flags)
     assert ours.count("func.func") == len(upstream_cases) - len(LEFT_OUT)
     assert essentials(ours) == essentials(iree_opt(taken, "gfx942"))
 
@@ -151,7 +152,12 @@ def test_products_of_every_type_and_size_are_tiled_as_in_iree(target, tmp_path):
         cases.append(matmul(*operands))
     text = "// -----\n".join(cases)
     ours = opt(
-        tmp_path, text, "--split-input-file", MATERIALIZE, f"--iree-gpu-test-target={target}"
+        tmp_path,
+        text,
+        "--split-input-file",
+        "--mlir-print-local-scope",
+        MATERIALIZE,
+        f"--iree-gpu-test-target={target}",
     )
     theirs = iree_opt(text, target)
     ours, theirs = (re.sub(r"(?<=[x<])1x", "", each) for each in (ours, theirs))

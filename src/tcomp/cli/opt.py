@@ -9,11 +9,11 @@ import difflib
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tcomp.cli.compile import emit_text
+from tcomp.cli.expectations import expectations, mismatches
 from tcomp.cli.status import Status, complain
 from tcomp.core.errors import Error
 from tcomp.core.files import require_distinct
@@ -22,7 +22,17 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
     from xdsl.passes import ModulePass
 
+    from tcomp.ir.parser import Piece
+
 _BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
+_SWITCHES = {
+    "split-input-file": "treat the parts between // ----- lines on their own",
+    "verify-diagnostics": "succeed only on the errors that // expected-error comments name",
+    "allow-unregistered-dialect": "keep the ops of unknown dialects, written in generic form",
+    "mlir-print-debuginfo": "print each op's location",
+    "mlir-print-local-scope": "print maps and layouts in place, with no aliases",
+}
+"""mlir-opt's, which takes each with one dash or two."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,24 +40,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", dest="output", metavar="OUT", help="write the IR here instead")
     add("--list-passes", action="store_true", help="list the passes and their options")
-    add(
-        "--split-input-file",
-        action="store_true",
-        help="treat the parts between // ----- lines on their own",
-    )
+    for name, meaning in _SWITCHES.items():
+        add(f"--{name}", f"-{name}", action="store_true", help=meaning)
     add(
         "--print-ir-after-all",
         "--mlir-print-ir-after-all",
         action="store_true",
         help="print the IR after each pass, on standard error",
     )
-    add("--mlir-print-debuginfo", action="store_true", help="print each op's location")
     add("--iree-gpu-test-target", metavar="GPU", help="the target of the passes that have one")
 
 
 def run(args: argparse.Namespace) -> int:
-    from tcomp.frontend import text
-
     if args.list_passes:
         print(*_listing(), sep="\n")
         return Status.DONE
@@ -58,17 +62,23 @@ def run(args: argparse.Namespace) -> int:
     if len(sources) != 1:
         raise Error(f"opt takes one source, or - for standard input, got {len(sources)}")
     require_distinct([args.output, *_files(passes, "output")], _files(passes, "path"))
-    # Naming the source twice rewrites it, as with mlir-opt. Split, it would lose a refused piece.
-    in_place = args.output == sources[0] != "-" and not args.split_input_file
+    # Naming the source twice rewrites it, as with mlir-opt, unless a refused piece would be lost.
+    survives_errors = args.split_input_file or args.verify_diagnostics
+    in_place = args.output == sources[0] != "-" and not survives_errors
     require_distinct([*([] if in_place else [args.output]), *_files(passes, "output")], sources)
     outputs, status = [], Status.DONE
-    for read in _readers(sources[0], args.split_input_file):
+    for pieces in _groups(sources[0], args.split_input_file):
+        errors: Sequence[Error] = []
         try:
-            module = read()
+            module = _read(sources[0], pieces, args.allow_unregistered_dialect)
             _apply(passes, module, args)
-            outputs.append(text.to_text(module, locations=args.mlir_print_debuginfo))
+            outputs.append(_printed(module, args))
         except Error as error:
-            status = complain(error)
+            errors = [error]
+        if args.verify_diagnostics:
+            expected = [each for piece in pieces for each in expectations(piece)]
+            errors = list(mismatches(expected, errors))
+        status = max([status, *map(complain, errors)])
     if status is Status.DONE or args.output is None:
         emit_text("// -----\n".join(outputs), args.output)
     return status
@@ -79,28 +89,50 @@ def _files(passes: "Sequence[ModulePass]", option: str) -> list[str]:
     return [file for step in passes if (file := getattr(step, option, ""))]
 
 
-def _readers(path: str, split: bool) -> "list[Callable[[], ModuleOp]]":
-    """One for each module that is treated on its own."""
+def _groups(path: str, split: bool) -> "list[list[Piece]]":
+    """The text of each module that is treated on its own. A framework's file has none."""
     from tcomp.frontend import source, text
 
     if source.framework_of(path) is not None:
-        return [partial(source.load, path)]
+        return [[]]
     pieces = text.read_pieces(path)
-    groups = [[piece] for piece in pieces] if split else [pieces]
-    return [partial(text.parse, group) for group in groups]
+    return [[piece] for piece in pieces] if split else [pieces]
+
+
+def _read(path: str, pieces: "Sequence[Piece]", unregistered: bool) -> "ModuleOp":
+    from tcomp.frontend import source, text
+    from tcomp.ir.parser import UnregisteredDialect
+
+    try:
+        return text.parse(pieces, unregistered=unregistered) if pieces else source.load(path)
+    except UnregisteredDialect as error:
+        error.message += "\n  " if "\n" in error.message else "; "
+        error.message += "--allow-unregistered-dialect keeps the ops of unknown dialects"
+        raise
+
+
+def _printed(module: "ModuleOp", args: argparse.Namespace) -> str:
+    from tcomp.frontend.text import to_text
+
+    aliases = not args.mlir_print_local_scope
+    return to_text(module, locations=args.mlir_print_debuginfo, aliases=aliases)
 
 
 def _apply(passes: "Sequence[ModulePass]", module: "ModuleOp", args: argparse.Namespace) -> None:
-    from tcomp.frontend.text import context, to_text
-    from tcomp.ir.verify import verify
+    from tcomp.frontend.text import context
+    from tcomp.ir.opaque import OpaqueOp
+    from tcomp.ir.verify import error_at, verify
     from tcomp.pipelines.common import Pipeline
 
+    for op in module.walk() if _files(passes, "output") else ():
+        if isinstance(op, OpaqueOp):
+            raise error_at(op, "a binary cannot hold an op of an unknown dialect")
     for named in passes:
         for step in named.passes(module) if isinstance(named, Pipeline) else [named]:
             step.apply(context(), module)
             if args.print_ir_after_all:
                 print(f"// -----// IR Dump After {step.name} //----- //", file=sys.stderr)
-                print(to_text(module, locations=args.mlir_print_debuginfo), file=sys.stderr)
+                print(_printed(module, args), file=sys.stderr)
         verify(module)
 
 
@@ -112,7 +144,7 @@ def _listing() -> Iterator[str]:
     from tcomp.pipelines import passes
 
     for name, step in passes().items():
-        yield f"--{name:<34}{step.__doc__}"
+        yield f"--{name:<33} {step.__doc__}"
         for option, field in _options(step).items():
             yield f"      {option}={str(field.default).lower()}"
 

@@ -11,9 +11,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, ModuleOp
+from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, ModuleOp, UnregisteredOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, TypeAttribute
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineMap
 from xdsl.parser import AttrParser, Parser, ParserState
 from xdsl.utils.exceptions import DiagnosticException, ParseError
 from xdsl.utils.lexer import Input, Span, Token
@@ -25,6 +26,7 @@ from tcomp.core.errors import Error, Location, located, plural
 from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.locations import describe, fused, position, with_origin
+from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.repeats import Repeats, line_at
 from tcomp.ir.types import check_type, spec_of
 
@@ -36,6 +38,8 @@ _METADATA = re.compile(r"^[ \t]*(\{-#)", re.MULTILINE)
 _RESOURCE = re.compile(r'([\w$.-]+|"[^"\n]*+")\s*:\s*"(0x[^"]*+)"')
 _TENSOR_TYPE = re.compile(r"tensor<[^<>]*+>")
 _OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n(){}]*=[ \t]*)?"?(\w+\.[\w.]+)(?!\s*=)\b', re.MULTILINE)
+_PLAIN_NAME = re.compile(r"[\w$.-]+")
+_AFFINE_DEPTH = 2 * limits.LOWERED_RANK
 
 _KINDS = {
     "a mixture-of-experts op": r"moe_|all_to_all_\w|selective_reduce|sparse_matmul|topk_router",
@@ -50,6 +54,10 @@ _KINDS = {
 
 def _kind_of(name: str) -> str | None:
     return next((kind for kind, names in _KINDS.items() if re.search(names, name)), None)
+
+
+class UnregisteredDialect(Error):
+    """The refusal of an op that `parse` would keep as an `OpaqueOp`, if it were asked to."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +85,13 @@ def split(text: str, file: str) -> list[Piece]:
     return pieces
 
 
-def parse(piece: Piece, context: Context) -> list[Operation]:
-    """The piece's top-level ops, not yet verified."""
+def parse(piece: Piece, context: Context, *, unregistered: bool = False) -> list[Operation]:
+    """The piece's top-level ops, not yet verified. With `unregistered`, some may be opaque."""
     if piece.text.count("\n") > limits.OPS and len(_OP_NAME.findall(piece.text)) > limits.OPS:
         raise Error(f"this text passes the limit of {limits.OPS:,} ops", piece.locate(0))
     parser = None
     try:
-        parser = _Parser(piece, context)
+        parser = _Parser(piece, context, unregistered)
         return parser.parse_top_level()
     except Error as error:
         error.location = error.location or piece.locate(parser.pos if parser else 0)
@@ -136,11 +144,14 @@ class _Lexer(MLIRLexer):
 
 
 class _Parser(Parser):
-    def __init__(self, piece: Piece, context: Context) -> None:
+    def __init__(self, piece: Piece, context: Context, unregistered: bool = False) -> None:
         super().__init__(context, "")
         AttrParser.__init__(self, ParserState(_Lexer(Input(piece.text, piece.file))), context)
         self._piece = piece
         self._text = piece.text
+        self._unregistered = unregistered
+        self._opaque_names: list[str] = []  # Of the ops that are being read, outermost first.
+        self._name_start = 0  # Of the last op.
         self._depth = 0
         self._repeats = Repeats()
         self._tensor_types: dict[str, TypeAttribute] = {}
@@ -186,6 +197,17 @@ class _Parser(Parser):
     def parse_optional_attribute(self) -> Attribute | None:
         return self._nested(super().parse_optional_attribute)
 
+    def parse_affine_map(self) -> AffineMap:
+        """A long sum is read by a loop, but is a deep tree to all that walks it afterwards."""
+        start, affine = self.pos, super().parse_affine_map()
+        level = affine.results
+        for _ in range(_AFFINE_DEPTH):
+            operations = (each for each in level if isinstance(each, AffineBinaryOpExpr))
+            level = tuple(side for each in operations for side in (each.lhs, each.rhs))
+        if level:
+            self.raise_error(f"this map passes the limit of {_AFFINE_DEPTH} nested ops", start)
+        return affine
+
     # Ops
 
     def parse_operation(self) -> Operation:
@@ -197,6 +219,10 @@ class _Parser(Parser):
             self._register_ssa_definition(line.result, op.results, start)
         else:
             op = super().parse_operation()
+            if op.successors:
+                self.raise_error("branches between blocks are not supported", start)
+            if isinstance(op, OpaqueOp):
+                op.set_name(self._opaque_names.pop())
             if isinstance(op, ModuleOp | FuncOp):  # They are walked before they are verified.
                 self._check_outline(op, start)
             if line and self.pos == line.next_op:
@@ -209,6 +235,11 @@ class _Parser(Parser):
             self.raise_error(f"{op.name} must have one region, got {len(op.regions)}", start)
         if isinstance(op, ModuleOp) and not op.body.blocks:
             op.body.add_block(Block())  # As `module {}` has.
+
+    def _parse_op_result_list(self) -> list[tuple[Span, int]]:
+        results = super()._parse_op_result_list()
+        self._name_start = self.pos
+        return results
 
     def _parse_op_result(self) -> tuple[Span, int]:
         span, count = super()._parse_op_result()
@@ -236,16 +267,30 @@ class _Parser(Parser):
         return super().resolve_operand(operand, type)
 
     def _known_op(self, name: str) -> type[Operation] | None:
-        return self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        found = self.ctx.get_optional_op(name, dialect_stack=self._parser_state.dialect_stack)
+        return None if found is UnregisteredOp else found  # xDSL lists its stand-in as an op.
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         """Refuses with every unknown op in the text: one attempt shows all that is missing."""
         if (op_class := self._known_op(name)) is not None:
             return op_class
-        raise self._unsupported(name, max(self._text.rfind(name, 0, self.pos), 0))
+        here = self._name_start + self._text.startswith('"', self._name_start)
+        if not (self._unregistered and self._may_be_opaque(name, here)):
+            raise self._unsupported(name, here)
+        self._opaque_names.append(name)
+        return OpaqueOp
+
+    def _may_be_opaque(self, name: str, offset: int) -> bool:
+        """As in MLIR: in generic form, and of no known dialect, where it may be a misspelling."""
+        is_generic = self._text[offset - 1 : offset] == '"' and _PLAIN_NAME.fullmatch(name)
+        known = (*self.ctx.registered_dialect_names, "tt")
+        return bool(is_generic) and name.partition(".")[0] not in known
 
     def _unknown_ops(self) -> list[re.Match[str]]:
-        return [m for m in _OP_NAME.finditer(self._text) if self._known_op(m[1]) is None]
+        unknown = [m for m in _OP_NAME.finditer(self._text) if self._known_op(m[1]) is None]
+        if self._unregistered:
+            return [m for m in unknown if not self._may_be_opaque(m[1], m.start(1))]
+        return unknown
 
     def _unsupported(self, name: str, here: int) -> Error:
         firsts, counts = {name: here}, Counter[str]()
@@ -262,7 +307,8 @@ class _Parser(Parser):
                 f"{plural(counts[op] or 1, 'use')}, first at {self._piece.locate(offset)}"
                 for op, offset in firsts.items()
             ]
-        return Error("\n".join(lines), self._piece.locate(here))
+        refusal = UnregisteredDialect if self._may_be_opaque(name, here) else Error
+        return refusal("\n".join(lines), self._piece.locate(here))
 
     # Types and constants
 

@@ -5,9 +5,18 @@ from collections import Counter
 from io import StringIO
 from typing import TypeGuard
 
-from xdsl.dialects.builtin import IndexType, IntegerAttr, MemRefType, ModuleOp, TensorType, i64
+from xdsl.dialects.builtin import (
+    AffineMapAttr,
+    IndexType,
+    IntegerAttr,
+    MemRefType,
+    ModuleOp,
+    TensorType,
+    i64,
+)
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineExpr, AffineMap
+from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, AffineMap
+from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from xdsl.printer import Printer
 
 from tcomp.ir.types import Encoding
@@ -21,9 +30,10 @@ class Aliased(ABC):
 
 
 class _Printer(Printer):
-    def __init__(self, stream: StringIO, *, locations: bool) -> None:
+    def __init__(self, stream: StringIO, *, locations: bool, aliases: bool) -> None:
         super().__init__(stream, print_debuginfo=locations)
         self.definitions: list[str] = []
+        self._is_aliasing = aliases
         self._aliases: dict[Attribute, str] = {}
         self._uses = Counter[str]()
 
@@ -33,17 +43,22 @@ class _Printer(Printer):
         if isinstance(attribute, MemRefType) and _is_i64(space := attribute.memory_space):
             plain = MemRefType(attribute.element_type, attribute.shape, attribute.layout)
             return self.print_string(f"{str(plain)[:-1]}, {space.value.data}>")
-        if not isinstance(attribute, Aliased):
-            return super().print_attribute(attribute)
+        if not (self._is_aliasing and isinstance(attribute, Aliased | AffineMapAttr)):
+            return self._print_in_full(attribute)
         if attribute not in self._aliases:
             outer, self.stream = self.stream, StringIO()
-            super().print_attribute(attribute)
+            self._print_in_full(attribute)
             text, self.stream = self.stream.getvalue(), outer
-            stem = attribute.alias()
+            stem = attribute.alias() if isinstance(attribute, Aliased) else "map"
             self._aliases[attribute] = f"#{stem}{self._uses[stem] or ''}"
             self._uses[stem] += 1
             self.definitions.append(f"{self._aliases[attribute]} = {text}\n")
         return self.print_string(self._aliases[attribute])
+
+    def _print_in_full(self, attribute: Attribute) -> None:
+        if isinstance(attribute, AffineMapAttr):
+            return self.print_string(f"affine_map<{format_map(attribute.data)}>")
+        return super().print_attribute(attribute)
 
     def print_ssa_value(self, value: SSAValue) -> str:
         """As in MLIR, whatever the source called them: %argN, %N, and %c8 for the index 8."""
@@ -72,22 +87,44 @@ def _index_constant(value: SSAValue) -> int | None:
     return held.value.data if isinstance(held, IntegerAttr) and held.type == IndexType() else None
 
 
-def to_text(module: ModuleOp, *, locations: bool = False) -> str:
+def to_text(module: ModuleOp, *, locations: bool = False, aliases: bool = True) -> str:
     body = StringIO()
-    printer = _Printer(body, locations=locations)
+    printer = _Printer(body, locations=locations, aliases=aliases)
     printer.print_op(module)
     return f"{''.join(printer.definitions)}{body.getvalue()}\n"
 
 
 def format_map(affine: AffineMap) -> str:
-    """As MLIR writes it; xDSL puts every operation in parentheses."""
+    """As MLIR writes it; xDSL puts every operation in parentheses.
+
+    >>> format_map(AffineMap.from_callable(lambda i, j: ((i * 4 + j) // 2, i - j * 3 - 1)))
+    '(d0, d1) -> ((d0 * 4 + d1) floordiv 2, d0 - d1 * 3 - 1)'
+    """
     dimensions = ", ".join(f"d{i}" for i in range(affine.num_dims))
-    return f"({dimensions}) -> ({', '.join(map(_format_sum, affine.results))})"
+    symbols = ", ".join(f"s{i}" for i in range(affine.num_symbols))
+    results = ", ".join(map(_format_sum, affine.results))
+    return f"({dimensions}){symbols and f'[{symbols}]'} -> ({results})"
 
 
 def _format_sum(expression: AffineExpr) -> str:
-    if not isinstance(expression, AffineBinaryOpExpr):
-        return str(expression)
-    if expression.kind is AffineBinaryOpKind.Add:
-        return f"{_format_sum(expression.lhs)} + {_format_sum(expression.rhs)}"
-    return f"{expression.lhs} {expression.kind.get_token()} {expression.rhs}"
+    match expression:
+        case AffineBinaryOpExpr(Kind.Add, left, AffineConstantExpr(n)) if n < 0:
+            return f"{_format_sum(left)} - {-n}"
+        case AffineBinaryOpExpr(
+            Kind.Add, left, AffineBinaryOpExpr(Kind.Mul, right, AffineConstantExpr(n))
+        ) if n < 0:
+            is_sum = isinstance(right, AffineBinaryOpExpr) and right.kind is Kind.Add
+            term = _format_factor(right) if is_sum or n < -1 else _format_sum(right)
+            return f"{_format_sum(left)} - {term}{f' * {-n}' if n < -1 else ''}"
+        case AffineBinaryOpExpr(Kind.Add, left, right):
+            return f"{_format_sum(left)} + {_format_sum(right)}"
+        case AffineBinaryOpExpr(Kind.Mul, left, AffineConstantExpr(-1)):
+            return f"-{_format_factor(left)}"
+        case AffineBinaryOpExpr(kind, left, right):
+            return f"{_format_factor(left)} {kind.get_token()} {_format_factor(right)}"
+    return str(expression)
+
+
+def _format_factor(expression: AffineExpr) -> str:
+    text = _format_sum(expression)
+    return f"({text})" if isinstance(expression, AffineBinaryOpExpr) else text

@@ -78,12 +78,12 @@ def pieces_of(text: str, name: str) -> list[Piece]:
     return parser.split(as_displayed(text), name)
 
 
-def parse(pieces: Sequence[Piece]) -> ModuleOp:
+def parse(pieces: Sequence[Piece], *, unregistered: bool = False) -> ModuleOp:
     """One module for all the pieces. Each keeps its own names, as a module inside it."""
     known = context()
     modules = []
     for piece in pieces:
-        ops = parser.parse(piece, known)
+        ops = parser.parse(piece, known, unregistered=unregistered)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             modules.append(ops[0])
         elif ops:
@@ -96,5 +96,6 @@ def parse(pieces: Sequence[Piece]) -> ModuleOp:
     return module
 
 
-def to_text(module: ModuleOp, *, locations: bool = False) -> str:
-    return printer.to_text(downgrade(in_place.to_effects(module)), locations=locations)
+def to_text(module: ModuleOp, *, locations: bool = False, aliases: bool = True) -> str:
+    spelt = downgrade(in_place.to_effects(module))
+    return printer.to_text(spelt, locations=locations, aliases=aliases)

@@ -38,6 +38,7 @@ from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
+from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.syntax import registered_op
 from tcomp.ir.verify import operand_range
@@ -114,6 +115,8 @@ def upgrade(module: ModuleOp) -> None:
         for op in list(function.walk()):
             if isinstance(op, ttir.EmptyOp) and len(op.results) == 1:
                 _restore_empty(op)
+            elif isinstance(op, OpaqueOp):
+                op.add_captures()
 
 
 def downgrade(module: ModuleOp) -> ModuleOp:
@@ -125,6 +128,8 @@ def downgrade(module: ModuleOp) -> ModuleOp:
             _become(op, exact[type(op)])
         elif isinstance(op, Attention) and op.blind_is_nan is not None:
             op.attributes[_BLIND_IS_NAN] = op.properties.pop("blind_is_nan")
+        elif isinstance(op, OpaqueOp):
+            op.drop_captures()
     return module
 
 
