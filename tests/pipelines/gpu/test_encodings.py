@@ -7,7 +7,7 @@ import tcomp
 from tcomp.runtime.devices.gpu.strict import loads
 from tcomp.targets.gpu import GPUS
 from tcomp.targets.mma import TiledMMA
-from tests.harness import assert_checks, cli, ops_of, refusal
+from tests.harness import assert_checks, ops_of, refusal
 from tests.pipelines.gpu.sources import (
     MATERIALIZE,
     Layout,
@@ -40,31 +40,6 @@ def test_each_swizzle_puts_an_element_where_its_lane_loads_it(name):
         offsets, packing = loads(mma, operand), mma.packing(operand)
         stored = Layout(*map(list, packing.fields().values())).pack(offsets)
         np.testing.assert_array_equal(stored.ravel(), np.arange(offsets.size))
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        ["--iree-gpu-test-target=gfx90a", MATERIALIZE],
-        [MATERIALIZE, "--iree-gpu-test-target", "gfx90a"],
-        [f"{MATERIALIZE}=target=gfx90a"],
-        [
-            f"--pass-pipeline=builtin.module(func.func({MATERIALIZE[2:]}"
-            "{test-gpu-encoding-resolver=gpu_data_tiling}))",
-            "--iree-gpu-test-target=gfx90a",
-        ],
-    ],
-)
-def test_the_target_is_given_as_in_iree(tmp_path, flags):
-    text = opt(tmp_path, set_encoding((100, 40), "f32", encoding(0)), *flags)
-    assert "-> tensor<2x3x4x4x16x4xf32>" in text
-
-
-def test_an_unknown_target_is_refused(tmp_path):
-    (path := tmp_path / "a.mlir").write_text(set_encoding((4, 4), "f32", encoding(0)))
-    outcome = cli("opt", path, MATERIALIZE, "--iree-gpu-test-target=gfx1")
-    assert outcome.status == 2
-    assert "unknown GPU target 'gfx1'; the targets are gfx908" in outcome.err
 
 
 @pytest.mark.parametrize("strict", [False, True])

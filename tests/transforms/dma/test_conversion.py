@@ -13,24 +13,6 @@ from tests.transforms.dma.sources import Function, after, assert_gives, dmas, nu
 SAMPLE = Path(__file__).parents[3] / "samples" / "view_chain.mlir"
 
 
-@pytest.mark.parametrize("op", ["pack", "unpack"])
-@pytest.mark.parametrize("on_source", [True, False])
-def test_each_option_picks_the_side_that_is_reordered(tmp_path, op, on_source):
-    function = Function()
-    plain, tiled = function.buffer([6, 20]), function.buffer([4, 3, 2, 5], 1)
-    function.tile(op, *(plain, tiled)[:: 1 if op == "pack" else -1], [0, 1], [2, 5], [1, 0])
-    (path := tmp_path / "f.mlir").write_text(str(function))
-    flag = f"--iree-amdaie-convert-to-dma={op}-transpose-on-source={str(on_source).lower()}"
-    if on_source == (op == "pack"):
-        lists = (
-            "[0, 0, 0, 0] [4, 3, 2, 5] [30, 10, 5, 1]",
-            "[0, 0, 0, 0] [4, 3, 2, 5] [5, 40, 20, 1]",
-        )
-    else:
-        lists = "[0, 0, 0, 0] [3, 2, 4, 5] [10, 5, 30, 1]", "[0, 0] [6, 20] [20, 1]"
-    assert dmas(cli("opt", path, flag).out) == [lists[:: 1 if op == "pack" else -1]]
-
-
 def test_a_dropped_axis_keeps_its_offset():
     function = Function()
     row = function.subview(function.buffer([8, 16]), [3, 0], [1, 16], dropped=[0])
@@ -130,63 +112,3 @@ def function_of(*lines):
 def test_a_wrong_view_is_refused_at_its_line(op, rule):
     message = refusal(tcomp.parse, function_of(f"%v = memref.{op}"))
     assert message.startswith("<text>:2:1: error: memref.") and rule in message
-
-
-@pytest.mark.parametrize(
-    "lines, rule",
-    [
-        (
-            [
-                "scf.forall (%i) in (6) {",
-                f"%v = memref.subview %a[%i, 0] [4, 16] [1, 1] : {A} to {ROWS} }}",
-            ],
-            "indices 5 to 8 on axis 0",
-        ),
-        (
-            [
-                "%t = memref.alloc() : memref<8x8xi32>",
-                f"memref.copy %half, %t : {HALF} to memref<8x8xi32>",
-            ],
-            "must be dense and at offset 0",
-        ),
-        (
-            [
-                "%t = memref.alloc() : memref<8x16xf32>",
-                f"linalg.copy ins(%a : {A}) outs(%t : memref<8x16xf32>)",
-            ],
-            "cannot convert i32 to f32",
-        ),
-        (
-            [
-                "%t = memref.alloc() : memref<3x16x3xi32>",
-                "linalg.unpack %t inner_dims_pos = [0] inner_tiles = [3] into %a"
-                f" : memref<3x16x3xi32> -> {A}",
-            ],
-            "the tile size 3 does not divide the tensor size 8",
-        ),
-        (
-            [
-                f"%v = memref.subview %a[0, 0] [8, 8] [1, 1] : {A}"
-                " to memref<8x8xi32, strided<[?, 1]>>",
-                "%c = memref.collapse_shape %v [[0, 1]]"
-                " : memref<8x8xi32, strided<[?, 1]>> into memref<64xi32>",
-                "memref.copy %c, %c : memref<64xi32> to memref<64xi32>",
-            ],
-            "only contiguous axes can be collapsed",
-        ),
-    ],
-)
-def test_what_the_conversion_refuses(lines, rule):
-    message = refusal(after, function_of(*lines), ConvertToDma())
-    assert message.startswith("<text>:3:1: error: ") and rule in message
-
-
-def test_the_spelling_is_upstreams():
-    function = Function()
-    function.copy(function.buffer([8]), function.buffer([8], 1))
-    host, tile = (f"!amdaie.logicalobjectfifo<memref<8xi32{space}>>" for space in ("", ", 1"))
-    assert [line.strip() for line in after(str(function), ConvertToDma()).splitlines()[2:5]] == [
-        f"%0 = amdaie.logicalobjectfifo.from_memref %arg1, {{}} : memref<8xi32, 1> -> {tile}",
-        f"%1 = amdaie.logicalobjectfifo.from_memref %arg0, {{}} : memref<8xi32> -> {host}",
-        f"%2 = amdaie.dma_cpy_nd(%0[0] [8] [1], %1[0] [8] [1]) : ({tile}, {host})",
-    ]

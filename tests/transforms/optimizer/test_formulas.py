@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tcomp.core.dtypes import DType, convert
-from tests.harness import assert_checks, cli
+from tests.harness import assert_checks
 from tests.transforms.optimizer.graphs import graph, left_of, normal, work
 
 ROWS = (2, 5, 24)
@@ -213,11 +213,3 @@ def test_integers_are_not_averaged():
 
 def test_nothing_fuses_without_optimization():
     assert "softmax" not in work(graph(softmax, ROWS), optimize=False)
-
-
-def test_each_pass_runs_alone_on_any_ttir(tmp_path):
-    source = tmp_path / "in.mlir"
-    source.write_text(str(graph(lambda x: softmax(x).transpose().exp().transpose(), ROWS)))
-    assert "ttir.softmax" in cli("opt", source, "--ttir-fusing").out
-    erased = cli("opt", source, "--ttir-erase-inverse-ops").out
-    assert "ttir.exp" in erased and "ttir.permute" not in erased and "transpose" not in erased

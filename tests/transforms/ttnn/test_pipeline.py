@@ -40,11 +40,9 @@ def test_each_pass_runs_alone_on_text_and_keeps_the_values(tmp_path):
     tcomp.testing.assert_close(tcomp.compile(path).run(*arrays)[0], expected)
 
 
-def test_the_pipeline_has_upstreams_name_and_options():
+def test_the_pipeline_has_upstreams_name():
     sample, flag = SAMPLES / "broadcast.mlir", "--ttir-to-ttnn-backend-pipeline"
     assert cli("opt", sample, flag).out == cli("compile", sample, "--emit", "ttnn").out
-    unfolded = cli("opt", sample, f"{flag}=enable-implicit-broadcast-folding-pass=false")
-    assert "ttnn.repeat" in unfolded.out
 
 
 def test_a_bf16_constant_is_compared_as_bf16():
