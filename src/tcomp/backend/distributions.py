@@ -1,8 +1,8 @@
 """How to draw each argument so that a run exercises the program.
 
 Plain normal values would put indices out of range, variances below zero, and a deep network's
-activations at infinity. So each op says what it wants of its operands, and those wishes travel
-back through data movement to the arguments. The binary stores the outcome.
+activations at infinity. So each op asks for an input distribution of its operands, and those
+travel back through data movement to the arguments. The binary stores the outcome.
 """
 
 from collections.abc import Iterator
@@ -39,20 +39,22 @@ _NEEDS_POSITIVE = (ttir.SqrtOp, ttir.RsqrtOp, ttir.LogOp, ttir.Log1pOp, ttir.Rec
 
 
 def distributions(function: FuncOp) -> list[Distribution]:
-    wishes: dict[SSAValue, Distribution] = {}
+    asked: dict[SSAValue, Distribution] = {}
     for op in reversed(function.body.block.ops):
-        found = _wishes(function, op, wishes.get(op.result)) if isinstance(op, TensorOp) else ()
-        for value, wish in [(op.input, _asserted(op))] if isinstance(op, host.AssertOp) else found:
-            wishes[value] = min(wishes.get(value, wish), wish, key=_laxity)
+        found = _asked_by(function, op, asked.get(op.result)) if isinstance(op, TensorOp) else ()
+        for value, wanted in (
+            [(op.input, _asserted(op))] if isinstance(op, host.AssertOp) else found
+        ):
+            asked[value] = min(asked.get(value, wanted), wanted, key=_laxity)
     return [
-        _settle(function, argument, name, wishes.get(argument))
+        _settle(function, argument, name, asked.get(argument))
         for argument, name in zip(function.args, input_names(function), strict=True)
     ]
 
 
-def _laxity(wish: Distribution) -> tuple[int, float]:
-    """The stricter wish wins: an index over a positive number, a small range over a large."""
-    return -wish.family, wish.second
+def _laxity(wanted: Distribution) -> tuple[int, float]:
+    """The stricter one wins: an index over a positive number, a small range over a large."""
+    return -wanted.family, wanted.second
 
 
 def _asserted(op: host.AssertOp) -> Distribution:
@@ -84,7 +86,7 @@ def _begins(op: SliceDynamic) -> Distribution:
     return Distribution(Family.INTEGERS, low, max(high, low + 1))
 
 
-def _wishes(
+def _asked_by(
     function: FuncOp, op: TensorOp, of_result: Distribution | None
 ) -> Iterator[tuple[SSAValue, Distribution]]:
     if of_result and (
@@ -117,7 +119,9 @@ def _wishes(
             yield operands[1], _weights(op.fan_in())
             yield from ((bias, _SMALL) for bias in operands[2:])
         case TrailingNorm() | GroupNorm():
-            yield from ((v, wish) for v, wish in ((op.weight, _POSITIVE), (op.bias, _SMALL)) if v)
+            yield from (
+                (v, wanted) for v, wanted in ((op.weight, _POSITIVE), (op.bias, _SMALL)) if v
+            )
         case BatchNorm():
             yield from zip(op.statistics(), (_POSITIVE, _SMALL, _SMALL, _POSITIVE), strict=True)
         case _ if op.meaning in _NEEDS_POSITIVE or (
@@ -128,8 +132,8 @@ def _wishes(
             yield operands[0], Distribution(Family.UNIFORM, -1.0, 1.0)
         case _ if op.meaning in (ttir.MultiplyOp, ttir.AddOp):
             # Large biases would drown the signal from earlier layers, and with it their faults.
-            wish = _POSITIVE if op.meaning is ttir.MultiplyOp else _SMALL
-            yield from ((value, wish) for value in operands if _is_parameter(function, value))
+            wanted = _POSITIVE if op.meaning is ttir.MultiplyOp else _SMALL
+            yield from ((value, wanted) for value in operands if _is_parameter(function, value))
 
 
 def _origin(value: SSAValue) -> SSAValue:
@@ -155,21 +159,21 @@ def _is_parameter(function: FuncOp, value: SSAValue) -> bool:
 
 
 def _settle(
-    function: FuncOp, argument: BlockArgument, name: str, wish: Distribution | None
+    function: FuncOp, argument: BlockArgument, name: str, wanted: Distribution | None
 ) -> Distribution:
     spec = spec_of(argument)
-    if wish and wish.family is Family.INTEGERS:
-        return wish
+    if wanted and wanted.family is Family.INTEGERS:
+        return wanted
     if spec.dtype.is_float:
         # Exporters lift a model's scalar literals into arguments. Most are a 1, as in `1 - mask`.
         is_literal = spec.size == 1 and role_of(function, argument.index) is Role.CONSTANT
-        return Distribution(Family.NORMAL, 1.0, 0.0) if is_literal else wish or STANDARD_NORMAL
+        return Distribution(Family.NORMAL, 1.0, 0.0) if is_literal else wanted or STANDARD_NORMAL
     if spec.dtype is DType.BOOL or "mask" in name or _becomes_mask(argument):
         return _indices(2)
     if _becomes_angle(argument):
         return _POSITIONS
-    if wish == _POSITIVE or not spec.dtype.is_signed:
-        return ANY_INTEGER._replace(first=int(wish == _POSITIVE))
+    if wanted == _POSITIVE or not spec.dtype.is_signed:
+        return ANY_INTEGER._replace(first=int(wanted == _POSITIVE))
     return ANY_INTEGER
 
 
@@ -197,10 +201,10 @@ def _becomes_mask(value: SSAValue) -> bool:
     """Whether integers are broadcast and then taken as floats, as attention masks are."""
     pending = [(value, False)]
     while pending:
-        value, spread = pending.pop()
+        value, is_broadcast = pending.pop()
         for op in users(value):
-            if isinstance(op, Typecast) and spread and op.spec.dtype.is_float:
+            if isinstance(op, Typecast) and is_broadcast and op.spec.dtype.is_float:
                 return True
             if isinstance(op, Reshape | Repeat):
-                pending.append((op.result, spread or isinstance(op, Repeat)))
+                pending.append((op.result, is_broadcast or isinstance(op, Repeat)))
     return False

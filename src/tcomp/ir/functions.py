@@ -1,10 +1,19 @@
 """A module's functions, and which of them are programs."""
 
 from collections.abc import Collection, Iterator, Sequence
+from itertools import count
 
-from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    LocationAttr,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+)
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.ir.types import is_memref
 
@@ -34,6 +43,17 @@ def siblings(function: FuncOp) -> dict[str, FuncOp]:
     """The functions that `function` can call, by name."""
     assert function.parent is not None
     return {op.sym_name.data: op for op in function.parent.ops if isinstance(op, FuncOp)}
+
+
+def add_function(caller: FuncOp, stem: str, body: Block, location: LocationAttr) -> FuncOp:
+    """A private function before `caller`, named for it. `body` ends in its return."""
+    taken, names = siblings(caller), (f"{caller.sym_name.data}_{stem}_{n}" for n in count())
+    assert body.last_op is not None
+    signature = body.arg_types, body.last_op.operand_types
+    function = FuncOp(next(n for n in names if n not in taken), signature, Region(body), "private")
+    function.location = body.last_op.location = location
+    Rewriter.insert_op(function, InsertPoint.before(caller))
+    return function
 
 
 def return_of(function: FuncOp) -> ReturnOp:

@@ -110,9 +110,9 @@ def test_reduce_window(seed):
         for _ in x.shape
     ]
     spread = np.zeros(
-        [(n - 1) * w.spread + 5 for n, w in zip(x.shape, windows, strict=True)], np.int32
+        [(n - 1) * w.base_dilation + 5 for n, w in zip(x.shape, windows, strict=True)], np.int32
     )
-    spread[tuple(slice(2, -2, w.spread) for w in windows)] = x
+    spread[tuple(slice(2, -2, w.base_dilation) for w in windows)] = x
     spread = spread[tuple(slice(2 - w.low, w.high - 2 or None) for w in windows)]
     expected = np.zeros(list(map(Window.positions, windows, x.shape)), np.int32)
     for at in np.ndindex(expected.shape):
@@ -125,7 +125,7 @@ def test_reduce_window(seed):
     op = (
         f'"stablehlo.reduce_window"(%0, %1) ({combine}) {{{window_attributes(windows)}, '
         f"window_dilations = {array([w.dilation for w in windows])}, "
-        f"base_dilations = {array([w.spread for w in windows])}}} : TYPE"
+        f"base_dilations = {array([w.base_dilation for w in windows])}}} : TYPE"
     )
     inputs = [x, np.array(0, np.int32)]
     assert_gives(program(op, inputs, [expected]), inputs, [expected])

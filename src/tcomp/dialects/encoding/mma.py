@@ -1,4 +1,4 @@
-"""The product of packed operands, tile by tile, on a matrix unit."""
+"""The matmul of packed operands, tile by tile, on a matrix unit."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar, Self

@@ -1,4 +1,4 @@
-"""Products and convolutions. They sum in the result's type, or a wider one."""
+"""Contractions and convolutions. They sum in the result's type, or a wider one."""
 
 import re
 from abc import abstractmethod
@@ -150,7 +150,7 @@ class EinsumOp(Contraction):
 
 @op_definition
 class RaggedDotOp(Contraction):
-    """A product in which one axis of `lhs` is cut into runs, of the lengths in `group_sizes`.
+    """A contraction in which one axis of `lhs` is cut into runs, of the lengths in `group_sizes`.
 
     If that axis is free, each run meets its own matrix of `rhs`. If it is contracted, each run
     gives its own product, along a new first axis. If it is of the batch, the runs change nothing.

@@ -149,22 +149,22 @@ def _parse_reducer(parser: Parser) -> Region:
 
 
 class Window(NamedTuple):
-    """How a window moves along one axis, once that is spread out and padded."""
+    """How a window moves along one axis, once that is dilated and padded."""
 
     size: int
     stride: int = 1
     dilation: int = 1
-    spread: int = 1
+    base_dilation: int = 1
     """The distance between the input's elements: StableHLO's base dilation."""
     low: int = 0
     high: int = 0
 
     def positions(self, length: int) -> int:
         """
-        >>> Window(3, stride=2, spread=2, low=1).positions(4)
+        >>> Window(3, stride=2, base_dilation=2, low=1).positions(4)
         3
         """
-        padded = self.low + max((length - 1) * self.spread + 1, 0) + self.high
+        padded = self.low + max((length - 1) * self.base_dilation + 1, 0) + self.high
         reach = max((self.size - 1) * self.dilation + 1, 0)
         return (padded - reach) // self.stride + 1 if padded >= max(reach, 1) else 0
 

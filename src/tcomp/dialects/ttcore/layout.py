@@ -26,7 +26,7 @@ from tcomp.layout.tenstorrent import Storage
 
 _SPACES = {"system": Space.HOST, "mmio": Space.HOST, "dram": Space.DRAM, "l1": Space.L1}
 _FILLS = {"undef": None, "zero": 0.0, "one": 1.0, "inf": math.inf, "neginf": -math.inf}
-_SPREADS = {"none", "single_bank", "sharded", "interleaved", *Sharding}
+_MEMORY_LAYOUTS = {"none", "single_bank", "sharded", "interleaved", *Sharding}
 
 
 @irdl_attr_definition
@@ -45,12 +45,12 @@ class MemorySpaceAttr(Data[str], Aliased):
         return f"{self.data}_"
 
 
-def _placement(storage: Storage, space: str, spread: str | None) -> Placement:
+def _placement(storage: Storage, space: str, memory_layout: str | None) -> Placement:
     """Only L1 has a grid of cores: in DRAM, the pages of any layout are interleaved."""
     shards = None
-    if space == "l1" and spread != "interleaved":
-        in_line = spread in (Sharding.HEIGHT, Sharding.WIDTH) and 1 in storage.grid
-        kind = Sharding(spread or "") if in_line else Sharding.BLOCK
+    if space == "l1" and memory_layout != "interleaved":
+        in_line = memory_layout in (Sharding.HEIGHT, Sharding.WIDTH) and 1 in storage.grid
+        kind = Sharding(memory_layout or "") if in_line else Sharding.BLOCK
         shards = Shards(kind, storage.grid, storage.shard)
     layout = Layout.TILE if storage.tiled else Layout.ROW_MAJOR
     return Placement(_SPACES[space], layout, shards, storage.linear)
@@ -65,14 +65,14 @@ def _check_cell(cell: Tile, spec: TensorSpec) -> None:
 
 @dataclass(frozen=True)
 class MappedLayout:
-    """The spelling of 2024: `<MAP, FILL, <GRID>, memref<SHARD, SPACE>[, SPREAD]>`."""
+    """The spelling of 2024: `<MAP, FILL, <GRID>, memref<SHARD, SPACE>[, LAYOUT]>`."""
 
     map: AffineMap
     fill: str
     grid: Shape
     shard: MemRefType
     space: str
-    spread: str | None
+    memory_layout: str | None
 
     @staticmethod
     def parse(parser: AttrParser) -> "MappedLayout":
@@ -86,13 +86,15 @@ class MappedLayout:
         shard = parser.parse_type()
         if not (isinstance(shard, MemRefType) and isinstance(shard.memory_space, MemorySpaceAttr)):
             parser.raise_error("expected a shard such as memref<2x4xf32, #tt.memory_space<l1>>")
-        spread = parser.parse_optional_punctuation(",") and parser.parse_keyword_in(_SPREADS)
-        return MappedLayout(affine, fill, grid, shard, shard.memory_space.data, spread)
+        memory_layout = parser.parse_optional_punctuation(",") and parser.parse_keyword_in(
+            _MEMORY_LAYOUTS
+        )
+        return MappedLayout(affine, fill, grid, shard, shard.memory_space.data, memory_layout)
 
     def print(self, printer: Printer) -> None:
         printer.print_string(f"{format_map(self.map)}, {self.fill}, <{format_shape(self.grid)}>, ")
         printer.print_attribute(self.shard)
-        printer.print_string(f", {self.spread}" if self.spread else "")
+        printer.print_string(f", {self.memory_layout}" if self.memory_layout else "")
 
     @cached_property
     def linear(self) -> LinearMap:
@@ -117,7 +119,7 @@ class MappedLayout:
             return
         whole = replace(self, grid=(1,) * len(self.grid)).storage(spec.shape).stored_shard
         dealt = math.prod(written) == -(-math.prod(whole) // math.prod(self.grid))
-        if not (dealt and self.spread == "interleaved"):
+        if not (dealt and self.memory_layout == "interleaved"):
             unit = "tiles" if storage.tiled else "scalars"
             raise Error(
                 f"{spec} is {format_shape(storage.extent)} scalars under its layout's map, so on a "
@@ -134,7 +136,7 @@ class CollapsedLayout:
     alignments: Shape
     intervals: DenseAttr
     space: str
-    spread: str
+    memory_layout: str
     written: TensorType | None = None
     """That tensor type, once this has been seen in one."""
     fill = "undef"
@@ -158,15 +160,17 @@ class CollapsedLayout:
         if parser.parse_optional_keyword("undef"):  # Written until early 2026.
             parser.parse_punctuation(",")
         space = parser.parse_keyword_in(set(_SPACES))
-        spread = parser.parse_optional_punctuation(",") and parser.parse_keyword_in(_SPREADS)
-        return CollapsedLayout(shape, alignments, intervals, space, spread or "sharded")
+        memory_layout = parser.parse_optional_punctuation(",") and parser.parse_keyword_in(
+            _MEMORY_LAYOUTS
+        )
+        return CollapsedLayout(shape, alignments, intervals, space, memory_layout or "sharded")
 
     def print(self, printer: Printer) -> None:
         shape, alignments = ("x".join(map(str, x)) for x in (self.shape, self.alignments))
         printer.print_string(f"logical_shape = {shape}, dim_alignments = {alignments}, ")
         printer.print_string("collapsed_intervals = ")
         printer.print_attribute(self.intervals)
-        printer.print_string(f", {self.space}, {self.spread}")
+        printer.print_string(f", {self.space}, {self.memory_layout}")
 
     def _groups(self) -> list[range]:
         """The logical axes that make up each physical one."""
@@ -249,7 +253,7 @@ class _GridLayout(Data[MappedLayout | CollapsedLayout], Aliased, Placed):
             raise Error(f"a tensor of {spec.dtype} cannot be padded with {self.data.fill}")
 
     def placement(self, shape: Shape) -> Placement:
-        return _placement(self.data.storage(shape), self.data.space, self.data.spread)
+        return _placement(self.data.storage(shape), self.data.space, self.data.memory_layout)
 
     @property
     def fill(self) -> float | None:

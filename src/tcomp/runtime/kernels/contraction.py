@@ -35,11 +35,11 @@ def _times(a: Array, b: Array) -> Array:
     return product
 
 
-def _product(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
+def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
     if not a.ndim >= b.ndim == 2:
         return _times(a, b)
-    # One large product is faster than many small ones.
+    # One large matmul is faster than many small ones.
     rows = a.reshape(count := math.prod(a.shape[:-1]), a.shape[-1])
     flips = b.flags.f_contiguous and count <= _FEW_ROWS and count < b.shape[1] <= _FEW_COLUMNS
     product = _times(b.T, rows.T).T if flips else _times(rows, b)
@@ -56,7 +56,7 @@ def linear(
     transpose_b: bool,
     activation: str | None = None,
 ) -> Array:
-    total = np.asarray(_product(a, b, transpose_a, transpose_b))
+    total = np.asarray(_matmul(a, b, transpose_a, transpose_b))
     if bias is not None:
         fits = np.broadcast_shapes(total.shape, bias.shape) == total.shape
         total = np.add(total, bias, out=total if fits else None)

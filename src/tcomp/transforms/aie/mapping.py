@@ -1,8 +1,8 @@
 """How a loop nest is shared among an array's cores, and the choice of its tile sizes.
 
-One parallel loop is spread over the rows of cores and one over the columns; they may be the same.
+One parallel loop fans out over the rows of cores and one over the columns; they may be the same.
 An index along a loop is `((step * columns + column) * rows + row) * tile + i`, less the terms for
-a spread that the loop does not have. All the cores go through the steps together.
+a fan-out that the loop does not have. All the cores go through the steps together.
 """
 
 import math
@@ -53,7 +53,7 @@ class Mapping:
     by_column: int
     tile: Shape
 
-    def spread(self, loop: int) -> int:
+    def fan_out(self, loop: int) -> int:
         return (ROWS if loop == self.by_row else 1) * (
             self.columns if loop == self.by_column else 1
         )
@@ -61,7 +61,7 @@ class Mapping:
     @cached_property
     def steps(self) -> Shape:
         sizes = enumerate(zip(self.nest.loops, self.tile, strict=True))
-        return tuple(ceil_div(size, tile * self.spread(loop)) for loop, (size, tile) in sizes)
+        return tuple(ceil_div(size, tile * self.fan_out(loop)) for loop, (size, tile) in sizes)
 
     def steps_of(self, position: int) -> Shape:
         """Those at which an operand's tile moves: the output stays through a reduction."""
@@ -74,7 +74,7 @@ class Mapping:
         return TensorSpec(shape or (CORE.limits.per_word(operand.dtype),), operand.dtype)
 
     def padded(self, operand: Operand) -> TensorSpec:
-        shape = tuple(self.steps[a] * self.spread(a) * self.tile[a] for a in operand.axes)
+        shape = tuple(self.steps[a] * self.fan_out(a) * self.tile[a] for a in operand.axes)
         return TensorSpec(shape, operand.dtype) if shape else self.tile_of(operand)
 
     def is_private(self, operand: Operand) -> bool:
@@ -123,7 +123,7 @@ class Mapping:
         steps = enumerate(self.steps_of(position))
         dims = merge_loops(
             [
-                *((count, across.get(loop, 0) * self.spread(loop)) for loop, count in steps),
+                *((count, across.get(loop, 0) * self.fan_out(loop)) for loop, count in steps),
                 *([(ROWS, across[self.by_row])] if self.is_private(operand) else []),
                 *((self.tile[loop], stride) for loop, stride in within.items()),
             ]
@@ -145,7 +145,7 @@ def choose(nest: Nest, columns: int) -> Mapping:
     ((64, 64, 32), (2, 2, 16))
     """
     parallel = range(len(nest.output.axes))
-    grown = (_grow(nest, columns, *spread) for spread in product(parallel, parallel))
+    grown = (_grow(nest, columns, *loops) for loops in product(parallel, parallel))
     return min(grown, key=lambda mapping: mapping.cost)
 
 
@@ -154,7 +154,7 @@ def _grow(nest: Nest, columns: int, by_row: int, by_column: int) -> Mapping:
     units = tuple(_unit(nest, loop) for loop in range(len(nest.loops)))
     best = current = Mapping(nest, columns, by_row, by_column, units)
     longer = [
-        _sides(ceil_div(size, best.spread(loop)), units[loop])[1:]
+        _sides(ceil_div(size, best.fan_out(loop)), units[loop])[1:]
         for loop, size in enumerate(nest.loops)
     ]
     while True:

@@ -28,7 +28,7 @@ def patterns(mapping: Mapping, position: int) -> list[TensorTile]:
         tile_group_repeats=[1, *(steps[a] for a in axes)],
         tile_group_steps=[
             1,
-            *(mapping.spread(a) // n for a, n in zip(axes, together, strict=True)),
+            *(mapping.fan_out(a) // n for a, n in zip(axes, together, strict=True)),
         ],
         tile_group_order=[0, *(1 + axes.index(loop) for loop in sorted(axes))],
         prune_step=False,

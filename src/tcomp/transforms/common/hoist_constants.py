@@ -9,20 +9,19 @@ their users take, before a run starts.
 """
 
 from dataclasses import dataclass
-from itertools import count
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import ConstantLike
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
-from tcomp.ir.functions import functions, programs, siblings
+from tcomp.ir.functions import add_function, functions, programs
 from tcomp.ir.rewrite import Emitter, erase_unused, is_pure, users
 from tcomp.ir.types import spec_of
 
@@ -94,14 +93,9 @@ def _hoist(function: FuncOp, hoisted: set[object]) -> None:
         return
     copies: dict[SSAValue, SSAValue] = {}
     body = Block([op.clone(copies) for op in ops])
-    body.add_op(done := ReturnOp(*(copies[value] for value in cached)))
+    body.add_op(ReturnOp(*(copies[value] for value in cached)))
     erase_unused(body.ops)
-
-    names = (f"{function.sym_name.data}_const_eval_{n}" for n in count())
-    name = next(name for name in names if name not in siblings(function))
-    setup = FuncOp(name, ((), done.operand_types), Region(body), "private")
-    setup.location = done.location = function.location
-    Rewriter.insert_op(setup, InsertPoint.before(function))
+    setup = add_function(function, "const_eval", body, function.location)
 
     first = block.first_op
     start = (

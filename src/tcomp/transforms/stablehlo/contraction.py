@@ -1,4 +1,4 @@
-"""Products become `ttir.dot_general`, and every convolution one `ttir.conv2d`."""
+"""Contractions become `ttir.dot_general`, and every convolution one `ttir.conv2d`."""
 
 from functools import partial
 
@@ -15,7 +15,7 @@ from tcomp.transforms.common.reshaping import cast, permuted, reshaped, scalar, 
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.known import static_sizes
 from tcomp.transforms.stablehlo.movement import filled, flipped, joined, sliced
-from tcomp.transforms.stablehlo.window import spread_out, visited
+from tcomp.transforms.stablehlo.window import dilated_and_padded, visited
 
 
 def _factors(op: stablehlo.OneResult, emit: Emitter) -> tuple[SSAValue, SSAValue]:
@@ -30,7 +30,7 @@ def _sums_nothing(op: stablehlo.OneResult) -> bool:
     return not all(spec_of(value).size for value in op.operands[:2])
 
 
-def _product(op: stablehlo.Contraction, emit: Emitter) -> SSAValue:
+def _contraction(op: stablehlo.Contraction, emit: Emitter) -> SSAValue:
     if _sums_nothing(op):
         return filled(op, emit, 0)
     product = emit(ttir.DotGeneralOp(*_factors(op, emit), *op.roles()))
@@ -40,10 +40,10 @@ def _product(op: stablehlo.Contraction, emit: Emitter) -> SSAValue:
 
 
 def _ragged_dot(op: stablehlo.RaggedDotOp, emit: Emitter) -> SSAValue:
-    """One product, with a copy of `lhs` for each group in which the other runs are zero."""
+    """One contraction, with a copy of `lhs` for each group in which the other runs are zero."""
     (contracted, batch), (ragged, groups) = op.roles(), op.grouped()
     if ragged in batch[0] or _sums_nothing(op):
-        return _product(op, emit)
+        return _contraction(op, emit)
     lhs, rhs = _factors(op, emit)
     copies = emit(ttir.WhereOp(_runs(op, emit), lhs, scalar(emit, 0, lhs)))
     summed, shared = ([axis + 1 for axis in axes[0]] for axes in (contracted, batch))
@@ -110,9 +110,9 @@ def _channels_last(
 ) -> SSAValue:
     """The elements of the convolution, in the order batch, positions, features."""
     # conv2d itself pads two axes at most, only outward, and makes no holes.
-    if len(windows) > 2 or any(w.spread > 1 or w.low < 0 or w.high < 0 for w in windows):
+    if len(windows) > 2 or any(w.base_dilation > 1 or w.low < 0 or w.high < 0 for w in windows):
         zero = splat(emit, convert(0, spec_of(x).dtype), ())
-        x = spread_out(emit, x, zero, [Window(1), *windows, Window(1)])
+        x = dilated_and_padded(emit, x, zero, [Window(1), *windows, Window(1)])
         windows = [Window(w.size, w.stride, w.dilation) for w in windows]
     while len(windows) > 2:
         x, kernel = _fold_first_axis(emit, x, kernel, windows.pop(0))
@@ -146,7 +146,7 @@ def _fold_first_axis(
 
 
 RULES: dict[type[Operation], Rule] = {
-    stablehlo.Contraction: _product,
+    stablehlo.Contraction: _contraction,
     stablehlo.RaggedDotOp: _ragged_dot,
     stablehlo.ConvolutionOp: lambda op, emit: _convolution(op, emit, *op.sides()),
     stablehlo.DynamicConvOp: _dynamic_conv,

@@ -9,7 +9,6 @@ they use from around them becomes arguments:
 """
 
 from collections.abc import Sequence
-from itertools import count
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import (
@@ -21,12 +20,12 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import Error
 from tcomp.dialects import host, stablehlo
 from tcomp.ir.dense import DenseAttr
-from tcomp.ir.functions import functions, return_of, siblings
+from tcomp.ir.functions import add_function, functions, return_of
 from tcomp.ir.verify import verify_op
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.scan import scan_as_loop
@@ -141,12 +140,7 @@ def _function_for(
     block.add_ops(
         [inner.clone(values) for inner in (*copied, *body) if isinstance(inner, Operation)]
     )
-    block.add_op(done := ReturnOp(*(values[value] for value in end.operands)))
-
-    taken, stem = siblings(caller), f"{caller.sym_name.data}_{op.name.partition('.')[2]}"
-    name = next(name for n in count() if (name := f"{stem}_{n}") not in taken)
-    function = FuncOp(name, (block.arg_types, done.operand_types), Region(block), "private")
-    function.location = done.location = op.location
-    Rewriter.insert_op(function, InsertPoint.before(caller))
+    block.add_op(ReturnOp(*(values[value] for value in end.operands)))
+    function = add_function(caller, op.name.partition(".")[2], block, op.location)
     outline(function)
-    return SymbolRefAttr(name)
+    return SymbolRefAttr(function.sym_name)

@@ -50,7 +50,7 @@ def flipped(emit: Emitter, value: SSAValue, axes: Sequence[int]) -> SSAValue:
 def padded(
     emit: Emitter, x: SSAValue, fill: SSAValue, low: Shape, high: Shape, interior: Shape
 ) -> SSAValue:
-    """As `stablehlo.pad`. To spread `a b c`, each is padded as a row of its own: `a 0 b 0 c 0`."""
+    """As `stablehlo.pad`. To dilate `a b c`, each is padded as a row of its own: `a 0 b 0 c 0`."""
     surplus = [0] * len(low)
     for axis, gap in enumerate(interior):
         shape = shape_of(x)

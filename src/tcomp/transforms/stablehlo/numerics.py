@@ -25,7 +25,7 @@ class _PerFeature:
         self._others = [axis for axis in range(self._whole.rank) if axis != self._axis]
         self.apply = partial(applied, emit)
 
-    def spread(self, statistic: SSAValue) -> SSAValue:
+    def broadcast(self, statistic: SSAValue) -> SSAValue:
         shape = resized((1,) * self._whole.rank, self._axis, self._each.size)
         return reshaped(self._emit, statistic, shape)
 
@@ -36,10 +36,10 @@ class _PerFeature:
         return self._emit(ttir.SumOp(x, self._others, False)) if self._others else x
 
     def centred(self, x: SSAValue, mean: SSAValue) -> SSAValue:
-        return self.apply("subtract", x, self.spread(mean))
+        return self.apply("subtract", x, self.broadcast(mean))
 
     def scaled(self, x: SSAValue, factor: SSAValue) -> SSAValue:
-        return self.apply("multiply", x, self.spread(factor))
+        return self.apply("multiply", x, self.broadcast(factor))
 
     def inverse_deviation(self, variance: SSAValue) -> SSAValue:
         epsilon = convert(plain(self._op.epsilon), spec_of(variance).dtype)

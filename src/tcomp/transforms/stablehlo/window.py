@@ -32,10 +32,12 @@ _MOST_SLICES = 64
 _SCANS = {"add": ttir.CumSumOp, "multiply": ttir.CumProdOp}
 
 
-def spread_out(emit: Emitter, x: SSAValue, fill: SSAValue, windows: Sequence[Window]) -> SSAValue:
+def dilated_and_padded(
+    emit: Emitter, x: SSAValue, fill: SSAValue, windows: Sequence[Window]
+) -> SSAValue:
     """`x` with the holes and the padding that the windows slide over."""
     low, high = tuple(w.low for w in windows), tuple(w.high for w in windows)
-    return padded(emit, x, fill, low, high, tuple(w.spread - 1 for w in windows))
+    return padded(emit, x, fill, low, high, tuple(w.base_dilation - 1 for w in windows))
 
 
 def visited(window: Window, offset: int, positions: int) -> range:
@@ -95,7 +97,7 @@ def _pool(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> S
         return None
     down, across = pair = [windows[axis] for axis in moving]
     if any(
-        w.spread > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) <= w.size // 2
+        w.base_dilation > 1 or not 0 <= min(w.low, w.high) <= max(w.low, w.high) <= w.size // 2
         for w in pair
     ):
         return None
@@ -120,7 +122,7 @@ def _side_by_side(
     if apart or reduction_for(function, x) is None:
         return None
     covered = {axis: range(n * w.size) for axis, (w, n) in enumerate(rows)}
-    x = sliced(emit, spread_out(emit, x, initial, windows), covered)
+    x = sliced(emit, dilated_and_padded(emit, x, initial, windows), covered)
     split = [(n, w.size) if w.size > 1 else (n,) for w, n in rows]
     ends = itertools.accumulate(map(len, split))
     within = [end - 1 for end, sizes in zip(ends, split, strict=True) if len(sizes) == 2]
@@ -131,7 +133,7 @@ def _by_slices(
     emit: Emitter, function: str, windows: list[Window], x: SSAValue, initial: SSAValue
 ) -> SSAValue:
     shape = tuple(map(Window.positions, windows, shape_of(x)))
-    x = spread_out(emit, x, initial, windows)
+    x = dilated_and_padded(emit, x, initial, windows)
     terms = [] if is_identity(initial, function) else [initial]
     for offsets in itertools.product(*(range(window.size) for window in windows)):
         terms.append(sliced(emit, x, dict(enumerate(map(visited, windows, offsets, shape)))))

@@ -36,7 +36,7 @@ from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
-_PRODUCTS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
+_MATMULS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
 _MARKS = PACKINGS | {"bf16": "bf16", "f32": "f32"}
 
 
@@ -69,7 +69,7 @@ class RoundWeights(ModulePass):
         names, arguments, done = [], input_names(function), dict[SSAValue, SSAValue]()
         marked = marked_dtypes(function) if self.obey_marks else {}
         for op in list(function.body.block.ops):
-            if not isinstance(op, _PRODUCTS):
+            if not isinstance(op, _MATMULS):
                 continue
             for position, may_guess in ((1, False), (0, False), (1, True)):
                 weight = _unbatched(operand := op.operands[position])
@@ -80,8 +80,8 @@ class RoundWeights(ModulePass):
                 if weight not in done:
                     choice = self._choice(name, marked.get(_path_to(weight)[0]))
                     done[weight] = _rounded(emit, weight, choice, name)
-                if isinstance(spread := operand.owner, ttir.BroadcastOp) and weight is not operand:
-                    op.operands[position] = emit(rebuilt(spread, [done[weight]], operand.type))
+                if isinstance(repeat := operand.owner, ttir.BroadcastOp) and weight is not operand:
+                    op.operands[position] = emit(rebuilt(repeat, [done[weight]], operand.type))
                 else:
                     op.operands[position] = done[weight]
                 break

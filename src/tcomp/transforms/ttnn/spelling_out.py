@@ -1,4 +1,4 @@
-"""Products of tiny matrices and norms of short rows, as elementwise ops and reductions.
+"""Matmuls of tiny matrices and norms of short rows, as elementwise ops and reductions.
 
 Those can work in any shape, where a 2x2 matrix takes a tile. They work in f32, to round only once.
 """
@@ -15,7 +15,7 @@ from tcomp.transforms.ttir.axes import of_rank
 from tcomp.transforms.ttir.fusion.matmul import swapped
 
 _SHORT = 4
-"""A product's terms are all held at once, which takes so many times the memory of its result."""
+"""A matmul's terms are all held at once, which takes so many times the memory of its result."""
 
 
 def spelt_out(op: TensorOp, emit: Emitter) -> SSAValue | None:

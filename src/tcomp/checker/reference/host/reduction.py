@@ -37,7 +37,9 @@ def _window_elements(op: stablehlo.Windowed, shape: Shape) -> Iterator[Array]:
         for position, offset, w, size in zip(
             np.indices(positions), offsets, windows, shape, strict=True
         ):
-            index, hole = np.divmod(position * w.stride + offset * w.dilation - w.low, w.spread)
+            index, hole = np.divmod(
+                position * w.stride + offset * w.dilation - w.low, w.base_dilation
+            )
             flat, inside = flat * size + index, inside & (hole == 0) & (index >= 0) & (index < size)
         yield np.where(inside, flat, -1)
 

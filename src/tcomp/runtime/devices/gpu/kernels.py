@@ -9,7 +9,7 @@ from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, Shape
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.kernel import Kernel
-from tcomp.runtime.kernels.linalg.generic import contract, is_zero, spread
+from tcomp.runtime.kernels.linalg.generic import contract, is_zero, on_loops
 from tcomp.runtime.kernels.linalg.kernels import packed, unpacked
 from tcomp.targets.mma import ACC, LHS, RHS, TiledMMA
 
@@ -50,8 +50,8 @@ class TiledMatmul:
                 (left, right, total, rank - 1),
             )
         )
-        a = spread(self.matrices(lhs, LHS, len(left)), (*left, m, k), rank)
-        b = spread(self.matrices(rhs, RHS, len(right)), (*right, n, k), rank)
+        a = on_loops(self.matrices(lhs, LHS, len(left)), (*left, m, k), rank)
+        b = on_loops(self.matrices(rhs, RHS, len(right)), (*right, n, k), rank)
         kept = (*total, m, n)
         summed = tuple(sorted({*left, k} - {*kept}))
         product = contract(a.astype(acc.dtype, copy=False), b.astype(acc.dtype, copy=False), summed)

@@ -65,13 +65,13 @@ class _Windows(NamedTuple):
         return slice(first, first + self.positions[axis] * stride, stride)
 
 
-def _padded(x: Array, fill: Array, padding: Array | None, spreads: Shape | None = None) -> Array:
+def _padded(x: Array, fill: Array, padding: Array | None, dilations: Shape | None = None) -> Array:
     sides = [(0, 0)] * x.ndim if padding is None else padding.reshape(-1, 2).tolist()
     sizes, placed, kept = [], [], []
-    for n, (low, high), spread in zip(x.shape, sides, spreads or (1,) * x.ndim, strict=True):
-        end = max(low, 0) + max((n - 1) * spread + 1, 0)
+    for n, (low, high), dilation in zip(x.shape, sides, dilations or (1,) * x.ndim, strict=True):
+        end = max(low, 0) + max((n - 1) * dilation + 1, 0)
         sizes.append(end + max(high, 0))
-        placed.append(slice(max(low, 0), end, spread))
+        placed.append(slice(max(low, 0), end, dilation))
         kept.append(slice(max(-low, 0), max(end + high, 0)))
     whole = np.full(sizes, fill, x.dtype)
     whole[tuple(placed)] = x

@@ -46,10 +46,10 @@ def _evaluate(index: Any, counters: Sequence[Array]) -> Any:
     return _OPERATORS[name](*(_evaluate(operand, counters) for operand in operands))
 
 
-def spread(x: Array, axes: Sequence[int], rank: int) -> Array:
+def on_loops(x: Array, axes: Sequence[int], rank: int) -> Array:
     """A view with `rank` axes, of which `axes` are those of `x`.
 
-    >>> spread(np.zeros((2, 3)), (2, 0), 3).shape
+    >>> on_loops(np.zeros((2, 3)), (2, 0), 3).shape
     (3, 1, 2)
     """
     rest = [axis for axis in range(rank) if axis not in axes]
@@ -70,7 +70,7 @@ def contract(a: Array, b: Array, reduced: Shape) -> Array:
 
     product = _matmul(matrices(a, rows, reduced, columns), matrices(b, reduced, columns, rows))
     shape = [*(a.shape[axis] for axis in batch + rows), *(b.shape[axis] for axis in columns)]
-    return spread(product.reshape(shape), batch + rows + columns, a.ndim)
+    return on_loops(product.reshape(shape), batch + rows + columns, a.ndim)
 
 
 def _matmul(a: Array, b: Array) -> Any:
@@ -146,7 +146,7 @@ class Generic:
         x, loops = np.asarray(x), [index for index in indices if index != _ZERO]
         if all(isinstance(index, int) for index in loops) and len({*loops}) == len(loops):
             corner = x[(*(0 if index == _ZERO else slice(None) for index in indices), ...)]
-            return spread(corner, loops, len(counters))
+            return on_loops(corner, loops, len(counters))
         return self._ranked(x[tuple(_evaluate(index, counters) for index in indices)])
 
     def _ranked(self, x: Any) -> Array:

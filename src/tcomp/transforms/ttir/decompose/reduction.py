@@ -1,4 +1,4 @@
-"""Products, reductions and norms, on the axes where the targets have them."""
+"""Matmuls, reductions and norms, on the axes where the targets have them."""
 
 import math
 
