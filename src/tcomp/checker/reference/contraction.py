@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.checker.reference.elementwise import FORMULAS
+from tcomp.checker.reference import scalar
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir, ttnn
@@ -24,10 +24,10 @@ def unactivated(op: Contraction, a: Array, b: Array, bias: Array | None = None) 
 
 
 @rules.of(ttir.MatmulOp, ttir.LinearOp)
-def product(op: Contraction, *operands: Any) -> Any:
+def matmul(op: Contraction, *operands: Any) -> Any:
     total = unactivated(op, *operands)
     if isinstance(op, ttnn.Activated) and op.activation is not None:
-        return FORMULAS[ttnn.ACTIVATIONS[op.activation.data]](total)
+        return scalar.evaluate(op.activation.data, total)
     return total
 
 

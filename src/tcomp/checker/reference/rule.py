@@ -29,17 +29,3 @@ def extremes(x: Array) -> tuple[Any, Any]:
     if x.dtype.kind in "iu":
         return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
     return (False, True) if x.dtype.kind == "b" else (-np.inf, np.inf)
-
-
-def each(function: Callable[[float], float]) -> Callable[[Array], Array]:
-    """A function of `math`, on every element."""
-
-    def apply(x: Array) -> Array:
-        return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
-
-    return apply
-
-
-def quotient(x: int, y: int) -> int:
-    """Toward zero. As in XLA, dividing by zero gives all ones."""
-    return -1 if y == 0 else abs(x) // abs(y) * (1 if (x < 0) == (y < 0) else -1)

@@ -1,5 +1,7 @@
 """The ops of a generic's body. Most are xDSL's; here are those that it lacks or gets wrong."""
 
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -30,6 +32,9 @@ from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import dtype_of, tensor_type
 from tcomp.ir.verify import error_at, verify_op
+from tcomp.scalar import arith as spelt
+from tcomp.scalar.function import Function
+from tcomp.scalar.tracing import Tracer
 
 _PREDICATES = {
     "arith.cmpi": arith.CMPI_COMPARISON_OPERATIONS,
@@ -150,8 +155,26 @@ def check_scalar_op(op: Operation) -> None:
             raise error_at(op, f"cannot go from {source} to {result}: {wide} is not the wider")
 
 
-class Scalars:
-    """Appends scalar ops to a block: `scalars("arith.addf", a, b)`."""
+def _spellings(*tables: Mapping[str, Function]) -> dict[Function, str]:
+    """The first for each function. Not a shift's: arith leaves the large amounts undefined."""
+    pairs = [(function, name) for table in tables for name, function in table.items()]
+    return {function: name for function, name in reversed(pairs) if "arith.sh" not in name}
+
+
+_ON_FLOATS = _spellings(spelt.ON_FLOATS)
+_ON_INTEGERS = _spellings(spelt.ON_EITHER, spelt.ON_SIGNED)
+_ON_TRUTHS = _spellings(spelt.ON_EITHER, spelt.ON_UNSIGNED, spelt.ON_SIGNED)
+"""True is the greater truth value, but as a signed bit it is -1."""
+
+
+def spelling_of(function: Function, dtype: DType) -> str | None:
+    if dtype.is_float:
+        return _ON_FLOATS.get(function)
+    return (_ON_TRUTHS if dtype is DType.BOOL else _ON_INTEGERS).get(function)
+
+
+class Scalars(Tracer[SSAValue]):
+    """Appends scalar ops to a block: `scalars("arith.addf", a, b)`, or `scalars.trace(silu, x)`."""
 
     def __init__(self, block: Block) -> None:
         self.block = block
@@ -167,17 +190,26 @@ class Scalars:
     def constant(self, number: Any, type_: Attribute) -> SSAValue:
         return self.add(ConstantOp.of(number, type_))
 
+    def dtype(self, value: SSAValue) -> DType:
+        return scalar_dtype(value)
+
+    def typed_as(self, like: SSAValue, given: Any) -> SSAValue:
+        if isinstance(given, SSAValue):
+            return self.cast(given, like.type, unsigned=True)
+        return self.constant(given, like.type)
+
+    def builder(self, function: Function, dtype: DType) -> Callable[..., SSAValue] | None:
+        if (spelling := spelling_of(function, dtype)) is None:
+            return None
+        name, _, predicate = spelling.partition(" ")
+        return partial(self._compare, name, predicate) if predicate else partial(self, name)
+
     def by_type(self, floats: str, integers: str, *operands: SSAValue) -> SSAValue:
         return self(floats if isinstance(operands[0].type, AnyFloat) else integers, *operands)
 
-    def compare(self, floats: str, integers: str, a: SSAValue, b: SSAValue) -> SSAValue:
-        name, how = ("cmpf", floats) if isinstance(a.type, AnyFloat) else ("cmpi", integers)
-        predicate = IntegerAttr(_PREDICATES[f"arith.{name}"].index(how), i64)
-        return self.add(
-            SCALAR_OPS[f"arith.{name}"].create(
-                operands=(a, b), result_types=[i1], properties={"predicate": predicate}
-            )
-        )
+    def _compare(self, name: str, predicate: str, a: SSAValue, b: SSAValue) -> SSAValue:
+        how = {"predicate": IntegerAttr(_PREDICATES[name].index(predicate), i64)}
+        return self.add(SCALAR_OPS[name].create(operands=(a, b), result_types=[i1], properties=how))
 
     def cast(self, value: SSAValue, to: Attribute, unsigned: bool = False) -> SSAValue:
         """As linalg's named ops convert their operands."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.checker.reference.host import functions
+from tcomp.checker.reference import scalar
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, DType, convert
@@ -56,17 +56,12 @@ def _apply(step: Step, inputs: list[Array], source: DType, run: Run) -> Array:
     if name == "bitcast_convert":
         return convert(inputs[0], source).view(dtype.numpy)
     if name == "next_after":
-        return convert(functions.next_after(inputs[0], inputs[1], dtype), dtype)
+        return convert(scalar.next_after(inputs[0], inputs[1], dtype), dtype)
     if name == "reduce_precision":
-        return convert(functions.reduce_precision(inputs[0], dtype, *step.parameters), dtype)
-    if source.is_float and name in functions.ROUNDING:
-        return run.arithmetic.result(np.asarray(functions.ROUNDING[name](*inputs)), dtype)
-    if not source.is_float and (function := functions.ON_INTEGERS.get(name)):
-        each = np.frompyfunc(
-            lambda *xs: function(*map(int, xs), dtype.bits) % 2**64, len(inputs), 1
-        )
-        return np.asarray(each(*inputs), np.uint64).astype(dtype.numpy)
-    value = np.asarray(functions.EXACT[name](*inputs))
+        return convert(scalar.reduce_precision(inputs[0], dtype, *step.parameters), dtype)
+    value = scalar.evaluate(name, *inputs)
+    if source.is_float and scalar.rounds(name):
+        return run.arithmetic.result(value, dtype)
     return run.arithmetic.converted(value, dtype) if name == "convert" else value
 
 

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from tcomp.checker.reference.host.formula import body, stored, widened
-from tcomp.checker.reference.host.functions import total_rank
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.rule import Rules
+from tcomp.checker.reference.scalar import total_rank
 from tcomp.core.dtypes import Array, Shape
 from tcomp.dialects import host, stablehlo
 from tcomp.ir.types import spec_of

@@ -3,11 +3,11 @@
 A scalar is a numpy scalar or a Python number. A memref is a view that the rules write into.
 """
 
-from tcomp.checker.reference.linalg import encodings, scalar, structured, tiles
+from tcomp.checker.reference.linalg import arith, encodings, structured, tiles
 from tcomp.checker.reference.rule import Rule
 
 rules: dict[type, Rule] = {
-    **scalar.rules,
+    **arith.rules,
     **{
         op: encodings.seeing_through_layouts(rule)
         for family in (encodings, structured, tiles)

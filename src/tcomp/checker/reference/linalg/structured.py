@@ -9,7 +9,7 @@ import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
-from tcomp.checker.reference.linalg import scalar
+from tcomp.checker.reference.linalg import arith
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.dialects import linalg
@@ -47,7 +47,7 @@ class _Body:
                 self._values[op.results[0]] = (
                     self._counters[op.loop]
                     if isinstance(op, linalg.IndexOp)
-                    else scalar.evaluate(op, self._run, *map(self._known, op.operands))
+                    else arith.evaluate(op, self._run, *map(self._known, op.operands))
                 )
         return self._known(wanted)
 

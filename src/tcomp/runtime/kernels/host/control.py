@@ -7,8 +7,8 @@ import numpy as np
 from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.core.errors import CheckFailed, Error
-from tcomp.runtime.kernels.host.functions import ordinal
 from tcomp.runtime.kernels.kernel import Kernels
+from tcomp.scalar.arrays import ordinal
 
 kernels = Kernels("host")
 

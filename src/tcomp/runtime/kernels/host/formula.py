@@ -6,15 +6,38 @@ from typing import Any
 
 import numpy as np
 
+from tcomp import scalar
 from tcomp.binary.model import Op, Program
-from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error
-from tcomp.runtime.kernels.host.functions import FUNCTIONS, ON_STORED_BITS, Function
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
+from tcomp.scalar.arrays import ordinal
+from tcomp.scalar.function import Accuracy, Definition, Function
 
 kernels = Kernels("host")
 
 Bodies = Sequence[Mapping[str, Any]]
+
+
+def _on_working_types(name: str, parameters: Shape, source: DType, target: DType) -> Definition:
+    if name == "bitcast_convert":
+        return lambda x: convert(x, source).view(target.numpy)
+    if (function := scalar.BY_NAME.get(name.removeprefix("total_"))) is None:
+        raise Error(f"this tcomp has no kernel for the function {name}")
+    if name.startswith("total_"):
+        return lambda a, b: function(ordinal(a), ordinal(b))
+    if function.on_bits:
+        return lambda *xs: function(*(convert(x, source) for x in xs), *parameters)
+    if function.accuracy is Accuracy.APPROXIMATE and source.is_float:
+        return partial(_in_f64, function)
+    return function.on_arrays
+
+
+def _in_f64(function: Function, *operands: Array) -> Any:
+    try:
+        return function(*(x.astype(np.float64) for x in operands))
+    except ImportError:
+        raise Error(f"{function.name} needs scipy: pip install 'tcomp[special]'") from None
 
 
 class Formula:
@@ -22,23 +45,18 @@ class Formula:
         """`operands` are those of the op, which the formula may read."""
         self.arguments = [DType(name) for name in written["arguments"]]
         self.results: Sequence[int] = written["results"]
-        self.steps: list[tuple[Function, Sequence[int], DType]] = []
+        self.steps: list[tuple[Definition, Sequence[int], DType]] = []
         dtypes = list(self.arguments)
         for name, inputs, result, parameters in written["steps"]:
             dtypes.append(dtype := DType(result))
-            function: Function
+            function: Definition
             if name == "constant":
                 bits = np.array(parameters[0]).astype(f"i{dtype.itemsize}")
                 function = partial(np.asarray, bits.view(dtype.numpy))
             elif name == "operand":
                 function = partial(np.asarray, operands[parameters[0]])
-            elif name in ON_STORED_BITS:
-                types = {"source": dtypes[inputs[0]], "target": dtype}
-                function = partial(ON_STORED_BITS[name], *parameters, **types)
-            elif name in FUNCTIONS:
-                function = FUNCTIONS[name]
             else:
-                raise Error(f"this tcomp has no kernel for the function {name}")
+                function = _on_working_types(name, parameters, dtypes[inputs[0]], dtype)
             self.steps.append((function, inputs, dtype))
 
     def __call__(self, *arrays: Array) -> list[Array]:

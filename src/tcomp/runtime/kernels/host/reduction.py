@@ -12,8 +12,8 @@ import numpy as np
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.kernels.host.formula import Bodies, Formula
-from tcomp.runtime.kernels.host.functions import ordinal
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
+from tcomp.scalar.arrays import ordinal
 
 kernels = Kernels("host")
 

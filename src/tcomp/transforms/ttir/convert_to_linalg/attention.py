@@ -45,7 +45,7 @@ def _weights(op: Attending, emit: Emitter, scores: SSAValue, sink: SSAValue | No
         return s("math.exp", s("arith.subf", score, top))
 
     def share(s: Scalars, x: SSAValue, total: SSAValue, top: SSAValue) -> SSAValue:
-        blind = s.compare("oeq", "eq", top, s.constant(-math.inf, x.type))
+        blind = s.trace(lambda top: top == -math.inf, top)
         instead = s.constant(math.nan if plain(op.properties.get("blind_is_nan")) else 0, x.type)
         return s("arith.select", blind, instead, s("arith.divf", x, total))
 
@@ -87,9 +87,7 @@ def _attention(op: Attention, emit: Emitter) -> SSAValue:
 
     def within_reach(s: Scalars, score: SSAValue) -> SSAValue:
         behind = s("arith.subi", *(s.add(linalg.IndexOp(loop)) for loop in (_QUERIES, _KEYS)))
-        low, high = (s.constant(bound, IndexType()) for bound in (nearest, farthest))
-        ends = s.compare("oge", "sge", behind, low), s.compare("ole", "sle", behind, high)
-        return _hidden(s, score, s("arith.andi", *ends))
+        return _hidden(s, score, s.trace(lambda n: (n >= nearest) & (n <= farthest), behind))
 
     masking = (lambda scores: _each(emit, within_reach, scores)) if is_causal or window else None
     return _attend(op, emit, op.query, op.attention_mask, op.attention_sink, masking)
@@ -100,7 +98,7 @@ def _decode(op: DecodeAttention, emit: Emitter) -> SSAValue:
 
     def up_to(s: Scalars, score: SSAValue, position: SSAValue) -> SSAValue:
         key, last = s.add(linalg.IndexOp(_KEYS)), s.cast(position, IndexType())
-        return _hidden(s, score, s.compare("ole", "sle", key, last))
+        return _hidden(s, score, s.trace(lambda key, last: key <= last, key, last))
 
     def causal(scores: SSAValue) -> SSAValue:
         return _each(emit, up_to, scores, reshaped(emit, op.cur_pos_tensor, (users, 1, 1, 1, 1)))

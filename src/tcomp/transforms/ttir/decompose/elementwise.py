@@ -1,15 +1,16 @@
-"""Elementwise ops, as formulas."""
+"""Elementwise ops that have no TTNN twin, and so no kernel, in terms of those that have."""
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, saturated
-from tcomp.dialects import ttir
-from tcomp.dialects.ops.elementwise import Binary, Unary
-from tcomp.ir.attributes import plain
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.common.reshaping import cast, scalar, widened
+from tcomp.transforms.common.reshaping import cast, expanded, scalar, widened
+from tcomp.transforms.ttir.functions import OPS, Tensors, attributes_of, function_of
 
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
@@ -33,34 +34,22 @@ def _is_negative(emit: Emitter, x: SSAValue) -> SSAValue:
     return emit(ttir.LessThanOp(x, scalar(emit, 0, x)))
 
 
+def _by_formula(op: Elementwise, emit: Emitter) -> SSAValue:
+    function = function_of(op)
+    assert function.formula is not None
+    operands = [widened(emit, x) if function.rounds_twice else x for x in op.operands]
+    result = Tensors(emit).trace(function.formula, *operands, **attributes_of(op))
+    return expanded(emit, cast(emit, result, op.spec.dtype), op.spec.shape)
+
+
 def _trunc(op: ttir.TruncOp, emit: Emitter) -> SSAValue:
-    if not op.spec.dtype.is_float:
-        return op.input
-    up, down = emit(ttir.CeilOp(op.input)), emit(ttir.FloorOp(op.input))
-    return emit(ttir.WhereOp(_is_negative(emit, op.input), up, down))
-
-
-def _frac(op: ttir.FracOp, emit: Emitter) -> SSAValue:
-    return emit(ttir.SubtractOp(op.input, emit(ttir.TruncOp(op.input))))
+    return _by_formula(op, emit) if op.spec.dtype.is_float else op.input
 
 
 def _signbit(op: ttir.SignbitOp, emit: Emitter) -> SSAValue:
     if not spec_of(x := op.input).dtype.is_float:
         return _is_negative(emit, x)
     return _is_negative(emit, emit(ttir.BitcastConvertOp(cast(emit, x, DType.F32), DType.I32)))
-
-
-def _softsign(op: ttir.SoftsignOp, emit: Emitter) -> SSAValue:
-    x = widened(emit, op.input)
-    divisor = emit(ttir.AddOp(emit(ttir.AbsOp(x)), scalar(emit, 1, x)))
-    return cast(emit, emit(ttir.DivOp(x, divisor)), op.spec.dtype)
-
-
-def _selu(op: ttir.SeluOp, emit: Emitter) -> SSAValue:
-    x = widened(emit, op.input)
-    below = emit(ttir.MultiplyOp(emit(ttir.Expm1Op(x)), scalar(emit, plain(op.alpha), x)))
-    elu = emit(ttir.WhereOp(_is_negative(emit, x), below, x))
-    return cast(emit, emit(ttir.MultiplyOp(elu, scalar(emit, plain(op.scale), x))), op.spec.dtype)
 
 
 def _right_shift(op: ttir.RightShiftOp, emit: Emitter) -> SSAValue:
@@ -77,15 +66,13 @@ def _on_one_bit(logical: type[Unary | Binary]) -> Rule:
     return lambda op, emit: emit(logical(*op.operands)) if op.spec.dtype is DType.BOOL else None
 
 
+_HAVE_KERNELS = {op.TWIN for op in ttnn.TTNN.operations if issubclass(op, Signature)}
+
 RULES: dict[type[Operation], Rule] = {
+    **{op: _by_formula for f, op in OPS.items() if f.formula and op not in _HAVE_KERNELS},
     ttir.TypecastOp: _typecast,
     ttir.TruncOp: _trunc,
-    ttir.FracOp: _frac,
     ttir.SignbitOp: _signbit,
-    ttir.SquareOp: lambda op, emit: emit(ttir.MultiplyOp(op.input, op.input)),
-    ttir.Exp2Op: lambda op, emit: emit(ttir.PowOp(scalar(emit, 2, op.input), op.input)),
-    ttir.SoftsignOp: _softsign,
-    ttir.SeluOp: _selu,
     ttir.RightShiftOp: _right_shift,
     ttir.BitwiseNotOp: _on_one_bit(ttir.LogicalNotOp),
     ttir.BitwiseAndOp: _on_one_bit(ttir.LogicalAndOp),

@@ -1,11 +1,14 @@
-"""The error function, which numpy lacks.
+"""The special functions, which numpy lacks. Scripts get a copy of those that they use.
 
-The polynomials are fitted at Chebyshev points, highest power first. Results are within three f32
-steps, besides what rounding the argument costs; f64 goes to the C library.
+The error function's polynomials are fitted at Chebyshev points, highest power first. Results are
+within three f32 steps, besides what rounding the argument costs; f64 goes to the C library. The
+rarer functions are scipy's.
 """
 
 import math
 from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +22,7 @@ _ERF_OVER_X = (  # In x * x, for |x| <= 1.
 # fmt: on
 _ABOVE = (7.67358877e-05, 0.00057330743, 0.00180561775, 0.00262626821)
 _BELOW = (0.000192406731, 0.00143511183, 0.00474575625, 0.00780213549, 0.00525253642)
-"""Their ratio is `normal_tail(x) * exp(x * x / 2)`, for 0 <= x <= 13.3."""
+"""Their ratio is `normal_cdf(-x) * exp(x * x / 2)`, for 0 <= x <= 13.3."""
 
 
 def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -44,21 +47,25 @@ def _tail(x: Array, half_square: Array) -> Array:
     return tail
 
 
-def normal_tail(x: Array) -> Array:
-    """The chance that a standard normal variable exceeds |x|, for a vector."""
+def normal_cdf(x: Array) -> Array:
+    """The chance that a standard normal variable is below x."""
     if x.dtype == np.float64:
-        return erfc(np.abs(x) * 0.5**0.5) / 2
-    half_square = np.square(x)
+        return erfc(x * -(0.5**0.5)) / 2
+    vector = np.atleast_1d(x)
+    half_square = np.square(vector)
     half_square *= 0.5
-    return _tail(np.abs(x), half_square)
+    tail = _tail(np.abs(vector), half_square)
+    tail -= (vector > 0).astype(x.dtype)
+    np.abs(tail, out=tail)
+    return tail.reshape(x.shape)
 
 
 def erfc(x: Array) -> Array:
-    """For x >= 0."""
     if x.dtype == np.float64:
         return np.asarray(np.frompyfunc(math.erfc, 1, 1)(x), np.float64)
-    vector = np.atleast_1d(x)
-    return (2 * _tail(vector * 2**0.5, np.square(vector))).reshape(x.shape)
+    size = np.abs(np.atleast_1d(x))
+    tail = 2 * _tail(size * 2**0.5, np.square(size)).reshape(x.shape)
+    return np.where(x < 0, 2 - tail, tail)
 
 
 def erf(x: Array) -> Array:
@@ -66,3 +73,32 @@ def erf(x: Array) -> Array:
         return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float64)
     size = np.abs(x)
     return np.where(size < 1, x * _polynomial(_ERF_OVER_X, x * x), np.copysign(1 - erfc(size), x))
+
+
+def _scipy() -> Any:
+    return import_module("scipy.special")
+
+
+def erf_inv(x: Array) -> Any:
+    return _scipy().erfinv(x)
+
+
+def lgamma(x: Array) -> Any:
+    return np.where(np.isinf(x), np.inf, _scipy().gammaln(x))
+
+
+def digamma(x: Array) -> Any:
+    return np.where(x == 0, np.nan, _scipy().digamma(x))  # As at the other poles.
+
+
+def polygamma(n: Array, x: Array) -> Any:
+    value = np.where(n == 0, digamma(x), _scipy().polygamma(n, x))
+    return np.where((n < 0) | (n != np.floor(n)), np.nan, value)
+
+
+def zeta(x: Array, q: Array) -> Any:
+    return _scipy().zeta(x, q)
+
+
+def bessel_i1e(x: Array) -> Any:
+    return _scipy().i1e(x)

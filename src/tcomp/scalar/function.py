@@ -1,0 +1,80 @@
+"""What a function on scalars is, and how to define one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+Definition = Callable[..., Any]
+
+
+class Accuracy(Enum):
+    EXACT = auto()
+    """It gives only values of its operands' type, or truth values, so nothing is rounded."""
+    ROUNDED = auto()
+    """IEEE 754 leaves it one answer."""
+    APPROXIMATE = auto()
+
+
+class Symbol(ABC):
+    """Stands for a number that is not known yet, and sees to any function called on it."""
+
+    @abstractmethod
+    def call(
+        self, function: "Function", operands: Sequence[Any], attributes: Mapping[str, Any]
+    ) -> Any: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    name: str
+    numpy: Definition | None = None
+    """How it runs on arrays. With none, the formula does."""
+    accuracy: Accuracy = Accuracy.APPROXIMATE
+    op: str | None = None
+    """The TTIR op that computes it, if that has another name."""
+    formula: Definition | None = None
+    """The same in terms of other functions, for whatever lacks this one."""
+    on_bits: bool = False
+    """Whether it needs bf16 and f16 as they are stored, and not widened to f32."""
+
+    def __call__(self, *operands: Any, **attributes: Any) -> Any:
+        for operand in operands:
+            if isinstance(operand, Symbol):
+                return operand.call(self, operands, attributes)
+        return self.on_arrays(*operands, **attributes)
+
+    @property
+    def on_arrays(self) -> Definition:
+        definition = self.numpy or self.formula
+        assert definition is not None
+        return definition
+
+    @property
+    def takes_out(self) -> bool:
+        """Whether `on_arrays` can write its result into an array `out`, and never gives a view."""
+        return isinstance(self.numpy, np.ufunc) or "out" in signature(self.on_arrays).parameters
+
+    @property
+    def rounds_twice(self) -> bool:
+        """Whether its formula would, in a narrow float. It is then computed in f32."""
+        is_one_step = self.formula is None or isinstance(self.numpy, np.ufunc)
+        return self.accuracy is Accuracy.APPROXIMATE and not is_one_step
+
+
+def formula(
+    accuracy: Accuracy = Accuracy.APPROXIMATE,
+    *,
+    op: str | None = None,
+    numpy: Definition | None = None,
+) -> Callable[[Definition], Function]:
+    """`numpy` is a faster way to the same values."""
+
+    def define(body: Definition) -> Function:
+        return Function(body.__name__.removesuffix("_"), numpy, accuracy, op, body)
+
+    return define
