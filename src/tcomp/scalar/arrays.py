@@ -1,4 +1,8 @@
-"""The primitives that are not one of numpy's ufuncs. Scripts get a copy of those that they use."""
+"""The primitives that are not one of numpy's ufuncs.
+
+Scripts get a copy of those that they use, and run it on the ttnn library's numpy 1. There,
+a Python integer widens an array of no dimensions, so a number that meets bits is given their type.
+"""
 
 from typing import Any
 
@@ -34,7 +38,8 @@ def floored_remainder(a: Array, b: Array) -> Any:
 def power(a: Array, b: Array, *, out: Array | None = None) -> Any:
     """An integer to a negative power is 0, unless it is 1 or -1."""
     if np.result_type(a, b).kind != "f":
-        return np.where(b >= 0, a ** np.maximum(b, 0), (np.abs(a) == 1) * a ** (b & 1))
+        one = np.ones((), np.result_type(b))
+        return a ** np.where(b < 0, b & one, b) * ((b >= 0) | (np.abs(a) == 1))
     if np.size(b) == 1 and np.ndim(b) <= np.ndim(a) and b == 2:  # As norms spell a square.
         return np.square(a, out=out)
     return np.power(a, b, out=out)
@@ -53,13 +58,14 @@ def select(condition: Array, if_true: Array, if_false: Array) -> Array:
     return np.where(condition, if_true, if_false)
 
 
-def clip(x: Array, low: Any, high: Any, *, out: Array | None = None) -> Any:
+def clamped(x: Array, low: Any, high: Any, *, out: Array | None = None) -> Any:
     return np.clip(x, low, high, out=out)
 
 
 def positive_part(x: Array, *, out: Array | None = None) -> Any:
     """numpy clips to two numbers in under half the time that it takes the maximum with one."""
-    return np.clip(x, 0, np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max, out=out)
+    top = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
+    return np.clip(x, *np.array([0, top], x.dtype), out=out)
 
 
 def as_unsigned(x: Array) -> Array:
@@ -94,7 +100,7 @@ def count_ones(x: Array) -> Any:
 
 def count_leading_zeros(x: Array) -> Any:
     bits = as_unsigned(x)
-    for shift in (1, 2, 4, 8, 16, 32):
+    for shift in np.array([1, 2, 4, 8, 16, 32], bits.dtype):
         bits = bits | (bits >> shift)
     return count_ones(~bits)
 
@@ -105,10 +111,10 @@ def multiply_high(a: Array, b: Array) -> Any:
     >>> int(multiply_high(np.int8(100), np.int8(-100))), -10_000 >> 8
     (-40, -40)
     """
-    half = 4 * a.itemsize
-    (a1, a0), (b1, b0) = (divmod(as_unsigned(x), 1 << half) for x in (a, b))
+    half, base = np.array([4 * a.itemsize, 16**a.itemsize], f"u{a.itemsize}")
+    (a1, a0), (b1, b0) = (divmod(as_unsigned(x), base) for x in (a, b))
     middle = a1 * b0 + (a0 * b0 >> half)
-    high = a1 * b1 + (middle >> half) + (a0 * b1 + middle % (1 << half) >> half)
+    high = a1 * b1 + (middle >> half) + (a0 * b1 + middle % base >> half)
     return high.astype(a.dtype) - b * (a < 0) - a * (b < 0)
 
 
@@ -117,8 +123,8 @@ def reduce_precision(x: Array, exponent: int, mantissa: int) -> Any:
     own_mantissa = 7 if x.dtype.name == "bfloat16" else np.finfo(x.dtype).nmant
     bits = as_unsigned(x)
     if (dropped := own_mantissa - mantissa) > 0:
-        bias = (1 << dropped - 1) - 1 + (bits >> dropped & 1)  # Ties go to even.
-        bits = (bits + bias) >> dropped << dropped
+        one, shift, under_half = np.array([1, dropped, 2 ** (dropped - 1) - 1], bits.dtype)
+        bits = (bits + under_half + (bits >> shift & one)) >> shift << shift  # Ties go to even.
     wide, rounded = x.astype(np.float64), np.asarray(bits).view(x.dtype).astype(np.float64)
     if exponent < 8 * x.itemsize - 1 - own_mantissa:
         top, size = 2 ** (exponent - 1), np.abs(rounded)

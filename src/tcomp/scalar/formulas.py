@@ -68,7 +68,7 @@ def signum(x: Scalar) -> Scalar:
     return sign(x)
 
 
-@formula(EXACT, op="clamp_tensor", numpy=arrays.clip)
+@formula(EXACT, op="clamp_tensor", numpy=arrays.clamped)
 def clip(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
     return m.minimum(m.maximum(x, low), high)
 
@@ -161,7 +161,7 @@ def softsign(x: Scalar) -> Scalar:
     return x / (abs(x) + 1)
 
 
-@formula(numpy=special.normal_cdf)
+@formula(numpy=special.phi)
 def normal_cdf(x: Scalar) -> Scalar:
     return m.erfc(x * -math.sqrt(0.5)) * 0.5  # 1 + erf would cancel where x is negative.
 

@@ -55,6 +55,12 @@ class Function:
         return definition
 
     @property
+    def in_scripts(self) -> str:
+        """`on_arrays` as Python source: numpy's function, or one that the script gets a copy of."""
+        name = self.on_arrays.__name__
+        return f"np.{name}" if getattr(np, name, None) is self.on_arrays else name
+
+    @property
     def takes_out(self) -> bool:
         """Whether `on_arrays` can write its result into an array `out`, and never gives a view."""
         return isinstance(self.numpy, np.ufunc) or "out" in signature(self.on_arrays).parameters

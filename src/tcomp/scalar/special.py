@@ -22,7 +22,7 @@ _ERF_OVER_X = (  # In x * x, for |x| <= 1.
 # fmt: on
 _ABOVE = (7.67358877e-05, 0.00057330743, 0.00180561775, 0.00262626821)
 _BELOW = (0.000192406731, 0.00143511183, 0.00474575625, 0.00780213549, 0.00525253642)
-"""Their ratio is `normal_cdf(-x) * exp(x * x / 2)`, for 0 <= x <= 13.3."""
+"""Their ratio is `phi(-x) * exp(x * x / 2)`, for 0 <= x <= 13.3."""
 
 
 def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -47,8 +47,8 @@ def _tail(x: Array, half_square: Array) -> Array:
     return tail
 
 
-def normal_cdf(x: Array) -> Array:
-    """The chance that a standard normal variable is below x."""
+def phi(x: Array) -> Array:
+    """The chance that a standard normal variable is below x, in fewer passes than by `erfc`."""
     if x.dtype == np.float64:
         return erfc(x * -(0.5**0.5)) / 2
     vector = np.atleast_1d(x)

@@ -13,7 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 from ml_dtypes import bfloat16
 
-from tcomp.backend.python.support import elementwise, movement, reduction, window
+from tcomp import scalar
+from tcomp.backend.python.support import movement, reduction, window
 from tcomp.backend.python.support.tensors import cast, widen
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType
@@ -25,7 +26,8 @@ _SCALED = {
     "scaled_dot_product_attention": {"attention_sink"},
     "scaled_dot_product_attention_decode": {"attention_sink", "attn_mask"},
 }
-_SUPPORT = vars(elementwise) | vars(movement) | vars(reduction) | vars(window)
+_SCALAR = {function.in_scripts: function for function in scalar.BY_NAME.values()}
+_SUPPORT = _SCALAR | vars(movement) | vars(reduction) | vars(window)
 
 
 class Device:

@@ -99,4 +99,4 @@ def test_a_missing_scipy_is_named(monkeypatch):
         refusal(tcomp.compile(source).run, np.float32(0.5)),
         refusal(tcomp.interpret, source, np.float32(0.5)),
     ):
-        assert ":2:7: error: erfinv needs scipy: pip install 'tcomp[special]'" in message
+        assert ":2:7: error: erf_inv needs scipy: pip install 'tcomp[special]'" in message

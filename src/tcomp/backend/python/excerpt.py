@@ -1,6 +1,8 @@
-"""The part of `support` that a script uses, as text."""
+"""The part of `support` and of `tcomp.scalar` that a script uses, as text."""
 
 import ast
+import builtins
+import re
 import symtable
 import sys
 from collections import defaultdict
@@ -9,7 +11,15 @@ from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
-_MODULES = ("tensors", "device", "elementwise", "movement", "reduction", "window", "host", "frame")
+from tcomp.scalar import primitives
+
+_MODULES = (
+    *(f"backend/python/support/{name}.py" for name in ("tensors", "device")),
+    *(f"scalar/{name}.py" for name in ("arrays", "special", "formulas")),
+    *(f"backend/python/support/{name}.py" for name in ("movement", "reduction", "window", "host")),
+    "backend/python/support/frame.py",
+)
+_PRIMITIVE = re.compile(r"\bm\.(\w+)(?=\()")
 
 
 class _Import(NamedTuple):
@@ -22,7 +32,6 @@ _ALWAYS_THERE = {
     "bfloat16": _Import("ml_dtypes", "bfloat16"),
     "cache": _Import("functools", "cache"),
     "partial": _Import("functools", "partial"),
-    "special": _Import("scipy", "special"),
     "ttnn": _Import("ttnn"),
 }
 """For generated code; the modules' own imports are added to these."""
@@ -37,15 +46,22 @@ def excerpt_for(code: str) -> Excerpt:
     """What `code` names, and what that names in turn."""
     imports, definitions = _index()
     needed: set[str] = set()
-    unread = [code]
+    unread = [script := _scope(code)]
     while unread:
-        found = set(_globals(symtable.symtable(unread.pop(), "<script>", "exec"))) - needed
+        found = set(_globals(unread.pop())) - needed
         needed |= found
-        unread += [definitions[name] for name in found & definitions.keys()]
+        unread += [_scope(definitions[name]) for name in found & definitions.keys()]
+    own = {symbol.get_name() for symbol in script.get_symbols() if symbol.is_assigned()}
+    undefined = needed - {*own, *definitions, *imports, *vars(builtins), "__file__"}
+    assert not undefined, f"the script would use {', '.join(sorted(undefined))} undefined"
     return Excerpt(
         _import_lines([imports[name] for name in sorted(needed & imports.keys())]),
         [text for name, text in definitions.items() if name in needed],
     )
+
+
+def _scope(code: str) -> symtable.SymbolTable:
+    return symtable.symtable(code, "<script>", "exec")
 
 
 def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
@@ -58,7 +74,7 @@ def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
 def _index() -> tuple[dict[str, _Import], dict[str, str]]:
     imports, definitions = dict(_ALWAYS_THERE), {}
     for module in _MODULES:
-        source = files(f"{__package__}.support").joinpath(f"{module}.py").read_text("utf-8")
+        source = files("tcomp").joinpath(module).read_text("utf-8")
         for node in ast.parse(source).body:
             match node:
                 case ast.Import(names=[ast.alias(name=name, asname=alias)]):
@@ -70,10 +86,14 @@ def _index() -> tuple[dict[str, _Import], dict[str, str]]:
                     | ast.ClassDef(name=name)
                     | ast.Assign(targets=[ast.Name(id=name)])
                 ):
-                    assert name not in definitions, f"{name} is defined twice in support"
+                    assert name not in definitions, f"{name} is defined twice"
                     lines = source.splitlines()[node.lineno - 1 : node.end_lineno]
-                    definitions[name] = "\n".join(lines)
+                    definitions[name] = _PRIMITIVE.sub(_in_scripts, "\n".join(lines))
     return imports, definitions
+
+
+def _in_scripts(primitive: re.Match[str]) -> str:
+    return str(vars(primitives)[primitive[1]].in_scripts)
 
 
 def _import_lines(imports: list[_Import]) -> str:

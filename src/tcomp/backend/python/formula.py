@@ -10,54 +10,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tcomp import scalar
 from tcomp.backend.python import spelling
 from tcomp.backend.python.spelling import INDENT, call, filled, literal
 from tcomp.core.dtypes import DType, Shape
-from tcomp.core.errors import Error
 from tcomp.targets.ttnn.needs import Attributes
 from tcomp.targets.ttnn.row import Code
-
-_COMPARISONS = {
-    "eq": "np.equal",
-    "ne": "np.not_equal",
-    "lt": "np.less",
-    "le": "np.less_equal",
-    "gt": "np.greater",
-    "ge": "np.greater_equal",
-}
-_IN_NUMPY = """abs negate:negative floor ceil round_nearest_even:rint sqrt cbrt square
-    exponential:exp exponential_minus_one:expm1 log log_plus_one:log1p sine:sin cosine:cos tan
-    asin:arcsin acos:arccos atan:arctan atan2:arctan2 sinh cosh tanh asinh:arcsinh acosh:arccosh
-    atanh:arctanh is_finite:isfinite is_inf:isinf is_pos_inf:isposinf is_neg_inf:isneginf add
-    subtract multiply maximum minimum select:where not:invert and:bitwise_and or:bitwise_or
-    xor:bitwise_xor shift_left:left_shift imag convert:asarray"""
-_IN_SUPPORT = """rsqrt logistic:sigmoid erf erfc divide power remainder:truncated_remainder
-    round_nearest_afz:round_away popcnt:count_ones count_leading_zeros:leading_zeros
-    shift_right_logical:logical_right_shift shift_right_arithmetic:arithmetic_right_shift"""
-_IN_SCIPY = "erf_inv:erfinv zeta bessel_i1e:i1e"
-
-_FUNCTIONS = {
-    **spelling.renamed("np.", _IN_NUMPY),
-    **spelling.renamed("", _IN_SUPPORT),
-    **spelling.renamed("special.", _IN_SCIPY),
-    **_COMPARISONS,
-}
-_EXPRESSIONS = {
-    "sign": "np.where({0} == 0, {0}, np.sign({0}))",
-    "clamp": "clamp({1}, {0}, {2})",
-    "reduce_precision": "reduce_precision({0}, {1}, {2}, {dtype})",
-    "lgamma": "np.where(np.isinf({0}), np.inf, special.gammaln({0}))",
-    "digamma": "np.where({0} == 0, np.nan, special.digamma({0}))",
-}
-_ON_BITS = {
-    "next_after": "np.nextafter({0}, {1})",
-    "bitcast_convert": "{0}.view({dtype})",
-    **{
-        f"total_{name}": f"{np_}(ordinal({{0}}), ordinal({{1}}))"
-        for name, np_ in _COMPARISONS.items()
-    },
-}
-"""These need bf16 and f16 as they are stored."""
 
 
 def define(name: str, formula: Attributes, operands: Sequence[Code]) -> tuple[str, Code]:
@@ -93,15 +51,11 @@ def define(name: str, formula: Attributes, operands: Sequence[Code]) -> tuple[st
     return text, call("partial", name, *read.values()) if read else Code(name)
 
 
-def _step(
-    function: str, inputs: Sequence[tuple[Code, DType]], parameters: Shape, dtype: Code
-) -> str:
-    if function in _ON_BITS:
-        names = (name for name, _ in inputs)
-        return _ON_BITS[function].format(*names, dtype=dtype)
-    wide = [spelling.widened(*each) for each in inputs]
-    if function in _EXPRESSIONS:
-        return _EXPRESSIONS[function].format(*wide, *parameters, dtype=dtype)
-    if function not in _FUNCTIONS:
-        raise Error(f"scripts have no function {function}")
-    return call(_FUNCTIONS[function], *wide)
+def _step(name: str, inputs: Sequence[tuple[Code, DType]], parameters: Shape, dtype: Code) -> str:
+    if name == "bitcast_convert":
+        return call("bitcast", inputs[0][0], dtype)
+    function = scalar.BY_NAME[name.removeprefix("total_")]
+    operands = [x if function.on_bits else spelling.widened(x, own) for x, own in inputs]
+    if name.startswith("total_"):
+        operands = [call("ordinal", value) for value in operands]
+    return call(function.in_scripts, *operands, *map(str, parameters))

@@ -53,14 +53,6 @@ def plain(array: Array) -> Any:
     return (array.astype(float) if DType.of(array.dtype).is_float else array).tolist()
 
 
-def renamed(prefix: str, words: str) -> dict[str, str]:
-    """
-    >>> renamed("np.", "abs neg:negative")
-    {'abs': 'np.abs', 'neg': 'np.negative'}
-    """
-    return {word.split(":")[0]: prefix + word.split(":")[-1] for word in words.split()}
-
-
 def comment(text: str) -> str:
     r"""
     >>> print(comment("one\ntwo"))

@@ -19,10 +19,7 @@ Function = Callable[..., Any]
 
 
 def _scipy(name: str, *operands: Any) -> Any:
-    try:
-        return getattr(import_module("scipy.special"), name)(*operands)
-    except ImportError:
-        raise Error(f"{name} needs scipy: pip install 'tcomp[special]'") from None
+    return getattr(import_module("scipy.special"), name)(*operands)
 
 
 def _each(function: Callable[[float], float]) -> Function:
@@ -227,7 +224,10 @@ def evaluate(name: str, *operands: Array, **attributes: Any) -> Array:
     name = _NAMES.get(name, name)
     if operands[0].dtype.kind != "f" and name in _ON_INTEGERS:
         return np.asarray(_ON_INTEGERS[name](*operands))
-    return np.asarray((ROUNDING.get(name) or EXACT[name])(*operands, **attributes))
+    try:
+        return np.asarray((ROUNDING.get(name) or EXACT[name])(*operands, **attributes))
+    except ImportError:
+        raise Error(f"{name} needs scipy: pip install 'tcomp[special]'") from None
 
 
 def next_after(a: Array, b: Array, dtype: DType) -> Any:

@@ -12,7 +12,7 @@ from tcomp.core.dtypes import Array, TensorSpec, convert
 from tcomp.core.errors import Error
 from tcomp.runtime.kernels.kernel import Kernel, Kernels, stored_as
 from tcomp.scalar.function import Accuracy, Function
-from tcomp.targets.ttnn.needs import NEEDS
+from tcomp.targets.ttnn import ROWS
 
 kernels = Kernels()
 
@@ -55,7 +55,7 @@ def _kernel(function: Function) -> Kernel:
 kernels.update(
     (name, _kernel(function))
     for mnemonic, function in scalar.BY_TTNN_OP.items()
-    if (name := f"ttnn.{mnemonic}") in NEEDS
+    if (name := f"ttnn.{mnemonic}") in ROWS
 )
 
 

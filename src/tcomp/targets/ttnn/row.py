@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tcomp import scalar
 from tcomp.core.dtypes import TensorSpec
 from tcomp.layout.placement import Placement
 from tcomp.targets.ttnn.needs import Attributes, Needs, Shapes
@@ -79,7 +80,7 @@ class Row(NamedTuple):
     library: str | None = None
     """If not `ttnn.NAME`: another of its functions, or one of the scripts' `support.device`."""
     numpy: str | None = None
-    """If not `NAME` in the scripts' `support`: another function there, or one of numpy's."""
+    """If not `NAME` in `tcomp.scalar` or the scripts' `support`: another there, or numpy's."""
     device_only: Mapping[str, object] = {}
     """More keywords, which mean nothing to numpy."""
     names_memory: bool = False
@@ -92,7 +93,10 @@ class Row(NamedTuple):
     """Whether a matmul can apply the op to its result."""
 
     def function(self, on_device: bool) -> str:
-        return (self.library or f"ttnn.{self.name}") if on_device else (self.numpy or self.name)
+        if on_device:
+            return self.library or f"ttnn.{self.name}"
+        function = scalar.BY_TTNN_OP.get(self.name)
+        return self.numpy or (function.in_scripts if function else self.name)
 
 
 PRECISE = {"compute_kernel_config": Code("PRECISE")}

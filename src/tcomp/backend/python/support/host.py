@@ -9,9 +9,9 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-from ml_dtypes import finfo
 
 from tcomp.backend.python.support.tensors import Array, Ints, cast, widen
+from tcomp.scalar.arrays import ordinal
 
 Arrays = Sequence[Array]
 Body = Callable[..., Arrays]
@@ -37,12 +37,6 @@ def require(x: Array, message: str, within: Ints | None = None) -> Arrays:
     if wrong.any():
         raise ValueError(f"{message}, got {x[wrong][0]!s}" if within else message)
     return []
-
-
-def ordinal(x: Array) -> Any:
-    """Floats as integers in the same order, with -0 below 0 and the NaNs at the two ends."""
-    bits = x.view(f"i{x.itemsize}").astype(np.int64)
-    return np.where(bits < 0, np.iinfo(f"i{x.itemsize}").min - bits - 1, bits)
 
 
 def check(actual: Array, expected: Array, measure: str, least: float, most: float) -> Arrays:
@@ -239,35 +233,3 @@ def triangular_solve(
         rows[..., i, :] /= 1 if unit_diagonal else a[..., i, i, None]
         rows[..., rest, :] -= a[..., rest, i, None] * rows[..., i, None, :]
     return [x]
-
-
-def round_away(x: Array) -> Any:
-    whole = np.trunc(x)
-    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
-
-
-def reduce_precision(x: Array, exponent_bits: int, mantissa_bits: int, dtype: Any) -> Any:
-    own, top = finfo(dtype), 2 ** (exponent_bits - 1)  # type: ignore[no-untyped-call]
-    exponent = np.maximum(np.frexp(x)[1] - 1, own.minexp)
-    unit = np.ldexp(1.0, exponent - min(mantissa_bits, own.nmant))
-    size = np.abs(np.rint(x / unit) * unit)
-    if exponent_bits < own.nexp:
-        size = np.where(size >= 2.0**top, np.inf, np.where(size < 2.0 ** (2 - top), 0, size))
-    return np.where(np.isnan(x) & (mantissa_bits == 0), np.inf, np.copysign(size, x))
-
-
-def count_ones(x: Array) -> Any:
-    return np.unpackbits(x[..., None].copy().view(np.uint8), axis=-1).sum(-1)
-
-
-def leading_zeros(x: Array) -> Any:
-    bits = x.astype(f"u{x.itemsize}").astype(object)
-    return 8 * x.itemsize - np.vectorize(int.bit_length, [int])(bits)
-
-
-def arithmetic_right_shift(a: Array, b: Array) -> Any:
-    return a.astype(f"i{a.itemsize}") >> b.astype(f"i{a.itemsize}")
-
-
-def truncated_remainder(a: Array, b: Array) -> Any:
-    return np.fmod(a, b) if a.dtype.kind == "f" else np.where(b == 0, a, np.fmod(a, b))

@@ -32,6 +32,10 @@ def cast_each(values: Sequence[Any], *dtypes: Any) -> list[Array]:
     return [cast(each, dtype) for each, dtype in zip(values, dtypes, strict=True)]
 
 
+def bitcast(x: Array, dtype: Any) -> Any:
+    return x.view(dtype)
+
+
 def widen(array: Array) -> Array:
     """bf16 and f16 as f32, so that an op rounds once, at its end."""
     return array.astype(np.float32) if array.dtype in (bfloat16, np.float16) else array
