@@ -200,11 +200,12 @@ class _Parser(Parser):
     def parse_affine_map(self) -> AffineMap:
         """A long sum is read by a loop, but is a deep tree to all that walks it afterwards."""
         start, affine = self.pos, super().parse_affine_map()
-        level = affine.results
-        for _ in range(_AFFINE_DEPTH):
+        level, depth = affine.results, 0
+        while level:
             operations = (each for each in level if isinstance(each, AffineBinaryOpExpr))
             level = tuple(side for each in operations for side in (each.lhs, each.rhs))
-        if level:
+            depth += 1
+        if depth > _AFFINE_DEPTH:
             self.raise_error(f"this map passes the limit of {_AFFINE_DEPTH} nested ops", start)
         return affine
 
