@@ -1,7 +1,8 @@
 """The kernels for packed tensors, in the default mode."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,51 +15,94 @@ from tcomp.runtime.kernels.linalg.kernels import packed, unpacked
 from tcomp.targets.mma import ACC, LHS, RHS, TiledMMA
 
 
+class Nest(NamedTuple):
+    """A matmul on tiles as one nest of loops: those over tiles, and m, n and k within a tile.
+
+    Each operand has axes that count tiles, and then a tile's two. The fields give each axis's loop.
+    """
+
+    lhs: Shape
+    rhs: Shape
+    acc: Shape
+
+    @staticmethod
+    def of(lhs: Shape, rhs: Shape, acc: Shape) -> "Nest":
+        """From the loops of the axes that count tiles. Here they are M = 0, N = 1 and K = 2:
+
+        >>> Nest.of(lhs=(0, 2), rhs=(1, 2), acc=(0, 1))  # The nest is M, m, N, n, K, k.
+        Nest(lhs=(0, 4, 1, 5), rhs=(2, 4, 3, 5), acc=(0, 2, 1, 3))
+
+        Row m of tile M is row `M * height + m` of the plain matrix. So with m just inside M, tiles
+        that are still a view of that matrix merge back into it, and BLAS reads it with no copy.
+        """
+        over_tiles = {
+            "m": [loop for loop in lhs if loop in acc and loop not in rhs],
+            "n": [loop for loop in rhs if loop in acc and loop not in lhs],
+            "k": [loop for loop in lhs if loop in rhs and loop not in acc],
+        }
+        order: list[int | str] = [*sorted({*lhs, *rhs})]
+        for within, loops in over_tiles.items():
+            order.insert(order.index(loops[-1]) + 1 if loops else len(order), within)
+        axes: list[Sequence[int | str]] = [(*lhs, "m", "k"), (*rhs, "n", "k"), (*acc, "m", "n")]
+        return Nest(*(tuple(map(order.index, names)) for names in axes))
+
+    def multiply(self, lhs: Array, rhs: Array) -> Array:
+        """The tiles of the result, by one call of BLAS. In tiles of 1x2, 2x2 and 1x2:
+
+            1 2 | 3 4         1    0       301 4020
+            ----+----   @     0   10   =   --------
+            5 6 | 7 8       --------       705 8060
+                            100    0
+                              0 1000
+
+        >>> lhs = np.array([[[[1, 2]], [[3, 4]]], [[[5, 6]], [[7, 8]]]])  # M, K, m, k
+        >>> rhs = np.array([[[[1, 0], [0, 10]], [[100, 0], [0, 1000]]]])  # N, K, n, k
+        >>> Nest.of((0, 2), (1, 2), (0, 1)).multiply(lhs, rhs).tolist()  # M, N, m, n
+        [[[[301, 4020]]], [[[705, 8060]]]]
+        """
+        depth = len({*self.lhs, *self.rhs})
+        summed = tuple(loop for loop in range(depth) if loop not in self.acc)
+        sums = contract(on_loops(lhs, self.lhs, depth), on_loops(rhs, self.rhs, depth), summed)
+        return sums.transpose(*self.acc, *summed).reshape([sums.shape[loop] for loop in self.acc])
+
+
 class TiledMatmul:
-    """`inner_tiled` as one call of BLAS, on tiles that are read as small matrices."""
+    """`inner_tiled`: undo each tile's swizzle, multiply, and swizzle the sums."""
 
     def __init__(self, op: Op, program: Program) -> None:
         self.mma = TiledMMA.of(**op.attributes["kind"])
-        self._outer: Sequence[Shape] = op.attributes["loops"]
+        self._loops: Sequence[Shape] = op.attributes["loops"]
+        self._nest = Nest.of(*self._loops)
         self._packings = list(map(self.mma.packing, (LHS, RHS, ACC)))
 
-    def matrices(self, tiles: Array, operand: int, rank: int) -> Array:
-        """`tiles`, with two axes after the `rank` that count them."""
-        packing, outer = self._packings[operand], tiles.shape[:rank]
-        tiles = tiles.reshape(*outer, *(place.size for place in packing.tile_places()))
-        digits = tiles.transpose(
-            [*range(rank), *(rank + axis for axis in np.argsort(packing.permutation))]
-        )
-        return digits.reshape(*outer, *packing.inner_tiles)
-
-    def tiles(self, matrices: Array, rank: int) -> Array:
-        """Undoes `matrices`, for the accumulator."""
-        packing = self._packings[ACC]
-        factors = (size for sizes in packing.expand_shape for size in sizes)
-        digits = matrices.reshape(*matrices.shape[:rank], *factors)
-        return digits.transpose([*range(rank), *(rank + axis for axis in packing.permutation)])
-
     def __call__(self, lhs: Array, rhs: Array, acc: Array) -> Array:
-        # The loops inside a tile come just after those over tiles, as in the plain matrices.
-        left, right, total = (tuple(2 * loop for loop in loops) for loops in self._outer)
-        rank = 2 * len({*left, *right}) + 3
-        m, n, k = (
-            next((loop + 1 for loop in reversed(one) if loop in other and loop not in third), spare)
-            for one, other, third, spare in (
-                (left, total, right, rank - 3),
-                (right, total, left, rank - 2),
-                (left, right, total, rank - 1),
-            )
-        )
-        a = on_loops(self.matrices(lhs, LHS, len(left)), (*left, m, k), rank)
-        b = on_loops(self.matrices(rhs, RHS, len(right)), (*right, n, k), rank)
-        kept = (*total, m, n)
-        summed = tuple(sorted({*left, k} - {*kept}))
-        product = contract(a.astype(acc.dtype, copy=False), b.astype(acc.dtype, copy=False), summed)
-        ordered = product.transpose([*kept, *(axis for axis in range(rank) if axis not in kept)])
-        result = self.tiles(ordered.reshape(ordered.shape[: len(kept)]), len(total))
-        result = result.reshape(acc.shape)
+        lhs = self.unswizzled(lhs, LHS, len(self._loops[LHS])).astype(acc.dtype, copy=False)
+        rhs = self.unswizzled(rhs, RHS, len(self._loops[RHS])).astype(acc.dtype, copy=False)
+        result = self.swizzled(self._nest.multiply(lhs, rhs)).reshape(acc.shape)
         return result if is_zero(acc) else np.add(result, acc, out=result)
+
+    def unswizzled(self, stored: Array, operand: int, outer_rank: int) -> Array:
+        """Each tile as a matrix, after the `outer_rank` axes that count tiles.
+
+        A 16x16 tile that is split into 16 and 4x4, and permuted by [2, 0, 1], is stored as 4x16x4.
+        The inverse permutation gives 16x4x4, which merges into 16x16.
+        """
+        packing, counts = self._packings[operand], stored.shape[:outer_rank]
+        factors = stored.reshape(*counts, *(place.size for place in packing.tile_places()))
+        factors = _permuted_last(factors, np.argsort(packing.permutation))
+        return factors.reshape(*counts, *packing.inner_tiles)
+
+    def swizzled(self, sums: Array) -> Array:
+        """Each matrix in the last two axes, as an accumulator's tile is stored."""
+        packing = self._packings[ACC]
+        factors = sums.reshape(*sums.shape[:-2], *chain(*packing.expand_shape))
+        return _permuted_last(factors, packing.permutation)
+
+
+def _permuted_last(x: Array, permutation: Shape | Array) -> Array:
+    """Of as many of its last axes as the permutation has."""
+    first = x.ndim - len(permutation)
+    return x.transpose(*range(first), *(first + axis for axis in permutation))
 
 
 def repack(x: Array, *, shape: Shape, before: Mapping[str, Any], after: Mapping[str, Any]) -> Array:

@@ -22,6 +22,12 @@ def loads(mma: TiledMMA, operand: int) -> Array:
 
     Subgroups, and then their instructions, each take a block. Within a block, load follows load,
     and lane follows lane. One load of a factor serves every instruction along K.
+
+    This instruction has element (m, k) of its left operand in lane `16 * k + m`. With two of them
+    along K, a lane loads (m, k) and (m, k + 4) together, from offset `2 * lane`:
+
+    >>> loads(TiledMMA.of("MFMA_F32_16x16x4_F32", intrinsics_k=2), LHS)[:2].tolist()
+    [[0, 32, 64, 96, 1, 33, 65, 97], [2, 34, 66, 98, 3, 35, 67, 99]]
     """
     intrinsic, held = mma.intrinsic, registers(mma.intrinsic, operand)
     m, n = (mma.subgroups_m, mma.intrinsics_m), (mma.subgroups_n, mma.intrinsics_n)
@@ -49,13 +55,15 @@ class LaneMatmul(TiledMatmul):
     def __init__(self, op: Op, program: Program) -> None:
         super().__init__(op, program)
         self._loads = [loads(self.mma, operand) for operand in (LHS, RHS, ACC)]
-        self._stores = np.argsort(self._loads[ACC], axis=None)
+        self._stores = np.argsort(self._loads[ACC], axis=None)  # For each offset, its element.
 
-    def matrices(self, tiles: Array, operand: int, rank: int) -> Array:
-        return tiles.reshape(*tiles.shape[:rank], -1).take(self._loads[operand], axis=-1)
+    def unswizzled(self, stored: Array, operand: int, outer_rank: int) -> Array:
+        memory = stored.reshape(*stored.shape[:outer_rank], -1)
+        return memory.take(self._loads[operand], axis=-1)
 
-    def tiles(self, matrices: Array, rank: int) -> Array:
-        return matrices.reshape(*matrices.shape[:rank], -1).take(self._stores, axis=-1)
+    def swizzled(self, sums: Array) -> Array:
+        elements = sums.reshape(*sums.shape[:-2], -1)
+        return elements.take(self._stores, axis=-1)
 
 
 def _copier(source: Layout, destination: Layout, stored: Shape) -> Callable[..., Array]:
