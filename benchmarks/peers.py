@@ -2,7 +2,7 @@
 
     python benchmarks/peers.py [PART ...]
 
-The parts are compile, start, encoder, check, models, products, scale and memory.
+The parts are compile, targets, start, encoder, check, models, products, scale and memory.
 Each figure is a ratio of medians, and each result is first compared with its peer's.
 """
 
@@ -206,6 +206,20 @@ def memory() -> None:
         print(f"peak memory of {name}: {used >> 20} MiB, ratio to its tensors {used / needed:.2f}")
 
 
+def targets() -> None:
+    """How much longer the encoder takes to compile for a GPU or an NPU than for Wormhole."""
+    names = ("wormhole", "gfx942", "npu2")
+    command = (BIN / "tcomp", "compile", ENCODER, "-o", "encoder.tcb", "--target")
+    ways = {
+        "as a process": {name: process(*command, name) for name in names},
+        "warm": {name: partial(tcomp.compile, ENCODER, target=name) for name in names},
+    }
+    for way, functions in ways.items():
+        times = medians(9, **functions)
+        ratios = ", ".join(f"{name} {times[name] / times['wormhole']:.2f}" for name in names[1:])
+        print(f"compile the encoder, {way}: wormhole {times['wormhole']:.2f} s; ratios {ratios}")
+
+
 def start() -> None:
     tcomp.compile(SAMPLE).save("small.tcb")
     ours, floor = (
@@ -218,7 +232,7 @@ def start() -> None:
 if __name__ == "__main__":
     parts = {
         f.__name__.rstrip("_"): f
-        for f in (compile_, start, encoder, check, models, products, scale, memory)
+        for f in (compile_, targets, start, encoder, check, models, products, scale, memory)
     }
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"{os.cpu_count()} threads, for every library")

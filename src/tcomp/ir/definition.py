@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation, OpDef, VarIRConstruct, irdl_op_definition
-from xdsl.irdl.operations import BeforeVariadicSingleAccessor
+from xdsl.irdl.operations import BeforeVariadicSingleAccessor, VariadicAttrAccessor
+
+from tcomp.ir.attributes import plain
 
 OpT = TypeVar("OpT", bound=IRDLOperation)
 
@@ -34,6 +36,8 @@ def _define(op_class: type[IRDLOperation]) -> OpDef:
     for name, accessor in list(vars(irdl_op_definition(op_class)).items()):
         if type(accessor) is BeforeVariadicSingleAccessor and accessor.construct in _HELD_IN:
             setattr(op_class, name, _item(_HELD_IN[accessor.construct], accessor.idx))
+        elif type(accessor) is VariadicAttrAccessor and accessor.construct in _HELD_IN:
+            setattr(op_class, name, _segment(_HELD_IN[accessor.construct], accessor))
     return op_class.get_irdl_definition()
 
 
@@ -49,3 +53,13 @@ def _item(values: str, index: int) -> property:
 def operands_of(op: Operation) -> Sequence[SSAValue]:
     """For reading only, where it is hot: `op.operands` makes a new writable view each time."""
     return op._operands
+
+
+def _segment(values: str, accessor: VariadicAttrAccessor) -> property:
+    """xDSL's accessor unpacks the sizes from their bytes each time."""
+
+    def get(op: IRDLOperation) -> Any:
+        sizes = plain(accessor.option.container(op)[accessor.option.attribute_name])
+        return accessor.index(sizes, getattr(op, values))
+
+    return property(get)

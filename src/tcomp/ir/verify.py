@@ -14,6 +14,8 @@ from xdsl.traits import OpTrait, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from tcomp.core.errors import Error, located, plural
+from tcomp.ir.definition import operands_of
+from tcomp.ir.forms import form_of
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_index, is_memref, is_tensor
 
@@ -67,30 +69,31 @@ def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
     verify_block(function.body.block, set(), callees)
 
 
-def verify_block(block: Block, outer: set[SSAValue], callees: Mapping[str, FuncOp]) -> None:
+def verify_block(
+    block: Block, outer: set[SSAValue], callees: Mapping[str, FuncOp], is_repeat: bool = False
+) -> None:
+    """`is_repeat` if a block like it has been verified, so that only its uses can be wrong."""
     defined, verified = outer | set(block.args), set[Hashable]()
     for op in block.ops:
-        if not defined.issuperset(op.operands):
+        if not defined.issuperset(operands_of(op)):
             raise error_at(op, "uses a value that is not defined above it in this function")
         if isinstance(op, FuncOp | ModuleOp) or (isinstance(op, ReturnOp) and op.next_op):
             raise error_at(op, "cannot stand in the middle of a function")
+        is_known = is_repeat or (form := _form(op)) in verified
         if isinstance(op, CallOp):
             _verify_call(op, callees)
-        elif (form := _form(op)) not in verified:
+        elif not is_known:
             verify_op(op)
             verified.add(form)
         for inner in (inner for region in op.regions for inner in region.blocks):
-            verify_block(inner, defined, callees)
+            verify_block(inner, defined, callees, is_known)
         defined.update(op.results)
 
 
 def _form(op: Operation) -> Hashable:
     """All that the verifier of an op on tensors looks at. A repeated layer shares these."""
-    values = (*op.operands, *op.results)
-    if op.regions or not op.next_op or not values or not all(map(is_tensor, values)):
-        return op
-    held = (*(value.type for value in values), *op.properties.values(), *op.attributes.values())
-    return type(op), len(op.operands), *op.properties, *op.attributes, *map(id, held)
+    on_tensors = op.results and all(map(is_tensor, op.results))
+    return form_of(op) if on_tensors and op.next_op else op
 
 
 def verify_op(op: Operation) -> None:

@@ -6,7 +6,7 @@ of digits, and a `Layout` like any other.
 
 import math
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -72,7 +72,7 @@ class Packing:
         return Packing.tiled((), (), tuple(range(rank)))
 
     def fields(self) -> dict[str, Any]:
-        return asdict(self)
+        return dict(vars(self))
 
     @property
     def rank(self) -> int:

@@ -50,6 +50,10 @@ class Liveness:
         """The last use of any tensor that has this one's buffer."""
         return self._buffer_ends[self.buffer(tensor)]
 
+    def freed(self, time: int) -> list[int]:
+        """The buffers whose last use is then."""
+        return [self.buffer(t) for t in self.dying(time) if self.buffer_end(t) == time]
+
     def dying(self, time: int) -> tuple[int, ...]:
         """The tensors whose last use is then."""
         op = self._ops[time]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Self, TypeVar
 
 from xdsl.dialects.builtin import (
@@ -43,9 +44,11 @@ from tcomp.targets.aie import CORE, NPUS, SHIM
 OpT = TypeVar("OpT", bound=Operation)
 
 PRIVATE = StringAttr("private")
+_INDEX = IndexType()
 _DEVICE = re.compile(r"(npu\d)(?:_([1-9])col)?")
 
 
+@lru_cache(maxsize=1024)
 def memref_type(spec: TensorSpec) -> MemRefType:
     return MemRefType(element_type(spec.dtype), spec.shape)
 
@@ -322,7 +325,7 @@ class CoreOp(IRDLOperation):
 
     def __init__(self, tile: SSAValue, body: Region | None = None) -> None:
         super().__init__(
-            operands=[tile], regions=[body or Region(Block([EndOp()]))], result_types=[IndexType()]
+            operands=[tile], regions=[body or Region(Block([EndOp()]))], result_types=[_INDEX]
         )
 
     @classmethod

@@ -1,6 +1,7 @@
 """Object FIFOs: bounded queues of equal objects, from one tile to others."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Self
 
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
 )
-from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     base,
@@ -102,6 +103,16 @@ def _print_end(printer: Printer, tile: SSAValue, keyword: str, dims: Dims) -> No
         printer.print_string(f" {keyword} [{listed}]")
 
 
+@lru_cache(maxsize=1024)
+def _fifo_type(spec: TensorSpec) -> ObjectFifoType:
+    return ObjectFifoType(memref_type(spec))
+
+
+@lru_cache(maxsize=1024)
+def _dimensions(ends: tuple[Dims, ...]) -> Attribute:
+    return ArrayAttr(ArrayAttr(map(i32_list, dims)) for dims in ends)
+
+
 @op_definition
 class ObjectFifoOp(IRDLOperation):
     """Every consumer gets every object. Each tile walks its copy in an order of its own."""
@@ -128,14 +139,14 @@ class ObjectFifoOp(IRDLOperation):
         """`ends` has the producer first."""
         (producer, *consumers), dimensions = zip(*ends, strict=True)
         if isinstance(element, TensorSpec):
-            element = ObjectFifoType(memref_type(element))
+            element = _fifo_type(element)
         super().__init__(
             operands=[producer, consumers],
             properties={
                 "sym_name": StringAttr(name),
                 "elemNumber": i32(depth) if isinstance(depth, int) else depth,
                 "elemType": element,
-                "dimensions": ArrayAttr(ArrayAttr(map(i32_list, dims)) for dims in dimensions),
+                "dimensions": _dimensions(tuple(map(tuple, dimensions))),
             },
         )
 
@@ -323,14 +334,18 @@ class LinkOp(IRDLOperation):
                 )
 
 
+_PORTS = {port: StringAttr(port.value) for port in Port}
+_symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
+
+
 class _PortOp(IRDLOperation):
     objFifo_name = prop_def(FlatSymbolRefAttrConstr)
     port = prop_def(StringAttr)
     size = prop_def(IntegerAttr)
 
     def __init__(self, fifo: str, port: Port, size: int, *types: Attribute) -> None:
-        properties = {"objFifo_name": SymbolRefAttr(fifo), "port": StringAttr(port.value)}
-        super().__init__(properties={**properties, "size": i32(size)}, result_types=types)
+        properties = {"objFifo_name": _symbol(fifo), "port": _PORTS[port], "size": i32(size)}
+        Operation.__init__(self, properties=properties, result_types=types)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -409,7 +424,8 @@ class SubviewAccessOp(IRDLOperation):
 
     def __init__(self, subview: SSAValue, index: int) -> None:
         assert isinstance(subview.type, SubviewType)
-        super().__init__(
+        Operation.__init__(
+            self,
             operands=[subview],
             properties={"index": i32(index)},
             result_types=[subview.type.element],

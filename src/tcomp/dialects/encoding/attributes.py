@@ -3,14 +3,13 @@
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, get_args
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
     ArrayAttr,
     DictionaryAttr,
     IntegerAttr,
-    NoneAttr,
     StringAttr,
     TensorType,
     i16,
@@ -23,10 +22,11 @@ from xdsl.printer import Printer
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error
+from tcomp.dialects.linalg.structured import tensor_of
 from tcomp.dialects.linalg.syntax import listed
 from tcomp.ir.attributes import i64, plain
 from tcomp.ir.printer import Aliased
-from tcomp.ir.types import Encoding
+from tcomp.ir.types import Encoding, spec_of
 from tcomp.layout.swizzle import Packing
 
 
@@ -238,14 +238,16 @@ def _integers(values: Any) -> tuple[int, ...]:
 
 
 Tiled = EncodingAttr | LayoutAttr | IdentityAttr
+_TILED = get_args(Tiled)
 
 
 def encoding_of(subject: SSAValue | Attribute) -> Tiled | None:
     type_ = subject.type if isinstance(subject, SSAValue) else subject
-    encoding = type_.encoding if isinstance(type_, TensorType) else None
-    return encoding if isinstance(encoding, Tiled) else None
+    encoding: Any = type_.encoding if type(type_) is TensorType else None
+    return encoding if type(encoding) in _TILED else None
 
 
 def with_encoding(type_: Attribute, encoding: Tiled | None) -> TensorType:
     assert isinstance(type_, TensorType)
-    return TensorType(type_.element_type, type_.shape, encoding or NoneAttr())
+    element, shape = type_.element_type, spec_of(type_).shape
+    return tensor_of(element, shape, encoding) if encoding else tensor_of(element, shape)

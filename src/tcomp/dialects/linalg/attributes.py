@@ -1,7 +1,7 @@
 """linalg's enumerations."""
 
 from abc import ABC
-from collections.abc import Sequence
+from functools import lru_cache
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ArrayAttr
@@ -35,7 +35,8 @@ class TypeFnAttr(Keyword):
     CHOICES: ClassVar = ("cast_signed", "cast_unsigned")
 
 
-def iterators_attribute(loops: int, reduced: Sequence[int]) -> ArrayAttr[IteratorTypeAttr]:
+@lru_cache(maxsize=4096)
+def iterators_attribute(loops: int, reduced: tuple[int, ...]) -> ArrayAttr[IteratorTypeAttr]:
     kinds = ("reduction" if loop in reduced else "parallel" for loop in range(loops))
     return ArrayAttr(map(IteratorTypeAttr, kinds))
 

@@ -2,6 +2,7 @@
 
 from abc import ABC
 from collections.abc import Sequence
+from functools import cache, lru_cache
 from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, i1
@@ -28,6 +29,7 @@ class Contraction(Named, ABC):
     indexing_maps = opt_prop_def(ArrayAttr[AffineMapAttr])
 
     @classmethod
+    @cache
     def default_maps(cls) -> list[AffineMap]:
         operands = cls.EINSUM.split(",") if cls.EINSUM else []
         loops = [loop for loop in "bmnk" if loop in "".join(operands)]
@@ -128,22 +130,22 @@ class Roles(NamedTuple):
     def of(maps: Sequence[AffineMap]) -> "Roles | None":
         """None if these are not the maps of a product's left, right and result."""
         operands: list[Axes] = [axes for each in maps if (axes := axes_of(each)) is not None]
-        if not len(maps) == len(operands) == 3:
-            return None
-        loops = range(maps[0].num_dims)
-        uses = ["".join("01"[loop in axes] for axes in operands) for loop in loops]
-        roles = Roles(
-            *(
-                tuple(loop for loop in loops if uses[loop] == pattern)
-                for pattern in ("111", "101", "011", "110")
-            )
-        )
-        return roles if sum(map(len, roles)) == len(loops) else None
+        return _roles(maps[0].num_dims, *operands) if len(maps) == len(operands) == 3 else None
+
+
+@lru_cache(maxsize=1024)
+def _roles(count: int, *operands: Axes) -> Roles | None:
+    uses = ["".join("01"[loop in axes] for axes in operands) for loop in range(count)]
+    patterns = ("111", "101", "011", "110")
+    roles = Roles(*(tuple(i for i, use in enumerate(uses) if use == each) for each in patterns))
+    return roles if sum(map(len, roles)) == count else None
 
 
 def roles_of(op: Operation) -> Roles | None:
     """For an op that computes `out += a * b` on signed numbers, named or generic; else None."""
     if not isinstance(op, Structured) or len(op.inputs) != 2 or len(op.outputs) != 1:
+        return None
+    if (roles := Roles.of(op.maps())) is None or not roles.k:
         return None
     body = op.body()
     assert body.last_op is not None
@@ -154,8 +156,7 @@ def roles_of(op: Operation) -> Roles | None:
         return None
     factors = _operands(terms[0], "arith.mulf", "arith.muli")
     narrow = {(*_operands(value, "arith.extf", "arith.extsi"), value)[0] for value in factors}
-    roles = Roles.of(op.maps())
-    return roles if narrow == {a, b} and roles and roles.k else None
+    return roles if narrow == {a, b} else None
 
 
 def _operands(value: SSAValue, *names: str) -> Sequence[SSAValue]:

@@ -12,8 +12,7 @@ from xdsl.printer import Printer
 
 from tcomp.dialects.linalg.attributes import Keyword
 from tcomp.dialects.linalg.named import Pointwise
-from tcomp.dialects.linalg.scalar import Scalars
-from tcomp.dialects.linalg.structured import element_of
+from tcomp.dialects.linalg.scalar import Scalars, element_of
 from tcomp.dialects.ops.base import Precision
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at

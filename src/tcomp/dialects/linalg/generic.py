@@ -20,8 +20,14 @@ from xdsl.traits import Pure
 from tcomp.core.errors import plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import IteratorTypeAttr, iterators_attribute, reductions_in
-from tcomp.dialects.linalg.scalar import SCALAR_OPS, Scalars, check_scalar_op, is_scalar_op
-from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
+from tcomp.dialects.linalg.scalar import (
+    SCALAR_OPS,
+    Scalars,
+    check_scalar_op,
+    element_of,
+    is_scalar_op,
+)
+from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_memref, is_tensor
@@ -72,7 +78,7 @@ class GenericOp(Structured):
             outputs,
             [Region(body)],
             indexing_maps=syntax.maps_attribute(maps),
-            iterator_types=iterators_attribute(maps[0].num_dims, reduced),
+            iterator_types=iterators_attribute(maps[0].num_dims, tuple(reduced)),
         )
 
     def maps(self) -> list[AffineMap]:

@@ -14,8 +14,8 @@ from xdsl.printer import Printer
 from tcomp.core.errors import Error, plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import TypeFnAttr
-from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op
-from tcomp.dialects.linalg.structured import Structured, YieldOp, element_of, extents, map_of
+from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op, element_of
+from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
 from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor
@@ -118,7 +118,7 @@ class FillOp(Named):
 
     def maps(self) -> list[AffineMap]:
         rank = len(extents(self.outputs[0]))
-        return [map_of(rank, ()), AffineMap.identity(rank)]
+        return [map_of(rank, ()), map_of(rank, range(rank))]
 
     def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
         return self.converted(scalars, elements[0])
@@ -165,7 +165,7 @@ class TransposeOp(Rearranging):
         order, rank = plain(self.permutation), len(extents(self.outputs[0]))
         if sorted(order) != list(range(rank)):
             raise error_at(self, f"{list(order)} is not a permutation of {rank} axes")
-        return [map_of(rank, map(order.index, range(rank))), AffineMap.identity(rank)]
+        return [map_of(rank, map(order.index, range(rank))), map_of(rank, range(rank))]
 
 
 @op_definition
@@ -181,4 +181,4 @@ class BroadcastOp(Rearranging):
         kept = [axis for axis in range(rank) if axis not in added]
         if len(kept) + len(added) != rank:
             raise error_at(self, f"{list(added)} must be distinct axes of an output of rank {rank}")
-        return [map_of(rank, kept), AffineMap.identity(rank)]
+        return [map_of(rank, kept), map_of(rank, range(rank))]

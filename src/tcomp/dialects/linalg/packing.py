@@ -25,7 +25,8 @@ from xdsl.printer import Printer
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects.linalg import syntax
-from tcomp.dialects.linalg.structured import element_of, extents
+from tcomp.dialects.linalg.scalar import element_of
+from tcomp.dialects.linalg.structured import extents
 from tcomp.ir.attributes import i64_array, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.rewrite import PureOnTensors

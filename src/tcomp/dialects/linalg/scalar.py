@@ -1,7 +1,8 @@
 """The ops of a generic's body. Most are xDSL's; here are those that it lacks or gets wrong."""
 
+import struct
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -22,7 +23,6 @@ from xdsl.irdl import IRDLOperation, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, Pure
-from xdsl.utils.type import get_element_type_or_self
 
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects.collect import ops_named
@@ -42,10 +42,16 @@ _PREDICATES = {
 }
 
 
+def element_of(value: SSAValue) -> Attribute:
+    """The type of a tensor's or a memref's elements, or of a scalar."""
+    element: Attribute = getattr(value.type, "element_type", value.type)
+    return element
+
+
 def scalar_dtype(value: SSAValue) -> DType:
     """The type of a scalar, or of a tensor's elements. An index is held as an i64."""
-    element = get_element_type_or_self(value.type)
-    return DType.I64 if isinstance(element, IndexType) else dtype_of(element)
+    element = element_of(value)
+    return DType.I64 if type(element) is IndexType else dtype_of(element)
 
 
 def predicate_of(op: Operation) -> str:
@@ -63,14 +69,15 @@ class ConstantOp(IRDLOperation):
     traits = traits_def(Pure(), ConstantLike())
 
     def __init__(self, value: IntegerAttr | FloatAttr | DenseAttr) -> None:
-        super().__init__(result_types=[_type_of(value)], properties={"value": value})
+        Operation.__init__(self, result_types=[_type_of(value)], properties={"value": value})
 
     @staticmethod
     def of(number: Any, type_: Attribute) -> "ConstantOp":
         if isinstance(type_, AnyFloat):
-            return ConstantOp(FloatAttr(float(convert(number, dtype_of(type_))), type_))
+            rounded = float(convert(number, dtype_of(type_)))
+            return ConstantOp(_float(struct.pack("d", rounded), type_))
         assert isinstance(type_, IntegerType | IndexType)
-        return ConstantOp(IntegerAttr(int(number), type_))
+        return ConstantOp(_integer(int(number), type_))
 
     def array(self) -> Array:
         if isinstance(self.value, DenseAttr):
@@ -98,6 +105,17 @@ class ConstantOp(IRDLOperation):
             printer.print_string(f"{dense.encode(Elements(self.array()))} : {self.result.type}")
         else:
             printer.print_attribute(self.value)
+
+
+@lru_cache(maxsize=4096)
+def _float(bits: bytes, type_: AnyFloat) -> FloatAttr:
+    """By its bits, since -0.0 equals 0.0."""
+    return FloatAttr(struct.unpack("d", bits)[0], type_)
+
+
+@lru_cache(maxsize=4096)
+def _integer(number: int, type_: IntegerType | IndexType) -> IntegerAttr:
+    return IntegerAttr(number, type_)
 
 
 def _type_of(value: IntegerAttr | FloatAttr | DenseAttr) -> Attribute:
@@ -142,7 +160,7 @@ def check_scalar_op(op: Operation) -> None:
     """Its own verifier, and the rules of MLIR's that xDSL leaves out."""
     verify_op(op)
     for value in (*op.operands, *op.results):
-        if not isinstance(op, ConstantOp) and not is_signless(get_element_type_or_self(value.type)):
+        if not isinstance(op, ConstantOp) and not is_signless(element_of(value)):
             raise error_at(op, f"takes signless integers, such as i8, but has {value.type}")
     if op.name in _PREDICATES:
         number, count = plain(op.properties["predicate"]), len(_PREDICATES[op.name])

@@ -6,11 +6,12 @@ the new values of `outs`; on memrefs there are none, and `outs` are written in p
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 import numpy as np
-from xdsl.dialects.builtin import MemRefType, TensorType
+from xdsl.dialects.builtin import MemRefType, NoneAttr, TensorType
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Block, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineConstantExpr,
@@ -27,16 +28,16 @@ from xdsl.irdl import (
     var_result_def,
 )
 from xdsl.traits import IsTerminator
-from xdsl.utils.type import get_element_type_or_self
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
+from tcomp.ir.attributes import i32_array
 from tcomp.ir.definition import op_definition
 from tcomp.ir.printer import format_map
 from tcomp.ir.rewrite import PureOnTensors
-from tcomp.ir.types import is_memref, is_tensor
+from tcomp.ir.types import is_memref, is_tensor, spec_of
 from tcomp.ir.verify import error_at
 
 Axes = tuple[int | None, ...]
@@ -44,30 +45,44 @@ Axes = tuple[int | None, ...]
 
 
 def map_of(loops: int, axes: Iterable[int | None]) -> AffineMap:
+    return _map_of(loops, tuple(axes))
+
+
+@lru_cache(maxsize=4096)
+def _map_of(loops: int, axes: Axes) -> AffineMap:
     results = (AffineExpr.constant(0) if a is None else AffineExpr.dimension(a) for a in axes)
     return AffineMap(loops, 0, tuple(results))
 
 
 def axes_of(affine: AffineMap) -> Axes | None:
     """None if the map computes an index, or uses a loop twice."""
-    loops = [e.position if isinstance(e, AffineDimExpr) else None for e in affine.results]
-    zeros = affine.results.count(AffineConstantExpr(0))
-    return tuple(loops) if len({*loops} - {None}) + zeros == len(loops) else None
+    kept = vars(affine)  # A map never changes, and every pass asks this of every operand.
+    if "axes" not in kept:
+        loops = [e.position if isinstance(e, AffineDimExpr) else None for e in affine.results]
+        zeros = affine.results.count(AffineConstantExpr(0))
+        kept["axes"] = tuple(loops) if len({*loops} - {None}) + zeros == len(loops) else None
+    axes: Axes | None = kept["axes"]
+    return axes
 
 
 def extents(value: SSAValue) -> Shape:
     """The shape of a tensor or memref. A scalar has none."""
-    return value.type.get_shape() if isinstance(value.type, TensorType | MemRefType) else ()
+    return spec_of(value).shape if is_tensor(value) or is_memref(value) else ()
 
 
-def element_of(value: SSAValue) -> Attribute:
-    return get_element_type_or_self(value.type)
+@lru_cache(maxsize=4096)
+def tensor_of(element: Attribute, shape: Shape, encoding: Attribute | None = None, /) -> TensorType:
+    """Equal types are then one object, which the verifier need look at only once."""
+    return TensorType(element, shape, encoding or NoneAttr())
 
 
 @op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "linalg.yield"
     traits = traits_def(IsTerminator())
+
+    def __init__(self, *values: SSAValue) -> None:
+        Operation.__init__(self, operands=values)
 
     def verify_(self) -> None:
         if not isinstance(self.parent_op(), Structured) or self.next_op:
@@ -87,12 +102,17 @@ class Structured(IRDLOperation, ABC):
         inputs: Sequence[SSAValue],
         outputs: Sequence[SSAValue],
         regions: Sequence[Region] = (),
-        **properties: Attribute | None,
+        **properties: Attribute,
     ) -> None:
-        super().__init__(
-            operands=[inputs, outputs],
-            result_types=[[value.type for value in outputs if is_tensor(value)]],
-            properties=properties,
+        # IRDL's constructor takes several times as long to work out the same.
+        Operation.__init__(
+            self,
+            operands=[*inputs, *outputs],
+            result_types=[value.type for value in outputs if is_tensor(value)],
+            properties={
+                **properties,
+                "operandSegmentSizes": i32_array([len(inputs), len(outputs)]),
+            },
             regions=regions,
         )
 
@@ -141,12 +161,13 @@ class Structured(IRDLOperation, ABC):
         counters = np.indices(loops, sparse=True) if self._computes_indices() else ()
         for position, (value, affine) in enumerate(zip(self.operands, self.maps(), strict=True)):
             for axis, (size, index) in enumerate(zip(extents(value), affine.results, strict=True)):
+                if isinstance(index, AffineDimExpr) and size == loops[index.position]:
+                    continue
                 where = f"axis {axis} of operand {position} ({format_shape(extents(value))})"
                 if isinstance(index, AffineDimExpr):
-                    if size != (trips := loops[index.position]):
-                        message = f"{where} must have the size of loop {index}, which is {trips}"
-                        raise error_at(self, message)
-                elif all(loops):
+                    size_of_loop = f"the size of loop {index}, which is {loops[index.position]}"
+                    raise error_at(self, f"{where} must have {size_of_loop}")
+                if all(loops):
                     reached = np.asarray(index.eval(counters, ()))  # type: ignore[arg-type]
                     if reached.min() < 0 or reached.max() >= size:
                         span = f"{reached.min()} to {reached.max()}"
@@ -178,7 +199,8 @@ def check_maps(op: IRDLOperation, maps: Sequence[AffineMap], shapes: Sequence[Sh
                 f"operand {position} ({format_shape(shape)}) has rank {len(shape)}, "
                 f"but is indexed by {format_map(affine)}",
             )
-        if any(_has_bad_divisor(part) for index in affine.results for part in index.dfs()):
+        parts = (part for index in affine.results for part in index.dfs())
+        if axes_of(affine) is None and any(map(_has_bad_divisor, parts)):
             raise error_at(op, f"a divisor must be a positive constant, got {format_map(affine)}")
 
 

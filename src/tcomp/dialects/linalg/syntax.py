@@ -1,6 +1,7 @@
 """Pieces of text that several of these ops share."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr
 from xdsl.ir import Attribute, SSAValue
@@ -36,6 +37,11 @@ def parse_maps(parser: Parser) -> dict[str, Attribute]:
 
 
 def maps_attribute(maps: Iterable[AffineMap]) -> ArrayAttr[AffineMapAttr]:
+    return _maps_attribute(tuple(maps))
+
+
+@lru_cache(maxsize=4096)
+def _maps_attribute(maps: tuple[AffineMap, ...]) -> ArrayAttr[AffineMapAttr]:
     return ArrayAttr(map(AffineMapAttr, maps))
 
 

@@ -3,10 +3,11 @@
 import math
 from abc import ABC
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, TensorType
-from xdsl.ir import Attribute, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     IRDLOperation,
     operand_def,
@@ -21,7 +22,8 @@ from xdsl.traits import Pure
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.linalg import syntax
-from tcomp.dialects.linalg.structured import element_of, extents
+from tcomp.dialects.linalg.scalar import element_of
+from tcomp.dialects.linalg.structured import extents
 from tcomp.ir.attributes import i64, plain
 from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
@@ -37,7 +39,12 @@ class EmptyOp(IRDLOperation):
     assembly_format = "`(` `)` attr-dict `:` type($result)"
 
     def __init__(self, type_: Attribute) -> None:
-        super().__init__(result_types=[type_])
+        Operation.__init__(self, result_types=[type_])
+
+
+@lru_cache(maxsize=4096)
+def _reassociation(groups: tuple[Shape, ...]) -> Attribute:
+    return ArrayAttr(ArrayAttr(map(i64, group)) for group in groups)
 
 
 class Regrouping(IRDLOperation, ABC):
@@ -49,7 +56,7 @@ class Regrouping(IRDLOperation, ABC):
     traits = traits_def(Pure())
 
     def __init__(self, source: SSAValue, groups: Sequence[Sequence[int]], type_: Attribute) -> None:
-        written = ArrayAttr(ArrayAttr(map(i64, group)) for group in groups)
+        written = _reassociation(tuple(map(tuple, groups)))
         super().__init__(
             operands=[source], result_types=[type_], properties={"reassociation": written}
         )

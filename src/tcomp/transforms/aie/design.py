@@ -8,6 +8,7 @@ joined there in the same way.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -27,6 +28,11 @@ Compute = Callable[[Sequence[SSAValue], SSAValue], Operation]
 Place = tuple[int, int]
 
 _INDEX = IndexType()
+
+
+@lru_cache(maxsize=1024)
+def _subview_type(spec: TensorSpec) -> aie.SubviewType:
+    return aie.SubviewType(memref_type(spec))
 
 
 class Kernel(NamedTuple):
@@ -73,7 +79,7 @@ class CoreBuilder:
     def holding(self, *uses: Use) -> Iterator[list[SSAValue]]:
         objects: list[SSAValue] = []
         for fifo, port, count, index in uses:
-            subview = aie.SubviewType(fifo.elemType.element)
+            subview = _subview_type(fifo.spec)
             held = self.add(aie.AcquireOp(fifo.sym_name.data, port, count, subview))
             objects.append(self.add(aie.SubviewAccessOp(held.results[0], index)).results[0])
         yield objects

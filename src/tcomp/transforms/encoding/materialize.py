@@ -11,11 +11,12 @@ suit their op are repacked. Ops that can work on no layout, such as reductions, 
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
@@ -68,6 +69,9 @@ class _Materializer:
         self._guard_padding = guard_padding
         self._packed: dict[SSAValue, Packed] = {}
         """For each encoded tensor; and for each plain one that was unpacked, what from."""
+        # A model repeats its layers, so these are asked for again and again.
+        self._packings: dict[Attribute, Packing] = {}
+        self._tiled_mma = cache(partial(resolve.tiled_mma, gpu=gpu))
 
     def __call__(self, function: FuncOp) -> None:
         block = function.body.block
@@ -91,11 +95,13 @@ class _Materializer:
             erase_unused(block.ops)
 
     def _packing(self, value: SSAValue) -> Packing:
-        return resolve.packing_of(value, self._gpu)
+        if (packing := self._packings.get(value.type)) is None:
+            packing = self._packings[value.type] = resolve.packing_of(value, self._gpu)
+        return packing
 
     def _stored_type(self, value: SSAValue) -> TensorType:
         shape = self._packing(value).stored_shape(linalg.extents(value))
-        return TensorType(linalg.element_of(value), shape)
+        return linalg.tensor_of(linalg.element_of(value), shape)
 
     def _as_result(self, old: SSAValue, new: SSAValue, zero_padded: bool = False) -> Packed:
         return Packed(new, linalg.extents(old), self._packing(old), zero_padded)
@@ -154,7 +160,7 @@ class _Materializer:
         uses = [e.data for e in map(encoding_of, op.operands) if isinstance(e, EncodingAttr)]
         own = Use(ACC, types, tuple((affine,) for affine in op.maps()), op.loops())
         use = next((use for use in uses if use.element_types == types), own)
-        return resolve.tiled_mma(use, self._gpu)
+        return self._tiled_mma(use)
 
 
 def _inner_tiled(

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 
-from xdsl.dialects.builtin import TensorType
 from xdsl.ir import SSAValue
 
 from tcomp.core.dtypes import Shape
@@ -31,7 +30,9 @@ class Packed:
     def stored_as(self, emit: Emitter, packing: Packing, zeroed: Shape = ()) -> "Packed":
         """In `packing`, and with zeros in any padding of the axes `zeroed`."""
         ragged = any(self.shape[axis] % packing.tile(axis) for axis in zeroed)
-        alike = packing.places(self.shape) == self.packing.places(self.shape)
+        alike = packing == self.packing or packing.places(self.shape) == self.packing.places(
+            self.shape
+        )
         if alike and (self.zero_padded or not ragged):
             return replace(self, packing=packing)
         if self.packing.is_plain:
@@ -72,8 +73,8 @@ def _order(packing: Packing) -> list[int]:
 def _swizzle(emit: Emitter, value: SSAValue, packing: Packing) -> SSAValue:
     factors = [size for sizes in packing.expand_shape for size in sizes]
     if len(factors) > len(packing.inner_tiles):
-        shape = [*linalg.extents(value)[: packing.rank], *factors]
-        split = TensorType(linalg.element_of(value), shape)
+        shape = (*linalg.extents(value)[: packing.rank], *factors)
+        split = linalg.tensor_of(linalg.element_of(value), shape)
         value = emit(linalg.ExpandShapeOp(value, _groups(packing), split))
     return _transposed(emit, value, _order(packing))
 
@@ -83,8 +84,8 @@ def _unswizzle(emit: Emitter, value: SSAValue, packing: Packing) -> SSAValue:
     value = _transposed(emit, value, [order.index(axis) for axis in range(len(order))])
     if len(packing.permutation) == len(packing.inner_tiles):
         return value
-    shape = [*linalg.extents(value)[: packing.rank], *packing.inner_tiles]
-    tiles = TensorType(linalg.element_of(value), shape)
+    shape = (*linalg.extents(value)[: packing.rank], *packing.inner_tiles)
+    tiles = linalg.tensor_of(linalg.element_of(value), shape)
     return emit(linalg.CollapseShapeOp(value, _groups(packing), tiles))
 
 

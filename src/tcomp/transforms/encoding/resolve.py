@@ -103,8 +103,9 @@ def gpu_for(function: FuncOp, target: str) -> GPU:
 
 def is_tileable(op: linalg.Structured) -> bool:
     """Whether it is a product of matrices, or of batches of them."""
-    roles, loops = linalg.roles_of(op), op.loops()
-    if roles is None or not (roles.m and roles.n and all(loops)) or len(loops) > _MOST_LOOPS:
+    if (roles := linalg.roles_of(op)) is None or not (roles.m and roles.n):
+        return False
+    if not all(loops := op.loops()) or len(loops) > _MOST_LOOPS:
         return False
     return all(None not in (linalg.axes_of(affine) or ()) for affine in op.maps())
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
-from xdsl.dialects.builtin import FunctionType, TensorType
+from xdsl.dialects.builtin import FunctionType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, SSAValue
 
@@ -21,7 +21,7 @@ Formula = Callable[..., SSAValue]
 
 
 def empty(emit: Emitter, shape: Sequence[int], element: Attribute) -> SSAValue:
-    return emit(linalg.EmptyOp(TensorType(element, shape)))
+    return emit(linalg.EmptyOp(linalg.tensor_of(element, tuple(shape))))
 
 
 def filled(emit: Emitter, shape: Shape, element: Attribute, number: Any) -> SSAValue:

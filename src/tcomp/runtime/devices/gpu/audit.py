@@ -60,9 +60,8 @@ def _count_memory(program: Program, usage: Usage) -> None:
                 live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
                 usage.allocations.append(live[tensor])
         peak.note(live.values(), op.location)
-        live = {
-            tensor: each for tensor, each in live.items() if liveness.buffer_end(tensor) > index
-        }
+        for buffer in liveness.freed(index):
+            live.pop(buffer, None)
 
 
 def _count_transfers(program: Program, usage: Usage) -> None:

@@ -81,7 +81,8 @@ class HostProgram:
             copies = list(self._padded_copies(op)) if op.name == _LAUNCH else []
             usage.allocations += copies
             peak.note([*live.values(), *copies], op.location)
-            live = {t: held for t, held in live.items() if liveness.buffer_end(t) > index}
+            for buffer in liveness.freed(index):
+                live.pop(buffer, None)
 
     def _padded_copies(self, launch: Op) -> Iterator[Allocation]:
         """They last as long as the launch. Shims can use any other tensor where it is."""
