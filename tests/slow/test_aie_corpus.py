@@ -23,7 +23,7 @@ def test_mnist_runs_wholly_on_the_array(corpus, target):
 def test_models_on_npu2(model):
     assert_checks(model(), target="npu2")
     (program,) = tcomp.compile(model(), target="npu2").summary()["programs"]
-    assert [entry["op"] for entry in program["on_host"]] == ["ttnn.softmax"]
+    assert [entry["op"] for entry in program["on_host"]] == ["ttir.softmax"]
 
 
 @pytest.mark.parametrize("target", NPUS)

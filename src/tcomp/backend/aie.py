@@ -5,7 +5,7 @@ are its runtime sequence. A host program holds each design that it launches once
 """
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any
@@ -15,12 +15,14 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import ConstantLike, IsTerminator
 
 from tcomp.backend.linalg import LinalgSerializer, describe
-from tcomp.backend.serialize import place_of
+from tcomp.backend.serialize import completes, place_of
 from tcomp.binary.model import STANDARD_NORMAL, Op, Port, Program, TensorType
 from tcomp.core.errors import located
 from tcomp.dialects import aie, buffers, linalg, ttnn
 from tcomp.dialects.aie.device import device_of, tile_of
 from tcomp.ir.attributes import plain, plain_properties
+from tcomp.ir.definition import operands_of
+from tcomp.ir.forms import form_of
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout.placement import ON_HOST
@@ -52,7 +54,7 @@ class ArraySerializer(_Serializer):
             sequence = op.sequence()
             design = ArraySerializer().program(sequence, [STANDARD_NORMAL] * len(sequence.args))
             self.setup.append(self.stored(device_of(sequence), name=name, design=design))
-        return self.stored(op, op.inputs, design=name)
+        return replace(self.stored(op, op.inputs, design=name), completes=completes(op))
 
     def _step(self, op: Operation) -> Op:
         if isinstance(op, aie.DmaWaitOp):
@@ -77,18 +79,20 @@ class ArraySerializer(_Serializer):
         for buffer in device.all(aie.BufferOp):
             initial = {"initial_value": plain(buffer.initial_value)} if buffer.initial_value else {}
             yield self.stored(buffer, tile=tile_of(buffer.tile).place, **initial)
-        firsts: dict[bytes, int] = {}
+        firsts: dict[Hashable, int] = {}
         for number, core in enumerate(device.all(aie.CoreOp)):
             code = _CoreSerializer(core)
-            # By its bytes, since == cannot compare arrays and takes -0.0 for 0.0.
-            first = firsts.setdefault(pickle.dumps(code.main), number)
+            if code.form not in firsts:
+                # By its bytes, since == cannot compare arrays and takes -0.0 for 0.0.
+                firsts[code.form] = firsts.setdefault(pickle.dumps(main := code.main()), number)
+            first = firsts[code.form]
             yield self.stored(
                 core,
                 code.buffers,
                 tile=core.place,
                 fifos=tuple(code.fifos),
                 stack=plain(core.stack_size) or STACK_BYTES,
-                **({"body": code.main} if first == number else {"same_as": first}),
+                **({"body": main} if first == number else {"same_as": first}),
             )
 
     def _fifo(self, op: aie.ObjectFifoOp) -> Op:
@@ -130,14 +134,25 @@ class _CoreSerializer(_Serializer):
 
     def __init__(self, core: aie.CoreOp) -> None:
         super().__init__()
-        self._device = device_of(core)
-        self.fifos: dict[str, int] = {}
-        used = dict.fromkeys(value for op in core.body.walk() for value in op.operands)
+        self._core, ops = core, list(core.body.walk())
+        ports = (op for op in ops if isinstance(op, aie.AcquireOp | aie.ReleaseOp))
+        names = [op.objFifo_name.string_value() for op in ports]
+        self.fifos = {name: number for number, name in enumerate(dict.fromkeys(names))}
+        used = dict.fromkeys(value for op in ops for value in operands_of(op))
         makers = (value.op for value in used if isinstance(value, OpResult))
         outer = [op for op in makers if op.parent is core.parent]
         self.buffers = [op.results[0] for op in outer if isinstance(op, aie.BufferOp)]
-        constants = [op for op in outer if not isinstance(op, aie.BufferOp)]
-        self.main = self._program(core, self.buffers, [*constants, *core.body.ops])
+        self._constants = [op for op in outer if not isinstance(op, aie.BufferOp)]
+        self.form: Hashable = (
+            form_of(core, ignoring="objFifo_name"),
+            tuple(map(self.fifos.get, names)),
+            tuple(None if isinstance(op, aie.BufferOp) else op for op in outer),
+            tuple(id(op.location) for op in (core, *ops)),
+        )
+        """Cores that have the same have the same program."""
+
+    def main(self) -> Program:
+        return self._program(self._core, self.buffers, [*self._constants, *self._core.body.ops])
 
     def tensor_type(self, value: SSAValue) -> TensorType:
         if isinstance(value.type, aie.SubviewType):
@@ -164,7 +179,7 @@ class _CoreSerializer(_Serializer):
     def op(self, op: Operation) -> Op:
         match op:
             case aie.AcquireOp() | aie.ReleaseOp():
-                fifo = self.fifos.setdefault(op.objFifo_name.string_value(), len(self.fifos))
+                fifo = self.fifos[op.objFifo_name.string_value()]
                 return self.stored(op, fifo=fifo, writes=op.produces, count=op.count)
             case aie.SubviewAccessOp():
                 return self.stored(op, op.operands, **plain_properties(op))
@@ -174,7 +189,7 @@ class _CoreSerializer(_Serializer):
                     op, op.operands, blocks=tuple(self._block(op, b) for b in blocks)
                 )
             case CallOp():
-                callee = self._device.lookup(op.callee.string_value(), FuncOp, op)
+                callee = device_of(op).lookup(op.callee.string_value(), FuncOp, op)
                 return self.stored(op, op.operands, blocks=(self._block(op, callee.body.block),))
             case buffers.SubviewOp():
                 numbers = [number for axis in op.slices() for number in axis]

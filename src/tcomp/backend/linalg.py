@@ -9,7 +9,7 @@ from typing import Any
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr
 
-from tcomp.backend.serialize import Serializer, place_of
+from tcomp.backend.serialize import Serializer, completes, place_of
 from tcomp.binary.model import Op, TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import linalg
@@ -90,12 +90,14 @@ class LinalgSerializer(Serializer):
     def op(self, op: Operation) -> Op:
         if not isinstance(op, linalg.Structured):
             return super().op(op)
-        operands, attributes = describe(op)
         if isinstance(op, linalg.TransposeOp):
-            operands, attributes = operands[:1], super().attributes(op)
+            operands, attributes = list(op.inputs), super().attributes(op)
+        else:
+            operands, attributes = describe(op)
         numbers = tuple(self.numbers[value] for value in operands)
         name = op.name if isinstance(op, _BY_NAME) else linalg.GenericOp.name
-        return Op(name, numbers, tuple(map(self.define, op.results)), attributes, place_of(op))
+        results = tuple(map(self.define, op.results))
+        return Op(name, numbers, results, attributes, place_of(op), completes=completes(op))
 
     def attributes(self, op: Operation) -> dict[str, Any]:
         if isinstance(op, linalg.ConstantOp):

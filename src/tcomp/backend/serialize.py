@@ -18,7 +18,7 @@ from tcomp.binary.model import (
     TensorType,
 )
 from tcomp.core.errors import Location, located
-from tcomp.dialects import ttnn
+from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
@@ -47,6 +47,11 @@ def _where(subject: Operation | BlockArgument) -> Location | None:
 
 def place_of(subject: Operation | BlockArgument) -> Location:
     return _where(subject) or Location("<unknown>")
+
+
+def completes(op: Operation) -> tuple[str, ...] | None:
+    names: tuple[str, ...] | None = plain(op.attributes.get(ttir.COMPLETES))
+    return names
 
 
 class Serializer:
@@ -108,6 +113,7 @@ class Serializer:
             attributes=self.attributes(op),
             location=place_of(op),
             host_reason=plain(op.attributes.get(ttnn.ON_HOST_BECAUSE)),
+            completes=completes(op),
         )
 
     def attributes(self, op: Operation) -> dict[str, Any]:

@@ -30,6 +30,8 @@ class Op:
     location: Location
     host_reason: str | None = None
     version: int = 1
+    completes: tuple[str, ...] | None = None
+    """The TTIR ops that it finishes, where recorded: none, if it is only a step towards one."""
 
     @property
     def programs(self) -> "list[Program]":

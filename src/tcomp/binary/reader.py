@@ -146,6 +146,7 @@ class _Decoder:
             location=_location(encoded.location),
             host_reason=_text(encoded.hostReason) or None,
             version=opcode.version,
+            completes=None if encoded.completes is None else tuple(map(_text, encoded.completes)),
         )
 
     def _record(self, fields: Iterable[Any] | None) -> dict[str, Any]:

@@ -1410,8 +1410,28 @@ class Op(object):
             return self._tab.String(o + self._tab.Pos)
         return None
 
+    # Op
+    def Completes(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.String(a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 4))
+        return ""
+
+    # Op
+    def CompletesLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Op
+    def CompletesIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        return o == 0
+
 def OpStart(builder):
-    builder.StartObject(6)
+    builder.StartObject(7)
 
 def OpAddOpcode(builder, opcode):
     builder.PrependUint32Slot(0, opcode, 0)
@@ -1440,6 +1460,12 @@ def OpAddLocation(builder, location):
 def OpAddHostReason(builder, hostReason):
     builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(hostReason), 0)
 
+def OpAddCompletes(builder, completes):
+    builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(completes), 0)
+
+def OpStartCompletesVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
 def OpEnd(builder):
     return builder.EndObject()
 
@@ -1460,6 +1486,7 @@ class OpT(object):
         attributes = None,
         location = None,
         hostReason = None,
+        completes = None,
     ):
         self.opcode = opcode  # type: int
         self.operands = operands  # type: Optional[List[int]]
@@ -1467,6 +1494,7 @@ class OpT(object):
         self.attributes = attributes  # type: Optional[List[AttributeT]]
         self.location = location  # type: Optional[LocationT]
         self.hostReason = hostReason  # type: Optional[str]
+        self.completes = completes  # type: Optional[List[Optional[str]]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1515,6 +1543,10 @@ class OpT(object):
         if op.Location() is not None:
             self.location = LocationT.InitFromObj(op.Location())
         self.hostReason = op.HostReason()
+        if not op.CompletesIsNone():
+            self.completes = []
+            for i in range(op.CompletesLength()):
+                self.completes.append(op.Completes(i))
 
     # OpT
     def Pack(self, builder):
@@ -1546,6 +1578,14 @@ class OpT(object):
             location = self.location.Pack(builder)
         if self.hostReason is not None:
             hostReason = builder.CreateString(self.hostReason)
+        if self.completes is not None:
+            completeslist = []
+            for i in range(len(self.completes)):
+                completeslist.append(builder.CreateString(self.completes[i]))
+            OpStartCompletesVector(builder, len(self.completes))
+            for i in reversed(range(len(self.completes))):
+                builder.PrependUOffsetTRelative(completeslist[i])
+            completes = builder.EndVector()
         OpStart(builder)
         OpAddOpcode(builder, self.opcode)
         if self.operands is not None:
@@ -1558,6 +1598,8 @@ class OpT(object):
             OpAddLocation(builder, location)
         if self.hostReason is not None:
             OpAddHostReason(builder, hostReason)
+        if self.completes is not None:
+            OpAddCompletes(builder, completes)
         op = OpEnd(builder)
         return op
 

@@ -80,6 +80,7 @@ class _Encoder:
             attributes=self._record(op.attributes),
             location=_location(op.location),
             hostReason=op.host_reason,
+            completes=op.completes,
         )
 
     def _record(self, fields: Mapping[str, Any]) -> list[Any]:

@@ -24,4 +24,7 @@ from tcomp.dialects.ops.unary import *
 from tcomp.dialects.ops.window import *
 from tcomp.dialects.ops.window import FlattenedAttr
 
+COMPLETES = "tcomp.completes"
+"""The attribute by which a lowered op names the TTIR ops that it finishes, for the summary."""
+
 TTIR = Dialect("ttir", ops_named("ttir", globals()), [FlattenedAttr])

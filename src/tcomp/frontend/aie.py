@@ -27,7 +27,7 @@ from tcomp.tiling import TensorTile
 from tcomp.transforms.aie.design import CoreBuilder, Place, Use
 from tcomp.transforms.linalg.building import is_parallel_generic
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
-from tcomp.transforms.ttir.convert_to_linalg import convert_to_linalg
+from tcomp.transforms.ttir.convert_to_linalg import convert_to_linalg, type_obstacle
 from tcomp.transforms.ttir.decompose import Decompose
 
 _FOR_EVER = 2**63 - 1
@@ -196,7 +196,7 @@ class Core:
         graph.output(function(*tensors))
         module = graph._module()
         Decompose().apply(Context(), module)
-        convert_to_linalg(module)
+        convert_to_linalg(module, narrow_factors=(), obstacle=type_obstacle)
         FuseElementwise().apply(Context(), module)
         (traced,) = programs(module)
         (result,) = return_of(traced).operands

@@ -12,14 +12,23 @@ from tcomp.binary.model import Package
 from tcomp.core.options import Options
 from tcomp.dialects import aie
 from tcomp.ir.verify import error_at
-from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, simplifying
+from tcomp.pipelines.common import Backend, Pipeline, optimizing, refuse_host_ops, simplifying
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie.convert_from_linalg import ConvertLinalgToAIE
-from tcomp.transforms.aie.nests import TYPES
+from tcomp.transforms.aie.nests import NO_DESIGN, TYPES
 from tcomp.transforms.aie.select_ops import SelectArrayOps
-from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
+from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
+
+# Not attention, whose matmuls would leave the array; nor convolutions, which run on the host.
+_PROFILE = Profile(
+    {
+        **dict.fromkeys((Fused.ACTIVATION, Fused.LINEAR, Fused.NARROWED), TYPES),
+        # The host does every reduction. Whole, a norm goes there once; in parts, once for each.
+        Fused.NORMALIZATION: ANY_TYPE,
+    }
+)
 
 
 def _devices(module: ModuleOp) -> Iterator[aie.DeviceOp]:
@@ -44,17 +53,14 @@ class _ToAIE(Pipeline):
                 raise error_at(device, f"this design is for {own}, not {self.target}")
         yield from simplifying()
         if self.options.optimize:
-            yield CommonSubexpressions()
+            yield from optimizing(_PROFILE)
         yield SelectArrayOps()
         if self.options.optimize:
             yield FuseElementwise(max_inputs=CORE.channels)
         if self.until == "linalg":
             return
         yield ConvertLinalgToAIE(self.target)
-        yield LeaveOnHost(
-            f"the array runs only products and elementwise ops on {', '.join(TYPES)}, "
-            "outside control flow"
-        )
+        yield LeaveOnHost(NO_DESIGN, ttir_names=True)
         if not self.options.fallback:
             refuse_host_ops(module)
 

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
-from tcomp.backend.serialize import Distributions, Serializer
+from tcomp.backend.serialize import Distributions, Serializer, completes
 from tcomp.binary.model import Package
 from tcomp.core.errors import Error, plural
 from tcomp.core.options import Options
@@ -23,9 +23,12 @@ from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
 from tcomp.transforms.ttir.canonicalize import Canonicalize
 from tcomp.transforms.ttir.decompose import Decompose
+from tcomp.transforms.ttir.erase_inverse import EraseInverseOps
 from tcomp.transforms.ttir.fold_literals import FoldLiterals
+from tcomp.transforms.ttir.fusion import Fuse
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
+from tcomp.transforms.ttir.profile import Profile
 from tcomp.transforms.ttir.weights import weight_arguments
 
 
@@ -82,6 +85,14 @@ def simplifying() -> Iterator[ModulePass]:
     yield Canonicalize()
 
 
+def optimizing(profile: Profile) -> Iterator[ModulePass]:
+    """After `simplifying`, for every target. The back end's profile is all that it knows of one."""
+    yield CommonSubexpressions()
+    yield Fuse(profile)
+    yield EraseInverseOps(profile)
+    yield Fuse(profile)  # For the patterns that had permutes in them.
+
+
 def verify_our_work(module: ModuleOp, phase: str) -> None:
     try:
         verify(module)
@@ -90,10 +101,12 @@ def verify_our_work(module: ModuleOp, phase: str) -> None:
 
 
 def refuse_host_ops(module: ModuleOp) -> None:
-    if not (refused := [op for op in module.walk() if ttnn.ON_HOST_BECAUSE in op.attributes]):
+    on_host = (op for op in module.walk() if ttnn.ON_HOST_BECAUSE in op.attributes)
+    if not (refused := [op for op in on_host if completes(op) != ()]):
         return
     lines = [
-        f"  {location_of(op)}: {op.name}: {plain(op.attributes[ttnn.ON_HOST_BECAUSE])}"
+        f"  {location_of(op)}: {' + '.join(completes(op) or [op.name])}: "
+        f"{plain(op.attributes[ttnn.ON_HOST_BECAUSE])}"
         for op in refused[:20]
     ]
     raise Error(

@@ -16,12 +16,12 @@ from tcomp.ir.functions import functions
 from tcomp.pipelines.common import (
     Backend,
     Pipeline,
+    optimizing,
     refuse_host_ops,
     simplifying,
     verify_our_work,
 )
 from tcomp.targets.gpu import DEFAULT, GPUS
-from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.encoding.materialize import MaterializeEncodings
 from tcomp.transforms.encoding.resolve import ResolveEncodings, check_encoded_ops, described_gpu
@@ -29,6 +29,13 @@ from tcomp.transforms.encoding.set_encoding import SetEncodings
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
 from tcomp.transforms.ttir.convert_to_linalg import ConvertTTIRToLinalg
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
+from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
+
+# Not attention: it would be spelt out again with f32 weights, which not every matrix unit takes.
+# Nor convolutions, which run on the host and would take their batch norms with them.
+_PROFILE = Profile(
+    dict.fromkeys((Fused.ACTIVATION, Fused.NORMALIZATION, Fused.LINEAR, Fused.NARROWED), ANY_TYPE)
+)
 
 
 @dataclass(frozen=True)
@@ -43,14 +50,14 @@ class _ToGPU(Pipeline):
         check_encoded_ops(module)
         yield from simplifying()
         if self.options.optimize:
-            yield CommonSubexpressions()
-        yield ConvertTTIRToLinalg()
+            yield from optimizing(_PROFILE)
+        yield ConvertTTIRToLinalg(self.target)
         if self.options.optimize:
             yield FuseElementwise()
 
         yield SetEncodings(propagate=self.options.optimize)
         yield MaterializeEncodings(self.target, guard_padding=True)
-        yield LeaveOnHost(f"{self.target} has no kernel for it")
+        yield LeaveOnHost(f"{self.target} has no kernel for it", ttir_names=True)
         if self.until is None:  # The linalg stage stays one function, as IREE would write it.
             yield HoistConstants(expand=True)
         verify_our_work(module, self.name)

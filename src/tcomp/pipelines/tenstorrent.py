@@ -16,11 +16,11 @@ from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.functions import functions
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
-from tcomp.pipelines import optimize
 from tcomp.pipelines.common import (
     Backend,
     Pipeline,
     ToTTIR,
+    optimizing,
     refuse_host_ops,
     simplifying,
     verify_our_work,
@@ -28,6 +28,9 @@ from tcomp.pipelines.common import (
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
+from tcomp.transforms.ttir.erase_inverse import EraseInverseOps
+from tcomp.transforms.ttir.fold_literals import FoldLiterals
+from tcomp.transforms.ttir.fusion import Fuse
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
@@ -39,7 +42,7 @@ from tcomp.transforms.ttnn.deallocate import Deallocate
 from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
 from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
-from tcomp.transforms.ttnn.fuse import FuseTTNN
+from tcomp.transforms.ttnn.fuse import PROFILE, FuseTTNN
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
 from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
@@ -84,7 +87,7 @@ class ToTTNN(Pipeline):
         if self.narrow:
             yield GuardIntegers()
         if self.optimize and self.enable_fusing_pass:
-            yield from optimize.optimizing()
+            yield from optimizing(PROFILE)
         yield ConvertTTIRToTTNN()
         if self.optimize and self.enable_implicit_broadcast_folding_pass:
             yield FoldBroadcasts()
@@ -144,9 +147,34 @@ class _FromSettledTypes(ToTTNN):
         return MeetRequirements(self.narrow, keep_f32=self.mixed)
 
 
+@dataclass(frozen=True)
+class _FuseAny(Pipeline):
+    """Decompose, then recognise softmax, norms, activations, linear and attention."""
+
+    name = Fuse.name
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield FoldLiterals()
+        yield from simplifying()
+        yield CommonSubexpressions()
+        yield Fuse(PROFILE)
+
+
+@dataclass(frozen=True)
+class _EraseInverseAny(Pipeline):
+    """Decompose, then move permutes and reshapes to where they cancel."""
+
+    name = EraseInverseOps.name
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield from simplifying()
+        yield EraseInverseOps(PROFILE)
+
+
 class Tenstorrent(Backend):
     passes: ClassVar[Sequence[type[ModulePass]]] = (
-        *optimize.PASSES,
+        _FuseAny,
+        _EraseInverseAny,
         ConvertTTIRToTTNN,
         FoldBroadcasts,
         FuseTTNN,

@@ -1,7 +1,9 @@
 """What a binary holds and needs, as plain data and as text."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from tcomp.binary.model import Op, Package, Port, Program
@@ -9,21 +11,33 @@ from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.core.errors import byte_size, plural
 from tcomp.runtime.machine import machine_for
 from tcomp.runtime.usage import Allocation, Usage
+from tcomp.targets import family_of
 
 Summary = dict[str, Any]
 
 _LISTED = 10
+_RESPELT = {"divide": "div", "pow_tensor": "pow", "upsample": "upsample2d"}
+"""The kernels whose names are not their TTIR ops'."""
 
 
 def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
     """`usages` are those of its programs, if they have been audited already."""
     with package.distrusted():
         usages = usages or list(map(machine_for(package).audit, package.programs))
-        programs = list(map(_program, package.programs, usages))
+        name_of = attrgetter("name") if family_of(package.target) == "tenstorrent" else _ttir_name
+        programs = list(map(partial(_program, name_of), package.programs, usages))
     return {"target": package.target, "programs": programs}
 
 
-def _program(program: Program, usage: Usage) -> Summary:
+def _ttir_name(op: Op) -> str:
+    """The host's kernels have TTNN's names on every target, which mean nothing off Tenstorrent."""
+    dialect, _, kernel = op.name.partition(".")
+    if op.host_reason and op.completes:
+        return " + ".join(op.completes)
+    return f"ttir.{_RESPELT.get(kernel, kernel)}" if dialect == "ttnn" else op.name
+
+
+def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Summary:
     def typed(spec: TensorSpec) -> Summary:
         return {"shape": list(spec.shape), "dtype": spec.dtype.value}
 
@@ -42,17 +56,19 @@ def _program(program: Program, usage: Usage) -> Summary:
     def ports(ports: Sequence[Port]) -> list[Summary]:
         return [{"name": port.name, **typed(program.spec(port))} for port in ports]
 
-    on_host = [op for op in program.walk() if op.host_reason]
+    on_host = [op for op in _whole(program.walk()) if op.host_reason]
+    fused = (name for op in program.walk() if not op.host_reason for name in op.completes or ())
     on_device = [held for held in usage.allocations if held.tensor.placement.on_device]
     return {
         "name": program.name,
         "inputs": ports(program.inputs),
         "outputs": ports(program.outputs),
-        "ops": _counts(program.ops),
-        "load_time_ops": _counts(program.setup),
+        "ops": _counts(map(name_of, _whole(program.ops))),
+        "fused_in_kernels": _counts(fused),
+        "load_time_ops": _counts(map(name_of, _whole(program.setup))),
         "host_ops": len(on_host),
         "on_host": [
-            {"op": op.name, "location": str(op.location), "reason": op.host_reason}
+            {"op": name_of(op), "location": str(op.location), "reason": op.host_reason}
             for op in on_host
         ],
         "fits": usage.fits,
@@ -72,8 +88,13 @@ def _program(program: Program, usage: Usage) -> Summary:
     }
 
 
-def _counts(ops: Sequence[Op]) -> dict[str, int]:
-    return dict(Counter(op.name for op in ops).most_common())
+def _whole(ops: Iterable[Op]) -> list[Op]:
+    """An op that the host does in several steps counts once."""
+    return [op for op in ops if op.completes != ()]
+
+
+def _counts(names: Iterable[str]) -> dict[str, int]:
+    return dict(Counter(names).most_common())
 
 
 def headline(program: Summary) -> str:
@@ -113,6 +134,7 @@ def detailed(summary: Summary) -> str:
             "inputs": [(port["name"], _type(port)) for port in program["inputs"]],
             "outputs": [(port["name"], _type(port)) for port in program["outputs"]],
             "ops": list(program["ops"].items()),
+            "fused ops in those kernels": list(program["fused_in_kernels"].items()),
             "ops at load": list(program["load_time_ops"].items()),
             "on the host": [(e["location"], e["op"], e["reason"]) for e in program["on_host"]],
             "largest tensors (stored, logical)": list(map(_sized, program["largest_tensors"])),

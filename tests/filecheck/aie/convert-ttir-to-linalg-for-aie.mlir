@@ -3,7 +3,7 @@
 !t = tensor<64x64xf32>
 
 // CHECK-LABEL: @matmul_and_add
-// CHECK:         %[[MATMUL:.+]] = linalg.matmul ins(%arg0, %arg1 :
+// CHECK:         %[[MATMUL:.+]] = linalg.matmul {tcomp.completes = ["ttir.matmul"]} ins(%arg0, %arg1 :
 // CHECK:         %[[SUM:.+]] = linalg.generic {{.*}} ins(%[[MATMUL]], %arg0 :
 // CHECK:           arith.addf
 // CHECK:         return %[[SUM]]

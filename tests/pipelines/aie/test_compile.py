@@ -65,7 +65,7 @@ def test_whole_array_matmul_moves_no_more_than_upstreams_design():
 @pytest.mark.parametrize("model", [ragged_mlp, attention])
 def test_models_leave_only_their_softmax_on_the_host(model):
     assert_checks(model(), target="npu1")
-    assert [entry["op"] for entry in summary(model())["on_host"]] == ["ttnn.softmax"]
+    assert [entry["op"] for entry in summary(model())["on_host"]] == ["ttir.softmax"]
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -147,7 +147,7 @@ def test_linalg_products_start_from_their_outputs():
     [
         (matmul(4, 4, 4, "f64"), "f32, bf16, i8, i16, i32"),
         (graph(lambda a, b: a > b, (4,), (4,)), "not i1"),
-        (graph(lambda a: a.sum(0), (4, 4)), "only products and elementwise ops"),
+        (graph(lambda a: a.sum(0), (4, 4)), "no reduction but a matmul"),
     ],
 )
 def test_the_host_runs_the_rest_and_says_why(source, reason):

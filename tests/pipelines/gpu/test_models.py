@@ -139,9 +139,9 @@ def test_what_has_no_kernel_is_named_and_runs_on_the_host():
     assert_checks(graph, target="gfx90a")
     (program,) = tcomp.compile(graph, target="gfx90a").summary()["programs"]
     assert [(op["op"], op["reason"]) for op in program["on_host"]] == [
-        ("ttnn.argmax", "gfx90a has no kernel for it")
+        ("ttir.argmax", "gfx90a has no kernel for it")
     ]
-    assert "ttnn.argmax" in refusal(tcomp.compile, graph, target="gfx90a", fallback=False)
+    assert "ttir.argmax" in refusal(tcomp.compile, graph, target="gfx90a", fallback=False)
 
 
 def test_without_optimization_each_op_is_alone():

@@ -32,9 +32,10 @@ from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.aie import design
 from tcomp.transforms.aie.mapping import Nest, choose
 from tcomp.transforms.aie.meaning import outlined
-from tcomp.transforms.aie.nests import closed_body, nest_of, obstacle, tensor_inputs
+from tcomp.transforms.aie.nests import NO_DESIGN, closed_body, nest_of, obstacle, tensor_inputs
 from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import empty, filled, generic, reads
+from tcomp.transforms.linalg.labels import FUSED, label, labels
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ class _Placer:
                 with located(location_of(op)):
                     self._place(op)
             elif isinstance(op, linalg.Tiling) or (linalg.is_scalar_op(op) and op.operands):
-                op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr("the array has no design for it")
+                op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr(NO_DESIGN)
         erase_unused(block.ops)
 
     def _place(self, op: linalg.Structured) -> None:
@@ -96,7 +97,8 @@ class _Placer:
             meaning = outlined(f"{name}_meaning", list(dict.fromkeys((op, last))), inputs, shape)
             Rewriter.insert_op(meaning, InsertPoint.before(self._function))
             self._designs[key] = name, meaning
-        launched = emit(aie.LaunchOp(*self._designs[key], inputs))
+        launched = emit(launch := aie.LaunchOp(*self._designs[key], inputs))
+        label(launch, (name for name in labels(last) if name in FUSED))
         Rewriter.replace_op(last, [], [reshaped(emit, launched, shape_of(last.results[0]))])
         if last is not op:
             Rewriter.erase_op(op)

@@ -15,12 +15,19 @@ from tcomp.transforms.linalg.building import reads
 
 TYPES = (DType.F32, DType.BF16, DType.I8, DType.I16, DType.I32)
 
+NO_DESIGN = "the array has no design for it"
+NO_REDUCTIONS = "the array runs no reduction but a matmul"
+
+
+def lacks_type(dtype: DType) -> str:
+    return f"the array takes {', '.join(TYPES)}, not {dtype}"
+
 
 def obstacle(op: linalg.Structured) -> str | None:
     """Why the op cannot run on the array, if it cannot."""
     inputs, body = tensor_inputs(op), op.body()
     if op.reduced() and not linalg.roles_of(op):
-        return "the array runs no reduction but a product"
+        return NO_REDUCTIONS
     if len(op.outputs) > 1:
         return f"a design has one result, and this has {len(op.outputs)}"
     if not 0 < len(inputs) <= CORE.channels:
@@ -30,7 +37,7 @@ def obstacle(op: linalg.Structured) -> str | None:
         t for step in body.ops for v in step.results if (t := linalg.scalar_dtype(v)).is_float
     ]
     if other := next((dtype for dtype in types if dtype not in TYPES), None):
-        return f"the array takes {', '.join(TYPES)}, not {other}"
+        return lacks_type(other)
     if not all(op.loops()):
         return "it has no elements"
     # The audit refuses such a program. Its design could take millions of descriptors first.

@@ -17,6 +17,7 @@ from tcomp.ir.rewrite import Emitter
 from tcomp.layout.swizzle import Place
 from tcomp.transforms.encoding.packed import Packed
 from tcomp.transforms.linalg.building import reads
+from tcomp.transforms.linalg.labels import label, labels
 
 Digit = tuple[int | None, int, int]
 """A loop, a step and a size: `counter // step % size`. An axis that is read at 0 has no loop."""
@@ -93,6 +94,7 @@ def swizzled_generic(
         maps.append(linalg.map_of(len(loops), found))
     values = [operand.value for operand in agreeing]
     emit.insert(new := linalg.GenericOp(values[:count], values[count:], maps, _body(op, loops)))
+    label(new, labels(op))
     pairs = zip(agreeing[count:], new.results, strict=True)
     return [replace(output, value=result, zero_padded=False) for output, result in pairs]
 

@@ -23,6 +23,7 @@ from tcomp.dialects.linalg import Axes, GenericOp
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, erase_unused, users
 from tcomp.transforms.linalg.building import Read, is_parallel_generic, reads
+from tcomp.transforms.linalg.labels import label, labels
 
 
 @dataclass(frozen=True)
@@ -140,7 +141,9 @@ def _fuse(root: GenericOp, chain: dict[GenericOp, Axes], inputs: Sequence[Read])
             elements[op.results[0], tuple(loops[loop or 0] for loop in written)] = yielded[0]
     body.add_op(linalg.YieldOp(*yielded))
     maps = [linalg.map_of(len(root.iterator_types), axes) for _, axes in operands]
-    _replace(root, GenericOp([value for value, _ in inputs], root.outputs, maps, body))
+    fused = GenericOp([value for value, _ in inputs], root.outputs, maps, body)
+    label(fused, labels(*reversed(chain)))
+    _replace(root, fused)
     for producer in list(chain)[1:]:
         Rewriter.erase_op(producer)
 

@@ -55,10 +55,10 @@ class ConvertTTIRToTTNN(ModulePass):
     name = "convert-ttir-to-ttnn"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _convert)
+        rewrite(op, convert_to_ttnn)
 
 
-def _convert(op: Operation, emit: Emitter) -> list[SSAValue] | None:
+def convert_to_ttnn(op: Operation, emit: Emitter) -> list[SSAValue] | None:
     if op.dialect_name() not in ("ttir", "stablehlo", "chlo") and not isinstance(op, CallOp):
         return None
     if type(op) not in _RULES and type(op) not in TWINS:

@@ -22,7 +22,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.utils.disjoint_set import DisjointSet
 
-from tcomp.core.dtypes import TILE, Shape
+from tcomp.core.dtypes import Shape
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.creation import Creation
 from tcomp.dialects.ops.elementwise import Elementwise
@@ -30,13 +30,13 @@ from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, between, replace_op, rewrite_ops, users
-from tcomp.targets.ttnn.needs import BROADCAST_AXES
 from tcomp.transforms.common.reshaping import permuted, reshaped
 from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
 from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, of_rank, picked
 from tcomp.transforms.ttir.broadcasts import broadcast_of, shape_under
 from tcomp.transforms.ttir.fusion import matmul
+from tcomp.transforms.ttir.profile import Profile
 
 _VIEW = Permute | Reshape
 _TRIED = 4
@@ -49,12 +49,14 @@ class EraseInverseOps(ModulePass):
 
     name = "ttir-erase-inverse-ops"
 
+    profile: Profile
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in plain_blocks(op):
             rewrite_ops(block.ops, first_match(views.RULES))
-            Permuting.improve(block)
-            rewrite_ops(block.ops, first_match(together(views.LAST, matmul.RULES)))
-            Reshaping.improve(block)
+            Permuting.improve(block, self.profile)
+            rewrite_ops(block.ops, first_match(together(views.LAST, matmul.rules(self.profile))))
+            Reshaping.improve(block, self.profile)
 
 
 class Region(ABC):
@@ -62,8 +64,8 @@ class Region(ABC):
 
     VIEW: ClassVar[type[Permute | Reshape]]
 
-    def __init__(self, ops: Sequence[TensorOp]) -> None:
-        self.ops = ops
+    def __init__(self, ops: Sequence[TensorOp], profile: Profile) -> None:
+        self.ops, self.profile = ops, profile
         self.members = set[Operation](ops)
         self.inner = {op.result for op in ops if self.frame(op) == self.frame_of(op.result)}
         taken = (value for op in ops for value in self.data(op))
@@ -104,7 +106,7 @@ class Region(ABC):
         return op.operands[:1] if isinstance(op, TrailingNorm) else op.operands
 
     @classmethod
-    def improve(cls, block: Block) -> None:
+    def improve(cls, block: Block, profile: Profile) -> None:
         if not any(isinstance(op, cls.VIEW) for op in block.ops):
             return
         tensor_ops = (op for op in block.ops if isinstance(op, TensorOp))
@@ -121,7 +123,7 @@ class Region(ABC):
         for op in frames:
             groups.setdefault(linked.find(op), []).append(op)
         for ops in groups.values():
-            region = cls(ops)
+            region = cls(ops, profile)
             common = Counter(region.forms()).most_common(_TRIED)
             prices = {form: region.price(form) for form, _ in common}
             if prices and prices[best := min(prices, key=prices.__getitem__)] < 0:
@@ -248,9 +250,9 @@ class Reshaping(Region):
     def price(self, form: Shape) -> float:
         """In ops. A shape that fills its tiles much worse is never worth it."""
         has_norm = any(isinstance(op, TrailingNorm) for op in self.ops)
-        if len(form) > BROADCAST_AXES or (has_norm and form[-1:] != self.shape[-1:]):
+        if len(form) > self.profile.max_rank or (has_norm and form[-1:] != self.shape[-1:]):
             return math.inf
-        if (growth := _tiles(form) / _tiles(self.shape)) > 1.5:
+        if (growth := self._tiles(form) / self._tiles(self.shape)) > 1.5:
             return math.inf
         total = (growth - 1) / 2
         for value in self.inputs:
@@ -283,7 +285,6 @@ class Reshaping(Region):
     def left(self, emit: Emitter, value: SSAValue, op: TensorOp, form: Shape) -> SSAValue:
         return reshaped(emit, value, op.spec.shape)
 
-
-def _tiles(shape: Shape) -> int:
-    *batch, rows, columns = (1, 1, *shape)
-    return math.prod(batch) * math.ceil(rows / TILE) * math.ceil(columns / TILE)
+    def _tiles(self, shape: Shape) -> int:
+        (*batch, rows, columns), tile = (1, 1, *shape), self.profile.tile
+        return math.prod(batch) * math.ceil(rows / tile) * math.ceil(columns / tile)

@@ -12,12 +12,26 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import TILE
 from tcomp.ir.rewrite import rewrite_ops
+from tcomp.targets.ttnn import NEEDS
+from tcomp.targets.ttnn.needs import BROADCAST_AXES
 from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
 from tcomp.transforms.ttir import views
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.erase_inverse import Reshaping
 from tcomp.transforms.ttir.fusion import matmul
+from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
+
+PROFILE = Profile(
+    keeps={
+        **dict.fromkeys(Fused, ANY_TYPE),
+        # In any other type it would run on the host, where its parts need not.
+        Fused.ATTENTION: NEEDS["ttnn.scaled_dot_product_attention"].dtypes,
+    },
+    tile=TILE,
+    max_rank=BROADCAST_AXES,
+)
 
 
 @dataclass(frozen=True)
@@ -29,5 +43,5 @@ class FuseTTNN(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for block in plain_blocks(op):
             rewrite_ops(block.ops, first_match(together(views.RULES, matmul.ACTIVATING)))
-            Reshaping.improve(block)
+            Reshaping.improve(block, PROFILE)
         ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.

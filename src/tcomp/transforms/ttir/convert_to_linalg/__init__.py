@@ -1,13 +1,14 @@
-"""Rewrite TTIR's products, elementwise ops and reductions as linalg.
+"""Rewrite TTIR's matmuls, elementwise ops and reductions as linalg.
 
-Needs: decomposed TTIR. Guarantees: each op rounds as it did, so products and sums of bf16 and f16
-accumulate in f32. What linalg cannot say stays TTIR, and so do ops on unsigned or empty tensors.
+Needs: decomposed TTIR. Guarantees: each op rounds as it did, so matmuls and sums of bf16 and f16
+accumulate in f32. What linalg cannot say stays TTIR. So do ops on unsigned or empty tensors, each
+with its reason.
 
     ttir.linear(%x, %w, %b)     ->      %0 = linalg.matmul ins(%x, %w) outs(%zeros)
                                         linalg.generic ins(%0, %b) { arith.addf }
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -16,12 +17,15 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import linalg
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
-from tcomp.ir.types import element_type, spec_of
+from tcomp.ir.types import element_type, is_plain, spec_of
+from tcomp.targets.gpu import DEFAULT, gpu_named
 from tcomp.transforms.linalg.building import update_type
+from tcomp.transforms.linalg.labels import FUSED, label
 from tcomp.transforms.ttir.convert_to_linalg import (
     attention,
     contraction,
@@ -29,31 +33,60 @@ from tcomp.transforms.ttir.convert_to_linalg import (
     movement,
     reduction,
 )
+from tcomp.transforms.ttir.leave_on_host import explain
 
 _RULES: dict[type[Operation], Rule] = {
     op: rule
-    for family in (attention, contraction, elementwise, movement, reduction)
+    for family in (attention, elementwise, movement, reduction)
     for op, rule in family.RULES.items()
 }
+
+Obstacle = Callable[[TensorOp], str | None]
+"""Why an op must stay TTIR, if it must."""
 
 
 @dataclass(frozen=True)
 class ConvertTTIRToLinalg(ModulePass):
-    """Rewrite TTIR's products, elementwise ops and reductions as linalg."""
+    """Rewrite TTIR's matmuls, elementwise ops and reductions as linalg."""
 
     name = "convert-ttir-to-linalg"
 
+    target: str = DEFAULT
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        convert_to_linalg(op)
+        gpu = gpu_named(self.target)
+
+        def multiplies(factor: DType, total: DType) -> bool:
+            return gpu.tiled_mma([factor, factor, total]) is not None
+
+        narrow_factors = [
+            narrow
+            for narrow, wide in contraction.WIDENINGS.items()
+            if multiplies(narrow, wide) or not multiplies(wide, wide)
+        ]
+        convert_to_linalg(op, narrow_factors, type_obstacle)
 
 
-def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | None = None) -> None:
-    """`wanted` lets a target keep some ops in TTIR."""
+def convert_to_linalg(
+    module: ModuleOp, narrow_factors: Collection[DType], obstacle: Obstacle, label_all: bool = False
+) -> None:
+    """A matmul takes factors of the types `narrow_factors` from before a cast that widens them.
 
-    def convert(op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
-        if isinstance(op, TensorOp) and _can_convert(op) and (wanted is None or wanted(op)):
-            return _RULES[type(op)](op, emit)
-        return None
+    `label_all` is for a target that may yet leave any generic on the host.
+    """
+    rules = _RULES | contraction.rules(narrow_factors)
+
+    def convert(op: Operation, emit: Emitter) -> SSAValue | None:
+        if not isinstance(op, TensorOp) or type(op) not in rules or not op.result.uses:
+            return None
+        if reason := obstacle(op):
+            explain(op, reason)
+            return None
+        if not isinstance(value := rules[type(op)](op, emit), SSAValue):
+            return None
+        if (label_all or op.name in FUSED) and isinstance(value.owner, linalg.Structured):
+            label(value.owner, [op.name])
+        return value
 
     for function in functions(module):
         if function.get_return_op() is None:  # A design's runtime sequence, which has no TTIR.
@@ -64,23 +97,23 @@ def convert_to_linalg(module: ModuleOp, wanted: Callable[[TensorOp], bool] | Non
         erase_unused(function.body.block.ops)
 
 
+def type_obstacle(op: TensorOp) -> str | None:
+    for value in (*op.operands, op.result):
+        if not linalg.is_signless(linalg.element_of(value)):
+            return f"its type, {spec_of(value).dtype}, is unsigned"
+        if not spec_of(value).size:
+            return f"it has an empty tensor, {spec_of(value)}"
+        if not is_plain(value):
+            return "it has a tensor with a layout"
+    return None
+
+
 def _make_signless(function: FuncOp) -> None:
     """TTIR may write si32 for what arith calls i32."""
     block = function.body.block
     for value in (*block.args, *(result for op in block.ops for result in op.results)):
-        if isinstance(type_ := value.type, TensorType) and str(type_.element_type).startswith("si"):
-            retype(
-                value, TensorType(element_type(spec_of(value).dtype), type_.shape, type_.encoding)
-            )
+        type_ = value.type
+        if isinstance(type_, TensorType) and not linalg.is_signless(type_.element_type):
+            element = element_type(spec_of(value).dtype)
+            retype(value, TensorType(element, type_.shape, type_.encoding))
     update_type(function)
-
-
-def _can_convert(op: TensorOp) -> bool:
-    values = (*op.operands, op.result)
-    return type(op) in _RULES and bool(op.result.uses) and all(map(_suits_linalg, values))
-
-
-def _suits_linalg(value: SSAValue) -> bool:
-    spec, element = spec_of(value), linalg.element_of(value)
-    is_bare = value.type == TensorType(element, spec.shape)
-    return is_bare and spec.size > 0 and linalg.is_signless(element)

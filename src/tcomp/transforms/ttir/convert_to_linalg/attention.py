@@ -1,4 +1,4 @@
-"""Attention, as two products and a softmax. The scores and weights are f32, so it rounds once."""
+"""Attention, as two matmuls and a softmax. The scores and weights are f32, so it rounds once."""
 
 import math
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""Matmuls, as a product into zeros and then a generic for the bias and the rounding."""
+"""Matmuls, as a contraction into zeros and then a generic for the bias and the rounding."""
+
+from collections.abc import Collection
+from functools import partial
 
 from xdsl.dialects.builtin import i8, i16, i32
 from xdsl.ir import Operation, SSAValue
@@ -14,15 +17,16 @@ from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import filled
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, aligned, pointwise, wide
 
-_WIDENINGS = {(DType.I8, DType.I32), (DType.BF16, DType.F32), (DType.F16, DType.F32)}
-"""Those that a matrix unit does for itself."""
+WIDENINGS = {DType.I8: DType.I32, DType.BF16: DType.F32, DType.F16: DType.F32}
+"""Those that a matrix unit may do for itself."""
 
 
-def _narrowest(op: Contraction) -> tuple[SSAValue, SSAValue]:
+def _narrowest(op: Contraction, narrow_factors: Collection[DType]) -> tuple[SSAValue, SSAValue]:
     a, b = (value.owner for value in op.factors)
     if isinstance(a, ttir.TypecastOp) and isinstance(b, ttir.TypecastOp):
         narrow = spec_of(a.input).dtype
-        if narrow is spec_of(b.input).dtype and (narrow, op.spec.dtype) in _WIDENINGS:
+        is_taken = narrow in narrow_factors and WIDENINGS.get(narrow) is op.spec.dtype
+        if is_taken and narrow is spec_of(b.input).dtype:
             return a.input, b.input
     return op.factors
 
@@ -37,8 +41,9 @@ def _factor(
     return reshaped(emit, value, list(kept.values())), list(kept)
 
 
-def _product(op: Contraction, emit: Emitter) -> SSAValue:
-    (a, b), (flip_a, flip_b), shape = _narrowest(op), op.transposes(), op.contracted_shape()
+def _matmul(narrow_factors: Collection[DType], op: Contraction, emit: Emitter) -> SSAValue:
+    a, b = _narrowest(op, narrow_factors)
+    (flip_a, flip_b), shape = op.transposes(), op.contracted_shape()
     has_rows, has_columns = len(shape_of(a)) > 1, len(shape_of(b)) > 1
     batch, k = shape[: len(shape) - has_rows - has_columns], len(shape)
     left, right = [len(batch)] * has_rows + [k], [k] + [k - 1] * has_columns
@@ -58,4 +63,5 @@ def _product(op: Contraction, emit: Emitter) -> SSAValue:
     return pointwise(emit, operands, op.spec.shape, element, finish)
 
 
-RULES: dict[type[Operation], Rule] = {ttir.MatmulOp: _product, ttir.LinearOp: _product}
+def rules(narrow_factors: Collection[DType]) -> dict[type[Operation], Rule]:
+    return dict.fromkeys((ttir.MatmulOp, ttir.LinearOp), partial(_matmul, narrow_factors))

@@ -35,8 +35,8 @@ def _repeat(op: Repeat, emit: Emitter) -> SSAValue | None:
 
 def _reshape(op: ttir.ReshapeOp, emit: Emitter) -> SSAValue:
     before, after = shape_of(op.input), op.spec.shape
-    if (product := _unflattened(op, emit)) is not None:
-        return product
+    if (matmul := _unflattened(op, emit)) is not None:
+        return matmul
     if [size for size in before if size != 1] == [size for size in after if size != 1]:
         loops = (loop for loop, size in enumerate(after) if size != 1)
         return _copy(op, emit, tuple(None if size == 1 else next(loops) for size in before))
@@ -62,17 +62,17 @@ def _groups(shape: Shape, cuts: list[int]) -> list[list[int]]:
 
 def _unflattened(op: ttir.ReshapeOp, emit: Emitter) -> SSAValue | None:
     """Exporters flatten a layer's input to a matrix and back, which would unpack it each time."""
-    product, shape = op.input.owner, op.spec.shape
-    if not isinstance(product, Contraction) or len(users(op.input)) > 1 or product.transposes()[0]:
+    matmul, shape = op.input.owner, op.spec.shape
+    if not isinstance(matmul, Contraction) or len(users(op.input)) > 1 or matmul.transposes()[0]:
         return None
-    flat, weight, *bias = product.operands
+    flat, weight, *bias = matmul.operands
     if not isinstance(flattening := flat.owner, ttir.ReshapeOp) or len(shape_of(weight)) != 2:
         return None
-    rows, columns = shape_of(flattening.input), product.spec.shape[-1:]
+    rows, columns = shape_of(flattening.input), matmul.spec.shape[-1:]
     fits = rows[-1:] == shape_of(flat)[-1:] and shape == rows[:-1] + columns and len(shape) > 1
     if not fits or any(shape_of(value) not in (columns, (1, *columns)) for value in bias):
         return None
-    return emit(rebuilt(product, [flattening.input, weight, *bias], op.result.type))
+    return emit(rebuilt(matmul, [flattening.input, weight, *bias], op.result.type))
 
 
 def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue | None:

@@ -1,13 +1,15 @@
-"""Put one op in place of the formula that spells it out.
+"""Put one op in place of the pattern that spells it out.
 
 Needs: decomposed TTIR with no common subexpressions, which it leaves decomposed. Guarantees: the
 same values but for rounding, with NaN and the infinities in the same places; no step in a coarser
-type than before; no work done twice, as a formula whose parts have other uses is left alone.
+type than before; no work done twice, as a pattern whose parts have other uses is left alone;
+and only the fused ops that the back end keeps.
 
     %e = exp(%x - max(%x));  %e / sum(%e)     ->      softmax(%x)
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -24,6 +26,7 @@ from tcomp.transforms.ttir.fusion.activations import gated, logistic
 from tcomp.transforms.ttir.fusion.attention import attention, shared_heads
 from tcomp.transforms.ttir.fusion.normalization import affine, mean, norm, softmax
 from tcomp.transforms.ttir.fusion.terms import Term, product
+from tcomp.transforms.ttir.profile import Fused, Profile
 
 
 @dataclass(frozen=True)
@@ -32,29 +35,46 @@ class Fuse(ModulePass):
 
     name = "ttir-fusing"
 
+    profile: Profile
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        profile = self.profile
+        always = together(
+            views.RULES, simplify.rules(profile), matmul.rules(profile), _patterns(profile)
+        )
         for block in plain_blocks(op):
             convolves = any(isinstance(inner, ttir.ImageConvolution) for inner in block.ops)
-            rules = together(_RULES, convolution.rules()) if convolves else _RULES
+            rules = together(always, convolution.rules(profile)) if convolves else always
             rewrite_ops(block.ops, first_match(rules))
 
 
-def _of_product(root: TensorOp, emit: Emitter) -> SSAValue | None:
-    """Most formulas end in a product, so it is read once for them all."""
-    if not root.spec.dtype.is_float:
+def _patterns(profile: Profile) -> Rules:
+    of_product = partial(_of_product, profile)
+    after_norm = profile.where_wanted(Fused.NORMALIZATION, affine)
+    attending = profile.where_wanted(Fused.ATTENTION, attention)
+    return {
+        ttir.MultiplyOp: [of_product, after_norm],
+        ttir.DivOp: [of_product],
+        ttir.ReciprocalOp: [of_product],
+        ttir.AddOp: [after_norm],
+        ttir.MatmulOp: [attending],
+        ttir.TypecastOp: [attending],
+        ttir.ScaledDotProductAttentionOp: [shared_heads],
+    }
+
+
+_PRODUCTS = {
+    **dict.fromkeys((mean, softmax, norm), Fused.NORMALIZATION),
+    **dict.fromkeys((gated, logistic), Fused.ACTIVATION),
+}
+
+
+def _of_product(profile: Profile, root: TensorOp, emit: Emitter) -> SSAValue | None:
+    """Most patterns end in a product of factors, so it is read once for them all."""
+    if not (dtype := root.spec.dtype).is_float:
         return None
     factors = product(Term.root(root))
-    patterns = (mean, softmax, norm, gated, logistic)
-    return next(filter(None, (pattern(root, factors, emit) for pattern in patterns)), None)
-
-
-_FORMULAS: Rules = {
-    ttir.MultiplyOp: [_of_product, affine],
-    ttir.DivOp: [_of_product],
-    ttir.ReciprocalOp: [_of_product],
-    ttir.AddOp: [affine],
-    ttir.MatmulOp: [attention],
-    ttir.TypecastOp: [attention],
-    ttir.ScaledDotProductAttentionOp: [shared_heads],
-}
-_RULES = together(views.RULES, simplify.RULES, matmul.RULES, _FORMULAS)
+    for pattern, fused in _PRODUCTS.items():
+        if profile.wants(fused, dtype) and (value := pattern(root, factors, emit)):
+            return value
+    return None

@@ -18,7 +18,7 @@ from tcomp.transforms.ttir.fusion.terms import (
     Product,
     Term,
     as_result,
-    is_all_there_is,
+    owns_pattern,
     polynomial,
     product,
     working_dtype,
@@ -87,6 +87,6 @@ def logistic(root: TensorOp, factors: Product, emit: Emitter) -> SSAValue | None
 
 
 def _applied(root: TensorOp, fused: type[Unary], x: Term, emit: Emitter) -> SSAValue | None:
-    if not is_whole(x.broadcast) or not is_all_there_is(root, [x]):
+    if not is_whole(x.broadcast) or not owns_pattern(root, [x]):
         return None
     return as_result(emit, root, fused(x.shaped(emit, root.spec.shape, working_dtype(root, x))))

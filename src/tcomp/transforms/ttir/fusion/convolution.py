@@ -26,6 +26,7 @@ from tcomp.transforms.common.reshaping import cast, reshaped, scalar, widened
 from tcomp.transforms.common.rule_tables import Rules
 from tcomp.transforms.ttir.broadcasts import count
 from tcomp.transforms.ttir.fusion.terms import Term
+from tcomp.transforms.ttir.profile import Fused, Profile
 
 
 class _Weights:
@@ -203,10 +204,10 @@ def _shifted(source: _Source, kind: type[Binary], by: Term, emit: Emitter) -> SS
     return source.remade(emit, source.conv.weight, shift)
 
 
-def rules() -> Rules:
+def rules(profile: Profile) -> Rules:
     folder = _Folder()
     kinds = (ttir.AddOp, ttir.SubtractOp, ttir.MultiplyOp, ttir.DivOp)
     return {
-        ttir.BatchNormInferenceOp: [folder.batch_norm],
-        **{kind: [folder.per_channel] for kind in kinds},
+        ttir.BatchNormInferenceOp: [profile.where_wanted(Fused.CONVOLUTION, folder.batch_norm)],
+        **{kind: [profile.where_wanted(Fused.CONVOLUTION, folder.per_channel)] for kind in kinds},
     }

@@ -19,6 +19,7 @@ from tcomp.transforms.common.reshaping import cast, permuted, reshaped
 from tcomp.transforms.common.rule_tables import Rules
 from tcomp.transforms.ttir.broadcasts import is_whole, one_per_column
 from tcomp.transforms.ttir.fusion.terms import Term, as_result
+from tcomp.transforms.ttir.profile import Fused, Profile
 
 
 def swapped(order: Sequence[int]) -> list[int]:
@@ -52,14 +53,14 @@ def _transposed_operand(op: ttir.MatmulOp | ttir.LinearOp, emit: Emitter) -> SSA
 
 def _transposed_result(op: ttir.PermuteOp, emit: Emitter) -> SSAValue | None:
     """`(a @ b).T` is `b.T @ a.T`."""
-    product = op.input.owner
-    if not isinstance(product, ttir.MatmulOp) or not op.input.has_one_use():
+    matmul = op.input.owner
+    if not isinstance(matmul, ttir.MatmulOp) or not op.input.has_one_use():
         return None
     order, rank = plain(op.permutation), op.spec.rank
-    if order[-1] != rank - 2 or {spec_of(factor).rank for factor in product.factors} != {rank}:
+    if order[-1] != rank - 2 or {spec_of(factor).rank for factor in matmul.factors} != {rank}:
         return None
-    flip_a, flip_b = product.transposes()
-    turned = emit(ttir.MatmulOp(product.b, product.a, not flip_b, not flip_a))
+    flip_a, flip_b = matmul.transposes()
+    turned = emit(ttir.MatmulOp(matmul.b, matmul.a, not flip_b, not flip_a))
     return permuted(emit, turned, [swapped(range(rank))[axis] for axis in order])
 
 
@@ -92,13 +93,16 @@ def _activation(root: Unary, emit: Emitter) -> SSAValue | None:
     return reshaped(emit, emit(activated), root.spec.shape)
 
 
+def rules(profile: Profile) -> Rules:
+    return {
+        ttir.MatmulOp: [_transposed_operand],
+        ttir.LinearOp: [_transposed_operand],
+        ttir.PermuteOp: [_transposed_result],
+        ttir.AddOp: [profile.where_wanted(Fused.LINEAR, _bias)],
+    }
+
+
 _NAMES: dict[type, str] = {kind: name for name, kind in ttnn.ACTIVATIONS.items()}
 
-RULES: Rules = {
-    ttir.MatmulOp: [_transposed_operand],
-    ttir.LinearOp: [_transposed_operand],
-    ttir.PermuteOp: [_transposed_result],
-    ttir.AddOp: [_bias],
-}
 ACTIVATING: Rules = {kind: [_activation] for kind in _NAMES}
-"""On TTNN, since TTIR's products have no activation."""
+"""On TTNN, since TTIR's matmuls have no activation."""

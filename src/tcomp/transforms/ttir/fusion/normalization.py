@@ -23,7 +23,7 @@ from tcomp.transforms.ttir.fusion.terms import (
     Term,
     as_result,
     differences,
-    is_all_there_is,
+    owns_pattern,
     product,
     working_dtype,
 )
@@ -50,7 +50,7 @@ def mean(root: TensorOp, factors: Product, emit: Emitter) -> SSAValue | None:
         return None
     if not isinstance(op := total.op, ttir.SumOp):
         return None
-    if not is_all_there_is(root, [x := total.sees(op.input)]):
+    if not owns_pattern(root, [x := total.sees(op.input)]):
         return None
     terms = cast(emit, op.input, working_dtype(root, x, total))
     return as_result(emit, root, ttir.MeanOp(terms, op.axes(), plain(op.keep_dim)))
@@ -69,7 +69,7 @@ def softmax(root: TensorOp, factors: Product, emit: Emitter) -> SSAValue | None:
         axes = [axis for axis, run in enumerate(rows) if run.repeats]
         if top.unrounded.broadcast != rows or len(axes) != 1 or not is_whole(x.broadcast):
             continue
-        if is_all_there_is(root, [x]):
+        if owns_pattern(root, [x]):
             shape = tuple(run.size for run in rows)
             if isinstance(op := total.op, Reduction) and len(op.axes()) == 1:
                 shape, axes = shape_of(op.input), list(op.axes())
@@ -97,7 +97,7 @@ def norm(root: TensorOp, factors: Product, emit: Emitter) -> SSAValue | None:
         if squared == (top, top):
             readings.append((ttir.RMSNormOp, top))
         for kind, x in readings:
-            if is_whole(x.broadcast) and is_all_there_is(root, [x, weight]):
+            if is_whole(x.broadcast) and owns_pattern(root, [x, weight]):
                 return _normalized(root, kind, width, epsilon, (x, weight, None), emit)
     return None
 

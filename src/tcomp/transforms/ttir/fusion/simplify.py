@@ -6,6 +6,7 @@ maximum(-inf, %x)     ->  %x                  maximum(%x, 0)      ->  relu(%x)
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from tcomp.transforms.common.reshaping import cast, expanded, splat
 from tcomp.transforms.common.rule_tables import Rules, together
 from tcomp.transforms.ttir.fold_literals import CORRECTLY_ROUNDED, rounds_coarsely
 from tcomp.transforms.ttir.fusion.terms import splat_of
+from tcomp.transforms.ttir.profile import Fused, Profile
 
 _ON_NUMBERS: dict[type[Operation], Callable[..., Any]] = CORRECTLY_ROUNDED | {
     ttir.GreaterThanOp: np.greater,
@@ -101,26 +103,32 @@ def _between_casts(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
     return emit(rebuilt(inner, operands, op.result.type))
 
 
-def _before_widening(op: TensorOp, emit: Emitter) -> SSAValue | None:
+def _unwidened(profile: Profile, value: SSAValue) -> SSAValue | None:
+    """As `_narrower`, if the back end would have an op take that in its place."""
+    narrower = _narrower(value)
+    return narrower if narrower and profile.wants(Fused.NARROWED, spec_of(narrower).dtype) else None
+
+
+def _before_widening(profile: Profile, op: TensorOp, emit: Emitter) -> SSAValue | None:
     """Move the fewer bytes. This also leaves each cast next to the arithmetic that wants it."""
-    if not (narrower := _narrower(op.operands[0])) or not op.operands[0].has_one_use():
+    if not (narrower := _unwidened(profile, op.operands[0])) or not op.operands[0].has_one_use():
         return None
     moved = tensor_type(op.spec._replace(dtype=spec_of(narrower).dtype))
     return cast(emit, emit(rebuilt(op, [narrower], moved)), op.spec.dtype)
 
 
-def _equal_unwidened(op: ttir.EqualOp, emit: Emitter) -> SSAValue | None:
-    """torch-xla compares with a number in f64, which the device does not have."""
-    if not (narrower := _narrower(op.lhs)) or (number := splat_of(op.rhs)) is None:
+def _equal_unwidened(profile: Profile, op: ttir.EqualOp, emit: Emitter) -> SSAValue | None:
+    """torch-xla compares with a number in f64, which few devices have."""
+    if not (narrower := _unwidened(profile, op.lhs)) or (number := splat_of(op.rhs)) is None:
         return None
     if float(element := convert(number, spec_of(narrower).dtype)) != number:
         return None
     return emit(ttir.EqualOp(narrower, splat(emit, element, shape_of(op.rhs))))
 
 
-RULES: Rules = together(
-    {kind: [_of_numbers] for kind in _ON_NUMBERS},
-    {
+def rules(profile: Profile) -> Rules:
+    before_widening = partial(_before_widening, profile)
+    identities: Rules = {
         ttir.SubtractOp: [_with(0.0)],
         ttir.MultiplyOp: [_with(1.0), _with(-1.0, ttir.NegOp)],
         ttir.DivOp: [_with(1.0)],
@@ -128,9 +136,9 @@ RULES: Rules = together(
         ttir.MaximumOp: [_with(-math.inf), _with(0.0, ttir.ReluOp)],
         ttir.MinimumOp: [_with(math.inf)],
         ttir.WhereOp: [_where],
-        ttir.EqualOp: [_equal_unwidened],
-        ttir.TypecastOp: [_cast, _between_casts],
-        ttir.ReshapeOp: [_before_widening],
-        ttir.PermuteOp: [_before_widening],
-    },
-)
+        ttir.EqualOp: [partial(_equal_unwidened, profile)],
+        ttir.TypecastOp: [_cast, profile.where_wanted(Fused.NARROWED, _between_casts)],
+        ttir.ReshapeOp: [before_widening],
+        ttir.PermuteOp: [before_widening],
+    }
+    return together({kind: [_of_numbers] for kind in _ON_NUMBERS}, identities)

@@ -1,4 +1,4 @@
-"""The matcher: reading a formula off the IR, whatever its spelling.
+"""The matcher: reading a pattern off the IR, whatever its spelling.
 
 A `Term` is a value as the root of a pattern sees it, past reshapes, broadcasts and exact casts. Two
 terms are equal if they give the same number at every position of the root. `Product` and
@@ -23,7 +23,7 @@ from tcomp.transforms.common.reshaping import cast, reshaped
 from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, shape_under, within
 
 _DEPTH = 4
-"""How far a formula is followed from its root, so that a long chain is not walked at each link."""
+"""How far a pattern is followed from its root, so that a long chain is not walked at each link."""
 
 
 def splat_of(value: SSAValue) -> float | None:
@@ -48,7 +48,7 @@ class Term:
         return Term(op.result, broadcast_of(shape, shape), dtype)
 
     def sees(self, value: SSAValue) -> "Term":
-        """Any value, as the root of a formula of its own that has the same precision."""
+        """Any value, as the root of a pattern of its own that has the same precision."""
         return self._past_views(value, broadcast_of(shape_of(value), shape_of(value)), False)
 
     def _past_views(
@@ -168,9 +168,14 @@ class Product(NamedTuple):
         return self.above[0] if len(self.above) == 1 and not self.below else None
 
 
+def is_moderate(number: float) -> bool:
+    """Whether two such numbers can be multiplied in f32 and give neither zero nor an infinity."""
+    return 1e-18 < abs(number) < 1e18
+
+
 def product(term: Term, depth: int = _DEPTH) -> Product:
     """Factors that have other uses stay whole."""
-    if (number := term.number) is not None and 1e-18 < abs(number) < 1e18:
+    if (number := term.number) is not None and is_moderate(number):
         return Product(number)
     if depth == _DEPTH or (depth and not term.unrounded.shared):
         kind = type(term.op)
@@ -222,8 +227,12 @@ def polynomial(term: Term, variable: Term, depth: int = _DEPTH) -> Polynomial | 
     return rest and {degree + shift: coefficient * factor for degree, factor in rest.items()}
 
 
-def is_all_there_is(root: TensorOp, leaves: Iterable[Term | None]) -> bool:
-    """Whether nothing else needs the work between `root` and the leaves of its formula."""
+def owns_pattern(root: TensorOp, leaves: Iterable[Term | None]) -> bool:
+    """Whether nothing else needs the work between `root` and the leaves of its pattern.
+
+    In `%e / sum(%e)` the division owns `%e`. If `%e` is also returned, it does not, and a fused
+    softmax would compute it a second time.
+    """
     ends, frame = {leaf.value for leaf in leaves if leaf}, Term.root(root)
     inside: set[Operation] = {root}
     pending = list(root.operands)
@@ -232,7 +241,7 @@ def is_all_there_is(root: TensorOp, leaves: Iterable[Term | None]) -> bool:
         if value in ends or value.owner in inside or splat_of(value) is not None:
             continue
         if frame.sees(value).value not in ends:
-            assert isinstance(value.owner, Operation), "the formula has a leaf that was not named"
+            assert isinstance(value.owner, Operation), "the pattern has a leaf that was not named"
             inside.add(value.owner)
             pending.extend(value.owner.operands)
     uses = (use for op in inside - {root} for use in op.results[0].uses)
