@@ -1,5 +1,6 @@
 """Reusing buffers must never show."""
 
+import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -95,3 +96,15 @@ def test_a_misaligned_weight_is_aligned_at_load():
     loaded = KERNELS["ttnn.constant"].function(value=weight, result=TensorSpec.of(weight))
     assert (weight.flags.aligned, loaded.flags.aligned) == (False, True)
     np.testing.assert_array_equal(loaded, weight)
+
+
+@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize("target", ["wormhole", "gfx942", "npu2"])
+def test_arrays_from_another_process_stay_as_they_are(target, strict):
+    """An unpickled array's type only equals numpy's own, so a cast to that gives a view."""
+    x, weight = (pickle.loads(pickle.dumps(normal(4, 8, seed=seed))) for seed in (0, 1))
+    graph = graph_of(lambda a, b: (a.cumsum(0) + a.floor() + weight, b), x.shape, x.shape)
+    binary = tcomp.compile(graph, target=target)
+    _, same = binary.run(x, y := pickle.loads(pickle.dumps(x)), strict=strict)
+    np.testing.assert_array_equal([x, weight], [normal(4, 8, seed=seed) for seed in (0, 1)])
+    assert not np.shares_memory(same, y)

@@ -93,7 +93,8 @@ class Executable:
         program, values = self._program, list(self._loaded)
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
             working = np.asarray(array, working_type(program.spec(port).dtype))
-            values[port.tensor] = _read_only(array) if working is array and i >= spare else working
+            is_lent = i >= spare and np.may_share_memory(working, array)
+            values[port.tensor] = _read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
         _execute(program, self._steps, values)

@@ -58,11 +58,11 @@ def select(condition: Array, if_true: Array, if_false: Array) -> Array:
     return np.where(condition, if_true, if_false)
 
 
-def clamped(x: Array, low: Any, high: Any, *, out: Array | None = None) -> Any:
+def clamped(x: Array, low: Any, high: Any, *, out: Any = None) -> Any:
     return np.clip(x, low, high, out=out)
 
 
-def positive_part(x: Array, *, out: Array | None = None) -> Any:
+def positive_part(x: Array, *, out: Any = None) -> Any:
     """numpy clips to two numbers in under half the time that it takes the maximum with one."""
     top = np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).max
     return np.clip(x, *np.array([0, top], x.dtype), out=out)
