@@ -9,6 +9,7 @@ import tcomp
 from tcomp import pipelines
 from tcomp.cli import parser
 from tcomp.core.options import Options
+from tcomp.dialects.ttir import TTIR
 from tests.harness import SAMPLES, graph_of
 
 PINNED = Path(__file__).with_name("interface.txt")
@@ -71,4 +72,6 @@ def interface():
 def test_the_interface_is_the_pinned_one():
     now, pinned = set(interface()), set(PINNED.read_text().splitlines())
     assert pinned - now == set(), "this breaks programs that were written against a release"
-    assert now - pinned == set(), f"add these to {PINNED.name}, if they are to stay for ever"
+    ops = tuple(f"tcomp.Tensor.{op.name.removeprefix('ttir.')}(" for op in TTIR.operations)
+    new = {line for line in now - pinned if not line.startswith(ops)}  # An op's row pins those.
+    assert new == set(), f"add these to {PINNED.name}, if they are to stay for ever"

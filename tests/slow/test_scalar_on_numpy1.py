@@ -34,7 +34,7 @@ print(json.dumps([np.__version__, found]))
 
 def calls():
     for name, function in scalar.BY_NAME.items():
-        if name in (*_NEED_SCIPY.split(), "imag", "convert", "is_pos_inf", "is_neg_inf"):
+        if name in (*_NEED_SCIPY.split(), "imag", "convert"):
             continue  # Each is one call of a library.
         run, extra = function.on_arrays, (5, 2) if name == "reduce_precision" else ()
         if isinstance(run, np.ufunc):

@@ -40,7 +40,7 @@ ON_FLOATS: dict[str, Function] = {
         for each in (
             *(m.floor, m.ceil, formulas.trunc, m.copysign, m.fma, m.sqrt, formulas.rsqrt, m.cbrt),
             *(formulas.exp2, m.log, m.log2, m.log10, m.tan, m.asin, m.acos, m.atan, m.atan2),
-            *(m.sinh, m.cosh, m.tanh, m.asinh, m.acosh, m.atanh, m.erf, m.erfc),
+            *(formulas.sinh, formulas.cosh, m.tanh, m.asinh, m.acosh, m.atanh, m.erf, m.erfc),
         )
     },
 }

@@ -41,7 +41,7 @@ def rsqrt(x: Scalar) -> Scalar:
     return 1 / m.sqrt(x)
 
 
-@formula(numpy=np.exp2)
+@formula(ROUNDED, numpy=np.exp2)
 def exp2(x: Scalar) -> Scalar:
     return 2**x
 
@@ -78,6 +78,19 @@ def clamp(low: Scalar, x: Scalar, high: Scalar) -> Scalar:
     return clip(x, low, high)
 
 
+@formula(numpy=np.sinh)
+def sinh(x: Scalar) -> Scalar:
+    """As CHLO spells it, so that it rounds as in JAX. Halving inside exp keeps it finite longer."""
+    large = m.exponential(math.log(0.5) + x) - m.exponential(math.log(0.5) - x)
+    rise = m.exponential_minus_one(x)  # Near 0, the two halves would cancel.
+    return m.select(abs(x) < 1, 0.5 * (rise + rise / (rise + 1)), large)
+
+
+@formula(numpy=np.cosh)
+def cosh(x: Scalar) -> Scalar:
+    return m.exponential(math.log(0.5) + x) + m.exponential(math.log(0.5) - x)
+
+
 # Logic
 
 
@@ -109,6 +122,21 @@ def logical_xor(a: Scalar, b: Scalar) -> Scalar:
 @formula(EXACT, op="isfinite", numpy=np.isfinite)
 def is_finite(x: Scalar) -> Scalar:
     return x - x == 0
+
+
+@formula(EXACT)
+def is_inf(x: Scalar) -> Scalar:
+    return abs(x) == math.inf
+
+
+@formula(EXACT)
+def is_pos_inf(x: Scalar) -> Scalar:
+    return x == math.inf
+
+
+@formula(EXACT)
+def is_neg_inf(x: Scalar) -> Scalar:
+    return x == -math.inf
 
 
 # Activations

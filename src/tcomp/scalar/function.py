@@ -16,7 +16,7 @@ class Accuracy(Enum):
     EXACT = auto()
     """It gives only values of its operands' type, or truth values, so nothing is rounded."""
     ROUNDED = auto()
-    """IEEE 754 leaves it one answer."""
+    """It is one step of arithmetic, which rounds once."""
     APPROXIMATE = auto()
 
 
@@ -68,8 +68,7 @@ class Function:
     @property
     def rounds_twice(self) -> bool:
         """Whether its formula would, in a narrow float. It is then computed in f32."""
-        is_one_step = self.formula is None or isinstance(self.numpy, np.ufunc)
-        return self.accuracy is Accuracy.APPROXIMATE and not is_one_step
+        return self.formula is not None and self.accuracy is Accuracy.APPROXIMATE
 
 
 def formula(

@@ -1,6 +1,6 @@
 """Between TTIR's elementwise ops and the functions on scalars that they compute."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from xdsl.ir import SSAValue
@@ -33,7 +33,7 @@ def attributes_of(op: Signature) -> dict[str, Any]:
     return {name: plain(value) for name, value in op.properties.items()}
 
 
-class Tensors(Tracer[SSAValue]):
+class _Tensors(Tracer[SSAValue]):
     """Traces a formula to TTIR, keeping each function that is an op with no attributes."""
 
     def __init__(self, emit: Emitter) -> None:
@@ -51,3 +51,12 @@ class Tensors(Tracer[SSAValue]):
         if (op := OPS.get(function)) is None or op.get_irdl_definition().properties:
             return None
         return lambda *operands: self._emit(op(*operands))
+
+
+def expand_formula(
+    emit: Emitter, function: Function, operands: Sequence[SSAValue], dtype: DType, **attributes: Any
+) -> SSAValue:
+    """The ops of the function's formula, which round to `dtype` only at the end."""
+    assert function.formula is not None
+    wide = [reshaping.widened(emit, x) if function.rounds_twice else x for x in operands]
+    return reshaping.cast(emit, _Tensors(emit).trace(function.formula, *wide, **attributes), dtype)

@@ -9,8 +9,8 @@ from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
-from tcomp.transforms.common.reshaping import cast, expanded, scalar, widened
-from tcomp.transforms.ttir.functions import OPS, Tensors, attributes_of, function_of
+from tcomp.transforms.common.reshaping import cast, expanded, scalar
+from tcomp.transforms.ttir.functions import OPS, attributes_of, expand_formula, function_of
 
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
@@ -35,11 +35,8 @@ def _is_negative(emit: Emitter, x: SSAValue) -> SSAValue:
 
 
 def _by_formula(op: Elementwise, emit: Emitter) -> SSAValue:
-    function = function_of(op)
-    assert function.formula is not None
-    operands = [widened(emit, x) if function.rounds_twice else x for x in op.operands]
-    result = Tensors(emit).trace(function.formula, *operands, **attributes_of(op))
-    return expanded(emit, cast(emit, result, op.spec.dtype), op.spec.shape)
+    result = expand_formula(emit, function_of(op), op.operands, op.spec.dtype, **attributes_of(op))
+    return expanded(emit, result, op.spec.shape)
 
 
 def _trunc(op: ttir.TruncOp, emit: Emitter) -> SSAValue:
