@@ -9,7 +9,6 @@ from xdsl.dialects.utils import DynamicIndexList
 from xdsl.ir import Attribute, Dialect, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     irdl_attr_definition,
     operand_def,
     prop_def,
@@ -22,7 +21,7 @@ from xdsl.traits import Pure
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed, unmixed
 from tcomp.dialects.buffers.views import is_dense
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
@@ -34,8 +33,7 @@ class LogicalObjectFifoType(ParametrizedAttribute, TypeAttribute):
     memref: MemRefType
 
 
-@op_definition
-class TileOp(IRDLOperation):
+class TileOp(BaseOp):
     name = "amdaie.tile"
 
     column = operand_def(IndexType)
@@ -46,8 +44,7 @@ class TileOp(IRDLOperation):
     assembly_format = "`(` $column `,` $row `)` attr-dict"
 
 
-@op_definition
-class FromMemrefOp(IRDLOperation):
+class FromMemrefOp(BaseOp):
     """A buffer as one end of DMA transfers. `tiles` is empty until it has been placed."""
 
     name = "amdaie.logicalobjectfifo.from_memref"
@@ -98,8 +95,7 @@ def _format(side: str) -> str:
     return f"${side} `` {' '.join(lists)}"
 
 
-@op_definition
-class DmaCpyNdOp(IRDLOperation):
+class DmaCpyNdOp(BaseOp):
     """The source's walk feeds the target's, element by element. Their ranks may differ."""
 
     name = "amdaie.dma_cpy_nd"

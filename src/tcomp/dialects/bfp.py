@@ -9,10 +9,8 @@ from xdsl.irdl import operand_def, prop_def
 from tcomp.core.blockfloat import FORMATS
 from tcomp.core.dtypes import DType, Shape
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
-from tcomp.ir.definition import op_definition
 
 
-@op_definition
 class RoundOp(TensorOp):
     """The values that survive being stored as `format`. `weight` names them in reports."""
 

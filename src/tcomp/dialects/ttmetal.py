@@ -7,7 +7,6 @@ buffer has the same address in each of its banks.
 from xdsl.dialects.builtin import I64, DenseArrayBase, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import Dialect
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -18,13 +17,12 @@ from xdsl.irdl import (
 from xdsl.traits import HasParent, NoTerminator
 
 from tcomp.dialects.collect import ops_named
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
 
-@op_definition
-class AllocOp(IRDLOperation):
+class AllocOp(BaseOp):
     name = "ttmetal.alloc"
     address = prop_def(IntegerAttr[I64])
     size = prop_def(IntegerAttr[I64])
@@ -32,8 +30,7 @@ class AllocOp(IRDLOperation):
     assembly_format = "`at` $address `size` $size attr-dict `:` type($result)"
 
 
-@op_definition
-class ArgAllocOp(IRDLOperation):
+class ArgAllocOp(BaseOp):
     """Where the caller puts an argument."""
 
     name = "ttmetal.arg_alloc"
@@ -43,14 +40,13 @@ class ArgAllocOp(IRDLOperation):
     assembly_format = "$argument `at` $address `size` $size attr-dict `:` type($argument)"
 
 
-@op_definition
-class DeallocOp(IRDLOperation):
+class DeallocOp(BaseOp):
     name = "ttmetal.dealloc"
     input = operand_def(TensorType)
     assembly_format = "$input attr-dict `:` type($input)"
 
 
-class _Move(IRDLOperation):
+class _Move(BaseOp):
     def verify_(self) -> None:
         specs = {spec_of(value) for value in (*self.operands, *self.results)}
         if len(specs) > 1:
@@ -59,7 +55,6 @@ class _Move(IRDLOperation):
             raise error_at(self, "the result must have the destination's type")
 
 
-@op_definition
 class HostWriteOp(_Move):
     """The result is the buffer `output`, now written."""
 
@@ -70,14 +65,12 @@ class HostWriteOp(_Move):
     result = result_def(TensorType)
 
 
-@op_definition
 class HostReadOp(_Move):
     name = "ttmetal.host_read"
     input = operand_def(TensorType)
     result = result_def(TensorType)
 
 
-@op_definition
 class DispatchOp(_Move):
     """Work for the cores that hold `output`, which is first set to `fill` if there is one."""
 
@@ -99,8 +92,7 @@ class DispatchOp(_Move):
 _IN_DISPATCH = HasParent(DispatchOp)
 
 
-@op_definition
-class NocReadOp(IRDLOperation):
+class NocReadOp(BaseOp):
     """`size` contiguous bytes, once for each trip of the loops that `counts` gives."""
 
     name = "ttmetal.noc_async_read"
@@ -119,8 +111,7 @@ class NocReadOp(IRDLOperation):
     )
 
 
-@op_definition
-class TilizeOp(IRDLOperation):
+class TilizeOp(BaseOp):
     """Each core turns its own shard into tiles."""
 
     name = "ttmetal.tilize"
@@ -128,8 +119,7 @@ class TilizeOp(IRDLOperation):
     assembly_format = "attr-dict"
 
 
-@op_definition
-class UntilizeOp(IRDLOperation):
+class UntilizeOp(BaseOp):
     name = "ttmetal.untilize"
     traits = traits_def(_IN_DISPATCH)
     assembly_format = "attr-dict"

@@ -1,8 +1,9 @@
-"""xDSL's `irdl_op_definition`, put off until an op is first used: a model needs a tenth of them."""
+"""The base class of our ops."""
 
 import threading
+from abc import ABCMeta
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import IRDLOperation, OpDef, VarIRConstruct, irdl_op_definition
@@ -10,35 +11,44 @@ from xdsl.irdl.operations import BeforeVariadicSingleAccessor, VariadicAttrAcces
 
 from tcomp.ir.attributes import plain
 
-OpT = TypeVar("OpT", bound=IRDLOperation)
-
 _DEFINING = threading.RLock()
 _HELD_IN = {VarIRConstruct.OPERAND: "_operands", VarIRConstruct.RESULT: "results"}
 
 
-def op_definition(op_class: type[OpT]) -> type[OpT]:
-    """Making an op asks for its definition, so every instance has its accessors."""
-    if op_class.assembly_format is not None:  # The parser wants `parse` before there is one.
-        return irdl_op_definition(op_class)
-    defined: list[OpDef] = []
+class _ByInheritance(ABCMeta):
+    """Passes ask `isinstance` of every op, and an ABC's also looks for registered subclasses."""
 
-    def definition() -> OpDef:
+    __instancecheck__ = type.__instancecheck__
+    __subclasscheck__ = type.__subclasscheck__
+
+
+class BaseOp(IRDLOperation, metaclass=_ByInheritance):
+    """A subclass with a `name` is an op, and needs no decorator.
+
+    xDSL's `irdl_op_definition` is put off until the op is first used: a model needs one in ten.
+    """
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        assert not any("name" in vars(base) for base in cls.__bases__), "an op has no subclasses"
+        if "name" in vars(cls) and cls.assembly_format is not None:
+            _define(cls)  # The parser wants `parse` before there is an op.
+
+    @classmethod
+    def get_irdl_definition(cls) -> OpDef:
+        """Making an op asks for this, so every instance has its accessors."""
         with _DEFINING:
-            if not defined:
-                defined.append(_define(op_class))
-        return defined[0]
-
-    setattr(op_class, "get_irdl_definition", staticmethod(definition))  # noqa: B010
-    return op_class
+            if "get_irdl_definition" not in vars(cls):
+                _define(cls)
+        return cls.get_irdl_definition()
 
 
-def _define(op_class: type[IRDLOperation]) -> OpDef:
+def _define(op_class: type[IRDLOperation]) -> None:
     for name, accessor in list(vars(irdl_op_definition(op_class)).items()):
         if type(accessor) is BeforeVariadicSingleAccessor and accessor.construct in _HELD_IN:
             setattr(op_class, name, _item(_HELD_IN[accessor.construct], accessor.idx))
         elif type(accessor) is VariadicAttrAccessor and accessor.construct in _HELD_IN:
             setattr(op_class, name, _segment(_HELD_IN[accessor.construct], accessor))
-    return op_class.get_irdl_definition()
 
 
 def _item(values: str, index: int) -> property:

@@ -34,7 +34,7 @@ from tcomp.core.errors import Error
 from tcomp.dialects.ops.base import Precision
 from tcomp.ir import dense
 from tcomp.ir.attributes import i32, plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.syntax import resume_at
 from tcomp.ir.types import element_type, spec_of
@@ -111,8 +111,7 @@ def _rounds(op: Operation) -> bool:
     return computes and any(isinstance(get_element_type_or_self(v.type), AnyFloat) for v in values)
 
 
-@op_definition
-class DeviceOp(IRDLOperation):
+class DeviceOp(BaseOp):
     """A design. Its runtime sequences are programs, unless it is private: then it is launched."""
 
     name = "aie.device"
@@ -211,8 +210,7 @@ class DeviceOp(IRDLOperation):
             self._verify_calls(callee, (*active, callee))
 
 
-@op_definition
-class TileOp(IRDLOperation):
+class TileOp(BaseOp):
     name = "aie.tile"
 
     col = prop_def(IntegerAttr)
@@ -256,8 +254,7 @@ class TileOp(IRDLOperation):
             )
 
 
-@op_definition
-class BufferOp(IRDLOperation):
+class BufferOp(BaseOp):
     """Memory on a tile. With no initial value, it starts as zeros."""
 
     name = "aie.buffer"
@@ -314,8 +311,7 @@ def _parse_initial(parser: Parser, type_: Attribute) -> DenseAttr:
     return value
 
 
-@op_definition
-class CoreOp(IRDLOperation):
+class CoreOp(BaseOp):
     name = "aie.core"
 
     tile = operand_def(IndexType)
@@ -358,8 +354,7 @@ class CoreOp(IRDLOperation):
             raise error_at(self, "the body must end in aie.end")
 
 
-@op_definition
-class EndOp(IRDLOperation):
+class EndOp(BaseOp):
     name = "aie.end"
 
     traits = traits_def(IsTerminator())

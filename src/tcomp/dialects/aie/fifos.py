@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
-    IRDLOperation,
     base,
     irdl_attr_definition,
     irdl_to_attr_constraint,
@@ -48,7 +47,7 @@ from tcomp.dialects.aie.device import (
     tile_of,
 )
 from tcomp.ir.attributes import i32, i32_list, i64, plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.verify import error_at
 from tcomp.targets.aie import MEM
 
@@ -113,8 +112,7 @@ def _dimensions(ends: tuple[Dims, ...]) -> Attribute:
     return ArrayAttr(ArrayAttr(map(i32_list, dims)) for dims in ends)
 
 
-@op_definition
-class ObjectFifoOp(IRDLOperation):
+class ObjectFifoOp(BaseOp):
     """Every consumer gets every object. Each tile walks its copy in an order of its own."""
 
     name = "aie.objectfifo"
@@ -228,8 +226,7 @@ class ObjectFifoOp(IRDLOperation):
             raise error_at(self, "a shim takes no dimensions here; npu.dma_memcpy_nd gives them")
 
 
-@op_definition
-class LinkOp(IRDLOperation):
+class LinkOp(BaseOp):
     """FIFOs that share their objects on one tile: it forwards, distributes or joins them."""
 
     name = "aie.objectfifo.link"
@@ -338,7 +335,7 @@ _PORTS = {port: StringAttr(port.value) for port in Port}
 _symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
 
 
-class _PortOp(IRDLOperation):
+class _PortOp(BaseOp):
     objFifo_name = prop_def(FlatSymbolRefAttrConstr)
     port = prop_def(StringAttr)
     size = prop_def(IntegerAttr)
@@ -390,7 +387,6 @@ class _PortOp(IRDLOperation):
             )
 
 
-@op_definition
 class AcquireOp(_PortOp):
     """Wait until the core holds `size` objects in all, counting those that it holds already."""
 
@@ -405,15 +401,13 @@ class AcquireOp(_PortOp):
             raise error_at(self, f"{self.objFifo_name} holds {held}, but this says {declared}")
 
 
-@op_definition
 class ReleaseOp(_PortOp):
     """Pass on the `size` objects that the core has held longest."""
 
     name = "aie.objectfifo.release"
 
 
-@op_definition
-class SubviewAccessOp(IRDLOperation):
+class SubviewAccessOp(BaseOp):
     name = "aie.objectfifo.subview.access"
 
     subview = operand_def(SubviewType)

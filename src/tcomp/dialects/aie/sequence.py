@@ -19,7 +19,6 @@ from xdsl.dialects.builtin import (
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, BlockArgument, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -47,7 +46,7 @@ from tcomp.dialects.aie.fifos import ObjectFifoOp
 from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.ops.base import Precision
 from tcomp.ir.attributes import boolean, i64, i64_array, plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -93,7 +92,7 @@ class OldRuntimeSequenceOp(RuntimeSequenceOp):
     name = "aiex.runtime_sequence"
 
 
-class _ShimOp(IRDLOperation):
+class _ShimOp(BaseOp):
     """An op on the shim's end of a FIFO."""
 
     def shim(self, name: SymbolRefAttr) -> TileOp:
@@ -105,7 +104,6 @@ class _ShimOp(IRDLOperation):
         return shims[0]
 
 
-@op_definition
 class DmaMemcpyNdOp(_ShimOp):
     """Start a transfer with descriptor `id`. The FIFO in `metadata` gives its direction."""
 
@@ -221,7 +219,6 @@ def _spelled(walk: Access) -> list[tuple[int, int, int]] | None:
     return None
 
 
-@op_definition
 class DmaWaitOp(_ShimOp):
     """Wait for the next token of the FIFO's transfers."""
 
@@ -243,8 +240,7 @@ class DmaWaitOp(_ShimOp):
         self.shim(self.symbol)
 
 
-@op_definition
-class LaunchOp(IRDLOperation):
+class LaunchOp(BaseOp):
     """Run a private design from a function on tensors. This op is ours, not mlir-aie's.
 
     The sequence gets a buffer of zeros for each operand and then for each result. A tensor stands

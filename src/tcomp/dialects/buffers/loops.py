@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IndexType, i64
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     opt_prop_def,
     prop_def,
     region_def,
@@ -20,7 +19,7 @@ from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
 from tcomp.dialects.buffers.indices import Index, mixed, unmixed
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.verify import error_at
 
 
@@ -55,8 +54,7 @@ class ParallelOp(scf.ParallelOp):
         super().verify_()
 
 
-@op_definition
-class InParallelOp(IRDLOperation):
+class InParallelOp(BaseOp):
     """On memrefs it is empty, and need not be written."""
 
     name = "scf.forall.in_parallel"
@@ -67,8 +65,7 @@ class InParallelOp(IRDLOperation):
     assembly_format = "$region attr-dict"
 
 
-@op_definition
-class ForallOp(IRDLOperation):
+class ForallOp(BaseOp):
     name = "scf.forall"
 
     starts = var_operand_def(IndexType)

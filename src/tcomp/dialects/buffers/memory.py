@@ -3,10 +3,10 @@
 from xdsl.dialects import memref
 from xdsl.dialects.builtin import MemRefType, StringAttr, SymbolNameConstraint
 from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import IRDLOperation, operand_def, opt_prop_def, prop_def
+from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.errors import plural
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
@@ -29,8 +29,7 @@ class StoreOp(memref.StoreOp):
         super().verify_()  # type: ignore[no-untyped-call]
 
 
-@op_definition
-class GlobalOp(IRDLOperation):
+class GlobalOp(BaseOp):
     """A declaration, such as mlir-aie prints for each FIFO. No op here can refer to it."""
 
     name = "memref.global"
@@ -42,8 +41,7 @@ class GlobalOp(IRDLOperation):
     assembly_format = "($sym_visibility^)? $sym_name `:` $type attr-dict"
 
 
-@op_definition
-class CopyOp(IRDLOperation):
+class CopyOp(BaseOp):
     name = "memref.copy"
 
     source = operand_def(MemRefType)

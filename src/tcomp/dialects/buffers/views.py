@@ -24,7 +24,6 @@ from xdsl.dialects.utils import DynamicIndexList
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     VarConstraint,
     base,
     operand_def,
@@ -41,7 +40,7 @@ from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout.access import row_major_strides
@@ -124,7 +123,7 @@ def _times(a: Known, b: Known) -> Known:
     return 0 if 0 in (a, b) else None if a is None or b is None else a * b
 
 
-class ViewOp(IRDLOperation):
+class ViewOp(BaseOp):
     """Another way to index the elements of `source`."""
 
     MAY_REFINE: ClassVar[bool] = False
@@ -162,7 +161,6 @@ class ViewOp(IRDLOperation):
                 raise Error(f"the view has {derived}, but its type {after} says otherwise")
 
 
-@op_definition
 class SubviewOp(ViewOp):
     name = "memref.subview"
 
@@ -281,7 +279,6 @@ class _Regrouping(ViewOp):
         )
 
 
-@op_definition
 class ExpandShapeOp(_Regrouping):
     name = "memref.expand_shape"
 
@@ -304,7 +301,6 @@ class ExpandShapeOp(_Regrouping):
         self._print_types(printer)
 
 
-@op_definition
 class CollapseShapeOp(_Regrouping):
     name = "memref.collapse_shape"
 
@@ -319,7 +315,6 @@ class CollapseShapeOp(_Regrouping):
         self._print_types(printer)
 
 
-@op_definition
 class CastOp(ViewOp):
     name = "memref.cast"
 
@@ -328,7 +323,6 @@ class CastOp(ViewOp):
     assembly_format = "$source attr-dict `:` type($source) `to` type($result)"
 
 
-@op_definition
 class AssumeAlignmentOp(ViewOp):
     name = "memref.assume_alignment"
 

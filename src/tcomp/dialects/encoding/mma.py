@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseArrayBase, Tens
 from xdsl.ir import Data, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_attr_definition,
     operand_def,
     opt_prop_def,
@@ -25,7 +24,7 @@ from tcomp.dialects import linalg
 from tcomp.dialects.encoding.attributes import encoding_of, format_fields, parse_fields
 from tcomp.dialects.linalg import IteratorTypeAttr, syntax
 from tcomp.dialects.ops.base import Precision
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.verify import error_at
 from tcomp.targets.mma import TiledMMA
 
@@ -83,8 +82,7 @@ _KEYS = ("indexing_maps", "iterator_types", "kind", "semantics")
 _WHOLE_TILES = MMASemanticsAttr((False, False))
 
 
-@op_definition
-class InnerTiledOp(IRDLOperation):
+class InnerTiledOp(BaseOp):
     """`acc + lhs @ rhs`. The maps index the axes that count tiles, and `kind` lays out the rest."""
 
     name = "iree_codegen.inner_tiled"

@@ -1,6 +1,5 @@
 """Ops that put a tensor into a layout, take it out of one, or move it between two."""
 
-from abc import ABC
 from collections.abc import Sequence
 from functools import partial
 from typing import Self
@@ -8,7 +7,6 @@ from typing import Self
 from xdsl.dialects.builtin import DenseArrayBase, IndexType, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     prop_def,
     result_def,
@@ -23,12 +21,12 @@ from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.encoding.attributes import LayoutAttr, Tiled, encoding_of, with_encoding
 from tcomp.dialects.linalg import element_of, syntax
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 
 
-class Recoding(IRDLOperation, ABC):
+class Recoding(BaseOp):
     source = operand_def(TensorType)
     encoding_dims = var_operand_def(IndexType)
     """The encoding's iteration sizes that are `?`. No layout depends on them."""
@@ -68,7 +66,6 @@ class Recoding(IRDLOperation, ABC):
         syntax.print_types(printer, self.source.type, "->", self.result.type)
 
 
-@op_definition
 class SetEncodingOp(Recoding):
     name = "iree_encoding.set_encoding"
 
@@ -79,7 +76,6 @@ class SetEncodingOp(Recoding):
         self.check(self.source, self.result)
 
 
-@op_definition
 class UnsetEncodingOp(Recoding):
     name = "iree_encoding.unset_encoding"
 
@@ -90,8 +86,7 @@ class UnsetEncodingOp(Recoding):
         self.check(self.result, self.source)
 
 
-@op_definition
-class RepackOp(IRDLOperation):
+class RepackOp(BaseOp):
     """One copy from a packed tensor to another, with no plain one between.
 
     It reads none of the source's padding, and the result's is zero.

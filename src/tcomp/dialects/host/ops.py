@@ -30,7 +30,6 @@ from tcomp.dialects import stablehlo
 from tcomp.dialects.host.formula import FormulaAttr
 from tcomp.dialects.ops.base import Precision, shape_of
 from tcomp.dialects.stablehlo import Signature, require_function, specs_of
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -58,7 +57,6 @@ class HasFormulas(stablehlo.HasBodies):
         return Signature.on_scalars(body.arguments, map(body.dtypes().__getitem__, body.results))
 
 
-@op_definition
 class MapOp(HasFormulas):
     """Its formula at every position. The operands broadcast as in numpy."""
 
@@ -77,33 +75,27 @@ class MapOp(HasFormulas):
         return result
 
 
-@op_definition
 class ReduceOp(HasFormulas, stablehlo.Reduce):
     name = "host.reduce"
 
 
-@op_definition
 class ReduceWindowOp(HasFormulas, stablehlo.ReduceWindow):
     name = "host.reduce_window"
 
 
-@op_definition
 class SelectAndScatterOp(HasFormulas, stablehlo.SelectAndScatter):
     name = "host.select_and_scatter"
 
 
-@op_definition
 class ScatterOp(HasFormulas, stablehlo.Scatter):
     name = "host.scatter"
 
 
-@op_definition
 class SortOp(HasFormulas, stablehlo.Sort):
     name = "host.sort"
     PRECISION: ClassVar = Precision.COPIES
 
 
-@op_definition
 class TopKOp(stablehlo.TopK):
     name = "host.top_k"
     traits = traits_def(Pure())
@@ -113,7 +105,6 @@ class TopKOp(stablehlo.TopK):
         return super().infer()
 
 
-@op_definition
 class GatherOp(stablehlo.Gather):
     """The sizes of a slice are those of the result's window dimensions."""
 
@@ -123,39 +114,33 @@ class GatherOp(stablehlo.Gather):
     traits = traits_def(Pure())
 
 
-@op_definition
 class DynamicSliceOp(stablehlo.DynamicSlice):
     name = "host.dynamic_slice"
     traits = traits_def(Pure())
 
 
-@op_definition
 class DynamicUpdateSliceOp(stablehlo.DynamicUpdateSlice):
     name = "host.dynamic_update_slice"
     traits = traits_def(Pure())
 
 
-@op_definition
 class CholeskyOp(stablehlo.Cholesky):
     name = "host.cholesky"
     PRECISION: ClassVar = Precision.ROUNDS
     traits = traits_def(Pure())
 
 
-@op_definition
 class TriangularSolveOp(stablehlo.TriangularSolve):
     name = "host.triangular_solve"
     PRECISION: ClassVar = Precision.ROUNDS
     traits = traits_def(Pure())
 
 
-@op_definition
 class RngBitGeneratorOp(stablehlo.RngBitGenerator):
     name = "host.rng_bit_generator"
     traits = traits_def(Pure())
 
 
-@op_definition
 class BitcastOp(stablehlo.Bitcast):
     name = "host.bitcast"
     traits = traits_def(Pure())
@@ -168,7 +153,6 @@ class Calling(stablehlo.Op):
     outputs = var_result_def(TensorType)
 
 
-@op_definition
 class WhileOp(Calling):
     """Both functions take all the operands. The body gives new values for the first of them."""
 
@@ -186,7 +170,6 @@ class WhileOp(Calling):
         return carried
 
 
-@op_definition
 class CaseOp(Calling):
     """The first operand picks a branch, the last if it is out of range, which takes the others."""
 
@@ -202,7 +185,6 @@ class CaseOp(Calling):
         return results
 
 
-@op_definition
 class CheckOp(stablehlo.Op):
     """Stops the program unless its operands are as close as a `stablehlo.Expectation` demands."""
 
@@ -220,7 +202,6 @@ class CheckOp(stablehlo.Op):
         return []
 
 
-@op_definition
 class AssertOp(stablehlo.Op):
     """Stops the program with `message` unless every element is `within` two bounds.
 

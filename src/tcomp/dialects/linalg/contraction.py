@@ -15,7 +15,6 @@ from tcomp.dialects.linalg.named import Named
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.linalg.structured import Axes, Structured, axes_of, map_of
 from tcomp.dialects.ops.base import Precision
-from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 
 
@@ -57,55 +56,46 @@ class Contraction(Named, ABC):
         return scalars.by_type("arith.addf", "arith.addi", total, term)
 
 
-@op_definition
 class MatmulOp(Contraction):
     name = "linalg.matmul"
     EINSUM: ClassVar = "mk,kn,mn"
 
 
-@op_definition
 class BatchMatmulOp(Contraction):
     name = "linalg.batch_matmul"
     EINSUM: ClassVar = "bmk,bkn,bmn"
 
 
-@op_definition
 class MatmulTransposeAOp(Contraction):
     name = "linalg.matmul_transpose_a"
     EINSUM: ClassVar = "km,kn,mn"
 
 
-@op_definition
 class MatmulTransposeBOp(Contraction):
     name = "linalg.matmul_transpose_b"
     EINSUM: ClassVar = "mk,nk,mn"
 
 
-@op_definition
 class BatchMatmulTransposeBOp(Contraction):
     name = "linalg.batch_matmul_transpose_b"
     EINSUM: ClassVar = "bmk,bnk,bmn"
 
 
-@op_definition
 class MatvecOp(Contraction):
     name = "linalg.matvec"
     EINSUM: ClassVar = "mk,k,m"
 
 
-@op_definition
 class VecmatOp(Contraction):
     name = "linalg.vecmat"
     EINSUM: ClassVar = "k,kn,n"
 
 
-@op_definition
 class DotOp(Contraction):
     name = "linalg.dot"
     EINSUM: ClassVar = "k,k,"
 
 
-@op_definition
 class ContractOp(Contraction):
     name = "linalg.contract"
 

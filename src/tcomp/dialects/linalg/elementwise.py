@@ -14,7 +14,6 @@ from tcomp.dialects.linalg.attributes import Keyword
 from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars, element_of
 from tcomp.dialects.ops.base import Precision
-from tcomp.ir.definition import op_definition
 from tcomp.ir.verify import error_at
 
 _UNARY = {
@@ -80,7 +79,6 @@ class Function(Pointwise, ABC):
         return scalars.by_type(*_BINARY[name], *elements[:2])
 
 
-@op_definition
 class ElementwiseOp(Function):
     name = "linalg.elementwise"
     kind = prop_def(KindAttr)
@@ -105,106 +103,85 @@ class ElementwiseOp(Function):
         super().print(printer)
 
 
-@op_definition
 class AbsOp(Function):
     name = "linalg.abs"
 
 
-@op_definition
 class CeilOp(Function):
     name = "linalg.ceil"
 
 
-@op_definition
 class FloorOp(Function):
     name = "linalg.floor"
 
 
-@op_definition
 class RoundOp(Function):
     name = "linalg.round"
 
 
-@op_definition
 class NegFOp(Function):
     name = "linalg.negf"
 
 
-@op_definition
 class ExpOp(Function):
     name = "linalg.exp"
 
 
-@op_definition
 class LogOp(Function):
     name = "linalg.log"
 
 
-@op_definition
 class SqrtOp(Function):
     name = "linalg.sqrt"
 
 
-@op_definition
 class RsqrtOp(Function):
     name = "linalg.rsqrt"
 
 
-@op_definition
 class TanhOp(Function):
     name = "linalg.tanh"
 
 
-@op_definition
 class ErfOp(Function):
     name = "linalg.erf"
 
 
-@op_definition
 class SquareOp(Function):
     name = "linalg.square"
 
 
-@op_definition
 class ReciprocalOp(Function):
     name = "linalg.reciprocal"
 
 
-@op_definition
 class AddOp(Function):
     name = "linalg.add"
 
 
-@op_definition
 class SubOp(Function):
     name = "linalg.sub"
 
 
-@op_definition
 class MulOp(Function):
     name = "linalg.mul"
 
 
-@op_definition
 class DivOp(Function):
     name = "linalg.div"
 
 
-@op_definition
 class MaxOp(Function):
     name = "linalg.max"
 
 
-@op_definition
 class MinOp(Function):
     name = "linalg.min"
 
 
-@op_definition
 class PowFOp(Function):
     name = "linalg.powf"
 
 
-@op_definition
 class SelectOp(Function):
     name = "linalg.select"

@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, IndexType, IntegerAt
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import AffineMap
 from xdsl.irdl import (
-    IRDLOperation,
     prop_def,
     region_def,
     result_def,
@@ -29,13 +28,12 @@ from tcomp.dialects.linalg.scalar import (
 )
 from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import is_memref, is_tensor
 from tcomp.ir.verify import error_at
 
 
-@op_definition
-class IndexOp(IRDLOperation):
+class IndexOp(BaseOp):
     """The counter of one loop."""
 
     name = "linalg.index"
@@ -58,7 +56,6 @@ class IndexOp(IRDLOperation):
             raise error_at(self, f"there is no loop {self.loop} among {plural(count, 'loop')}")
 
 
-@op_definition
 class GenericOp(Structured):
     name = "linalg.generic"
     indexing_maps = prop_def(ArrayAttr[AffineMapAttr])
@@ -174,8 +171,7 @@ def _parse_shorthand(parser: Parser, reduces: bool) -> GenericOp:
     return GenericOp(inputs, outputs, maps, body, reduced)
 
 
-@op_definition
-class MapOp(IRDLOperation):
+class MapOp(BaseOp):
     """Read as the generic that it stands for."""
 
     name = "linalg.map"
@@ -185,8 +181,7 @@ class MapOp(IRDLOperation):
         return _parse_shorthand(parser, reduces=False)
 
 
-@op_definition
-class ReduceOp(IRDLOperation):
+class ReduceOp(BaseOp):
     """Read as the generic that it stands for."""
 
     name = "linalg.reduce"

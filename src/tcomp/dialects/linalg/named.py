@@ -17,7 +17,6 @@ from tcomp.dialects.linalg.attributes import TypeFnAttr
 from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op, element_of
 from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
 from tcomp.ir.attributes import i32_array, i64_array, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
 
@@ -104,7 +103,6 @@ class Pointwise(Named, ABC):
         return [AffineMap.identity(len(extents(self.outputs[0])))] * len(self.operands)
 
 
-@op_definition
 class CopyOp(Pointwise):
     name = "linalg.copy"
 
@@ -112,7 +110,6 @@ class CopyOp(Pointwise):
         return self.converted(scalars, elements[0])
 
 
-@op_definition
 class FillOp(Named):
     name = "linalg.fill"
 
@@ -153,7 +150,6 @@ class Rearranging(Named, ABC):
         printer.print_op_attributes(self.attributes)
 
 
-@op_definition
 class TransposeOp(Rearranging):
     """Axis i of the output is axis `permutation[i]` of the input."""
 
@@ -168,7 +164,6 @@ class TransposeOp(Rearranging):
         return [map_of(rank, map(order.index, range(rank))), map_of(rank, range(rank))]
 
 
-@op_definition
 class BroadcastOp(Rearranging):
     """`dimensions` are the axes of the output that the input lacks."""
 

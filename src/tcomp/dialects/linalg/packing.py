@@ -4,14 +4,13 @@ The packed operand has one outer axis for each axis of the plain one, in the ord
 `outer_dims_perm`, and then the tiles of the axes `inner_dims_pos`.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Self
 
 from xdsl.dialects.builtin import DenseArrayBase, MemRefType, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     opt_operand_def,
     opt_prop_def,
@@ -28,7 +27,7 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import element_of
 from tcomp.dialects.linalg.structured import extents
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
@@ -48,7 +47,7 @@ def parse_tiling(parser: Parser) -> tuple[list[int], list[int], list[int], SSAVa
     return axes, tiles, order, padding
 
 
-class Tiling(IRDLOperation, ABC):
+class Tiling(BaseOp):
     source = operand_def(TensorType | MemRefType)
     dest = operand_def(TensorType | MemRefType)
     padding_value = opt_operand_def()
@@ -142,7 +141,6 @@ class Tiling(IRDLOperation, ABC):
         syntax.print_types(printer, self.source.type, "->", self.dest.type)
 
 
-@op_definition
 class PackOp(Tiling):
     """What the last tiles have beyond the source is `padding_value`."""
 
@@ -162,7 +160,6 @@ class PackOp(Tiling):
                 )
 
 
-@op_definition
 class UnpackOp(Tiling):
     """Drops the padding."""
 

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
     i64,
 )
 from xdsl.ir import Attribute, Block, Dialect, Operation, SSAValue
-from xdsl.irdl import IRDLOperation, prop_def, result_def, traits_def
+from xdsl.irdl import irdl_op_definition, prop_def, result_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, Pure
@@ -28,7 +28,7 @@ from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects.collect import ops_named
 from tcomp.ir import dense
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import dtype_of, tensor_type
 from tcomp.ir.verify import error_at, verify_op
@@ -59,8 +59,7 @@ def predicate_of(op: Operation) -> str:
     return _PREDICATES[op.name][int(plain(op.properties["predicate"]))]
 
 
-@op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(BaseOp):
     """A scalar or a tensor. xDSL's cannot hold our dense constants."""
 
     name = "arith.constant"
@@ -122,13 +121,13 @@ def _type_of(value: IntegerAttr | FloatAttr | DenseAttr) -> Attribute:
     return tensor_type(value.data.spec) if isinstance(value, DenseAttr) else value.type
 
 
-@op_definition
+@irdl_op_definition
 class RemFOp(arith.FloatingPointLikeBinaryOperation):
     name = "arith.remf"
     traits = traits_def(Pure())
 
 
-@op_definition
+@irdl_op_definition
 class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
     name = "math.erfc"
     traits = traits_def(Pure())

@@ -4,7 +4,7 @@
 the new values of `outs`; on memrefs there are none, and `outs` are written in place.
 """
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
@@ -23,6 +23,7 @@ from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
     base,
+    irdl_op_definition,
     traits_def,
     var_operand_def,
     var_result_def,
@@ -34,7 +35,7 @@ from tcomp.core.errors import plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
 from tcomp.ir.attributes import i32_array
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.printer import format_map
 from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_memref, is_tensor, spec_of
@@ -76,7 +77,7 @@ def tensor_of(element: Attribute, shape: Shape, encoding: Attribute | None = Non
     return TensorType(element, shape, encoding or NoneAttr())
 
 
-@op_definition
+@irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
     name = "linalg.yield"
     traits = traits_def(IsTerminator())
@@ -89,7 +90,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
             raise error_at(self, "must end the body of a linalg op")
 
 
-class Structured(IRDLOperation, ABC):
+class Structured(BaseOp):
     inputs = var_operand_def()
     outputs = var_operand_def(base(TensorType) | base(MemRefType))
     res = var_result_def(TensorType)

@@ -1,7 +1,6 @@
 """The tensor ops that linalg needs around it."""
 
 import math
-from abc import ABC
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Self
@@ -9,7 +8,6 @@ from typing import Self
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, TensorType
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -25,12 +23,11 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import element_of
 from tcomp.dialects.linalg.structured import extents
 from tcomp.ir.attributes import i64, plain
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.verify import error_at
 
 
-@op_definition
-class EmptyOp(IRDLOperation):
+class EmptyOp(BaseOp):
     """A tensor whose contents do not matter. Here they are zeros."""
 
     name = "tensor.empty"
@@ -47,7 +44,7 @@ def _reassociation(groups: tuple[Shape, ...]) -> Attribute:
     return ArrayAttr(ArrayAttr(map(i64, group)) for group in groups)
 
 
-class Regrouping(IRDLOperation, ABC):
+class Regrouping(BaseOp):
     """A reshape in which each axis of one side is a group of neighbouring axes of the other."""
 
     source = operand_def(TensorType)
@@ -106,7 +103,6 @@ class Regrouping(IRDLOperation, ABC):
         syntax.print_types(printer, self.source.type, "into", self.result.type)
 
 
-@op_definition
 class ExpandShapeOp(Regrouping):
     name = "tensor.expand_shape"
     static_output_shape = opt_prop_def(DenseArrayBase)
@@ -116,7 +112,6 @@ class ExpandShapeOp(Regrouping):
         self.check(extents(self.source), extents(self.result))
 
 
-@op_definition
 class CollapseShapeOp(Regrouping):
     name = "tensor.collapse_shape"
 

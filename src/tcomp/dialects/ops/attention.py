@@ -19,7 +19,6 @@ from tcomp.dialects.ops.base import MultiResultOp, shape_of, twin_of, unsigned
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ops.normalization import Normalization
 from tcomp.ir.attributes import boolean, f32, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -133,7 +132,6 @@ class Attention(Attending):
         return shape
 
 
-@op_definition
 class ScaledDotProductAttentionOp(Attention):
     name = "ttir.scaled_dot_product_attention"
 
@@ -206,7 +204,6 @@ class DecodeAttention(Attending):
         return shape
 
 
-@op_definition
 class ScaledDotProductAttentionDecodeOp(DecodeAttention):
     name = "ttir.scaled_dot_product_attention_decode"
 
@@ -216,7 +213,6 @@ class TTNNScaledDotProductAttentionDecodeOp(DecodeAttention):
     name = "ttnn.scaled_dot_product_attention_decode"
 
 
-@op_definition
 class ConcatenateHeadsOp(Movement):
     """Batch x Heads x Length x Width becomes Batch x Length x Heads*Width."""
 
@@ -250,7 +246,6 @@ class Heads(NamedTuple):
         )
 
 
-@op_definition
 class SplitQueryKeyValueAndSplitHeadsOp(MultiResultOp):
     """Cuts Batch x Length x Hidden into queries, keys and values of Batch x Heads x Length x Width.
 

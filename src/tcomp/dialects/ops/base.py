@@ -1,6 +1,6 @@
 """What all ops on tensors share."""
 
-from abc import ABCMeta, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from typing import ClassVar, TypeVar
@@ -18,7 +18,6 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    IRDLOperation,
     VarIRConstruct,
     irdl_build_arg_list,
     result_def,
@@ -29,7 +28,7 @@ from xdsl.traits import Pure
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
 from tcomp.core.errors import Error, plural
 from tcomp.ir.attributes import i32_array
-from tcomp.ir.definition import op_definition, operands_of
+from tcomp.ir.definition import BaseOp, operands_of
 from tcomp.ir.rewrite import retype
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.ir.verify import error_at
@@ -47,14 +46,7 @@ class Precision(Enum):
     """Floats round, so correct implementations may differ in the last places."""
 
 
-class _ByInheritance(ABCMeta):
-    """Passes ask `isinstance` of every op, and an ABC's also looks for registered subclasses."""
-
-    __instancecheck__ = type.__instancecheck__
-    __subclasscheck__ = type.__subclasscheck__
-
-
-class Signature(IRDLOperation, metaclass=_ByInheritance):
+class Signature(BaseOp):
     """A pure op on tensors."""
 
     TWIN: ClassVar[type["Signature"] | None] = None
@@ -180,12 +172,12 @@ SignatureT = TypeVar("SignatureT", bound=Signature)
 
 
 def twin_of(original: type[Signature]) -> Callable[[type[SignatureT]], type[SignatureT]]:
-    """`op_definition`, for an op that computes the same as the TTIR op `original`."""
+    """For an op that computes the same as the TTIR op `original`."""
 
     def define(op_class: type[SignatureT]) -> type[SignatureT]:
         op_class.TWIN = original
         op_class.__annotations__["TWIN"] = ClassVar  # xDSL takes no other constant on an op.
-        return op_definition(op_class)
+        return op_class
 
     return define
 

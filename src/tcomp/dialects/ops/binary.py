@@ -2,10 +2,8 @@
 
 from tcomp.dialects.ops.base import twin_of
 from tcomp.dialects.ops.elementwise import Binary, BinaryPredicate, Extremum, FloatBinary
-from tcomp.ir.definition import op_definition
 
 
-@op_definition
 class AddOp(Binary):
     name = "ttir.add"
 
@@ -15,7 +13,6 @@ class TTNNAddOp(Binary):
     name = "ttnn.add"
 
 
-@op_definition
 class SubtractOp(Binary):
     name = "ttir.subtract"
 
@@ -25,7 +22,6 @@ class TTNNSubtractOp(Binary):
     name = "ttnn.subtract"
 
 
-@op_definition
 class MultiplyOp(Binary):
     name = "ttir.multiply"
 
@@ -35,7 +31,6 @@ class TTNNMultiplyOp(Binary):
     name = "ttnn.multiply"
 
 
-@op_definition
 class DivOp(Binary):
     """Integers truncate toward zero, and give all ones when divided by zero, as in XLA."""
 
@@ -47,7 +42,6 @@ class TTNNDivideOp(Binary):
     name = "ttnn.divide"
 
 
-@op_definition
 class PowOp(Binary):
     """An integer to a negative power is 0 unless it is 1 or -1, as in XLA."""
 
@@ -59,21 +53,18 @@ class TTNNPowTensorOp(Binary):
     name = "ttnn.pow_tensor"
 
 
-@op_definition
 class RemainderOp(Binary):
     """Has the sign of `lhs`, as in C. An integer divided by zero leaves itself, as in XLA."""
 
     name = "ttir.remainder"
 
 
-@op_definition
 class TTNNRemainderOp(Binary):
     """Has the sign of `rhs`, as in Python: no twin of TTIR's, which has that of `lhs`."""
 
     name = "ttnn.remainder"
 
 
-@op_definition
 class Atan2Op(FloatBinary):
     name = "ttir.atan2"
 
@@ -83,7 +74,6 @@ class TTNNAtan2Op(FloatBinary):
     name = "ttnn.atan2"
 
 
-@op_definition
 class MaximumOp(Extremum):
     name = "ttir.maximum"
 
@@ -93,7 +83,6 @@ class TTNNMaximumOp(Extremum):
     name = "ttnn.maximum"
 
 
-@op_definition
 class MinimumOp(Extremum):
     name = "ttir.minimum"
 
@@ -103,7 +92,6 @@ class TTNNMinimumOp(Extremum):
     name = "ttnn.minimum"
 
 
-@op_definition
 class EqualOp(BinaryPredicate):
     name = "ttir.eq"
 
@@ -113,7 +101,6 @@ class TTNNEqualOp(BinaryPredicate):
     name = "ttnn.eq"
 
 
-@op_definition
 class NotEqualOp(BinaryPredicate):
     name = "ttir.ne"
 
@@ -123,7 +110,6 @@ class TTNNNotEqualOp(BinaryPredicate):
     name = "ttnn.ne"
 
 
-@op_definition
 class LessThanOp(BinaryPredicate):
     name = "ttir.lt"
 
@@ -133,7 +119,6 @@ class TTNNLessThanOp(BinaryPredicate):
     name = "ttnn.lt"
 
 
-@op_definition
 class LessEqualOp(BinaryPredicate):
     name = "ttir.le"
 
@@ -143,7 +128,6 @@ class TTNNLessEqualOp(BinaryPredicate):
     name = "ttnn.le"
 
 
-@op_definition
 class GreaterThanOp(BinaryPredicate):
     name = "ttir.gt"
 
@@ -153,7 +137,6 @@ class TTNNGreaterThanOp(BinaryPredicate):
     name = "ttnn.gt"
 
 
-@op_definition
 class GreaterEqualOp(BinaryPredicate):
     name = "ttir.ge"
 
@@ -163,7 +146,6 @@ class TTNNGreaterEqualOp(BinaryPredicate):
     name = "ttnn.ge"
 
 
-@op_definition
 class LogicalAndOp(BinaryPredicate):
     name = "ttir.logical_and"
 
@@ -173,7 +155,6 @@ class TTNNLogicalAndOp(BinaryPredicate):
     name = "ttnn.logical_and"
 
 
-@op_definition
 class LogicalOrOp(BinaryPredicate):
     name = "ttir.logical_or"
 
@@ -183,7 +164,6 @@ class TTNNLogicalOrOp(BinaryPredicate):
     name = "ttnn.logical_or"
 
 
-@op_definition
 class LogicalXorOp(BinaryPredicate):
     name = "ttir.logical_xor"
 

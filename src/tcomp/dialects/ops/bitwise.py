@@ -5,7 +5,6 @@ from typing import ClassVar
 from tcomp.core.dtypes import DType
 from tcomp.dialects.ops.base import Precision, twin_of
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -32,7 +31,6 @@ class BitwiseUnary(Bitwise, Unary):
     pass
 
 
-@op_definition
 class BitwiseNotOp(BitwiseUnary):
     name = "ttir.bitwise_not"
 
@@ -46,7 +44,6 @@ class BitwiseBinary(Bitwise, Binary):
     pass
 
 
-@op_definition
 class BitwiseAndOp(BitwiseBinary):
     name = "ttir.bitwise_and"
 
@@ -56,7 +53,6 @@ class TTNNBitwiseAndOp(BitwiseBinary):
     name = "ttnn.bitwise_and"
 
 
-@op_definition
 class BitwiseOrOp(BitwiseBinary):
     name = "ttir.bitwise_or"
 
@@ -66,7 +62,6 @@ class TTNNBitwiseOrOp(BitwiseBinary):
     name = "ttnn.bitwise_or"
 
 
-@op_definition
 class BitwiseXorOp(BitwiseBinary):
     name = "ttir.bitwise_xor"
 
@@ -93,7 +88,6 @@ class Shift(BitwiseBinary):
         return spec_of(self.lhs).dtype
 
 
-@op_definition
 class LogicalLeftShiftOp(Shift):
     name = "ttir.logical_left_shift"
 
@@ -103,7 +97,6 @@ class TTNNLogicalLeftShiftOp(Shift):
     name = "ttnn.logical_left_shift"
 
 
-@op_definition
 class RightShiftOp(Shift):
     """Shifts copies of the top bit in, if the type is signed."""
 
@@ -115,7 +108,6 @@ class LogicalRightShift(Shift):
         return self.operand_dtype().is_signed
 
 
-@op_definition
 class LogicalRightShiftOp(LogicalRightShift):
     """Shifts zeros in."""
 

@@ -10,7 +10,6 @@ from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.base import shape_of, twin_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import i32, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -55,7 +54,6 @@ class FillCache(CacheWrite):
         return self.fit_users(fill[0])
 
 
-@op_definition
 class FillCacheOp(FillCache):
     name = "ttir.fill_cache"
 
@@ -97,7 +95,6 @@ class UpdateCache(CacheWrite):
         return self.fit_users(update[2])
 
 
-@op_definition
 class UpdateCacheOp(UpdateCache):
     name = "ttir.update_cache"
 

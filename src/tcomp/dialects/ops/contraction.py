@@ -14,7 +14,6 @@ from tcomp.dialects.ops import unary
 from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.elementwise import Unary
 from tcomp.ir.attributes import IntList, boolean, i64_array, plain
-from tcomp.ir.definition import op_definition
 from tcomp.targets.ttnn import ROWS
 
 
@@ -104,7 +103,6 @@ class Matmul(Contraction):
         super().__init__(a, b, transpose_a=boolean(transpose_a), transpose_b=boolean(transpose_b))
 
 
-@op_definition
 class MatmulOp(Matmul):
     name = "ttir.matmul"
 
@@ -141,7 +139,6 @@ class Linear(Contraction):
         return self.broadcast(shape, shape_of(self.bias), what="product and bias shapes")
 
 
-@op_definition
 class LinearOp(Linear):
     name = "ttir.linear"
 
@@ -163,7 +160,6 @@ class Factor(NamedTuple):
         return tuple(shape_of(self.value)[axis] for axis in axes)
 
 
-@op_definition
 class DotGeneralOp(TensorOp):
     """StableHLO's contraction. The result's axes: the batch, the left's free ones, the right's."""
 

@@ -25,7 +25,6 @@ from tcomp.dialects.ops.window import (
     per_spatial_axis,
 )
 from tcomp.ir.attributes import IntOrList, i32, i32_array, i64, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -217,7 +216,6 @@ class FlatConvolution(Flat, Convolution):
         self.agree("kernel_size", self.weight_shape()[2:])
 
 
-@op_definition
 class Conv2dOp(ImageConvolution):
     name = "ttir.conv2d"
 
@@ -227,7 +225,6 @@ class TTNNConv2dOp(FlatConvolution):
     name = "ttnn.conv2d"
 
 
-@op_definition
 class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
     name = "ttir.conv_transpose2d"
 
@@ -285,7 +282,6 @@ def _as_written(sizes: Sizes) -> Attribute:
     return i32_array(sizes) if isinstance(sizes, Iterable) else i32(sizes)
 
 
-@op_definition
 class Conv1dOp(SpatialConvolution):
     """Two paddings are left and right."""
 
@@ -330,7 +326,6 @@ class Conv1dOp(SpatialConvolution):
         return [Slide(shape_of(self.weight)[2], stride, dilation, sides[0], sides[-1])]
 
 
-@op_definition
 class Conv3dOp(SpatialConvolution):
     """Padding is the same on both sides: zeros, or with `replicate` copies of the edge."""
 

@@ -19,7 +19,6 @@ from tcomp.dialects.ops.base import (
     unsigned,
 )
 from tcomp.ir.attributes import IntList, Number, f32, i32, i32_list, i64, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
 
 
@@ -44,7 +43,6 @@ class Constant(Creation):
             raise self.error(f"the value is {held}, but the result is declared {self.spec}")
 
 
-@op_definition
 class ConstantOp(Constant):
     name = "ttir.constant"
 
@@ -83,7 +81,6 @@ def fill_attribute(element: Array) -> Attribute | None:
     return i32(int(element)) if -(2**31) <= int(element) < 2**31 else None
 
 
-@op_definition
 class FullOp(Full):
     name = "ttir.full"
     shape = prop_def(IntList)
@@ -106,17 +103,14 @@ class Uniform(Creation):
         return tuple(plain(self.shape))
 
 
-@op_definition
 class ZerosOp(Uniform):
     name = "ttir.zeros"
 
 
-@op_definition
 class OnesOp(Uniform):
     name = "ttir.ones"
 
 
-@op_definition
 class EmptyOp(Creation):
     """A tensor whose contents do not matter. Here they are zeros."""
 
@@ -127,7 +121,6 @@ class EmptyOp(Creation):
         return self.spec.shape
 
 
-@op_definition
 class ArangeOp(Creation):
     """`start`, `start + step`, ... along one axis, and the same across the others."""
 
@@ -159,7 +152,6 @@ class ArangeOp(Creation):
         return resized(self.spec.shape, self.along(), size if size == fewest else most)
 
 
-@op_definition
 class RandOp(Creation):
     """Uniform from `low` up to `high`. The seed, even 0, decides the values: runs repeat them."""
 
@@ -186,7 +178,6 @@ class RandOp(Creation):
         return tuple(plain(self.size))
 
 
-@op_definition
 class GetDimensionSizeOp(Creation):
     name = "ttir.get_dimension_size"
     SELECTOR: ClassVar = 0

@@ -13,7 +13,6 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def
 from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
 from tcomp.ir.attributes import Number, f32, i32, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -92,7 +91,6 @@ def _number(value: float) -> Attribute:
     return i32(value) if isinstance(value, int) and -(2**31) <= value < 2**31 else f32(value)
 
 
-@op_definition
 class ClampScalarOp(ClampScalar):
     name = "ttir.clamp_scalar"
 
@@ -115,7 +113,6 @@ class ClampTensor(Elementwise):
         super().__init__(input, min, max)
 
 
-@op_definition
 class ClampTensorOp(ClampTensor):
     name = "ttir.clamp_tensor"
 
@@ -139,7 +136,6 @@ class Where(Elementwise):
         super().__init__(condition, if_true, if_false)
 
 
-@op_definition
 class WhereOp(Where):
     name = "ttir.where"
 
@@ -174,7 +170,6 @@ SATURATING = "tcomp.saturating"
 """Marks a cast by which a finite value past the end of the range becomes that end."""
 
 
-@op_definition
 class TypecastOp(Typecast):
     name = "ttir.typecast"
     conservative_folding = opt_prop_def(BoolAttr)
@@ -228,7 +223,6 @@ class Bitcast(Conversion):
         return True
 
 
-@op_definition
 class BitcastConvertOp(Bitcast):
     name = "ttir.bitcast_convert"
 

@@ -13,7 +13,6 @@ from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import IntList, i32, i32_list, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -36,7 +35,6 @@ class Embedding(TensorOp):
         return (*shape_of(self.input), table[-1])
 
 
-@op_definition
 class EmbeddingOp(Embedding):
     name = "ttir.embedding"
 
@@ -85,7 +83,6 @@ class Gather(AlongAxis, Movement):
         return self.index_shape()
 
 
-@op_definition
 class GatherOp(Gather):
     name = "ttir.gather"
 
@@ -127,7 +124,6 @@ class Scatter(AlongAxis):
         return shape_of(self.input)
 
 
-@op_definition
 class ScatterOp(Scatter):
     name = "ttir.scatter"
 
@@ -189,7 +185,6 @@ class SliceDynamic(Movement):
         return sizes
 
 
-@op_definition
 class SliceDynamicOp(SliceDynamic):
     name = "ttir.slice_dynamic"
 

@@ -14,7 +14,6 @@ from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, twin_of, unsigned
 from tcomp.ir.attributes import IntList, f32, i32, i32_array, i32_list, i64_array, plain, si32
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -72,7 +71,6 @@ class Reshape(Movement):
         return shape
 
 
-@op_definition
 class ReshapeOp(Reshape):
     name = "ttir.reshape"
 
@@ -82,7 +80,6 @@ class TTNNReshapeOp(Reshape):
     name = "ttnn.reshape"
 
 
-@op_definition
 class SqueezeOp(Movement):
     name = "ttir.squeeze"
     input = operand_def(TensorType)
@@ -103,7 +100,6 @@ class SqueezeOp(Movement):
         super().verify_()
 
 
-@op_definition
 class UnsqueezeOp(Movement):
     name = "ttir.unsqueeze"
     input = operand_def(TensorType)
@@ -134,7 +130,6 @@ class Permute(Movement):
         return tuple(shape[axis] for axis in order)
 
 
-@op_definition
 class PermuteOp(Permute):
     name = "ttir.permute"
 
@@ -145,7 +140,6 @@ class TTNNPermuteOp(Permute):
     pad_value = opt_prop_def(FloatAttr)
 
 
-@op_definition
 class TransposeOp(Movement):
     name = "ttir.transpose"
     input = operand_def(TensorType)
@@ -169,7 +163,6 @@ class TransposeOp(Movement):
         super().verify_()
 
 
-@op_definition
 class RearrangeOp(Movement):
     """Permutes and merges axes by a pattern of einops: `b h w -> w (b h)`."""
 
@@ -205,7 +198,6 @@ class RearrangeOp(Movement):
         return tuple(math.prod(shape[axis] for axis in group) for group in self.groups())
 
 
-@op_definition
 class ReverseOp(Movement):
     name = "ttir.reverse"
     input = operand_def(TensorType)
@@ -243,7 +235,6 @@ class Repeat(Movement):
         return tuple(size * n for size, n in zip(shape_of(self.input), self.repeats, strict=True))
 
 
-@op_definition
 class RepeatOp(Repeat):
     name = "ttir.repeat"
     repeat_dimensions = prop_def(IntList)
@@ -274,7 +265,6 @@ class TTNNRepeatOp(Repeat):
         return self.per_axis("repeat_dims", self.repeat_dims)
 
 
-@op_definition
 class BroadcastOp(Repeat):
     """A repeat of axes of size 1. `broadcast_dimensions` are multipliers, not axis numbers."""
 
@@ -315,7 +305,6 @@ class RepeatInterleave(Movement):
         return resized(shape, axis, shape[axis] * repeats)
 
 
-@op_definition
 class RepeatInterleaveOp(RepeatInterleave):
     name = "ttir.repeat_interleave"
 
@@ -347,7 +336,6 @@ class Concat(Movement):
         return (*before, sum(shape[axis] for shape in shapes), *after)
 
 
-@op_definition
 class ConcatOp(Concat):
     name = "ttir.concat"
 
@@ -385,7 +373,6 @@ class Slice(Movement):
         return tuple(map(len, self.ranges()))
 
 
-@op_definition
 class SliceStaticOp(Slice):
     name = "ttir.slice_static"
 
@@ -399,7 +386,6 @@ class TTNNSliceStaticOp(Slice):
     name = "ttnn.slice_static"
 
 
-@op_definition
 class IndexOp(Movement):
     """A slice along one axis."""
 
@@ -426,7 +412,6 @@ class IndexOp(Movement):
         return resized(shape_of(self.input), plain(self.dim), len(self.taken()))
 
 
-@op_definition
 class IndexSelectOp(Movement):
     """Runs of `length` along `dim`: one from `begin`, and more every `stride` if not 0."""
 
@@ -488,7 +473,6 @@ class Pad(Movement):
         )
 
 
-@op_definition
 class PadOp(Pad):
     name = "ttir.pad"
 

@@ -11,7 +11,6 @@ from xdsl.irdl import AttrSizedOperandSegments, operand_def, opt_operand_def, op
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
 from tcomp.ir.attributes import IntList, boolean, f32, i32, i64, i64_array, plain, si32
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -34,7 +33,6 @@ class Softmax(Normalization):
         return shape_of(self.input)
 
 
-@op_definition
 class SoftmaxOp(Softmax):
     name = "ttir.softmax"
 
@@ -104,7 +102,6 @@ class LastAxisNorm(TrailingNorm):
         return shape_of(self.input)[-1:]
 
 
-@op_definition
 class LayerNormOp(ShapedNorm):
     name = "ttir.layer_norm"
 
@@ -114,7 +111,6 @@ class TTNNLayerNormOp(LastAxisNorm):
     name = "ttnn.layer_norm"
 
 
-@op_definition
 class RMSNormOp(ShapedNorm):
     name = "ttir.rms_norm"
 
@@ -148,7 +144,6 @@ class BatchNorm(Normalization):
         return shape_of(image)
 
 
-@op_definition
 class BatchNormInferenceOp(BatchNorm):
     name = "ttir.batch_norm_inference"
     operand = operand_def(TensorType)
@@ -182,7 +177,6 @@ class BatchNormInferenceOp(BatchNorm):
         super().verify_()
 
 
-@op_definition
 class TTNNBatchNormInferenceOp(BatchNorm):
     """On Batch x Channels x Height x Width. The library's operands are optional; we need all."""
 
@@ -250,7 +244,6 @@ class GroupNorm(Normalization):
         return shape
 
 
-@op_definition
 class GroupNormOp(GroupNorm):
     name = "ttir.group_norm"
     channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))

@@ -22,7 +22,6 @@ from tcomp.dialects.ops.window import (
     per_spatial_axis,
 )
 from tcomp.ir.attributes import IntOrList, boolean, i32_array, plain, si32
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -101,7 +100,6 @@ class FlatPool2d(FlatPooling, Windowed):
         super().__init__(input, declared=None, **_flat_pooling(like))
 
 
-@op_definition
 class MaxPool2dOp(Pool2d):
     name = "ttir.max_pool2d"
     PRECISION: ClassVar = Precision.EXACT
@@ -113,7 +111,6 @@ class TTNNMaxPool2dOp(FlatPool2d):
     PRECISION: ClassVar = Precision.EXACT
 
 
-@op_definition
 class AvgPool2dOp(Pool2d):
     """The divisor counts padding if `count_include_pad`, and never what hangs over in ceil mode."""
 
@@ -140,7 +137,6 @@ class PoolingChoice(Sliding, Choice):
         super().verify_()
 
 
-@op_definition
 class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
     name = "ttir.max_pool2d_with_indices"
 
@@ -164,7 +160,6 @@ class TTNNMaxPool2dWithIndicesOp(FlatPooling, PoolingChoice):
         super().__init__(input, **_flat_pooling(like))
 
 
-@op_definition
 class GlobalAvgPool2dOp(TensorOp):
     """The mean over height and width, which are the two axes before the last."""
 
@@ -211,7 +206,6 @@ class Upsample(TensorOp):
         return batch, height * down, width * across, channels
 
 
-@op_definition
 class Upsample2dOp(Upsample):
     name = "ttir.upsample2d"
 

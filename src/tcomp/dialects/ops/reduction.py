@@ -12,7 +12,6 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def
 from tcomp.core.dtypes import DType, Shape
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
 from tcomp.ir.attributes import IntList, boolean, i32_list, i64, plain, si32
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -58,7 +57,6 @@ class Reduction(Reducing):
         return dimensions
 
 
-@op_definition
 class SumOp(Reduction):
     name = "ttir.sum"
 
@@ -68,7 +66,6 @@ class TTNNSumOp(Reduction):
     name = "ttnn.sum"
 
 
-@op_definition
 class ProdOp(Reduction):
     name = "ttir.prod"
 
@@ -86,7 +83,6 @@ class Mean(Reduction):
     FLOAT_ONLY: ClassVar = True
 
 
-@op_definition
 class MeanOp(Mean):
     name = "ttir.mean"
 
@@ -102,7 +98,6 @@ class ExtremeReduction(Reduction):
     PRECISION: ClassVar = Precision.COPIES
 
 
-@op_definition
 class MaxOp(ExtremeReduction):
     name = "ttir.max"
 
@@ -112,7 +107,6 @@ class TTNNMaxOp(ExtremeReduction):
     name = "ttnn.max"
 
 
-@op_definition
 class MinOp(ExtremeReduction):
     name = "ttir.min"
 
@@ -132,12 +126,10 @@ class LogicalReduction(Reduction):
         return DType.BOOL
 
 
-@op_definition
 class ReduceOrOp(LogicalReduction):
     name = "ttir.reduce_or"
 
 
-@op_definition
 class ReduceAndOp(LogicalReduction):
     name = "ttir.reduce_and"
 
@@ -163,7 +155,6 @@ class ArgMax(Reducing):
         return self.operand_dtype()
 
 
-@op_definition
 class ArgMaxOp(ArgMax, Reduction):
     name = "ttir.argmax"
 
@@ -194,7 +185,6 @@ class Scan(TensorOp):
         return shape_of(self.input)
 
 
-@op_definition
 class CumSumOp(Scan):
     name = "ttir.cumsum"
 
@@ -204,7 +194,6 @@ class TTNNCumSumOp(Scan):
     name = "ttnn.cumsum"
 
 
-@op_definition
 class CumProdOp(Scan):
     name = "ttir.cumprod"
 

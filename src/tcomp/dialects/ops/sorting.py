@@ -10,7 +10,6 @@ from xdsl.irdl import operand_def, prop_def, result_def
 from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.dialects.ops.base import MultiResultOp, resized, shape_of, twin_of
 from tcomp.ir.attributes import boolean, i32, plain, si32
-from tcomp.ir.definition import op_definition
 
 
 class Choice(MultiResultOp):
@@ -73,7 +72,6 @@ class Sort(Ranking):
         return bool(plain(self.descending))
 
 
-@op_definition
 class SortOp(Sort):
     name = "ttir.sort"
 
@@ -106,7 +104,6 @@ class TopK(Ranking):
         return k
 
 
-@op_definition
 class TopKOp(TopK):
     name = "ttir.topk"
 

@@ -7,10 +7,8 @@ from xdsl.irdl import prop_def
 from tcomp.dialects.ops.base import TensorOp, twin_of
 from tcomp.dialects.ops.elementwise import ExactUnary, FloatUnary, Unary, UnaryPredicate
 from tcomp.ir.attributes import f32
-from tcomp.ir.definition import op_definition
 
 
-@op_definition
 class AbsOp(ExactUnary):
     name = "ttir.abs"
 
@@ -20,7 +18,6 @@ class TTNNAbsOp(ExactUnary):
     name = "ttnn.abs"
 
 
-@op_definition
 class NegOp(ExactUnary):
     name = "ttir.neg"
 
@@ -30,7 +27,6 @@ class TTNNNegOp(ExactUnary):
     name = "ttnn.neg"
 
 
-@op_definition
 class SignOp(ExactUnary):
     name = "ttir.sign"
 
@@ -40,7 +36,6 @@ class TTNNSignOp(ExactUnary):
     name = "ttnn.sign"
 
 
-@op_definition
 class FloorOp(ExactUnary):
     name = "ttir.floor"
 
@@ -50,7 +45,6 @@ class TTNNFloorOp(ExactUnary):
     name = "ttnn.floor"
 
 
-@op_definition
 class CeilOp(ExactUnary):
     name = "ttir.ceil"
 
@@ -60,7 +54,6 @@ class TTNNCeilOp(ExactUnary):
     name = "ttnn.ceil"
 
 
-@op_definition
 class ReluOp(ExactUnary):
     name = "ttir.relu"
 
@@ -70,7 +63,6 @@ class TTNNReluOp(ExactUnary):
     name = "ttnn.relu"
 
 
-@op_definition
 class ExpOp(FloatUnary):
     name = "ttir.exp"
 
@@ -80,7 +72,6 @@ class TTNNExpOp(FloatUnary):
     name = "ttnn.exp"
 
 
-@op_definition
 class Expm1Op(FloatUnary):
     name = "ttir.expm1"
 
@@ -90,7 +81,6 @@ class TTNNExpm1Op(FloatUnary):
     name = "ttnn.expm1"
 
 
-@op_definition
 class LogOp(FloatUnary):
     name = "ttir.log"
 
@@ -100,7 +90,6 @@ class TTNNLogOp(FloatUnary):
     name = "ttnn.log"
 
 
-@op_definition
 class Log1pOp(FloatUnary):
     name = "ttir.log1p"
 
@@ -110,7 +99,6 @@ class TTNNLog1pOp(FloatUnary):
     name = "ttnn.log1p"
 
 
-@op_definition
 class SqrtOp(FloatUnary):
     name = "ttir.sqrt"
 
@@ -120,7 +108,6 @@ class TTNNSqrtOp(FloatUnary):
     name = "ttnn.sqrt"
 
 
-@op_definition
 class RsqrtOp(FloatUnary):
     name = "ttir.rsqrt"
 
@@ -130,7 +117,6 @@ class TTNNRsqrtOp(FloatUnary):
     name = "ttnn.rsqrt"
 
 
-@op_definition
 class ReciprocalOp(FloatUnary):
     name = "ttir.reciprocal"
 
@@ -140,7 +126,6 @@ class TTNNReciprocalOp(FloatUnary):
     name = "ttnn.reciprocal"
 
 
-@op_definition
 class SinOp(FloatUnary):
     name = "ttir.sin"
 
@@ -150,7 +135,6 @@ class TTNNSinOp(FloatUnary):
     name = "ttnn.sin"
 
 
-@op_definition
 class CosOp(FloatUnary):
     name = "ttir.cos"
 
@@ -160,7 +144,6 @@ class TTNNCosOp(FloatUnary):
     name = "ttnn.cos"
 
 
-@op_definition
 class TanOp(FloatUnary):
     name = "ttir.tan"
 
@@ -170,7 +153,6 @@ class TTNNTanOp(FloatUnary):
     name = "ttnn.tan"
 
 
-@op_definition
 class TanhOp(FloatUnary):
     name = "ttir.tanh"
 
@@ -180,7 +162,6 @@ class TTNNTanhOp(FloatUnary):
     name = "ttnn.tanh"
 
 
-@op_definition
 class ErfOp(FloatUnary):
     name = "ttir.erf"
 
@@ -190,7 +171,6 @@ class TTNNErfOp(FloatUnary):
     name = "ttnn.erf"
 
 
-@op_definition
 class AsinOp(FloatUnary):
     name = "ttir.asin"
 
@@ -200,7 +180,6 @@ class TTNNAsinOp(FloatUnary):
     name = "ttnn.asin"
 
 
-@op_definition
 class AcosOp(FloatUnary):
     name = "ttir.acos"
 
@@ -210,7 +189,6 @@ class TTNNAcosOp(FloatUnary):
     name = "ttnn.acos"
 
 
-@op_definition
 class AtanOp(FloatUnary):
     name = "ttir.atan"
 
@@ -220,7 +198,6 @@ class TTNNAtanOp(FloatUnary):
     name = "ttnn.atan"
 
 
-@op_definition
 class AsinhOp(FloatUnary):
     name = "ttir.asinh"
 
@@ -230,7 +207,6 @@ class TTNNAsinhOp(FloatUnary):
     name = "ttnn.asinh"
 
 
-@op_definition
 class CbrtOp(FloatUnary):
     name = "ttir.cbrt"
 
@@ -240,7 +216,6 @@ class TTNNCbrtOp(FloatUnary):
     name = "ttnn.cbrt"
 
 
-@op_definition
 class ErfcOp(FloatUnary):
     name = "ttir.erfc"
 
@@ -250,29 +225,24 @@ class TTNNErfcOp(FloatUnary):
     name = "ttnn.erfc"
 
 
-@op_definition
 class Exp2Op(FloatUnary):
     name = "ttir.exp2"
 
 
-@op_definition
 class TruncOp(ExactUnary):
     name = "ttir.trunc"
 
 
-@op_definition
 class FracOp(ExactUnary):
     """`x - trunc(x)`."""
 
     name = "ttir.frac"
 
 
-@op_definition
 class SquareOp(Unary):
     name = "ttir.square"
 
 
-@op_definition
 class SigmoidOp(FloatUnary):
     name = "ttir.sigmoid"
 
@@ -282,7 +252,6 @@ class TTNNSigmoidOp(FloatUnary):
     name = "ttnn.sigmoid"
 
 
-@op_definition
 class SiluOp(FloatUnary):
     name = "ttir.silu"
 
@@ -292,7 +261,6 @@ class TTNNSiluOp(FloatUnary):
     name = "ttnn.silu"
 
 
-@op_definition
 class GeluOp(FloatUnary):
     """The exact form, with erf."""
 
@@ -304,7 +272,6 @@ class TTNNGeluOp(FloatUnary):
     name = "ttnn.gelu"
 
 
-@op_definition
 class GeluTanhOp(FloatUnary):
     """GELU's approximation by tanh. In text, a `gelu` marked `approximate = "tanh"`."""
 
@@ -316,7 +283,6 @@ class TTNNGeluTanhOp(FloatUnary):
     name = "ttnn.gelu_tanh"
 
 
-@op_definition
 class Relu6Op(ExactUnary):
     name = "ttir.relu6"
 
@@ -335,7 +301,6 @@ class LeakyRelu(FloatUnary):
         TensorOp.__init__(self, input, parameter=f32(parameter))
 
 
-@op_definition
 class LeakyReluOp(LeakyRelu):
     name = "ttir.leaky_relu"
 
@@ -345,7 +310,6 @@ class TTNNLeakyReluOp(LeakyRelu):
     name = "ttnn.leaky_relu"
 
 
-@op_definition
 class HardsigmoidOp(FloatUnary):
     """`(x + 3) / 6`, kept between 0 and 1."""
 
@@ -357,7 +321,6 @@ class TTNNHardsigmoidOp(FloatUnary):
     name = "ttnn.hardsigmoid"
 
 
-@op_definition
 class MishOp(FloatUnary):
     """`x * tanh(log(1 + exp(x)))`."""
 
@@ -369,14 +332,12 @@ class TTNNMishOp(FloatUnary):
     name = "ttnn.mish"
 
 
-@op_definition
 class SoftsignOp(FloatUnary):
     """`x / (1 + abs(x))`."""
 
     name = "ttir.softsign"
 
 
-@op_definition
 class SeluOp(FloatUnary):
     """`scale * x` above zero, and `scale * alpha * expm1(x)` elsewhere."""
 
@@ -388,7 +349,6 @@ class SeluOp(FloatUnary):
         TensorOp.__init__(self, input, scale=f32(scale), alpha=f32(alpha))
 
 
-@op_definition
 class LogicalNotOp(UnaryPredicate):
     name = "ttir.logical_not"
 
@@ -398,7 +358,6 @@ class TTNNLogicalNotOp(UnaryPredicate):
     name = "ttnn.logical_not"
 
 
-@op_definition
 class IsFiniteOp(UnaryPredicate):
     name = "ttir.isfinite"
 
@@ -408,7 +367,6 @@ class TTNNIsFiniteOp(UnaryPredicate):
     name = "ttnn.isfinite"
 
 
-@op_definition
 class SignbitOp(UnaryPredicate):
     """True for -0.0 too."""
 

@@ -24,7 +24,6 @@ from tcomp.dialects.stablehlo.syntax import (
     skip_angle_brackets,
 )
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of, tensor_type
 
@@ -37,7 +36,6 @@ class Identity(Op):
         return list(map(spec_of, self.inputs))
 
 
-@op_definition
 class OptimizationBarrierOp(Identity):
     name = "stablehlo.optimization_barrier"
 
@@ -65,17 +63,14 @@ class Sharded(Identity):
         return [operand]
 
 
-@op_definition
 class ShardingConstraintOp(Sharded):
     name = "sdy.sharding_constraint"
 
 
-@op_definition
 class ReshardOp(Sharded):
     name = "sdy.reshard"
 
 
-@op_definition
 class MeshOp(CustomSyntax):
     name = "sdy.mesh"
     sym_name = prop_def(StringAttr)
@@ -154,27 +149,22 @@ class Almost(Expect):
         return Expectation("absolute", plain(self.tolerance))
 
 
-@op_definition
 class ExpectEqOp(ExpectTensor):
     name = "check.expect_eq"
 
 
-@op_definition
 class ExpectEqConstOp(ExpectConstant):
     name = "check.expect_eq_const"
 
 
-@op_definition
 class ExpectAlmostEqOp(Almost, ExpectTensor):
     name = "check.expect_almost_eq"
 
 
-@op_definition
 class ExpectAlmostEqConstOp(Almost, ExpectConstant):
     name = "check.expect_almost_eq_const"
 
 
-@op_definition
 class ExpectCloseOp(ExpectTensor):
     name = "check.expect_close"
     CLAUSES: ClassVar = {key: integer(key) for key in ("max_ulp_difference", "min_ulp_difference")}

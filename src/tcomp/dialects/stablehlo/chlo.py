@@ -21,131 +21,106 @@ from tcomp.dialects.stablehlo.elementwise import (
 from tcomp.dialects.stablehlo.movement import Constant
 from tcomp.dialects.stablehlo.syntax import Properties, flag, integer
 from tcomp.ir.attributes import Number, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
-@op_definition
 class AsinOp(FloatUnary):
     name = "chlo.asin"
 
 
-@op_definition
 class AcosOp(FloatUnary):
     name = "chlo.acos"
 
 
-@op_definition
 class AtanOp(FloatUnary):
     name = "chlo.atan"
 
 
-@op_definition
 class ChloTanOp(FloatUnary):
     name = "chlo.tan"
 
 
-@op_definition
 class SinhOp(FloatUnary):
     name = "chlo.sinh"
 
 
-@op_definition
 class CoshOp(FloatUnary):
     name = "chlo.cosh"
 
 
-@op_definition
 class AsinhOp(FloatUnary):
     name = "chlo.asinh"
 
 
-@op_definition
 class AcoshOp(FloatUnary):
     name = "chlo.acosh"
 
 
-@op_definition
 class AtanhOp(FloatUnary):
     name = "chlo.atanh"
 
 
-@op_definition
 class ErfOp(FloatUnary):
     name = "chlo.erf"
 
 
-@op_definition
 class ErfcOp(FloatUnary):
     name = "chlo.erfc"
 
 
-@op_definition
 class ErfInvOp(FloatUnary):
     name = "chlo.erf_inv"
 
 
-@op_definition
 class LgammaOp(FloatUnary):
     name = "chlo.lgamma"
 
 
-@op_definition
 class DigammaOp(FloatUnary):
     name = "chlo.digamma"
 
 
-@op_definition
 class BesselI1eOp(FloatUnary):
     name = "chlo.bessel_i1e"
 
 
-@op_definition
 class SquareOp(FloatUnary):
     name = "chlo.square"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class ConjOp(FloatUnary):
     name = "chlo.conj"
     FUNCTION: ClassVar = "convert"
 
 
-@op_definition
 class IsInfOp(FloatTest):
     name = "chlo.is_inf"
 
 
-@op_definition
 class IsPosInfOp(FloatTest):
     name = "chlo.is_pos_inf"
 
 
-@op_definition
 class IsNegInfOp(FloatTest):
     name = "chlo.is_neg_inf"
 
 
-@op_definition
 class NextAfterOp(Binary):
     name = "chlo.next_after"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class PolygammaOp(Binary):
     name = "chlo.polygamma"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class ZetaOp(Binary):
     name = "chlo.zeta"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class MulHiOp(Binary):
     name = "chlo.mulhi"
     DTYPES: ClassVar = INTEGERS
@@ -184,126 +159,104 @@ class BroadcastBinary(Broadcasting, Binary):
     pass
 
 
-@op_definition
 class BroadcastAddOp(BroadcastBinary):
     name = "chlo.broadcast_add"
 
 
-@op_definition
 class BroadcastMultiplyOp(BroadcastBinary):
     name = "chlo.broadcast_multiply"
 
 
-@op_definition
 class BroadcastMaximumOp(BroadcastBinary):
     name = "chlo.broadcast_maximum"
 
 
-@op_definition
 class BroadcastMinimumOp(BroadcastBinary):
     name = "chlo.broadcast_minimum"
 
 
-@op_definition
 class BroadcastSubtractOp(BroadcastBinary):
     name = "chlo.broadcast_subtract"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class BroadcastDivideOp(BroadcastBinary):
     name = "chlo.broadcast_divide"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class BroadcastRemainderOp(BroadcastBinary):
     name = "chlo.broadcast_remainder"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class BroadcastPowerOp(BroadcastBinary):
     name = "chlo.broadcast_power"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class BroadcastAtan2Op(BroadcastBinary):
     name = "chlo.broadcast_atan2"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class BroadcastNextAfterOp(BroadcastBinary):
     name = "chlo.broadcast_next_after"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class BroadcastPolygammaOp(BroadcastBinary):
     name = "chlo.broadcast_polygamma"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class BroadcastZetaOp(BroadcastBinary):
     name = "chlo.broadcast_zeta"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class BroadcastAndOp(BroadcastBinary):
     name = "chlo.broadcast_and"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class BroadcastOrOp(BroadcastBinary):
     name = "chlo.broadcast_or"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class BroadcastXorOp(BroadcastBinary):
     name = "chlo.broadcast_xor"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class BroadcastShiftLeftOp(BroadcastBinary):
     name = "chlo.broadcast_shift_left"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class BroadcastShiftRightArithmeticOp(BroadcastBinary):
     name = "chlo.broadcast_shift_right_arithmetic"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class BroadcastShiftRightLogicalOp(BroadcastBinary):
     name = "chlo.broadcast_shift_right_logical"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class BroadcastCompareOp(Broadcasting, Comparison):
     name = "chlo.broadcast_compare"
 
 
-@op_definition
 class BroadcastSelectOp(Broadcasting, Selection):
     name = "chlo.broadcast_select"
 
 
-@op_definition
 class ChloConstantOp(Constant):
     name = "chlo.constant"
 
 
-@op_definition
 class ConstantLikeOp(OneResult):
     name = "chlo.constant_like"
     operand = operand_def(TensorType)
@@ -329,7 +282,6 @@ class TopK(Op):
         return [TensorSpec((*source.shape[:-1], k), dtype) for dtype in (source.dtype, DType.I32)]
 
 
-@op_definition
 class TopKOp(TopK):
     name = "chlo.top_k"
     CLAUSES: ClassVar = {"k": integer("k"), "is_stable": flag("is_stable")}

@@ -21,7 +21,6 @@ from tcomp.dialects.stablehlo.base import INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.reduction import Window, padding_of
 from tcomp.dialects.stablehlo.syntax import Clause, Properties, ignored, integers, parse_clause
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import spec_of
 
@@ -71,7 +70,6 @@ def _pair(role: str) -> Clause:
     return read
 
 
-@op_definition
 class DotGeneralOp(Contraction):
     name = "stablehlo.dot_general"
     CLAUSES: ClassVar = {
@@ -96,7 +94,6 @@ class DotGeneralOp(Contraction):
         return (contracted[0], contracted[1]), (left, right)
 
 
-@op_definition
 class DotOp(Contraction):
     name = "stablehlo.dot"
 
@@ -107,7 +104,6 @@ class DotOp(Contraction):
         return ((left.rank - 1,), (0,)), ((), ())
 
 
-@op_definition
 class EinsumOp(Contraction):
     name = "stablehlo.einsum"
     CLAUSES: ClassVar = {"config": lambda p: {"einsum_config": StringAttr(p.parse_str_literal())}}
@@ -148,7 +144,6 @@ class EinsumOp(Contraction):
         return TensorSpec(tuple(shape[axis] for axis in self.order()), self.spec.dtype)
 
 
-@op_definition
 class RaggedDotOp(Contraction):
     """A contraction in which one axis of `lhs` is cut into runs, of the lengths in `group_sizes`.
 
@@ -280,7 +275,6 @@ class Convolution(OneResult):
         return TensorSpec(tuple(sizes[order.index(i)] for i in range(len(order))), self.spec.dtype)
 
 
-@op_definition
 class ConvolutionOp(Convolution):
     name = "stablehlo.convolution"
     CLAUSES: ClassVar = {
@@ -302,7 +296,6 @@ class ConvolutionOp(Convolution):
         return self.convolved(*self.sides())
 
 
-@op_definition
 class DynamicConvOp(Convolution):
     name = "stablehlo.dynamic_conv"
     lhs = operand_def(TensorType)

@@ -36,13 +36,11 @@ from tcomp.dialects.stablehlo.syntax import (
     parse_types,
 )
 from tcomp.ir.attributes import i32, i32_array, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.functions import function_named
 from tcomp.ir.syntax import peek
 from tcomp.ir.verify import error_at
 
 
-@op_definition
 class ReturnOp(CustomSyntax):
     name = "stablehlo.return"
     values = var_operand_def()
@@ -61,7 +59,6 @@ class ReturnOp(CustomSyntax):
             raise error_at(self, "must be the last op of its block")
 
 
-@op_definition
 class WhileOp(Op):
     name = "stablehlo.while"
     inputs = var_operand_def(TensorType)
@@ -98,7 +95,6 @@ class WhileOp(Op):
         return carried
 
 
-@op_definition
 class ScanOp(Op):
     """Steps along one axis of its inputs, and stacks what the body gives along the same.
 
@@ -167,7 +163,6 @@ class Branching(Op):
         return results
 
 
-@op_definition
 class IfOp(Branching):
     name = "stablehlo.if"
     pred = operand_def(TensorType)
@@ -179,7 +174,6 @@ class IfOp(Branching):
         return self.branch_results()
 
 
-@op_definition
 class CaseOp(Branching):
     """An index out of range takes the last branch."""
 
@@ -192,7 +186,6 @@ class CaseOp(Branching):
         return self.branch_results()
 
 
-@op_definition
 class CompositeOp(Op):
     """A call that also says what the callee computes."""
 
@@ -230,17 +223,14 @@ class DeviceId(OneResult):
         return TensorSpec((), DType.U32)
 
 
-@op_definition
 class ReplicaIdOp(DeviceId):
     name = "stablehlo.replica_id"
 
 
-@op_definition
 class PartitionIdOp(DeviceId):
     name = "stablehlo.partition_id"
 
 
-@op_definition
 class TupleOp(CustomSyntax):
     name = "stablehlo.tuple"
     values = var_operand_def()
@@ -256,7 +246,6 @@ class TupleOp(CustomSyntax):
             raise error_at(self, f"({given}) do not make a {self.result.type}")
 
 
-@op_definition
 class GetTupleElementOp(CustomSyntax):
     name = "stablehlo.get_tuple_element"
     operand = operand_def(TupleType)

@@ -13,7 +13,6 @@ from tcomp.dialects.stablehlo.elementwise import TanOp
 from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
 from tcomp.dialects.stablehlo.syntax import Properties, skip_angle_brackets
 from tcomp.ir.attributes import boolean
-from tcomp.ir.definition import op_definition
 from tcomp.ir.syntax import parse_attribute_entry
 from tcomp.ir.types import spec_of
 
@@ -56,7 +55,6 @@ def _skip_layout(parser: Parser) -> None:
             skip_angle_brackets(parser)
 
 
-@op_definition
 class CustomCallOp(Op):
     name = "stablehlo.custom_call"
     inputs = var_operand_def(TensorType)

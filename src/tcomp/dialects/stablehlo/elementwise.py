@@ -12,7 +12,6 @@ from tcomp.dialects.stablehlo.attributes import Choice, Direction, Order
 from tcomp.dialects.stablehlo.base import BOOLEANS, FLOATS, INTEGERS, SIGNED, OneResult
 from tcomp.dialects.stablehlo.syntax import Properties, Types
 from tcomp.ir.attributes import i32, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -69,219 +68,179 @@ class Binary(Elementwise):
     rhs = operand_def(TensorType)
 
 
-@op_definition
 class AbsOp(Unary):
     name = "stablehlo.abs"
     DTYPES: ClassVar = SIGNED
 
 
-@op_definition
 class SignOp(Unary):
     name = "stablehlo.sign"
     DTYPES: ClassVar = SIGNED
 
 
-@op_definition
 class NegateOp(Unary):
     name = "stablehlo.negate"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class NotOp(Unary):
     name = "stablehlo.not"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class PopulationCountOp(Unary):
     name = "stablehlo.popcnt"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class CountLeadingZerosOp(Unary):
     name = "stablehlo.count_leading_zeros"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class FloorOp(FloatUnary):
     name = "stablehlo.floor"
 
 
-@op_definition
 class CeilOp(FloatUnary):
     name = "stablehlo.ceil"
 
 
-@op_definition
 class RoundAwayOp(FloatUnary):
     name = "stablehlo.round_nearest_afz"
 
 
-@op_definition
 class RoundEvenOp(FloatUnary):
     name = "stablehlo.round_nearest_even"
 
 
-@op_definition
 class RealOp(FloatUnary):
     name = "stablehlo.real"
     FUNCTION: ClassVar = "convert"
 
 
-@op_definition
 class ImagOp(FloatUnary):
     name = "stablehlo.imag"
 
 
-@op_definition
 class IsFiniteOp(FloatTest):
     name = "stablehlo.is_finite"
 
 
-@op_definition
 class SqrtOp(Approximated):
     name = "stablehlo.sqrt"
 
 
-@op_definition
 class RsqrtOp(Approximated):
     name = "stablehlo.rsqrt"
 
 
-@op_definition
 class CbrtOp(Approximated):
     name = "stablehlo.cbrt"
 
 
-@op_definition
 class ExpOp(Approximated):
     name = "stablehlo.exponential"
 
 
-@op_definition
 class Expm1Op(Approximated):
     name = "stablehlo.exponential_minus_one"
 
 
-@op_definition
 class LogOp(Approximated):
     name = "stablehlo.log"
 
 
-@op_definition
 class Log1pOp(Approximated):
     name = "stablehlo.log_plus_one"
 
 
-@op_definition
 class LogisticOp(Approximated):
     name = "stablehlo.logistic"
 
 
-@op_definition
 class SineOp(Approximated):
     name = "stablehlo.sine"
 
 
-@op_definition
 class CosineOp(Approximated):
     name = "stablehlo.cosine"
 
 
-@op_definition
 class TanOp(Approximated):
     name = "stablehlo.tan"
 
 
-@op_definition
 class TanhOp(Approximated):
     name = "stablehlo.tanh"
 
 
-@op_definition
 class AddOp(Binary):
     name = "stablehlo.add"
 
 
-@op_definition
 class SubtractOp(Binary):
     name = "stablehlo.subtract"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class MultiplyOp(Binary):
     name = "stablehlo.multiply"
 
 
-@op_definition
 class DivideOp(Binary):
     name = "stablehlo.divide"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class RemainderOp(Binary):
     name = "stablehlo.remainder"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class PowerOp(Binary):
     name = "stablehlo.power"
     DTYPES: ClassVar = INTEGERS + FLOATS
 
 
-@op_definition
 class Atan2Op(Binary):
     name = "stablehlo.atan2"
     DTYPES: ClassVar = FLOATS
 
 
-@op_definition
 class MaximumOp(Binary):
     name = "stablehlo.maximum"
 
 
-@op_definition
 class MinimumOp(Binary):
     name = "stablehlo.minimum"
 
 
-@op_definition
 class AndOp(Binary):
     name = "stablehlo.and"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class OrOp(Binary):
     name = "stablehlo.or"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class XorOp(Binary):
     name = "stablehlo.xor"
     DTYPES: ClassVar = BOOLEANS + INTEGERS
 
 
-@op_definition
 class ShiftLeftOp(Binary):
     name = "stablehlo.shift_left"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class ShiftRightArithmeticOp(Binary):
     name = "stablehlo.shift_right_arithmetic"
     DTYPES: ClassVar = INTEGERS
 
 
-@op_definition
 class ShiftRightLogicalOp(Binary):
     name = "stablehlo.shift_right_logical"
     DTYPES: ClassVar = INTEGERS
@@ -307,7 +266,6 @@ class Comparison(Binary):
         return DType.BOOL
 
 
-@op_definition
 class CompareOp(Comparison):
     name = "stablehlo.compare"
 
@@ -333,7 +291,6 @@ class Selection(Elementwise):
         return self.common_dtype(self.on_true, self.on_false)
 
 
-@op_definition
 class SelectOp(Selection):
     name = "stablehlo.select"
 
@@ -345,7 +302,6 @@ class SelectOp(Selection):
         return self.common_shape(*self.operands[not spec_of(self.pred).rank :])
 
 
-@op_definition
 class ClampOp(Elementwise):
     name = "stablehlo.clamp"
     min = operand_def(TensorType)
@@ -357,7 +313,6 @@ class ClampOp(Elementwise):
         return self.common_shape(self.operand, *bounds)
 
 
-@op_definition
 class ConvertOp(Unary):
     name = "stablehlo.convert"
 
@@ -382,7 +337,6 @@ class Bitcast(Unary):
         return source.shape[:-1]
 
 
-@op_definition
 class BitcastConvertOp(Bitcast):
     name = "stablehlo.bitcast_convert"
 
@@ -394,7 +348,6 @@ def _format(parser: Parser) -> Properties:
     return {"exponent_bits": i32(int(match[1])), "mantissa_bits": i32(int(match[2]))}
 
 
-@op_definition
 class ReducePrecisionOp(FloatUnary):
     """Rounds to a smaller format that has no subnormals, and keeps the type."""
 

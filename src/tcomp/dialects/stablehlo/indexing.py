@@ -22,7 +22,6 @@ from tcomp.dialects.stablehlo.movement import Movement, require_sizes
 from tcomp.dialects.stablehlo.reduction import HasBodies, InRegions
 from tcomp.dialects.stablehlo.syntax import integers
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -53,12 +52,10 @@ class DynamicSlice(Movement):
         return self.ints("slice_sizes")
 
 
-@op_definition
 class DynamicSliceOp(DynamicSlice):
     name = "stablehlo.dynamic_slice"
 
 
-@op_definition
 class RealDynamicSliceOp(Movement):
     name = "stablehlo.real_dynamic_slice"
     operand = operand_def(TensorType)
@@ -86,7 +83,6 @@ class DynamicUpdateSlice(Movement):
         return self.source.shape
 
 
-@op_definition
 class DynamicUpdateSliceOp(DynamicUpdateSlice):
     name = "stablehlo.dynamic_update_slice"
 
@@ -172,7 +168,6 @@ class Gather(Movement):
         return shape
 
 
-@op_definition
 class GatherOp(Gather):
     name = "stablehlo.gather"
     operand = operand_def(TensorType)
@@ -187,7 +182,6 @@ class GatherOp(Gather):
         return tuple(sizes[axis] for axis in spanned)
 
 
-@op_definition
 class DynamicGatherOp(Gather):
     name = "stablehlo.dynamic_gather"
     operand = operand_def(TensorType)
@@ -199,7 +193,6 @@ class DynamicGatherOp(Gather):
         return super().infer_shape()
 
 
-@op_definition
 class TorchIndexSelectOp(Movement):
     name = "stablehlo.torch_index_select"
     operand = operand_def(TensorType)
@@ -253,7 +246,6 @@ class Scatter(HasBodies):
         return [TensorSpec(shape, dtype) for dtype in self.combined(0, dtypes)]
 
 
-@op_definition
 class ScatterOp(InRegions, Scatter):
     name = "stablehlo.scatter"
     update_computation = region_def()

@@ -15,7 +15,6 @@ from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.syntax import Properties, integer, integers
 from tcomp.ir.attributes import i64_array
-from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of, tensor_type
 
@@ -35,7 +34,6 @@ class Constant(OneResult):
         return self.value.data.spec
 
 
-@op_definition
 class ConstantOp(Constant):
     name = "stablehlo.constant"
 
@@ -57,18 +55,15 @@ class Iota(OneResult):
         return self.spec
 
 
-@op_definition
 class IotaOp(Iota):
     name = "stablehlo.iota"
 
 
-@op_definition
 class DynamicIotaOp(Iota):
     name = "stablehlo.dynamic_iota"
     output_shape = operand_def(TensorType)
 
 
-@op_definition
 class GetDimensionSizeOp(OneResult):
     name = "stablehlo.get_dimension_size"
     CLAUSES: ClassVar = {"dim": integer("dimension")}
@@ -108,13 +103,11 @@ class Reshape(Movement):
         return self.spec.shape
 
 
-@op_definition
 class ReshapeOp(Reshape):
     name = "stablehlo.reshape"
     operand = operand_def(TensorType)
 
 
-@op_definition
 class DynamicReshapeOp(Reshape):
     name = "stablehlo.dynamic_reshape"
     operand = operand_def(TensorType)
@@ -141,13 +134,11 @@ class BroadcastInDim(Movement):
         return shape
 
 
-@op_definition
 class BroadcastInDimOp(BroadcastInDim):
     name = "stablehlo.broadcast_in_dim"
     operand = operand_def(TensorType)
 
 
-@op_definition
 class DynamicBroadcastInDimOp(BroadcastInDim):
     name = "stablehlo.dynamic_broadcast_in_dim"
     operand = operand_def(TensorType)
@@ -156,7 +147,6 @@ class DynamicBroadcastInDimOp(BroadcastInDim):
     known_nonexpanding_dimensions = opt_prop_def(Ints)
 
 
-@op_definition
 class BroadcastOp(Movement):
     """Adds leading axes."""
 
@@ -169,7 +159,6 @@ class BroadcastOp(Movement):
         return self.ints("broadcast_sizes") + self.source.shape
 
 
-@op_definition
 class TransposeOp(Movement):
     name = "stablehlo.transpose"
     CLAUSES: ClassVar = {"dims": integers("permutation")}
@@ -182,7 +171,6 @@ class TransposeOp(Movement):
         return tuple(self.source.shape[axis] for axis in order)
 
 
-@op_definition
 class ReverseOp(Movement):
     name = "stablehlo.reverse"
     CLAUSES: ClassVar = {"dims": integers("dimensions")}
@@ -194,7 +182,6 @@ class ReverseOp(Movement):
         return self.source.shape
 
 
-@op_definition
 class ConcatenateOp(Movement):
     name = "stablehlo.concatenate"
     CLAUSES: ClassVar = {"dim": integer("dimension")}
@@ -216,7 +203,6 @@ class ConcatenateOp(Movement):
         return (*before, sum(shape_of(part)[axis] for part in self.inputs), *after)
 
 
-@op_definition
 class SliceOp(Movement):
     name = "stablehlo.slice"
     operand = operand_def(TensorType)
@@ -267,7 +253,6 @@ class Pad(Movement):
         return tuple(before + n + max(n - 1, 0) * gap + after for n, before, after, gap in rows)
 
 
-@op_definition
 class PadOp(Pad):
     name = "stablehlo.pad"
     CLAUSES: ClassVar = {
@@ -290,7 +275,6 @@ class PadOp(Pad):
         return self.padded_shape(*self.amounts())
 
 
-@op_definition
 class DynamicPadOp(Pad):
     name = "stablehlo.dynamic_pad"
     operand = operand_def(TensorType)

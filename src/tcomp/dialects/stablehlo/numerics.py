@@ -11,7 +11,6 @@ from tcomp.dialects.stablehlo.attributes import Algorithm, Transposition
 from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, OneResult, Op
 from tcomp.dialects.stablehlo.syntax import flag
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.types import spec_of
 
 
@@ -33,7 +32,6 @@ class Cholesky(OneResult):
         return _square_matrices(self, self.a)
 
 
-@op_definition
 class CholeskyOp(Cholesky):
     name = "stablehlo.cholesky"
 
@@ -57,7 +55,6 @@ class TriangularSolve(OneResult):
         return b
 
 
-@op_definition
 class TriangularSolveOp(TriangularSolve):
     name = "stablehlo.triangular_solve"
 
@@ -77,7 +74,6 @@ class BatchNorm(Op):
         return whole, each
 
 
-@op_definition
 class BatchNormInferenceOp(BatchNorm):
     name = "stablehlo.batch_norm_inference"
     operand = operand_def(TensorType)
@@ -90,7 +86,6 @@ class BatchNormInferenceOp(BatchNorm):
         return self.types(*self.operands[1:])[0]
 
 
-@op_definition
 class BatchNormTrainingOp(BatchNorm):
     """Gives the normalized operand, and its mean and variance."""
 
@@ -104,7 +99,6 @@ class BatchNormTrainingOp(BatchNorm):
         return [whole, each, each]
 
 
-@op_definition
 class BatchNormGradOp(BatchNorm):
     """Gives the gradients of the operand, the scale and the offset."""
 
@@ -140,6 +134,5 @@ class RngBitGenerator(Op):
         return [state, spec_of(self.output)]
 
 
-@op_definition
 class RngBitGeneratorOp(RngBitGenerator):
     name = "stablehlo.rng_bit_generator"

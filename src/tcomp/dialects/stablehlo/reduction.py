@@ -23,7 +23,6 @@ from tcomp.dialects.stablehlo.base import BOOLEANS, Ints, Op, Signature
 from tcomp.dialects.stablehlo.control import ReturnOp
 from tcomp.dialects.stablehlo.syntax import parse_argument
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import op_definition
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.syntax import op_named
 from tcomp.ir.types import spec_of
@@ -91,7 +90,6 @@ class Reduce(HasBodies):
         return [TensorSpec(kept, dtype) for dtype in dtypes]
 
 
-@op_definition
 class ReduceOp(InRegions, Reduce):
     name = "stablehlo.reduce"
     body = region_def()
@@ -200,7 +198,6 @@ class ReduceWindow(Windowed):
         return [TensorSpec(self.positions(), dtype) for dtype in self.reduced()[1]]
 
 
-@op_definition
 class ReduceWindowOp(InRegions, ReduceWindow):
     name = "stablehlo.reduce_window"
     body = region_def()
@@ -218,7 +215,6 @@ class SelectAndScatter(Windowed):
         return TensorSpec(shape_of(operand), self.combined(1, [dtype])[0])
 
 
-@op_definition
 class SelectAndScatterOp(InRegions, SelectAndScatter):
     name = "stablehlo.select_and_scatter"
     select = region_def()
@@ -242,13 +238,11 @@ class Sort(HasBodies):
         return list(map(spec_of, data))
 
 
-@op_definition
 class SortOp(InRegions, Sort):
     name = "stablehlo.sort"
     comparator = region_def()
 
 
-@op_definition
 class MapOp(InRegions):
     name = "stablehlo.map"
     dimensions = prop_def(Ints)

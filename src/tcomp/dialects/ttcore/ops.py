@@ -6,7 +6,6 @@ from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     prop_def,
     region_def,
     traits_def,
@@ -17,14 +16,13 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure, SymbolTable
 
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.functions import siblings
 from tcomp.ir.syntax import parse_bracketed_text
 from tcomp.ir.verify import error_at
 
 
-@op_definition
-class DeviceModuleOp(IRDLOperation):
+class DeviceModuleOp(BaseOp):
     """Wraps the module whose functions run on the device."""
 
     name = "ttcore.device_module"
@@ -33,8 +31,7 @@ class DeviceModuleOp(IRDLOperation):
     assembly_format = "attr-dict-with-keyword $body"
 
 
-@op_definition
-class DeviceOp(IRDLOperation):
+class DeviceOp(BaseOp):
     """tt-mlir's description of the device it compiled for. Ours comes from `--target`."""
 
     name = "ttcore.device"
@@ -54,8 +51,7 @@ class DeviceOp(IRDLOperation):
         printer.print_string(f" = <{self.description.data}>")
 
 
-@op_definition
-class LoadCachedOp(IRDLOperation):
+class LoadCachedOp(BaseOp):
     """The results of a function that runs once, when the program is loaded."""
 
     name = "ttcore.load_cached"

@@ -5,7 +5,6 @@ from typing import ClassVar
 from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     operand_def,
     opt_prop_def,
     prop_def,
@@ -21,14 +20,13 @@ from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.attributes import boolean
-from tcomp.ir.definition import op_definition
+from tcomp.ir.definition import BaseOp
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Placement
 
 
-@op_definition
-class GetDeviceOp(IRDLOperation):
+class GetDeviceOp(BaseOp):
     name = "ttnn.get_device"
     mesh_shape = opt_prop_def(Attribute)
     mesh_offset = opt_prop_def(Attribute)
@@ -54,29 +52,24 @@ class Transfer(Movement):
         return shape_of(self.input)
 
 
-@op_definition
 class ToLayoutOp(Transfer):
     name = "ttnn.to_layout"
 
 
-@op_definition
 class FromDeviceOp(Transfer):
     name = "ttnn.from_device"
 
 
-@op_definition
 class ToMemoryConfigOp(Transfer):
     name = "ttnn.to_memory_config"
 
 
-@op_definition
 class AssignOp(Transfer):
     """A copy, in a buffer of its own."""
 
     name = "ttnn.assign"
 
 
-@op_definition
 class ToDeviceOp(Movement):
     name = "ttnn.to_device"
     input = operand_def(TensorType)
@@ -86,7 +79,6 @@ class ToDeviceOp(Movement):
         return shape_of(self.input)
 
 
-@op_definition
 class ToTensorSpecOp(TensorOp):
     """Changes type, layout and memory at once. It is split into the library's ops at the end."""
 
@@ -105,8 +97,7 @@ class ToTensorSpecOp(TensorOp):
         return spec_of(self.input).dtype
 
 
-@op_definition
-class DeallocateOp(IRDLOperation):
+class DeallocateOp(BaseOp):
     """Drops a tensor. Its buffer goes with the last tensor that shares it, or now if `force`."""
 
     name = "ttnn.deallocate"
