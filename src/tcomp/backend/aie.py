@@ -8,17 +8,16 @@ import pickle
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 from xdsl.traits import ConstantLike, IsTerminator
 
 from tcomp.backend.linalg import LinalgSerializer, describe
-from tcomp.backend.serialize import completes, place_of
+from tcomp.backend.serialize import place_of
 from tcomp.binary.model import STANDARD_NORMAL, Op, Port, Program, TensorType
 from tcomp.core.errors import located
-from tcomp.dialects import aie, buffers, linalg, ttnn
+from tcomp.dialects import aie, buffers, linalg
 from tcomp.dialects.aie.device import device_of, tile_of
 from tcomp.ir.attributes import plain, plain_properties
 from tcomp.ir.definition import operands_of
@@ -31,13 +30,7 @@ from tcomp.targets.aie import STACK_BYTES
 _FIFO_OPTIONS = {"repeat_count", "via_DMA"}
 
 
-class _Serializer(LinalgSerializer):
-    def stored(self, op: Operation, operands: Sequence[SSAValue] = (), /, **attributes: Any) -> Op:
-        numbers = tuple(self.numbers[value] for value in operands)
-        return Op(op.name, numbers, tuple(map(self.define, op.results)), attributes, place_of(op))
-
-
-class ArraySerializer(_Serializer):
+class ArraySerializer(LinalgSerializer):
     def body(self, function: FuncOp) -> list[Op]:
         if not isinstance(device := function.parent_op(), aie.DeviceOp):
             return super().body(function)
@@ -47,14 +40,13 @@ class ArraySerializer(_Serializer):
 
     def op(self, op: Operation) -> Op:
         if not isinstance(op, aie.LaunchOp):
-            reason = plain(op.attributes.get(ttnn.ON_HOST_BECAUSE))
-            return replace(super().op(op), host_reason=reason)
+            return super().op(op)
         name = op.design.string_value()
         if all(held.name != "aie.device" or held.attributes["name"] != name for held in self.setup):
             sequence = op.sequence()
             design = ArraySerializer().program(sequence, [STANDARD_NORMAL] * len(sequence.args))
             self.setup.append(self.stored(device_of(sequence), name=name, design=design))
-        return replace(self.stored(op, op.inputs, design=name), completes=completes(op))
+        return self.stored(op, op.inputs, design=name)
 
     def _step(self, op: Operation) -> Op:
         if isinstance(op, aie.DmaWaitOp):
@@ -126,7 +118,7 @@ _AS_THEY_ARE = (
 )
 
 
-class _CoreSerializer(_Serializer):
+class _CoreSerializer(LinalgSerializer):
     """A block is a program inside its op, and all of a core's blocks share one numbering.
 
     FIFOs are numbered by their first use, so that cores which do the same have the same program.

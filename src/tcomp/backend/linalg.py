@@ -4,12 +4,13 @@ The values of a body are numbered: the elements of the operands, then the result
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineDimExpr, AffineExpr
 
-from tcomp.backend.serialize import Serializer, completes, place_of
+from tcomp.backend.serialize import Serializer
 from tcomp.binary.model import Op, TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import linalg
@@ -94,10 +95,8 @@ class LinalgSerializer(Serializer):
             operands, attributes = list(op.inputs), super().attributes(op)
         else:
             operands, attributes = describe(op)
-        numbers = tuple(self.numbers[value] for value in operands)
-        name = op.name if isinstance(op, _BY_NAME) else linalg.GenericOp.name
-        results = tuple(map(self.define, op.results))
-        return Op(name, numbers, results, attributes, place_of(op), completes=completes(op))
+        stored = self.stored(op, operands, **attributes)
+        return stored if isinstance(op, _BY_NAME) else replace(stored, name=linalg.GenericOp.name)
 
     def attributes(self, op: Operation) -> dict[str, Any]:
         if isinstance(op, linalg.ConstantOp):

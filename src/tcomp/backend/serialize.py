@@ -106,11 +106,17 @@ class Serializer:
 
     def op(self, op: Operation) -> Op:
         operands = op.slots() if isinstance(op, TensorOp) else op.operands
+        return self.stored(op, operands, **self.attributes(op))
+
+    def stored(
+        self, op: Operation, operands: Sequence[SSAValue | None] = (), /, **attributes: Any
+    ) -> Op:
+        """Numbers the op's results."""
         return Op(
             name=op.name,
             operands=tuple(ABSENT if value is None else self.numbers[value] for value in operands),
             results=tuple(map(self.define, op.results)),
-            attributes=self.attributes(op),
+            attributes=attributes,
             location=place_of(op),
             host_reason=plain(op.attributes.get(ttnn.ON_HOST_BECAUSE)),
             completes=completes(op),

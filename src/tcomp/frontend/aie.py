@@ -187,7 +187,7 @@ class Core:
             raise Error(f"subscripts are written like 'mk,kn->mn', got {subscripts!r}", caller())
         loops = list(dict.fromkeys(match[3] + match[1] + match[2]))
         maps = [linalg.map_of(len(loops), map(loops.index, axes)) for axes in match.groups()]
-        self._body.add(linalg.product(a, b, out, maps))
+        self._body.add(linalg.contraction_of(a, b, out, maps))
 
     def map(self, function: Callable[..., Tensor], *operands: SSAValue, out: SSAValue) -> None:
         """Write to `out` what an elementwise function gives, with a `Tensor` for each operand."""

@@ -55,9 +55,9 @@ class Use:
 
     operand_index: int
     element_types: tuple[Attribute, ...]
-    """The product's, which choose the layout. The tensor's own may differ."""
+    """The matmul's, which choose the layout. The tensor's own may differ."""
     user_indexing_maps: tuple[tuple[AffineMap, ...], ...] = ()
-    """For each operand, the product's map, and then any that lead on to this tensor's axes."""
+    """For each operand, the matmul's map, and then any that lead on to this tensor's axes."""
     iteration_sizes: tuple[int | None, ...] = ()
     original_element_type: Attribute | None = None
     """If the tensor is a bitcast, what it held before."""

@@ -1,4 +1,4 @@
-"""linalg's products, and how to tell that a structured op is one."""
+"""linalg's contractions, and how to tell that a structured op is one."""
 
 from abc import ABC
 from collections.abc import Sequence
@@ -100,8 +100,10 @@ class ContractOp(Contraction):
     name = "linalg.contract"
 
 
-def product(a: SSAValue, b: SSAValue, total: SSAValue, maps: Sequence[AffineMap]) -> Contraction:
-    """The product with these maps, by its most familiar name."""
+def contraction_of(
+    a: SSAValue, b: SSAValue, total: SSAValue, maps: Sequence[AffineMap]
+) -> Contraction:
+    """The contraction with these maps, by its most familiar name."""
     for named in (MatmulOp, BatchMatmulOp):
         if named.default_maps() == list(maps):
             return named([a, b], [total])
@@ -109,7 +111,7 @@ def product(a: SSAValue, b: SSAValue, total: SSAValue, maps: Sequence[AffineMap]
 
 
 class Roles(NamedTuple):
-    """A product's loops, by the operands that they index."""
+    """A contraction's loops, by the operands that they index."""
 
     batch: tuple[int, ...]
     m: tuple[int, ...]
@@ -118,7 +120,7 @@ class Roles(NamedTuple):
 
     @staticmethod
     def of(maps: Sequence[AffineMap]) -> "Roles | None":
-        """None if these are not the maps of a product's left, right and result."""
+        """None if these are not the maps of a contraction's left, right and result."""
         operands: list[Axes] = [axes for each in maps if (axes := axes_of(each)) is not None]
         return _roles(maps[0].num_dims, *operands) if len(maps) == len(operands) == 3 else None
 

@@ -1,7 +1,7 @@
-"""Put products and elementwise ops on the array, each as a launch of a design for all its cores.
+"""Put matmuls and elementwise ops on the array, each as a launch of a design for all its cores.
 
 Needs: linalg on tensors. Guarantees: every op that is left says why it runs on the host. Sums are
-kept in f32 or i32. An elementwise op on nothing but a product's result runs in the same design, so
+kept in f32 or i32. An elementwise op on nothing but a matmul's result runs in the same design, so
 the sums never leave their core. Ops that are alike share one design.
 
     %0 = linalg.matmul ins(%a, %b) outs(%zeros)       aie.device(npu1) @matmul_0 { ... }
@@ -26,7 +26,7 @@ from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter, erase_unused, users
+from tcomp.ir.rewrite import Emitter, erase_unused, replace_op, users
 from tcomp.ir.types import element_type
 from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.aie import design
@@ -40,7 +40,7 @@ from tcomp.transforms.linalg.labels import FUSED, label, labels
 
 @dataclass(frozen=True)
 class ConvertLinalgToAIE(ModulePass):
-    """Put products and elementwise ops on the array, each as a launch of a design."""
+    """Put matmuls and elementwise ops on the array, each as a launch of a design."""
 
     name = "convert-linalg-to-aie"
 
@@ -99,9 +99,7 @@ class _Placer:
             self._designs[key] = name, meaning
         launched = emit(launch := aie.LaunchOp(*self._designs[key], inputs))
         label(launch, (name for name in labels(last) if name in FUSED))
-        Rewriter.replace_op(last, [], [reshaped(emit, launched, shape_of(last.results[0]))])
-        if last is not op:
-            Rewriter.erase_op(op)
+        replace_op(last, reshaped(emit, launched, shape_of(last.results[0])))
 
     def _add_design(self, op: linalg.Structured, nest: Nest, body: Block | None) -> str:
         module = self._function.parent
@@ -117,7 +115,7 @@ class _Placer:
 
 
 def _kernel(nest: Nest, body: Block | None) -> design.Kernel:
-    """`body` is an elementwise op's, or what a product does with its sums."""
+    """`body` is an elementwise op's, or what a matmul does with its sums."""
     rank = len(nest.output.axes)
     maps = [linalg.map_of(len(nest.loops), operand.axes) for operand in nest.operands]
 
@@ -126,12 +124,12 @@ def _kernel(nest: Nest, body: Block | None) -> design.Kernel:
         own = maps if rank == len(nest.loops) else [linalg.map_of(rank, range(rank))] * 2
         return linalg.GenericOp(inputs, [output], own, _cloned(body))
 
-    def product(inputs: Sequence[SSAValue], total: SSAValue) -> Operation:
-        return linalg.product(inputs[0], inputs[1], total, maps)
+    def matmul(inputs: Sequence[SSAValue], total: SSAValue) -> Operation:
+        return linalg.contraction_of(inputs[0], inputs[1], total, maps)
 
     if rank == len(nest.loops):
         return design.Kernel(elementwise)
-    return design.Kernel(product, elementwise if body else None)
+    return design.Kernel(matmul, elementwise if body else None)
 
 
 def _cloned(body: Block) -> Block:
@@ -161,7 +159,7 @@ def _start_from_zero(op: linalg.Structured) -> None:
 
 
 def _follower(op: linalg.Structured) -> linalg.Structured | None:
-    """The one user of a product, if that is elementwise on nothing else and keeps its order."""
+    """The one user of a matmul, if that is elementwise on nothing else and keeps its order."""
     (result,) = op.results
     if len(found := set(users(result))) != 1:
         return None
@@ -173,7 +171,7 @@ def _follower(op: linalg.Structured) -> linalg.Structured | None:
 
 
 def _after_cast(wide: DType, summed: DType, rest: Block | None) -> Block:
-    """A body that takes a sum of type `wide`, rounds it as the product does, then runs `rest`."""
+    """A body that takes a sum of type `wide`, rounds it as the matmul does, then runs `rest`."""
     stored = rest.arg_types[-1] if rest else element_type(summed)
     body = Block(arg_types=[element_type(wide), stored])
     total = linalg.Scalars(body).cast(body.args[0], element_type(summed))

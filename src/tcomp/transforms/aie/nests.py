@@ -82,7 +82,7 @@ def nest_of(op: linalg.Structured) -> Nest:
     sizes, every = op.loops(), reads(op)
     operands = [every[position] for position in (*_sent(op), -1)]
     lists = [[a for a in axes if a is not None and sizes[a] > 1] for _, axes in operands]
-    # Every core needs a parallel loop to have a share of, and a product needs its reduction.
+    # Every core needs a parallel loop to have a share of, and a matmul needs its reduction.
     if not lists[-1]:
         lists[0].insert(0, len(sizes))
         lists[-1].append(len(sizes))

@@ -39,7 +39,7 @@ from tcomp.targets.mma import ACC, TiledMMA
 from tcomp.transforms.encoding import resolve
 from tcomp.transforms.encoding.packed import Packed
 from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_generic
-from tcomp.transforms.linalg.building import on_operands, reads, update_type
+from tcomp.transforms.linalg.building import on_operands, reads
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,7 @@ class _Materializer:
         for old in arguments:
             block.erase_arg(old)
         if arguments or encoded:
-            update_type(function)
+            function.update_function_type()
             erase_unused(block.ops)
 
     def _packing(self, value: SSAValue) -> Packing:
@@ -155,7 +155,7 @@ class _Materializer:
         return list(map(self._as_result, op.results, copy.results))
 
     def _mma(self, op: linalg.Structured) -> TiledMMA | None:
-        """The one that the encodings were made for, unless they are for another product."""
+        """The one that the encodings were made for, unless they are for another matmul."""
         types = tuple(map(linalg.element_of, op.operands))
         uses = [e.data for e in map(encoding_of, op.operands) if isinstance(e, EncodingAttr)]
         own = Use(ACC, types, tuple((affine,) for affine in op.maps()), op.loops())

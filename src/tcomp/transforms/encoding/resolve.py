@@ -36,11 +36,10 @@ from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU, gpu_named
 from tcomp.targets.mma import TiledMMA
-from tcomp.transforms.linalg.building import update_type
 
 _TAKE_ENCODINGS = (linalg.Structured, linalg.EmptyOp, Recoding, CallOp, ReturnOp)
 _MOST_LOOPS = 24
-"""Tiling multiplies a product's axes, and numpy has room for only so many."""
+"""Tiling multiplies a matmul's axes, and numpy has room for only so many."""
 _PARAMETERS = {
     "register_bits": "vgpr_space_bits",
     "shared_bytes": "max_workgroup_memory_bytes",
@@ -67,7 +66,7 @@ class ResolveEncodings(ModulePass):
                     with located(location_of(function)):
                         layout = LayoutAttr.of(packing_of(value, gpu))
                     retype(value, with_encoding(value.type, layout))
-            update_type(function)
+            function.update_function_type()
 
 
 def has_encoding(op: Operation) -> bool:
@@ -129,7 +128,7 @@ def operand_packing(mma: TiledMMA, operand: int, roles: Roles, axes: Axes) -> Pa
 
 
 def packing_of(value: SSAValue, gpu: GPU) -> Packing:
-    """How a tensor is stored. With no instruction for its product, that is as it is."""
+    """How a tensor is stored. With no instruction for its matmul, that is as it is."""
     encoding, rank = encoding_of(value), len(linalg.extents(value))
     if isinstance(encoding, LayoutAttr):
         return encoding.packing(rank)

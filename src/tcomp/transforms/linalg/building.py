@@ -3,14 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
-from xdsl.dialects.builtin import FunctionType
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, SSAValue
 
 from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
-from tcomp.ir.functions import return_of
 from tcomp.ir.rewrite import Emitter, retype
 
 Read = tuple[SSAValue, Axes]
@@ -67,8 +64,3 @@ def reads(op: linalg.Structured) -> list[Read]:
     pairs = [(v, linalg.axes_of(m)) for v, m in zip(op.operands, op.maps(), strict=True)]
     assert all(axes is not None for _, axes in pairs)
     return [(value, axes or ()) for value, axes in pairs]
-
-
-def update_type(function: FuncOp) -> None:
-    inputs, outputs = function.body.block.arg_types, return_of(function).operand_types
-    function.function_type = FunctionType.from_lists(inputs, outputs)

@@ -16,12 +16,11 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
-from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, GenericOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, erase_unused, users
+from tcomp.ir.rewrite import Emitter, erase_unused, replace_op, users
 from tcomp.transforms.linalg.building import Read, is_parallel_generic, reads
 from tcomp.transforms.linalg.labels import label, labels
 
@@ -84,7 +83,7 @@ def _fold_copies(op: Operation) -> None:
         if list(next(iter(copy.body().ops)).operands) != list(copy.body().args[:-1]):
             continue
         (read,) = _inputs(copy, _loops(copy, axes))
-        # A reduction's loops must keep their bounds, and a product's their roles.
+        # A reduction's loops must keep their bounds, and a matmul's their roles.
         if not op.reduced() or (len(read[1]) == len(axes) and {*read[1]} == {*axes}):
             operands = [*operands[:position], read, *operands[position + 1 :]]
     if operands == before:
@@ -94,7 +93,7 @@ def _fold_copies(op: Operation) -> None:
     if isinstance(op, GenericOp):
         op.operands, op.indexing_maps = values, linalg.syntax.maps_attribute(maps)
     else:
-        folded = linalg.product(values[0], values[1], values[2], maps)
+        folded = linalg.contraction_of(values[0], values[1], values[2], maps)
         folded.attributes |= op.attributes
         _replace(op, folded)
 
@@ -144,8 +143,6 @@ def _fuse(root: GenericOp, chain: dict[GenericOp, Axes], inputs: Sequence[Read])
     fused = GenericOp([value for value, _ in inputs], root.outputs, maps, body)
     label(fused, labels(*reversed(chain)))
     _replace(root, fused)
-    for producer in list(chain)[1:]:
-        Rewriter.erase_op(producer)
 
 
 def _copy(step: Operation, values: dict[SSAValue, SSAValue], loops: Axes) -> Operation:
@@ -157,4 +154,4 @@ def _copy(step: Operation, values: dict[SSAValue, SSAValue], loops: Axes) -> Ope
 
 def _replace(old: Operation, new: Operation) -> None:
     Emitter.before(old).insert(new)
-    Rewriter.replace_op(old, [], new.results)
+    replace_op(old, new.results)

@@ -220,7 +220,7 @@ def _batch_norm(op: ttir.BatchNormInferenceOp, emit: Emitter) -> SSAValue:
     return unpermuted(emit, reshaped(emit, emit(norm), shape_of(moved)), order)
 
 
-def _product(op: Matmul | Linear, emit: Emitter) -> SSAValue:
+def _matmul(op: Matmul | Linear, emit: Emitter) -> SSAValue:
     """The library takes no vectors, few batch broadcasts, and a bias of one row only."""
     a = op.a if len(shape_of(op.a)) > 1 else reshaped(emit, op.a, (1, *shape_of(op.a)))
     b = op.b if len(shape_of(op.b)) > 1 else reshaped(emit, op.b, (*shape_of(op.b), 1))
@@ -288,8 +288,8 @@ _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAVa
     ttir.LayerNormOp: _norm,
     ttir.RMSNormOp: _norm,
     ttir.BatchNormInferenceOp: _batch_norm,
-    ttir.MatmulOp: _product,
-    ttir.LinearOp: _product,
+    ttir.MatmulOp: _matmul,
+    ttir.LinearOp: _matmul,
     ttir.Conv2dOp: _conv2d,
     ttir.ConvTranspose2dOp: _conv2d,
     ttir.MaxPool2dWithIndicesOp: _pool,

@@ -24,7 +24,6 @@ from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
 from tcomp.ir.types import element_type, is_plain, spec_of
 from tcomp.targets.gpu import DEFAULT, gpu_named
-from tcomp.transforms.linalg.building import update_type
 from tcomp.transforms.linalg.labels import FUSED, label
 from tcomp.transforms.ttir.convert_to_linalg import (
     attention,
@@ -116,4 +115,4 @@ def _make_signless(function: FuncOp) -> None:
         if isinstance(type_, TensorType) and not linalg.is_signless(type_.element_type):
             element = element_type(spec_of(value).dtype)
             retype(value, TensorType(element, type_.shape, type_.encoding))
-    update_type(function)
+    function.update_function_type()

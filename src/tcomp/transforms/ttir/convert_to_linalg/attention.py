@@ -114,12 +114,7 @@ def _decode(op: DecodeAttention, emit: Emitter) -> SSAValue:
     return permuted(emit, result, (2, 0, 1, 3))
 
 
-def _concatenate_heads(op: ttir.ConcatenateHeadsOp, emit: Emitter) -> SSAValue:
-    return reshaped(emit, permuted(emit, op.input, (0, 2, 1, 3)), op.spec.shape)
-
-
 RULES: dict[type[Operation], Rule] = {
     ttir.ScaledDotProductAttentionOp: _attention,
     ttir.ScaledDotProductAttentionDecodeOp: _decode,
-    ttir.ConcatenateHeadsOp: _concatenate_heads,
 }

@@ -53,7 +53,7 @@ def _matmul(narrow_factors: Collection[DType], op: Contraction, emit: Emitter) -
     element = linalg.element_of(op.result)
     summed = i32 if element in (i8, i16) else wide(element)
     maps = [linalg.map_of(k + 1, axes) for axes in (left, right, range(k))]
-    total = emit(linalg.product(a, b, filled(emit, shape, summed, 0), maps))
+    total = emit(linalg.contraction_of(a, b, filled(emit, shape, summed, 0), maps))
     if (operands := [total, *op.operands[2:]]) == [total] and total.type == op.result.type:
         return total
 
