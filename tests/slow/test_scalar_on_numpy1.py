@@ -1,4 +1,4 @@
-"""Scripts copy the scalar functions, and run them on the numpy that the ttnn library needs."""
+"""Scripts copy scalar functions and host kernels, and run them on the numpy that ttnn needs."""
 
 import inspect
 import json
@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 from tcomp import scalar
 from tcomp.backend.python.excerpt import excerpt_for
@@ -45,21 +46,69 @@ def calls():
             yield f"({name!r}, {function.in_scripts}, {count}, {dtype!r}, {extra})"
 
 
-def test_both_numpys_give_the_same(tmp_path):
+@pytest.fixture(scope="module")
+def on_both_numpys(tmp_path_factory):
+    """Runs code that prints numpy's version and its findings, and gives the old and the new."""
+    folder = tmp_path_factory.mktemp("numpy1")
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target"]
-    subprocess.run([*install, tmp_path / "old", "numpy<2"], check=True)
-    code = f"CALLS = [{', '.join(calls())}]\n{_MAIN}"
-    imports, definitions = excerpt_for(code.replace("import json", "json = None"))
-    (script := tmp_path / "functions.py").write_text("\n".join([imports, *definitions, code]))
+    subprocess.run([*install, folder / "old", "numpy<2"], check=True)
 
-    def run(**environment):
-        words = [sys.executable, script]
-        return json.loads(subprocess.check_output(words, env=os.environ | environment))
+    def run(code):
+        imports, definitions = excerpt_for(code.replace("import json", "json = None"))
+        (script := folder / "functions.py").write_text("\n".join([imports, *definitions, code]))
+        (version, old), (_, new) = (
+            json.loads(subprocess.check_output([sys.executable, script], env=os.environ | extra))
+            for extra in ({"PYTHONPATH": str(folder / "old")}, {})
+        )
+        assert version.startswith("1.")
+        return old, new
 
-    (version, old), (_, new) = run(PYTHONPATH=str(tmp_path / "old")), run()
-    assert version.startswith("1.")
+    return run
+
+
+def test_both_numpys_give_the_same(on_both_numpys):
+    old, new = on_both_numpys(f"CALLS = [{', '.join(calls())}]\n{_MAIN}")
     for name, values in new.items():
         if "f" in name.split()[1]:
             np.testing.assert_allclose(old[name], values, 1e-5, 1e-37, err_msg=name)
         else:
             assert old[name] == values, name
+
+
+_KERNELS = """
+import json
+x = np.sin(np.arange(280, dtype="f")).reshape(4, 70)
+square, zero, far = x[:, :4] + 4 * np.eye(4), np.zeros((), "f"), np.array(2**64 - 1, "u8")
+rows = np.array([3, 1, 3, 2**64 - 1], "u8")
+add, less = (broadcasting(lambda a, b, f=f: [f(a, b)]) for f in (np.add, np.less))
+numbers = ((1,), (0,), (), (), (0,), 1)
+flags = dict(left_side=False, lower=True, unit_diagonal=False, transpose_a="TRANSPOSE")
+like_x, one_each = TensorSpec([4, 70], "f"), TensorSpec([4, 1], "f")
+found = [
+    cholesky(square, lower=False),
+    triangular_solve(square, x.T, **flags),
+    dynamic_slice(x, far, far, slice_sizes=[2, 3]),
+    dynamic_update_slice(x, x[:2, :3], far, far),
+    gather_windows(x, rows, dimension_numbers=dict(zip(_GATHER_FIELDS, numbers)), result=like_x),
+    *scatter_windows(
+        x, rows, x, bodies=[add], results=[like_x],
+        scatter_dimension_numbers=dict(zip(_SCATTER_FIELDS, numbers)),
+    ),
+    *reduce_with(x, zero, bodies=[add], dimensions=[1], results=[TensorSpec([4], "f")]),
+    *reduce_window(
+        x, zero, bodies=[add], window_dimensions=[1, 71], padding=[[0, 0], [1, 0]],
+        results=[one_each],
+    ),
+    select_and_scatter(
+        x, x[:, :1], zero, bodies=[less, add], window_dimensions=[1, 70], result=like_x
+    ),
+    *sort_with(x, bodies=[less], dimension=1, results=[like_x]),
+    *top_k(x, k=3),
+]
+print(json.dumps([np.__version__, [each.tolist() for each in found]]))
+"""
+
+
+def test_the_host_kernels_give_the_same(on_both_numpys):
+    for old, new in zip(*on_both_numpys(_KERNELS), strict=True):
+        np.testing.assert_allclose(old, new, atol=1e-5)

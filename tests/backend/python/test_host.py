@@ -116,6 +116,16 @@ def test_bodies_wider_than_their_operands(tmp_path):
     assert_computes(tmp_path, source, arrays)
 
 
+def test_a_long_reduction_whose_body_gives_a_constant(tmp_path):
+    body = """%0 = "stablehlo.reduce"(%arg0, %arg1) <{dimensions = array<i64: 0>}> ({
+    ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+      %two = stablehlo.constant dense<2.0> : tensor<f32>
+      stablehlo.return %two : tensor<f32>
+    }) : (tensor<65x3xf32>, tensor<f32>) -> tensor<3xf32>"""
+    source = function(body, "tensor<3xf32>", "tensor<65x3xf32>", "tensor<f32>")
+    assert_computes(tmp_path, source, [np.ones((65, 3), "f"), np.array(0, "f")])
+
+
 LOOP = """
 func.func @main(%x: tensor<4x8xf32>, %n: tensor<i64>) -> (tensor<4x8xf32>, tensor<4x8xi32>) {
   %zero = stablehlo.constant dense<0> : tensor<i64>

@@ -1,4 +1,4 @@
-"""The part of `support` and of `tcomp.scalar` that a script uses, as text."""
+"""The part of `support`, `tcomp.scalar` and the host's kernels that a script uses, as text."""
 
 import ast
 import builtins
@@ -17,6 +17,7 @@ _MODULES = (
     *(f"backend/python/support/{name}.py" for name in ("tensors", "device")),
     *(f"scalar/{name}.py" for name in ("arrays", "special", "formulas")),
     *(f"backend/python/support/{name}.py" for name in ("movement", "reduction", "window", "host")),
+    *(f"runtime/kernels/host/{name}.py" for name in ("numerics", "reduction", "indexing")),
     "backend/python/support/frame.py",
 )
 _PRIMITIVE = re.compile(r"\bm\.(\w+)(?=\()")
@@ -85,7 +86,7 @@ def _index() -> tuple[dict[str, _Import], dict[str, str]]:
                     ast.FunctionDef(name=name)
                     | ast.ClassDef(name=name)
                     | ast.Assign(targets=[ast.Name(id=name)])
-                ):
+                ) if name != "kernels":  # Each module of kernels has a registry by this name.
                     assert name not in definitions, f"{name} is defined twice"
                     lines = source.splitlines()[node.lineno - 1 : node.end_lineno]
                     definitions[name] = _PRIMITIVE.sub(_in_scripts, "\n".join(lines))

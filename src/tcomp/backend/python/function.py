@@ -185,6 +185,8 @@ class FunctionWriter:
         operands = [self._names[tensor] for tensor in op.operands]
         specs = [self._program.tensors[tensor].spec for tensor in op.results]
         result = host.spell(op.name, operands, attributes, specs)
+        if op.name in host.ONE_RESULT:
+            return Call("cast", result, specs[0].dtype)
         return Call("cast_each", result, *(spec.dtype for spec in specs)) if specs else result
 
     def _attribute(self, op: Op, value: Any) -> Any:

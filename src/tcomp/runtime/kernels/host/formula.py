@@ -1,7 +1,7 @@
 """Applying a function on scalars to whole arrays, one numpy call for each of its steps."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from tcomp.scalar.function import Accuracy, Definition, Function
 
 kernels = Kernels("host")
 
+Arrays = Sequence[Array]
+Body = Callable[..., list[Array]]
 Bodies = Sequence[Mapping[str, Any]]
 
 
@@ -75,6 +77,16 @@ class Formula:
         function, inputs, dtype = self.steps[0]
         fits = inputs == (0, 1) and dtype.numpy == working
         return function if fits and isinstance(function, np.ufunc) else None
+
+
+def with_formulas(kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """Gives a kernel its op's bodies as functions, which is how a script has them too."""
+
+    @wraps(kernel)
+    def run(*operands: Array, bodies: Bodies, **attributes: Any) -> Any:
+        return kernel(*operands, bodies=[Formula(body, operands) for body in bodies], **attributes)
+
+    return run
 
 
 @kernels.add("map")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
-from tcomp.runtime.kernels.host.formula import Bodies, Formula
+from tcomp.runtime.kernels.host.formula import Body, with_formulas
 from tcomp.runtime.kernels.host.reduction import combine_into
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
@@ -58,7 +58,7 @@ def _slice_sizes(rank: int, unit: Shape, window: Shape, shape: Shape) -> Shape:
 
 
 @kernels.add("gather", exact=True)
-def gather(
+def gather_windows(
     x: Array,
     indices: Array,
     *,
@@ -79,9 +79,10 @@ def gather(
 
 
 @kernels.add("scatter", exact=True)
-def scatter(
+@with_formulas
+def scatter_windows(
     *operands: Array,
-    bodies: Bodies,
+    bodies: Sequence[Body],
     scatter_dimension_numbers: Mapping[str, Any],
     indices_are_sorted: bool = False,
     unique_indices: bool = False,
@@ -102,9 +103,7 @@ def scatter(
     targets = [
         stored_as(x, dtype).flatten() for x, (_, dtype) in zip(operands, results, strict=False)
     ]
-    combine_into(
-        targets, places[inside], [x[inside] for x in updates], Formula(bodies[0], operands)
-    )
+    combine_into(bodies[0], targets, places[inside], [x[inside] for x in updates])
     return [x.reshape(shape) for x in targets]
 
 

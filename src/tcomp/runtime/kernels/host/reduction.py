@@ -6,20 +6,19 @@ the order of its terms, as StableHLO allows, and so needs an associative body.
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import singledispatch
 from typing import NamedTuple
 
 import numpy as np
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
-from tcomp.runtime.kernels.host.formula import Bodies, Formula
+from tcomp.runtime.kernels.host.formula import Arrays, Body, Formula, with_formulas
 from tcomp.runtime.kernels.kernel import Kernels, stored_as
 from tcomp.scalar.arrays import ordinal
 
 kernels = Kernels("host")
 
 _SHORT = 64
-
-Arrays = Sequence[Array]
 
 
 def _filled(values: Arrays, shape: Shape) -> list[Array]:
@@ -31,10 +30,11 @@ def _at(arrays: Arrays, axis: int, index: int | slice) -> list[Array]:
 
 
 @kernels.add("reduce")
-def reduce(
-    *operands: Array, bodies: Bodies, dimensions: Shape, results: Sequence[TensorSpec]
+@with_formulas
+def reduce_with(
+    *operands: Array, bodies: Sequence[Body], dimensions: Shape, results: Sequence[TensorSpec]
 ) -> list[Array]:
-    combine, count, shape = Formula(bodies[0], operands), len(results), results[0].shape
+    combine, count, shape = bodies[0], len(results), results[0].shape
     axes, length = sorted(dimensions), math.prod(operands[0].shape[axis] for axis in dimensions)
     terms = [
         np.moveaxis(x, axes, range(len(axes))).reshape(length, *shape) for x in operands[:count]
@@ -42,7 +42,7 @@ def reduce(
     while (length := len(terms[0])) > _SHORT:
         pairs = combine(*_at(terms, 0, slice(0, length - 1, 2)), *_at(terms, 0, slice(1, None, 2)))
         odd = _at(terms, 0, slice(length - length % 2, None))
-        terms = [np.concatenate(parts) for parts in zip(pairs, odd, strict=True)]
+        terms = [np.concatenate([x, y.astype(x.dtype)]) for x, y in zip(pairs, odd, strict=True)]
     totals = _filled(operands[count : 2 * count], shape)
     for i in range(length):
         totals = combine(*totals, *_at(terms, 0, i))
@@ -57,7 +57,7 @@ class _Windows(NamedTuple):
 
     def taps(self) -> Iterator[tuple[slice, ...]]:
         """For each element of the window in turn, what it falls on as the window slides."""
-        for offsets in np.ndindex(self.sizes):
+        for offsets in np.ndindex(*self.sizes):
             yield tuple(self.tap(axis, offset) for axis, offset in enumerate(offsets))
 
     def tap(self, axis: int, offset: int) -> slice:
@@ -66,7 +66,7 @@ class _Windows(NamedTuple):
 
 
 def _padded(x: Array, fill: Array, padding: Array | None, dilations: Shape | None = None) -> Array:
-    sides = [(0, 0)] * x.ndim if padding is None else padding.reshape(-1, 2).tolist()
+    sides = [(0, 0)] * x.ndim if padding is None else np.reshape(padding, (-1, 2)).tolist()
     sizes, placed, kept = [], [], []
     for n, (low, high), dilation in zip(x.shape, sides, dilations or (1,) * x.ndim, strict=True):
         end = max(low, 0) + max((n - 1) * dilation + 1, 0)
@@ -79,9 +79,10 @@ def _padded(x: Array, fill: Array, padding: Array | None, dilations: Shape | Non
 
 
 @kernels.add("reduce_window")
+@with_formulas
 def reduce_window(
     *operands: Array,
-    bodies: Bodies,
+    bodies: Sequence[Body],
     window_dimensions: Shape,
     window_strides: Shape | None = None,
     window_dilations: Shape | None = None,
@@ -89,7 +90,7 @@ def reduce_window(
     padding: Array | None = None,
     results: Sequence[TensorSpec],
 ) -> list[Array]:
-    combine, count, shape = Formula(bodies[0], operands), len(results), results[0].shape
+    combine, count, shape = bodies[0], len(results), results[0].shape
     ones, initial = (1,) * len(shape), operands[count : 2 * count]
     windows = _Windows(window_dimensions, window_strides or ones, window_dilations or ones, shape)
     inputs = [
@@ -106,7 +107,7 @@ def reduce_window(
     return list(map(np.array, totals))
 
 
-def _slide(combine: Formula, runs: list[Array], windows: _Windows, axis: int) -> list[Array]:
+def _slide(combine: Body, runs: list[Array], windows: _Windows, axis: int) -> list[Array]:
     """Windows along one axis, from runs that double in length: one of 13 is 1 + 4 + 8."""
     size, totals = windows.sizes[axis], None
     for length in (1 << bit for bit in range(size.bit_length())):
@@ -120,15 +121,17 @@ def _slide(combine: Formula, runs: list[Array], windows: _Windows, axis: int) ->
 
 
 @kernels.add("select_and_scatter")
+@with_formulas
 def select_and_scatter(
     *operands: Array,
-    bodies: Bodies,
+    bodies: Sequence[Body],
     window_dimensions: Shape,
     window_strides: Shape | None = None,
     padding: Array | None = None,
+    result: TensorSpec,
 ) -> Array:
     (x, source, initial), ones = operands[:3], (1,) * len(window_dimensions)
-    keeps, combine = (Formula(body, operands) for body in bodies)
+    keeps, combine = bodies
     windows = _Windows(window_dimensions, window_strides or ones, ones, source.shape)
     values = _padded(x, initial, padding)
     places = _padded(np.arange(x.size).reshape(x.shape), np.array(-1), padding)
@@ -136,19 +139,14 @@ def select_and_scatter(
     for tap in windows.taps() if source.size else ():
         takes = (places[tap] >= 0) & ((chosen < 0) | ~keeps(best, values[tap])[0])
         best, chosen = np.where(takes, values[tap], best), np.where(takes, places[tap], chosen)
-    result = np.full(x.size, stored_as(initial, combine.arguments[0]))
-    combine_into([result], chosen[chosen >= 0], [source[chosen >= 0]], combine)
-    return result.reshape(x.shape)
+    totals = np.full(x.size, stored_as(initial, result.dtype))
+    combine_into(combine, [totals], chosen[chosen >= 0], [source[chosen >= 0]])
+    return totals.reshape(x.shape)
 
 
-def combine_into(targets: Arrays, places: Array, updates: Arrays, combine: Formula) -> None:
+@singledispatch
+def combine_into(combine: Body, targets: Arrays, places: Array, updates: Arrays) -> None:
     """`targets[p] = combine(targets[p], update)` for each place p in turn. All are vectors."""
-    if len(targets) == 1 and combine.results == (1,):
-        targets[0][places] = updates[0]  # The last write stands.
-        return
-    if (ufunc := combine.as_ufunc(targets[0].dtype)) is not None:
-        ufunc.at(targets[0], places, updates[0].astype(targets[0].dtype, copy=False))
-        return
     # Round k takes the k-th update of each place, so that no round names a place twice.
     order = np.argsort(places, kind="stable")
     rounds = np.arange(len(order)) - np.searchsorted(places[order], places[order])
@@ -160,16 +158,28 @@ def combine_into(targets: Arrays, places: Array, updates: Arrays, combine: Formu
             target[at] = values
 
 
+@combine_into.register
+def _combine_at_once(combine: Formula, targets: Arrays, places: Array, updates: Arrays) -> None:
+    """A formula, unlike a script's function, can tell that numpy does the same in one call."""
+    if len(targets) == 1 and combine.results == (1,):
+        targets[0][places] = updates[0]  # The last write stands.
+    elif (ufunc := combine.as_ufunc(targets[0].dtype)) is not None:
+        ufunc.at(targets[0], places, updates[0].astype(targets[0].dtype, copy=False))
+    else:
+        combine_into.dispatch(object)(combine, targets, places, updates)
+
+
 @kernels.add("sort", exact=True)
-def sort(
+@with_formulas
+def sort_with(
     *operands: Array,
-    bodies: Bodies,
+    bodies: Sequence[Body],
     dimension: int,
     is_stable: bool = False,
     results: Sequence[TensorSpec],
 ) -> list[Array]:
     """By a sorting network, which gives a permutation whatever the comparator says."""
-    before = Formula(bodies[0], operands)
+    before = bodies[0]
     rows = [np.array(np.moveaxis(x, dimension, -1)) for x in operands[: len(results)]]
     origins = np.array(np.broadcast_to(np.arange(rows[0].shape[-1]), rows[0].shape))
     for low, high in _merge_exchange(origins.shape[-1]):
