@@ -30,7 +30,7 @@ class Tracer(ABC, Generic[Value]):
 
     @abstractmethod
     def typed_as(self, like: Value, given: Any) -> Value:
-        """A number, or a truth value as 1 or 0, in the type of `like`."""
+        """A number or a value, in the type of `like`."""
 
     @abstractmethod
     def builder(self, function: Function, dtype: DType) -> Callable[..., Value] | None:
@@ -75,17 +75,11 @@ class Traced(Symbol, Generic[Value]):
             if function.formula is None:
                 raise NotImplementedError(f"{type(tracer).__name__} has no op for {function.name}")
             return function.formula(*operands, **attributes)
-        value = build(*conditions, *(self._as(like, x) for x in operands))
+        given = (x.value if isinstance(x, Traced) else x for x in operands)
+        value = build(*conditions, *(tracer.typed_as(like, x) for x in given))
         if tracer.dtype(value) is not DType.BOOL:
             return Traced(tracer, value, value)
         return Traced(tracer, value, self._like if tracer.dtype(like) is DType.BOOL else like)
-
-    def _as(self, like: Value, operand: Any) -> Value:
-        if not isinstance(operand, Traced):
-            return self._tracer.typed_as(like, operand)
-        differs = operand.dtype is DType.BOOL and self._tracer.dtype(like) is not DType.BOOL
-        value: Value = self._tracer.typed_as(like, operand.value) if differs else operand.value
-        return value
 
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch on an operand; use m.select")

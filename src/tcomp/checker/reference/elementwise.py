@@ -7,11 +7,11 @@ from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, convert
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.elementwise import Bitcast, ClampScalar, Elementwise
-from tcomp.ir.attributes import plain
+from tcomp.ir.attributes import plain_properties
 
 
 def _function(name: str, op: Elementwise, *operands: Array) -> Array:
-    return scalar.evaluate(name, *operands, **{k: plain(v) for k, v in op.properties.items()})
+    return scalar.evaluate(name, *operands, **plain_properties(op))
 
 
 rules = Rules(

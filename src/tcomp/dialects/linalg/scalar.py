@@ -212,7 +212,7 @@ class Scalars(Tracer[SSAValue]):
 
     def typed_as(self, like: SSAValue, given: Any) -> SSAValue:
         if isinstance(given, SSAValue):
-            return self.cast(given, like.type, unsigned=True)
+            return self.cast(given, like.type, unsigned=given.type == i1)
         return self.constant(given, like.type)
 
     def builder(self, function: Function, dtype: DType) -> Callable[..., SSAValue] | None:

@@ -13,7 +13,7 @@ from tcomp.ir.rewrite import Emitter, retype
 Read = tuple[SSAValue, Axes]
 """A tensor, and the loop that indexes each of its axes."""
 
-Formula = Callable[..., SSAValue]
+Body = Callable[..., SSAValue]
 """From `Scalars` and some elements, one more."""
 
 
@@ -27,12 +27,12 @@ def filled(emit: Emitter, shape: Shape, element: Attribute, number: Any) -> SSAV
 
 
 def generic(
-    emit: Emitter, loops: int, inputs: Sequence[Read], output: Read, formula: Formula
+    emit: Emitter, loops: int, inputs: Sequence[Read], output: Read, body_of: Body
 ) -> SSAValue:
-    """The formula gets the output's element last. The loops that the output lacks are reduced."""
+    """`body_of` gets the output's element last. The loops that the output lacks are reduced."""
     values, axes = zip(*inputs, output, strict=True)
     body = Block(arg_types=map(linalg.element_of, values))
-    body.add_op(linalg.YieldOp(formula(Scalars(body), *body.args)))
+    body.add_op(linalg.YieldOp(body_of(Scalars(body), *body.args)))
     maps = [linalg.map_of(loops, each) for each in axes]
     reduced = [loop for loop in range(loops) if loop not in output[1]]
     return emit(linalg.GenericOp(values[:-1], values[-1:], maps, body, reduced))

@@ -10,7 +10,6 @@ from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.elementwise import Elementwise
-from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.scalar.function import Function
@@ -26,11 +25,6 @@ OPS: dict[Function, Any] = {
 
 def function_of(op: Signature) -> Function:
     return scalar.BY_OP[op.meaning.name.removeprefix("ttir.")]
-
-
-def attributes_of(op: Signature) -> dict[str, Any]:
-    """As the op's function takes them."""
-    return {name: plain(value) for name, value in op.properties.items()}
 
 
 class _Tensors(Tracer[SSAValue]):

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Callable
 
-from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.dialects import linalg, ttir
-from tcomp.dialects.linalg import Scalars
+from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
 from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.scalar import primitives as m
+from tcomp.scalar.formulas import Scalar
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped, sliced, widened
-from tcomp.transforms.linalg.building import Formula
-from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, extremum, multiply, pointwise
+from tcomp.transforms.ttir.convert_to_linalg.elementwise import computed
 from tcomp.transforms.ttir.convert_to_linalg.reduction import reduced
 
 _QUERIES, _KEYS = 3, 4
@@ -31,32 +30,24 @@ def _grouped(emit: Emitter, x: SSAValue, groups: int) -> SSAValue:
     return widened(emit, reshaped(emit, x, (batch, *split, *rest)))
 
 
-def _each(emit: Emitter, formula: Formula, first: SSAValue, *others: SSAValue) -> SSAValue:
-    return pointwise(emit, (first, *others), shape_of(first), linalg.element_of(first), formula)
-
-
-def _hidden(s: Scalars, score: SSAValue, seen: SSAValue) -> SSAValue:
-    zero, never = (s.constant(number, score.type) for number in (0, -math.inf))
-    return add(s, score, s("arith.select", seen, zero, never))
+def _hidden(score: Scalar, is_seen: Scalar) -> Scalar:
+    return m.select(is_seen, score, score - math.inf)
 
 
 def _weights(op: Attending, emit: Emitter, scores: SSAValue, sink: SSAValue | None) -> SSAValue:
-    def power(s: Scalars, score: SSAValue, top: SSAValue) -> SSAValue:
-        return s("math.exp", s("arith.subf", score, top))
+    if_blind = math.nan if plain(op.properties.get("blind_is_nan")) else 0
 
-    def share(s: Scalars, x: SSAValue, total: SSAValue, top: SSAValue) -> SSAValue:
-        blind = s.trace(lambda top: top == -math.inf, top)
-        instead = s.constant(math.nan if plain(op.properties.get("blind_is_nan")) else 0, x.type)
-        return s("arith.select", blind, instead, s("arith.divf", x, total))
+    def share(power: Scalar, total: Scalar, top: Scalar) -> Scalar:
+        return m.select(top == -math.inf, if_blind, power / total)
 
-    top = reduced(emit, scores, [_KEYS], True, -math.inf, extremum("max"))
+    top = reduced(emit, scores, [_KEYS], True, -math.inf, m.maximum)
     if sink is not None:
-        top = _each(emit, extremum("max"), top, sink)
-    powers = _each(emit, power, scores, top)
-    total = reduced(emit, powers, [_KEYS], True, 0, add)
+        top = computed(emit, m.maximum, top, sink)
+    powers = computed(emit, lambda score, top: m.exponential(score - top), scores, top)
+    total = reduced(emit, powers, [_KEYS], True, 0, m.add)
     if sink is not None:
-        total = _each(emit, lambda s, x, *sunk: add(s, x, power(s, *sunk)), total, sink, top)
-    return _each(emit, share, powers, total, top)
+        total = computed(emit, lambda x, sink, top: x + m.exponential(sink - top), total, sink, top)
+    return computed(emit, share, powers, total, top)
 
 
 def _attend(
@@ -71,9 +62,9 @@ def _attend(
     shape, groups = shape_of(query), shape_of(op.operands[1])[1]
     query, key, value = (_grouped(emit, x, groups) for x in (query, *op.operands[1:3]))
     scores = emit(ttir.MatmulOp(query, key, transpose_b=True))
-    scores = _each(emit, lambda s, x: multiply(s, x, s.constant(op.factor(), x.type)), scores)
+    scores = computed(emit, lambda x: x * op.factor(), scores)
     if mask is not None:
-        scores = _each(emit, add, scores, _grouped(emit, mask, groups))
+        scores = computed(emit, m.add, scores, _grouped(emit, mask, groups))
     if masking is not None:
         scores = masking(scores)
     weights = _weights(op, emit, scores, None if sink is None else _grouped(emit, sink, groups))
@@ -85,23 +76,26 @@ def _attention(op: Attention, emit: Emitter) -> SSAValue:
     reach = window or shape_of(op.key)[2]
     nearest, farthest = (0, reach - 1) if is_causal else (-(reach // 2), reach // 2)
 
-    def within_reach(s: Scalars, score: SSAValue) -> SSAValue:
-        behind = s("arith.subi", *(s.add(linalg.IndexOp(loop)) for loop in (_QUERIES, _KEYS)))
-        return _hidden(s, score, s.trace(lambda n: (n >= nearest) & (n <= farthest), behind))
+    def within_reach(score: Scalar, query: Scalar, key: Scalar) -> Scalar:
+        behind = query - key
+        return _hidden(score, (behind >= nearest) & (behind <= farthest))
 
-    masking = (lambda scores: _each(emit, within_reach, scores)) if is_causal or window else None
+    def near(scores: SSAValue) -> SSAValue:
+        return computed(emit, within_reach, scores, loops=(_QUERIES, _KEYS))
+
+    masking = near if is_causal or window else None
     return _attend(op, emit, op.query, op.attention_mask, op.attention_sink, masking)
 
 
 def _decode(op: DecodeAttention, emit: Emitter) -> SSAValue:
     _, users, heads, _ = op.spec.shape
 
-    def up_to(s: Scalars, score: SSAValue, position: SSAValue) -> SSAValue:
-        key, last = s.add(linalg.IndexOp(_KEYS)), s.cast(position, IndexType())
-        return _hidden(s, score, s.trace(lambda key, last: key <= last, key, last))
+    def up_to(score: Scalar, position: Scalar, key: Scalar) -> Scalar:
+        return _hidden(score, key <= position)
 
     def causal(scores: SSAValue) -> SSAValue:
-        return _each(emit, up_to, scores, reshaped(emit, op.cur_pos_tensor, (users, 1, 1, 1, 1)))
+        positions = reshaped(emit, op.cur_pos_tensor, (users, 1, 1, 1, 1))
+        return computed(emit, up_to, scores, positions, loops=(_KEYS,))
 
     mask, sink = op.attention_mask, op.attention_sink
     if mask is not None:

@@ -8,14 +8,14 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, Shape
 from tcomp.dialects import linalg, ttir
-from tcomp.dialects.linalg import Scalars
 from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
+from tcomp.scalar import primitives as m
 from tcomp.transforms.common.reshaping import reshaped
 from tcomp.transforms.linalg.building import filled
-from tcomp.transforms.ttir.convert_to_linalg.elementwise import add, aligned, pointwise, wide
+from tcomp.transforms.ttir.convert_to_linalg.elementwise import aligned, computed, wide
 
 WIDENINGS = {DType.I8: DType.I32, DType.BF16: DType.F32, DType.F16: DType.F32}
 """Those that a matrix unit may do for itself."""
@@ -56,11 +56,7 @@ def _matmul(narrow_factors: Collection[DType], op: Contraction, emit: Emitter) -
     total = emit(linalg.contraction_of(a, b, filled(emit, shape, summed, 0), maps))
     if (operands := [total, *op.operands[2:]]) == [total] and total.type == op.result.type:
         return total
-
-    def finish(s: Scalars, x: SSAValue, bias: SSAValue | None = None) -> SSAValue:
-        return s.cast(x if bias is None else add(s, x, s.cast(bias, summed)), element)
-
-    return pointwise(emit, operands, op.spec.shape, element, finish)
+    return computed(emit, m.add if operands[1:] else lambda x: x, *operands, result=op.result)
 
 
 def rules(narrow_factors: Collection[DType]) -> dict[type[Operation], Rule]:

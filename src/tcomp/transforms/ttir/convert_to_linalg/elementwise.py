@@ -1,7 +1,7 @@
 """Elementwise ops, each as a formula on scalars."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
 
 from xdsl.dialects.builtin import bf16, f16, f32, i1
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -11,12 +11,12 @@ from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Axes, Scalars
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.elementwise import Elementwise
+from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.scalar import formulas
-from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Definition
-from tcomp.transforms.linalg.building import Formula, empty, generic
-from tcomp.transforms.ttir.functions import OPS, attributes_of, function_of
+from tcomp.transforms.linalg.building import Body, empty, generic
+from tcomp.transforms.ttir.functions import OPS, function_of
 
 
 def aligned(operand: Shape, result: Shape) -> Axes:
@@ -30,7 +30,7 @@ def aligned(operand: Shape, result: Shape) -> Axes:
 
 
 def pointwise(
-    emit: Emitter, operands: Sequence[SSAValue], shape: Shape, element: Attribute, formula: Formula
+    emit: Emitter, operands: Sequence[SSAValue], shape: Shape, element: Attribute, body: Body
 ) -> SSAValue:
     """A generic on operands that broadcast to `shape`. A splat becomes a constant in its body."""
     splats = {
@@ -40,56 +40,69 @@ def pointwise(
     }
     tensors = [value for value in dict.fromkeys(operands) if value not in splats]
 
-    def body(s: Scalars, *elements: SSAValue) -> SSAValue:
+    def with_splats(s: Scalars, *elements: SSAValue) -> SSAValue:
         known = dict(zip(tensors, elements, strict=False))
         known |= {v: s.constant(number, linalg.element_of(v)) for v, number in splats.items()}
-        return formula(s, *map(known.__getitem__, operands))
+        return body(s, *map(known.__getitem__, operands))
 
     inputs = [(value, aligned(shape_of(value), shape)) for value in tensors]
     output = empty(emit, shape, element), aligned(shape, shape)
-    return generic(emit, len(shape), inputs, output, body)
+    return generic(emit, len(shape), inputs, output, with_splats)
 
 
 def wide(element: Attribute) -> Attribute:
     return f32 if element in (bf16, f16) else element
 
 
-def traced(function: Definition, **attributes: Any) -> Formula:
-    return lambda s, *operands: s.trace(function, *operands, **attributes)
+def computed(
+    emit: Emitter,
+    formula: Definition,
+    *operands: SSAValue,
+    result: SSAValue | None = None,
+    loops: Sequence[int] = (),
+) -> SSAValue:
+    """A formula on the operands' elements, in f32 at least, and then on the counters of `loops`.
+
+    It is rounded once, to the type of `result`. With none, it is the first operand's, widened.
+    """
+    like = operands[0] if result is None else result
+    element = wide(linalg.element_of(like)) if result is None else linalg.element_of(like)
+
+    def body(s: Scalars, *elements: SSAValue) -> SSAValue:
+        widened = [s.cast(x, wide(x.type)) for x in elements]
+        counters = [s.add(linalg.IndexOp(loop)) for loop in loops]
+        return s.cast(s.trace(formula, *widened, *counters), element)
+
+    return pointwise(emit, operands, shape_of(like), element, body)
 
 
-def _apply(formula: Formula, op: TensorOp, emit: Emitter) -> SSAValue:
-    return pointwise(emit, op.operands, op.spec.shape, linalg.element_of(op.result), formula)
+def _apply(op: TensorOp, emit: Emitter, body: Body) -> SSAValue:
+    return pointwise(emit, op.operands, op.spec.shape, linalg.element_of(op.result), body)
 
 
 def _by_function(op: Elementwise, emit: Emitter) -> SSAValue | None:
-    function, element = function_of(op), linalg.element_of(op.result)
-    body = traced(function, **attributes_of(op))
-    if linalg.spelling_of(function, op.operand_dtype()):
-        return _apply(body, op, emit)
-    if function.formula is None or (function is formulas.trunc and not op.spec.dtype.is_float):
-        return None
-    if not function.rounds_twice:
-        return _apply(body, op, emit)
-
-    def widened(s: Scalars, *operands: SSAValue) -> SSAValue:
-        return s.cast(body(s, *(s.cast(x, wide(x.type)) for x in operands)), element)
-
-    return _apply(widened, op, emit)
+    function = function_of(op)
+    formula = partial(function, **plain_properties(op))
+    if not linalg.spelling_of(function, op.operand_dtype()):
+        if function.formula is None or function is formulas.trunc:  # Integers have no floor.
+            return None
+        if function.rounds_twice:
+            return computed(emit, formula, *op.operands, result=op.result)
+    return _apply(op, emit, lambda s, *operands: s.trace(formula, *operands))
 
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue:
     if (to := linalg.element_of(op.result)) == i1:
-        return _apply(traced(lambda x: x != 0), op, emit)
-    return _apply(lambda s, x: s.cast(x, to, x.type == i1), op, emit)
+        return _apply(op, emit, lambda s, x: s.trace(lambda x: x != 0, x))
+    return _apply(op, emit, lambda s, x: s.cast(x, to, x.type == i1))
 
 
 def _bitcast(op: TensorOp, emit: Emitter) -> SSAValue:
-    return _apply(lambda s, x: s("arith.bitcast", x, to=linalg.element_of(op.result)), op, emit)
+    return _apply(op, emit, lambda s, x: s("arith.bitcast", x, to=linalg.element_of(op.result)))
 
 
 def _clamp_scalar(op: ttir.ClampScalarOp, emit: Emitter) -> SSAValue:
-    return _apply(traced(lambda x: formulas.clip(x, *op.bounds())), op, emit)
+    return _apply(op, emit, lambda s, x: s.trace(lambda x: formulas.clip(x, *op.bounds()), x))
 
 
 RULES: dict[type[Operation], Rule] = {
@@ -98,9 +111,3 @@ RULES: dict[type[Operation], Rule] = {
     ttir.BitcastConvertOp: _bitcast,
     ttir.ClampScalarOp: _clamp_scalar,
 }
-
-add, multiply = traced(m.add), traced(m.multiply)
-
-
-def extremum(which: str) -> Formula:
-    return traced(m.maximum if which == "max" else m.minimum)

@@ -7,10 +7,11 @@ from tcomp.core.dtypes import DType, saturated
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
+from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, expanded, scalar
-from tcomp.transforms.ttir.functions import OPS, attributes_of, expand_formula, function_of
+from tcomp.transforms.ttir.functions import OPS, expand_formula, function_of
 
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
@@ -35,7 +36,8 @@ def _is_negative(emit: Emitter, x: SSAValue) -> SSAValue:
 
 
 def _by_formula(op: Elementwise, emit: Emitter) -> SSAValue:
-    result = expand_formula(emit, function_of(op), op.operands, op.spec.dtype, **attributes_of(op))
+    attributes = plain_properties(op)
+    result = expand_formula(emit, function_of(op), op.operands, op.spec.dtype, **attributes)
     return expanded(emit, result, op.spec.shape)
 
 
