@@ -17,6 +17,7 @@ from tcomp.core.errors import Error, located, plural
 from tcomp.ir.definition import operands_of
 from tcomp.ir.forms import form_of
 from tcomp.ir.locations import location_of
+from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.types import is_index, is_memref, is_tensor
 
 
@@ -64,6 +65,8 @@ def _verify_function(function: FuncOp, callees: Mapping[str, FuncOp]) -> None:
     if function.get_return_op() is None:
         raise error_at(function, "the body must be one block that ends in a return")
     for argument in function.args:
+        if argument.uses and all(isinstance(use.operation, OpaqueOp) for use in argument.uses):
+            continue
         if not (is_tensor(argument) or is_memref(argument) or is_index(argument)):
             raise error_at(function, f"argument {argument.index} is {argument.type}, not a tensor")
     verify_block(function.body.block, set(), callees)

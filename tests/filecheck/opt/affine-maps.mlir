@@ -6,9 +6,9 @@
 // CHECK:      #map = affine_map<(d0)[s0] -> (d0 * 32 + s0 - 1)>
 // CHECK-NEXT: #map1 = affine_map<(d0) -> ((d0 * 2 + 1) floordiv 4 - d0 mod 3)>
 // CHECK-NEXT: module
-// CHECK:        affine.apply #map{{ ?}}(%arg0)[%arg1]
-// CHECK-NEXT:   affine.apply #map1{{ ?}}(%arg0)
-// CHECK-NEXT:   affine.apply #map{{ ?}}(%arg1)[%arg0]
+// CHECK:        affine.apply #map(%arg0)[%arg1]
+// CHECK-NEXT:   affine.apply #map1(%arg0)
+// CHECK-NEXT:   affine.apply #map(%arg1)[%arg0]
 
 // LOCAL-NOT:  #map
 // LOCAL:      affine.apply affine_map<(d0)[s0] -> (d0 * 32 + s0 - 1)>

@@ -45,3 +45,9 @@ func.func @regions_attributes_and_types(%x: !t) {
   "my.wait"(%token) : (!my.token) -> ()
   return
 }
+
+// CHECK-LABEL: @arguments(%arg0: !my.token, %arg1: i32)
+func.func @arguments(%token: !my.token, %n: i32) {
+  "my.wait"(%token, %n) : (!my.token, i32) -> ()
+  return
+}

@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 
 from tcomp.core.errors import Error, plural
 from tcomp.ir.attributes import i64_array
@@ -62,6 +63,16 @@ class ApplyOp(affine.ApplyOp):
             )
             operands += written or []
         return cls(operands, mapping)
+
+    def print(self, printer: Printer) -> None:
+        """As MLIR does; xDSL leaves a space after the map."""
+        printer.print_string(" ")
+        printer.print_attribute(self.map)
+        dimensions = self.map.data.num_dims
+        printer.print_operands(self.operands[:dimensions])
+        if symbols := self.operands[dimensions:]:
+            with printer.in_square_brackets():
+                printer.print_list(symbols, printer.print_operand)
 
     def verify_(self) -> None:
         super().verify_()

@@ -45,8 +45,15 @@ def parse_fields(parser: AttrParser, readers: Mapping[str, Callable[[], Any]]) -
     return dict(parser.parse_comma_separated_list(parser.Delimiter.ANGLE, field))
 
 
-def format_fields(fields: Mapping[str, object]) -> str:
-    return f"<{', '.join(f'{key} = {value}' for key, value in fields.items())}>"
+def print_fields(printer: Printer, fields: Mapping[str, object]) -> None:
+    """Attributes go through the printer, which gives maps their aliases."""
+    with printer.in_angle_brackets():
+        for index, (key, value) in enumerate(fields.items()):
+            printer.print_string(f"{', ' if index else ''}{key} = ")
+            if isinstance(value, Attribute):
+                printer.print_attribute(value)
+            else:
+                printer.print_string(str(value))
 
 
 @dataclass(frozen=True)
@@ -135,17 +142,16 @@ class EncodingAttr(Data[Use], Encoding, Aliased):
     def print_parameter(self, printer: Printer) -> None:
         use = self.data
         chains = ([AffineMapAttr(each) for each in chain] for chain in use.user_indexing_maps)
+        maps = [ArrayAttr(chain) if len(chain) > 1 else chain[0] for chain in chains]
         fields = {
             "operand_index": f"{use.operand_index} : index",
             "op_type": "matmul",
             "element_types": listed(use.element_types),
             "original_element_type": use.original_element_type,
-            "user_indexing_maps": listed(listed(c) if len(c) > 1 else c[0] for c in chains),
+            "user_indexing_maps": ArrayAttr(maps) if maps else None,
             "iteration_sizes": listed("?" if n is None else n for n in use.iteration_sizes),
         }
-        printer.print_string(
-            format_fields({k: v for k, v in fields.items() if v not in (None, "[]")})
-        )
+        print_fields(printer, {k: v for k, v in fields.items() if v not in (None, "[]")})
 
 
 @irdl_attr_definition
@@ -168,7 +174,7 @@ class ResolverAttr(Data[DictionaryAttr]):
         return DictionaryAttr(fields.get("configuration", {}))
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(format_fields({"configuration": self.data} if self.data.data else {}))
+        print_fields(printer, {"configuration": self.data} if self.data.data else {})
 
 
 @irdl_attr_definition

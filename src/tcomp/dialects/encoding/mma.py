@@ -21,7 +21,7 @@ from xdsl.traits import Pure
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects import linalg
-from tcomp.dialects.encoding.attributes import encoding_of, format_fields, parse_fields
+from tcomp.dialects.encoding.attributes import encoding_of, parse_fields, print_fields
 from tcomp.dialects.linalg import IteratorTypeAttr, syntax
 from tcomp.dialects.ops.base import Precision
 from tcomp.ir.definition import BaseOp
@@ -57,7 +57,7 @@ class MMALayoutAttr(Data[TiledMMA]):
 
     def print_parameter(self, printer: Printer) -> None:
         fields = {name: value for name, value in self.data.fields().items() if value != 1}
-        printer.print_string(format_fields({**fields, _INTERLEAVED: [0, 1]}))
+        print_fields(printer, {**fields, _INTERLEAVED: [0, 1]})
 
 
 @irdl_attr_definition
@@ -75,7 +75,7 @@ class MMASemanticsAttr(Data[tuple[bool, bool]]):
 
     def print_parameter(self, printer: Printer) -> None:
         distributed, opaque = (str(flag).lower() for flag in self.data)
-        printer.print_string(format_fields({"distributed": distributed, "opaque": opaque}))
+        print_fields(printer, {"distributed": distributed, "opaque": opaque})
 
 
 _KEYS = ("indexing_maps", "iterator_types", "kind", "semantics")
@@ -176,6 +176,7 @@ class InnerTiledOp(BaseOp):
         for keyword, values in (("ins", self.operands[:2]), ("outs", self.operands[2:])):
             printer.print_string(f" {keyword}")
             printer.print_operands(values)
-        printer.print_string(f" {format_fields({key: self.properties[key] for key in _KEYS})}")
+        printer.print_string(" ")
+        print_fields(printer, {key: self.properties[key] for key in _KEYS})
         printer.print_op_attributes(self.attributes)
         printer.print_string(f" : {self.lhs.type}, {self.rhs.type} into {self.acc.type}")
