@@ -1,7 +1,6 @@
 """From TTIR to an AIE array."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -39,7 +38,6 @@ def _devices(module: ModuleOp) -> Iterator[aie.DeviceOp]:
             yield op
 
 
-@dataclass(frozen=True)
 class _ToAIE(Pipeline):
     name = "ttir-to-aie-pipeline"
 

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from xdsl.context import Context
@@ -17,6 +16,7 @@ from tcomp.core.options import Options
 from tcomp.dialects import ttnn
 from tcomp.ir.attributes import plain
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.verify import verify
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.inline import Inline
@@ -32,15 +32,14 @@ from tcomp.transforms.ttir.profile import Profile
 from tcomp.transforms.ttir.weights import weight_arguments
 
 
-@dataclass(frozen=True)
-class Pipeline(ModulePass):
+class Pipeline(Pass):
     @abstractmethod
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         """Each is applied before the next is asked for, so a pipeline may check in between."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for step in self.passes(op):
-            step.apply(ctx, op)
+    def run(self, module: ModuleOp) -> None:
+        for step in self.passes(module):
+            step.apply(Context(), module)
 
 
 class Backend(ABC):
@@ -67,7 +66,6 @@ class Backend(ABC):
         return Serializer.package(module, target, distributions)
 
 
-@dataclass(frozen=True)
 class ToTTIR(Pipeline):
     """Inline, and convert StableHLO to TTIR."""
 

@@ -1,7 +1,6 @@
 """From copies between memrefs to DMA descriptors."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
@@ -19,7 +18,6 @@ from tcomp.transforms.dma.place_compute import PlaceCompute
 from tcomp.transforms.dma.subsume_loops import SubsumeLoops
 
 
-@dataclass(frozen=True)
 class ToDma(Pipeline):
     """From copies between memrefs, to DMAs that each fit a descriptor."""
 

@@ -55,7 +55,7 @@ def _without_collecting() -> Iterator[None]:
 def load_ttir(source: Source) -> ModuleOp:
     progress.show("reading")
     module = load(source)
-    ToTTIR().apply(Context(), module)
+    ToTTIR().run(module)
     return module
 
 

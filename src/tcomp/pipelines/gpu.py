@@ -1,9 +1,7 @@
 """From TTIR or linalg to a GPU's matrix units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
@@ -38,7 +36,6 @@ _PROFILE = Profile(
 )
 
 
-@dataclass(frozen=True)
 class _ToGPU(Pipeline):
     name = "ttir-to-gpu-pipeline"
 
@@ -82,7 +79,7 @@ class _GPU(Backend):
         return _ToGPU(target, options, until)
 
     def specialize(self, module: ModuleOp, target: str) -> None:
-        ResolveEncodings(target).apply(Context(), module)
+        ResolveEncodings(target).run(module)
 
     def weights(self, function: FuncOp) -> list[int]:
         """linalg does not tell weights from inputs, and a launch needs both in memory."""

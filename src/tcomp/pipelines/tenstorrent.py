@@ -1,7 +1,6 @@
 """From TTIR to TTNN."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -48,7 +47,6 @@ from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
 
 
-@dataclass(frozen=True)
 class ToTTNN(Pipeline):
     """Everything from TTIR to TTNN that is ready to serialize."""
 
@@ -127,14 +125,12 @@ def _is_laid_out(module: ModuleOp) -> bool:
     return True
 
 
-@dataclass(frozen=True)
 class _Renamed(ToTTNN):
     """tt-mlir's later name for --ttir-to-ttnn-backend-pipeline."""
 
     name = "ttir-to-ttnn-runtime-pipeline"
 
 
-@dataclass(frozen=True)
 class _FromSettledTypes(ToTTNN):
     """The driver has narrowed the types already. With `mixed`, what is still f32 must stay so."""
 
@@ -147,7 +143,6 @@ class _FromSettledTypes(ToTTNN):
         return MeetRequirements(self.narrow, keep_f32=self.mixed)
 
 
-@dataclass(frozen=True)
 class _FuseAny(Pipeline):
     """Decompose, then recognise softmax, norms, activations, linear and attention."""
 
@@ -160,7 +155,6 @@ class _FuseAny(Pipeline):
         yield Fuse(PROFILE)
 
 
-@dataclass(frozen=True)
 class _EraseInverseAny(Pipeline):
     """Decompose, then move permutes and reshapes to where they cancel."""
 

@@ -1,9 +1,7 @@
 """From changes of layout to ttmetal."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
@@ -14,6 +12,7 @@ from tcomp.core.errors import Error
 from tcomp.core.files import replacing
 from tcomp.core.options import Options
 from tcomp.ir.functions import programs
+from tcomp.ir.passes import Pass
 from tcomp.pipelines.common import Pipeline, ToTTIR, refuse_host_ops, verify_our_work
 from tcomp.pipelines.tenstorrent import Tenstorrent
 from tcomp.transforms.ttmetal.allocate import Allocate
@@ -22,7 +21,6 @@ from tcomp.transforms.ttmetal.device import ImplicitDevice, LoadSystemDesc
 from tcomp.transforms.ttmetal.isolate_layouts import IsolateLayouts
 
 
-@dataclass(frozen=True)
 class ToTTMetal(Pipeline):
     """Everything from TTIR with layouts to ttmetal that is ready to serialize."""
 
@@ -43,20 +41,19 @@ class ToTTMetal(Pipeline):
             refuse_host_ops(module)
 
 
-@dataclass(frozen=True)
-class SerializeToBinary(ModulePass):
+class SerializeToBinary(Pass):
     """Write the module as a binary, for tcomp run."""
 
     name = "ttmetal-serialize-to-binary"
 
     output: str = ""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         if not self.output:
             raise Error(f'--{self.name} needs a file, as in --{self.name}="output=out.tcb"')
-        if any(inner.dialect_name() == "ttir" for inner in op.walk()):
+        if any(op.dialect_name() == "ttir" for op in module.walk()):
             raise Error(f"--{self.name} needs --{ConvertTTIRToTTMetal.name} before it")
-        package = serialize(op, list(map(distributions, programs(op))))
+        package = serialize(module, list(map(distributions, programs(module))))
         with replacing(self.output) as file:
             write(package, file)
 

@@ -9,14 +9,11 @@ the sums never leave their core. Ops that are alike share one design.
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from itertools import count
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.core.dtypes import DType
@@ -26,6 +23,7 @@ from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, replace_op, users
 from tcomp.ir.types import element_type
 from tcomp.targets.aie import Npu, npu
@@ -38,16 +36,15 @@ from tcomp.transforms.linalg.building import empty, filled, generic, reads
 from tcomp.transforms.linalg.labels import FUSED, label, labels
 
 
-@dataclass(frozen=True)
-class ConvertLinalgToAIE(ModulePass):
+class ConvertLinalgToAIE(Pass):
     """Put matmuls and elementwise ops on the array, each as a launch of a design."""
 
     name = "convert-linalg-to-aie"
 
     target: str = "npu1"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in programs(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in programs(module):
             if not isinstance(function.parent_op(), aie.DeviceOp):
                 _Placer(function, npu(self.target)).place_all()
 

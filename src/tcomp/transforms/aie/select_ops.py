@@ -6,12 +6,8 @@ and is told why. Truth values convert too, since fusion may leave them inside a 
     softmax(ttir.matmul(%a, %b))      ->      softmax(linalg.matmul ins(%a, %b))
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
@@ -21,6 +17,7 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.normalization import Normalization
 from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.functions import is_public
+from tcomp.ir.passes import Pass
 from tcomp.ir.types import spec_of
 from tcomp.transforms.aie.nests import NO_DESIGN, NO_REDUCTIONS, TYPES, lacks_type
 from tcomp.transforms.ttir.convert_to_linalg import convert_to_linalg, type_obstacle
@@ -28,14 +25,13 @@ from tcomp.transforms.ttir.convert_to_linalg import convert_to_linalg, type_obst
 _ON_THE_ARRAY = Contraction | Elementwise | ttir.TypecastOp | ttir.PermuteOp | ttir.BroadcastOp
 
 
-@dataclass(frozen=True)
-class SelectArrayOps(ModulePass):
+class SelectArrayOps(Pass):
     """Rewrite as linalg the TTIR that an AIE array can run."""
 
     name = "convert-ttir-to-linalg-for-aie"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        convert_to_linalg(op, TYPES, _obstacle, label_all=True)
+    def run(self, module: ModuleOp) -> None:
+        convert_to_linalg(module, TYPES, _obstacle, label_all=True)
 
 
 def _obstacle(op: TensorOp) -> str | None:

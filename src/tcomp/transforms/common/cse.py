@@ -4,36 +4,33 @@ Guarantees: no two pure ops in a function have the same class, operands, propert
 """
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import FloatAttr, ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import replace_op
 
 
-@dataclass(frozen=True)
-class CommonSubexpressions(ModulePass):
+class CommonSubexpressions(Pass):
     """Compute each value once."""
 
     name = "cse"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in functions(module):
             seen: dict[Hashable, SSAValue] = {}
             keys: dict[SSAValue, Hashable] = {}
-            for inner in list(function.body.block.ops):
-                if not isinstance(inner, TensorOp):
-                    for operand in inner.operands:  # It may free or overwrite what we have seen.
+            for op in list(function.body.block.ops):
+                if not isinstance(op, TensorOp):
+                    for operand in op.operands:  # It may free or overwrite what we have seen.
                         seen.pop(keys.get(operand), None)
-                elif (first := seen.setdefault(key := _key(inner), inner.result)) is inner.result:
+                elif (first := seen.setdefault(key := _key(op), op.result)) is op.result:
                     keys[first] = key
                 else:
-                    replace_op(inner, first)
+                    replace_op(op, first)
 
 
 def _key(op: TensorOp) -> Hashable:

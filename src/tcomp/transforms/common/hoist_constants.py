@@ -8,13 +8,9 @@ their users take, before a run starts.
                                           matmul(%x, %t)
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 from xdsl.traits import ConstantLike
 
@@ -22,12 +18,12 @@ from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.ir.functions import add_function, functions, programs
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, is_pure, users
 from tcomp.ir.types import spec_of
 
 
-@dataclass(frozen=True)
-class HoistConstants(ModulePass):
+class HoistConstants(Pass):
     """Move work on weights alone into a function that runs once, at load."""
 
     name = "const-eval-hoist-transform"
@@ -36,8 +32,8 @@ class HoistConstants(ModulePass):
     """Whether to move all the device's work that needs no argument, such as packing into padded
     tiles. If not, ops that would expand a weight stay behind: the result would be kept for good."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in _running(op) if self.expand else programs(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in _running(module) if self.expand else programs(module):
             block = function.body.block
             _hoist(function, _argument_free(block) if self.expand else _weight_only(block))
 

@@ -5,29 +5,26 @@ Needs: no recursion. Guarantees: no `func.call` is left.
     %1 = call @twice(%0)          ->      %1 = "ttir.add"(%0, %0)
 """
 
-from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.core import limits
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
+from tcomp.ir.passes import Pass
 from tcomp.ir.verify import VerifiesItsBody, error_at
 
 
-@dataclass(frozen=True)
-class Inline(ModulePass):
+class Inline(Pass):
     """Replace every call with its callee's body."""
 
     name = "inline"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in {function.parent: function for function in functions(op)}.values():
+    def run(self, module: ModuleOp) -> None:
+        for function in {function.parent: function for function in functions(module)}.values():
             if not ((owner := function.parent_op()) and owner.has_trait(VerifiesItsBody)):
                 _inline_among(siblings(function))
 

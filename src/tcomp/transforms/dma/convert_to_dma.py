@@ -14,12 +14,9 @@ becomes
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.core.errors import Error, located
@@ -28,6 +25,7 @@ from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.views import is_dense
 from tcomp.dialects.linalg.packing import Tiling
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
@@ -36,8 +34,7 @@ from tcomp.transforms.dma.linear import Indices, Linear
 from tcomp.transforms.dma.walks import spell
 
 
-@dataclass(frozen=True)
-class ConvertToDma(ModulePass):
+class ConvertToDma(Pass):
     """Replace packs, unpacks and copies between memrefs with DMAs."""
 
     name = "iree-amdaie-convert-to-dma"
@@ -46,8 +43,8 @@ class ConvertToDma(ModulePass):
     """Whether the source's walk is reordered to match the target's, or the other way round."""
     unpack_transpose_on_source: bool = True
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops, indices, fifos = list(op.walk()), Indices(), dict[SSAValue, SSAValue]()
+    def run(self, module: ModuleOp) -> None:
+        ops, indices, fifos = list(module.walk()), Indices(), dict[SSAValue, SSAValue]()
         chains = Chains(indices)
         views = [view for view in ops if isinstance(view, buffers.ViewOp) and _sound(view, indices)]
         for copy in ops:
@@ -60,7 +57,7 @@ class ConvertToDma(ModulePass):
         for view in reversed(views):
             if not view.result.uses:
                 Rewriter.erase_op(view)
-        erase_unused(op.walk())
+        erase_unused(module.walk())
 
     def _views(self, op: Operation, chains: Chains) -> tuple[View, View]:
         """The source and the target, with axes that visit their elements in the same order."""

@@ -10,14 +10,11 @@ of words, and copies whose result would depend on the order in which elements mo
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.core.dtypes import Array, DType
@@ -26,6 +23,7 @@ from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.dialects.buffers.views import memory_space
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import spec_of
 from tcomp.layout.access import Access
@@ -48,17 +46,16 @@ _EFFORT: Any = 2**20
 """How many candidates numpy may try before it answers that two arrays may meet."""
 
 
-@dataclass(frozen=True)
-class LegalizeDma(ModulePass):
+class LegalizeDma(Pass):
     """Split each DMA until it fits the descriptors of the tiles at its two ends."""
 
     name = "amdaie-legalize-dma"
 
     target: str = "npu1"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         device, indices = npu(self.target), Indices()
-        for dma in ops_of(op, DmaCpyNdOp):
+        for dma in ops_of(module, DmaCpyNdOp):
             with located(location_of(dma)):
                 target, source = walks_of(dma, indices)
                 if target.access.count and not _in_place(target, source):
@@ -69,7 +66,7 @@ class LegalizeDma(ModulePass):
                     for piece in _pieces(target, source, device, indices):
                         _emit(piece, target, source, Emitter.before(dma))
                 erase_dma(dma)
-        erase_unused(op.walk())
+        erase_unused(module.walk())
 
 
 def _in_place(target: Walk, source: Walk) -> bool:

@@ -7,39 +7,35 @@ each op that the host runs is marked.
     linalg.fill ins(%x : f32) outs(%a : memref<8xf32, 1>)     ->     refused
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.passes import ModulePass
 
 from tcomp.core.errors import located
 from tcomp.dialects import buffers, linalg, ttnn
 from tcomp.dialects.buffers.views import memory_space
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.types import is_memref
 from tcomp.ir.verify import error_at
 
 _HOST, _CORE = 0, 2
 
 
-@dataclass(frozen=True)
-class PlaceCompute(ModulePass):
+class PlaceCompute(Pass):
     """Run each op that computes on memrefs where its buffers are: on a core, or on the host."""
 
     name = "amdaie-place-compute"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in op.walk():
-            if not isinstance(inner, linalg.Structured | buffers.LoadOp | buffers.StoreOp):
+    def run(self, module: ModuleOp) -> None:
+        for op in module.walk():
+            if not isinstance(op, linalg.Structured | buffers.LoadOp | buffers.StoreOp):
                 continue
-            with located(location_of(inner)):
-                spaces = {memory_space(value.type) for value in filter(is_memref, inner.operands)}
+            with located(location_of(op)):
+                spaces = {memory_space(value.type) for value in filter(is_memref, op.operands)}
             if spaces == {_HOST}:
-                inner.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr("its buffers are the host's")
+                op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr("its buffers are the host's")
             elif spaces - {_CORE}:
                 raise error_at(
-                    inner,
+                    op,
                     f"its buffers must all be a core's (memory space {_CORE}) or all the host's "
                     f"({_HOST}), but are in {sorted(spaces)}; copy them there first",
                 )

@@ -11,12 +11,9 @@ twice, or writes a buffer that any of them also reads or another writes.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.traits import Pure
 
@@ -24,6 +21,7 @@ from tcomp.core.errors import located
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.layout.access import Access
 from tcomp.layout.descriptors import visits_nothing_twice
@@ -31,19 +29,18 @@ from tcomp.transforms.dma.linear import Counter, Indices, Linear, is_arithmetic
 from tcomp.transforms.dma.walks import Walk, emit_dma, walks_of
 
 
-@dataclass(frozen=True)
-class SubsumeLoops(ModulePass):
+class SubsumeLoops(Pass):
     """Fold loops that hold nothing but DMAs into the DMAs' own dimensions."""
 
     name = "iree-amdaie-dma-loop-subsumption"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         indices = Indices()
-        for loop in list(op.walk(region_first=True)):
+        for loop in list(module.walk(region_first=True)):
             if isinstance(loop, buffers.Loop) and not loop.results:
                 with located(location_of(loop)):
                     _fold(loop, indices)
-        erase_unused(op.walk())
+        erase_unused(module.walk())
 
 
 def _fold(loop: buffers.Loop, indices: Indices) -> None:

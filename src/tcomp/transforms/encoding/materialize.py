@@ -10,14 +10,12 @@ suit their op are repacked. Ops that can work on no layout, such as reductions, 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import Error, located
@@ -32,6 +30,7 @@ from tcomp.dialects.encoding import (
 )
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, retype
 from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU
@@ -42,8 +41,7 @@ from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_gen
 from tcomp.transforms.linalg.building import on_operands, reads
 
 
-@dataclass(frozen=True)
-class MaterializeEncodings(ModulePass):
+class MaterializeEncodings(Pass):
     """Replace each encoded tensor with the packed tensor that stores it on a target."""
 
     name = "iree-codegen-materialize-device-encoding"
@@ -54,11 +52,11 @@ class MaterializeEncodings(ModulePass):
     former must be zero, and the latter may be anything."""
     test_gpu_encoding_resolver: str = "gpu_data_tiling"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         if (resolver := self.test_gpu_encoding_resolver) != "gpu_data_tiling":
             raise Error(f"the only encoding resolver is gpu_data_tiling, got {resolver!r}")
-        resolve.check_encoded_ops(op)
-        for function in functions(op):
+        resolve.check_encoded_ops(module)
+        for function in functions(module):
             with located(location_of(function)):
                 _Materializer(resolve.gpu_for(function, self.target), self.guard_padding)(function)
 

@@ -9,13 +9,11 @@ Guarantees: the same values. Each function's arguments then show the shapes they
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.errors import Error, located
 from tcomp.dialects import linalg
@@ -30,6 +28,7 @@ from tcomp.dialects.encoding import (
 from tcomp.dialects.linalg import Axes, Roles
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import retype
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -48,19 +47,18 @@ _PARAMETERS = {
 }
 
 
-@dataclass(frozen=True)
-class ResolveEncodings(ModulePass):
+class ResolveEncodings(Pass):
     """Replace each encoding with the explicit layout that it has on a target."""
 
     name = "iree-stream-specialize-encodings"
 
     target: str = DEFAULT
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        check_encoded_ops(op)
-        for function in functions(op):
+    def run(self, module: ModuleOp) -> None:
+        check_encoded_ops(module)
+        for function in functions(module):
             gpu = gpu_for(function, self.target)
-            results = (result for inner in function.body.block.ops for result in inner.results)
+            results = (result for op in function.body.block.ops for result in op.results)
             for value in (*function.args, *results):
                 if isinstance(encoding_of(value), EncodingAttr):
                     with located(location_of(function)):

@@ -8,12 +8,10 @@ Needs: linalg on tensors. It knows no target. Guarantees: the same values.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import linalg
 from tcomp.dialects.encoding import (
@@ -24,21 +22,21 @@ from tcomp.dialects.encoding import (
     encoding_of,
     with_encoding,
 )
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite, users
 from tcomp.transforms.encoding.resolve import is_tileable
 from tcomp.transforms.linalg.building import is_parallel_generic, on_operands, reads
 
 
-@dataclass(frozen=True)
-class SetEncodings(ModulePass):
+class SetEncodings(Pass):
     """Put encodings on matmuls, and carry them on through parallel generics."""
 
     name = "iree-dispatch-creation-set-encoding"
 
     propagate: bool = True
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, self._encode)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, self._encode)
 
     def _encode(self, op: Operation, emit: Emitter) -> Sequence[SSAValue] | None:
         if not isinstance(op, linalg.Structured) or any(map(encoding_of, op.operands)):

@@ -10,7 +10,6 @@ they use from around them becomes arguments:
 
 from collections.abc import Sequence
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
@@ -33,7 +32,7 @@ from tcomp.transforms.stablehlo.scan import scan_as_loop
 _CHLO = {op.name: op for op in stablehlo.CHLO.operations}
 
 
-def unwrap(ctx: Context, module: ModuleOp) -> None:
+def unwrap(module: ModuleOp) -> None:
     """Leave no composite, scan, tuple or mesh, and none of the `arith` constants of torch-mlir."""
     ops = list(module.walk())
     for op in ops:
@@ -46,7 +45,7 @@ def unwrap(ctx: Context, module: ModuleOp) -> None:
     if composites := [op for op in ops if isinstance(op, stablehlo.CompositeOp)]:
         for composite in composites:
             _expand(composite)
-        Inline().apply(ctx, module)
+        Inline().run(module)
     if any(isinstance(op, stablehlo.TupleOp) for op in ops):
         for function in functions(module):
             _drop_tuples(function)

@@ -5,30 +5,26 @@ Guarantees: the same bits. It does no arithmetic, not even on constants.
     reshape(reshape(%x, 1x512x768), 512x768)      ->      %x
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.ir.attributes import plain
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import permuted, reshaped, splat
 
 
-@dataclass(frozen=True)
-class Canonicalize(ModulePass):
+class Canonicalize(Pass):
     """Drop data movement that does nothing, and merge chains of it."""
 
     name = "canonicalize"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, RULES)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, RULES)
 
 
 def _if_same_type(op: TensorOp, emit: Emitter) -> SSAValue | None:

@@ -9,14 +9,11 @@ takes. Most ops become their twin; the rules here are for those that the library
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import TILE, DType, convert
 from tcomp.dialects import ttir, ttnn
@@ -28,6 +25,7 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Repeat
 from tcomp.dialects.ops.window import flattened
 from tcomp.ir.attributes import boolean, f32, i32_list, plain
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -48,14 +46,13 @@ TWINS = {op.TWIN: op for op in ttnn.TTNN.operations if issubclass(op, Signature)
 del TWINS[ttir.ProdOp]  # It becomes a running product, which takes other types.
 
 
-@dataclass(frozen=True)
-class ConvertTTIRToTTNN(ModulePass):
+class ConvertTTIRToTTNN(Pass):
     """Rewrite TTIR as TTNN, with no layouts yet."""
 
     name = "convert-ttir-to-ttnn"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, convert_to_ttnn)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, convert_to_ttnn)
 
 
 def convert_to_ttnn(op: Operation, emit: Emitter) -> list[SSAValue] | None:

@@ -13,13 +13,10 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.utils.disjoint_set import DisjointSet
 
 from tcomp.core.dtypes import Shape
@@ -29,6 +26,7 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, between, replace_op, rewrite_ops, users
 from tcomp.transforms.common.reshaping import permuted, reshaped
 from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
@@ -43,16 +41,15 @@ _TRIED = 4
 """How many of the commonest views on a border are priced."""
 
 
-@dataclass(frozen=True)
-class EraseInverseOps(ModulePass):
+class EraseInverseOps(Pass):
     """Move permutes and reshapes to where they cancel."""
 
     name = "ttir-erase-inverse-ops"
 
     profile: Profile
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in plain_blocks(op):
+    def run(self, module: ModuleOp) -> None:
+        for block in plain_blocks(module):
             rewrite_ops(block.ops, first_match(views.RULES))
             Permuting.improve(block, self.profile)
             rewrite_ops(block.ops, first_match(together(views.LAST, matmul.rules(self.profile))))

@@ -7,14 +7,11 @@ so that no later pass has to round a number: that would look to `check` like a f
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir
@@ -22,6 +19,7 @@ from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.movement import Permute, Repeat, Reshape
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.ir.types import is_plain
 from tcomp.transforms.common.reshaping import splat
@@ -36,14 +34,13 @@ CORRECTLY_ROUNDED: dict[type[Operation], Callable[..., Any]] = {
 }
 
 
-@dataclass(frozen=True)
-class FoldLiterals(ModulePass):
+class FoldLiterals(Pass):
     """Do the arithmetic on plain numbers."""
 
     name = "ttir-fold-literals"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in functions(module):
             rewrite_ops(function.body.block.ops, _fold)
 
 

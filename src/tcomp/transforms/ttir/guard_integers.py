@@ -7,18 +7,15 @@ by zero as it is defined to, where a float would saturate.
     div(%a, %b) : u32         ->      where(%b == 0, 4294967295, div(%a, %b))
 """
 
-from dataclasses import dataclass
-
 import numpy as np
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.ir.functions import programs
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, replace_op
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.targets.ttnn import NEEDS
@@ -26,20 +23,19 @@ from tcomp.transforms.common.reshaping import cast, splat
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
 
 
-@dataclass(frozen=True)
-class GuardIntegers(ModulePass):
+class GuardIntegers(Pass):
     """Give the defined result where integer arithmetic in floats would give another."""
 
     name = "ttir-guard-integers"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in [inner for function in programs(op) for inner in function.body.block.ops]:
-            if isinstance(inner, TensorOp) and _computes_integers_in_floats(inner):
-                emit, dtype = Emitter.before(inner), inner.spec.dtype
+    def run(self, module: ModuleOp) -> None:
+        for op in [op for function in programs(module) for op in function.body.block.ops]:
+            if isinstance(op, TensorOp) and _computes_integers_in_floats(op):
+                emit, dtype = Emitter.before(op), op.spec.dtype
                 word = dtype if dtype.bits >= 32 else DType.I32
-                operands = [cast(emit, value, word) for value in inner.operands]
-                wide = rebuilt(inner, operands, tensor_type(inner.spec._replace(dtype=word)))
-                replace_op(inner, cast(emit, _guarded(emit, wide), dtype))
+                operands = [cast(emit, value, word) for value in op.operands]
+                wide = rebuilt(op, operands, tensor_type(op.spec._replace(dtype=word)))
+                replace_op(op, cast(emit, _guarded(emit, wide), dtype))
 
 
 def _computes_integers_in_floats(op: TensorOp) -> bool:

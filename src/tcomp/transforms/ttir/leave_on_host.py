@@ -7,23 +7,19 @@ the pass which left it gave, or else for this pass's.
     ttir.argmax(%x)      ->      ttnn.argmax(%x) {tcomp.host = "gfx942 has no kernel for it"}
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.movement import Reshape
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, between, rewrite
 from tcomp.transforms.ttir.convert_to_ttnn import convert_to_ttnn
 
 _NO_WORK = (Reshape, ttir.ConstantOp, ttir.FullOp, ttnn.ConstantOp, ttnn.FullOp, ttnn.GetDeviceOp)
 
 
-@dataclass(frozen=True)
-class LeaveOnHost(ModulePass):
+class LeaveOnHost(Pass):
     """Run on the host whatever TTIR is left."""
 
     name = "ttir-leave-on-host"
@@ -32,11 +28,11 @@ class LeaveOnHost(ModulePass):
     ttir_names: bool = False
     """Record each op's TTIR name, for a target whose users know nothing of TTNN."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, self._convert)
-        for inner in op.walk():
-            if inner.dialect_name() in ("ttnn", "host"):
-                explain(inner, self.reason)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, self._convert)
+        for op in module.walk():
+            if op.dialect_name() in ("ttnn", "host"):
+                explain(op, self.reason)
 
     def _convert(self, op: Operation, emit: Emitter) -> list[SSAValue] | None:
         """Some ops take several kernels. The last that does any work completes the op."""

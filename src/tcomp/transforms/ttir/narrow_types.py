@@ -9,14 +9,11 @@ adds casts and changes types, so without rounding the program is the same.
                                           return typecast(%1) : i64
 """
 
-from dataclasses import dataclass
 from functools import partial
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.core.dtypes import DType
@@ -26,6 +23,7 @@ from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.elementwise import Typecast, Where
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import maker_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, retype, users
 from tcomp.ir.types import is_plain, is_tensor, spec_of, tensor_type
 from tcomp.transforms.ttir.mixed_precision import MixedPrecision, has_finer_attributes
@@ -41,8 +39,7 @@ _IN_BF16 = NARROWED | {DType.F64: DType.BF16, DType.F32: DType.BF16}
 _IN_F32 = NARROWED | {DType.F16: DType.F32}
 
 
-@dataclass(frozen=True)
-class NarrowTypes(ModulePass):
+class NarrowTypes(Pass):
     """Compute in 32 bits for 64, and in bf16 for f16."""
 
     name = "ttir-element-type-normalization"
@@ -50,9 +47,9 @@ class NarrowTypes(ModulePass):
     bf16: bool = False
     keep_f32: tuple[str, ...] = ()
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        bodies = [function for function in functions(op) if function.get_return_op()]
-        kept = matching([inner for body in bodies for inner in body.body.ops], self.keep_f32)
+    def run(self, module: ModuleOp) -> None:
+        bodies = [function for function in functions(module) if function.get_return_op()]
+        kept = matching([op for body in bodies for op in body.body.ops], self.keep_f32)
         mixed = MixedPrecision(bodies, kept)
         for body in bodies:
             _Narrower(body, mixed, _IN_BF16 if self.bf16 else NARROWED).run()

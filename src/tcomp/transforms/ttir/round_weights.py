@@ -12,15 +12,13 @@ every weight, and loses to one that names it.
 import difflib
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 
 import numpy as np
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import Array, DType, convert
@@ -31,6 +29,7 @@ from tcomp.dialects.ttcore import PACKINGS, WEIGHT_DTYPE, Role, is_weight, role_
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import argument_attribute, input_names, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast
@@ -40,16 +39,15 @@ _MATMULS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
 _MARKS = PACKINGS | {"bf16": "bf16", "f32": "f32"}
 
 
-@dataclass(frozen=True)
-class RoundWeights(ModulePass):
+class RoundWeights(Pass):
     name = "ttir-round-weights"
 
     choices: Mapping[str, str] = field(default_factory=dict)
     """By name or by pattern. A name wins, and then the longest pattern."""
     obey_marks: bool = True
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        names = [name for function in programs(op) for name in self._round(function)]
+    def run(self, module: ModuleOp) -> None:
+        names = [name for function in programs(module) for name in self._round(function)]
         for key in self.choices:
             if key != EVERY_WEIGHT and not any(
                 key == name or fnmatchcase(name, key) for name in names
@@ -144,14 +142,13 @@ def _rounded(emit: Emitter, weight: SSAValue, choice: str | None, name: str) -> 
     return cast(emit, emit(bfp.RoundOp(single, choice, name)), dtype)
 
 
-@dataclass(frozen=True)
-class FoldRoundedWeights(ModulePass):
+class FoldRoundedWeights(Pass):
     """Round each constant weight now, so that the binary holds it packed."""
 
     name = "ttir-fold-rounded-weights"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, {bfp.RoundOp: _fold})
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, {bfp.RoundOp: _fold})
 
 
 def _fold(op: bfp.RoundOp, emit: Emitter) -> None:

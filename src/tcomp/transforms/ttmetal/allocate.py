@@ -8,13 +8,9 @@ Guarantees: each `to_layout` onto the device writes into a buffer of its own.
                                               ttmetal.dealloc %arg0
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.core.errors import Error, byte_size
@@ -23,6 +19,7 @@ from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.attributes import i64
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of, maker_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.types import spec_of
 from tcomp.layout.allocator import Allocator
@@ -32,21 +29,20 @@ from tcomp.transforms.ttmetal.device import ImplicitDevice, device_of
 from tcomp.transforms.ttmetal.isolate_layouts import IsolateLayouts
 
 
-@dataclass(frozen=True)
-class Allocate(ModulePass):
+class Allocate(Pass):
     """Give each tensor an address in L1 or DRAM, reusing those that are free."""
 
     name = "ttir-allocate"
 
     must_fit: bool = True
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if any(inner.dialect_name() == "ttmetal" for inner in op.walk()):
+    def run(self, module: ModuleOp) -> None:
+        if any(op.dialect_name() == "ttmetal" for op in module.walk()):
             return
-        ImplicitDevice().apply(ctx, op)
-        IsolateLayouts().apply(ctx, op)
-        for function in functions(op):
-            _Memory(device_of(op), self.must_fit).allocate(function)
+        ImplicitDevice().run(module)
+        IsolateLayouts().run(module)
+        for function in functions(module):
+            _Memory(device_of(module), self.must_fit).allocate(function)
 
 
 def on_device(value: SSAValue) -> bool:

@@ -10,19 +10,19 @@ planning visits no element and no tile. From one core to 2x2:
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttmetal
 from tcomp.dialects.ttcore.placed import layout_of, placement_of
 from tcomp.ir.attributes import f32, i64, i64_array, plain
 from tcomp.ir.locations import location_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.layout.noc import plan_reads
@@ -34,17 +34,16 @@ from tcomp.transforms.ttmetal.allocate import Allocate, on_device
 from tcomp.transforms.ttmetal.device import device_of
 
 
-@dataclass(frozen=True)
-class ConvertTTIRToTTMetal(ModulePass):
+class ConvertTTIRToTTMetal(Pass):
     """Turn each to_layout into NoC reads, tilizes and host transfers."""
 
     name = "convert-ttir-to-ttmetal"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        Allocate().apply(ctx, op)
-        rewrite(op, {ttir.ToLayoutOp: partial(_convert, device_of(op))})
-        Decompose().apply(ctx, op)
-        LeaveOnHost("ttmetal only moves data").apply(ctx, op)
+    def run(self, module: ModuleOp) -> None:
+        Allocate().run(module)
+        rewrite(module, {ttir.ToLayoutOp: partial(_convert, device_of(module))})
+        Decompose().apply(Context(), module)
+        LeaveOnHost("ttmetal only moves data").run(module)
 
 
 def _fill_of(value: SSAValue) -> float | None:

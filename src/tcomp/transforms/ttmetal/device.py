@@ -1,17 +1,15 @@
 """Say which device a module is for, and check its layouts against that device."""
 
-from dataclasses import dataclass
 from typing import Any
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import DictionaryAttr, ModuleOp, StringAttr
-from xdsl.passes import ModulePass
 
 from tcomp.core.errors import Error, located
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.attributes import i64, i64_array, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of, maker_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.types import spec_of
 from tcomp.targets.description import described, read_description
 from tcomp.targets.tenstorrent import STORABLE, Device
@@ -31,30 +29,28 @@ def device_of(module: ModuleOp) -> Device:
         return described(*description_of(module))
 
 
-@dataclass(frozen=True)
-class LoadSystemDesc(ModulePass):
+class LoadSystemDesc(Pass):
     """Name the device: wormhole, blackhole, or a .toml file."""
 
     name = "ttir-load-system-desc"
 
     path: str = ""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         name, figures = read_description(self.path)
         written = {k: i64_array(v) if k == "grid" else i64(v) for k, v in figures.items()}
-        op.attributes[DEVICE] = DictionaryAttr({"base": StringAttr(name), **written})
+        module.attributes[DEVICE] = DictionaryAttr({"base": StringAttr(name), **written})
 
 
-@dataclass(frozen=True)
-class ImplicitDevice(ModulePass):
+class ImplicitDevice(Pass):
     """Refuse layouts that the device has no cores or no type for."""
 
     name = "ttir-implicit-device"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        device = device_of(op)
-        for function in functions(op):
-            results = (result for inner in function.body.ops for result in inner.results)
+    def run(self, module: ModuleOp) -> None:
+        device = device_of(module)
+        for function in functions(module):
+            results = (result for op in function.body.ops for result in op.results)
             for value in filter(has_layout, (*function.args, *results)):
                 with located(location_of(maker_of(value)) or location_of(function)):
                     device.banks(placement := placement_of(value))

@@ -6,30 +6,26 @@ element type.
     %1 = exp(%0) : in L1      ->      %1 = to_layout(exp(to_layout(%0) : on the host)) : in L1
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
 from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.verify import error_at
 from tcomp.transforms.common.reshaping import cast
 
 
-@dataclass(frozen=True)
-class IsolateLayouts(ModulePass):
+class IsolateLayouts(Pass):
     """Take tensors to the host around every op that computes."""
 
     name = "ttir-isolate-layouts"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _isolate)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, _isolate)
 
 
 def _moved(emit: Emitter, value: SSAValue, type_: Attribute) -> SSAValue:

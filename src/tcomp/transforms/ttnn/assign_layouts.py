@@ -6,33 +6,29 @@ memory if the device cannot hold it. A constant starts on the host and is then s
     tensor<64x40xf32>     ->      tensor<64x40xf32, #ttnn_layout<..., memref<2x2xtile, dram>>>
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.placement import ON_HOST
 from tcomp.transforms.ttnn.placing import converted, default_placement
 
 
-@dataclass(frozen=True)
-class AssignLayouts(ModulePass):
+class AssignLayouts(Pass):
     """Give every tensor the default layout."""
 
     name = "ttnn-layout"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
-            results = [result for inner in function.body.block.ops for result in inner.results]
+    def run(self, module: ModuleOp) -> None:
+        for function in functions(module):
+            results = [result for op in function.body.block.ops for result in op.results]
             for value in (*function.args, *results):
                 if is_tensor(value) and not has_layout(value):
                     _assign(value)

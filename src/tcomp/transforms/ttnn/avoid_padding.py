@@ -16,10 +16,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import Shape, TensorSpec
 from tcomp.dialects import ttir
@@ -29,6 +27,7 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute
 from tcomp.dialects.ops.normalization import Softmax, TrailingNorm
 from tcomp.ir.attributes import plain
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout
@@ -44,23 +43,22 @@ from tcomp.transforms.ttnn.route import Route
 from tcomp.transforms.ttnn.spelling_out import spelt_out
 
 
-@dataclass(frozen=True)
-class AvoidPadding(ModulePass):
+class AvoidPadding(Pass):
     """Reshape and permute around the ops whose tensors would be mostly padding."""
 
     name = "ttnn-avoid-padding"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        device, changed = device_of(op), False
-        for block in plain_blocks(op):
+    def run(self, module: ModuleOp) -> None:
+        device, changed = device_of(module), False
+        for block in plain_blocks(module):
             budget = Budget.of(block, device)
-            if not all(budget.allows_all(inner, Layout.TILE) for inner in block.ops):
+            if not all(budget.allows_all(op, Layout.TILE) for op in block.ops):
                 wrapping: Rules = {kind: [_Wrapper(budget)] for kind in _NEEDS}
                 rewrite_ops(block.ops, first_match(together(views.ONE_AT_A_TIME, wrapping)))
                 rewrite_ops(block.ops, first_match(views.ONE_AT_A_TIME))
                 changed = True
         if changed:
-            ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.
+            ConvertTTIRToTTNN().run(module)  # The rules write TTIR.
 
 
 _NEEDS = {kind: NEEDS[twin.name] for kind, twin in TWINS.items() if twin.name in NEEDS}

@@ -7,17 +7,14 @@ conversion only if its tiles would be among the largest tensors.
     to_layout(reshape(%x) : tiles) : row major        ->      reshape(%x) : row major
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, replace_op, users
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout, Placement, Space
@@ -29,20 +26,19 @@ from tcomp.transforms.ttnn.placing import in_forms, needs_of
 _IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
 
 
-@dataclass(frozen=True)
-class ChooseLayouts(ModulePass):
+class ChooseLayouts(Pass):
     """Use row major for the ops that take it, where that saves memory or conversions."""
 
     name = "ttnn-choose-layouts"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        device = device_of(op)
-        for function in functions(op):
+    def run(self, module: ModuleOp) -> None:
+        device = device_of(module)
+        for function in functions(module):
             budget = Budget.of(function.body.block, device)
-            for inner in list(function.body.block.ops):
-                if isinstance(inner, TensorOp) and _is_free(inner) and _gains(inner, budget):
-                    *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(inner))
-                    replace_op(inner, in_forms(Emitter.before(inner), inner, operands, result))
+            for op in list(function.body.block.ops):
+                if isinstance(op, TensorOp) and _is_free(op) and _gains(op, budget):
+                    *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(op))
+                    replace_op(op, in_forms(Emitter.before(op), op, operands, result))
 
 
 def _is_free(op: TensorOp) -> bool:

@@ -6,12 +6,8 @@ Needs: layouts. Guarantees: the device never has to hold all such weights in bot
     matmul(%x, to_tensor_spec(%w) : bfp8)    ->   matmul(%x, to_tensor_spec(%w) : bfp8)
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ops.elementwise import Typecast
@@ -19,6 +15,7 @@ from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.functions import programs
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, retype, users
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import ON_HOST
@@ -29,14 +26,13 @@ _CONVERSIONS = (Movement, Typecast, bfp.RoundOp, ttnn.ToTensorSpecOp)
 """With one operand, they give a weight another form."""
 
 
-@dataclass(frozen=True)
-class ConvertWeightsOnHost(ModulePass):
+class ConvertWeightsOnHost(Pass):
     """Take in host memory each weight that the device only reads in a smaller type."""
 
     name = "ttnn-convert-weights-on-host"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in programs(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in programs(module):
             for weight in weight_arguments(function):
                 if placement_of(weight).on_device and _only_shrinks(weight):
                     _take_on_host(weight)

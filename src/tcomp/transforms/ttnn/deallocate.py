@@ -7,31 +7,27 @@ needed, the update is given a copy.
     %1 = exp(%0); return %1       ->      %1 = exp(%0); deallocate(%0); return %1
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ttcore import LoadCachedOp, is_weight
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.types import is_tensor
 
 
-@dataclass(frozen=True)
-class Deallocate(ModulePass):
+class Deallocate(Pass):
     """Free each tensor after its last use."""
 
     name = "ttnn-deallocate"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in functions(module):
             _copy_shared_caches(function.body.block)
             _deallocate(function)
 

@@ -8,31 +8,29 @@ device is converted on the host, so the device holds it in one form only.
     %a = typecast(%x) : bf16;  %b = to_layout(%a) : tiles;  to_device(%b, %device)
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout, Placement, Space
 
 
-@dataclass(frozen=True)
-class DecomposeLayouts(ModulePass):
+class DecomposeLayouts(Pass):
     """Split each change of type, layout and memory into the library's calls."""
 
     name = "ttnn-decompose-layouts"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, {ttnn.ToTensorSpecOp: _decompose, ttnn.FullOp: _name_device})
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, {ttnn.ToTensorSpecOp: _decompose, ttnn.FullOp: _name_device})
 
 
 class _Steps:

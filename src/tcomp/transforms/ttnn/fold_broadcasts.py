@@ -8,31 +8,27 @@ library. If dropping the repeats shrinks the result, one repeat follows the op.
     exp(repeat(%a : 20x1) : 20x20)                ->      repeat(exp(%a)) : 20x20
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import tensor_type
 from tcomp.targets.ttnn.needs import BROADCAST_AXES, broadcasts_implicitly
 
 
-@dataclass(frozen=True)
-class FoldBroadcasts(ModulePass):
+class FoldBroadcasts(Pass):
     """Drop repeats before ops that broadcast implicitly."""
 
     name = "ttnn-fold-broadcasts"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _fold)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, _fold)
 
 
 def _fold(op: Operation, emit: Emitter) -> SSAValue | None:

@@ -11,13 +11,9 @@ hold nothing but 0 and 1, we can leave out the trip:
 With `boundaries`, arguments and results also take the placement that saves a conversion.
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType, convert, promote
 from tcomp.dialects import ttnn
@@ -25,24 +21,24 @@ from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.dialects.ops.creation import fill_attribute
 from tcomp.dialects.ops.elementwise import Predicate
 from tcomp.ir.functions import functions, return_of
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.transforms.ttir.fold_literals import rounds_coarsely
 from tcomp.transforms.ttnn.placing import converted, form_of
 
 
-@dataclass(frozen=True)
-class FoldConversions(ModulePass):
+class FoldConversions(Pass):
     """Merge chains of type and layout changes."""
 
     name = "ttnn-fold-conversions"
 
     boundaries: bool = True
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _Folder())
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, _Folder())
         if self.boundaries:
-            for function in functions(op):
+            for function in functions(module):
                 _fold_into_signature(function)
 
 

@@ -6,13 +6,10 @@ Needs: TTNN with no layouts. Guarantees: the same values but for rounding.
     gelu(linear(%x, %w, %b))                  ->      linear(%x, %w, %b) {activation = "gelu"}
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import TILE
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import rewrite_ops
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.needs import BROADCAST_AXES
@@ -34,14 +31,13 @@ PROFILE = Profile(
 )
 
 
-@dataclass(frozen=True)
-class FuseTTNN(ModulePass):
+class FuseTTNN(Pass):
     """Cancel reshapes, and take activations into matmuls."""
 
     name = "ttnn-fusing"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for block in plain_blocks(op):
+    def run(self, module: ModuleOp) -> None:
+        for block in plain_blocks(module):
             rewrite_ops(block.ops, first_match(together(views.RULES, matmul.ACTIVATING)))
             Reshaping.improve(block, PROFILE)
-        ConvertTTIRToTTNN().apply(ctx, op)  # The rules write TTIR.
+        ConvertTTIRToTTNN().run(module)  # The rules write TTIR.

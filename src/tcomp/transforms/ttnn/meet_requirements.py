@@ -9,12 +9,8 @@ but with `keep_f32` not that from f32 to bf16.
                                               %1 = to_tensor_spec(%sum) : f16, on the host
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttnn
@@ -22,6 +18,7 @@ from tcomp.dialects.ops.base import Precision, Signature
 from tcomp.dialects.ops.elementwise import Predicate
 from tcomp.dialects.ops.sorting import Choice
 from tcomp.ir.attributes import plain_properties
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import ON_HOST, Layout, Placement, Space
@@ -30,8 +27,7 @@ from tcomp.transforms.ttnn.float_indices import guarded
 from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs
 
 
-@dataclass(frozen=True)
-class MeetRequirements(ModulePass):
+class MeetRequirements(Pass):
     """Convert operands to the types and layouts that the library demands."""
 
     name = "ttnn-workaround"
@@ -39,8 +35,8 @@ class MeetRequirements(ModulePass):
     narrow: bool = False
     keep_f32: bool = False
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, self._meet)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, self._meet)
 
     def _meet(self, op: Operation, emit: Emitter) -> SSAValue | list[SSAValue] | None:
         if isinstance(op, ttnn.TypecastOp) and needs_of(op):

@@ -6,18 +6,17 @@ is less accurate. A matmul reads the packed tiles, and any other op an unpacked 
     %w = bfp.round(constant)      ->      %w = to_tensor_spec(constant : bfp8 tiles) : in DRAM
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, TensorSpec, convert
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.dense import DenseAttr, Elements
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, retype, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout, Placement, Space
@@ -25,14 +24,13 @@ from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.transforms.ttnn.placing import converted
 
 
-@dataclass(frozen=True)
-class PackWeights(ModulePass):
+class PackWeights(Pass):
     """Store rounded weights as block floats."""
 
     name = "ttnn-weight-dtype-conversion"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, {bfp.RoundOp: _pack})
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, {bfp.RoundOp: _pack})
 
 
 def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:

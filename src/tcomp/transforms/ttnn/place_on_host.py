@@ -8,16 +8,13 @@ device takes, or works on host tensors and says why.
                                           %1 = to_tensor_spec(%p) : in DRAM
 """
 
-from dataclasses import dataclass
-
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import Signature
 from tcomp.ir.attributes import plain_properties
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.placement import ON_HOST
@@ -25,14 +22,13 @@ from tcomp.targets.ttnn.needs import NO_EMPTY_TENSORS
 from tcomp.transforms.ttnn.placing import in_forms, needs_of, slot_specs
 
 
-@dataclass(frozen=True)
-class PlaceOnHost(ModulePass):
+class PlaceOnHost(Pass):
     """Run on the host each op that the device refuses."""
 
     name = "ttnn-host-fallback"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _place)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, _place)
 
 
 def _place(op: Operation, emit: Emitter) -> list[SSAValue] | None:

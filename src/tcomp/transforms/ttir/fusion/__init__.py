@@ -8,16 +8,14 @@ and only the fused ops that the back end keeps.
     %e = exp(%x - max(%x));  %e / sum(%e)     ->      softmax(%x)
 """
 
-from dataclasses import dataclass
 from functools import partial
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.transforms.common.rule_tables import Rules, first_match, plain_blocks, together
 from tcomp.transforms.ttir import views
@@ -29,21 +27,20 @@ from tcomp.transforms.ttir.fusion.terms import Term, product
 from tcomp.transforms.ttir.profile import Fused, Profile
 
 
-@dataclass(frozen=True)
-class Fuse(ModulePass):
+class Fuse(Pass):
     """Recognise softmax, norms, activations, linear and attention, and fold batch norm."""
 
     name = "ttir-fusing"
 
     profile: Profile
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         profile = self.profile
         always = together(
             views.RULES, simplify.rules(profile), matmul.rules(profile), _patterns(profile)
         )
-        for block in plain_blocks(op):
-            convolves = any(isinstance(inner, ttir.ImageConvolution) for inner in block.ops)
+        for block in plain_blocks(module):
+            convolves = any(isinstance(op, ttir.ImageConvolution) for op in block.ops)
             rules = together(always, convolution.rules(profile)) if convolves else always
             rewrite_ops(block.ops, first_match(rules))
 
