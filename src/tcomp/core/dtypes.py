@@ -55,7 +55,7 @@ class DType(StrEnum):
     def bits(self) -> int:
         return int(self.value.lstrip("bfui"))
 
-    @property
+    @cached_property
     def itemsize(self) -> int:
         return max(self.bits // 8, 1)
 

@@ -2,14 +2,18 @@
 
 import threading
 from abc import ABCMeta
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, TypeVar
 
-from xdsl.ir import Operation, SSAValue
-from xdsl.irdl import IRDLOperation, OpDef, VarIRConstruct, irdl_op_definition
+from xdsl.dialects.builtin import UNKNOWN_LOC
+from xdsl.ir import Attribute, Operation, OpResult, Region, SSAValue, SSAValues, Use
+from xdsl.irdl import IRDLOperation, OpDef, OptionalDef, VarIRConstruct, irdl_op_definition
 from xdsl.irdl.operations import BeforeVariadicSingleAccessor, VariadicAttrAccessor
 
 from tcomp.ir.attributes import plain
+
+OpT = TypeVar("OpT", bound=Operation)
 
 _DEFINING = threading.RLock()
 _HELD_IN = {VarIRConstruct.OPERAND: "_operands", VarIRConstruct.RESULT: "results"}
@@ -73,3 +77,47 @@ def _segment(values: str, accessor: VariadicAttrAccessor) -> property:
         return accessor.index(sizes, getattr(op, values))
 
     return property(get)
+
+
+def initialize(
+    op: Operation,
+    operands: Sequence[SSAValue] = (),
+    result_types: Sequence[Attribute] = (),
+    properties: Mapping[str, Attribute] = {},
+    regions: Sequence[Region] = (),
+) -> None:
+    """For the ops that are made by the thousand: IRDL's constructor takes several times as long.
+
+    The operands come as one flat list, so an op with segments must give their sizes itself.
+    """
+    op._operands = SSAValues(operands)
+    op._operand_uses = tuple([Use(op, index) for index in range(len(operands))])
+    for operand, use in zip(operands, op._operand_uses, strict=True):
+        operand.add_use(use)
+    op.results = SSAValues([OpResult(each, op, index) for index, each in enumerate(result_types)])
+    op.properties = {**_default_properties(type(op)), **properties}
+    op.attributes, op.location = {}, UNKNOWN_LOC
+    for region in regions:
+        op.add_region(region)
+
+
+@cache
+def _default_properties(kind: type[Operation]) -> dict[str, Attribute]:
+    assert issubclass(kind, IRDLOperation)
+    required = (
+        (name, each.default_value)
+        for name, each in kind.get_irdl_definition().properties.items()
+        if not isinstance(each, OptionalDef)
+    )
+    return {name: default for name, default in required if default is not None}
+
+
+def copied(op: OpT, values: dict[SSAValue, SSAValue]) -> OpT:
+    """As `op.clone(values)`, and much faster where it has no regions."""
+    if op.regions or not issubclass(type(op), IRDLOperation):
+        return op.clone(values)
+    operands = [values.get(operand, operand) for operand in op._operands]
+    initialize(copy := object.__new__(type(op)), operands, op.result_types, op.properties)
+    copy.attributes, copy.location = dict(op.attributes), op.location
+    values.update(zip(op.results, copy.results, strict=True))
+    return copy

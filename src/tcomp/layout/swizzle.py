@@ -7,6 +7,7 @@ of digits, and a `Layout` like any other.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -63,6 +64,7 @@ class Packing:
             raise Error(f"{list(self.permutation)} does not permute the factors {factors}")
 
     @staticmethod
+    @lru_cache(maxsize=1024)
     def tiled(axes: Shape, tiles: Shape, order: Shape) -> "Packing":
         """With no swizzle."""
         return Packing(axes, tiles, order, tuple((t,) for t in tiles), tuple(range(len(tiles))))

@@ -7,7 +7,7 @@ The fragments are those of IREE's IREEGPUAttrs.cpp.
 
 import math
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -105,7 +105,7 @@ class TiledMMA:
 
     def fields(self) -> dict[str, Any]:
         """What `of` takes."""
-        return {**asdict(self), "intrinsic": self.intrinsic.name}
+        return {**vars(self), "intrinsic": self.intrinsic.name}
 
     def packing(self, operand: int) -> Packing:
         """For a matrix with that operand's two axes.

@@ -218,9 +218,7 @@ class TileOp(BaseOp):
     result = result_def(IndexType)
 
     def __init__(self, column: int, row: int) -> None:
-        super().__init__(
-            properties={"col": i32(column), "row": i32(row)}, result_types=[IndexType()]
-        )
+        super().__init__(properties={"col": i32(column), "row": i32(row)}, result_types=[_INDEX])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -16,7 +16,7 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
 )
-from xdsl.ir import Attribute, Operation, ParametrizedAttribute, SSAValue, TypeAttribute
+from xdsl.ir import Attribute, ParametrizedAttribute, SSAValue, TypeAttribute
 from xdsl.irdl import (
     base,
     irdl_attr_definition,
@@ -47,7 +47,7 @@ from tcomp.dialects.aie.device import (
     tile_of,
 )
 from tcomp.ir.attributes import i32, i32_list, i64, plain
-from tcomp.ir.definition import BaseOp
+from tcomp.ir.definition import BaseOp, initialize
 from tcomp.ir.verify import error_at
 from tcomp.targets.aie import MEM
 
@@ -342,7 +342,7 @@ class _PortOp(BaseOp):
 
     def __init__(self, fifo: str, port: Port, size: int, *types: Attribute) -> None:
         properties = {"objFifo_name": _symbol(fifo), "port": _PORTS[port], "size": i32(size)}
-        Operation.__init__(self, properties=properties, result_types=types)
+        initialize(self, properties=properties, result_types=types)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -418,7 +418,7 @@ class SubviewAccessOp(BaseOp):
 
     def __init__(self, subview: SSAValue, index: int) -> None:
         assert isinstance(subview.type, SubviewType)
-        Operation.__init__(
+        initialize(
             self,
             operands=[subview],
             properties={"index": i32(index)},

@@ -21,7 +21,7 @@ from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.encoding.attributes import LayoutAttr, Tiled, encoding_of, with_encoding
 from tcomp.dialects.linalg import element_of, syntax
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import BaseOp
+from tcomp.ir.definition import BaseOp, initialize
 from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 
@@ -70,7 +70,7 @@ class SetEncodingOp(Recoding):
     name = "iree_encoding.set_encoding"
 
     def __init__(self, source: SSAValue, encoding: Tiled) -> None:
-        super().__init__(operands=[source, []], result_types=[with_encoding(source.type, encoding)])
+        initialize(self, [source], [with_encoding(source.type, encoding)])
 
     def verify_(self) -> None:
         self.check(self.source, self.result)
@@ -80,7 +80,7 @@ class UnsetEncodingOp(Recoding):
     name = "iree_encoding.unset_encoding"
 
     def __init__(self, source: SSAValue) -> None:
-        super().__init__(operands=[source, []], result_types=[with_encoding(source.type, None)])
+        initialize(self, [source], [with_encoding(source.type, None)])
 
     def verify_(self) -> None:
         self.check(self.result, self.source)

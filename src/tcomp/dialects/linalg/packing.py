@@ -27,7 +27,7 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import element_of
 from tcomp.dialects.linalg.structured import extents
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import BaseOp
+from tcomp.ir.definition import BaseOp, initialize
 from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
@@ -69,11 +69,12 @@ class Tiling(BaseOp):
         outer_dims_perm: Sequence[int] = (),
         padding_value: SSAValue | None = None,
     ) -> None:
-        super().__init__(
-            operands=[source, dest, padding_value],
-            result_types=[dest.type if is_tensor(dest) else None],
+        initialize(
+            self,
+            operands=[source, dest, *filter(None, [padding_value])],
+            result_types=[dest.type] if is_tensor(dest) else [],
             properties={
-                "outer_dims_perm": i64_array(outer_dims_perm) if outer_dims_perm else None,
+                **({"outer_dims_perm": i64_array(outer_dims_perm)} if outer_dims_perm else {}),
                 "inner_dims_pos": i64_array(inner_dims_pos),
                 "static_inner_tiles": i64_array(inner_tiles),
             },

@@ -28,7 +28,7 @@ from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects.collect import ops_named
 from tcomp.ir import dense
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import BaseOp
+from tcomp.ir.definition import BaseOp, initialize
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import dtype_of, tensor_type
 from tcomp.ir.verify import error_at, verify_op
@@ -68,7 +68,7 @@ class ConstantOp(BaseOp):
     traits = traits_def(Pure(), ConstantLike())
 
     def __init__(self, value: IntegerAttr | FloatAttr | DenseAttr) -> None:
-        Operation.__init__(self, result_types=[_type_of(value)], properties={"value": value})
+        initialize(self, result_types=[_type_of(value)], properties={"value": value})
 
     @staticmethod
     def of(number: Any, type_: Attribute) -> "ConstantOp":
@@ -202,7 +202,8 @@ class Scalars(Tracer[SSAValue]):
 
     def __call__(self, name: str, *operands: SSAValue, to: Attribute | None = None) -> SSAValue:
         result = to or operands[-1].type
-        return self.add(SCALAR_OPS[name].create(operands=operands, result_types=[result]))
+        initialize(op := object.__new__(SCALAR_OPS[name]), operands, [result])
+        return self.add(op)
 
     def constant(self, number: Any, type_: Attribute) -> SSAValue:
         return self.add(ConstantOp.of(number, type_))

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 from xdsl.dialects.builtin import MemRefType, NoneAttr, TensorType
 from xdsl.dialects.utils import AbstractYieldOperation
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.ir.affine import (
     AffineBinaryOpExpr,
     AffineConstantExpr,
@@ -35,7 +35,7 @@ from tcomp.core.errors import plural
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
 from tcomp.ir.attributes import i32_array
-from tcomp.ir.definition import BaseOp
+from tcomp.ir.definition import BaseOp, initialize
 from tcomp.ir.printer import format_map
 from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_memref, is_tensor, spec_of
@@ -83,7 +83,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
     traits = traits_def(IsTerminator())
 
     def __init__(self, *values: SSAValue) -> None:
-        Operation.__init__(self, operands=values)
+        initialize(self, operands=values)
 
     def verify_(self) -> None:
         if not isinstance(self.parent_op(), Structured) or self.next_op:
@@ -105,8 +105,7 @@ class Structured(BaseOp):
         regions: Sequence[Region] = (),
         **properties: Attribute,
     ) -> None:
-        # IRDL's constructor takes several times as long to work out the same.
-        Operation.__init__(
+        initialize(
             self,
             operands=[*inputs, *outputs],
             result_types=[value.type for value in outputs if is_tensor(value)],

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Self
 
 from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr, TensorType
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     operand_def,
     opt_prop_def,
@@ -23,7 +23,7 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import element_of
 from tcomp.dialects.linalg.structured import extents
 from tcomp.ir.attributes import i64, plain
-from tcomp.ir.definition import BaseOp
+from tcomp.ir.definition import BaseOp, initialize
 from tcomp.ir.verify import error_at
 
 
@@ -36,7 +36,7 @@ class EmptyOp(BaseOp):
     assembly_format = "`(` `)` attr-dict `:` type($result)"
 
     def __init__(self, type_: Attribute) -> None:
-        Operation.__init__(self, result_types=[type_])
+        initialize(self, result_types=[type_])
 
 
 @lru_cache(maxsize=4096)
@@ -54,8 +54,8 @@ class Regrouping(BaseOp):
 
     def __init__(self, source: SSAValue, groups: Sequence[Sequence[int]], type_: Attribute) -> None:
         written = _reassociation(tuple(map(tuple, groups)))
-        super().__init__(
-            operands=[source], result_types=[type_], properties={"reassociation": written}
+        initialize(
+            self, operands=[source], result_types=[type_], properties={"reassociation": written}
         )
 
     def check(self, coarse: Shape, fine: Shape) -> None:

@@ -10,6 +10,7 @@ the sums never leave their core. Ops that are alike share one design.
 
 from collections.abc import Hashable, Sequence
 from itertools import count
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -21,6 +22,7 @@ from tcomp.core.errors import located
 from tcomp.dialects import aie, linalg, ttnn
 from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
+from tcomp.ir.definition import copied
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
@@ -57,7 +59,7 @@ class _Placer:
     def place_all(self) -> None:
         block = self._function.body.block
         for op in list(block.ops):
-            if isinstance(op, linalg.Structured) and op.reduced() and not obstacle(op):
+            if _starts_from_data(op) and not obstacle(op):
                 _start_from_zero(op)
         for op in list(block.ops):
             if isinstance(op, linalg.Structured) and op.parent and op.results:
@@ -132,16 +134,22 @@ def _kernel(nest: Nest, body: Block | None) -> design.Kernel:
 def _cloned(body: Block) -> Block:
     copy = Block(arg_types=body.arg_types)
     values: dict[SSAValue, SSAValue] = dict(zip(body.args, copy.args, strict=True))
-    copy.add_ops(op.clone(values) for op in body.ops)
+    copy.add_ops(copied(op, values) for op in body.ops)
     return copy
+
+
+def _starts_from_data(op: Operation) -> TypeGuard[linalg.Structured]:
+    """Whether it is a reduction into anything but zeros."""
+    if not isinstance(op, linalg.Structured) or not op.reduced():
+        return False
+    start = op.outputs[0].owner
+    value = start.inputs[0].owner if isinstance(start, linalg.FillOp) else start
+    return not isinstance(value, linalg.ConstantOp) or bool(value.array().any())
 
 
 def _start_from_zero(op: linalg.Structured) -> None:
     """A core starts its sums at zero, so any other start is added afterwards."""
     start, (result,) = op.outputs[0], op.results
-    value = start.owner.inputs[0].owner if isinstance(start.owner, linalg.FillOp) else start.owner
-    if isinstance(value, linalg.ConstantOp) and not value.array().any():
-        return
     shape, element = shape_of(result), linalg.element_of(result)
     op.operands = [*op.inputs, filled(Emitter.before(op), shape, element, 0)]
     emit, axes = Emitter(InsertPoint.after(op), op.location), tuple(range(len(shape)))
@@ -176,7 +184,7 @@ def _after_cast(wide: DType, summed: DType, rest: Block | None) -> Block:
         body.add_op(linalg.YieldOp(total))
     else:
         values = {rest.args[0]: total}
-        body.add_ops(op.clone(values) for op in rest.ops)
+        body.add_ops(copied(op, values) for op in rest.ops)
     return body
 
 

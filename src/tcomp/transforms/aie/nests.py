@@ -8,6 +8,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import byte_size
 from tcomp.dialects import linalg
+from tcomp.ir.definition import copied
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.targets.aie import CORE, HOST_BYTES
 from tcomp.transforms.aie.mapping import Nest, Operand
@@ -126,5 +127,5 @@ def closed_body(op: linalg.Structured) -> Block:
             assert isinstance(maker, Operation)
             body.add_op(constant := maker.clone())
             values[value] = constant.results[0]
-        body.add_op(step.clone(values))
+        body.add_op(copied(step, values))
     return body

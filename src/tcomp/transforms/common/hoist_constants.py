@@ -17,6 +17,7 @@ from xdsl.traits import ConstantLike
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.ir.definition import copied
 from tcomp.ir.functions import add_function, functions, programs
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, is_pure, users
@@ -88,7 +89,7 @@ def _hoist(function: FuncOp, hoisted: set[object]) -> None:
     if not cached:
         return
     copies: dict[SSAValue, SSAValue] = {}
-    body = Block([op.clone(copies) for op in ops])
+    body = Block([copied(op, copies) for op in ops])
     body.add_op(ReturnOp(*(copies[value] for value in cached)))
     erase_unused(body.ops)
     setup = add_function(function, "const_eval", body, function.location)

@@ -13,6 +13,7 @@ from xdsl.ir import Block, SSAValue
 
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
+from tcomp.ir.definition import copied
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout.swizzle import Place
 from tcomp.transforms.encoding.packed import Packed
@@ -107,7 +108,7 @@ def _body(op: linalg.Structured, loops: Sequence[Digit]) -> Block:
     s = Scalars(new)
     for step in old.ops:
         if not isinstance(step, linalg.IndexOp):
-            new.add_op(step.clone(values))
+            new.add_op(copied(step, values))
             continue
         counter = s.constant(0, IndexType())
         for axis, (loop, weight, _) in enumerate(loops):

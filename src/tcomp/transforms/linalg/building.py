@@ -8,6 +8,7 @@ from xdsl.ir import Attribute, Block, SSAValue
 from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
+from tcomp.ir.definition import copied
 from tcomp.ir.rewrite import Emitter, retype
 
 Read = tuple[SSAValue, Axes]
@@ -42,7 +43,7 @@ def on_operands(
     emit: Emitter, op: linalg.Structured, operands: Sequence[SSAValue]
 ) -> Sequence[SSAValue]:
     """The results of a copy of `op`, on operands that suit its maps."""
-    emit.insert(copy := op.clone())
+    emit.insert(copy := copied(op, {}))
     copy.operands = operands
     for result, output in zip(copy.results, copy.outputs, strict=True):
         retype(result, output.type)

@@ -19,6 +19,7 @@ from xdsl.passes import ModulePass
 
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, GenericOp
+from tcomp.ir.definition import copied
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, erase_unused, replace_op, users
 from tcomp.transforms.linalg.building import Read, is_parallel_generic, reads
@@ -147,7 +148,7 @@ def _fuse(root: GenericOp, chain: dict[GenericOp, Axes], inputs: Sequence[Read])
 
 def _copy(step: Operation, values: dict[SSAValue, SSAValue], loops: Axes) -> Operation:
     if not isinstance(step, linalg.IndexOp):
-        return step.clone(values)
+        return copied(step, values)
     loop = loops[step.loop]
     return linalg.ConstantOp.of(0, IndexType()) if loop is None else linalg.IndexOp(loop)
 
