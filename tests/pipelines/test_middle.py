@@ -86,6 +86,11 @@ def test_a_generic_that_the_array_refuses_is_named_for_what_it_was():
     assert name == "ttir.neg + ttir.gt" and "not i1" in reason
 
 
+def test_a_matmul_on_the_array_is_not_named_for_its_bias_on_the_host():
+    ((name, _),) = host_ops(graph(lambda a, b: a @ a + b > 0, (4, 4), (4,)), "npu1")
+    assert name == "ttir.add + ttir.gt"
+
+
 def test_the_array_says_what_is_inside_control_flow():
     source = tcomp.parse("""
         func.func @main(%p: tensor<i1>, %x: tensor<4xf32>) -> tensor<4xf32> {

@@ -18,8 +18,9 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType
-from tcomp.dialects import linalg
+from tcomp.dialects import linalg, ttir
 from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
 from tcomp.ir.types import element_type, is_plain, spec_of
@@ -84,7 +85,7 @@ def convert_to_linalg(
         if not isinstance(value := rules[type(op)](op, emit), SSAValue):
             return None
         if (label_all or op.name in FUSED) and isinstance(value.owner, linalg.Structured):
-            label(value.owner, [op.name])
+            label(value.owner, [_name(op, value.owner)])
         return value
 
     for function in functions(module):
@@ -94,6 +95,14 @@ def convert_to_linalg(
         # Backwards, so that a rule sees its operands as TTIR made them.
         rewrite_ops(function.body.block.ops, convert, backwards=True)
         erase_unused(function.body.block.ops)
+
+
+def _name(op: TensorOp, last: linalg.Structured) -> str:
+    """The generic after a contraction may run on the host, while the contraction does not."""
+    if not isinstance(op, Contraction) or isinstance(last, linalg.Contraction):
+        return op.name
+    has_bias = len(op.operands) > 2
+    return ttir.AddOp.name if has_bias else ttir.TypecastOp.name
 
 
 def type_obstacle(op: TensorOp) -> str | None:
