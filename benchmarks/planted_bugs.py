@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
 from tcomp.binary.model import Op, Program
-from tcomp.checker.diagnose.precision import relative_error
+from tcomp.checker.compare.drift import relative_error
 from tcomp.checker.reference.interpreter import interpret
 from tcomp.core.dtypes import Array, convert
 from tcomp.dialects import ttir

@@ -31,8 +31,8 @@ def has_no_number(result: Array) -> bool:
 def are_to_blame(inputs: Sequence[Array], results: Sequence[Array]) -> bool:
     """Whether these arguments, whose results are all blank, are no test of the program.
 
-    Some are, such as those with one NaN among ordinary values, to see it spread. And a lone value
-    may be blank by chance.
+    Some are, such as those with one NaN among ordinary values, to see it propagate. And a lone
+    value may be blank by chance.
     """
     if max(result.size for result in results) == 1:
         return False

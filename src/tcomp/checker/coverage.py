@@ -5,27 +5,27 @@ is true and `relu6` is `relu`. So the reference tries arguments of other kinds, 
 reach a new case are worth a check.
 """
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 
 from tcomp.binary.model import Program
 from tcomp.checker.blank import is_blank
 from tcomp.checker.cases import Cases, cases_of, landmarks_of
 from tcomp.checker.edges import KINDS, drawn
 from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.slicing import variable_values, with_bodies
 from tcomp.core.dtypes import Array, DType
 from tcomp.core.errors import Error, plural
 from tcomp.dialects import host
 from tcomp.ir.functions import cone, functions_named_by, outputs_of
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_tensor, spec_of
-from tcomp.transforms.ttir.dataflow import Dataflow
 
 _SMALL = 1 << 21
 """A program whose values have fewer elements gets more draws, and for its lesser cases too."""
@@ -51,8 +51,7 @@ class Coverage:
         self._function, self._program = function, program
         self.blank = {i: outputs_of(function)[i] for i in blank}
         variable = variable_values(function)
-        every = (inner for op in function.body.block.ops for inner in _within(op))
-        ops = [op for op in every if not variable.isdisjoint(op.operands)]
+        ops = [op for op in with_bodies(function.body.ops) if not variable.isdisjoint(op.operands)]
         sizes = (spec_of(v).size for op in ops for v in (*op.operands, *op.results) if is_tensor(v))
         self._is_small = sum(sizes) < _SMALL
         watched = ops if of_ops else ()
@@ -85,10 +84,11 @@ class Coverage:
     def reaches_more(self, arrays: Sequence[Array]) -> bool:
         """Runs just the ops that lead to a case which is still open."""
         block, blank = self._function.body.block, list(self.blank.values())
-        open_ = (op for op in block.ops if not self.unreached.keys().isdisjoint(_within(op)))
+        open_ = (op for op in block.ops if not self.unreached.keys().isdisjoint(with_bodies([op])))
         if not (wanted := [*(result for op in open_ for result in op.results), *blank]):
             return False
-        probe = _Probe({*block.ops} - {*cone(self._function, wanted)}, self.unreached, self._cases)
+        skipped = {*block.ops} - {*cone(self._function, wanted)}
+        probe = _Probe(skipped, {op: self._cases[op] for op in self.unreached})
         try:
             with np.errstate(all="ignore"):
                 probe.block(block, arrays, blank)
@@ -123,12 +123,12 @@ class Coverage:
 
 def ending_loops(function: FuncOp, program: Program, usual: list[Array], seed: int) -> list[Array]:
     """The first arguments on which the loops end soon. Newton's root of -1 never converges."""
-    if not any(_runs_until_done(inner) for op in function.body.ops for inner in _within(op)):
+    if not any(map(_runs_until_done, with_bodies(function.body.ops))):
         return usual
     others = (drawn(program, kind, [seed], ()) for kind in ("positive values", "small values"))
     for arrays in chain([usual], others):
         with suppress(Error), np.errstate(all="ignore"):
-            _Probe(set(), (), {}).block(function.body.block, arrays)
+            _Probe(set(), {}).block(function.body.block, arrays)
             return arrays
     return usual
 
@@ -143,11 +143,9 @@ def _runs_until_done(op: Operation) -> bool:
 
 
 class _Probe(Run):
-    def __init__(
-        self, skipped: set[Operation], watched: Collection[Operation], cases: dict[Operation, Cases]
-    ) -> None:
+    def __init__(self, skipped: set[Operation], watched: dict[Operation, Cases]) -> None:
         super().__init__()
-        self._skipped, self._watched, self._cases = skipped, watched, cases
+        self._skipped, self._watched = skipped, watched
         self.found: dict[Operation, dict[str, bool]] = {}
         """Whether each case held anywhere, in any turn of a loop."""
         self.steps_left = _STEPS
@@ -164,19 +162,6 @@ class _Probe(Run):
             self.varied.update([] if all(map(_stays_blank, results[:1])) else [op])
             found = self.found.setdefault(op, {})
             operands = (self.values[value].astype(np.float64) for value in op.operands)
-            for name, holds in self._cases[op](*operands).items():
+            for name, holds in self._watched[op](*operands).items():
                 found[name] = found.get(name) or bool(np.any(holds))
         return results
-
-
-def _within(op: Operation) -> Iterator[Operation]:
-    yield op
-    for body in functions_named_by(op):
-        for inner in body.body.ops:
-            yield from _within(inner)
-
-
-def variable_values(function: FuncOp) -> set[SSAValue]:
-    """Those that depend on the arguments."""
-    ops = (inner for op in function.body.block.ops for inner in _within(op))
-    return Dataflow(ops).downstream(function.args)

@@ -9,14 +9,15 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.checker.compare.arrays import Calibration, Comparison, Tolerance, Verdict, compare
-from tcomp.checker.compare.calibrate import Expectation, noisy
-from tcomp.checker.compare.movement import Movement, movement
+from tcomp.checker.compare.calibrate import Expectation, fused, noisy
+from tcomp.checker.compare.drift import Drift, drift
 from tcomp.checker.compare.ties import chooser_behind, chosen, standing
-from tcomp.checker.reference.arithmetic import DECLARED, FLOATS, Arithmetic
-from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.reference.arithmetic import DECLARED, Arithmetic
+from tcomp.checker.reference.interpreter import interpret, values_in
 from tcomp.checker.reference.kernel_error import UNDERFLOW
+from tcomp.checker.slicing import with_bodies
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert
-from tcomp.ir.functions import cone, functions_named_by, outputs_of, siblings
+from tcomp.ir.functions import cone, outputs_of, siblings
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.transforms.ttir.dataflow import Dataflow
 
@@ -37,9 +38,7 @@ class Declared:
         def evaluate(arithmetic: Arithmetic) -> list[Array]:
             return list(map(convert, interpret(function, inputs, arithmetic, watched), dtypes))
 
-        unrounded = Arithmetic(FLOATS)
-        fused = (unrounded, next(noisy(unrounded, 1 / 4)))
-        others = chain(fused, noisy(DECLARED, 1 / 4, _types_inside(function)))
+        others = chain(fused(1 / 4), noisy(DECLARED, 1 / 4, _types_inside(function)))
         self._expectation = Expectation(evaluate, DECLARED, others)
         self.results = self._expectation.values[: len(self._outputs)]
 
@@ -68,11 +67,11 @@ class Declared:
         op, values = self._choosers[index], self._expectation.values[self._candidates[index]]
         return standing(op, actual, self.results[index], values)
 
-    def movement(self, index: int, actual: Array, in_parts: bool = True) -> Movement:
+    def drift(self, index: int, actual: Array, in_parts: bool = True) -> Drift:
         actual, expected = self.comparable(index, actual)
         if (wrong := np.count_nonzero(actual != expected)) and index in self._exact:
-            return Movement(np.inf, f"{wrong:,} of {expected.size:,} integers change")
-        return movement(actual, expected, in_parts)
+            return Drift(np.inf, f"{wrong:,} of {expected.size:,} integers change")
+        return drift(actual, expected, in_parts)
 
     @cached_property
     def _exact(self) -> set[int]:
@@ -86,16 +85,14 @@ class Declared:
         ops = cone(self.function, [output := self._outputs[index]])
         values = [output, *dict.fromkeys(value for op in ops for value in op.operands)]
         floats = list(filter(_float_type, values))
-        for op in ops:
-            ops += [inner for body in functions_named_by(op) for inner in body.body.ops]
-        unseen = {value for op in ops for value in op.operands}.difference(values[1:])
+        unseen = {value for op in with_bodies(ops) for value in op.operands}.difference(values[1:])
         if not all(map(is_tensor, (*values, *unseen))) or any(map(_float_type, (output, *unseen))):
             return False
         given = [value for value in floats if not getattr(value.owner, "operands", ())]
         return self._are_whole(given) and self._are_whole(floats)  # The first needs less memory.
 
     def _are_whole(self, values: Sequence[SSAValue]) -> bool:
-        found = interpret(self.function, self.inputs, also=values)[-len(values) :] if values else ()
+        found = values_in(self.function, self.inputs, values).values() if values else ()
         return all(np.array_equal(x, np.floor(x)) for x in found)
 
 

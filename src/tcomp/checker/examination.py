@@ -16,9 +16,10 @@ from tcomp.checker.blank import (
 )
 from tcomp.checker.compare.arrays import NOT_FINITE, Verdict
 from tcomp.checker.compilation import Compilation
-from tcomp.checker.coverage import Coverage, ending_loops, variable_values
+from tcomp.checker.coverage import Coverage, ending_loops
 from tcomp.checker.inputs import generate
 from tcomp.checker.report import ProgramReport
+from tcomp.checker.slicing import variable_values
 from tcomp.checker.trial import Trial
 from tcomp.core import progress
 from tcomp.core.dtypes import Array
@@ -105,8 +106,7 @@ def _blank_results(trial: Trial) -> list[int]:
     """A constant may be anything but NaN."""
     if not (blank := [i for i, result in enumerate(trial.results) if is_blank(result)]):
         return []
-    function = trial.function(trial.compilation.source)
-    variable, outputs = variable_values(function), outputs_of(function)
+    variable, outputs = variable_values(trial.source), outputs_of(trial.source)
     return [i for i in blank if outputs[i] in variable or is_nan(trial.results[i])]
 
 

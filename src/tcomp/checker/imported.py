@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
 
 from tcomp.checker.compare.arrays import Comparison, Tolerance, Verdict, compare
 from tcomp.checker.declared import Declared
-from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.interpreter import first_op
 from tcomp.core import progress
-from tcomp.core.dtypes import DType
+from tcomp.core.dtypes import Array, DType
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.frontend.oracle import CannotRun, Oracle
 from tcomp.ir.functions import cone, outputs_of
@@ -51,16 +50,10 @@ def _undefined_cast(declared: Declared, index: int) -> Operation | None:
     function = declared.function
     ops = cone(function, [outputs_of(function)[index]])
     casts = {op for op in ops if isinstance(op, Typecast) and op.spec.dtype.numpy.kind in "iu"}
-    found: list[Operation] = []
 
-    class Watching(Run):
-        def results(self, op: Operation) -> Sequence[Any]:
-            results = super().results(op)
-            if op in casts and DType.of((x := self.values[op.operands[0]]).dtype).is_float:
-                kept = np.abs(x.astype(np.float64) - results[0]) < 1
-                found.extend([] if kept.all() else [op])
-            return results
+    def overflows(op: Operation, operands: Sequence[Array], results: Sequence[Array]) -> bool:
+        if op not in casts or not DType.of(operands[0].dtype).is_float:
+            return False
+        return not (np.abs(operands[0].astype(np.float64) - results[0]) < 1).all()
 
-    if casts:
-        Watching().program(function, declared.inputs)
-    return next(iter(found), None)
+    return first_op(function, declared.inputs, overflows) if casts else None

@@ -18,12 +18,18 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.binary.model import Op, Program
 from tcomp.checker.compare.arrays import Calibration, Comparison, Verdict, failure, same
-from tcomp.checker.compare.calibrate import Expectation, noisy
-from tcomp.checker.compare.scale import scale_of
+from tcomp.checker.compare.calibrate import Expectation, fused, noisy
+from tcomp.checker.compare.scale import errors_of
 from tcomp.checker.reference import RULES
-from tcomp.checker.reference.arithmetic import DECLARED, FLOATS, Arithmetic
+from tcomp.checker.reference.arithmetic import DECLARED, Arithmetic
 from tcomp.checker.reference.interpreter import Run
-from tcomp.checker.reference.kernel_error import STEPS, UNDERFLOW, kernel_error, terms_of
+from tcomp.checker.reference.kernel_error import (
+    STEPS,
+    UNDERFLOW,
+    kernel_error,
+    terms_of,
+    working_epsilon,
+)
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import host, ttir, ttnn
 from tcomp.dialects.ops.base import Precision, Signature, TensorOp
@@ -36,7 +42,6 @@ from tcomp.ir.rewrite import users
 
 _KEEPS_SIGNS = (Movement, Typecast, ttir.MultiplyOp, ttir.DivOp, ttir.NegOp, ttir.AbsOp)
 """Of zeros. A sum or a maximum of zeros may have either."""
-
 
 _EVERY_TURN = 256
 
@@ -51,17 +56,17 @@ class Fault(NamedTuple):
         return f"{self.comparison.detail}, in {self.op.name} at {location_of(self.op)}"
 
 
-def expectation_of(evaluate: Callable[[Arithmetic], Sequence[Array]]) -> Expectation:
-    """For what takes several steps: a kernel may round after each, or only at the end."""
-    unrounded = Arithmetic(FLOATS)
-    pairs = (unrounded, next(noisy(unrounded, 1 / 2)))
-    others = noisy(DECLARED, 1 / 2)
-    return Expectation(evaluate, DECLARED, chain([next(others), next(others)], pairs, others))
+def expectation_of(
+    evaluate: Callable[[Arithmetic], Sequence[Array]], like: Sequence[Array]
+) -> Expectation:
+    """For what takes many steps: a kernel may round after each, or only at the end."""
+    dtypes, stepwise = [DType.of(x.dtype) for x in like], noisy(DECLARED, 1 / 2)
+    others = chain([next(stepwise), next(stepwise)], fused(1 / 2), stepwise)
+    return Expectation(lambda how: list(map(convert, evaluate(how), dtypes)), DECLARED, others)
 
 
-def floor_for(dtype: DType) -> Calibration:
-    working = dtype if dtype is DType.F64 else DType.F32
-    return Calibration(step=STEPS * working.epsilon, underflow=UNDERFLOW)
+def floor_for(result: Array) -> Calibration:
+    return Calibration(step=STEPS * working_epsilon(DType.of(result.dtype)), underflow=UNDERFLOW)
 
 
 @dataclass
@@ -128,8 +133,7 @@ class KernelCheck:
         function = self._running.pop()
         if self.fault is not None or function is self._main:
             return
-        done = return_of(function)
-        returned = self._equal(done, results, [self._values[value] for value in done.operands])
+        returned = self._returned(function, results)
         call = self._calls[-1]
         if isinstance(call.op, host.CaseOp):
             call.values, call.next = returned, None
@@ -142,9 +146,12 @@ class KernelCheck:
     def delivered(self, results: Sequence[Array]) -> Fault | None:
         """The first fault of the run, up to the arrays that its caller got."""
         if self.fault is None:
-            done = return_of(self._main)
-            self._equal(done, results, [self._values[value] for value in done.operands])
+            self._returned(self._main, results)
         return self.fault
+
+    def _returned(self, function: FuncOp, results: Sequence[Array]) -> list[Any]:
+        done = return_of(function)
+        return self._equal(done, results, [self._values[value] for value in done.operands])
 
     def _enter_body(self, function: FuncOp) -> None:
         """It is checked on what it should have been given, so that a wrong argument shows."""
@@ -181,23 +188,17 @@ class KernelCheck:
         elif isinstance(op, Signature) and not _rounds_floats(op):
             return self._equal(op, actual, self._run(DECLARED).results(op))
         else:
-            self._several_steps(op, actual)
+            self._check_multi_step(op, actual)
         return [x.copy() for x in actual]
 
-    def _several_steps(self, op: Operation, actual: Sequence[Array]) -> None:
-        def evaluate(arithmetic: Arithmetic) -> list[Array]:
-            pairs = zip(self._run(arithmetic).results(op), actual, strict=True)
-            return [convert(x, DType.of(like.dtype)) for x, like in pairs]
-
-        expectation = expectation_of(evaluate)
+    def _check_multi_step(self, op: Operation, actual: Sequence[Array]) -> None:
+        expectation = expectation_of(lambda arithmetic: self._run(arithmetic).results(op), actual)
         for i, (result, expected) in enumerate(zip(actual, expectation.values, strict=True)):
             if not same(result, expected).all():
-                self._fail(op, expectation.compare(i, result, floor_for(DType.of(result.dtype))))
+                self._fail(op, expectation.compare(i, result, floor_for(result)))
 
     def _run(self, arithmetic: Arithmetic) -> Run:
-        run = Run(arithmetic)
-        run.values = ChainMap({}, self._values)
-        return run
+        return Run(arithmetic, ChainMap({}, self._values))
 
     def _equal(self, op: Operation, actual: Sequence[Array], expected: Sequence[Any]) -> list[Any]:
         kept = []
@@ -205,11 +206,8 @@ class KernelCheck:
             if _identical(result, held := np.asarray(wanted, result.dtype)):
                 kept.append(wanted)  # For a weight, that is no copy.
                 continue
-            wrong = ~same(result, held)
-            if isinstance(op, TensorOp) and issubclass(op.meaning, _KEEPS_SIGNS):
-                wrong |= (result == 0) & (np.signbit(result) != np.signbit(held))
-            if wrong.any():
-                self._fail(op, _failure(result, held, wrong))
+            if (wrong := ~same(result, held) | _flipped_zeros(op, result, held)).any():
+                self._fail(op, failure(result, held, wrong, errors_of(result, held)))
             kept.append(result.copy())
         return kept
 
@@ -268,16 +266,14 @@ def _rounded_right(
         error += UNDERFLOW if op.compute_dtype() is not DType.F64 else 2.0**-1000
         within = (actual >= rounded(exact - error)) & (actual <= rounded(exact + error))
         wrong &= ~within & ~np.isinf(terms.size)
-    if issubclass(op.meaning, _KEEPS_SIGNS):
-        wrong |= (exact == 0) & (np.signbit(actual) != np.signbit(exact))
-    return _failure(actual, nearest, wrong) if wrong.any() else None
+    wrong |= _flipped_zeros(op, actual, exact)
+    return failure(actual, nearest, wrong, errors_of(actual, nearest)) if wrong.any() else None
+
+
+def _flipped_zeros(op: Operation, actual: Array, expected: Array) -> Any:
+    keeps_signs = isinstance(op, TensorOp) and issubclass(op.meaning, _KEEPS_SIGNS)
+    return keeps_signs and (expected == 0) & (np.signbit(actual) != np.signbit(expected))
 
 
 def _as_held(value: Array, dtype: DType, like: Array) -> Array:
     return convert(value, dtype).astype(like.dtype, copy=False)
-
-
-def _failure(actual: Array, expected: Array, wrong: Array) -> Comparison:
-    a, e = actual.astype(np.float64), expected.astype(np.float64)
-    shares = np.nan_to_num(np.abs(a - e) / scale_of(e), nan=np.inf)
-    return failure(actual, expected, np.where(wrong, shares + 1, 0))

@@ -25,6 +25,10 @@ class Output(NamedTuple):
     """That whose answer was the worst, or else the last."""
 
 
+def place_and_origin(place: Location | None) -> str:
+    return f"{place} ({place.origin})" if place and place.origin else str(place)
+
+
 class Cost(NamedTuple):
     """What holding one weight, or one op's values, in a narrower type adds to an error."""
 
@@ -34,9 +38,7 @@ class Cost(NamedTuple):
     error: float
 
     def __str__(self) -> str:
-        origin = self.location.origin if self.location else ""
-        where = f"{self.location} ({origin})" if origin else self.location
-        return f"{self.error:.1e}  {self.name}  {self.dtype}  {where}"
+        return f"{self.error:.1e}  {self.name}  {self.dtype}  {place_and_origin(self.location)}"
 
 
 class Ranking(NamedTuple):

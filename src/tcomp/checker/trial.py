@@ -22,8 +22,8 @@ from tcomp.checker.compare.arrays import (
     worst,
 )
 from tcomp.checker.compare.calibrate import Expectation
-from tcomp.checker.compare.movement import movement
-from tcomp.checker.compare.scale import scale_of
+from tcomp.checker.compare.drift import drift
+from tcomp.checker.compare.scale import errors_of
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.declared import Declared
 from tcomp.checker.equivalence import LOSSLESS
@@ -47,6 +47,7 @@ class Trial:
     def __init__(self, compilation: Compilation, index: int, inputs: Sequence[Array]) -> None:
         self.compilation, self.index, self.inputs = compilation, index, inputs
         self.program = compilation.package.programs[index]
+        self.source = self.function(compilation.source)
         self.results: list[Array] = []
         """The binary's, once it has run."""
         self._oracles, self._notes = ["the float64 reference"], list[str]()
@@ -57,11 +58,11 @@ class Trial:
     @cached_property
     def declared(self) -> Declared:
         progress.show("running the reference")
-        return Declared(self.function(self.compilation.source), self.inputs)
+        return Declared(self.source, self.inputs)
 
     @cached_property
     def lossless(self) -> Expectation:
-        return LOSSLESS.expectation(self.function(self.compilation.source), self.inputs)
+        return LOSSLESS.expectation(self.source, self.inputs)
 
     @cached_property
     def unrounded(self) -> Expectation:
@@ -99,7 +100,7 @@ class Trial:
             yield Question.COMPILED, self._compiled
         else:
             yield Question.COMPILED, self.as_a_whole(self.results)
-        # Frameworks disagree with themselves on how infinite arguments spread.
+        # Frameworks disagree with themselves on how infinite arguments propagate.
         if oracle and (is_main or all(np.isfinite(x).all() for x in self.inputs)):
             try:
                 answer = imported.against(oracle, self.declared, tolerance)
@@ -171,11 +172,8 @@ class Trial:
     def as_a_whole(self, results: Sequence[Array]) -> list[Comparison]:
         """Against the reference's run of the whole, for results whose steps cannot be seen."""
         function = self.function(self.compilation.typed)
-        dtypes = [DType.of(x.dtype) for x in results]
-        expectation = expectation_of(
-            lambda how: list(map(convert, interpret(function, self.inputs, how), dtypes))
-        )
-        return [expectation.compare(i, x, floor_for(dtypes[i])) for i, x in enumerate(results)]
+        expectation = expectation_of(partial(interpret, function, self.inputs), results)
+        return [expectation.compare(i, x, floor_for(x)) for i, x in enumerate(results)]
 
     def _within_tolerance(self) -> list[Comparison]:
         expected = self.declared.results
@@ -190,9 +188,9 @@ class Trial:
         expected = None
         if not is_lossy and "unrounded" in vars(self):  # Near enough, and it saves a run.
             expected = convert(self.unrounded.values[index], DType.of(actual.dtype))
-        if expected is None or (judge and movement(actual, expected, in_parts=False).ruins):
+        if expected is None or (judge and drift(actual, expected, in_parts=False).ruins):
             expected = self.declared.results[index]
-            if judge and (moved := self.declared.movement(index, actual, is_lossy)).ruins:
+            if judge and (moved := self.declared.drift(index, actual, is_lossy)).ruins:
                 if is_lossy:
                     return Comparison(Verdict.DEGRADED, moved.description, moved.share)
                 if not self.compilation.tolerance.is_explicit:
@@ -206,7 +204,5 @@ class Trial:
                 return correlated
         if not DType.of(actual.dtype).is_float:
             return agreement(actual, expected, 0)
-        with np.errstate(all="ignore"):
-            a, e = actual.astype(np.float64), expected.astype(np.float64)
-            shares = np.nan_to_num(np.abs(a - e) / scale_of(e), posinf=0)
-        return agreement(a, e, float(shares.max(initial=0)))
+        a, e = actual.astype(np.float64), expected.astype(np.float64)
+        return agreement(a, e, float(np.nan_to_num(errors_of(a, e), posinf=0).max(initial=0)))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tcomp.checker.compare.movement import movement
+from tcomp.checker.compare.drift import drift
 from tcomp.core.dtypes import DType, convert
 from tcomp.testing import assert_close
 from tests.harness import normal
@@ -81,19 +81,19 @@ def test_a_ruined_part_is_found_in_a_good_whole(shape, part, words):
     expected = normal(*shape)
     actual = expected.copy()
     actual[part] *= 0.6
-    assert not movement(actual, expected, in_parts=False).ruins
-    assert movement(actual, expected).ruins
-    assert words in movement(actual, expected).description
+    assert not drift(actual, expected, in_parts=False).ruins
+    assert drift(actual, expected).ruins
+    assert words in drift(actual, expected).description
 
 
 @pytest.mark.parametrize("shape", [(1, 1000), (4, 50_000), (8, 50_000), (100_000,), (2, 64, 3, 3)])
 @pytest.mark.parametrize("activation", [np.positive, lambda x: np.maximum(x, 0)])
 def test_no_part_is_ruined_by_chance(shape, activation):
     values = normal(*shape)
-    moved = movement(activation(values + 0.04 * normal(*shape, seed=1)), activation(values))
+    moved = drift(activation(values + 0.04 * normal(*shape, seed=1)), activation(values))
     assert not moved.ruins, moved.description
 
 
 def test_a_mask_does_not_hide_what_moves_beside_it():
     mask = np.float32(-1e9) * (np.arange(1000) % 2)
-    assert movement(mask + X / 2, mask + X).ruins
+    assert drift(mask + X / 2, mask + X).ruins

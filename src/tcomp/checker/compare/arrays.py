@@ -122,8 +122,10 @@ def same(a: Array, b: Array) -> Any:
 
 
 def failure(
-    actual: Array, expected: Array, badness: Array, allowed: Array | None = None
+    actual: Array, expected: Array, wrong: Array, errors: Any = 0, allowed: Array | None = None
 ) -> Comparison:
+    """Names the `wrong` element with the largest of `errors`, which are shares of the scale."""
+    badness = np.where(wrong, np.nan_to_num(errors, nan=np.inf) + 1, 0)
     worst = np.unravel_index(np.argmax(badness), badness.shape)
     got, wanted = (
         f"{x[worst]:.9g}" if x.dtype.kind == "f" else x[worst] for x in (actual, expected)
@@ -147,7 +149,7 @@ def _compare_integers(actual: Array, expected: Array, calibration: Calibration) 
     if (
         wrong := differs & ~(unstable & (actual >= results.min()) & (actual <= results.max()))
     ).any():
-        return failure(actual, expected, np.asarray(wrong))
+        return failure(actual, expected, wrong)
     unseen = np.count_nonzero((results != actual).all(0))
     if unseen > _STRAYS * expected.size:
         return Comparison(Verdict.INCONCLUSIVE, VACUOUS, wrong=int(unseen))
@@ -177,8 +179,7 @@ def _compare_numbers(
         wrong &= ~same(actual, sample.astype(np.float64))
     unjudged = wrong & bounds.anything
     if (wrong := wrong & ~unjudged).any():
-        badness = np.where(wrong, np.nan_to_num(error / scale, nan=np.inf) + 1, 0)
-        return failure(actual, expected, badness, np.where(finite, bounds.each, 0))
+        return failure(actual, expected, wrong, error / scale, np.where(finite, bounds.each, 0))
 
     shares = np.asarray(error / scale)[bounds.stable & np.isfinite(error)]
     if _rms(shares) > bounds.overall:
@@ -199,9 +200,9 @@ def agreement(actual: Array, expected: Array, error: float) -> Comparison:
         return Comparison(Verdict.PASS, f"exact but for {differing:,}" if differing else "exact")
     closeness = "exact" if same(actual, expected).all() else f"error {error:.1e}"
     values = expected[np.isfinite(expected)]
-    spread = f", values from {values.min():.4g} to {values.max():.4g}" if values.size else ""
+    extent = f", values from {values.min():.4g} to {values.max():.4g}" if values.size else ""
     others = f", {expected.size - values.size:,} not finite" if values.size < expected.size else ""
-    return Comparison(Verdict.PASS, closeness + spread + others, error)
+    return Comparison(Verdict.PASS, closeness + extent + others, error)
 
 
 def _rms(values: Array) -> float:

@@ -10,7 +10,7 @@ from dataclasses import replace
 from xdsl.ir import Operation
 
 from tcomp.checker.compare.arrays import Calibration, Comparison, Tolerance, Verdict, compare
-from tcomp.checker.reference.arithmetic import Arithmetic, Noise
+from tcomp.checker.reference.arithmetic import UNROUNDED, Arithmetic, Noise
 from tcomp.core.dtypes import Array, DType
 from tcomp.core.errors import Error
 
@@ -26,6 +26,11 @@ def noisy(
         for sign in (1, -1):
             louder = 1 if seed < _USUAL_PAIRS else 3
             yield replace(base, noise=Noise(seed, sign, size * louder, inside or {}))
+
+
+def fused(size: float) -> tuple[Arithmetic, Arithmetic]:
+    """Rounding only at the end, as a fused kernel may: without noise, and with."""
+    return UNROUNDED, next(noisy(UNROUNDED, size))
 
 
 class Expectation:

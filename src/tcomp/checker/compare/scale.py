@@ -9,6 +9,13 @@ _PART = 4
 """The fewest elements that show a row or a column to be small by nature, and not by chance."""
 
 
+def errors_of(actual: Array, expected: Array) -> Array:
+    """That of each element, as a share of its scale."""
+    with np.errstate(all="ignore"):
+        a, e = actual.astype(np.float64), expected.astype(np.float64)
+        return np.asarray(np.abs(a - e) / scale_of(e))
+
+
 def scale_of(expected: Array) -> Array:
     """Its own magnitude and a typical one, so that a value near 0 is held to its neighbours'.
 

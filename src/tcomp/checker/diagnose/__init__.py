@@ -9,7 +9,7 @@ from tcomp.checker.compare.arrays import Verdict
 from tcomp.checker.diagnose import imports, passes, precision
 from tcomp.checker.diagnose.reduce import Reproducer, reduce
 from tcomp.checker.examination import Examination
-from tcomp.checker.report import ProgramReport, Question
+from tcomp.checker.report import ProgramReport, Question, place_and_origin
 from tcomp.core.files import PathLike, reporting
 from tcomp.ir.locations import location_of
 
@@ -53,9 +53,8 @@ def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
 
 
 def _first_op(small: Reproducer) -> list[str]:
-    place = location_of(small.culprit)
-    origin = f" ({place.origin})" if place and place.origin else ""
-    lines = [f"the first op to diverge is {small.culprit.name} at {place}{origin}"]
+    place = place_and_origin(location_of(small.culprit))
+    lines = [f"the first op to diverge is {small.culprit.name} at {place}"]
     lines += [f"  inside {op.name} at {location_of(op)}" for op in small.around]
     others = [op for op in small.ops if op is not small.culprit and op.operands]
     lines += [f"  together with {op.name} at {location_of(op)}" for op in others[:9]]

@@ -6,10 +6,9 @@ halved, again and again. That finds the few that matter in a few runs each.
 """
 
 import heapq
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from tcomp.checker.reference.interpreter import Run
@@ -36,12 +35,15 @@ def ops_of(trial: Trial) -> list[Operation]:
 
 def worst_ops(trial: Trial, measure: Measure, runs: int) -> Iterator[tuple[Operation, float]]:
     """Each with how far it alone moves the results, roughly from the worst."""
-    function, ops = trial.function(trial.compilation.source), _narrowed(trial)
+    ops = _narrowed(trial)
     groups: list[tuple[float, int, int]] = []
 
     def measured(start: int, stop: int) -> None:
         progress.show(f"ranking ops: {runs} runs to go")
-        effect = _effect(function, trial.inputs, ops[start:stop], measure)
+        try:
+            effect = measure(_InBf16(set(ops[start:stop])).program(trial.source, trial.inputs))
+        except Error:  # Such as an index that is now out of range.
+            effect = float("inf")
         heapq.heappush(groups, (-effect, start, stop))
 
     if ops:
@@ -69,15 +71,6 @@ def _narrowed(trial: Trial) -> list[Operation]:
         and op not in wide
         and any(spec_of(value).dtype in types for value in op.tensor_operands())
     ]
-
-
-def _effect(
-    function: FuncOp, inputs: Sequence[Array], ops: Collection[Operation], measure: Measure
-) -> float:
-    try:
-        return measure(_InBf16(set(ops)).program(function, inputs))
-    except Error:  # Such as an index that is now out of range.
-        return float("inf")
 
 
 class _InBf16(Run):

@@ -6,7 +6,8 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation
 
 from tcomp.checker.compare.arrays import Tolerance, Verdict, compare
-from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.reference.interpreter import values_in
+from tcomp.checker.report import place_and_origin
 from tcomp.checker.trial import Trial
 from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Location
@@ -20,15 +21,15 @@ def first_difference(trial: Trial, result: int) -> tuple[Location | None, list[s
 
     The last op of a place must match one whose value goes on to another place.
     """
-    oracle, function = trial.compilation.oracle, trial.function(trial.compilation.source)
+    oracle = trial.compilation.oracle
     assert oracle is not None
     lines = ["the binary computes what was imported, so the fault is in the import"]
     if not (steps := list(oracle.steps(trial.inputs, result))):
         return None, lines
-    ops = [op for op in function.body.block.ops if op.results and is_tensor(op.results[0])]
-    values = interpret(function, trial.inputs, also=[op.results[0] for op in ops])
+    ops = [op for op in trial.source.body.ops if op.results and is_tensor(op.results[0])]
+    values = values_in(trial.source, trial.inputs, [op.results[0] for op in ops])
     ours = defaultdict[tuple[Location | None, TensorSpec], list[tuple[Operation, Array]]](list)
-    for op, value in zip(ops, values[len(values) - len(ops) :], strict=True):
+    for op, value in zip(ops, values.values(), strict=True):
         ours[location_of(op), TensorSpec.of(value)].append((op, value))
     last = {step.location: step for step in steps}
     for step in (step for step in steps if DType.of(step.value.dtype).is_float):
@@ -37,8 +38,7 @@ def first_difference(trial: Trial, result: int) -> tuple[Location | None, list[s
         candidates = (x for op, x in alike if step is not last[place] or _is_handed_on(op))
         results = [compare(x, theirs, Tolerance()) for x in candidates]
         if results and all(each.verdict is Verdict.FAIL for each in results):
-            origin = f" ({place.origin})" if place.origin else ""
-            lines.append(f"the first op to diverge is {name} at {place}{origin}")
+            lines.append(f"the first op to diverge is {name} at {place_and_origin(place)}")
             return place, [*lines, f"  {min(results, key=lambda each: each.error).detail}"]
     return None, lines
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
+from tcomp.checker.compare.drift import relative_error
 from tcomp.checker.diagnose.blame import Measure, ops_of, worst_ops
 from tcomp.checker.diagnose.remedy import remedy
-from tcomp.checker.diagnose.slicing import extract
 from tcomp.checker.reference.interpreter import interpret
 from tcomp.checker.report import Cost, Ranking
+from tcomp.checker.slicing import extract
 from tcomp.checker.trial import Trial
 from tcomp.core import blockfloat, progress
 from tcomp.core.dtypes import Array, convert
@@ -36,12 +36,12 @@ def ranking(trial: Trial, is_degraded: bool) -> Ranking | None:
         return max((relative_error(*pair) for pair in pairs), default=0)
 
     def worst_part(results: Sequence[Array]) -> float:
-        return max(trial.declared.movement(i, result).share for i, result in enumerate(results))
+        return max(trial.declared.drift(i, result).share for i, result in enumerate(results))
 
     measure = worst_part if is_degraded else overall
     runs = _RUNS if is_degraded else min(_RUNS, _ELEMENTS // _elements(trial))
     blamed = list(worst_ops(trial, measure, runs)) if options.narrow and runs > 8 else []
-    ops = {op: _cost(op, "bf16", effect) for op, effect in blamed}
+    ops = {op: Cost(op.name, "bf16", location_of(op), effect) for op, effect in blamed}
     weights = list(_weights(trial, measure)) if is_degraded or options.weight_dtypes else []
     mended = remedy(trial, measure, weights, ops) if is_degraded else None
     return Ranking(overall(trial.results), _ranked(weights), _ranked(ops.values()), mended)
@@ -49,23 +49,6 @@ def ranking(trial: Trial, is_degraded: bool) -> Ranking | None:
 
 def _ranked(costs: Iterable[Cost]) -> list[Cost]:
     return sorted(costs, key=lambda cost: -cost.error)
-
-
-def relative_error(actual: Array, expected: Array) -> float:
-    """As a ratio of root mean squares. Expected values as huge as a mask's are left out."""
-    with np.errstate(all="ignore"):
-        a, b = actual.astype(np.float64), expected.astype(np.float64)
-        counted = np.abs(b) < 1e30
-        size, difference = np.linalg.norm(b[counted]), np.linalg.norm((a - b)[counted])
-        return (
-            float(np.nan_to_num(difference / size, nan=np.inf, posinf=np.inf))
-            if difference
-            else 0.0
-        )
-
-
-def _cost(op: Operation, dtype: str, effect: float) -> Cost:
-    return Cost(op.name, dtype, location_of(op), effect)
 
 
 def _elements(trial: Trial) -> int:

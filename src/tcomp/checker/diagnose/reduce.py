@@ -17,8 +17,8 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.checker.compare.arrays import Comparison, Verdict
 from tcomp.checker.compilation import Compilation
-from tcomp.checker.diagnose.slicing import extract, sinks
-from tcomp.checker.reference.interpreter import Run, interpret
+from tcomp.checker.reference.interpreter import Run, values_in
+from tcomp.checker.slicing import extract, sinks
 from tcomp.checker.trial import Trial
 from tcomp.core import progress
 from tcomp.core.array_files import write_arrays
@@ -64,7 +64,7 @@ class Reproducer:
             file.write(to_text(self.trial.compilation.source, locations=True).encode())
         if not self.trial.inputs:
             return source, None
-        names = input_names(self.trial.function(self.trial.compilation.source))
+        names = input_names(self.trial.source)
         arrays = source.with_suffix(".npz")
         write_arrays(str(arrays), dict(zip(names, self.trial.inputs, strict=True)))
         return source, arrays
@@ -82,8 +82,7 @@ def _reduce(
     if not ops or not {op.dialect_name() for op in function.body.walk()} <= _DIALECTS:
         return None
     watched = [*function.args, *(result for op in ops for result in op.results)]
-    correct = interpret(function, inputs, also=watched)[-len(watched) :]
-    search = _Search(compilation, function, dict(zip(watched, correct, strict=True)), strict)
+    search = _Search(compilation, function, values_in(function, inputs, watched), strict)
     if (small := search.shrink(ops)) is None:
         return None
     whole = search.run(cone(function, [small.wrong]), [small.wrong])
@@ -107,10 +106,8 @@ def _calls(op: Operation, correct: Mapping[SSAValue, Array]) -> list[tuple[FuncO
             return super().call(function, arguments)
 
     if bodies:
-        run = Recording()
-        run.values = {value: correct[value] for value in op.operands}
         with np.errstate(all="ignore"):
-            run.results(op)
+            Recording(values={value: correct[value] for value in op.operands}).results(op)
     return [(body, arguments) for (body, _), arguments in calls.items()]
 
 

@@ -3,18 +3,20 @@
 import glob
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
 
-from tcomp.checker.compare.movement import RUINED
+from tcomp.checker.compare.drift import RUINED
 from tcomp.checker.diagnose.blame import Measure, ops_of
-from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.interpreter import first_op
 from tcomp.checker.report import Cost
 from tcomp.checker.trial import Trial
 from tcomp.core import progress
-from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error
 from tcomp.core.options import Options
 from tcomp.dialects.ops.creation import Creation
@@ -37,13 +39,17 @@ def remedy(
 ) -> str:
     options = trial.compilation.options
     without = "compile without " + ("--dtype and --narrow" if options.dtype else "--narrow")
-    if wide := _beyond_32_bits(trial):
+    if options.narrow and (wide := first_op(trial.source, trial.inputs, _needs_64_bits)):
         return f"{without}: {wide.name} at {location_of(wide)} needs 64-bit integers"
     for flags in _candidates(trial, weights, ops if options.dtype else {}):
         words = shlex.join(word for flag in flags for word in flag)
         progress.show(f"trying {words}")
-        if (effect := _effect(trial, _with(options, flags), measure)) <= RUINED:
-            return f"add {words} (the results then move by {effect:.1e})"
+        mended = _with(options, flags)
+        with suppress(Error):
+            package = lower(clone(trial.compilation.source), mended)
+            run = machine_for(package).prepare(package.programs[trial.index], False)
+            if (effect := measure(run(trial.inputs))) <= RUINED:
+                return f"add {words} (the results then move by {effect:.1e})"
     return without if options.narrow else f"compile without {_WEIGHT}"
 
 
@@ -73,29 +79,12 @@ def _with(options: Options, flags: Flags) -> Options:
     return replace(options, keep_f32=[*options.keep_f32, *kept], weight_dtype=weights or None)
 
 
-def _effect(trial: Trial, options: Options, measure: Measure) -> float:
-    try:
-        package = lower(clone(trial.compilation.source), options)
-        run = machine_for(package).prepare(package.programs[trial.index], False)
-        return measure(run(trial.inputs))
-    except Error:
-        return float("inf")
-
-
-def _beyond_32_bits(trial: Trial) -> Operation | None:
-    """The first op that takes or gives a 64-bit integer which 32 bits do not hold."""
-    found: list[Operation] = []
-
-    class Watching(Run):
-        def results(self, op: Operation) -> Sequence[Array]:
-            results = super().results(op)
-            given = (self.values[v] for v in op.operands if not isinstance(v.owner, Creation))
-            for x in () if isinstance(op, Creation) else (*given, *results):
-                dtype = DType.of(x.dtype) if isinstance(x, np.ndarray) else None
-                if dtype in (DType.I64, DType.U64) and (convert(x, NARROWED[dtype]) != x).any():
-                    found.append(op)
-            return results
-
-    if trial.compilation.options.narrow:
-        Watching().program(trial.function(trial.compilation.source), trial.inputs)
-    return next(iter(found), None)
+def _needs_64_bits(op: Operation, operands: Sequence[Any], results: Sequence[Any]) -> bool:
+    """Whether the op takes or gives a 64-bit integer which 32 bits do not hold."""
+    pairs = zip(op.operands, operands, strict=True)
+    given = (x for value, x in pairs if not isinstance(value.owner, Creation))
+    for x in () if isinstance(op, Creation) else (*given, *results):
+        dtype = DType.of(x.dtype) if isinstance(x, np.ndarray) else None
+        if dtype in (DType.I64, DType.U64) and (convert(x, NARROWED[dtype]) != x).any():
+            return True
+    return False

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from tcomp.binary.model import Port
-from tcomp.checker.diagnose.precision import relative_error
-from tcomp.checker.reference.arithmetic import FLOATS, Arithmetic
+from tcomp.checker.compare.drift import relative_error
+from tcomp.checker.reference.arithmetic import UNROUNDED
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.report import Findings, ProgramReport
 from tcomp.checker.trial import Trial
@@ -30,7 +30,7 @@ def findings(trial: Trial, report: ProgramReport) -> Findings:
     ports = tuple(Port("", op.results[0], op.location) for op in ops.values())
     machine, inputs = machine_for(trial.compilation.package), trial.inputs
     traced = machine.prepare(replace(program, outputs=ports), False)(inputs)
-    run, watched = Run(Arithmetic(FLOATS)), [op.results[0] for op in twins]
+    run, watched = Run(UNROUNDED), [op.results[0] for op in twins]
     try:
         with np.errstate(all="ignore"):
             run.block(function.body.block, inputs, watched)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import Operation
 
-from tcomp.checker.reference.kernel_error import STEPS, kernel_error, terms_of
+from tcomp.checker.reference.kernel_error import STEPS, kernel_error, terms_of, working_epsilon
 from tcomp.checker.reference.rule import Rule
 from tcomp.core.dtypes import Array, DType, convert, saturated
 from tcomp.dialects import ttir
@@ -60,7 +60,7 @@ class Noise:
 
     def on_step(self, value: Array, dtype: DType, terms: Array | None) -> Array:
         size = np.abs(value) if terms is None else np.abs(value) + 8 * terms
-        error = size * (STEPS * (dtype if dtype is DType.F64 else DType.F32).epsilon)
+        error = size * (STEPS * working_epsilon(dtype))
         if self._inside and dtype.bits < 32:
             error += np.abs(value) * (2 * dtype.epsilon)
         return self._added(value, error, np.abs(value) if terms is None else terms, DType.F32)
@@ -146,4 +146,4 @@ class Arithmetic:
         return convert(value, DType.F64 if dtype in self.unrounded else self._integers(dtype))
 
 
-DECLARED = Arithmetic()
+DECLARED, UNROUNDED = Arithmetic(), Arithmetic(FLOATS)

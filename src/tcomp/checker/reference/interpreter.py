@@ -28,6 +28,7 @@ from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_memref, spec_of
 from tcomp.ir.verify import error_at
 
+Values = MutableMapping[SSAValue, Any]
 GeneralRule = Callable[..., Sequence[Any]]
 """For an op that is no `TensorOp`: from the op, the `Run` and its operands, all of its results."""
 
@@ -65,6 +66,33 @@ def interpret(
     return Run(arithmetic).program(function, inputs, also)
 
 
+def values_in(
+    function: FuncOp, inputs: Sequence[Array], values: Sequence[SSAValue]
+) -> dict[SSAValue, Array]:
+    """What each of `values` holds in a run."""
+    found = interpret(function, inputs, also=values)[len(outputs_of(function)) :]
+    return dict(zip(values, found, strict=True))
+
+
+def first_op(
+    function: FuncOp,
+    inputs: Sequence[Array],
+    test: Callable[[Operation, Sequence[Any], Sequence[Any]], bool],
+) -> Operation | None:
+    """The first op of a run for which `test(op, operands, results)` holds, in any body."""
+    found: list[Operation] = []
+
+    class Watching(Run):
+        def results(self, op: Operation) -> Sequence[Any]:
+            results = super().results(op)
+            if test(op, [self.values[value] for value in op.operands], results):
+                found.append(op)
+            return results
+
+    Watching().program(function, inputs)
+    return next(iter(found), None)
+
+
 def _require_room(function: FuncOp) -> None:
     def size(op: Operation) -> int:
         computes = isinstance(op, TensorOp) and op.operands and not isinstance(op, Movement)
@@ -78,9 +106,9 @@ def _require_room(function: FuncOp) -> None:
 class Run:
     """The values so far: an array for a tensor, and for a memref one that rules write into."""
 
-    def __init__(self, arithmetic: Arithmetic = DECLARED) -> None:
+    def __init__(self, arithmetic: Arithmetic = DECLARED, values: Values | None = None) -> None:
         self.arithmetic = arithmetic
-        self.values: MutableMapping[SSAValue, Any] = {}
+        self.values: Values = {} if values is None else values
 
     def program(
         self, function: FuncOp, inputs: Sequence[Array], also: Sequence[SSAValue] = ()

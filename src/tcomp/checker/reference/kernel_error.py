@@ -50,13 +50,16 @@ class Terms(NamedTuple):
     """How many are added one after the other, at most."""
 
 
+def working_epsilon(dtype: DType) -> float:
+    return (dtype if dtype is DType.F64 else DType.F32).epsilon
+
+
 def kernel_error(dtype: DType, value: Array, terms: Terms) -> Array:
     """Random roundings add up as the root of their count; those of equal terms, as the count."""
-    working = dtype if dtype is DType.F64 else DType.F32
-    steps = (STEPS + 2 * math.sqrt(terms.length)) * working.epsilon
+    steps = (STEPS + 2 * math.sqrt(terms.length)) * working_epsilon(dtype)
     error: Array = terms.size * steps
     if terms.length:
-        error += np.abs(value) * ((STEPS + terms.length / 8) * working.epsilon)
+        error += np.abs(value) * ((STEPS + terms.length / 8) * working_epsilon(dtype))
     return error
 
 

@@ -1,4 +1,4 @@
-"""Rules for the ops of TTIR and TTNN that have several results."""
+"""Rules for the multi-result ops of TTIR and TTNN."""
 
 from collections.abc import Sequence
 

@@ -62,6 +62,10 @@ def softmax(op: Softmax, x: Array) -> Any:
     return powers / np.sum(powers, axis, keepdims=True)
 
 
+def _affine(y: Array, weight: Array | None, bias: Array | None) -> Any:
+    return y * (1 if weight is None else weight) + (-0.0 if bias is None else bias)
+
+
 @rules.of(ttir.LayerNormOp, ttir.RMSNormOp)
 def norm(
     op: ttir.ShapedNorm | ttnn.LastAxisNorm, x: Array, weight: Array | None, bias: Array | None
@@ -70,7 +74,7 @@ def norm(
     if op.meaning is ttir.LayerNormOp:
         x = x - np.sum(x, axes, keepdims=True) / count
     y = x / np.sqrt(np.sum(x**2, axes, keepdims=True) / count + plain(op.epsilon))
-    return y * (1 if weight is None else weight) + (-0.0 if bias is None else bias)
+    return _affine(y, weight, bias)
 
 
 @rules.of(ttir.GroupNormOp)
@@ -85,8 +89,7 @@ def group_norm(
         for group in (np.split(moved, plain(op.num_groups), -1) if x.size else ())
     ]
     y = np.concatenate(normalized or [moved], -1)
-    y = y * (1 if weight is None else weight) + (-0.0 if bias is None else bias)
-    return np.moveaxis(y, -1, op.channel_axis())
+    return np.moveaxis(_affine(y, weight, bias), -1, op.channel_axis())
 
 
 @rules.of(ttir.BatchNormInferenceOp)

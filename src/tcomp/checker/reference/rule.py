@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tcomp.core.dtypes import Array
+from tcomp.core.dtypes import Array, DType, convert
 
 Rule = Callable[..., Any]
 RuleT = TypeVar("RuleT", bound=Rule)
@@ -22,6 +22,11 @@ class Rules(dict[type, Rule]):
             return rule
 
         return register
+
+
+def widened(x: Any, dtype: DType) -> Array:
+    """A value of that type, as a rule computes with it."""
+    return convert(x, DType.F64 if dtype.is_float else dtype)
 
 
 def extremes(x: Array) -> tuple[Any, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tcomp.checker.reference.rule import Rules, extremes
-from tcomp.core.dtypes import Array
+from tcomp.core.dtypes import Array, Shape
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.convolution import Convolution, TransposedConvolution
 from tcomp.dialects.ops.pooling import Upsample
@@ -25,10 +25,18 @@ def _result(op: Sliding, images: Array) -> Array:
     return np.transpose(images, np.argsort(op.image_axes())).reshape(op.infer_shape())
 
 
-def _taps(
-    op: Sliding, images: Array, padding: Any, beyond: Any
-) -> Iterator[tuple[int, int, Array]]:
-    """For each place (i, j) in the window, what lies under it at each of the window's positions."""
+def _under(canvas: Array, slides: Sequence[Slide], tap: Shape, counts: Sequence[int]) -> Array:
+    """What lies under one place in the window, at each of the window's positions.
+
+    >>> _under(np.arange(9)[None], [Slide(2, 3, 2, 0, 0)], (1,), [2])  # Stride 3, dilation 2.
+    array([[2, 5]])
+    """
+    starts = (slice(i * s.dilation, None, s.stride) for i, s in zip(tap, slides, strict=True))
+    return canvas[:, *starts][:, *map(slice, counts)]
+
+
+def _taps(op: Sliding, images: Array, padding: Any, beyond: Any) -> Iterator[Array]:
+    """What lies under each place in a pooling window."""
     down, across = op.slides()
     _, rows, columns, _ = op.output_image()
     canvas = np.pad(images, _sides((down, across)), constant_values=padding)
@@ -36,9 +44,8 @@ def _taps(
         canvas = np.pad(
             canvas, [(0, 0), (0, down.stride), (0, across.stride), (0, 0)], constant_values=beyond
         )
-    for i, j in np.ndindex(down.kernel, across.kernel):
-        under = canvas[:, i * down.dilation :: down.stride, j * across.dilation :: across.stride]
-        yield i, j, under[:, :rows, :columns]
+    for tap in np.ndindex(down.kernel, across.kernel):
+        yield _under(canvas, (down, across), tap, (rows, columns))
 
 
 def _correlate(
@@ -55,8 +62,7 @@ def _correlate(
     )
     total = np.zeros((groups, pixels, outputs), canvas.dtype)
     for tap in np.ndindex(weight.shape[2:]):
-        starts = (slice(i * s.dilation, None, s.stride) for i, s in zip(tap, slides, strict=True))
-        under = canvas[:, *starts][:, *map(slice, counts)]
+        under = _under(canvas, slides, tap, counts)
         by_group = under.reshape(pixels, groups, inputs).transpose(1, 0, 2)
         total += by_group @ weight[:, :, *tap].reshape(groups, outputs, inputs).mT.copy()
     images = total.transpose(1, 0, 2).reshape(len(canvas), *counts, len(weight))
@@ -88,15 +94,15 @@ def conv(op: ttir.SpatialConvolution, x: Array, weight: Array, bias: Array | Non
 def conv_transpose2d(
     op: TransposedConvolution, x: Array, weight: Array, bias: Array | None
 ) -> Array:
-    """A plain convolution by the mirrored kernel, once the pixels are spread `stride` apart."""
+    """A plain convolution by the mirrored kernel, after a base dilation by the stride."""
     (down, across), groups = op.slides(), plain(op.properties["groups"])
     (batch, height, width, channels), (_, rows, columns, _) = op.image(), op.output_image()
-    spread = np.zeros((batch, height * down.stride, width * across.stride, channels), x.dtype)
-    spread[:, :: down.stride, :: across.stride] = _images(op, x)
+    dilated = np.zeros((batch, height * down.stride, width * across.stride, channels), x.dtype)
+    dilated[:, :: down.stride, :: across.stride] = _images(op, x)
     margins = [
         (s.reach - 1, s.reach - 1 + n) for s, n in zip(op.slides(), op.extras(), strict=True)
     ]
-    canvas = np.pad(spread, [(0, 0), *margins, (0, 0)])
+    canvas = np.pad(dilated, [(0, 0), *margins, (0, 0)])
     mirrored = np.concatenate(np.split(weight[..., ::-1, ::-1], groups), 1).swapaxes(0, 1)
     unit = [Slide(s.kernel, 1, s.dilation, 0, 0) for s in (down, across)]
     full = _correlate(canvas, mirrored, bias, unit, groups)
@@ -106,24 +112,22 @@ def conv_transpose2d(
 @rules.of(ttir.MaxPool2dOp)
 def max_pool2d(op: Windowed, x: Array) -> Array:
     least = extremes(x)[0]
-    return _result(
-        op, reduce(np.maximum, (under for _, _, under in _taps(op, _images(op, x), least, least)))
-    )
+    return _result(op, reduce(np.maximum, _taps(op, _images(op, x), least, least)))
 
 
 @rules.of(ttir.AvgPool2dOp)
 def avg_pool2d(op: ttir.AvgPool2dOp | ttnn.AvgPool2dOp, x: Array) -> Array:
     images, counted = _images(op, x), plain(op.count_include_pad)
-    total = sum(under for _, _, under in _taps(op, images, 0, 0))
-    count = sum(under for _, _, under in _taps(op, np.ones_like(images), counted, 0))
+    total = sum(_taps(op, images, 0, 0))
+    count = sum(_taps(op, np.ones_like(images), counted, 0))
     return _result(op, np.divide(total, count))
 
 
 def max_pool2d_with_indices(op: Sliding, x: Array) -> tuple[Array, Array]:
     images, least = _images(op, x), extremes(x)[0]
     places = np.arange(np.prod(images.shape[1:3])).reshape(1, *images.shape[1:3], 1)
-    values = np.stack([under for _, _, under in _taps(op, images, least, least)])
-    where = np.stack([under for _, _, under in _taps(op, places, -1, -1)])
+    values = np.stack([*_taps(op, images, least, least)])
+    where = np.stack([*_taps(op, places, -1, -1)])
     best = values.max(0)
     first = np.argmax(((values == best) | (values != values)) & (where >= 0), 0, keepdims=True)
     return _result(op, best), _result(op, np.take_along_axis(where, first, 0)[0].clip(0))

@@ -7,7 +7,7 @@ import numpy as np
 
 from tcomp.checker.reference import scalar
 from tcomp.checker.reference.interpreter import Run
-from tcomp.checker.reference.rule import Rules
+from tcomp.checker.reference.rule import Rules, widened
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import host
 from tcomp.dialects.host.formula import Step
@@ -39,10 +39,6 @@ def body(
         return [np.broadcast_to(values[i], shape) for i in formula.results]
 
     return call
-
-
-def widened(x: Any, dtype: DType) -> Array:
-    return convert(x, DType.F64 if dtype.is_float else dtype)
 
 
 def stored(op: host.HasFormulas, run: Run, results: Sequence[Array]) -> list[Array]:

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tcomp.checker.reference.host.formula import body, stored, widened
+from tcomp.checker.reference.host.formula import body, stored
 from tcomp.checker.reference.interpreter import Run
-from tcomp.checker.reference.rule import Rules
+from tcomp.checker.reference.rule import Rules, widened
 from tcomp.core.dtypes import Array, Shape
 from tcomp.dialects import host
 from tcomp.dialects.stablehlo import Indexing

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.checker.reference.host.formula import body, stored, widened
+from tcomp.checker.reference.host.formula import body, stored
 from tcomp.checker.reference.interpreter import Run
-from tcomp.checker.reference.rule import Rules
+from tcomp.checker.reference.rule import Rules, widened
 from tcomp.checker.reference.scalar import total_rank
 from tcomp.core.dtypes import Array, Shape
 from tcomp.dialects import host, stablehlo

@@ -1,18 +1,16 @@
 """arith and math, on scalars or on whole arrays of them."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Operation
 
 from tcomp.checker.reference import scalar
-from tcomp.checker.reference.rule import Rules
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.rule import Rules, widened
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import linalg
-
-if TYPE_CHECKING:
-    from tcomp.checker.reference.interpreter import Run
 
 _TYPED = re.compile(r"^(?:arith\.(\w+?)|math\.(abs|f?pow))(f|si|ui|i)$")
 """The end of such a name says how it reads its operands, as in `arith.divui`."""
@@ -35,14 +33,14 @@ def _compare(how: str, a: Array, b: Array) -> Any:
     return np.where(unordered, how[0] == "u", scalar.evaluate(how[1:], a, b))
 
 
-def evaluate(op: Operation, run: "Run", *operands: Any) -> Any:
+def evaluate(op: Operation, run: Run, *operands: Any) -> Any:
     if isinstance(op, linalg.ConstantOp):
         return run.arithmetic.literal(op.array())
     name, dtype = op.name.partition(".")[2], linalg.scalar_dtype(op.results[0])
     types = list(map(linalg.scalar_dtype, op.operands))
     if name == "bitcast":
         return convert(operands[0], types[0]).view(dtype.numpy)
-    xs = [convert(x, DType.F64 if t.is_float else t) for x, t in zip(operands, types, strict=True)]
+    xs = list(map(widened, operands, types))
     match name:
         case "extf":
             return xs[0]
@@ -66,7 +64,7 @@ def evaluate(op: Operation, run: "Run", *operands: Any) -> Any:
     return run.arithmetic.converted(value & 1 if dtype is DType.BOOL else value, dtype)
 
 
-def _rule(op: Operation, run: "Run", *operands: Any) -> list[Any]:
+def _rule(op: Operation, run: Run, *operands: Any) -> list[Any]:
     value = np.asarray(evaluate(op, run, *operands))
     return [value if value.ndim else value[()]]
 

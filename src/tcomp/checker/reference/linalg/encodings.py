@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.linalg.tiles import packed, unpacked
 from tcomp.checker.reference.rule import Rule, Rules
 from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.dialects import encoding, linalg
 
 if TYPE_CHECKING:
-    from tcomp.checker.reference.interpreter import Run
     from tcomp.layout.swizzle import Packing
 
 rules = Rules()
@@ -50,7 +50,7 @@ def _packing(value: SSAValue) -> "Packing | None":
 def seeing_through_layouts(rule: Rule) -> Rule:
     """A rule on logical arrays, as one on stored arrays."""
 
-    def wrapped(op: Operation, run: "Run", *arrays: Any) -> Sequence[Any]:
+    def wrapped(op: Operation, run: Run, *arrays: Any) -> Sequence[Any]:
         operands = (
             _logical(x, packing, linalg.extents(value)) if (packing := _packing(value)) else x
             for value, x in zip(op.operands, arrays, strict=True)
@@ -64,18 +64,18 @@ def seeing_through_layouts(rule: Rule) -> Rule:
 
 
 @rules.of(encoding.SetEncodingOp, encoding.UnsetEncodingOp)
-def recode(op: encoding.Recoding, run: "Run", x: Array, *sizes: Any) -> list[Array]:
+def recode(op: encoding.Recoding, run: Run, x: Array, *sizes: Any) -> list[Array]:
     return [x]
 
 
 @rules.of(encoding.RepackOp)
-def repack(op: encoding.RepackOp, run: "Run", x: Array) -> list[Array]:
+def repack(op: encoding.RepackOp, run: Run, x: Array) -> list[Array]:
     before, after = op.packings()
     return [_stored(_logical(x, before, op.logical_shape), after)]
 
 
 @rules.of(encoding.InnerTiledOp)
-def inner_tiled(op: encoding.InnerTiledOp, run: "Run", *operands: Array) -> list[Array]:
+def inner_tiled(op: encoding.InnerTiledOp, run: Run, *operands: Array) -> list[Array]:
     dtype, outer = linalg.scalar_dtype(op.result), op.outer_loops()
     packings = list(map(op.kind.data.packing, range(3)))
     a, b, start = (
@@ -86,7 +86,7 @@ def inner_tiled(op: encoding.InnerTiledOp, run: "Run", *operands: Array) -> list
     left, right, result = (*outer[0], m, k), (*outer[1], n, k), (*outer[2], m, n)
 
     def total(power: int) -> Array:
-        product = np.einsum(a**power, left, b**power, right, result, optimize=True)
-        return _swizzled(start**power + product, packings[2]).reshape(operands[2].shape)
+        matmul = np.einsum(a**power, left, b**power, right, result, optimize=True)
+        return _swizzled(start**power + matmul, packings[2]).reshape(operands[2].shape)
 
     return [run.arithmetic.result(total(1), dtype, lambda: np.sqrt(total(2)))]

@@ -3,20 +3,18 @@
 import math
 import string
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.ir.affine import AffineMap
 
+from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.linalg import arith
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.dialects import linalg
 from tcomp.ir.types import is_memref
-
-if TYPE_CHECKING:
-    from tcomp.checker.reference.interpreter import Run
 
 rules = Rules()
 
@@ -36,7 +34,7 @@ def _read(array: Any, affine: AffineMap, counters: Sequence[Array]) -> Array:
 class _Body:
     """The body's values at some points of the loops, each computed when it is first needed."""
 
-    def __init__(self, block: Block, run: "Run", arguments: Sequence[Any], counters: Any) -> None:
+    def __init__(self, block: Block, run: Run, arguments: Sequence[Any], counters: Any) -> None:
         self._block, self._run, self._counters = block, run, counters
         self._values: dict[SSAValue, Any] = dict(zip(block.args, arguments, strict=False))
 
@@ -84,7 +82,7 @@ def _factors(term: SSAValue) -> Sequence[SSAValue]:
 
 
 def _sum(
-    run: "Run", start: Array, factors: Sequence[Any], loops: Shape, reduced: Shape, dtype: DType
+    run: Run, start: Array, factors: Sequence[Any], loops: Shape, reduced: Shape, dtype: DType
 ) -> Array:
     """`start` and the products of `factors` over the reduced loops, rounded once."""
     wide = DType.F64 if dtype.is_float else DType.I64
@@ -106,7 +104,7 @@ def _sum(
     return run.arithmetic.result(total(1), dtype, lambda: np.sqrt(total(2)))
 
 
-def evaluate(op: linalg.Structured, run: "Run", operands: Sequence[Any]) -> list[Array]:
+def evaluate(op: linalg.Structured, run: Run, operands: Sequence[Any]) -> list[Array]:
     """The new value of each output."""
     block, maps, loops, reduced = op.body(), op.maps(), op.loops(), op.reduced()
     count, counters = len(op.inputs), list(np.indices(loops, sparse=True))
@@ -146,11 +144,15 @@ def evaluate(op: linalg.Structured, run: "Run", operands: Sequence[Any]) -> list
     return results
 
 
-@rules.of(*(op for op in linalg.LINALG.operations if issubclass(op, linalg.Structured)))
-def structured(op: linalg.Structured, run: "Run", *operands: Any) -> list[Array]:
-    results = evaluate(op, run, operands)
-    if not is_memref(op.outputs[0]):
-        return results
-    for buffer, result in zip(operands[len(op.inputs) :], results, strict=True):
-        buffer[...] = result
+def written(dest: SSAValue, buffers: Sequence[Array], values: list[Array]) -> list[Array]:
+    """An op on tensors gives `values` as its results. One on memrefs puts them in `buffers`."""
+    if not is_memref(dest):
+        return values
+    for buffer, value in zip(buffers, values, strict=True):
+        buffer[...] = value
     return []
+
+
+@rules.of(*(op for op in linalg.LINALG.operations if issubclass(op, linalg.Structured)))
+def structured(op: linalg.Structured, run: Run, *operands: Any) -> list[Array]:
+    return written(op.outputs[0], operands[len(op.inputs) :], evaluate(op, run, operands))

@@ -1,16 +1,15 @@
 """Packing, by pad, reshape and transpose; and the tensor ops that go with it."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.linalg.structured import written
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, Shape
 from tcomp.dialects import linalg
-from tcomp.ir.types import is_memref, spec_of
-
-if TYPE_CHECKING:
-    from tcomp.checker.reference.interpreter import Run
+from tcomp.ir.types import spec_of
 
 rules = Rules()
 
@@ -37,29 +36,22 @@ def unpacked(x: Array, axes: Shape, order: Shape, shape: Shape) -> Array:
     return np.asarray(padded[tuple(map(slice, shape))])
 
 
-def _stored(op: linalg.Tiling, dest: Array, value: Array) -> list[Array]:
-    if not is_memref(op.dest):
-        return [value]
-    dest[...] = value
-    return []
-
-
 @rules.of(linalg.PackOp)
-def pack(op: linalg.PackOp, run: "Run", x: Array, dest: Array, padding: Any = 0) -> list[Array]:
-    return _stored(op, dest, packed(x, op.tiled_axes, op.tiles, op.outer_order, padding))
+def pack(op: linalg.PackOp, run: Run, x: Array, dest: Array, padding: Any = 0) -> list[Array]:
+    return written(op.dest, [dest], [packed(x, op.tiled_axes, op.tiles, op.outer_order, padding)])
 
 
 @rules.of(linalg.UnpackOp)
-def unpack(op: linalg.UnpackOp, run: "Run", x: Array, dest: Array) -> list[Array]:
-    return _stored(op, dest, unpacked(x, op.tiled_axes, op.outer_order, dest.shape))
+def unpack(op: linalg.UnpackOp, run: Run, x: Array, dest: Array) -> list[Array]:
+    return written(op.dest, [dest], [unpacked(x, op.tiled_axes, op.outer_order, dest.shape)])
 
 
 @rules.of(linalg.EmptyOp)
-def empty(op: linalg.EmptyOp, run: "Run") -> list[Array]:
+def empty(op: linalg.EmptyOp, run: Run) -> list[Array]:
     shape, dtype = spec_of(op.result)
     return [np.broadcast_to(np.zeros((), dtype.numpy), shape)]
 
 
 @rules.of(linalg.ExpandShapeOp, linalg.CollapseShapeOp)
-def reshape(op: linalg.Regrouping, run: "Run", x: Array) -> list[Array]:
+def reshape(op: linalg.Regrouping, run: Run, x: Array) -> list[Array]:
     return [np.reshape(x, spec_of(op.result).shape)]

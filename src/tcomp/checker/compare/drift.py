@@ -23,7 +23,7 @@ _FEWEST_FLOATS, _FEWEST_INTEGERS = 4, 64
 """In a part."""
 
 
-class Movement(NamedTuple):
+class Drift(NamedTuple):
     share: float
     """The root mean square of the change, over that of the values."""
     description: str
@@ -33,11 +33,11 @@ class Movement(NamedTuple):
         return self.share > RUINED
 
 
-def movement(actual: Array, expected: Array, in_parts: bool = True) -> Movement:
+def drift(actual: Array, expected: Array, in_parts: bool = True) -> Drift:
     """That of the whole, unless only a part is ruined.
 
     >>> boxes = np.linspace([0, 0], [640, 1], 100)
-    >>> movement(boxes * [1, 0.5], boxes).description
+    >>> drift(boxes * [1, 0.5], boxes).description
     'it moves by 0.5 of its size in [:, 1]'
     """
     counts = expected.dtype.kind in "biu"
@@ -48,7 +48,7 @@ def movement(actual: Array, expected: Array, in_parts: bool = True) -> Movement:
             at = np.unravel_index(np.argmax(lost), lost.shape)
             change = f"at {list(map(int, at))} got {a[at]:.6g}, expected {e[at]:.6g}"
             many = f"{np.count_nonzero(lost):,} of {e.size:,} values"
-            return Movement(np.inf, f"it changes whether {many} are finite; {change}")
+            return Drift(np.inf, f"it changes whether {many} are finite; {change}")
         a, e = np.where(finite, a, 0), np.where(finite, e, 0)
         if expected.dtype != np.float64:  # The tail of a window, where f32 has few digits too.
             a = np.where(np.abs(a - e) < min(UNDERFLOW, _TAIL * np.abs(e).max(initial=0)), e, a)
@@ -59,7 +59,18 @@ def movement(actual: Array, expected: Array, in_parts: bool = True) -> Movement:
     if share <= RUINED:
         share, where = whole, ""
     how = f"{share:.0%} of its values change" if counts else f"it moves by {share:.2g} of its size"
-    return Movement(share, how + where)
+    return Drift(share, how + where)
+
+
+def relative_error(actual: Array, expected: Array) -> float:
+    """As a ratio of root mean squares. Expected values as huge as a mask's are left out."""
+    with np.errstate(all="ignore"):
+        a, b = actual.astype(np.float64), expected.astype(np.float64)
+        counted = np.abs(b) < 1e30
+        size, difference = np.linalg.norm(b[counted]), np.linalg.norm((a - b)[counted])
+        if not difference:
+            return 0.0
+        return float(np.nan_to_num(difference / size, nan=np.inf, posinf=np.inf))
 
 
 def _of_floats(actual: Array, expected: Array) -> tuple[Array, Array]:

@@ -1,15 +1,29 @@
-"""Some of a function's ops, as a program of their own."""
+"""Parts of a function: what depends on its arguments, and some ops as a program of their own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 from tcomp.dialects.ttcore import WEIGHT_DTYPE
-from tcomp.ir.functions import NAME, is_public, siblings
+from tcomp.ir.functions import NAME, functions_named_by, is_public, siblings
 from tcomp.ir.locations import maker_of
 from tcomp.ir.rewrite import users
+from tcomp.transforms.ttir.dataflow import Dataflow
+
+
+def with_bodies(ops: Iterable[Operation]) -> Iterator[Operation]:
+    """Each op, followed by those of the functions that it runs, to any depth."""
+    for op in ops:
+        yield op
+        for body in functions_named_by(op):
+            yield from with_bodies(body.body.ops)
+
+
+def variable_values(function: FuncOp) -> set[SSAValue]:
+    """Those that depend on the arguments."""
+    return Dataflow(with_bodies(function.body.ops)).downstream(function.args)
 
 
 def sinks(ops: Sequence[Operation]) -> list[SSAValue]:
