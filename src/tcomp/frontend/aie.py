@@ -182,7 +182,7 @@ class Core:
         self._body.add(linalg.FillOp([self._body.constant(value, linalg.element_of(out))], [out]))
 
     def contract(self, subscripts: str, a: SSAValue, b: SSAValue, *, out: SSAValue) -> None:
-        """Add a product to `out`. The subscripts are as `numpy.einsum` takes them: "mk,kn->mn"."""
+        """Add a contraction to `out`, with subscripts as `numpy.einsum` takes them: "mk,kn->mn"."""
         if not (match := re.fullmatch(r"(\w*),(\w*)->(\w*)", subscripts)):
             raise Error(f"subscripts are written like 'mk,kn->mn', got {subscripts!r}", caller())
         loops = list(dict.fromkeys(match[3] + match[1] + match[2]))

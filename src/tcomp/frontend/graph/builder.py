@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
-from xdsl.dialects.builtin import FileLineColLoc, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import LocationAttr, NameLoc, NoneAttr, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, convert, promote
@@ -35,8 +36,11 @@ def caller() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno, 1)
 
 
-def location_attribute(here: Location) -> FileLineColLoc:
-    return position(here.file, here.line, here.column)
+def location_attribute(place: Location) -> LocationAttr:
+    here = position(place.file, place.line, place.column)
+    if not place.origin:
+        return here
+    return with_origin(here, NameLoc(StringAttr(place.origin), NoneAttr()))
 
 
 def check_name(name: object) -> None:
@@ -137,10 +141,9 @@ class OpBuilder(ABC, Generic[HandleT]):
             own = DType.of(array.dtype)
             return ttir.ConstantOp(convert(array, own if dtype is None else DType.of(dtype)))
 
-        tensor, here = self._add(build), location_attribute(caller())
+        tensor = self._add(build)
         if name:
-            origin = NameLoc(StringAttr(name), NoneAttr())
-            maker_of(tensor._value).location = with_origin(here, origin)
+            maker_of(tensor._value).location = location_attribute(replace(caller(), origin=name))
         return tensor
 
     def concat(self, tensors: Sequence[Operand], axis: int = 0) -> HandleT:

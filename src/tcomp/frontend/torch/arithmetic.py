@@ -4,39 +4,36 @@ Beside a 16-bit float, a Python number or a 0-D tensor first becomes such a floa
 second operand of a product or a quotient, it keeps the range and the digits of an f32.
 """
 
+import operator
+from collections.abc import Callable
+
 import torch
-from torch.fx.node import map_arg
 
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arrays import dtype_of
 from tcomp.frontend.torch.assertions import require_nonzero
-from tcomp.frontend.torch.rule import Call, Operand, Rules
+from tcomp.frontend.torch.rule import Call, Operand, Rule, Rules
 from tcomp.frontend.torch.values import HALVES, cast, type_of, widened
 
 rules = Rules()
 
 
-@rules.add("add.Tensor add.Scalar")
-def add(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
-    x, y = _terms(call, a, b, alpha)
-    return x + y
+def _adding(combine: Callable[[Tensor, Tensor], Tensor]) -> Rule:
+    def rule(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
+        x, y, factor = call.operand(a), call.operand(b), call.fitting(alpha)
+        if alpha == 1:
+            return combine(x, y)
+        if call.dtype in HALVES:
+            x, y, factor = map(widened, (x, y, factor))
+        return combine(x, y * factor)
+
+    return rule
 
 
-@rules.add("sub.Tensor sub.Scalar")
-def sub(call: Call, a: Operand, b: Operand, alpha: float = 1) -> Tensor:
-    x, y = _terms(call, a, b, alpha)
-    return x - y
-
-
-def _terms(call: Call, a: Operand, b: Operand, alpha: float) -> tuple[Tensor, Tensor]:
-    x, y, factor = call.operand(a), call.operand(b), call.fitting(alpha)
-    if alpha == 1:
-        return x, y
-    if call.dtype in HALVES:
-        x, y, factor = map(widened, (x, y, factor))
-    return x, y * factor
+rules.add("add.Tensor add.Scalar")(_adding(operator.add))
+rules.add("sub.Tensor sub.Scalar")(_adding(operator.sub))
 
 
 @rules.add("mul.Tensor mul.Scalar")
@@ -59,7 +56,7 @@ def div(call: Call, a: Operand, b: Operand, *, rounding_mode: str | None = None)
 
 def _scales_halves(call: Call) -> bool:
     """Whether the result is of 16-bit floats, and the second operand is one number in memory."""
-    second = map_arg(call.node.args[1], lambda node: node.meta["val"])
+    second = call.examples[1]
     if call.dtype not in HALVES or not isinstance(second, torch.Tensor):
         return call.dtype in HALVES
     is_broadcast = not any(second.stride()) and dtype_of(second.dtype) is call.dtype

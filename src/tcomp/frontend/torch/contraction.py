@@ -36,9 +36,9 @@ def addmm(
         return a @ b
     if call.dtype.is_float:
         bias, a, b = map(widened, (bias, a, b))
-    product = (a @ b) * call.operand(alpha, type_of(a))
+    scaled = (a @ b) * call.operand(alpha, type_of(a))
     # With a beta of 0 the bias is not read, so that a NaN in it does no harm.
-    return product if beta == 0 else product + bias * call.operand(beta, type_of(a))
+    return scaled if beta == 0 else scaled + bias * call.operand(beta, type_of(a))
 
 
 @rules.add("bilinear")

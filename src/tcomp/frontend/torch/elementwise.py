@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.fx.node import map_arg
 
 from tcomp.core.dtypes import DType
 from tcomp.frontend.graph.tensor import Tensor
@@ -34,8 +33,7 @@ def _composed(function: Function) -> Rule:
 
 def _comparing(function: Function) -> Rule:
     def rule(call: Call, a: Operand, b: Operand) -> Tensor:
-        examples = map_arg(call.node.args, lambda node: node.meta["val"])
-        dtype = dtype_of(torch.result_type(*examples))
+        dtype = dtype_of(torch.result_type(*call.examples))
         return function(call.operand(a, dtype), call.operand(b, dtype))
 
     return rule

@@ -41,6 +41,7 @@ from tcomp.frontend.torch.assertions import require_nonzero
 from tcomp.frontend.torch.conditions import evaluated, tensors_behind
 from tcomp.frontend.torch.places import place_of
 from tcomp.frontend.torch.program import may_raise, sources_of
+from tcomp.frontend.torch.quiet import first_line
 from tcomp.frontend.torch.rule import Call
 from tcomp.frontend.torch.values import Builder, Known, Stored, cast
 
@@ -181,7 +182,7 @@ class _Walk:
             with torch.autocast("cpu", enabled=False):
                 results = node.target(*args, **kwargs)
         except (RuntimeError, IndexError) as error:
-            raise Error(str(error).partition("\n")[0]) from None
+            raise Error(first_line(error)) from None
         return pytree.tree_map_only(torch.Tensor, lambda t: Known(self.graph, to_numpy(t)), results)
 
     def _cond(self, choice: Any, yes: GraphModule, no: GraphModule, operands: list[Any]) -> Any:

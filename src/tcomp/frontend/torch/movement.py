@@ -178,7 +178,7 @@ def _dense_span(
     call: Call, sizes: Sequence[int], strides: Sequence[int], offset: int | None
 ) -> slice | None:
     """The run of a contiguous operand's elements that the view takes, each once, if it does."""
-    base = call.node.args[0].meta["val"]
+    base = call.examples[0]
     start = 0 if offset is None else offset - base.storage_offset()
     end = start + math.prod(sizes)
     is_run = base.is_contiguous() and is_dense(sizes, strides) and 0 <= start < end <= base.numel()
@@ -189,7 +189,7 @@ def _strided_positions(
     call: Call, sizes: Sequence[int], strides: Sequence[int], offset: int | None
 ) -> Array:
     """Strides count in PyTorch's memory, so find the operand's element at each address."""
-    base = call.node.args[0].meta["val"]
+    base = call.examples[0]
     held = _addresses(base.shape, base.stride(), base.storage_offset()).reshape(-1)
     wanted = _addresses(sizes, strides, base.storage_offset() if offset is None else offset)
     element_at = np.full(max(held.max(), wanted.max(initial=0)) + 1, -1)

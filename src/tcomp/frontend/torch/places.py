@@ -6,10 +6,8 @@ from pathlib import Path
 
 import torch
 from torch.fx import Node
-from xdsl.dialects.builtin import LocationAttr, NameLoc, NoneAttr, StringAttr
 
 from tcomp.core.errors import Location
-from tcomp.ir.locations import position, with_origin
 
 _FRAME = re.compile(r'^\s*File "(.+)", line (\d+)', re.MULTILINE)
 
@@ -28,10 +26,3 @@ def place_of(node: Node, whole: Location) -> Location:
         if not _NOT_THE_USERS.search(file) or file in ("<string>", "<stdin>"):
             return Location(file, int(line), 1, origin)
     return replace(whole, origin=origin)
-
-
-def attribute(place: Location) -> LocationAttr:
-    here = position(place.file, place.line, place.column)
-    if not place.origin:
-        return here
-    return with_origin(here, NameLoc(StringAttr(place.origin), NoneAttr()))

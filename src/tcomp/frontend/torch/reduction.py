@@ -35,16 +35,18 @@ rules.add("amax max")(_reducing(Tensor.max))
 rules.add("amin min")(_reducing(Tensor.min))
 
 
-@rules.add("any any.dim any.dims")
-def any_of(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-    x = cast(x, DType.BOOL)
-    return x if dims == [] or not x.ndim else x.reduce_or(_axes(x, dims), keepdim)
+def _reducing_masks(method: Callable[..., Tensor]) -> Rule:
+    """To these ops, an empty list means no axes."""
+
+    def rule(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
+        x = cast(x, DType.BOOL)
+        return x if dims == [] or not x.ndim else method(x, _axes(x, dims), keepdim)
+
+    return rule
 
 
-@rules.add("all all.dim all.dims")
-def all_of(call: Call, x: Tensor, dims: Dims = None, keepdim: bool = False) -> Tensor:
-    x = cast(x, DType.BOOL)
-    return x if dims == [] or not x.ndim else x.reduce_and(_axes(x, dims), keepdim)
+rules.add("any any.dim any.dims")(_reducing_masks(Tensor.reduce_or))
+rules.add("all all.dim all.dims")(_reducing_masks(Tensor.reduce_and))
 
 
 def _reversed_order(x: Tensor) -> Tensor:
@@ -75,30 +77,33 @@ def min_and_index(call: Call, x: Tensor, dim: int, keepdim: bool = False) -> Res
     return [x.min(_axes(x, dim), keepdim), argmin(call, x, dim, keepdim)]
 
 
-@rules.add("var.correction var_mean.correction")
-def variance(
-    call: Call, x: Tensor, dims: Dims = None, *, correction: Any = None, keepdim: bool = False
-) -> Results:
-    axes = _axes(x, dims)
-    centred = widened(x) - (mean := widened(x).mean(axes, keepdims=True))
-    return [reshape(each, call.shape) for each in (_mean_square(centred, axes, correction), mean)]
+def _dispersion(measure: Callable[[Tensor, list[int], float], Tensor]) -> Rule:
+    """`measure` takes the centred values, the axes, and the degrees of freedom."""
+
+    def rule(
+        call: Call, x: Tensor, dims: Dims = None, *, correction: Any = None, keepdim: bool = False
+    ) -> Results:
+        axes = _axes(x, dims)
+        centred = widened(x) - (mean := widened(x).mean(axes, keepdims=True))
+        count = math.prod(x.shape[axis] for axis in axes)
+        freedom = max(count - (1 if correction is None else correction), 0)
+        return [reshape(each, call.shape) for each in (measure(centred, axes, freedom), mean)]
+
+    return rule
 
 
-@rules.add("std.correction std_mean.correction")
-def deviation(
-    call: Call, x: Tensor, dims: Dims = None, *, correction: Any = None, keepdim: bool = False
-) -> Results:
+def _variance(centred: Tensor, axes: list[int], freedom: float) -> Tensor:
+    return (centred * centred).sum(axes, keepdims=True) / freedom
+
+
+def _deviation(centred: Tensor, axes: list[int], freedom: float) -> Tensor:
     """In units of the largest deviation, since the variance may overflow when this does not."""
-    axes = _axes(x, dims)
-    centred = widened(x) - (mean := widened(x).mean(axes, keepdims=True))
-    unit = centred.abs().max(axes, keepdims=True).maximum(2**-126) if 0 not in x.shape else 1
-    result = _mean_square(centred / unit, axes, correction).sqrt() * unit
-    return [reshape(each, call.shape) for each in (result, mean)]
+    unit = 1 if 0 in centred.shape else centred.abs().max(axes, keepdims=True).maximum(2**-126)
+    return _variance(centred / unit, axes, freedom).sqrt() * unit
 
 
-def _mean_square(x: Tensor, axes: list[int], correction: float | None) -> Tensor:
-    freedom = math.prod(x.shape[axis] for axis in axes) - (1 if correction is None else correction)
-    return (x * x).sum(axes, keepdims=True) / max(freedom, 0)
+rules.add("var.correction var_mean.correction")(_dispersion(_variance))
+rules.add("std.correction std_mean.correction")(_dispersion(_deviation))
 
 
 @rules.add("linalg_vector_norm")

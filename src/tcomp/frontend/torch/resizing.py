@@ -42,8 +42,8 @@ def _nearest_positions(call: Call, axis: int) -> Array:
 
     Its kernels round in different ways, and it picks one by the sizes, the layout and the type.
     """
-    operand, *settings = call.node.args
-    like, real = operand.meta["val"], torch.float64 if call.dtype is DType.F64 else torch.float32
+    like, *settings = call.examples
+    real = torch.float64 if call.dtype is DType.F64 else torch.float32
     is_channels_last = like.ndim > 3 and like.movedim(1, -1).is_contiguous()
     shape = [1, like.shape[1] if is_channels_last else 1, *like.shape[2:]]
     probe = torch.arange(shape[axis], dtype=real).view(-1, *[1] * (-axis - 1)).expand(shape)

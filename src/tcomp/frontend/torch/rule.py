@@ -7,6 +7,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import torch
 from torch.fx import Node
+from torch.fx.node import map_arg
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error
@@ -33,6 +34,11 @@ class Call:
     @property
     def dtype(self) -> DType:
         return self.results[0].dtype
+
+    @property
+    def examples(self) -> Any:
+        """The positional arguments as they were traced: tensors have strides, but no values."""
+        return map_arg(self.node.args, lambda node: node.meta["val"])
 
     def operand(self, value: Operand, dtype: DType | None = None) -> Tensor:
         """A tensor or a Python number, in `dtype` or else the result's type."""

@@ -14,8 +14,8 @@ from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.core.errors import Error, Location
 from tcomp.dialects import host, ttir
 from tcomp.frontend.graph import Graph
+from tcomp.frontend.graph.builder import location_attribute
 from tcomp.frontend.graph.tensor import Tensor
-from tcomp.frontend.torch.places import attribute
 from tcomp.ir.functions import functions
 
 HALVES = (DType.BF16, DType.F16)
@@ -26,7 +26,7 @@ class Builder(Graph):
 
     def __init__(self, place: Location) -> None:
         super().__init__()
-        self._location = self.place = place
+        self._location, self.place = replace(place, origin=""), place
         self._branches: list[Builder] = []
         """Those of its `case` ops, and of theirs. Each becomes a private function."""
 
@@ -53,7 +53,7 @@ class Builder(Graph):
 
     def argument(self, spec: TensorSpec, name: str | None = None) -> Tensor:
         tensor = self.input(*spec, name=name)
-        self._block.args[-1].location = attribute(self.place)
+        self._block.args[-1].location = location_attribute(self.place)
         return tensor
 
     def constant(
@@ -68,7 +68,7 @@ class Builder(Graph):
         return self._append(op)
 
     def _append(self, op: Operation) -> tuple[Tensor, ...]:
-        op.location = attribute(self.place)
+        op.location = location_attribute(self.place)
         self._block.add_op(op)
         return tuple(Tensor(self, result) for result in op.results)
 
@@ -103,7 +103,7 @@ class Stored(Tensor):
         op = ttir.ConstantOp(compact)
         tensor = self._graph._add(lambda: op)
         if self._name:
-            op.location = attribute(replace(self._graph.place, origin=self._name))
+            op.location = location_attribute(replace(self._graph.place, origin=self._name))
         return expand(tensor, self.shape)._value
 
 

@@ -10,15 +10,13 @@ import numpy as np
 
 from tcomp.core.dtypes import Array, DType, ceil_div
 from tcomp.dialects.ops.base import resized
-from tcomp.dialects.ops.window import Slide
+from tcomp.dialects.ops.window import Sizes, Slide
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Results, Rule, Rules, per_axis
 from tcomp.frontend.torch.selection import along, padded, take
 from tcomp.frontend.torch.values import reshape, widened
 
 rules = Rules()
-
-Sizes = int | Sequence[int]
 
 
 @rules.add("convolution")
@@ -67,7 +65,7 @@ def convolution(
     return reshape(image, call.shape)
 
 
-def _spread(x: Tensor, steps: Sequence[int]) -> Tensor:
+def _base_dilated(x: Tensor, steps: Sequence[int]) -> Tensor:
     """With zeros between the elements of its last axes, to set them `steps` apart."""
     for axis, step in enumerate(steps, x.ndim - len(steps)):
         if step > 1:
@@ -104,7 +102,7 @@ def _as_convolved(
     """The input whose plain convolution by the `_flipped` weight is the transposed one."""
     sides = zip(kernel, dilations, paddings, extras, strict=True)
     widths = [((k - 1) * d - cut, (k - 1) * d - cut + extra) for k, d, cut, extra in sides]
-    return padded(_spread(x, strides), [(0, 0), (0, 0), *widths])
+    return padded(_base_dilated(x, strides), [(0, 0), (0, 0), *widths])
 
 
 def _flipped(weight: Tensor, groups: int) -> Tensor:

@@ -80,21 +80,21 @@ def conv_transpose2d(
     dilation: Ints,
     **same: Any,
 ) -> Any:
-    """As a convolution of the image, spread out by the stride, with the kernel mirrored."""
+    """As a convolution of the image, dilated by the stride, with the kernel mirrored."""
     channels, width, *kernel = weight_tensor.shape
     images = input_tensor.reshape(batch_size, input_height, input_width, channels)
     reach = [gap * (size - 1) for gap, size in zip(dilation, kernel, strict=True)]
     rows, columns = (
         (images.shape[1 + i] - 1) * stride[i] + 1 + 2 * reach[i] + output_padding[i] for i in (0, 1)
     )
-    spread = np.zeros((batch_size, rows, columns, channels), images.dtype)
-    spread[:, reach[0] :: stride[0], reach[1] :: stride[1]][:, :input_height, :input_width] = images
-    spread = spread[:, padding[0] : rows - padding[1], padding[2] : columns - padding[3]]
+    base = np.zeros((batch_size, rows, columns, channels), images.dtype)
+    base[:, reach[0] :: stride[0], reach[1] :: stride[1]][:, :input_height, :input_width] = images
+    base = base[:, padding[0] : rows - padding[1], padding[2] : columns - padding[3]]
 
     by_group = weight_tensor.reshape(same["groups"], channels // same["groups"], width, *kernel)
     mirrored = by_group.swapaxes(1, 2)[..., ::-1, ::-1]
-    same.update(zip(("batch_size", "input_height", "input_width"), spread.shape, strict=False))
-    return conv2d(spread, mirrored, stride=(1, 1), padding=(0,) * 4, dilation=dilation, **same)
+    same.update(zip(("batch_size", "input_height", "input_width"), base.shape, strict=False))
+    return conv2d(base, mirrored, stride=(1, 1), padding=(0,) * 4, dilation=dilation, **same)
 
 
 def max_pool2d(
