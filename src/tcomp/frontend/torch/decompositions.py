@@ -13,8 +13,8 @@ from tcomp.frontend.torch.layers import encoder_layer
 aten = torch.ops.aten
 
 _DECOMPOSED_TOO = """
-    _addmm_activation addmv as_strided_copy bucketize dist grid_sampler_2d narrow_copy permute_copy
-    unbind_copy view_copy
+    _addmm_activation addmv as_strided_copy bucketize dist elu grid_sampler_2d narrow_copy
+    permute_copy unbind_copy view_copy
 """.split()  # noqa: SIM905
 """Ops that PyTorch knows how to decompose, but by default does not."""
 

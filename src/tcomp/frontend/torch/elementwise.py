@@ -87,10 +87,6 @@ def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     return (x * beta > threshold).where(x, (x * beta).exp().log1p() / beta)
 
 
-def _elu(x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    return (x > 0).where(x * scale, (x * input_scale).expm1() * (alpha * scale))
-
-
 for _name in """
     abs neg relu exp expm1 log log1p sqrt rsqrt reciprocal sin cos tan tanh erf sigmoid silu
     asin acos atan atan2 asinh erfc exp2 mish hardsigmoid
@@ -121,7 +117,6 @@ for _names, _rule in {
     "acosh": _composed(_acosh),
     "atanh": _composed(lambda x: (x.log1p() - (-x).log1p()) * 0.5),
     "softplus": _composed(_softplus),
-    "elu": _composed(_elu),
     "hypot": _promoting(_hypot),
     "fmax": _promoting(_ignoring_nan(Tensor.maximum)),
     "fmin": _promoting(_ignoring_nan(Tensor.minimum)),
