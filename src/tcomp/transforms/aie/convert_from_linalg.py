@@ -183,7 +183,7 @@ def _after_cast(wide: DType, summed: DType, rest: Block | None) -> Block:
     if rest is None:
         body.add_op(linalg.YieldOp(total))
     else:
-        values = {rest.args[0]: total}
+        values: dict[SSAValue, SSAValue] = {rest.args[0]: total}
         body.add_ops(copied(op, values) for op in rest.ops)
     return body
 
