@@ -6,12 +6,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tcomp.backend.aie import ArraySerializer
-from tcomp.backend.serialize import Distributions
-from tcomp.binary.model import Package
 from tcomp.core.options import Options
 from tcomp.dialects import aie
 from tcomp.ir.verify import error_at
-from tcomp.pipelines.common import Backend, Pipeline, optimizing, refuse_host_ops, simplifying
+from tcomp.pipelines.common import Backend, optimizing, refuse_host_ops, simplifying
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie.convert_from_linalg import ConvertLinalgToAIE
 from tcomp.transforms.aie.nests import NO_DESIGN, TYPES
@@ -38,42 +36,31 @@ def _devices(module: ModuleOp) -> Iterator[aie.DeviceOp]:
             yield op
 
 
-class _ToAIE(Pipeline):
-    name = "ttir-to-aie-pipeline"
-
-    target: str
-    options: Options
-    until: str | None
-
-    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        for device in _devices(module):
-            if (own := device.shape()[0]) != self.target:
-                raise error_at(device, f"this design is for {own}, not {self.target}")
-        yield from simplifying()
-        if self.options.optimize:
-            yield from optimizing(_PROFILE)
-        yield SelectArrayOps()
-        if self.options.optimize:
-            yield FuseElementwise(max_inputs=CORE.channels)
-        if self.until == "linalg":
-            return
-        yield ConvertLinalgToAIE(self.target)
-        yield LeaveOnHost(NO_DESIGN, ttir_names=True)
-        if not self.options.fallback:
-            refuse_host_ops(module)
-
-
 class _AIE(Backend):
     passes = (SelectArrayOps, ConvertLinalgToAIE)
+    serializer = ArraySerializer
 
     def default_target(self, module: ModuleOp) -> str:
         return next((device.shape()[0] for device in _devices(module)), "npu1")
 
-    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return _ToAIE(target, options, until)
-
-    def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
-        return ArraySerializer.package(module, target, distributions)
+    def lowering(
+        self, module: ModuleOp, target: str, options: Options, until: str | None
+    ) -> Iterator[ModulePass]:
+        for device in _devices(module):
+            if (own := device.shape()[0]) != target:
+                raise error_at(device, f"this design is for {own}, not {target}")
+        yield from simplifying()
+        if options.optimize:
+            yield from optimizing(_PROFILE)
+        yield SelectArrayOps()
+        if options.optimize:
+            yield FuseElementwise(max_inputs=CORE.channels)
+        if until == "linalg":
+            return
+        yield ConvertLinalgToAIE(target)
+        yield LeaveOnHost(NO_DESIGN, ttir_names=True)
+        if not options.fallback:
+            refuse_host_ops(module)
 
 
 BACKEND = _AIE()

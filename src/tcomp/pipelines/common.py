@@ -47,12 +47,15 @@ class Backend(ABC):
 
     passes: ClassVar[Sequence[type[ModulePass]]]
     """For `tcomp opt`."""
+    serializer: ClassVar[type[Serializer]] = Serializer
 
     @abstractmethod
     def default_target(self, module: ModuleOp) -> str: ...
 
     @abstractmethod
-    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
+    def lowering(
+        self, module: ModuleOp, target: str, options: Options, until: str | None
+    ) -> Iterator[ModulePass]:
         """From inlined TTIR or any stage of its own, to `until`, or else to what it serializes."""
 
     def specialize(self, module: ModuleOp, target: str) -> None:  # noqa: B027
@@ -63,7 +66,7 @@ class Backend(ABC):
         return [argument.index for argument in weight_arguments(function)]
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
-        return Serializer.package(module, target, distributions)
+        return self.serializer.package(module, target, distributions)
 
 
 class ToTTIR(Pipeline):
@@ -91,11 +94,14 @@ def optimizing(profile: Profile) -> Iterator[ModulePass]:
     yield Fuse(profile)  # For the patterns that had permutes in them.
 
 
-def verify_our_work(module: ModuleOp, phase: str) -> None:
+def check_lowered(module: ModuleOp, fallback: bool) -> None:
+    """Invalid IR is now our own fault. With no `fallback`, an op left on the host is an error."""
     try:
         verify(module)
     except Error as error:
-        raise AssertionError(f"{phase} made invalid IR: {error}") from error
+        raise AssertionError(f"lowering made invalid IR: {error}") from error
+    if not fallback:
+        refuse_host_ops(module)
 
 
 def refuse_host_ops(module: ModuleOp) -> None:

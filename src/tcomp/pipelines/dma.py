@@ -6,10 +6,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from tcomp.backend.dma import BufferSerializer
-from tcomp.backend.serialize import Distributions
-from tcomp.binary.model import Package
 from tcomp.core.options import Options
-from tcomp.pipelines.common import Backend, Pipeline, refuse_host_ops, verify_our_work
+from tcomp.pipelines.common import Backend, Pipeline, check_lowered
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.dma.canonicalize import CanonicalizeDma
 from tcomp.transforms.dma.convert_to_dma import ConvertToDma
@@ -34,22 +32,20 @@ class ToDma(Pipeline):
             yield SubsumeLoops()
         yield LegalizeDma(self.target)  # It merges dimensions too, where the limits allow.
         yield PlaceCompute()
-        verify_our_work(module, self.name)
-        if not self.fallback:
-            refuse_host_ops(module)
+        check_lowered(module, self.fallback)
 
 
 class _Dma(Backend):
     passes = (ConvertToDma, CanonicalizeDma, SubsumeLoops, LegalizeDma, PlaceCompute, ToDma)
+    serializer = BufferSerializer
 
     def default_target(self, module: ModuleOp) -> str:
         return "npu1"
 
-    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return ToDma(target, options.optimize, options.fallback)
-
-    def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
-        return BufferSerializer.package(module, target, distributions)
+    def lowering(
+        self, module: ModuleOp, target: str, options: Options, until: str | None
+    ) -> Iterator[ModulePass]:
+        return ToDma(target, options.optimize, options.fallback).passes(module)
 
 
 BACKEND = _Dma()

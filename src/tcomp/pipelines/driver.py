@@ -23,7 +23,7 @@ from tcomp.frontend.text import context
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.verify import verify
-from tcomp.pipelines.common import Pipeline, ToTTIR
+from tcomp.pipelines.common import ToTTIR
 from tcomp.pipelines.precision import lowering_precision
 from tcomp.transforms.ttir.round_weights import FoldRoundedWeights
 
@@ -68,7 +68,7 @@ def specialized(module: ModuleOp, target: str | None) -> ModuleOp:
 
 def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
     backend, target = pipelines.choose(module, options.target, stage)
-    _apply(backend.pipeline(target, options, stage), module, target, options, Observer())
+    _apply(backend.lowering(module, target, options, stage), module, target, options, Observer())
 
 
 @within_memory()
@@ -78,22 +78,16 @@ def lower(module: ModuleOp, options: Options, observer: Observer | None = None) 
     backend, target = pipelines.choose(module, options.target)
     how_to_draw = list(map(distributions, programs(module)))
     weights = list(map(backend.weights, programs(module)))
-    _apply(backend.pipeline(target, options), module, target, options, observer or Observer())
+    steps = backend.lowering(module, target, options, None)
+    _apply(steps, module, target, options, observer or Observer())
     package = backend.serialize(module, target, how_to_draw)
     return replace(package, programs=tuple(map(with_residents, package.programs, weights)))
 
 
-def _flattened(step: ModulePass, module: ModuleOp) -> Iterator[ModulePass]:
-    if not isinstance(step, Pipeline):
-        yield step
-        return
-    for inner in step.passes(module):
-        yield from _flattened(inner, module)
-
-
 def _apply(
-    pipeline: Pipeline, module: ModuleOp, target: str, options: Options, observer: Observer
+    steps: Iterator[ModulePass], module: ModuleOp, target: str, options: Options, observer: Observer
 ) -> None:
+    """`steps` is lazy: it looks at `module` only after the user's and the lossy passes have run."""
     given, known, ran = options.passes, context(), []
     waiting = dict(given) if isinstance(given, Mapping) else {}
 
@@ -113,7 +107,7 @@ def _apply(
     observer.settled(is_lossy := len(ran) > before)
     if is_lossy:
         run(FoldRoundedWeights())
-    for step in _flattened(pipeline, module):
+    for step in steps:
         run(step)
     for name in waiting:
         raise Error(f"no pass {name!r} ran; the passes were {', '.join(dict.fromkeys(ran))}")

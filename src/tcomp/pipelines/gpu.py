@@ -7,18 +7,9 @@ from xdsl.dialects.func import FuncOp
 from xdsl.passes import ModulePass
 
 from tcomp.backend.gpu import GPUSerializer
-from tcomp.backend.serialize import Distributions
-from tcomp.binary.model import Package
 from tcomp.core.options import Options
 from tcomp.ir.functions import functions
-from tcomp.pipelines.common import (
-    Backend,
-    Pipeline,
-    optimizing,
-    refuse_host_ops,
-    simplifying,
-    verify_our_work,
-)
+from tcomp.pipelines.common import Backend, check_lowered, optimizing, simplifying
 from tcomp.targets.gpu import DEFAULT, GPUS
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.encoding.materialize import MaterializeEncodings
@@ -36,32 +27,6 @@ _PROFILE = Profile(
 )
 
 
-class _ToGPU(Pipeline):
-    name = "ttir-to-gpu-pipeline"
-
-    target: str
-    options: Options
-    until: str | None
-
-    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
-        check_encoded_ops(module)
-        yield from simplifying()
-        if self.options.optimize:
-            yield from optimizing(_PROFILE)
-        yield ConvertTTIRToLinalg(self.target)
-        if self.options.optimize:
-            yield FuseElementwise()
-
-        yield SetEncodings(propagate=self.options.optimize)
-        yield MaterializeEncodings(self.target, guard_padding=True)
-        yield LeaveOnHost(f"{self.target} has no kernel for it", ttir_names=True)
-        if self.until is None:  # The linalg stage stays one function, as IREE would write it.
-            yield HoistConstants(expand=True)
-        verify_our_work(module, self.name)
-        if not self.options.fallback:
-            refuse_host_ops(module)
-
-
 class _GPU(Backend):
     passes = (
         ConvertTTIRToLinalg,
@@ -70,13 +35,29 @@ class _GPU(Backend):
         ResolveEncodings,
         MaterializeEncodings,
     )
+    serializer = GPUSerializer
 
     def default_target(self, module: ModuleOp) -> str:
         described = (gpu.name for gpu in map(described_gpu, functions(module)) if gpu)
         return next((name for name in described if name in GPUS), DEFAULT)
 
-    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
-        return _ToGPU(target, options, until)
+    def lowering(
+        self, module: ModuleOp, target: str, options: Options, until: str | None
+    ) -> Iterator[ModulePass]:
+        check_encoded_ops(module)
+        yield from simplifying()
+        if options.optimize:
+            yield from optimizing(_PROFILE)
+        yield ConvertTTIRToLinalg(target)
+        if options.optimize:
+            yield FuseElementwise()
+
+        yield SetEncodings(propagate=options.optimize)
+        yield MaterializeEncodings(target, guard_padding=True)
+        yield LeaveOnHost(f"{target} has no kernel for it", ttir_names=True)
+        if until is None:  # The linalg stage stays one function, as IREE would write it.
+            yield HoistConstants(expand=True)
+        check_lowered(module, options.fallback)
 
     def specialize(self, module: ModuleOp, target: str) -> None:
         ResolveEncodings(target).run(module)
@@ -84,9 +65,6 @@ class _GPU(Backend):
     def weights(self, function: FuncOp) -> list[int]:
         """linalg does not tell weights from inputs, and a launch needs both in memory."""
         return list(range(len(function.args)))
-
-    def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
-        return GPUSerializer.package(module, target, distributions)
 
 
 BACKEND = _GPU()

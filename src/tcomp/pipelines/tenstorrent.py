@@ -15,15 +15,7 @@ from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.functions import functions
 from tcomp.ir.types import is_tensor
 from tcomp.ir.verify import error_at
-from tcomp.pipelines.common import (
-    Backend,
-    Pipeline,
-    ToTTIR,
-    optimizing,
-    refuse_host_ops,
-    simplifying,
-    verify_our_work,
-)
+from tcomp.pipelines.common import Backend, Pipeline, ToTTIR, check_lowered, optimizing, simplifying
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
@@ -60,27 +52,20 @@ class ToTTNN(Pipeline):
     enable_fusing_pass: bool = True
     enable_const_eval: bool = True
 
-    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+    def passes(self, module: ModuleOp, settled: Options | None = None) -> Iterator[ModulePass]:
+        """`settled` are the options by which the driver has narrowed the types already."""
         yield from ToTTIR().passes(module)
         if self.system_desc_path:
             yield LoadSystemDesc(self.system_desc_path)
         if _is_laid_out(module):
             yield DecomposeLayouts()
         else:
-            yield from self._lowering()
-        verify_our_work(module, self.name)
-        if not self.fallback:
-            refuse_host_ops(module)
+            yield from self._lowering(settled)
+        check_lowered(module, self.fallback)
 
-    def _narrowing(self) -> Iterator[ModulePass]:
-        if self.narrow:
+    def _lowering(self, settled: Options | None) -> Iterator[ModulePass]:
+        if self.narrow and settled is None:
             yield NarrowTypes()
-
-    def _meeting(self) -> MeetRequirements:
-        return MeetRequirements(self.narrow)
-
-    def _lowering(self) -> Iterator[ModulePass]:
-        yield from self._narrowing()
         yield from simplifying()
         if self.narrow:
             yield GuardIntegers()
@@ -95,7 +80,8 @@ class ToTTNN(Pipeline):
             yield AvoidPadding()
 
         yield AssignLayouts()
-        yield self._meeting()
+        # In mixed precision, what is still f32 must stay so.
+        yield MeetRequirements(self.narrow, keep_f32=bool(settled and settled.dtype))
         yield PlaceOnHost()
         yield PackWeights()
         yield FoldConversions(boundaries=False)
@@ -129,18 +115,6 @@ class _Renamed(ToTTNN):
     """tt-mlir's later name for --ttir-to-ttnn-backend-pipeline."""
 
     name = "ttir-to-ttnn-runtime-pipeline"
-
-
-class _FromSettledTypes(ToTTNN):
-    """The driver has narrowed the types already. With `mixed`, what is still f32 must stay so."""
-
-    mixed: bool = False
-
-    def _narrowing(self) -> Iterator[ModulePass]:
-        yield from ()
-
-    def _meeting(self) -> MeetRequirements:
-        return MeetRequirements(self.narrow, keep_f32=self.mixed)
 
 
 class _FuseAny(Pipeline):
@@ -190,9 +164,11 @@ class Tenstorrent(Backend):
     def default_target(self, module: ModuleOp) -> str:
         return description_of(module)[0]
 
-    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
+    def lowering(
+        self, module: ModuleOp, target: str, options: Options, until: str | None
+    ) -> Iterator[ModulePass]:
         chosen = (options.target or "", options.optimize, options.narrow, options.fallback)
-        return _FromSettledTypes(*chosen, mixed=options.dtype is not None)
+        return ToTTNN(*chosen).passes(module, settled=options)
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return serialize(module, distributions)

@@ -13,7 +13,7 @@ from tcomp.core.files import replacing
 from tcomp.core.options import Options
 from tcomp.ir.functions import programs
 from tcomp.ir.passes import Pass
-from tcomp.pipelines.common import Pipeline, ToTTIR, refuse_host_ops, verify_our_work
+from tcomp.pipelines.common import Pipeline, ToTTIR, check_lowered
 from tcomp.pipelines.tenstorrent import Tenstorrent
 from tcomp.transforms.ttmetal.allocate import Allocate
 from tcomp.transforms.ttmetal.convert_to_ttmetal import ConvertTTIRToTTMetal
@@ -36,9 +36,7 @@ class ToTTMetal(Pipeline):
             yield LoadSystemDesc(self.system_desc_path)
         yield Allocate(self.must_fit)
         yield ConvertTTIRToTTMetal()
-        verify_our_work(module, self.name)
-        if not self.fallback:
-            refuse_host_ops(module)
+        check_lowered(module, self.fallback)
 
 
 class SerializeToBinary(Pass):
@@ -69,9 +67,11 @@ class _TTMetal(Tenstorrent):
         ToTTMetal,
     )
 
-    def pipeline(self, target: str, options: Options, until: str | None = None) -> Pipeline:
+    def lowering(
+        self, module: ModuleOp, target: str, options: Options, until: str | None
+    ) -> Iterator[ModulePass]:
         # With no `until` the runtime's audit follows, and `inspect` wants its report, not an error.
-        return ToTTMetal(options.target or "", until is not None, options.fallback)
+        return ToTTMetal(options.target or "", until is not None, options.fallback).passes(module)
 
 
 BACKEND = _TTMetal()
