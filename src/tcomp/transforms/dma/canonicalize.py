@@ -8,13 +8,11 @@ dimensions. A DMA that moves nothing is gone.
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.core.errors import located
 from tcomp.dialects.amdaie import DmaCpyNdOp, Side
-from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, erase_unused
+from tcomp.ir.rewrite import Emitter
 from tcomp.transforms.dma.linear import Indices
-from tcomp.transforms.dma.walks import erase_dma, ops_of, walks_of
+from tcomp.transforms.dma.walks import Walk, replace_dmas
 
 
 class CanonicalizeDma(Pass):
@@ -26,15 +24,12 @@ class CanonicalizeDma(Pass):
     """Write a whole buffer in order as `[] [] []`."""
 
     def run(self, module: ModuleOp) -> None:
-        indices = Indices()
-        for dma in ops_of(module, DmaCpyNdOp):
-            with located(location_of(dma)):
-                emit, walks = Emitter.before(dma), walks_of(dma, indices)
-                if walks[0].access.count:
-                    merged = (walk._replace(access=walk.access.coalesced()) for walk in walks)
-                    emit(DmaCpyNdOp.between(*(self._folded(walk.side(emit)) for walk in merged)))
-                erase_dma(dma)
-        erase_unused(module.walk())
+        replace_dmas(module, Indices(), self._merge)
+
+    def _merge(self, dma: DmaCpyNdOp, *walks: Walk) -> None:
+        emit = Emitter.before(dma)
+        merged = (walk._replace(access=walk.access.coalesced()) for walk in walks)
+        emit(DmaCpyNdOp.between(*(self._folded(walk.side(emit)) for walk in merged)))
 
     def _folded(self, side: Side) -> Side:
         whole = (*side.offsets, *side.sizes, *side.strides) == (0, side.spec.size, 1)

@@ -18,13 +18,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint
 
 from tcomp.core.dtypes import Array, DType
-from tcomp.core.errors import Error, located, plural
+from tcomp.core.errors import Error, plural
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp
 from tcomp.dialects.buffers.views import memory_space
-from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, erase_unused
+from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.layout.access import Access
 from tcomp.layout.descriptors import DescriptorLimits, visits_nothing_twice
@@ -34,13 +33,7 @@ from tcomp.layout.planner import direct_copies
 from tcomp.targets.aie import Npu, npu
 from tcomp.transforms.dma.linear import Indices, Linear
 from tcomp.transforms.dma.splitting import Piece, Splitter
-from tcomp.transforms.dma.walks import (
-    Walk,
-    emit_dma,
-    erase_dma,
-    ops_of,
-    walks_of,
-)
+from tcomp.transforms.dma.walks import Walk, emit_dma, replace_dmas
 
 _EFFORT: Any = 2**20
 """How many candidates numpy may try before it answers that two arrays may meet."""
@@ -55,18 +48,18 @@ class LegalizeDma(Pass):
 
     def run(self, module: ModuleOp) -> None:
         device, indices = npu(self.target), Indices()
-        for dma in ops_of(module, DmaCpyNdOp):
-            with located(location_of(dma)):
-                target, source = walks_of(dma, indices)
-                if target.access.count and not _in_place(target, source):
-                    if indices.always_runs(dma):
-                        _require_in_bounds(target, indices)
-                        _require_in_bounds(source, indices)
-                    _require_any_order(target, source, indices)
-                    for piece in _pieces(target, source, device, indices):
-                        _emit(piece, target, source, Emitter.before(dma))
-                erase_dma(dma)
-        erase_unused(module.walk())
+
+        def legalize(dma: DmaCpyNdOp, target: Walk, source: Walk) -> None:
+            if _in_place(target, source):
+                return
+            if indices.always_runs(dma):
+                _require_in_bounds(target, indices)
+                _require_in_bounds(source, indices)
+            _require_any_order(target, source, indices)
+            for piece in _pieces(target, source, device, indices):
+                _emit(piece, target, source, Emitter.before(dma))
+
+        replace_dmas(module, indices, legalize)
 
 
 def _in_place(target: Walk, source: Walk) -> bool:

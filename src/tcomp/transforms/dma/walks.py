@@ -1,22 +1,21 @@
 """One side of a DMA as the passes think of it, and back to the lists that the op holds."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 from xdsl.rewriter import Rewriter
 
-from tcomp.core.errors import Error
+from tcomp.core.errors import Error, located
 from tcomp.dialects import buffers
 from tcomp.dialects.amdaie import DmaCpyNdOp, FromMemrefOp, Side
 from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.buffers.views import is_dense
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.layout.access import Access
 from tcomp.transforms.dma.linear import Indices, Linear
-
-OpT = TypeVar("OpT", bound=Operation)
 
 
 class Walk(NamedTuple):
@@ -80,12 +79,18 @@ def emit_dma(target: Walk, source: Walk, emit: Emitter) -> SSAValue:
     return emit(DmaCpyNdOp.between(target.side(emit), source.side(emit)))
 
 
-def erase_dma(op: DmaCpyNdOp) -> None:
-    if op.result.uses:
-        raise Error(f"the result of {op.name} names a transfer, and nothing here may use it")
-    Rewriter.erase_op(op)
-
-
-def ops_of(module: ModuleOp, kind: type[OpT]) -> list[OpT]:
-    """Those there are now, so that they may be replaced."""
-    return [op for op in module.walk() if isinstance(op, kind)]
+def replace_dmas(
+    module: ModuleOp, indices: Indices, by: Callable[[DmaCpyNdOp, Walk, Walk], None]
+) -> None:
+    """Erase each DMA. For one that moves anything, `by` first emits what takes its place."""
+    for op in [op for op in module.walk() if isinstance(op, DmaCpyNdOp)]:
+        with located(location_of(op)):
+            target, source = walks_of(op, indices)
+            if target.access.count:
+                by(op, target, source)
+            if op.result.uses:
+                raise Error(
+                    f"the result of {op.name} names a transfer, and nothing here may use it"
+                )
+            Rewriter.erase_op(op)
+    erase_unused(module.walk())
