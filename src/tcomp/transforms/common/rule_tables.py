@@ -1,13 +1,14 @@
 """Tables of simplifications, which hold alike for a TTIR op and for its twin."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from xdsl.dialects.builtin import ModuleOp, NoneAttr, TensorType
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
-from tcomp.ir.rewrite import Emitter, Rule, erase_unused
+from tcomp.ir.rewrite import Emitter, Rule, erase_unused, rewrite_ops
+from tcomp.ir.types import is_plain, is_tensor
 
 Rules = Mapping[type[Operation], Sequence[Rule]]
 """For each TTIR op and its twin, what to try in turn. A rule that declines must emit nothing."""
@@ -26,14 +27,13 @@ def plain_blocks(module: ModuleOp) -> Iterator[Block]:
     for function in functions(module):
         block = function.body.block
         values = (*block.args, *(result for op in block.ops for result in op.results))
-        tensors = (value.type for value in values if isinstance(value.type, TensorType))
-        if all(isinstance(tensor.encoding, NoneAttr) for tensor in tensors):
+        if all(map(is_plain, filter(is_tensor, values))):
             erase_unused(block.ops)
             yield block
 
 
-def first_match(rules: Rules) -> Rule:
-    """The table as one rule for the driver. Empty tensors are left alone."""
+def apply_rules(ops: Iterable[Operation], rules: Rules) -> None:
+    """To each op, the first of its rules that matches. Empty tensors are left alone."""
 
     def try_each(op: Operation, emit: Emitter) -> SSAValue | None:
         if isinstance(op, TensorOp) and (tried := rules.get(op.meaning)) and op.spec.size:
@@ -42,4 +42,4 @@ def first_match(rules: Rules) -> Rule:
                     return value
         return None
 
-    return try_each
+    rewrite_ops(ops, try_each)

@@ -3,38 +3,26 @@
 They steer the choice of ops. Nothing is folded: floats are only moved and converted here.
 """
 
-from collections.abc import Callable
-from typing import Any
-
-import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from tcomp.core.dtypes import Array, Shape, convert
 from tcomp.dialects import stablehlo, ttir
-from tcomp.ir.attributes import plain
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.types import spec_of
+from tcomp.transforms.ttir.evaluation import MOVES, evaluated
 
 _LIMIT = 256
 """On the ops looked at for one value, and on the elements of each."""
 
-_MOVES: dict[type[Operation], Callable[..., Any]] = {
-    ttir.ConstantOp: lambda op: op.value.plain(),
-    ttir.TypecastOp: lambda op, x: x,
-    ttir.ReshapeOp: lambda op, x: x.reshape(op.spec.shape),
-    ttir.BroadcastOp: lambda op, x: np.broadcast_to(x, op.spec.shape),
-    ttir.PermuteOp: lambda op, x: x.transpose(plain(op.permutation)),
-    ttir.ConcatOp: lambda op, *parts: np.concatenate(parts, plain(op.dim)),
-    ttir.SliceStaticOp: lambda op, x: x[np.ix_(*op.ranges())],
-    ttir.WhereOp: lambda op, *operands: np.where(*operands),
-}
-_ON_INTEGERS: dict[type[Operation], np.ufunc] = {
-    ttir.AddOp: np.add,
-    ttir.SubtractOp: np.subtract,
-    ttir.MultiplyOp: np.multiply,
-    ttir.MaximumOp: np.maximum,
-    ttir.MinimumOp: np.minimum,
-    ttir.LessThanOp: np.less,
-}
+_ON_INTEGERS = (
+    ttir.AddOp,
+    ttir.SubtractOp,
+    ttir.MultiplyOp,
+    ttir.MaximumOp,
+    ttir.MinimumOp,
+    ttir.LessThanOp,
+)
+_FOLLOWED: tuple[type[TensorOp], ...] = (*MOVES, ttir.WhereOp, *_ON_INTEGERS)
 
 
 def known(value: SSAValue) -> Array | None:
@@ -48,19 +36,14 @@ def known(value: SSAValue) -> Array | None:
         return seen.get(value)
 
     def evaluate(value: SSAValue) -> Array | None:
-        op = value.owner
-        if not isinstance(op, Operation) or (
-            type(op) not in _MOVES and type(op) not in _ON_INTEGERS
-        ):
+        if not isinstance(op := value.owner, _FOLLOWED):
             return None
         operands = [x for x in map(visit, op.operands) if x is not None]
         if len(operands) < len(op.operands):
             return None
-        if type(op) in _MOVES:
-            return convert(_MOVES[type(op)](op, *operands), spec_of(value).dtype)
-        if any(x.dtype.kind not in "iu" for x in operands):
+        if isinstance(op, _ON_INTEGERS) and any(x.dtype.kind not in "iu" for x in operands):
             return None
-        return convert(_ON_INTEGERS[type(op)](*operands), spec_of(value).dtype)
+        return convert(evaluated(op, *operands), op.spec.dtype)
 
     return visit(value)
 

@@ -13,9 +13,8 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Concat, Pad, Repeat, Slice
 from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
-from tcomp.ir.rewrite import Emitter, rebuilt
+from tcomp.ir.rewrite import rebuilt
 from tcomp.ir.types import tensor_type
-from tcomp.transforms.common.reshaping import reshaped
 
 T = TypeVar("T")
 
@@ -42,10 +41,6 @@ def full_shape(op: TensorOp) -> Shape:
 
 def of_rank(shape: Shape, rank: int) -> Shape:
     return (1,) * (rank - len(shape)) + shape
-
-
-def aligned(emit: Emitter, value: SSAValue, rank: int) -> SSAValue:
-    return reshaped(emit, value, of_rank(shape_of(value), rank))
 
 
 def picked(items: Sequence[T], order: Sequence[int]) -> tuple[T, ...]:

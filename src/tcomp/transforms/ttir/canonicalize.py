@@ -16,6 +16,7 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import permuted, reshaped, splat
+from tcomp.transforms.ttir.evaluation import splat_element
 
 
 class Canonicalize(Pass):
@@ -35,10 +36,8 @@ def _if_same_type(op: TensorOp, emit: Emitter) -> SSAValue | None:
 
 
 def _of_splat(op: TensorOp, emit: Emitter) -> SSAValue | None:
-    source = op.operands[0].owner
-    if isinstance(source, ttir.ConstantOp) and source.value.data.is_splat:
-        return splat(emit, source.value.data.stored, op.spec.shape)
-    return None
+    element = splat_element(op.operands[0])
+    return None if element is None else splat(emit, element, op.spec.shape)
 
 
 def _repeat(op: TensorOp, emit: Emitter) -> SSAValue | None:

@@ -27,9 +27,9 @@ from tcomp.dialects.ops.movement import Permute, Reshape
 from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, between, replace_op, rewrite_ops, users
+from tcomp.ir.rewrite import Emitter, between, replace_op, users
 from tcomp.transforms.common.reshaping import permuted, reshaped
-from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
+from tcomp.transforms.common.rule_tables import apply_rules, plain_blocks, together
 from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, of_rank, picked
 from tcomp.transforms.ttir.broadcasts import broadcast_of, shape_under
@@ -50,9 +50,9 @@ class EraseInverseOps(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for block in plain_blocks(module):
-            rewrite_ops(block.ops, first_match(views.RULES))
+            apply_rules(block.ops, views.RULES)
             Permuting.improve(block, self.profile)
-            rewrite_ops(block.ops, first_match(together(views.LAST, matmul.rules(self.profile))))
+            apply_rules(block.ops, together(views.LAST, matmul.rules(self.profile)))
             Reshaping.improve(block, self.profile)
 
 
@@ -154,7 +154,7 @@ class Region(ABC):
         for op, result in zip(self.ops, results, strict=True):
             replace_op(op, result)
         touched += [user for result in results for user in users(result) if isinstance(user, _VIEW)]
-        rewrite_ops(touched, first_match(views.RULES))
+        apply_rules(touched, views.RULES)
 
 
 class Permuting(Region):
@@ -202,7 +202,7 @@ class Permuting(Region):
         return total
 
     def entered(self, emit: Emitter, value: SSAValue, form: Shape) -> SSAValue:
-        return permuted(emit, axes.aligned(emit, value, len(form)), form)
+        return permuted(emit, reshaped(emit, value, of_rank(shape_of(value), len(form))), form)
 
     def remade(self, emit: Emitter, op: TensorOp, data: list[SSAValue], form: Shape) -> SSAValue:
         return emit(axes.reordered(op, data, form))

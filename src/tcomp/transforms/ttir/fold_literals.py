@@ -6,7 +6,6 @@ so that no later pass has to round a number: that would look to `check` like a f
     subtract(768.0, 0.0)      ->      768.0               bf16(0.044715)      ->      0.0446777
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir
-from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.movement import Permute, Repeat, Reshape
 from tcomp.ir.functions import functions
@@ -23,15 +21,16 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite_ops
 from tcomp.ir.types import is_plain
 from tcomp.transforms.common.reshaping import splat
+from tcomp.transforms.ttir.evaluation import evaluated
 
-CORRECTLY_ROUNDED: dict[type[Operation], Callable[..., Any]] = {
-    ttir.AddOp: np.add,
-    ttir.SubtractOp: np.subtract,
-    ttir.MultiplyOp: np.multiply,
-    ttir.DivOp: np.divide,
-    ttir.SqrtOp: np.sqrt,
-    ttir.NegOp: np.negative,
-}
+CORRECTLY_ROUNDED = (
+    ttir.AddOp,
+    ttir.SubtractOp,
+    ttir.MultiplyOp,
+    ttir.DivOp,
+    ttir.SqrtOp,
+    ttir.NegOp,
+)
 
 
 class FoldLiterals(Pass):
@@ -45,9 +44,16 @@ class FoldLiterals(Pass):
 
 
 def _fold(op: Operation, emit: Emitter) -> SSAValue | None:
-    if isinstance(op, TensorOp) and (element := _folded(op)) is not None:
-        return splat(emit, element, op.spec.shape)
-    return None
+    if not isinstance(op, (*CORRECTLY_ROUNDED, ttir.TypecastOp)):
+        return None
+    if not op.spec.dtype.is_float or not is_plain(op.result):
+        return None
+    elements = [x for x in map(literal_of, op.operands) if x is not None]
+    if len(elements) < len(op.operands):
+        return None
+    if not isinstance(op, ttir.TypecastOp):
+        elements = [x.astype(np.float64) for x in elements]
+    return splat(emit, convert(evaluated(op, *elements), op.spec.dtype), op.spec.shape)
 
 
 def literal_of(value: SSAValue) -> Array | None:
@@ -63,16 +69,3 @@ def rounds_coarsely(number: Any, element: Array) -> bool:
     """Whether `element` has lost more of `number` than f32 would. No later pass may fold that."""
     dtype = DType.of(element.dtype)
     return dtype.is_float and dtype.bits < 32 and abs(float(element) - float(number)) > 0
-
-
-def _folded(op: TensorOp) -> Array | None:
-    function = np.positive if isinstance(op, ttir.TypecastOp) else CORRECTLY_ROUNDED.get(type(op))
-    if function is None or not op.spec.dtype.is_float or not is_plain(op.result):
-        return None
-    elements = [x for x in map(literal_of, op.operands) if x is not None]
-    if len(elements) < len(op.operands):
-        return None
-    if isinstance(op, ttir.TypecastOp):
-        return convert(elements[0], op.spec.dtype)
-    with np.errstate(all="ignore"):
-        return convert(function(*(x.astype(np.float64) for x in elements)), op.spec.dtype)

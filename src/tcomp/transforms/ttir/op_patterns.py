@@ -20,7 +20,7 @@ def matching(ops: Sequence[Operation], patterns: Sequence[str]) -> set[Operation
             by_name.setdefault(name, []).append(op)
     found: set[Operation] = set()
     for pattern in patterns:
-        names = [name for name in by_name if _fits(name, pattern)]
+        names = [name for name in by_name if fits(name, pattern)]
         if not names:
             near = difflib.get_close_matches(pattern, by_name, 5, 0)
             raise Error(f"no op matches {pattern!r}; the nearest names are {', '.join(near)}")
@@ -29,10 +29,10 @@ def matching(ops: Sequence[Operation], patterns: Sequence[str]) -> set[Operation
 
 
 def picks_any(ops: Sequence[Operation], pattern: str) -> bool:
-    return any(_fits(name, pattern) for op in ops for name in _names(op.name, location_of(op)))
+    return any(fits(name, pattern) for op in ops for name in _names(op.name, location_of(op)))
 
 
-def _fits(name: str, pattern: str) -> bool:
+def fits(name: str, pattern: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 

@@ -15,24 +15,25 @@ from collections.abc import Mapping
 from dataclasses import field
 from fnmatch import fnmatchcase
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.core import blockfloat
-from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error
 from tcomp.core.options import EVERY_WEIGHT
 from tcomp.dialects import bfp, ttir
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import PACKINGS, WEIGHT_DTYPE, Role, is_weight, role_of
-from tcomp.ir.attributes import plain
 from tcomp.ir.functions import argument_attribute, input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast
+from tcomp.transforms.ttir.evaluation import evaluated
+from tcomp.transforms.ttir.op_patterns import fits
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
 _MATMULS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
@@ -49,9 +50,7 @@ class RoundWeights(Pass):
     def run(self, module: ModuleOp) -> None:
         names = [name for function in programs(module) for name in self._round(function)]
         for key in self.choices:
-            if key != EVERY_WEIGHT and not any(
-                key == name or fnmatchcase(name, key) for name in names
-            ):
+            if key != EVERY_WEIGHT and not any(fits(name, key) for name in names):
                 near = difflib.get_close_matches(key, dict.fromkeys(names), 5, 0) or ["none"]
                 raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
         if self.choices and not names:
@@ -107,9 +106,9 @@ def _unbatched(value: SSAValue) -> SSAValue:
     return value
 
 
-def _path_to(value: SSAValue) -> tuple[SSAValue, list[Operation]]:
+def _path_to(value: SSAValue) -> tuple[SSAValue, list[TensorOp]]:
     """Where the value's elements come from, and the ops that bring them, in order."""
-    path: list[Operation] = []
+    path: list[TensorOp] = []
     while isinstance(op := value.owner, (*_MOVES, ttir.SliceStaticOp, ttir.TypecastOp)):
         path.insert(0, op)
         value = op.operands[0]
@@ -156,17 +155,6 @@ def _fold(op: bfp.RoundOp, emit: Emitter) -> None:
     if isinstance(constant := source.owner, ttir.ConstantOp):
         values = constant.value.plain()
         for step in path:
-            values = _moved(values, step)
+            values = convert(evaluated(step, values), step.spec.dtype)
         rounded = convert(blockfloat.rounded(values, op.format.data), op.spec.dtype)
         op.operands[0] = Emitter(emit.point, constant.location)(ttir.ConstantOp(rounded))
-
-
-def _moved(values: Array, op: Operation) -> Array:
-    shape, dtype = spec_of(op.results[0])
-    if isinstance(op, ttir.TransposeOp):
-        return values.transpose(op.permutation())
-    if isinstance(op, ttir.PermuteOp):
-        return values.transpose(plain(op.permutation))
-    if isinstance(op, ttir.SliceStaticOp):
-        return values[np.ix_(*op.ranges())]
-    return convert(values.reshape(shape), dtype)

@@ -28,12 +28,12 @@ from tcomp.dialects.ops.movement import Permute
 from tcomp.dialects.ops.normalization import Softmax, TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, rewrite_ops
+from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
-from tcomp.transforms.common.rule_tables import Rules, first_match, plain_blocks, together
+from tcomp.transforms.common.rule_tables import Rules, apply_rules, plain_blocks, together
 from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, last, picked, squarest
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
@@ -54,8 +54,8 @@ class AvoidPadding(Pass):
             budget = Budget.of(block, device)
             if not all(budget.allows_all(op, Layout.TILE) for op in block.ops):
                 wrapping: Rules = {kind: [_Wrapper(budget)] for kind in _NEEDS}
-                rewrite_ops(block.ops, first_match(together(views.ONE_AT_A_TIME, wrapping)))
-                rewrite_ops(block.ops, first_match(views.ONE_AT_A_TIME))
+                apply_rules(block.ops, together(views.ONE_AT_A_TIME, wrapping))
+                apply_rules(block.ops, views.ONE_AT_A_TIME)
                 changed = True
         if changed:
             ConvertTTIRToTTNN().run(module)  # The rules write TTIR.

@@ -10,10 +10,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tcomp.core.dtypes import TILE
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import rewrite_ops
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.needs import BROADCAST_AXES
-from tcomp.transforms.common.rule_tables import first_match, plain_blocks, together
+from tcomp.transforms.common.rule_tables import apply_rules, plain_blocks, together
 from tcomp.transforms.ttir import views
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.erase_inverse import Reshaping
@@ -38,6 +37,6 @@ class FuseTTNN(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for block in plain_blocks(module):
-            rewrite_ops(block.ops, first_match(together(views.RULES, matmul.ACTIVATING)))
+            apply_rules(block.ops, together(views.RULES, matmul.ACTIVATING))
             Reshaping.improve(block, PROFILE)
         ConvertTTIRToTTNN().run(module)  # The rules write TTIR.

@@ -16,8 +16,8 @@ from xdsl.ir import SSAValue
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, rewrite_ops
-from tcomp.transforms.common.rule_tables import Rules, first_match, plain_blocks, together
+from tcomp.ir.rewrite import Emitter
+from tcomp.transforms.common.rule_tables import Rules, apply_rules, plain_blocks, together
 from tcomp.transforms.ttir import views
 from tcomp.transforms.ttir.fusion import convolution, matmul, simplify
 from tcomp.transforms.ttir.fusion.activations import gated, logistic
@@ -42,7 +42,7 @@ class Fuse(Pass):
         for block in plain_blocks(module):
             convolves = any(isinstance(op, ttir.ImageConvolution) for op in block.ops)
             rules = together(always, convolution.rules(profile)) if convolves else always
-            rewrite_ops(block.ops, first_match(rules))
+            apply_rules(block.ops, rules)
 
 
 def _patterns(profile: Profile) -> Rules:

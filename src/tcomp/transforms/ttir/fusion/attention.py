@@ -20,7 +20,7 @@ from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, OpT, rebuilt
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
-from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, count, is_whole
+from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, count, is_whole, shape_under
 from tcomp.transforms.ttir.fusion.matmul import swapped
 from tcomp.transforms.ttir.fusion.terms import Term, as_result, is_moderate, owns_pattern, product
 
@@ -62,7 +62,7 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
     sizes = _sizes(first.factor_shapes(), shape, second.factor_shapes())
     if sizes is None or not is_moderate(scale) or not owns_pattern(root, leaves):
         return None
-    mask_shape = mask.shape_under(sizes) if mask else ()
+    mask_shape = shape_under(mask.broadcast, sizes) if mask else ()
     if mask_shape is None or not all(dtype.holds(leaf.dtype) for leaf in leaves if leaf):
         return None
 

@@ -7,12 +7,11 @@ finite: an infinite one would turn a sum of mixed signs into NaN.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir
@@ -25,6 +24,8 @@ from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, reshaped, scalar, widened
 from tcomp.transforms.common.rule_tables import Rules
 from tcomp.transforms.ttir.broadcasts import count
+from tcomp.transforms.ttir.evaluation import evaluated
+from tcomp.transforms.ttir.fold_literals import CORRECTLY_ROUNDED
 from tcomp.transforms.ttir.fusion.terms import Term
 from tcomp.transforms.ttir.profile import Fused, Profile
 
@@ -110,19 +111,14 @@ def _vector(emit: Emitter, value: SSAValue) -> SSAValue:
     return reshaped(emit, value, (spec_of(value).size,))
 
 
-_STEPS: dict[type[Operation], Callable[..., Any]] = {
-    ttir.AddOp: np.add,
-    ttir.SubtractOp: np.subtract,
-    ttir.MultiplyOp: np.multiply,
-    ttir.DivOp: np.divide,
-    ttir.PowOp: np.power,
-    ttir.NegOp: np.negative,
-    ttir.ExpOp: np.exp,
-    ttir.SqrtOp: np.sqrt,
-    ttir.RsqrtOp: lambda x: x**-0.5,
-    ttir.ReciprocalOp: np.reciprocal,
-    ttir.TypecastOp: np.asarray,
-}
+_STEPS = (
+    *CORRECTLY_ROUNDED,
+    ttir.PowOp,
+    ttir.ExpOp,
+    ttir.RsqrtOp,
+    ttir.ReciprocalOp,
+    ttir.TypecastOp,
+)
 
 
 def _elements(value: SSAValue, depth: int = 10) -> Array:
@@ -132,14 +128,11 @@ def _elements(value: SSAValue, depth: int = 10) -> Array:
         return np.broadcast_to(1.0, shape)
     if isinstance(op, ttir.ConstantOp):
         return np.broadcast_to(op.value.data.stored.astype(float), shape)
-    if depth and isinstance(op, ttir.ReshapeOp):
-        return _elements(op.input, depth - 1).reshape(shape)
-    if depth and isinstance(op, ttir.BroadcastOp):
-        return np.broadcast_to(_elements(op.input, depth - 1), shape)
-    if depth and dtype.is_float and isinstance(op, TensorOp) and (step := _STEPS.get(type(op))):
-        with np.errstate(all="ignore"):
-            exact = step(*(_elements(operand, depth - 1) for operand in op.operands))
-            return convert(exact, dtype).astype(float)
+    if depth and isinstance(op, ttir.ReshapeOp | ttir.BroadcastOp):
+        return evaluated(op, _elements(op.input, depth - 1))
+    if depth and dtype.is_float and isinstance(op, _STEPS):
+        exact = evaluated(op, *(_elements(operand, depth - 1) for operand in op.operands))
+        return convert(exact, dtype).astype(float)
     return np.broadcast_to(np.nan, shape)
 
 

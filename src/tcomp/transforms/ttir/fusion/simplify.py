@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, convert
@@ -20,14 +19,12 @@ from tcomp.ir.rewrite import Emitter, Rule, rebuilt
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.common.reshaping import cast, expanded, splat
 from tcomp.transforms.common.rule_tables import Rules, together
+from tcomp.transforms.ttir.evaluation import evaluated, splat_element
 from tcomp.transforms.ttir.fold_literals import CORRECTLY_ROUNDED, rounds_coarsely
 from tcomp.transforms.ttir.fusion.terms import splat_of
 from tcomp.transforms.ttir.profile import Fused, Profile
 
-_ON_NUMBERS: dict[type[Operation], Callable[..., Any]] = CORRECTLY_ROUNDED | {
-    ttir.GreaterThanOp: np.greater,
-    ttir.LessThanOp: np.less,
-}
+_ON_NUMBERS = (*CORRECTLY_ROUNDED, ttir.GreaterThanOp, ttir.LessThanOp)
 
 
 def _folded(op: TensorOp, number: Any, emit: Emitter) -> SSAValue | None:
@@ -36,11 +33,10 @@ def _folded(op: TensorOp, number: Any, emit: Emitter) -> SSAValue | None:
 
 
 def _of_numbers(op: Elementwise, emit: Emitter) -> SSAValue | None:
-    numbers = list(map(splat_of, op.operands))
-    if None in numbers or not op.operand_dtype().is_float:
+    numbers = [number for number in map(splat_of, op.operands) if number is not None]
+    if len(numbers) < len(op.operands) or not op.operand_dtype().is_float:
         return None
-    with np.errstate(all="ignore"):
-        return _folded(op, _ON_NUMBERS[type(op)](*numbers), emit)
+    return _folded(op, evaluated(op, *numbers), emit)
 
 
 def _with(number: float, becomes: Callable[[SSAValue], Operation] | None = None) -> Rule:
@@ -72,10 +68,9 @@ def _narrower(value: SSAValue) -> SSAValue | None:
 
 
 def _cast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
-    source, dtype = op.input.owner, op.spec.dtype
-    if isinstance(source, ttir.ConstantOp) and source.value.data.is_splat:
-        return _folded(op, source.value.data.stored, emit)
-    narrower = _narrower(op.input)
+    if (element := splat_element(op.input)) is not None:
+        return _folded(op, element, emit)
+    narrower, dtype = _narrower(op.input), op.spec.dtype
     return cast(emit, narrower, dtype) if narrower and dtype.is_float else None
 
 

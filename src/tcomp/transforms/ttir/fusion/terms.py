@@ -20,7 +20,8 @@ from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, reshaped
-from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, shape_under, within
+from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, within
+from tcomp.transforms.ttir.evaluation import splat_element
 
 _DEPTH = 4
 """How far a pattern is followed from its root, so that a long chain is not walked at each link."""
@@ -28,9 +29,7 @@ _DEPTH = 4
 
 def splat_of(value: SSAValue) -> float | None:
     """The number that fills a constant."""
-    op = value.owner
-    is_splat = isinstance(op, ttir.ConstantOp) and op.value.data.is_splat
-    return float(op.value.data.stored) if isinstance(op, ttir.ConstantOp) and is_splat else None
+    return None if (element := splat_element(value)) is None else float(element)
 
 
 @dataclass(frozen=True, slots=True)
@@ -131,9 +130,6 @@ class Term:
     def shaped(self, emit: Emitter, shape: Shape, dtype: DType) -> SSAValue:
         """The term's own elements, with none repeated."""
         return cast(emit, reshaped(emit, self.value, shape), dtype)
-
-    def shape_under(self, shape: Shape) -> Shape | None:
-        return shape_under(self.broadcast, shape)
 
 
 def _is_exact(op: ttir.TypecastOp) -> bool:
