@@ -6,47 +6,11 @@ channels and memory for it is checked when its binary is loaded.
 
 from xdsl.ir import Dialect
 
-from tcomp.dialects.aie.device import BufferOp, CoreOp, DeviceOp, EndOp, TileOp
-from tcomp.dialects.aie.fifos import (
-    AcquireOp,
-    LinkOp,
-    ObjectFifoOp,
-    ObjectFifoType,
-    Port,
-    ReleaseOp,
-    SubviewAccessOp,
-    SubviewType,
-)
-from tcomp.dialects.aie.sequence import (
-    DmaMemcpyNdOp,
-    DmaWaitOp,
-    LaunchOp,
-    OldRuntimeSequenceOp,
-    RuntimeSequenceOp,
-)
+from tcomp.dialects.aie import fifos
+from tcomp.dialects.aie.device import *
+from tcomp.dialects.aie.fifos import *
+from tcomp.dialects.aie.sequence import *
 from tcomp.dialects.collect import ops_named
 
-__all__ = [
-    "AIE",
-    "AIEX",
-    "AcquireOp",
-    "BufferOp",
-    "CoreOp",
-    "DeviceOp",
-    "DmaMemcpyNdOp",
-    "DmaWaitOp",
-    "EndOp",
-    "LaunchOp",
-    "LinkOp",
-    "ObjectFifoOp",
-    "OldRuntimeSequenceOp",
-    "Port",
-    "ReleaseOp",
-    "RuntimeSequenceOp",
-    "SubviewAccessOp",
-    "SubviewType",
-    "TileOp",
-]
-
-AIE = Dialect("aie", ops_named("aie", globals()), [ObjectFifoType, SubviewType])
+AIE = Dialect("aie", ops_named("aie", globals()), [fifos.ObjectFifoType, fifos.SubviewType])
 AIEX = Dialect("aiex", ops_named("aiex", globals()))

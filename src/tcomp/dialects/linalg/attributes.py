@@ -1,36 +1,22 @@
 """linalg's enumerations."""
 
-from abc import ABC
 from functools import lru_cache
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ArrayAttr
-from xdsl.ir import Data
 from xdsl.irdl import irdl_attr_definition
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
 
-
-class Keyword(Data[str], ABC):
-    CHOICES: ClassVar[tuple[str, ...]]
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
-        with parser.in_angle_brackets():
-            return parser.parse_keyword_in(cls.CHOICES)
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
+from tcomp.dialects.syntax import Keyword
 
 
 @irdl_attr_definition
-class IteratorTypeAttr(Keyword):
+class IteratorTypeAttr(Keyword[str]):
     name = "linalg.iterator_type"
     CHOICES: ClassVar = ("parallel", "reduction")
 
 
 @irdl_attr_definition
-class TypeFnAttr(Keyword):
+class TypeFnAttr(Keyword[str]):
     name = "linalg.type_fn"
     CHOICES: ClassVar = ("cast_signed", "cast_unsigned")
 

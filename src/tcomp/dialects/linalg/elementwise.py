@@ -10,10 +10,10 @@ from xdsl.irdl import irdl_attr_definition, opt_prop_def, prop_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
-from tcomp.dialects.linalg.attributes import Keyword
 from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars, element_of
 from tcomp.dialects.ops.base import Precision
+from tcomp.dialects.syntax import Keyword
 from tcomp.ir.verify import error_at
 
 _UNARY = {
@@ -43,7 +43,7 @@ _ARITY = {
 
 
 @irdl_attr_definition
-class KindAttr(Keyword):
+class KindAttr(Keyword[str]):
     name = "linalg.elementwise_kind"
     CHOICES: ClassVar = tuple(_ARITY)
 

@@ -1,6 +1,7 @@
 """The types and attributes of lower dialects that the ops here name."""
 
 from enum import StrEnum
+from typing import ClassVar
 
 from xdsl.ir import Data, ParametrizedAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
@@ -8,6 +9,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
 from tcomp.core.dtypes import Shape
+from tcomp.dialects.syntax import Keyword
 from tcomp.ir.attributes import PlainAttribute
 
 
@@ -44,16 +46,10 @@ class Combiner(StrEnum):
 
 
 @irdl_attr_definition
-class ReduceTypeAttr(Data[Combiner], PlainAttribute):
+class ReduceTypeAttr(Keyword[Combiner], PlainAttribute):
     name = "ttcore.reduce_type"
 
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Combiner:
-        with parser.in_angle_brackets():
-            return Combiner(parser.parse_keyword_in(set(Combiner)))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
+    CHOICES: ClassVar = tuple(Combiner)
 
     def plain(self) -> str:
         return self.data.value

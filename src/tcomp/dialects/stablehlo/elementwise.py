@@ -43,12 +43,28 @@ class Elementwise(OneResult):
         return TensorSpec(self.infer_shape(), self.infer_dtype())
 
 
+class OnNumbers(Elementwise):
+    DTYPES: ClassVar = INTEGERS + FLOATS
+
+
+class OnFloats(Elementwise):
+    DTYPES: ClassVar = FLOATS
+
+
+class OnIntegers(Elementwise):
+    DTYPES: ClassVar = INTEGERS
+
+
+class OnBits(Elementwise):
+    DTYPES: ClassVar = BOOLEANS + INTEGERS
+
+
 class Unary(Elementwise):
     operand = operand_def(TensorType)
 
 
-class FloatUnary(Unary):
-    DTYPES: ClassVar[tuple[DType, ...]] = FLOATS
+class FloatUnary(OnFloats, Unary):
+    pass
 
 
 class Approximated(FloatUnary):

@@ -1,7 +1,7 @@
 """The roles of arguments, and tiles."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Data, TypeAttribute
@@ -11,6 +11,7 @@ from xdsl.printer import Printer
 
 from tcomp.core.dtypes import TILE, DType, format_shape
 from tcomp.core.errors import Error
+from tcomp.dialects.syntax import Keyword
 from tcomp.ir.functions import argument_attribute
 from tcomp.ir.types import dtype_of
 
@@ -23,16 +24,10 @@ class Role(StrEnum):
 
 
 @irdl_attr_definition
-class ArgumentTypeAttr(Data[Role]):
+class ArgumentTypeAttr(Keyword[Role]):
     name = "ttcore.argument_type"
 
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Role:
-        with parser.in_angle_brackets():
-            return Role(parser.parse_keyword_in(set(Role)))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
+    CHOICES: ClassVar = tuple(Role)
 
 
 WEIGHT_DTYPE = "ttcore.weight_dtype"

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import ClassVar
 
 from xdsl.dialects.builtin import MemRefType, TensorType
 from xdsl.ir import Attribute, Data
@@ -15,6 +16,7 @@ from xdsl.printer import Printer
 from tcomp.core.dtypes import TILE, Shape, TensorSpec, format_shape, round_up
 from tcomp.core.errors import Error
 from tcomp.core.limits import ELEMENTS
+from tcomp.dialects.syntax import Keyword
 from tcomp.dialects.ttcore.attributes import Tile, cell_of
 from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.dense import DenseAttr
@@ -30,16 +32,10 @@ _MEMORY_LAYOUTS = {"none", "single_bank", "sharded", "interleaved", *Sharding}
 
 
 @irdl_attr_definition
-class MemorySpaceAttr(Data[str], Aliased):
+class MemorySpaceAttr(Keyword[str], Aliased):
     name = "ttcore.memory_space"
 
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> str:
-        with parser.in_angle_brackets():
-            return parser.parse_keyword_in(set(_SPACES))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
+    CHOICES: ClassVar = tuple(_SPACES)
 
     def alias(self) -> str:
         return f"{self.data}_"

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from operator import add, ge, mul
+from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerType, MemRefType, Signedness, TensorType
 from xdsl.ir import Attribute, Data
@@ -15,6 +16,7 @@ from xdsl.printer import Printer
 from tcomp.core.dtypes import TILE, DType, Shape, TensorSpec, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects.ops.attributes import ShapeAttr
+from tcomp.dialects.syntax import Keyword
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.printer import Aliased, format_map
@@ -26,16 +28,10 @@ from tcomp.targets.tenstorrent import matrix_shape
 
 
 @irdl_attr_definition
-class BufferTypeAttr(Data[Space], Aliased):
+class BufferTypeAttr(Keyword[Space], Aliased):
     name = "ttnn.buffer_type"
 
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> Space:
-        with parser.in_angle_brackets():
-            return Space(parser.parse_keyword_in(set(Space)))
-
-    def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{self.data}>")
+    CHOICES: ClassVar = tuple(Space)
 
     def alias(self) -> str:
         return self.data
