@@ -1,7 +1,7 @@
 """What all ops on tensors share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 from typing import ClassVar, TypeVar
 
@@ -57,13 +57,14 @@ class Signature(BaseOp):
 
     traits = traits_def(Pure())
 
-    def _assemble(
+    def __init__(
         self,
-        operands: Sequence[SSAValue | Sequence[SSAValue] | None],
-        result_types: Sequence[Attribute],
-        properties: Mapping[str, Attribute | None],
+        *operands: SSAValue | Sequence[SSAValue] | None,
+        declared: TensorSpec | None = None,
+        **properties: Attribute | None,
     ) -> None:
-        """The part of `IRDLOperation.__init__` that these ops need, at half of its cost."""
+        """`declared` is the result's type, for ops whose operands do not determine it."""
+        # The part of `IRDLOperation.__init__` that these ops need, at half of its cost.
         definition = self.get_irdl_definition()
         values, sizes = irdl_build_arg_list(
             VarIRConstruct.OPERAND, operands, definition.operands, f"{self.name}: "
@@ -71,7 +72,16 @@ class Signature(BaseOp):
         given = {name: value for name, value in properties.items() if value is not None}
         if AttrSizedOperandSegments.attribute_name in definition.properties:
             given[AttrSizedOperandSegments.attribute_name] = i32_array(sizes)
-        Operation.__init__(self, operands=values, result_types=result_types, properties=given)
+        types = [tensor_type(declared or _UNKNOWN)] * len(definition.results)
+        Operation.__init__(self, operands=values, result_types=types, properties=given)
+        if isinstance(inferred := self.infer(), TensorSpec):
+            inferred = (inferred,)
+        for result, spec in zip(self.results, inferred, strict=True):
+            retype(result, tensor_type(spec))
+
+    @abstractmethod
+    def infer(self) -> TensorSpec | Sequence[TensorSpec]:
+        """The results' types. Raises `Error` if the operands and attributes break a rule."""
 
     @property
     def meaning(self) -> type["Signature"]:
@@ -196,16 +206,6 @@ class TensorOp(Signature):
 
     result = result_def(TensorType)
 
-    def __init__(
-        self,
-        *operands: SSAValue | Sequence[SSAValue] | None,
-        declared: TensorSpec | None = None,
-        **properties: Attribute | None,
-    ) -> None:
-        """`declared` is the result's type, for ops whose operands do not determine it."""
-        self._assemble(operands, [tensor_type(declared or _UNKNOWN)], properties)
-        retype(self.result, tensor_type(self.infer()))
-
     @abstractmethod
     def infer_shape(self) -> Shape:
         """The result's shape. Raises `Error` if the operands and attributes break a rule."""
@@ -236,20 +236,22 @@ class TensorOp(Signature):
         return DType.I32 if dtype is DType.BOOL else dtype
 
 
+class InOperandType(TensorOp):
+    """An exact op that computes in its operands' type, whatever its result's."""
+
+    PRECISION: ClassVar = Precision.EXACT
+
+    def compute_dtype(self) -> DType:
+        return self.operand_dtype()
+
+
 class MultiResultOp(Signature):
     """An op with more than one result. Those that hold data have the type of the operands."""
 
     PRECISION: ClassVar = Precision.COPIES
 
-    def __init__(self, *operands: SSAValue | None, **properties: Attribute | None) -> None:
-        count = len(self.get_irdl_definition().results)
-        self._assemble(operands, [tensor_type(_UNKNOWN)] * count, properties)
-        for result, spec in zip(self.results, self.infer(), strict=True):
-            retype(result, tensor_type(spec))
-
     @abstractmethod
-    def infer(self) -> Sequence[TensorSpec]:
-        """The results' types. Raises `Error` if the operands and attributes break a rule."""
+    def infer(self) -> Sequence[TensorSpec]: ...
 
     def data_results(self) -> Sequence[SSAValue]:
         return self.results

@@ -1,16 +1,12 @@
 """Ops on the bits of integers."""
 
-from typing import ClassVar
-
 from tcomp.core.dtypes import DType
-from tcomp.dialects.ops.base import Precision, twin_of
+from tcomp.dialects.ops.base import InOperandType, twin_of
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
 from tcomp.ir.types import spec_of
 
 
-class Bitwise(Elementwise):
-    PRECISION: ClassVar = Precision.EXACT
-
+class Bitwise(Elementwise, InOperandType):
     def verify_(self) -> None:
         for name, value in zip(("left operand", "right operand"), self.operands, strict=False):
             self.require_integers(name if len(self.operands) > 1 else "operand", value)
@@ -19,9 +15,6 @@ class Bitwise(Elementwise):
             types = " and ".join(spec_of(value).dtype for value in self.operands)
             raise self.error(f"no integer type holds both {types}; cast one of them first")
         super().verify_()
-
-    def compute_dtype(self) -> DType:
-        return self.operand_dtype()
 
     def depends_on_width(self) -> bool:
         return self.operand_dtype() is DType.BOOL

@@ -11,9 +11,8 @@ from xdsl.irdl import operand_def, opt_operand_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.attributes import DeviceType
-from tcomp.dialects.ops.base import Signature, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.window import (
-    CHANNELS_LAST,
     Flat,
     Image,
     MaybeFlat,
@@ -28,33 +27,48 @@ from tcomp.ir.attributes import IntOrList, i32, i32_array, i64, plain
 from tcomp.ir.types import spec_of
 
 
-def grouped_channels(op: Signature, inputs: int, outputs: int, per_group: int) -> int:
-    """`outputs`, given that a convolution's groups and weight suit its channels."""
-    groups = plain(op.properties["groups"])
-    for bias in op.tensor_operands()[2:]:
-        op.of_rank("bias", bias, len(shape_of(op.operands[0])))
-    if groups < 1 or inputs % groups or outputs % groups:
-        raise op.error(
-            f"{groups} groups must divide the {inputs} input and {outputs} output channels"
-        )
-    if per_group * groups != inputs:
-        raise op.error(
-            f"the weight takes {per_group} channels in each of {groups} groups, "
-            f"but the input has {inputs}"
-        )
-    return outputs
+class Convolving(TensorOp):
+    """Takes an input, a weight and perhaps a bias, with the channels in groups."""
 
+    ADDS_TERMS: ClassVar = True
 
-def check_bias(op: Signature, outputs: int) -> None:
-    for bias in map(shape_of, op.tensor_operands()[2:]):
-        if math.prod(bias) != outputs or outputs not in bias:
-            raise op.error(
-                f"the bias must have one value for each of the {outputs} output channels, "
-                f"got {format_shape(bias)}"
+    groups = prop_def(IntegerAttr)
+
+    def output_channels(self) -> int:
+        return shape_of(self.operands[1])[0]
+
+    def fan_in(self) -> int:
+        """How many products go into one element of the result."""
+        return math.prod(shape_of(self.operands[1])[1:])
+
+    def grouped_channels(self, inputs: int, outputs: int, per_group: int) -> int:
+        """`outputs`, given that the groups and the weight suit the channels."""
+        groups = plain(self.groups)
+        for bias in self.tensor_operands()[2:]:
+            self.of_rank("bias", bias, len(shape_of(self.operands[0])))
+        if groups < 1 or inputs % groups or outputs % groups:
+            raise self.error(
+                f"{groups} groups must divide the {inputs} input and {outputs} output channels"
             )
+        if per_group * groups != inputs:
+            raise self.error(
+                f"the weight takes {per_group} channels in each of {groups} groups, "
+                f"but the input has {inputs}"
+            )
+        return outputs
+
+    def verify_(self) -> None:
+        super().verify_()
+        outputs = self.output_channels()
+        for bias in map(shape_of, self.tensor_operands()[2:]):
+            if math.prod(bias) != outputs or outputs not in bias:
+                raise self.error(
+                    f"the bias must have one value for each of the {outputs} output channels, "
+                    f"got {format_shape(bias)}"
+                )
 
 
-class Convolution(Windowed):
+class Convolution(Windowed, Convolving):
     """Cross-correlation with a weight of Outputs x Inputs/groups x Height x Width, plus a bias."""
 
     def weight_shape(self) -> Shape:
@@ -66,15 +80,7 @@ class Convolution(Windowed):
 
     def output_channels(self) -> int:
         outputs, per_group, *_ = self.weight_shape()
-        return grouped_channels(self, self.image().channels, outputs, per_group)
-
-    def verify_(self) -> None:
-        super().verify_()
-        check_bias(self, self.output_channels())
-
-    def fan_in(self) -> int:
-        """How many products go into one element of the result."""
-        return math.prod(self.weight_shape()[1:])
+        return self.grouped_channels(self.image().channels, outputs, per_group)
 
 
 class TransposedConvolution(Convolution):
@@ -91,10 +97,10 @@ class TransposedConvolution(Convolution):
 
     def output_channels(self) -> int:
         (taken, per_group, *_), inputs = self.weight_shape(), self.image().channels
-        groups = plain(self.properties["groups"])
+        groups = plain(self.groups)
         if taken != inputs:
             raise self.error(f"the weight takes {taken} channels, but the input has {inputs}")
-        return grouped_channels(self, inputs, per_group * groups, inputs // max(groups, 1))
+        return self.grouped_channels(inputs, per_group * groups, inputs // max(groups, 1))
 
     def output_image(self) -> Image:
         image, extras = self.image(), self.extras()
@@ -108,31 +114,21 @@ class TransposedConvolution(Convolution):
 
     def fan_in(self) -> int:
         down, across = self.slides()
-        inputs = self.image().channels // int(plain(self.properties["groups"]))
+        inputs = self.image().channels // int(plain(self.groups))
         return inputs * down.kernel * across.kernel // (down.stride * across.stride)
 
 
-def _axes(op: Signature, *attributes: Attribute) -> Shape:
-    axes = tuple(map(plain, attributes))
-    if sorted(axes) != list(range(len(axes))):
-        raise op.error(
-            f"the *_dim attributes must name axes 0 to {len(axes) - 1}, once each, got {list(axes)}"
-        )
-    return axes
+class InAnyLayout(Convolving):
+    """TTIR's convolutions, whose attributes say which axis of the input is which."""
 
+    DIMS: ClassVar[tuple[str, ...]]
+    """Those attributes, in the order batch, space, channels."""
 
-class ImageConvolution(MaybeFlat, Convolution):
     input = operand_def(TensorType)
     weight = operand_def(TensorType)
     bias = opt_operand_def(TensorType)
     stride = prop_def(IntOrList)
-    dilation = prop_def(IntOrList)
     padding = prop_def(IntOrList)
-    groups = prop_def(IntegerAttr)
-    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
-    height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
-    width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
-    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
 
     def __init__(
         self,
@@ -143,28 +139,50 @@ class ImageConvolution(MaybeFlat, Convolution):
         padding: Sizes,
         dilation: Sizes,
         groups: int,
-        image_axes: Shape = CHANNELS_LAST,
+        image_axes: Shape | None = None,
         **others: Attribute,
     ) -> None:
-        batch_dim, height_dim, width_dim, channel_dim = map(i64, image_axes)
+        """The channels are last unless `image_axes` says otherwise."""
         super().__init__(
             input,
             weight,
             bias,
             declared=None,
-            stride=for_both_axes(stride),
-            padding=for_both_axes(padding),
-            dilation=for_both_axes(dilation),
+            stride=self.spelt(stride),
+            padding=self.spelt(padding),
+            dilation=self.spelt(dilation),
             groups=i32(groups),
-            batch_dim=batch_dim,
-            height_dim=height_dim,
-            width_dim=width_dim,
-            channel_dim=channel_dim,
+            **self.dims(image_axes),
             **others,
         )
 
+    def spelt(self, sizes: Sizes) -> Attribute:
+        return i32_array(sizes) if isinstance(sizes, Iterable) else i32(sizes)
+
+    def dims(self, image_axes: Shape | None) -> dict[str, Attribute]:
+        return dict(zip(self.DIMS, map(i64, image_axes or range(len(self.DIMS))), strict=True))
+
     def image_axes(self) -> Shape:
-        return _axes(self, self.batch_dim, self.height_dim, self.width_dim, self.channel_dim)
+        """The input's axes in the order batch, space, channels."""
+        axes = [plain(self.properties[name]) for name in self.DIMS]
+        if sorted(axes) != list(range(len(axes))):
+            raise self.error(
+                f"the *_dim attributes must name axes 0 to {len(axes) - 1}, once each, got {axes}"
+            )
+        return tuple(axes)
+
+
+class ImageConvolution(InAnyLayout, MaybeFlat, Convolution):
+    DIMS: ClassVar = ("batch_dim", "height_dim", "width_dim", "channel_dim")
+
+    dilation = prop_def(IntOrList)
+    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+    height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
+    width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
+    channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
+
+    def spelt(self, sizes: Sizes) -> Attribute:
+        return for_both_axes(sizes)
 
     def slides(self) -> tuple[Slide, Slide]:
         return self.slides_of(self.weight_shape()[2:], self.sides(self.padding))
@@ -179,7 +197,6 @@ class FlatConvolution(Flat, Convolution):
     device = operand_def(DeviceType)
     in_channels = prop_def(IntegerAttr)
     out_channels = prop_def(IntegerAttr)
-    groups = prop_def(IntegerAttr)
 
     def __init__(
         self, like: ImageConvolution, input: SSAValue, bias: SSAValue | None, device: SSAValue
@@ -234,32 +251,13 @@ class TTNNConvTranspose2dOp(FlatConvolution, TransposedConvolution):
     name = "ttnn.conv_transpose2d"
 
 
-class SpatialConvolution(TensorOp):
+class SpatialConvolution(InAnyLayout):
     """Cross-correlation on any number of axes, by a weight of Outputs x Inputs/groups x Kernel."""
 
-    ADDS_TERMS: ClassVar = True
-
-    input = operand_def(TensorType)
-    weight = operand_def(TensorType)
-    bias = opt_operand_def(TensorType)
-    stride = prop_def(IntOrList)
-    padding = prop_def(IntOrList)
-    groups = prop_def(IntegerAttr)
     batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
 
     @abstractmethod
-    def image_axes(self) -> Shape:
-        """The input's axes in the order batch, space, channels."""
-
-    @abstractmethod
     def slides(self) -> Sequence[Slide]: ...
-
-    def verify_(self) -> None:
-        super().verify_()
-        check_bias(self, shape_of(self.weight)[0])
-
-    def fan_in(self) -> int:
-        return math.prod(shape_of(self.weight)[1:])
 
     def infer_shape(self) -> Shape:
         axes = self.image_axes()
@@ -274,49 +272,20 @@ class SpatialConvolution(TensorOp):
                     f"the window spans {slide.reach}, but dimension {axis} is {padded} once padded"
                 )
             result.append(slide.positions(size))
-        result.append(grouped_channels(self, inputs, outputs, per_group))
+        result.append(self.grouped_channels(inputs, outputs, per_group))
         return tuple(result[axes.index(axis)] for axis in range(len(axes)))
-
-
-def _as_written(sizes: Sizes) -> Attribute:
-    return i32_array(sizes) if isinstance(sizes, Iterable) else i32(sizes)
 
 
 class Conv1dOp(SpatialConvolution):
     """Two paddings are left and right."""
 
     name = "ttir.conv1d"
+
+    DIMS: ClassVar = ("batch_dim", "length_dim", "channel_dim")
+
     dilation = prop_def(IntOrList)
     length_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
     channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
-
-    def __init__(
-        self,
-        input: SSAValue,
-        weight: SSAValue,
-        bias: SSAValue | None,
-        stride: Sizes,
-        padding: Sizes,
-        dilation: Sizes,
-        groups: int,
-        image_axes: Shape = (0, 1, 2),
-    ) -> None:
-        batch_dim, length_dim, channel_dim = map(i64, image_axes)
-        super().__init__(
-            input,
-            weight,
-            bias,
-            stride=_as_written(stride),
-            padding=_as_written(padding),
-            dilation=_as_written(dilation),
-            groups=i32(groups),
-            batch_dim=batch_dim,
-            length_dim=length_dim,
-            channel_dim=channel_dim,
-        )
-
-    def image_axes(self) -> Shape:
-        return _axes(self, self.batch_dim, self.length_dim, self.channel_dim)
 
     def slides(self) -> Sequence[Slide]:
         (stride,) = per_spatial_axis(self, "stride", self.stride, 1)
@@ -330,6 +299,9 @@ class Conv3dOp(SpatialConvolution):
     """Padding is the same on both sides: zeros, or with `replicate` copies of the edge."""
 
     name = "ttir.conv3d"
+
+    DIMS: ClassVar = ("batch_dim", "depth_dim", "height_dim", "width_dim", "channel_dim")
+
     depth_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
     height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
     width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
@@ -345,27 +317,19 @@ class Conv3dOp(SpatialConvolution):
         padding: Sizes,
         groups: int,
         padding_mode: str = "zeros",
-        image_axes: Shape = (0, 1, 2, 3, 4),
+        image_axes: Shape | None = None,
     ) -> None:
-        batch_dim, depth_dim, height_dim, width_dim, channel_dim = map(i64, image_axes)
-        super().__init__(
+        TensorOp.__init__(
+            self,
             input,
             weight,
             bias,
-            stride=_as_written(stride),
-            padding=_as_written(padding),
+            declared=None,
+            stride=self.spelt(stride),
+            padding=self.spelt(padding),
             groups=i32(groups),
             padding_mode=StringAttr(padding_mode),
-            batch_dim=batch_dim,
-            depth_dim=depth_dim,
-            height_dim=height_dim,
-            width_dim=width_dim,
-            channel_dim=channel_dim,
-        )
-
-    def image_axes(self) -> Shape:
-        return _axes(
-            self, self.batch_dim, self.depth_dim, self.height_dim, self.width_dim, self.channel_dim
+            **self.dims(image_axes),
         )
 
     def slides(self) -> Sequence[Slide]:

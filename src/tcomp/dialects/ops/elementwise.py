@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of, twin_of
 from tcomp.ir.attributes import Number, f32, i32, plain
 from tcomp.ir.types import spec_of
 
@@ -21,16 +21,11 @@ class Elementwise(TensorOp):
         return self.broadcast(*map(shape_of, self.operands))
 
 
-class Predicate(Elementwise):
+class Predicate(Elementwise, InOperandType):
     """True or false at each position: 1 or 0, if the result is declared as numbers."""
-
-    PRECISION: ClassVar = Precision.EXACT
 
     def infer_dtype(self) -> DType:
         return DType.BOOL
-
-    def compute_dtype(self) -> DType:
-        return self.operand_dtype()
 
 
 class Unary(Elementwise):
@@ -145,10 +140,8 @@ class TTNNWhereOp(Where):
     name = "ttnn.where"
 
 
-class Conversion(Elementwise):
+class Conversion(Elementwise, InOperandType):
     """To the element type that the result declares."""
-
-    PRECISION: ClassVar = Precision.EXACT
 
     input = operand_def(TensorType)
 
@@ -157,9 +150,6 @@ class Conversion(Elementwise):
 
     def infer_dtype(self) -> DType:
         return self.spec.dtype
-
-    def compute_dtype(self) -> DType:
-        return self.operand_dtype()
 
 
 class Typecast(Conversion):

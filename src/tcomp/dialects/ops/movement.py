@@ -2,7 +2,6 @@
 
 import math
 import re
-from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -218,11 +217,17 @@ class ReverseOp(Movement):
 class Repeat(Movement):
     """Whole copies of the input side by side, as `numpy.tile` lays them."""
 
+    COUNTS: ClassVar[str]
+    """The attribute that holds the count for each axis."""
+
     input = operand_def(TensorType)
 
+    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+        super().__init__(input, declared=None, **{self.COUNTS: i64_array(repeats)})
+
     @property
-    @abstractmethod
-    def repeats(self) -> tuple[int, ...]: ...
+    def repeats(self) -> tuple[int, ...]:
+        return self.per_axis(self.COUNTS, self.properties[self.COUNTS])
 
     @property
     def is_broadcast(self) -> bool:
@@ -237,14 +242,9 @@ class Repeat(Movement):
 
 class RepeatOp(Repeat):
     name = "ttir.repeat"
+    COUNTS: ClassVar = "repeat_dimensions"
+
     repeat_dimensions = prop_def(IntList)
-
-    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
-        super().__init__(input, repeat_dimensions=i64_array(repeats))
-
-    @property
-    def repeats(self) -> tuple[int, ...]:
-        return self.per_axis("repeat_dimensions", self.repeat_dimensions)
 
     def verify_(self) -> None:
         if min(self.repeats, default=1) < 1:
@@ -255,28 +255,21 @@ class RepeatOp(Repeat):
 @twin_of(RepeatOp)
 class TTNNRepeatOp(Repeat):
     name = "ttnn.repeat"
+    COUNTS: ClassVar = "repeat_dims"
+
     repeat_dims = prop_def(ShapeAttr)
 
     def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
-        super().__init__(input, repeat_dims=ShapeAttr(tuple(repeats)))
-
-    @property
-    def repeats(self) -> tuple[int, ...]:
-        return self.per_axis("repeat_dims", self.repeat_dims)
+        Movement.__init__(self, input, repeat_dims=ShapeAttr(tuple(repeats)))
 
 
 class BroadcastOp(Repeat):
     """A repeat of axes of size 1. `broadcast_dimensions` are multipliers, not axis numbers."""
 
     name = "ttir.broadcast"
+    COUNTS: ClassVar = "broadcast_dimensions"
+
     broadcast_dimensions = prop_def(IntList)
-
-    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
-        super().__init__(input, broadcast_dimensions=i64_array(repeats))
-
-    @property
-    def repeats(self) -> tuple[int, ...]:
-        return self.per_axis("broadcast_dimensions", self.broadcast_dimensions)
 
     def infer_shape(self) -> Shape:
         if not self.is_broadcast:

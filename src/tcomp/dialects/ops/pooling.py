@@ -35,21 +35,6 @@ class Pooling(MaybeFlat):
     padding = prop_def(IntOrList)
     ceil_mode = prop_def(BoolAttr)
 
-    def slides(self) -> tuple[Slide, Slide]:
-        kernel = self.pair("kernel", self.kernel)
-        return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
-
-
-def _pooling(
-    kernel: Sizes, stride: Sizes, padding: Sizes, dilation: Sizes, ceil_mode: bool
-) -> dict[str, Attribute]:
-    sizes = {"kernel": kernel, "stride": stride, "padding": padding, "dilation": dilation}
-    return {name: for_both_axes(size) for name, size in sizes.items()} | {
-        "ceil_mode": boolean(ceil_mode)
-    }
-
-
-class Pool2d(Pooling, Windowed):
     def __init__(
         self,
         input: SSAValue,
@@ -61,8 +46,19 @@ class Pool2d(Pooling, Windowed):
         **others: Attribute,
     ) -> None:
         super().__init__(
-            input, declared=None, **_pooling(kernel, stride, padding, dilation, ceil_mode), **others
+            input,
+            declared=None,
+            kernel=for_both_axes(kernel),
+            stride=for_both_axes(stride),
+            padding=for_both_axes(padding),
+            dilation=for_both_axes(dilation),
+            ceil_mode=boolean(ceil_mode),
+            **others,
         )
+
+    def slides(self) -> tuple[Slide, Slide]:
+        kernel = self.pair("kernel", self.kernel)
+        return self.slides_of(kernel, self.sides(self.padding), plain(self.ceil_mode))
 
 
 class FlatPooling(Flat):
@@ -71,6 +67,21 @@ class FlatPooling(Flat):
     ceil_mode = prop_def(BoolAttr)
     reallocate_halo_output = opt_prop_def(BoolAttr)
     config_tensors_in_dram = opt_prop_def(BoolAttr)
+
+    def __init__(self, like: Pooling, input: SSAValue) -> None:
+        image, (down, across) = like.image(), like.slides()
+        super().__init__(
+            input,
+            declared=None,
+            batch_size=si32(image.batch),
+            input_height=si32(image.height),
+            input_width=si32(image.width),
+            channels=si32(image.channels),
+            padding=i32_array((down.before, across.before, down.after, across.after)),
+            ceil_mode=boolean(down.ceil_mode),
+            count_include_pad=like.properties.get("count_include_pad"),
+            **flat_window(down, across),
+        )
 
     def slides(self) -> tuple[Slide, Slide]:
         kernel = self.pair("kernel_size", self.kernel_size)
@@ -81,37 +92,18 @@ class FlatPooling(Flat):
         return channels
 
 
-def _flat_pooling(like: Pooling) -> dict[str, Attribute | None]:
-    image, (down, across) = like.image(), like.slides()
-    return {
-        "batch_size": si32(image.batch),
-        "input_height": si32(image.height),
-        "input_width": si32(image.width),
-        "channels": si32(image.channels),
-        "padding": i32_array((down.before, across.before, down.after, across.after)),
-        "ceil_mode": boolean(down.ceil_mode),
-        "count_include_pad": like.properties.get("count_include_pad"),
-        **flat_window(down, across),
-    }
-
-
-class FlatPool2d(FlatPooling, Windowed):
-    def __init__(self, like: Pooling, input: SSAValue) -> None:
-        super().__init__(input, declared=None, **_flat_pooling(like))
-
-
-class MaxPool2dOp(Pool2d):
+class MaxPool2dOp(Pooling, Windowed):
     name = "ttir.max_pool2d"
     PRECISION: ClassVar = Precision.EXACT
 
 
 @twin_of(MaxPool2dOp)
-class TTNNMaxPool2dOp(FlatPool2d):
+class TTNNMaxPool2dOp(FlatPooling, Windowed):
     name = "ttnn.max_pool2d"
     PRECISION: ClassVar = Precision.EXACT
 
 
-class AvgPool2dOp(Pool2d):
+class AvgPool2dOp(Pooling, Windowed):
     """The divisor counts padding if `count_include_pad`, and never what hangs over in ceil mode."""
 
     name = "ttir.avg_pool2d"
@@ -120,7 +112,7 @@ class AvgPool2dOp(Pool2d):
 
 
 @twin_of(AvgPool2dOp)
-class TTNNAvgPool2dOp(FlatPool2d):
+class TTNNAvgPool2dOp(FlatPooling, Windowed):
     name = "ttnn.avg_pool2d"
     FLOAT_ONLY: ClassVar = True
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
@@ -140,24 +132,10 @@ class PoolingChoice(Sliding, Choice):
 class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
     name = "ttir.max_pool2d_with_indices"
 
-    def __init__(
-        self,
-        input: SSAValue,
-        kernel: Sizes,
-        stride: Sizes,
-        padding: Sizes,
-        dilation: Sizes,
-        ceil_mode: bool,
-    ) -> None:
-        super().__init__(input, **_pooling(kernel, stride, padding, dilation, ceil_mode))
-
 
 @twin_of(MaxPool2dWithIndicesOp)
 class TTNNMaxPool2dWithIndicesOp(FlatPooling, PoolingChoice):
     name = "ttnn.max_pool2d_with_indices"
-
-    def __init__(self, like: Pooling, input: SSAValue) -> None:
-        super().__init__(input, **_flat_pooling(like))
 
 
 class GlobalAvgPool2dOp(TensorOp):

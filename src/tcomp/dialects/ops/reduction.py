@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import DType, Shape
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of, twin_of
 from tcomp.ir.attributes import IntList, boolean, i32_list, i64, plain, si32
 from tcomp.ir.types import spec_of
 
@@ -134,10 +134,8 @@ class ReduceAndOp(LogicalReduction):
     name = "ttir.reduce_and"
 
 
-class ArgMax(Reducing):
+class ArgMax(Reducing, InOperandType):
     """Where the first largest element is, counted in row-major order over the reduced axes."""
-
-    PRECISION: ClassVar = Precision.EXACT
 
     def infer_shape(self) -> Shape:
         if self.count() == 0:
@@ -150,9 +148,6 @@ class ArgMax(Reducing):
     def verify_(self) -> None:
         super().verify_()
         self.require_countable(self.result, self.count())
-
-    def compute_dtype(self) -> DType:
-        return self.operand_dtype()
 
 
 class ArgMaxOp(ArgMax, Reduction):

@@ -1,7 +1,5 @@
 """TTNN's ops that place and free tensors."""
 
-from typing import ClassVar
-
 from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
@@ -16,13 +14,12 @@ from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.dialects.ops.attributes import DeviceType
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
+from tcomp.dialects.ops.base import InOperandType, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.attributes import boolean
 from tcomp.ir.definition import BaseOp
 from tcomp.ir.rewrite import Emitter, retype
-from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Placement
 
 
@@ -79,11 +76,10 @@ class ToDeviceOp(Movement):
         return shape_of(self.input)
 
 
-class ToTensorSpecOp(TensorOp):
+class ToTensorSpecOp(InOperandType):
     """Changes type, layout and memory at once. It is split into the library's ops at the end."""
 
     name = "ttnn.to_tensor_spec"
-    PRECISION: ClassVar = Precision.EXACT
     input = operand_def(TensorType)
 
     def __init__(self, input: SSAValue, dtype: DType, placement: Placement) -> None:
@@ -92,9 +88,6 @@ class ToTensorSpecOp(TensorOp):
 
     def infer_shape(self) -> Shape:
         return shape_of(self.input)
-
-    def compute_dtype(self) -> DType:
-        return spec_of(self.input).dtype
 
 
 class DeallocateOp(BaseOp):
