@@ -13,17 +13,14 @@ from xdsl.irdl import (
     operand_def,
     prop_def,
     result_def,
-    traits_def,
     var_operand_def,
 )
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import TensorSpec
+from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed, unmixed
 from tcomp.dialects.buffers.views import is_dense
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import spec_of
-from tcomp.ir.verify import error_at
 
 
 @irdl_attr_definition
@@ -33,18 +30,17 @@ class LogicalObjectFifoType(ParametrizedAttribute, TypeAttribute):
     memref: MemRefType
 
 
-class TileOp(BaseOp):
+class TileOp(PureOp):
     name = "amdaie.tile"
 
     column = operand_def(IndexType)
     row = operand_def(IndexType)
     result = result_def(IndexType)
 
-    traits = traits_def(Pure())
     assembly_format = "`(` $column `,` $row `)` attr-dict"
 
 
-class FromMemrefOp(BaseOp):
+class FromMemrefOp(PureOp):
     """A buffer as one end of DMA transfers. `tiles` is empty until it has been placed."""
 
     name = "amdaie.logicalobjectfifo.from_memref"
@@ -53,7 +49,6 @@ class FromMemrefOp(BaseOp):
     tiles = var_operand_def(IndexType)
     result = result_def(LogicalObjectFifoType)
 
-    traits = traits_def(Pure())
     assembly_format = "$memref `,` `{` $tiles `}` attr-dict `:` type($memref) `->` type($result)"
 
     def __init__(self, memref: SSAValue) -> None:
@@ -62,9 +57,9 @@ class FromMemrefOp(BaseOp):
 
     def verify_(self) -> None:
         if spec_of(self.result.type.memref) != spec_of(self.memref):
-            raise error_at(self, f"{self.result.type} does not hold {self.memref.type}")
+            raise self.error(f"{self.result.type} does not hold {self.memref.type}")
         if not is_dense(self.memref):
-            raise error_at(self, f"needs a dense buffer at offset 0, got {self.memref.type}")
+            raise self.error(f"needs a dense buffer at offset 0, got {self.memref.type}")
 
 
 class Side(NamedTuple):
@@ -95,7 +90,7 @@ def _format(side: str) -> str:
     return f"${side} `` {' '.join(lists)}"
 
 
-class DmaCpyNdOp(BaseOp):
+class DmaCpyNdOp(DialectOp):
     """The source's walk feeds the target's, element by element. Their ranks may differ."""
 
     name = "amdaie.dma_cpy_nd"
@@ -155,22 +150,21 @@ class DmaCpyNdOp(BaseOp):
     def verify_(self) -> None:
         target, source = self.sides()
         if target.spec.dtype is not source.spec.dtype:
-            raise error_at(self, f"cannot convert {source.spec.dtype} to {target.spec.dtype}")
+            raise self.error(f"cannot convert {source.spec.dtype} to {target.spec.dtype}")
         written, read = self._count("target", target), self._count("source", source)
         if written != read:
-            raise error_at(self, f"reads {read:,} elements, but writes {written:,}")
+            raise self.error(f"reads {read:,} elements, but writes {written:,}")
 
     def _count(self, name: str, side: Side) -> int:
         if not len(side.offsets) == len(side.sizes) == len(side.strides):
-            raise error_at(
-                self,
+            raise self.error(
                 f"the {name} needs as many offsets as sizes and strides, "
-                f"got {len(side.offsets)}, {len(side.sizes)} and {len(side.strides)}",
+                f"got {len(side.offsets)}, {len(side.sizes)} and {len(side.strides)}"
             )
         side = side.explicit()
         for number in map(constant_of, (*side.sizes, *side.strides)):
             if number is None or number < 0:
-                raise error_at(self, f"the {name}'s sizes and strides must be constants from 0 up")
+                raise self.error(f"the {name}'s sizes and strides must be constants from 0 up")
         return math.prod(constant_of(size) or 0 for size in side.sizes)
 
 

@@ -1,15 +1,24 @@
-"""Gathering a dialect's ops from the names that its package exports."""
+"""Gathering a dialect's ops and attributes from the names that its package exports."""
 
 from collections.abc import Mapping
+from typing import TypeVar
 
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Dialect, Operation
+
+PartT = TypeVar("PartT", bound=Operation | Attribute)
 
 
-def ops_named(dialect: str, namespace: Mapping[str, object]) -> list[type[Operation]]:
-    return [
+def parts(dialect: str, kind: type[PartT], *namespaces: Mapping[str, object]) -> list[type[PartT]]:
+    found = (
         value
+        for namespace in namespaces
         for value in namespace.values()
         if isinstance(value, type)
-        and issubclass(value, Operation)
-        and vars(value).get("name", "").startswith(f"{dialect}.")
-    ]
+        and issubclass(value, kind)
+        and getattr(value, "name", "").startswith(f"{dialect}.")
+    )
+    return list(dict.fromkeys(found))  # Several modules may import the same one.
+
+
+def gather(name: str, *namespaces: Mapping[str, object]) -> Dialect:
+    return Dialect(name, parts(name, Operation, *namespaces), parts(name, Attribute, *namespaces))

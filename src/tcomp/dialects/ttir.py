@@ -3,9 +3,7 @@
 # A dialect is the sum of its families' files.
 # ruff: noqa: F403
 
-from xdsl.ir import Dialect
-
-from tcomp.dialects.collect import ops_named
+from tcomp.dialects.collect import gather
 from tcomp.dialects.ops.attention import *
 from tcomp.dialects.ops.binary import *
 from tcomp.dialects.ops.bitwise import *
@@ -22,9 +20,8 @@ from tcomp.dialects.ops.reduction import *
 from tcomp.dialects.ops.sorting import *
 from tcomp.dialects.ops.unary import *
 from tcomp.dialects.ops.window import *
-from tcomp.dialects.ops.window import FlattenedAttr
 
 COMPLETES = "tcomp.completes"
 """The attribute by which a lowered op names the TTIR ops that it finishes, for the summary."""
 
-TTIR = Dialect("ttir", ops_named("ttir", globals()), [FlattenedAttr])
+TTIR = gather("ttir", globals())

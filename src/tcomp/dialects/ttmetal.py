@@ -5,7 +5,6 @@ buffer has the same address in each of its banks.
 """
 
 from xdsl.dialects.builtin import I64, DenseArrayBase, FloatAttr, IntegerAttr, TensorType
-from xdsl.ir import Dialect
 from xdsl.irdl import (
     operand_def,
     opt_prop_def,
@@ -16,13 +15,13 @@ from xdsl.irdl import (
 )
 from xdsl.traits import HasParent, NoTerminator
 
-from tcomp.dialects.collect import ops_named
-from tcomp.ir.definition import BaseOp
+from tcomp.dialects.base import DialectOp
+from tcomp.dialects.collect import gather
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
 
-class AllocOp(BaseOp):
+class AllocOp(DialectOp):
     name = "ttmetal.alloc"
     address = prop_def(IntegerAttr[I64])
     size = prop_def(IntegerAttr[I64])
@@ -30,7 +29,7 @@ class AllocOp(BaseOp):
     assembly_format = "`at` $address `size` $size attr-dict `:` type($result)"
 
 
-class ArgAllocOp(BaseOp):
+class ArgAllocOp(DialectOp):
     """Where the caller puts an argument."""
 
     name = "ttmetal.arg_alloc"
@@ -40,19 +39,21 @@ class ArgAllocOp(BaseOp):
     assembly_format = "$argument `at` $address `size` $size attr-dict `:` type($argument)"
 
 
-class DeallocOp(BaseOp):
+class DeallocOp(DialectOp):
     name = "ttmetal.dealloc"
     input = operand_def(TensorType)
     assembly_format = "$input attr-dict `:` type($input)"
 
 
-class _Move(BaseOp):
+class _Move(DialectOp):
+    result = result_def(TensorType)
+
     def verify_(self) -> None:
         specs = {spec_of(value) for value in (*self.operands, *self.results)}
         if len(specs) > 1:
-            raise error_at(self, f"moves one type, not {' and '.join(sorted(map(str, specs)))}")
+            raise self.error(f"moves one type, not {' and '.join(sorted(map(str, specs)))}")
         if self.operand_types[1:] not in ((), self.result_types):
-            raise error_at(self, "the result must have the destination's type")
+            raise self.error("the result must have the destination's type")
 
 
 class HostWriteOp(_Move):
@@ -62,13 +63,11 @@ class HostWriteOp(_Move):
     input = operand_def(TensorType)
     output = operand_def(TensorType)
     fill = opt_prop_def(FloatAttr)
-    result = result_def(TensorType)
 
 
 class HostReadOp(_Move):
     name = "ttmetal.host_read"
     input = operand_def(TensorType)
-    result = result_def(TensorType)
 
 
 class DispatchOp(_Move):
@@ -79,7 +78,6 @@ class DispatchOp(_Move):
     output = operand_def(TensorType)
     fill = opt_prop_def(FloatAttr)
     body = region_def("single_block")
-    result = result_def(TensorType)
     traits = traits_def(NoTerminator())
 
     def verify_(self) -> None:
@@ -92,7 +90,7 @@ class DispatchOp(_Move):
 _IN_DISPATCH = HasParent(DispatchOp)
 
 
-class NocReadOp(BaseOp):
+class NocReadOp(DialectOp):
     """`size` contiguous bytes, once for each trip of the loops that `counts` gives."""
 
     name = "ttmetal.noc_async_read"
@@ -111,7 +109,7 @@ class NocReadOp(BaseOp):
     )
 
 
-class TilizeOp(BaseOp):
+class TilizeOp(DialectOp):
     """Each core turns its own shard into tiles."""
 
     name = "ttmetal.tilize"
@@ -119,10 +117,10 @@ class TilizeOp(BaseOp):
     assembly_format = "attr-dict"
 
 
-class UntilizeOp(BaseOp):
+class UntilizeOp(DialectOp):
     name = "ttmetal.untilize"
     traits = traits_def(_IN_DISPATCH)
     assembly_format = "attr-dict"
 
 
-TTMetal = Dialect("ttmetal", ops_named("ttmetal", globals()))
+TTMetal = gather("ttmetal", globals())

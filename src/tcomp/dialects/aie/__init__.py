@@ -4,13 +4,10 @@ The verifiers here check that a design makes sense. Whether the hardware has the
 channels and memory for it is checked when its binary is loaded.
 """
 
-from xdsl.ir import Dialect
-
-from tcomp.dialects.aie import fifos
 from tcomp.dialects.aie.device import *
 from tcomp.dialects.aie.fifos import *
 from tcomp.dialects.aie.sequence import *
-from tcomp.dialects.collect import ops_named
+from tcomp.dialects.collect import gather
 
-AIE = Dialect("aie", ops_named("aie", globals()), [fifos.ObjectFifoType, fifos.SubviewType])
-AIEX = Dialect("aiex", ops_named("aiex", globals()))
+AIE = gather("aie", globals())
+AIEX = gather("aiex", globals())

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import (
     MemRefType,
     NoneAttr,
     StringAttr,
+    SymbolRefAttr,
 )
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
@@ -31,10 +32,11 @@ from xdsl.utils.type import get_element_type_or_self
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.ops.base import Precision
+from tcomp.dialects.syntax import write
 from tcomp.ir import dense
 from tcomp.ir.attributes import i32, plain
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.syntax import resume_at
 from tcomp.ir.types import element_type, spec_of
@@ -111,7 +113,7 @@ def _rounds(op: Operation) -> bool:
     return computes and any(isinstance(get_element_type_or_self(v.type), AnyFloat) for v in values)
 
 
-class DeviceOp(BaseOp):
+class DeviceOp(DialectOp):
     """A design. Its runtime sequences are programs, unless it is private: then it is launched."""
 
     name = "aie.device"
@@ -146,8 +148,7 @@ class DeviceOp(BaseOp):
     def print(self, printer: Printer) -> None:
         printer.print_string(f"({self.device.data}) ")
         if self.sym_name:
-            printer.print_symbol_name(self.sym_name.data)
-            printer.print_string(" ")
+            write(printer, SymbolRefAttr(self.sym_name), " ")
         printer.print_region(self.body)
         print_properties(printer, self, "sym_visibility")
 
@@ -156,7 +157,7 @@ class DeviceOp(BaseOp):
         match = _DEVICE.fullmatch(self.device.data)
         if not match or match[1] not in NPUS or int(match[2] or 0) > NPUS[match[1]].columns:
             known = " and ".join(f"{n.name} (to {n.name}_{n.columns}col)" for n in NPUS.values())
-            raise error_at(self, f"{self.device.data} is not supported; the devices are {known}")
+            raise self.error(f"{self.device.data} is not supported; the devices are {known}")
         return match[1], int(match[2] or NPUS[match[1]].columns)
 
     def all(self, kind: type[OpT]) -> Iterator[OpT]:
@@ -210,7 +211,7 @@ class DeviceOp(BaseOp):
             self._verify_calls(callee, (*active, callee))
 
 
-class TileOp(BaseOp):
+class TileOp(DialectOp):
     name = "aie.tile"
 
     col = prop_def(IntegerAttr)
@@ -245,14 +246,13 @@ class TileOp(BaseOp):
         device, (column, row) = device_of(self), self.place
         _, columns = device.shape()
         if not (0 <= column < columns and 0 <= row < CORE.rows.stop):
-            raise error_at(
-                self,
+            raise self.error(
                 f"{device.device.data} has columns 0 to {columns - 1} and rows 0 to "
-                f"{CORE.rows[-1]}, but this is {self.place}",
+                f"{CORE.rows[-1]}, but this is {self.place}"
             )
 
 
-class BufferOp(BaseOp):
+class BufferOp(DialectOp):
     """Memory on a tile. With no initial value, it starts as zeros."""
 
     name = "aie.buffer"
@@ -282,20 +282,18 @@ class BufferOp(BaseOp):
         return op
 
     def print(self, printer: Printer) -> None:
-        with printer.in_parens():
-            printer.print_operand(self.tile)
+        write(printer, "(", self.tile, ")")
         print_properties(printer, self, "sym_name", "initial_value")
-        printer.print_string(" : ")
-        printer.print_attribute(self.result.type)
+        write(printer, " : ", self.result.type)
 
     def verify_(self) -> None:
         require_in_device(self)
         spec = storage_spec(self.result.type)
         if tile_of(self.tile).is_shim:
-            raise error_at(self, "a shim has no memory of its own")
+            raise self.error("a shim has no memory of its own")
         if self.initial_value and self.initial_value.data.spec != spec:
             given = self.initial_value.data.spec
-            raise error_at(self, f"the buffer holds {spec}, but its initial value is {given}")
+            raise self.error(f"the buffer holds {spec}, but its initial value is {given}")
 
 
 def _parse_initial(parser: Parser, type_: Attribute) -> DenseAttr:
@@ -309,7 +307,7 @@ def _parse_initial(parser: Parser, type_: Attribute) -> DenseAttr:
     return value
 
 
-class CoreOp(BaseOp):
+class CoreOp(DialectOp):
     name = "aie.core"
 
     tile = operand_def(IndexType)
@@ -329,10 +327,7 @@ class CoreOp(BaseOp):
         return parse_properties(parser, cls(tile, parser.parse_region()))
 
     def print(self, printer: Printer) -> None:
-        with printer.in_parens():
-            printer.print_operand(self.tile)
-        printer.print_string(" ")
-        printer.print_region(self.body)
+        write(printer, "(", self.tile, ") ", self.body)
         print_properties(printer, self, "stack_size")
 
     @property
@@ -343,16 +338,16 @@ class CoreOp(BaseOp):
         require_in_device(self)
         if self.place[1] not in CORE.rows:
             rows = f"{CORE.rows[0]} to {CORE.rows[-1]}"
-            raise error_at(self, f"cores are in rows {rows}, but the tile is {self.place}")
+            raise self.error(f"cores are in rows {rows}, but the tile is {self.place}")
         if next(c for c in device_of(self).all(CoreOp) if c.place == self.place) is not self:
-            raise error_at(self, f"tile {self.place} has a core already")
+            raise self.error(f"tile {self.place} has a core already")
         if self.stack_size is not None and (size := self.stack_size.value.data) < 1:
-            raise error_at(self, f"stack_size must be positive, got {size}")
+            raise self.error(f"stack_size must be positive, got {size}")
         if not self.body.blocks or not isinstance(self.body.blocks[-1].last_op, EndOp):
-            raise error_at(self, "the body must end in aie.end")
+            raise self.error("the body must end in aie.end")
 
 
-class EndOp(BaseOp):
+class EndOp(DialectOp):
     name = "aie.end"
 
     traits = traits_def(IsTerminator())
@@ -360,4 +355,4 @@ class EndOp(BaseOp):
 
     def verify_(self) -> None:
         if self.next_op or not isinstance(self.parent_op(), CoreOp | DeviceOp):
-            raise error_at(self, "must be the last op of a core or a device")
+            raise self.error("must be the last op of a core or a device")

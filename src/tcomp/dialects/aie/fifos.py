@@ -46,9 +46,10 @@ from tcomp.dialects.aie.device import (
     storage_spec,
     tile_of,
 )
+from tcomp.dialects.base import DialectOp
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import i32, i32_list, i64, plain
-from tcomp.ir.definition import BaseOp, initialize
-from tcomp.ir.verify import error_at
+from tcomp.ir.definition import initialize
 from tcomp.targets.aie import MEM
 
 Dims = Sequence[tuple[int, int]]
@@ -112,7 +113,7 @@ def _dimensions(ends: tuple[Dims, ...]) -> Attribute:
     return ArrayAttr(ArrayAttr(map(i32_list, dims)) for dims in ends)
 
 
-class ObjectFifoOp(BaseOp):
+class ObjectFifoOp(DialectOp):
     """Every consumer gets every object. Each tile walks its copy in an order of its own."""
 
     name = "aie.objectfifo"
@@ -166,8 +167,7 @@ class ObjectFifoOp(BaseOp):
         return op
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name.data)
+        write(printer, " ", SymbolRefAttr(self.sym_name))
         to_stream, *from_stream = plain(self.dimensions)
         with printer.in_parens():
             _print_end(printer, self.producer, "dimensionsToStream", to_stream)
@@ -176,11 +176,9 @@ class ObjectFifoOp(BaseOp):
                 zip(self.consumers, from_stream, strict=True),
                 lambda end: _print_end(printer, end[0], "dimensionsFromStream", end[1]),
             )
-            printer.print_string("}, ")
-            printer.print_attribute(self.elemNumber)
+            write(printer, "}, ", self.elemNumber)
         print_properties(printer, self, "repeat_count", "via_DMA")
-        printer.print_string(" : ")
-        printer.print_attribute(self.elemType)
+        write(printer, " : ", self.elemType)
 
     @property
     def spec(self) -> TensorSpec:
@@ -209,24 +207,24 @@ class ObjectFifoOp(BaseOp):
         ends, consumers = len(self.operands), self.places[1:]
         # Upstream's other attributes change what a FIFO does, so none can be passed over.
         for name in self.attributes:
-            raise error_at(self, f"{name} is not supported; repeat_count and via_DMA are")
+            raise self.error(f"{name} is not supported; repeat_count and via_DMA are")
         if not consumers or len(set(consumers)) < len(consumers):
-            raise error_at(self, f"needs one or more different consumers, got {consumers}")
+            raise self.error(f"needs one or more different consumers, got {consumers}")
         if len(self.depths) != ends or min(self.depths) < 1:
             wanted = f"one depth or {ends}, each at least 1"
-            raise error_at(self, f"needs {wanted}, got {plain(self.elemNumber)}")
+            raise self.error(f"needs {wanted}, got {plain(self.elemNumber)}")
         if self.repeats < 1 or (self.repeats > 1 and self.tiles[0].is_shim):
-            raise error_at(
-                self, f"repeat_count must be positive, and 1 on a shim, but is {self.repeats}"
+            raise self.error(
+                f"repeat_count must be positive, and 1 on a shim, but is {self.repeats}"
             )
         walks = plain(self.dimensions)
         if len(walks) != ends or any(len(dim) != 2 for dims in walks for dim in dims):
-            raise error_at(self, f"needs a list of sizes and strides for each of its {ends} tiles")
+            raise self.error(f"needs a list of sizes and strides for each of its {ends} tiles")
         if any(dims and tile.is_shim for tile, dims in zip(self.tiles, walks, strict=True)):
-            raise error_at(self, "a shim takes no dimensions here; npu.dma_memcpy_nd gives them")
+            raise self.error("a shim takes no dimensions here; npu.dma_memcpy_nd gives them")
 
 
-class LinkOp(BaseOp):
+class LinkOp(DialectOp):
     """FIFOs that share their objects on one tile: it forwards, distributes or joins them."""
 
     name = "aie.objectfifo.link"
@@ -305,29 +303,27 @@ class LinkOp(BaseOp):
         ins, outs = self.sides()
         if min(len(ins), len(outs)) != 1:
             counts = f"{len(ins)} to {len(outs)}"
-            raise error_at(self, f"must link one FIFO to some, or some to one, but links {counts}")
+            raise self.error(f"must link one FIFO to some, or some to one, but links {counts}")
         linked = [name for link in device_of(self).all(LinkOp) for name in link.names]
         for name in self.names:
             if linked.count(name) > 1:
-                raise error_at(self, f"@{name} is linked twice; a FIFO may be linked once")
+                raise self.error(f"@{name} is linked twice; a FIFO may be linked once")
         place = self.place()
         if any(place not in f.places[1:] for f in ins) or any(place != f.places[0] for f in outs):
-            raise error_at(self, "needs one tile that consumes each input and produces each output")
+            raise self.error("needs one tile that consumes each input and produces each output")
         if outs[0].tiles[0].is_shim or (len(self.names) > 2 and place[1] not in MEM.rows):
-            raise error_at(
-                self,
-                f"only a memory tile joins or distributes and no shim links, but this is {place}",
+            raise self.error(
+                f"only a memory tile joins or distributes and no shim links, but this is {place}"
             )
         for side, offsets in ((ins, self.src_offsets), (outs, self.dst_offsets)):
             if offsets and (len(side) == 1 or len(offsets) != len(side)):
                 given = f"{plural(len(offsets), 'offset')} for {plural(len(side), 'FIFO')}"
-                raise error_at(self, f"takes one offset for each of several FIFOs, got {given}")
+                raise self.error(f"takes one offset for each of several FIFOs, got {given}")
         for fifo, part in self.parts().items():
             if not part or part.start < 0:
-                raise error_at(
-                    self,
+                raise self.error(
                     f"offsets must rise within the {self.whole().spec} of "
-                    f"@{self.whole().sym_name.data}, but leave nothing for @{fifo.sym_name.data}",
+                    f"@{self.whole().sym_name.data}, but leave nothing for @{fifo.sym_name.data}"
                 )
 
 
@@ -335,7 +331,7 @@ _PORTS = {port: StringAttr(port.value) for port in Port}
 _symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
 
 
-class _PortOp(BaseOp):
+class _PortOp(DialectOp):
     objFifo_name = prop_def(FlatSymbolRefAttrConstr)
     port = prop_def(StringAttr)
     size = prop_def(IntegerAttr)
@@ -355,12 +351,9 @@ class _PortOp(BaseOp):
         return cls(fifo, port, size, *types)
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_attribute(self.objFifo_name)
-        printer.print_string(f"({self.port.data}, {self.count})")
+        write(printer, " ", self.objFifo_name, f"({self.port.data}, {self.count})")
         for type_ in self.result_types:
-            printer.print_string(" : ")
-            printer.print_attribute(type_)
+            write(printer, " : ", type_)
 
     @property
     def count(self) -> int:
@@ -375,15 +368,14 @@ class _PortOp(BaseOp):
 
     def verify_(self) -> None:
         if self.port.data not in list(Port) or self.count < 0:
-            raise error_at(self, "takes Produce or Consume, and a count of 0 or more")
+            raise self.error("takes Produce or Consume, and a count of 0 or more")
         if (core := enclosing(self, CoreOp)) is None:
-            raise error_at(self, "must be inside an aie.core")
+            raise self.error("must be inside an aie.core")
         producer, *consumers = self.fifo().places
         if core.place not in ([producer] if self.produces else consumers):
-            raise error_at(
-                self,
+            raise self.error(
                 f"{self.objFifo_name} goes from {producer} to {', '.join(map(str, consumers))}, "
-                f"so the core on {core.place} cannot {self.port.data.lower()} its objects",
+                f"so the core on {core.place} cannot {self.port.data.lower()} its objects"
             )
 
 
@@ -398,7 +390,7 @@ class AcquireOp(_PortOp):
         super().verify_()
         if (held := self.fifo().elemType.element) != self.subview.type.element:
             declared = self.subview.type.element
-            raise error_at(self, f"{self.objFifo_name} holds {held}, but this says {declared}")
+            raise self.error(f"{self.objFifo_name} holds {held}, but this says {declared}")
 
 
 class ReleaseOp(_PortOp):
@@ -407,7 +399,7 @@ class ReleaseOp(_PortOp):
     name = "aie.objectfifo.release"
 
 
-class SubviewAccessOp(BaseOp):
+class SubviewAccessOp(DialectOp):
     name = "aie.objectfifo.subview.access"
 
     subview = operand_def(SubviewType)
@@ -427,8 +419,8 @@ class SubviewAccessOp(BaseOp):
 
     def verify_(self) -> None:
         if not isinstance(acquire := self.subview.owner, AcquireOp):
-            raise error_at(self, "its operand must come straight from an aie.objectfifo.acquire")
+            raise self.error("its operand must come straight from an aie.objectfifo.acquire")
         if not 0 <= (index := self.index.value.data) < acquire.count:
-            raise error_at(self, f"takes object {index} of {acquire.count} acquired")
+            raise self.error(f"takes object {index} of {acquire.count} acquired")
         if (held := acquire.subview.type.element) != self.output.type:
-            raise error_at(self, f"the objects are {held}, but this says {self.output.type}")
+            raise self.error(f"the objects are {held}, but this says {self.output.type}")

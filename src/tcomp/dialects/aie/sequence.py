@@ -22,13 +22,12 @@ from xdsl.irdl import (
     operand_def,
     opt_prop_def,
     prop_def,
-    traits_def,
     var_operand_def,
     var_result_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import ConstantLike, Pure
+from xdsl.traits import ConstantLike
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error
@@ -43,10 +42,11 @@ from tcomp.dialects.aie.device import (
     storage_spec,
 )
 from tcomp.dialects.aie.fifos import ObjectFifoOp
+from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.ops.base import Precision
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import boolean, i64, i64_array, plain
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -69,8 +69,7 @@ class RuntimeSequenceOp(FuncOp):
         return RuntimeSequenceOp(name.data, (types, ()), body if body.blocks else Region(Block()))
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name.data)
+        write(printer, " ", SymbolRefAttr(self.sym_name))
         with printer.in_parens():
             printer.print_list(self.args, printer.print_block_argument)
         printer.print_string(" ")
@@ -92,15 +91,15 @@ class OldRuntimeSequenceOp(RuntimeSequenceOp):
     name = "aiex.runtime_sequence"
 
 
-class _ShimOp(BaseOp):
+class _ShimOp(DialectOp):
     """An op on the shim's end of a FIFO."""
 
     def shim(self, name: SymbolRefAttr) -> TileOp:
         if not isinstance(self.parent_op(), FuncOp):
-            raise error_at(self, "must stand directly inside a runtime sequence")
+            raise self.error("must stand directly inside a runtime sequence")
         fifo = device_of(self).lookup(name.string_value(), ObjectFifoOp, self)
         if len(shims := [tile for tile in fifo.tiles if tile.is_shim]) != 1:
-            raise error_at(self, f"{name} must have one end on a shim, but has {len(shims)}")
+            raise self.error(f"{name} must have one end on a shim, but has {len(shims)}")
         return shims[0]
 
 
@@ -164,11 +163,9 @@ class DmaMemcpyNdOp(_ShimOp):
 
     def print(self, printer: Printer) -> None:
         with printer.in_parens():
-            printer.print_operand(self.memref)
-            printer.print_string("".join(str(list(values)) for values in self.lists))
+            write(printer, self.memref, "".join(str(list(values)) for values in self.lists))
         print_properties(printer, self, "burst_length", "id", "issue_token", "metadata")
-        printer.print_string(" : ")
-        printer.print_attribute(self.memref.type)
+        write(printer, " : ", self.memref.type)
 
     @property
     def PRECISION(self) -> Precision:
@@ -187,18 +184,17 @@ class DmaMemcpyNdOp(_ShimOp):
     def verify_(self) -> None:
         self.shim(self.metadata)
         for name in self.attributes:
-            raise error_at(self, f"{name} is not supported")
+            raise self.error(f"{name} is not supported")
         if not isinstance(self.memref, BlockArgument):
-            raise error_at(self, "the buffer must be an argument of the runtime sequence")
+            raise self.error("the buffer must be an argument of the runtime sequence")
         _, sizes, _ = lists = self.lists
         if {*map(len, lists)} != {_RANK} or min(map(min, lists)) < 0 or 0 in sizes:
-            raise error_at(
-                self,
+            raise self.error(
                 f"needs {_RANK} offsets, sizes and strides, none negative and no size 0, got "
-                + "".join(str(list(values)) for values in lists),
+                + "".join(str(list(values)) for values in lists)
             )
         if (last := self.access.end - 1) >= (spec := spec_of(self.memref)).size:
-            raise error_at(self, f"reaches element {last:,}, but {spec} has {spec.size:,}")
+            raise self.error(f"reaches element {last:,}, but {spec} has {spec.size:,}")
 
 
 def _spelled(walk: Access) -> list[tuple[int, int, int]] | None:
@@ -240,7 +236,7 @@ class DmaWaitOp(_ShimOp):
         self.shim(self.symbol)
 
 
-class LaunchOp(BaseOp):
+class LaunchOp(PureOp):
     """Run a private design from a function on tensors. This op is ours, not mlir-aie's.
 
     The sequence gets a buffer of zeros for each operand and then for each result. A tensor stands
@@ -254,7 +250,6 @@ class LaunchOp(BaseOp):
     design = prop_def(FlatSymbolRefAttrConstr)
     meaning = opt_prop_def(FlatSymbolRefAttrConstr)
     outputs = var_result_def(TensorType)
-    traits = traits_def(Pure())
 
     assembly_format = (
         "$design `(` $inputs `)` (`for` $meaning^)? attr-dict "
@@ -282,21 +277,20 @@ class LaunchOp(BaseOp):
                 sequences = list(op.all(RuntimeSequenceOp))
                 if len(sequences) == 1:
                     return sequences[0]
-        raise error_at(self, f"this module has no aie.device {self.design} with one sequence")
+        raise self.error(f"this module has no aie.device {self.design} with one sequence")
 
     def verify_(self) -> None:
         if self.meaning is not None:
             function = function_named(self.meaning, self)
             own = FunctionType.from_lists(self.operand_types, self.result_types)
             if function is None or function.is_declaration or function.function_type != own:
-                raise error_at(self, f"this module has no function {self.meaning} of type {own}")
+                raise self.error(f"this module has no function {self.meaning} of type {own}")
         tensors = [spec_of(value) for value in (*self.inputs, *self.outputs)]
         buffers = [spec_of(type_) for type_ in self.sequence().function_type.inputs]
         if len(tensors) != len(buffers) or not all(map(_fits, tensors, buffers)):
-            raise error_at(
-                self,
+            raise self.error(
                 f"each tensor must fit a buffer of its type and rank, but {self.design} has "
-                f"{', '.join(map(str, buffers))} for {', '.join(map(str, tensors))}",
+                f"{', '.join(map(str, buffers))} for {', '.join(map(str, tensors))}"
             )
 
 

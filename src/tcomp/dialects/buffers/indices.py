@@ -13,11 +13,11 @@ from xdsl.dialects.builtin import (
     IntegerType,
 )
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.ir.affine import AffineBinaryOpExpr, AffineBinaryOpKind, AffineConstantExpr
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 
 from tcomp.core.errors import Error, plural
+from tcomp.dialects.linalg.structured import bad_divisor
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.verify import error_at
 
@@ -76,9 +76,5 @@ class ApplyOp(affine.ApplyOp):
 
     def verify_(self) -> None:
         super().verify_()
-        for part in self.map.data.results[0].dfs():
-            if not isinstance(part, AffineBinaryOpExpr):
-                continue
-            divides = part.kind not in (AffineBinaryOpKind.Add, AffineBinaryOpKind.Mul)
-            if divides and not (isinstance(part.rhs, AffineConstantExpr) and part.rhs.value > 0):
-                raise error_at(self, f"a divisor must be a positive constant, got {part.rhs}")
+        if (divisor := bad_divisor(self.map.data)) is not None:
+            raise error_at(self, f"a divisor must be a positive constant, got {divisor}")

@@ -18,8 +18,8 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
 
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.buffers.indices import Index, mixed, unmixed
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.verify import error_at
 
 
@@ -54,7 +54,7 @@ class ParallelOp(scf.ParallelOp):
         super().verify_()
 
 
-class InParallelOp(BaseOp):
+class InParallelOp(DialectOp):
     """On memrefs it is empty, and need not be written."""
 
     name = "scf.forall.in_parallel"
@@ -65,7 +65,7 @@ class InParallelOp(BaseOp):
     assembly_format = "$region attr-dict"
 
 
-class ForallOp(BaseOp):
+class ForallOp(DialectOp):
     name = "scf.forall"
 
     starts = var_operand_def(IndexType)
@@ -132,13 +132,13 @@ class ForallOp(BaseOp):
             or not isinstance(end := block.last_op, InParallelOp)
             or any(end.region.walk())
         ):
-            raise error_at(self, "must be on memrefs, and end in an empty scf.forall.in_parallel")
+            raise self.error("must be on memrefs, and end in an empty scf.forall.in_parallel")
         if {len(part) for part in bounds} != {len(block.args)} or not all(
             isinstance(variable.type, IndexType) for variable in block.args
         ):
-            raise error_at(self, "needs one index variable for each lower bound, upper and step")
+            raise self.error("needs one index variable for each lower bound, upper and step")
         if self.mapping is not None and len(self.mapping) != len(block.args):
-            raise error_at(self, f"maps {len(self.mapping)} of its {len(block.args)} variables")
+            raise self.error(f"maps {len(self.mapping)} of its {len(block.args)} variables")
         ranges_of(self)
 
 

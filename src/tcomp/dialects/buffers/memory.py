@@ -6,7 +6,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.errors import plural
-from tcomp.ir.definition import BaseOp
+from tcomp.dialects.base import DialectOp
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 
@@ -29,7 +29,7 @@ class StoreOp(memref.StoreOp):
         super().verify_()  # type: ignore[no-untyped-call]
 
 
-class GlobalOp(BaseOp):
+class GlobalOp(DialectOp):
     """A declaration, such as mlir-aie prints for each FIFO. No op here can refer to it."""
 
     name = "memref.global"
@@ -41,7 +41,7 @@ class GlobalOp(BaseOp):
     assembly_format = "($sym_visibility^)? $sym_name `:` $type attr-dict"
 
 
-class CopyOp(BaseOp):
+class CopyOp(DialectOp):
     name = "memref.copy"
 
     source = operand_def(MemRefType)
@@ -51,4 +51,4 @@ class CopyOp(BaseOp):
 
     def verify_(self) -> None:
         if (source := spec_of(self.source)) != (target := spec_of(self.target)):
-            raise error_at(self, f"both sides need one shape and type, got {source} and {target}")
+            raise self.error(f"both sides need one shape and type, got {source} and {target}")

@@ -11,7 +11,6 @@ from typing import ClassVar, NamedTuple, Self
 
 from xdsl.dialects.builtin import (
     I32,
-    ArrayAttr,
     DenseArrayBase,
     IndexType,
     IntegerAttr,
@@ -33,16 +32,14 @@ from xdsl.irdl import (
     var_operand_def,
 )
 from xdsl.parser import Parser
-from xdsl.printer import Printer
 from xdsl.traits import NoMemoryEffect
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.buffers.indices import Index, constant_of, mixed
-from tcomp.ir.attributes import plain
-from tcomp.ir.definition import BaseOp
+from tcomp.dialects.linalg.tensor import InGroups
 from tcomp.ir.types import spec_of
-from tcomp.ir.verify import error_at
 from tcomp.layout.access import row_major_strides
 
 Known = int | None
@@ -123,7 +120,7 @@ def _times(a: Known, b: Known) -> Known:
     return 0 if 0 in (a, b) else None if a is None or b is None else a * b
 
 
-class ViewOp(BaseOp):
+class ViewOp(DialectOp):
     """Another way to index the elements of `source`."""
 
     MAY_REFINE: ClassVar[bool] = False
@@ -144,7 +141,7 @@ class ViewOp(BaseOp):
         try:
             self._verify_type()
         except Error as error:
-            raise error_at(self, error.message) from None
+            raise self.error(error.message) from None
 
     def _verify_type(self) -> None:
         before, after = self.source.type, self.result.type
@@ -221,15 +218,7 @@ class SubviewOp(ViewOp):
         return Strided(shape, [strides[axis] for axis in kept], offset)
 
 
-class _Regrouping(ViewOp):
-    reassociation = prop_def(ArrayAttr[ArrayAttr[IntegerAttr]])
-
-    @property
-    def groups(self) -> tuple[tuple[int, ...], ...]:
-        """For each axis of the side with fewer, the axes of the other side that it stands for."""
-        groups: tuple[tuple[int, ...], ...] = plain(self.reassociation)
-        return groups
-
+class _Regrouping(ViewOp, InGroups):
     def _require_grouping(self, coarse: Shape, fine: Shape) -> None:
         groups = self.groups
         listed = [axis for group in groups for axis in group]
@@ -245,17 +234,6 @@ class _Regrouping(ViewOp):
                     f"axis {axis} of {format_shape(coarse)} has {coarse[axis]} elements, "
                     f"but {format_shape(parts)} has {math.prod(parts)}"
                 )
-
-    def _print_groups(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.source)
-        printer.print_string(f" {list(map(list, self.groups))}")
-
-    def _print_types(self, printer: Printer) -> None:
-        printer.print_op_attributes(self.attributes)
-        for word, value in ((":", self.source), ("into", self.result)):
-            printer.print_string(f" {word} ")
-            printer.print_attribute(value.type)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -295,11 +273,6 @@ class ExpandShapeOp(_Regrouping):
         ]
         return Strided(shape, strides or [1] * len(shape), source.offset)
 
-    def print(self, printer: Printer) -> None:
-        self._print_groups(printer)
-        printer.print_string(f" output_shape {list(self.static_output_shape.get_values())}")
-        self._print_types(printer)
-
 
 class CollapseShapeOp(_Regrouping):
     name = "memref.collapse_shape"
@@ -309,10 +282,6 @@ class CollapseShapeOp(_Regrouping):
         spans = (slice(group[0], group[-1] + 1) for group in self.groups)
         strides = [collapsed_stride(source.shape[span], source.strides[span]) for span in spans]
         return Strided(shape, strides, source.offset)
-
-    def print(self, printer: Printer) -> None:
-        self._print_groups(printer)
-        self._print_types(printer)
 
 
 class CastOp(ViewOp):

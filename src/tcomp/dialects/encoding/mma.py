@@ -12,20 +12,17 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     result_def,
-    traits_def,
 )
 from xdsl.parser import AttrParser, Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects import linalg
+from tcomp.dialects.base import PureOp
 from tcomp.dialects.encoding.attributes import encoding_of, parse_fields, print_fields
 from tcomp.dialects.linalg import IteratorTypeAttr, syntax
 from tcomp.dialects.ops.base import Precision
-from tcomp.ir.definition import BaseOp
-from tcomp.ir.verify import error_at
 from tcomp.targets.mma import TiledMMA
 
 _FACTORS = ("intrinsics_m", "subgroups_m", "intrinsics_n", "subgroups_n", "intrinsics_k")
@@ -82,7 +79,7 @@ _KEYS = ("indexing_maps", "iterator_types", "kind", "semantics")
 _WHOLE_TILES = MMASemanticsAttr((False, False))
 
 
-class InnerTiledOp(BaseOp):
+class InnerTiledOp(PureOp):
     """`acc + lhs @ rhs`. The maps index the axes that count tiles, and `kind` lays out the rest."""
 
     name = "iree_codegen.inner_tiled"
@@ -98,7 +95,6 @@ class InnerTiledOp(BaseOp):
     segments = opt_prop_def(DenseArrayBase, prop_name="operandSegmentSizes")
     """Only in MLIR's generic syntax, and never read."""
     result = result_def(TensorType)
-    traits = traits_def(Pure())
 
     def __init__(
         self, operands: Sequence[SSAValue], maps: Sequence[AffineMap], kind: TiledMMA
@@ -124,30 +120,29 @@ class InnerTiledOp(BaseOp):
     def verify_(self) -> None:
         mma, outer = self.kind.data, self.outer_loops()
         if self.semantics.data[0]:
-            raise error_at(self, "distributed operands are not supported")
+            raise self.error("distributed operands are not supported")
         if self.result.type != self.acc.type or any(map(encoding_of, self.operands)):
-            raise error_at(self, "takes no encodings, and its result has the type of outs")
+            raise self.error("takes no encodings, and its result has the type of outs")
         roles = linalg.Roles.of(self.maps())
         if (
             roles is None
             or [len(each.results) for each in self.maps()] != list(map(len, outer))
             or linalg.iterators_attribute(self.maps()[0].num_dims, roles.k) != self.iterator_types
         ):
-            raise error_at(self, "its maps and iterator types must be those of a matmul")
+            raise self.error("its maps and iterator types must be those of a matmul")
         types = tuple(str(linalg.element_of(value)) for value in self.operands)
         if types != mma.intrinsic.types:
             wanted, got = syntax.listed(mma.intrinsic.types), syntax.listed(types)
-            raise error_at(self, f"{mma.intrinsic.name} takes {wanted}, got {got}")
+            raise self.error(f"{mma.intrinsic.name} takes {wanted}, got {got}")
         trips: dict[int, int] = {}
         for operand, (value, loops) in enumerate(zip(self.operands, outer, strict=True)):
             shape = linalg.extents(value)
             tile = tuple(place.size for place in mma.packing(operand).tile_places())
             counts = tuple(trips.setdefault(*pair) for pair in zip(loops, shape, strict=False))
             if (*shape[: len(loops)], *(n for n in shape[len(loops) :] if n != 1)) != counts + tile:
-                raise error_at(
-                    self,
+                raise self.error(
                     f"operand {operand} must be {format_shape(counts)} tiles of "
-                    f"{format_shape(tile)}, got {format_shape(shape)}",
+                    f"{format_shape(tile)}, got {format_shape(shape)}"
                 )
 
     @classmethod

@@ -10,36 +10,33 @@ from xdsl.irdl import (
     operand_def,
     prop_def,
     result_def,
-    traits_def,
     var_operand_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.base import PureOp
 from tcomp.dialects.encoding.attributes import LayoutAttr, Tiled, encoding_of, with_encoding
-from tcomp.dialects.linalg import element_of, syntax
+from tcomp.dialects.linalg import element_of
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import BaseOp, initialize
-from tcomp.ir.verify import error_at
+from tcomp.ir.definition import initialize
 from tcomp.layout.swizzle import Packing
 
 
-class Recoding(BaseOp):
+class Recoding(PureOp):
     source = operand_def(TensorType)
     encoding_dims = var_operand_def(IndexType)
     """The encoding's iteration sizes that are `?`. No layout depends on them."""
     result = result_def(TensorType)
-    traits = traits_def(Pure())
 
     def check(self, bare: SSAValue, encoded: SSAValue) -> None:
         if encoding_of(encoded) is None or with_encoding(encoded.type, None) != bare.type:
-            raise error_at(
-                self,
+            raise self.error(
                 f"the two types must differ only in that the "
                 f"{'result' if encoded is self.result else 'source'} has an encoding, "
-                f"got {self.source.type} -> {self.result.type}",
+                f"got {self.source.type} -> {self.result.type}"
             )
 
     @classmethod
@@ -57,13 +54,12 @@ class Recoding(BaseOp):
         )
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.source)
+        write(printer, " ", self.source)
         if self.encoding_dims:
             with printer.delimited(" encoding_dims{", "}"):
                 printer.print_list(self.encoding_dims, printer.print_operand)
         printer.print_op_attributes(self.attributes)
-        syntax.print_types(printer, self.source.type, "->", self.result.type)
+        write(printer, " : ", self.source.type, " -> ", self.result.type)
 
 
 class SetEncodingOp(Recoding):
@@ -86,7 +82,7 @@ class UnsetEncodingOp(Recoding):
         self.check(self.result, self.source)
 
 
-class RepackOp(BaseOp):
+class RepackOp(PureOp):
     """One copy from a packed tensor to another, with no plain one between.
 
     It reads none of the source's padding, and the result's is zero.
@@ -98,7 +94,6 @@ class RepackOp(BaseOp):
     before = prop_def(LayoutAttr)
     after = prop_def(LayoutAttr)
     result = result_def(TensorType)
-    traits = traits_def(Pure())
 
     def __init__(self, source: SSAValue, shape: Shape, before: Packing, after: Packing) -> None:
         layouts = {"before": LayoutAttr.of(before), "after": LayoutAttr.of(after)}
@@ -120,4 +115,4 @@ class RepackOp(BaseOp):
             stored = packing.stored_shape(self.logical_shape)
             if value.type != (wanted := TensorType(element_of(self.source), stored)):
                 shape = format_shape(self.logical_shape)
-                raise error_at(self, f"{shape} in {packing} is {wanted}, not {value.type}")
+                raise self.error(f"{shape} in {packing} is {wanted}, not {value.type}")

@@ -18,28 +18,26 @@ from xdsl.irdl import (
     operand_def,
     opt_prop_def,
     prop_def,
-    traits_def,
     var_operand_def,
     var_result_def,
 )
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import TensorSpec, format_shape
 from tcomp.core.errors import plural
 from tcomp.dialects import stablehlo
+from tcomp.dialects.base import PureOp
 from tcomp.dialects.host.formula import FormulaAttr
 from tcomp.dialects.ops.base import Precision, shape_of
 from tcomp.dialects.stablehlo import Signature, require_function, specs_of
 from tcomp.ir.types import spec_of
 
 
-class HasFormulas(stablehlo.HasBodies):
+class HasFormulas(stablehlo.HasBodies, PureOp):
     """After its own operands come the scalars that its formulas read with `operand`."""
 
     PRECISION: ClassVar = Precision.ROUNDS
 
     bodies = prop_def(ArrayAttr[FormulaAttr])
-    traits = traits_def(Pure())
 
     def data(self, count: int) -> Sequence[SSAValue]:
         if len(self.operands) < count:
@@ -96,54 +94,46 @@ class SortOp(HasFormulas, stablehlo.Sort):
     PRECISION: ClassVar = Precision.COPIES
 
 
-class TopKOp(stablehlo.TopK):
+class TopKOp(stablehlo.TopK, PureOp):
     name = "host.top_k"
-    traits = traits_def(Pure())
 
     def infer(self) -> list[TensorSpec]:
         self.require_dtype("the operand", self.operand, stablehlo.FLOATS)
         return super().infer()
 
 
-class GatherOp(stablehlo.Gather):
+class GatherOp(stablehlo.Gather, PureOp):
     """The sizes of a slice are those of the result's window dimensions."""
 
     name = "host.gather"
     operand = operand_def(TensorType)
     start_indices = operand_def(TensorType)
-    traits = traits_def(Pure())
 
 
-class DynamicSliceOp(stablehlo.DynamicSlice):
+class DynamicSliceOp(stablehlo.DynamicSlice, PureOp):
     name = "host.dynamic_slice"
-    traits = traits_def(Pure())
 
 
-class DynamicUpdateSliceOp(stablehlo.DynamicUpdateSlice):
+class DynamicUpdateSliceOp(stablehlo.DynamicUpdateSlice, PureOp):
     name = "host.dynamic_update_slice"
-    traits = traits_def(Pure())
 
 
-class CholeskyOp(stablehlo.Cholesky):
+class CholeskyOp(stablehlo.Cholesky, PureOp):
     name = "host.cholesky"
     PRECISION: ClassVar = Precision.ROUNDS
-    traits = traits_def(Pure())
 
 
-class TriangularSolveOp(stablehlo.TriangularSolve):
+class TriangularSolveOp(stablehlo.TriangularSolve, PureOp):
     name = "host.triangular_solve"
     PRECISION: ClassVar = Precision.ROUNDS
-    traits = traits_def(Pure())
 
 
-class RngBitGeneratorOp(stablehlo.RngBitGenerator):
+class RngBitGeneratorOp(stablehlo.RngBitGenerator, PureOp):
     name = "host.rng_bit_generator"
-    traits = traits_def(Pure())
 
 
-class BitcastOp(stablehlo.Bitcast):
+class BitcastOp(stablehlo.Bitcast, PureOp):
     name = "host.bitcast"
-    traits = traits_def(Pure())
 
 
 class Calling(stablehlo.Op):

@@ -15,7 +15,6 @@ from tcomp.dialects.linalg.named import Named
 from tcomp.dialects.linalg.scalar import Scalars
 from tcomp.dialects.linalg.structured import Axes, Structured, axes_of, map_of
 from tcomp.dialects.ops.base import Precision
-from tcomp.ir.verify import error_at
 
 
 class Contraction(Named, ABC):
@@ -41,7 +40,7 @@ class Contraction(Named, ABC):
         if self.indexing_maps is not None:
             return [affine.data for affine in self.indexing_maps]
         if self.EINSUM is None:
-            raise error_at(self, "needs indexing_maps")
+            raise self.error("needs indexing_maps")
         return self.default_maps()
 
     def reduced(self) -> tuple[int, ...]:

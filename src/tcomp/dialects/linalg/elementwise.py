@@ -14,7 +14,6 @@ from tcomp.dialects.linalg.named import Pointwise
 from tcomp.dialects.linalg.scalar import Scalars, element_of
 from tcomp.dialects.ops.base import Precision
 from tcomp.dialects.syntax import Keyword
-from tcomp.ir.verify import error_at
 
 _UNARY = {
     **{name: f"math.{name}" for name in ("ceil", "floor", "round", "sqrt", "rsqrt")},
@@ -61,7 +60,7 @@ class Function(Pointwise, ABC):
     def verify_(self) -> None:
         super().verify_()
         if self.function() in ("sub", "div", "div_unsigned") and element_of(self.inputs[0]) == i1:
-            raise error_at(self, "is not defined on i1")
+            raise self.error("is not defined on i1")
 
     def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
         x = elements[0]

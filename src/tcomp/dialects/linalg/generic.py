@@ -10,13 +10,12 @@ from xdsl.irdl import (
     prop_def,
     region_def,
     result_def,
-    traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
 
 from tcomp.core.errors import plural
+from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import IteratorTypeAttr, iterators_attribute, reductions_in
 from tcomp.dialects.linalg.scalar import (
@@ -27,19 +26,18 @@ from tcomp.dialects.linalg.scalar import (
     is_scalar_op,
 )
 from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.types import is_memref, is_tensor
 from tcomp.ir.verify import error_at
 
 
-class IndexOp(BaseOp):
+class IndexOp(PureOp):
     """The counter of one loop."""
 
     name = "linalg.index"
     dim = prop_def(IntegerAttr[i64])  # type: ignore[valid-type]
     result = result_def(IndexType)
-    traits = traits_def(Pure())
     assembly_format = "$dim attr-dict `:` type($result)"
 
     def __init__(self, loop: int) -> None:
@@ -51,9 +49,9 @@ class IndexOp(BaseOp):
 
     def verify_(self) -> None:
         if not isinstance(parent := self.parent_op(), GenericOp):
-            raise error_at(self, "must be in the body of a linalg.generic")
+            raise self.error("must be in the body of a linalg.generic")
         if self.loop not in range(count := len(parent.iterator_types)):
-            raise error_at(self, f"there is no loop {self.loop} among {plural(count, 'loop')}")
+            raise self.error(f"there is no loop {self.loop} among {plural(count, 'loop')}")
 
 
 class GenericOp(Structured):
@@ -90,15 +88,15 @@ class GenericOp(Structured):
     def verify_(self) -> None:
         count = len(self.iterator_types)
         if any(affine.num_dims != count for affine in self.maps()):
-            raise error_at(self, f"has {plural(count, 'iterator type')}, so each map needs as many")
+            raise self.error(f"has {plural(count, 'iterator type')}, so each map needs as many")
         super().verify_()
         body, elements = self.body(), list(map(element_of, self.operands))
         if list(body.arg_types) != elements:
             wanted, got = syntax.listed(elements), syntax.listed(body.arg_types)
-            raise error_at(self, f"the body must take an element of each operand, {wanted}: {got}")
+            raise self.error(f"the body must take an element of each operand, {wanted}: {got}")
         end, stored = body.last_op, elements[len(self.inputs) :]
         if not isinstance(end, YieldOp) or list(end.operand_types) != stored:
-            raise error_at(self, f"the body must end in a linalg.yield of {syntax.listed(stored)}")
+            raise self.error(f"the body must end in a linalg.yield of {syntax.listed(stored)}")
         for op in body.ops:
             on_scalars = not any(is_tensor(v) or is_memref(v) for v in (*op.operands, *op.results))
             if not on_scalars or not (is_scalar_op(op) or isinstance(op, IndexOp | YieldOp)):
@@ -137,8 +135,7 @@ class GenericOp(Structured):
         if self.attributes:
             printer.print_string(" attrs =")
             printer.print_op_attributes(self.attributes)
-        printer.print_string(" ")
-        printer.print_region(self.region)
+        write(printer, " ", self.region)
         syntax.print_results(printer, self.result_types)
 
 
@@ -171,7 +168,7 @@ def _parse_shorthand(parser: Parser, reduces: bool) -> GenericOp:
     return GenericOp(inputs, outputs, maps, body, reduced)
 
 
-class MapOp(BaseOp):
+class MapOp(DialectOp):
     """Read as the generic that it stands for."""
 
     name = "linalg.map"
@@ -181,7 +178,7 @@ class MapOp(BaseOp):
         return _parse_shorthand(parser, reduces=False)
 
 
-class ReduceOp(BaseOp):
+class ReduceOp(DialectOp):
     """Read as the generic that it stands for."""
 
     name = "linalg.reduce"

@@ -1,6 +1,6 @@
 """What named ops share, and those that only move or convert elements."""
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
@@ -16,9 +16,9 @@ from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.attributes import TypeFnAttr
 from tcomp.dialects.linalg.scalar import Scalars, check_scalar_op, element_of
 from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.types import is_tensor
-from tcomp.ir.verify import error_at
 
 
 class Named(Structured, ABC):
@@ -27,9 +27,9 @@ class Named(Structured, ABC):
     def arity(self) -> int:
         return 1
 
-    @abstractmethod
     def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        """From an element of each operand, the output's last."""
+        """From an element of each operand, the output's last. By default, a copy of the first."""
+        return self.converted(scalars, elements[0])
 
     def body(self) -> Block:
         block = Block(arg_types=map(element_of, self.operands))
@@ -43,21 +43,20 @@ class Named(Structured, ABC):
 
     def verify_(self) -> None:
         if (len(self.inputs), len(self.outputs)) != (self.arity(), 1):
-            raise error_at(
-                self,
+            raise self.error(
                 f"takes {plural(self.arity(), 'input')} and 1 output, "
-                f"got {len(self.inputs)} and {len(self.outputs)}",
+                f"got {len(self.inputs)} and {len(self.outputs)}"
             )
         super().verify_()
         *ops, end = self.body().ops
         types = syntax.listed(map(element_of, self.operands))
         if end.operands[0].type != element_of(self.outputs[0]):
-            raise error_at(self, f"does not convert between element types, but has {types}")
+            raise self.error(f"does not convert between element types, but has {types}")
         try:
             for op in ops:
                 check_scalar_op(op)
         except Error:
-            raise error_at(self, f"is not defined on the element types {types}") from None
+            raise self.error(f"is not defined on the element types {types}") from None
 
     @classmethod
     def create(cls, **parts: Any) -> Self:
@@ -90,8 +89,7 @@ class Named(Structured, ABC):
 
     def print(self, printer: Printer) -> None:
         if (maps := self.properties.get("indexing_maps")) is not None:
-            printer.print_string(" indexing_maps = ")
-            printer.print_attribute(maps)
+            write(printer, " indexing_maps = ", maps)
         printer.print_op_attributes(self.attributes)
         syntax.print_group(printer, "ins", self.inputs)
         syntax.print_group(printer, "outs", self.outputs)
@@ -106,9 +104,6 @@ class Pointwise(Named, ABC):
 class CopyOp(Pointwise):
     name = "linalg.copy"
 
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return self.converted(scalars, elements[0])
-
 
 class FillOp(Named):
     name = "linalg.fill"
@@ -116,9 +111,6 @@ class FillOp(Named):
     def maps(self) -> list[AffineMap]:
         rank = len(extents(self.outputs[0]))
         return [map_of(rank, ()), map_of(rank, range(rank))]
-
-    def compute(self, scalars: Scalars, *elements: SSAValue) -> SSAValue:
-        return self.converted(scalars, elements[0])
 
 
 class Rearranging(Named, ABC):
@@ -160,7 +152,7 @@ class TransposeOp(Rearranging):
     def maps(self) -> list[AffineMap]:
         order, rank = plain(self.permutation), len(extents(self.outputs[0]))
         if sorted(order) != list(range(rank)):
-            raise error_at(self, f"{list(order)} is not a permutation of {rank} axes")
+            raise self.error(f"{list(order)} is not a permutation of {rank} axes")
         return [map_of(rank, map(order.index, range(rank))), map_of(rank, range(rank))]
 
 
@@ -175,5 +167,5 @@ class BroadcastOp(Rearranging):
         added, rank = plain(self.dimensions), len(extents(self.outputs[0]))
         kept = [axis for axis in range(rank) if axis not in added]
         if len(kept) + len(added) != rank:
-            raise error_at(self, f"{list(added)} must be distinct axes of an output of rank {rank}")
+            raise self.error(f"{list(added)} must be distinct axes of an output of rank {rank}")
         return [map_of(rank, kept), map_of(rank, range(rank))]

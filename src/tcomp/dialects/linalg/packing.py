@@ -23,14 +23,15 @@ from xdsl.printer import Printer
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import element_of
 from tcomp.dialects.linalg.structured import extents
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import i64_array, plain
-from tcomp.ir.definition import BaseOp, initialize
+from tcomp.ir.definition import initialize
 from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_tensor
-from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 
 
@@ -47,7 +48,7 @@ def parse_tiling(parser: Parser) -> tuple[list[int], list[int], list[int], SSAVa
     return axes, tiles, order, padding
 
 
-class Tiling(BaseOp):
+class Tiling(DialectOp):
     source = operand_def(TensorType | MemRefType)
     dest = operand_def(TensorType | MemRefType)
     padding_value = opt_operand_def()
@@ -101,21 +102,20 @@ class Tiling(BaseOp):
 
     def verify_(self) -> None:
         if is_tensor(self.source) != is_tensor(self.dest):
-            raise error_at(self, "takes two tensors or two memrefs, but has one of each")
+            raise self.error("takes two tensors or two memrefs, but has one of each")
         if list(self.result_types) != [self.dest.type] * is_tensor(self.dest):
-            raise error_at(self, "has a result of the destination's type on tensors, else none")
+            raise self.error("has a result of the destination's type on tensors, else none")
         if len(types := dict.fromkeys(map(element_of, self.operands))) > 1:
-            raise error_at(self, f"cannot convert element types, but has {syntax.listed(types)}")
+            raise self.error(f"cannot convert element types, but has {syntax.listed(types)}")
         whole, packed = map(extents, self.sides())
         try:
             wanted = self.packing().stored_shape(whole)
         except Error as error:
-            raise error_at(self, error.message) from None
+            raise self.error(error.message) from None
         if packed != wanted:
-            raise error_at(
-                self,
+            raise self.error(
                 f"{format_shape(whole)} in tiles of {list(self.tiles)} is {format_shape(wanted)}, "
-                f"but the packed operand is {format_shape(packed)}",
+                f"but the packed operand is {format_shape(packed)}"
             )
 
     @classmethod
@@ -130,16 +130,14 @@ class Tiling(BaseOp):
         return op
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.source)
+        write(printer, " ", self.source)
         syntax.print_group(printer, "padding_value", self.operands[2:])
         if self.outer_dims_perm is not None:
             printer.print_string(f" outer_dims_perm = {list(self.outer_order)}")
         printer.print_string(f" inner_dims_pos = {list(self.tiled_axes)}")
-        printer.print_string(f" inner_tiles = {list(self.tiles)} into ")
-        printer.print_operand(self.dest)
+        write(printer, f" inner_tiles = {list(self.tiles)} into ", self.dest)
         printer.print_op_attributes(self.attributes)
-        syntax.print_types(printer, self.source.type, "->", self.dest.type)
+        write(printer, " : ", self.source.type, " -> ", self.dest.type)
 
 
 class PackOp(Tiling):
@@ -154,10 +152,9 @@ class PackOp(Tiling):
         super().verify_()
         for axis, tile in zip(self.tiled_axes, self.tiles, strict=True):
             if self.padding_value is None and (size := extents(self.source)[axis]) % tile:
-                raise error_at(
-                    self,
+                raise self.error(
                     f"in dimension {axis}, the tile size {tile} does not divide "
-                    f"the tensor size {size}, and there is no padding_value",
+                    f"the tensor size {size}, and there is no padding_value"
                 )
 
 
@@ -171,5 +168,5 @@ class UnpackOp(Tiling):
 
     def verify_(self) -> None:
         if self.padding_value is not None:
-            raise error_at(self, "takes no padding_value")
+            raise self.error("takes no padding_value")
         super().verify_()

@@ -25,10 +25,11 @@ from xdsl.printer import Printer
 from xdsl.traits import ConstantLike, Pure
 
 from tcomp.core.dtypes import Array, DType, convert
-from tcomp.dialects.collect import ops_named
+from tcomp.dialects.base import DialectOp
+from tcomp.dialects.collect import gather, parts
 from tcomp.ir import dense
 from tcomp.ir.attributes import plain
-from tcomp.ir.definition import BaseOp, initialize
+from tcomp.ir.definition import initialize
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.types import dtype_of, tensor_type
 from tcomp.ir.verify import error_at, verify_op
@@ -59,7 +60,7 @@ def predicate_of(op: Operation) -> str:
     return _PREDICATES[op.name][int(plain(op.properties["predicate"]))]
 
 
-class ConstantOp(BaseOp):
+class ConstantOp(DialectOp):
     """A scalar or a tensor. xDSL's cannot hold our dense constants."""
 
     name = "arith.constant"
@@ -85,7 +86,7 @@ class ConstantOp(BaseOp):
 
     def verify_(self) -> None:
         if (held := _type_of(self.value)) != self.result.type:
-            raise error_at(self, f"the value is {held}, but the result is {self.result.type}")
+            raise self.error(f"the value is {held}, but the result is {self.result.type}")
         scalar_dtype(self.result)
 
     @classmethod
@@ -147,8 +148,8 @@ SCALAR_OPS = {
 }
 
 
-ARITH = Dialect("arith", ops_named("arith", SCALAR_OPS), list(arith.Arith.attributes))
-MATH = Dialect("math", ops_named("math", SCALAR_OPS))
+ARITH = Dialect("arith", parts("arith", Operation, SCALAR_OPS), list(arith.Arith.attributes))
+MATH = gather("math", SCALAR_OPS)
 
 
 def is_scalar_op(op: Operation) -> bool:

@@ -32,10 +32,11 @@ from xdsl.traits import IsTerminator
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import plural
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import scalar_dtype
 from tcomp.ir.attributes import i32_array
-from tcomp.ir.definition import BaseOp, initialize
+from tcomp.ir.definition import initialize
 from tcomp.ir.printer import format_map
 from tcomp.ir.rewrite import PureOnTensors
 from tcomp.ir.types import is_memref, is_tensor, spec_of
@@ -90,7 +91,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
             raise error_at(self, "must end the body of a linalg op")
 
 
-class Structured(BaseOp):
+class Structured(DialectOp):
     inputs = var_operand_def()
     outputs = var_operand_def(base(TensorType) | base(MemRefType))
     res = var_result_def(TensorType)
@@ -136,20 +137,19 @@ class Structured(BaseOp):
                 if isinstance(index, AffineDimExpr):
                     sizes.setdefault(index.position, size)
         for loop in set(range(maps[0].num_dims)) - sizes.keys():
-            raise error_at(self, f"loop d{loop} has no bound: it alone indexes no operand's axis")
+            raise self.error(f"loop d{loop} has no bound: it alone indexes no operand's axis")
         return tuple(size for _, size in sorted(sizes.items()))
 
     def verify_(self) -> None:
         if not self.outputs:
-            raise error_at(self, "needs at least one operand in outs")
+            raise self.error("needs at least one operand in outs")
         if any(map(is_tensor, self.operands)) and any(map(is_memref, self.operands)):
-            raise error_at(self, "takes tensors or memrefs, but has both")
+            raise self.error("takes tensors or memrefs, but has both")
         written = [value.type for value in self.outputs if is_tensor(value)]
         if list(self.result_types) != written:
-            raise error_at(
-                self,
+            raise self.error(
                 f"the results must have the types of the tensors in outs, "
-                f"{syntax.listed(written)}, but are {syntax.listed(self.result_types)}",
+                f"{syntax.listed(written)}, but are {syntax.listed(self.result_types)}"
             )
         for value in self.operands:
             scalar_dtype(value)
@@ -166,20 +166,19 @@ class Structured(BaseOp):
                 where = f"axis {axis} of operand {position} ({format_shape(extents(value))})"
                 if isinstance(index, AffineDimExpr):
                     size_of_loop = f"the size of loop {index}, which is {loops[index.position]}"
-                    raise error_at(self, f"{where} must have {size_of_loop}")
+                    raise self.error(f"{where} must have {size_of_loop}")
                 if all(loops):
                     reached = np.asarray(index.eval(counters, ()))  # type: ignore[arg-type]
                     if reached.min() < 0 or reached.max() >= size:
                         span = f"{reached.min()} to {reached.max()}"
-                        raise error_at(self, f"{index} runs from {span}, and leaves {where}")
+                        raise self.error(f"{index} runs from {span}, and leaves {where}")
         for affine in self.maps()[len(self.inputs) :]:
             kept = [loop for loop in range(len(loops)) if loop not in self.reduced()]
             axes = axes_of(affine)
             if axes is None or sorted(loop for loop in axes if loop is not None) != kept:
-                raise error_at(
-                    self,
+                raise self.error(
                     f"an output's map must use each parallel loop once and no other, "
-                    f"got {format_map(affine)}",
+                    f"got {format_map(affine)}"
                 )
 
     def _computes_indices(self) -> bool:
@@ -199,12 +198,15 @@ def check_maps(op: IRDLOperation, maps: Sequence[AffineMap], shapes: Sequence[Sh
                 f"operand {position} ({format_shape(shape)}) has rank {len(shape)}, "
                 f"but is indexed by {format_map(affine)}",
             )
-        parts = (part for index in affine.results for part in index.dfs())
-        if axes_of(affine) is None and any(map(_has_bad_divisor, parts)):
+        if axes_of(affine) is None and bad_divisor(affine) is not None:
             raise error_at(op, f"a divisor must be a positive constant, got {format_map(affine)}")
 
 
-def _has_bad_divisor(index: AffineExpr) -> bool:
-    if not isinstance(index, AffineBinaryOpExpr) or index.kind.get_token() in ("+", "*"):
-        return False
-    return not isinstance(index.rhs, AffineConstantExpr) or index.rhs.value < 1
+def bad_divisor(affine: AffineMap) -> AffineExpr | None:
+    """The first that is not a positive constant."""
+    for part in (part for index in affine.results for part in index.dfs()):
+        if not isinstance(part, AffineBinaryOpExpr) or part.kind.get_token() in ("+", "*"):
+            continue
+        if not isinstance(part.rhs, AffineConstantExpr) or part.rhs.value < 1:
+            return part.rhs
+    return None

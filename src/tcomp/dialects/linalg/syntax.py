@@ -83,10 +83,3 @@ def print_results(printer: Printer, types: Sequence[Attribute]) -> None:
         printer.print_string(" -> (" if len(types) > 1 else " -> ")
         printer.print_list(types, printer.print_attribute)
         printer.print_string(")" if len(types) > 1 else "")
-
-
-def print_types(printer: Printer, source: Attribute, arrow: str, result: Attribute) -> None:
-    printer.print_string(" : ")
-    printer.print_attribute(source)
-    printer.print_string(f" {arrow} ")
-    printer.print_attribute(result)

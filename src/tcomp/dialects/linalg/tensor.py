@@ -12,27 +12,25 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     result_def,
-    traits_def,
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.linalg import syntax
 from tcomp.dialects.linalg.scalar import element_of
 from tcomp.dialects.linalg.structured import extents
+from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import i64, plain
-from tcomp.ir.definition import BaseOp, initialize
-from tcomp.ir.verify import error_at
+from tcomp.ir.definition import initialize
 
 
-class EmptyOp(BaseOp):
+class EmptyOp(PureOp):
     """A tensor whose contents do not matter. Here they are zeros."""
 
     name = "tensor.empty"
     result = result_def(TensorType)
-    traits = traits_def(Pure())
     assembly_format = "`(` `)` attr-dict `:` type($result)"
 
     def __init__(self, type_: Attribute) -> None:
@@ -44,13 +42,28 @@ def _reassociation(groups: tuple[Shape, ...]) -> Attribute:
     return ArrayAttr(ArrayAttr(map(i64, group)) for group in groups)
 
 
-class Regrouping(BaseOp):
+class InGroups(DialectOp):
     """A reshape in which each axis of one side is a group of neighbouring axes of the other."""
 
-    source = operand_def(TensorType)
     reassociation = prop_def(ArrayAttr[ArrayAttr[IntegerAttr]])
+
+    @property
+    def groups(self) -> tuple[Shape, ...]:
+        """For each axis of the side with fewer, the axes of the other side that it stands for."""
+        return tuple(plain(self.reassociation))
+
+    def print(self, printer: Printer) -> None:
+        (source,), (result,) = self.operands, self.results
+        write(printer, " ", source, f" {list(map(list, self.groups))}")
+        if self.name.endswith("expand_shape"):
+            printer.print_string(f" output_shape {list(extents(result))}")
+        printer.print_op_attributes(self.attributes)
+        write(printer, " : ", source.type, " into ", result.type)
+
+
+class Regrouping(InGroups, PureOp):
+    source = operand_def(TensorType)
     result = result_def(TensorType)
-    traits = traits_def(Pure())
 
     def __init__(self, source: SSAValue, groups: Sequence[Sequence[int]], type_: Attribute) -> None:
         written = _reassociation(tuple(map(tuple, groups)))
@@ -60,22 +73,18 @@ class Regrouping(BaseOp):
 
     def check(self, coarse: Shape, fine: Shape) -> None:
         if element_of(self.source) != element_of(self.result):
-            raise error_at(self, f"cannot convert {self.source.type} to {self.result.type}")
-        groups = plain(self.reassociation)
+            raise self.error(f"cannot convert {self.source.type} to {self.result.type}")
+        groups = self.groups
         in_order = all(groups) and [a for g in groups for a in g] == list(range(len(fine)))
         if groups:
             fits = in_order and coarse == tuple(math.prod(fine[a] for a in g) for g in groups)
         else:
             fits = not coarse and math.prod(fine) == 1
         if not fits:
-            raise error_at(
-                self,
-                f"the groups {self._groups()} of {format_shape(fine)} must hold each axis once, "
-                f"in order, and multiply to {format_shape(coarse)}",
+            raise self.error(
+                f"the groups {list(map(list, groups))} of {format_shape(fine)} must hold each "
+                f"axis once, in order, and multiply to {format_shape(coarse)}"
             )
-
-    def _groups(self) -> str:
-        return syntax.listed(map(syntax.listed, plain(self.reassociation)))
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -92,15 +101,6 @@ class Regrouping(BaseOp):
             parser.raise_error(f"output_shape {shape} is not that of {op.result.type}", start)
         op.attributes |= attributes
         return op
-
-    def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_operand(self.source)
-        printer.print_string(f" {self._groups()}")
-        if isinstance(self, ExpandShapeOp):
-            printer.print_string(f" output_shape {list(extents(self.result))}")
-        printer.print_op_attributes(self.attributes)
-        syntax.print_types(printer, self.source.type, "into", self.result.type)
 
 
 class ExpandShapeOp(Regrouping):

@@ -21,17 +21,15 @@ from xdsl.irdl import (
     VarIRConstruct,
     irdl_build_arg_list,
     result_def,
-    traits_def,
 )
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
 from tcomp.core.errors import Error, plural
+from tcomp.dialects.base import PureOp
 from tcomp.ir.attributes import i32_array
-from tcomp.ir.definition import BaseOp, operands_of
+from tcomp.ir.definition import operands_of
 from tcomp.ir.rewrite import retype
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
-from tcomp.ir.verify import error_at
 
 _UNKNOWN = TensorSpec((), DType.BOOL)
 """The type of a result until it is inferred, which takes an op to ask."""
@@ -46,7 +44,7 @@ class Precision(Enum):
     """Floats round, so correct implementations may differ in the last places."""
 
 
-class Signature(BaseOp):
+class Signature(PureOp):
     """A pure op on tensors."""
 
     TWIN: ClassVar[type["Signature"] | None] = None
@@ -54,8 +52,6 @@ class Signature(BaseOp):
     PRECISION: ClassVar[Precision] = Precision.ROUNDS
     SELECTOR: ClassVar[int | None] = None
     """The position of an operand that only chooses among the data: indices, or a condition."""
-
-    traits = traits_def(Pure())
 
     def __init__(
         self,
@@ -75,9 +71,10 @@ class Signature(BaseOp):
         types = [tensor_type(declared or _UNKNOWN)] * len(definition.results)
         Operation.__init__(self, operands=values, result_types=types, properties=given)
         if isinstance(inferred := self.infer(), TensorSpec):
-            inferred = (inferred,)
-        for result, spec in zip(self.results, inferred, strict=True):
-            retype(result, tensor_type(spec))
+            retype(self.results[0], tensor_type(inferred))
+        else:
+            for result, spec in zip(self.results, inferred, strict=True):
+                retype(result, tensor_type(spec))
 
     @abstractmethod
     def infer(self) -> TensorSpec | Sequence[TensorSpec]:
@@ -119,9 +116,6 @@ class Signature(BaseOp):
     def operand_dtype(self) -> DType:
         operands = enumerate(operands_of(self))
         return promote(*[spec_of(value).dtype for i, value in operands if self.is_data(i)])
-
-    def error(self, message: str) -> Error:
-        return error_at(self, message)
 
     def require_countable(self, indices: SSAValue, count: int) -> None:
         dtype = spec_of(indices).dtype

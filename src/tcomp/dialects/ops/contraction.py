@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple, cast
+from typing import ClassVar, NamedTuple
 
 from xdsl.dialects.builtin import BoolAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.collect import ops_named
+from tcomp.dialects.collect import parts
 from tcomp.dialects.ops import unary
 from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
 from tcomp.dialects.ops.elementwise import Unary
@@ -71,7 +71,7 @@ class Contraction(TensorOp):
             self.require_rank(what, value, 1)
 
 
-_UNARY = {op.name: cast(type[Unary], op) for op in ops_named("ttir", vars(unary))}
+_UNARY = {op.name: op for op in parts("ttir", Unary, vars(unary))}
 ACTIVATIONS = {row.name: _UNARY[f"ttir.{row.name}"] for row in ROWS.values() if row.activation}
 """The TTIR op for each name that the library's matmul takes as its `activation`."""
 

@@ -10,6 +10,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def, var_operand_def
 
 from tcomp.core.dtypes import Shape, format_shape
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, twin_of, unsigned
 from tcomp.ir.attributes import IntList, f32, i32, i32_array, i32_list, i64_array, plain, si32
@@ -317,16 +318,20 @@ class Concat(Movement):
     def infer_shape(self) -> Shape:
         if not self.inputs:
             raise self.error("takes at least 1 operand, got 0")
-        first, *others = shapes = [shape_of(part) for part in self.inputs]
-        axis = self.axis(plain(self.dim), len(first))
-        before, after = first[:axis], first[axis + 1 :]
-        for shape in others:
-            if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
-                raise self.error(
-                    f"operands may differ only in dimension {axis}, "
-                    f"got {format_shape(first)} and {format_shape(shape)}"
-                )
-        return (*before, sum(shape[axis] for shape in shapes), *after)
+        return concatenated(self, self.axis(plain(self.dim), spec_of(self.inputs[0]).rank))
+
+
+def concatenated(op: DialectOp, axis: int) -> Shape:
+    """The shape of all of its operands, side by side."""
+    first, *others = shapes = [shape_of(part) for part in op.operands]
+    before, after = first[:axis], first[axis + 1 :]
+    for shape in others:
+        if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
+            raise op.error(
+                f"operands may differ only in dimension {axis}, "
+                f"got {format_shape(first)} and {format_shape(shape)}"
+            )
+    return (*before, sum(shape[axis] for shape in shapes), *after)
 
 
 class ConcatOp(Concat):

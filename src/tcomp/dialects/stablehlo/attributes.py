@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
-from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute
+from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -195,16 +195,3 @@ class ConvolutionDimensions(Data[tuple[Shape, ...]]):
             labels = [*roles, *map(str, range(len(order) - 2))]
             layouts.append(", ".join(labels[order.index(axis)] for axis in range(len(order))))
         printer.print_string("<[{}]x[{}]->[{}]>".format(*layouts))
-
-
-OF_STABLEHLO: list[type[Attribute]] = [
-    Direction,
-    Order,
-    Transposition,
-    Algorithm,
-    DotDimensions,
-    GatherDimensions,
-    ScatterDimensions,
-    ConvolutionDimensions,
-]
-OF_CHLO: list[type[Attribute]] = [ChloDirection, ChloOrder, RaggedDotDimensions]

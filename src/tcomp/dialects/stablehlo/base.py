@@ -9,12 +9,10 @@ from xdsl.ir import Attribute, Region, SSAValue
 from xdsl.irdl import result_def
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.core.errors import Error
 from tcomp.dialects.stablehlo.syntax import CustomSyntax
 from tcomp.ir.attributes import IntList, plain
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import spec_of
-from tcomp.ir.verify import error_at
 
 Ints: TypeAlias = IntList | DenseAttr
 """Until 2024, lists were written `dense<[0, 1]> : tensor<2xi64>`."""
@@ -60,9 +58,6 @@ class Op(CustomSyntax, ABC):
             raise self.error(
                 f"the result must be {listed(wanted)}, but is declared {listed(declared)}"
             )
-
-    def error(self, message: str) -> Error:
-        return error_at(self, message)
 
     def ints(self, name: str, count: int | None = None, default: int | None = None) -> Shape:
         """The list called `name`, which must have `count` entries. Each is `default` if absent."""

@@ -38,7 +38,6 @@ from tcomp.dialects.stablehlo.syntax import (
 from tcomp.ir.attributes import i32, i32_array, plain
 from tcomp.ir.functions import function_named
 from tcomp.ir.syntax import peek
-from tcomp.ir.verify import error_at
 
 
 class ReturnOp(CustomSyntax):
@@ -56,7 +55,7 @@ class ReturnOp(CustomSyntax):
 
     def verify_(self) -> None:
         if self.next_op is not None:
-            raise error_at(self, "must be the last op of its block")
+            raise self.error("must be the last op of its block")
 
 
 class WhileOp(Op):
@@ -243,7 +242,7 @@ class TupleOp(CustomSyntax):
     def verify_(self) -> None:
         if tuple(self.operand_types) != self.result.type.types.data:
             given = ", ".join(map(str, self.operand_types))
-            raise error_at(self, f"({given}) do not make a {self.result.type}")
+            raise self.error(f"({given}) do not make a {self.result.type}")
 
 
 class GetTupleElementOp(CustomSyntax):
@@ -263,4 +262,4 @@ class GetTupleElementOp(CustomSyntax):
         whole, index = self.operand.type, plain(self.index)
         assert isinstance(whole, TupleType)
         if index < 0 or whole.types.data[index : index + 1] != (self.result.type,):
-            raise error_at(self, f"{whole} has no {self.result.type} at index {index}")
+            raise self.error(f"{whole} has no {self.result.type} at index {index}")

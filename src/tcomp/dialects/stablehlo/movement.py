@@ -12,6 +12,7 @@ from xdsl.parser import Parser, UnresolvedOperand
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.dialects.ops.base import shape_of
+from tcomp.dialects.ops.movement import concatenated
 from tcomp.dialects.stablehlo.base import FLOATS, INTEGERS, Ints, OneResult
 from tcomp.dialects.stablehlo.syntax import Properties, integer, integers
 from tcomp.ir.attributes import i64_array
@@ -192,15 +193,7 @@ class ConcatenateOp(Movement):
         if not self.inputs:
             raise self.error("takes at least 1 operand, got 0")
         self.common_dtype(*self.inputs)
-        first, axis = self.source.shape, self.axis("dimension", self.source.rank)
-        before, after = first[:axis], first[axis + 1 :]
-        for shape in map(shape_of, self.inputs):
-            if len(shape) != len(first) or (shape[:axis], shape[axis + 1 :]) != (before, after):
-                raise self.error(
-                    f"operands may differ only in dimension {axis}, "
-                    f"got {format_shape(first)} and {format_shape(shape)}"
-                )
-        return (*before, sum(shape_of(part)[axis] for part in self.inputs), *after)
+        return concatenated(self, self.axis("dimension", self.source.rank))
 
 
 class SliceOp(Movement):

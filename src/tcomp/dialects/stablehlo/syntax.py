@@ -13,9 +13,9 @@ from typing import ClassVar, Self
 from xdsl.ir import Attribute, Region
 from xdsl.parser import Parser, UnresolvedOperand
 
+from tcomp.dialects.base import DialectOp
 from tcomp.dialects.stablehlo.attributes import parse_integers
 from tcomp.ir.attributes import boolean, i64, i64_array
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.syntax import parse_bracketed_text, peek
 
 Properties = dict[str, Attribute]
@@ -76,7 +76,7 @@ def parse_argument(parser: Parser) -> Parser.Argument:
     return argument
 
 
-class CustomSyntax(BaseOp):
+class CustomSyntax(DialectOp):
     CLAUSES: ClassVar[Mapping[str, Clause]] = {}
 
     @classmethod

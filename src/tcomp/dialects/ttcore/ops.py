@@ -14,15 +14,15 @@ from xdsl.irdl import (
 )
 from xdsl.parser import Parser
 from xdsl.printer import Printer
-from xdsl.traits import IsolatedFromAbove, NoTerminator, Pure, SymbolTable
+from xdsl.traits import IsolatedFromAbove, NoTerminator, SymbolTable
 
-from tcomp.ir.definition import BaseOp
+from tcomp.dialects.base import DialectOp, PureOp
+from tcomp.dialects.syntax import write
 from tcomp.ir.functions import siblings
 from tcomp.ir.syntax import parse_bracketed_text
-from tcomp.ir.verify import error_at
 
 
-class DeviceModuleOp(BaseOp):
+class DeviceModuleOp(DialectOp):
     """Wraps the module whose functions run on the device."""
 
     name = "ttcore.device_module"
@@ -31,7 +31,7 @@ class DeviceModuleOp(BaseOp):
     assembly_format = "attr-dict-with-keyword $body"
 
 
-class DeviceOp(BaseOp):
+class DeviceOp(DialectOp):
     """tt-mlir's description of the device it compiled for. Ours comes from `--target`."""
 
     name = "ttcore.device"
@@ -46,19 +46,16 @@ class DeviceOp(BaseOp):
         return cls.create(properties={"sym_name": name, "description": text})
 
     def print(self, printer: Printer) -> None:
-        printer.print_string(" ")
-        printer.print_symbol_name(self.sym_name)
-        printer.print_string(f" = <{self.description.data}>")
+        write(printer, " ", SymbolRefAttr(self.sym_name), f" = <{self.description.data}>")
 
 
-class LoadCachedOp(BaseOp):
+class LoadCachedOp(PureOp):
     """The results of a function that runs once, when the program is loaded."""
 
     name = "ttcore.load_cached"
     inputs = var_operand_def(TensorType)
     callee = prop_def(SymbolRefAttr)
     outputs = var_result_def()
-    traits = traits_def(Pure())
     assembly_format = (
         "`(` $callee `,` `[` $inputs `]` `)` attr-dict `:` functional-type($inputs, $outputs)"
     )
@@ -74,17 +71,17 @@ class LoadCachedOp(BaseOp):
     def function(self) -> FuncOp:
         caller, name = self.parent_op(), self.callee.string_value()
         if not isinstance(caller, FuncOp):
-            raise error_at(self, "must stand directly inside a function")
+            raise self.error("must stand directly inside a function")
         callee = siblings(caller).get(name)
         if callee is None or callee.is_declaration:
-            raise error_at(self, f"@{name} is not defined in this module")
+            raise self.error(f"@{name} is not defined in this module")
         return callee
 
     def verify_(self) -> None:
         callee = self.function()
         if self.inputs or callee.args:
-            raise error_at(self, "arguments change from run to run here, so they cannot be cached")
+            raise self.error("arguments change from run to run here, so they cannot be cached")
         if any(isinstance(op, LoadCachedOp) for op in callee.body.ops):
-            raise error_at(self, "a cached function cannot load another")
+            raise self.error("a cached function cannot load another")
         if callee.function_type.outputs.data != tuple(self.result_types):
-            raise error_at(self, f"the results are not those of {callee.function_type}")
+            raise self.error(f"the results are not those of {callee.function_type}")

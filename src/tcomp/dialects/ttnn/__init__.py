@@ -4,13 +4,9 @@ An op that computes is defined in `dialects.ops`, under its TTIR twin, and needs
 if other code names it. What the library demands of each op's operands is in `targets.ttnn`.
 """
 
-from xdsl.ir import Dialect
-
 from tcomp.dialects import ttir
-from tcomp.dialects.collect import ops_named
-from tcomp.dialects.ops.attributes import DeviceType, ShapeAttr
-from tcomp.dialects.ttnn import memory
-from tcomp.dialects.ttnn.attributes import BufferTypeAttr, LayoutAttr
+from tcomp.dialects.collect import gather
+from tcomp.dialects.ttnn import attributes, memory
 from tcomp.dialects.ttnn.memory import *
 
 # `ttir` gathers whole families, and so the twins too.
@@ -50,8 +46,4 @@ SignOp = ttir.TTNNSignOp
 ON_HOST_BECAUSE = "tcomp.host"
 """The attribute that marks an op as running on the host, and holds the reason."""
 
-TTNN = Dialect(
-    "ttnn",
-    ops_named("ttnn", vars(ttir)) + ops_named("ttnn", vars(memory)),
-    [BufferTypeAttr, DeviceType, LayoutAttr, ShapeAttr],
-)
+TTNN = gather("ttnn", vars(ttir), vars(memory), vars(attributes))

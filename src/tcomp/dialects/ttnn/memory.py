@@ -7,28 +7,25 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     result_def,
-    traits_def,
 )
 from xdsl.rewriter import InsertPoint
-from xdsl.traits import Pure
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
+from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import InOperandType, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.attributes import boolean
-from tcomp.ir.definition import BaseOp
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.layout.placement import Placement
 
 
-class GetDeviceOp(BaseOp):
+class GetDeviceOp(PureOp):
     name = "ttnn.get_device"
     mesh_shape = opt_prop_def(Attribute)
     mesh_offset = opt_prop_def(Attribute)
     device = result_def(DeviceType)
-    traits = traits_def(Pure())
 
 
 def device_for(emit: Emitter) -> SSAValue:
@@ -90,7 +87,7 @@ class ToTensorSpecOp(InOperandType):
         return shape_of(self.input)
 
 
-class DeallocateOp(BaseOp):
+class DeallocateOp(DialectOp):
     """Drops a tensor. Its buffer goes with the last tensor that shares it, or now if `force`."""
 
     name = "ttnn.deallocate"
