@@ -1,6 +1,5 @@
 """A `Package` to bytes. The same package always gives the same bytes."""
 
-import hashlib
 import struct
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
@@ -110,8 +109,10 @@ class _Encoder:
         return schema.AttributeT(name, kind.List, items=list(map(self._attribute, value)))
 
     def _weight(self, array: Array) -> Any:
+        from hashlib import sha256  # It loads OpenSSL, which would slow the opening of a binary.
+
         data = to_bytes(array)
-        digest = hashlib.sha256(data).digest()
+        digest = sha256(data).digest()
         release(data)
         if digest not in self._offsets:
             self._offsets[digest] = self._weights_size

@@ -9,7 +9,7 @@ import numpy as np
 
 from tcomp.core.dtypes import Array
 from tcomp.runtime.kernels.contraction import for_blas
-from tcomp.runtime.kernels.kernel import Kernels
+from tcomp.runtime.kernels.kernel import Kernels, blocks
 from tcomp.runtime.kernels.reduction import row_sums
 
 kernels = Kernels()
@@ -78,7 +78,7 @@ def _in_blocks(
             behind = np.subtract.outer(np.arange(first, last), np.arange(seen.start, seen.stop))
             band = [np.where((behind > back) | (behind < -ahead), -np.inf, 0).astype(query.dtype)]
         scores = grouped[2] * (last - first) * (seen.stop - seen.start)
-        for users, some in _parts(batch, key_heads, scores * query.itemsize):
+        for users, some in blocks(batch, key_heads, _SCORE_BYTES // (scores * query.itemsize)):
             result[users, some, :, rows] = _attend(
                 query[users, some, :, rows],
                 key[users, some, seen],
@@ -88,16 +88,6 @@ def _in_blocks(
                 blind,
             )
     return merged.swapaxes(1, 2)
-
-
-def _parts(batch: int, heads: int, bytes_each: int) -> list[tuple[slice, slice]]:
-    """Runs of whole users, or of the heads of one, within the memory for scores."""
-    step = max(_SCORE_BYTES // bytes_each, 1)
-    if users := step // heads:
-        return [(slice(n, n + users), slice(None)) for n in range(0, batch, users)]
-    return [
-        (slice(n, n + 1), slice(h, h + step)) for n in range(batch) for h in range(0, heads, step)
-    ]
 
 
 @kernels.add("scaled_dot_product_attention")

@@ -24,13 +24,13 @@ def for_blas(matrix: Array) -> Array:
     return matrix if min(strides) == matrix.itemsize else np.ascontiguousarray(matrix)
 
 
-def _times(a: Array, b: Array) -> Array:
+def multiply(a: Array, b: Array) -> Array:
     """Integers go through BLAS too, as floats, if every partial sum is then still exact."""
     if a.dtype.kind in "iu" and a.size and b.size:
         largest = math.prod(max(int(x.max()), -int(x.min())) for x in (a, b)) * a.shape[-1]
         if largest <= 2**53:
             exact = np.float32 if largest <= 2**24 else np.float64
-            return _times(a.astype(exact), b.astype(exact)).astype(np.int64).astype(a.dtype)
+            return multiply(a.astype(exact), b.astype(exact)).astype(np.int64).astype(a.dtype)
     product: Array = for_blas(a) @ for_blas(b)
     return product
 
@@ -38,11 +38,11 @@ def _times(a: Array, b: Array) -> Array:
 def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
     a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
     if not a.ndim >= b.ndim == 2:
-        return _times(a, b)
+        return multiply(a, b)
     # One large matmul is faster than many small ones.
     rows = a.reshape(count := math.prod(a.shape[:-1]), a.shape[-1])
     flips = b.flags.f_contiguous and count <= _FEW_ROWS and count < b.shape[1] <= _FEW_COLUMNS
-    product = _times(b.T, rows.T).T if flips else _times(rows, b)
+    product = multiply(b.T, rows.T).T if flips else multiply(rows, b)
     return product.reshape(*a.shape[:-1], b.shape[1])
 
 

@@ -12,6 +12,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,6 +61,15 @@ def working_type(dtype: DType) -> np.dtype[Any]:
 def stored_as(values: Any, dtype: DType) -> Array:
     """`values` rounded to `dtype`, in its working type."""
     return convert(values, dtype).astype(working_type(dtype), copy=False)
+
+
+def blocks(count: int, length: int, most: int) -> list[tuple[slice, slice]]:
+    """A `count` x `length` grid in blocks of up to `most` cells: whole rows, or runs within one."""
+    step = max(most, 1)
+    if rows := step // length:
+        return [(slice(n, n + rows), slice(None)) for n in range(0, count, rows)]
+    starts = product(range(count), range(0, length, step))
+    return [(slice(n, n + 1), slice(start, start + step)) for n, start in starts]
 
 
 def lowest(dtype: np.dtype[Any]) -> Any:

@@ -8,7 +8,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.kernels.contraction import for_blas
-from tcomp.runtime.kernels.kernel import Kernels, lowest
+from tcomp.runtime.kernels.kernel import Kernels, blocks, lowest
+from tcomp.targets.ttnn.window import conv_sides, pool_sides
 
 kernels = Kernels()
 
@@ -74,10 +75,6 @@ def _fold(patches: Array, combine: np.ufunc) -> Array:
     return total
 
 
-def _sides(padding: Shape) -> tuple[Shape, Shape]:
-    return (padding[:2], padding[2:]) if len(padding) == 4 else (padding[:1] * 2, padding[1:] * 2)
-
-
 @kernels.add("conv2d", memory_order={1: (0, 2, 3, 1)})
 def conv2d(
     x: Array,
@@ -97,7 +94,7 @@ def conv2d(
     result: TensorSpec,
 ) -> Array:
     images = x.reshape(batch_size, input_height, input_width, in_channels)
-    patches = _Window(kernel_size, stride, dilation, _sides(padding)).patches(images, 0)
+    patches = _Window(kernel_size, stride, dilation, conv_sides(padding)).patches(images, 0)
     output = np.empty((*patches.shape[:3], out_channels), x.dtype)
     filters = weight.transpose(0, 2, 3, 1)
     if not (output.size and patches.size):
@@ -109,22 +106,11 @@ def conv2d(
         )
     else:
         matrices = for_blas(filters.reshape(groups, out_channels // groups, -1)).mT
-        for part in _parts(patches):
+        for part in blocks(len(patches), patches.shape[1], _PATCH_BYTES // patches[0, 0].nbytes):
             _multiply(patches[part], matrices, output[part])
     if bias is not None:
         output += bias.reshape(-1)
     return output.reshape(result.shape)
-
-
-def _parts(patches: Array) -> list[tuple[slice, ...]]:
-    """Runs of whole images, or of the rows of one, within the memory for patches."""
-    batch, rows = patches.shape[:2]
-    step = max(_PATCH_BYTES // patches[0, 0].nbytes, 1)
-    if images := step // rows:
-        return [(slice(n, n + images),) for n in range(0, batch, images)]
-    return [
-        (slice(n, n + 1), slice(r, r + step)) for n in range(batch) for r in range(0, rows, step)
-    ]
 
 
 def _multiply(patches: Array, matrices: Array, output: Array) -> None:
@@ -153,7 +139,7 @@ def conv_transpose2d(
     groups: int,
     result: TensorSpec,
 ) -> Array:
-    sizes, ((top, bottom), (left, right)) = (input_height, input_width), _sides(padding)
+    sizes, ((top, bottom), (left, right)) = (input_height, input_width), conv_sides(padding)
     extras = output_padding * (2 // len(output_padding))
     rows, columns = (
         (size - 1) * step + (kernel - 1) * gap + 1 + extra
@@ -162,11 +148,8 @@ def conv_transpose2d(
         )
     )
     canvas = np.zeros((batch_size, rows, columns, out_channels), x.dtype)
-    pixels = for_blas(
-        x.reshape(batch_size * input_height * input_width, groups, in_channels // groups).swapaxes(
-            0, 1
-        )
-    )
+    pixels = x.reshape(batch_size * input_height * input_width, groups, in_channels // groups)
+    pixels = for_blas(pixels.swapaxes(0, 1))
     for i, j in np.ndindex(*kernel_size):
         tap = weight[:, :, i, j].reshape(groups, in_channels // groups, out_channels // groups)
         reached = canvas[:, i * dilation[0] :: stride[0], j * dilation[1] :: stride[1]]
@@ -191,8 +174,7 @@ def _pooling(
     reallocate_halo_output: bool = True,
     config_tensors_in_dram: bool = False,
 ) -> tuple[Array, _Window]:
-    top, left, bottom, right = padding * (4 // len(padding))
-    window = _Window(kernel_size, stride, dilation, ((top, bottom), (left, right)), ceil_mode)
+    window = _Window(kernel_size, stride, dilation, pool_sides(padding), ceil_mode)
     return x.reshape(batch_size, input_height, input_width, channels), window
 
 

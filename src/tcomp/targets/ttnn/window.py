@@ -10,19 +10,24 @@ from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes
 from tcomp.targets.ttnn.row import Call, Code, Row, Site
 
 
-def _four_sides(padding: Shape) -> Shape:
+def conv_sides(padding: Shape) -> tuple[Shape, Shape]:
+    """Before and after, for the rows and for the columns. Pooling lists them in another order:
+
+    >>> conv_sides((1, 2)), conv_sides((1, 2, 3, 4)), pool_sides((1, 2, 3, 4))
+    (((1, 1), (2, 2)), ((1, 2), (3, 4)), ((1, 3), (2, 4)))
     """
-    >>> _four_sides((1, 2)), _four_sides((1, 2, 3, 4))
-    ((1, 1, 2, 2), (1, 2, 3, 4))
-    """
-    return padding if len(padding) == 4 else padding[:1] * 2 + padding[1:] * 2
+    return (padding[:2], padding[2:]) if len(padding) == 4 else (padding[:1] * 2, padding[1:] * 2)
+
+
+def pool_sides(padding: Shape) -> tuple[Shape, Shape]:
+    top, left, bottom, right = padding * (4 // len(padding))
+    return (top, bottom), (left, right)
 
 
 def _no_cropping(_: Shapes, attributes: Attributes) -> str | None:
     # The library does not refuse these: it returns wrong values.
     padding = attributes["padding"]
-    sides = _four_sides(padding)[:2], _four_sides(padding)[2:]
-    sizes = zip(sides, attributes["kernel_size"], attributes["dilation"], strict=True)
+    sizes = zip(conv_sides(padding), attributes["kernel_size"], attributes["dilation"], strict=True)
     if any(max(side) > dilation * (kernel - 1) for side, kernel, dilation in sizes):
         return f"the device takes padding that is less than the kernel's span, not {list(padding)}"
     return None
@@ -36,7 +41,7 @@ def _convolve(op: Site) -> Call:
         bias_tensor=bias,
         **op.named("in_channels", "out_channels", "batch_size", "input_height", "input_width"),
         **op.named("kernel_size", "stride"),
-        padding=_four_sides(op.get("padding")),
+        padding=sum(conv_sides(op.get("padding")), ()),
         **op.named("dilation", "groups"),
     )
 
@@ -48,15 +53,13 @@ def _conv_transpose(op: Site) -> Call:
 
 
 def _pool(op: Site) -> Call:
-    sizes = op.get("padding")
-    top, left, bottom, right = sizes * (4 // len(sizes))
     return op.call(
         *op.operands,
         batch_size=op.get("batch_size"),
         input_h=op.get("input_height"),
         input_w=op.get("input_width"),
         **op.named("channels", "kernel_size", "stride"),
-        padding=(top, bottom, left, right),
+        padding=sum(pool_sides(op.get("padding")), ()),
         **op.named("dilation", "ceil_mode", "count_include_pad"),
     )
 

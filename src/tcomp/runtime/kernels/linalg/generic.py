@@ -3,38 +3,24 @@
 import math
 import operator
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from tcomp.core.dtypes import Array, Shape
-from tcomp.runtime.kernels.contraction import for_blas
+from tcomp.runtime.kernels.contraction import multiply
 from tcomp.runtime.kernels.kernel import stored_as
-from tcomp.runtime.kernels.linalg.scalars import Body
+from tcomp.runtime.kernels.linalg.scalars import ASSOCIATIVE, Body
 
 _ZERO = ("constant", 0)
 
-_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
+AFFINE_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
     "*": operator.mul,
     "mod": operator.mod,
     "floordiv": operator.floordiv,
     "ceildiv": lambda a, b: -(-a // b),
 }
-
-# fmt: off
-_COMBINERS: dict[str, np.ufunc] = {
-    "arith.addf": np.add, "arith.addi": np.add, "arith.mulf": np.multiply,
-    "arith.muli": np.multiply, "arith.maximumf": np.maximum, "arith.minimumf": np.minimum,
-    "arith.maxnumf": np.fmax, "arith.minnumf": np.fmin, "arith.maxsi": np.maximum,
-    "arith.minsi": np.minimum, "arith.andi": np.bitwise_and, "arith.ori": np.bitwise_or,
-    "arith.xori": np.bitwise_xor,
-}
-_BIT_COMBINERS: dict[str, np.ufunc] = {
-    "arith.ori": np.logical_or, "arith.maxui": np.logical_or, "arith.xori": np.logical_xor,
-    "arith.andi": np.logical_and, "arith.minui": np.logical_and,
-}
-# fmt: on
 
 
 def _evaluate(index: Any, counters: Sequence[Array]) -> Any:
@@ -43,7 +29,7 @@ def _evaluate(index: Any, counters: Sequence[Array]) -> Any:
     name, *operands = index
     if name == "constant":
         return operands[0]
-    return _OPERATORS[name](*(_evaluate(operand, counters) for operand in operands))
+    return AFFINE_OPERATORS[name](*(_evaluate(operand, counters) for operand in operands))
 
 
 def on_loops(x: Array, axes: Sequence[int], rank: int) -> Array:
@@ -66,19 +52,11 @@ def contract(a: Array, b: Array, reduced: Shape) -> Array:
     def matrices(x: Array, first: Sequence[int], second: Sequence[int], absent: list[int]) -> Array:
         sizes = (math.prod(x.shape[axis] for axis in axes) for axes in (first, second))
         ordered = x.transpose([*batch, *first, *second, *absent])
-        return for_blas(ordered.reshape(*(x.shape[axis] for axis in batch), *sizes))
+        return ordered.reshape(*(x.shape[axis] for axis in batch), *sizes)
 
-    product = _matmul(matrices(a, rows, reduced, columns), matrices(b, reduced, columns, rows))
+    product = multiply(matrices(a, rows, reduced, columns), matrices(b, reduced, columns, rows))
     shape = [*(a.shape[axis] for axis in batch + rows), *(b.shape[axis] for axis in columns)]
     return on_loops(product.reshape(shape), batch + rows + columns, a.ndim)
-
-
-def _matmul(a: Array, b: Array) -> Any:
-    if a.dtype.kind != "f":  # BLAS has no integers, but f64 is exact for all but the largest.
-        wide_a, wide_b = a.astype(np.float64), b.astype(np.float64)
-        if np.abs(wide_a).max() * np.abs(wide_b).max() * a.shape[-1] < 2**53:
-            return (wide_a @ wide_b).astype(np.int64).astype(a.dtype)
-    return a @ b
 
 
 def is_zero(x: Array) -> bool:
@@ -113,16 +91,15 @@ class Generic:
 
     def _fold(self, yielded: int, output: int) -> _Fold | None:
         body, last = self._body, self._body.steps.get(yielded)
-        combiners = _BIT_COMBINERS if body.types[yielded].bits == 1 else _COMBINERS
-        if last is None or last.name not in combiners:
+        if last is None or last.function not in ASSOCIATIVE:
             return None
         terms = tuple(value for value in last.operands if value != output)
         if len(terms) != 1 or not body.needed_for(terms).isdisjoint(self._outputs):
             return None
-        term, combine = body.steps.get(terms[0]), combiners[last.name]
-        if combine is np.add and term and term.name in ("arith.mulf", "arith.muli"):
+        term, combine = body.steps.get(terms[0]), last.function
+        if combine is np.add and term and term.function is np.multiply:
             terms = term.operands
-        return _Fold(combine, terms)
+        return _Fold(cast(np.ufunc, combine), terms)
 
     def __call__(self, *operands: Array) -> list[Array]:
         if not all(self._loops):

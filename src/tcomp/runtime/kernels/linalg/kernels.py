@@ -8,11 +8,12 @@ import numpy as np
 from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.layout.swizzle import Packing
-from tcomp.runtime.kernels.kernel import Kernel, Kernels, stored_as, working_type
+from tcomp.runtime.kernels import movement
+from tcomp.runtime.kernels.kernel import Kernel, Kernels, working_type
 from tcomp.runtime.kernels.linalg import scalars
 from tcomp.runtime.kernels.linalg.generic import Generic
 
-_linalg, _tensor, _arith = Kernels("linalg"), Kernels("tensor"), Kernels("arith")
+_linalg, _tensor = Kernels("linalg"), Kernels("tensor")
 
 
 @_linalg.add("generic", "fill", "matmul", "batch_matmul", "contract", binds=True, exact=True)
@@ -60,11 +61,6 @@ def reshape(x: Array, *, result: TensorSpec) -> Array:
     return x.reshape(result.shape)
 
 
-@_arith.add("constant", exact=True)
-def constant(*, value: Array, result: TensorSpec) -> Array:
-    return np.broadcast_to(stored_as(value, result.dtype), result.shape)
-
-
 def _scalar(op: Op, program: Program) -> Callable[..., Array]:
     """An arith or math op outside any generic, on scalars or on tensors."""
     body = scalars.Body(op.attributes)
@@ -74,7 +70,7 @@ def _scalar(op: Op, program: Program) -> Callable[..., Array]:
 
 KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(scalars.NAMES, Kernel(_scalar, binds=True, exact=True)),
-    **_arith,
+    "arith.constant": movement.kernels["ttnn.constant"],
     **_linalg,
     **_tensor,
 }

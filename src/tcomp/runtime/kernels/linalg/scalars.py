@@ -10,12 +10,17 @@ from tcomp.core.dtypes import Array, DType, convert
 from tcomp.core.errors import Error
 from tcomp.runtime.kernels.kernel import stored_as, working_type
 from tcomp.scalar import arith
+from tcomp.scalar import primitives as m
 from tcomp.scalar.arrays import as_unsigned
 from tcomp.scalar.function import Accuracy, Definition
 
 FUNCTIONS = arith.ON_FLOATS | arith.ON_EITHER | arith.ON_SIGNED | arith.ON_UNSIGNED
 
 NAMES = {"arith.bitcast", "arith.fptoui", *(name.split()[0] for name in FUNCTIONS)}
+
+_EXTREMA = (m.maximum, m.minimum, m.maximum_number, m.minimum_number)
+ASSOCIATIVE = {each.numpy for each in (m.add, m.multiply, m.and_, m.or_, m.xor, *_EXTREMA)}
+"""A step that is one of these ufuncs can reduce a whole axis in one call."""
 
 _OTHER_PREDICATES: dict[str, Definition] = {
     "one": lambda a, b: (a < b) | (a > b),
@@ -57,7 +62,7 @@ def _computing(step: Mapping[str, Any], source: DType, result: DType) -> Step:
     if (function := FUNCTIONS.get(spelt := f"{name} {predicate}".strip())) is None:
         raise Error(f"this tcomp has no kernel for {spelt}")
     exact = function.accuracy is Accuracy.EXACT
-    if spelt in arith.ON_UNSIGNED:
+    if spelt in arith.ON_UNSIGNED and not (source is DType.BOOL and function in _EXTREMA):
         return by(lambda *operands: function(*map(as_unsigned, operands)))
     if source is DType.BOOL and (spelt in arith.ON_SIGNED or name in _COUNTING):
         return by(lambda *bits: function(*(-x.view(np.int8) for x in bits)))  # A set bit is -1.

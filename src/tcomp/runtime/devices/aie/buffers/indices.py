@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tcomp.core.errors import Error
+from tcomp.runtime.kernels.linalg.generic import AFFINE_OPERATORS
 
 Index = Callable[[Mapping[int, int | None]], int | None]
 """From the values of tensors. None stands for what depends on an argument that is not given."""
@@ -15,11 +16,7 @@ def _toward_zero(a: int, b: int) -> int:
 
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
-    "+": operator.add,
-    "*": operator.mul,
-    "mod": operator.mod,
-    "floordiv": operator.floordiv,
-    "ceildiv": lambda a, b: -(-a // b),
+    **AFFINE_OPERATORS,
     "div": _toward_zero,
     "rem": lambda a, b: a - b * _toward_zero(a, b),
     "udiv": lambda a, b: (a % 2**64) // (b % 2**64),
