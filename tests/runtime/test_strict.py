@@ -19,7 +19,7 @@ from tests.runtime.ttnn_text import free, program, tensor, unary
 
 def result_buffer(source, *arrays):
     (compiled,) = lower(load_ttir(source), Options()).programs
-    return strict.Strict(compiled, WORMHOLE, KERNELS).execute(arrays)[compiled.outputs[0].tensor]
+    return strict.Strict(compiled, WORMHOLE).execute(arrays)[compiled.outputs[0].tensor]
 
 
 def test_tiles_are_dealt_over_the_channels_in_faces_with_poisoned_padding():

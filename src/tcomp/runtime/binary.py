@@ -20,8 +20,7 @@ class Binary:
         self._package = package
         self._ready: dict[tuple[int, bool], Runner] = {}
         with package.distrusted():
-            self._machine = machine_for(package)
-            self._usages = list(map(self._machine.audit, package.programs))
+            self._usages = [machine_for(package, each).audit() for each in package.programs]
         for program, usage in zip(package.programs, self._usages, strict=True):
             usage.require_fit(program, package.target)
 
@@ -38,7 +37,7 @@ class Binary:
         with self._package.distrusted():
             if (index, strict) not in self._ready:
                 require_room(program, has_arguments=True)
-                self._ready[index, strict] = self._machine.prepare(program, strict)
+                self._ready[index, strict] = machine_for(self._package, program).prepare(strict)
             return self._ready[index, strict](inputs)
 
     def save(self, path: PathLike) -> None:

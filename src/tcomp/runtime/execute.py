@@ -83,7 +83,7 @@ class Executable:
                     arranged = np.ascontiguousarray(weight.transpose(order))
                     self._loaded[op.operands[position]] = arranged.transpose(np.argsort(order))
                     release(weight)
-        self._loaded = [None if weight is None else _read_only(weight) for weight in self._loaded]
+        self._loaded = [None if weight is None else read_only(weight) for weight in self._loaded]
 
     def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
         """Results in their working types. Those that are not read-only are new, and distinct.
@@ -94,7 +94,7 @@ class Executable:
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
             working = np.asarray(array, working_type(program.spec(port).dtype))
             is_lent = i >= spare and np.may_share_memory(working, array)
-            values[port.tensor] = _read_only(working) if is_lent else working
+            values[port.tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
         _execute(program, self._steps, values)
@@ -120,7 +120,7 @@ def _keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def _read_only(array: Array) -> Array:
+def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view

@@ -1,9 +1,8 @@
 """What the runtime needs of each family of targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from importlib import import_module
-from typing import Any
 
 from tcomp.binary.model import Package, Program
 from tcomp.core.dtypes import Array
@@ -15,21 +14,21 @@ Runner = Callable[[Sequence[Array]], list[Array]]
 
 
 class Machine(ABC):
-    def __init__(self, target: str, figures: Mapping[str, Any] | None = None) -> None:
-        self.target = target
-        self.figures = figures or {}
-        """Those in which the device differs from the target's."""
+    """One program, on its package's target."""
+
+    def __init__(self, package: Package, program: Program) -> None:
+        self.package, self.program = package, program
 
     @abstractmethod
-    def audit(self, program: Program) -> Usage:
+    def audit(self) -> Usage:
         """With no data, raise `Error` for what the target would refuse, but for lack of memory."""
 
     @abstractmethod
-    def prepare(self, program: Program, strict: bool) -> Runner:
+    def prepare(self, strict: bool) -> Runner:
         """Do what is done once for a program that has passed its audit."""
 
 
-def machine_for(package: Package) -> Machine:
+def machine_for(package: Package, program: Program) -> Machine:
     family = import_module(f"tcomp.runtime.devices.{family_of(package.target)}")
-    machine: Machine = family.MACHINE(package.target, package.device)
+    machine: Machine = family.MACHINE(package, program)
     return machine

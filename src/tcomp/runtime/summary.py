@@ -23,7 +23,7 @@ _RESPELT = {"divide": "div", "pow_tensor": "pow", "upsample": "upsample2d"}
 def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
     """`usages` are those of its programs, if they have been audited already."""
     with package.distrusted():
-        usages = usages or list(map(machine_for(package).audit, package.programs))
+        usages = usages or [machine_for(package, program).audit() for program in package.programs]
         name_of = attrgetter("name") if family_of(package.target) == "tenstorrent" else _ttir_name
         programs = list(map(partial(_program, name_of), package.programs, usages))
     return {"target": package.target, "programs": programs}

@@ -1,6 +1,6 @@
 """What a program needs of its target: memory, and transfers to and from the host."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,10 +27,15 @@ class Peak:
     location: Location | None = None
     live: list[Allocation] = field(default_factory=list)
 
+    def reach(self, used: int, location: Location | None, live: Iterable[Allocation] = ()) -> bool:
+        """Whether so many bytes are the new peak."""
+        if is_new := used > self.bytes:
+            self.bytes, self.location, self.live = used, location, list(live)
+        return is_new
+
     def note(self, live: Collection[Allocation], location: Location) -> None:
         """These are all that is in the memory at one time."""
-        if (total := sum(held.stored_bytes for held in live)) > self.bytes:
-            self.bytes, self.location, self.live = total, location, list(live)
+        self.reach(sum(held.stored_bytes for held in live), location, live)
 
 
 @dataclass
@@ -43,6 +48,10 @@ class Usage:
     descriptors: int = 0
     """The transfers that one run makes, and below, the bytes that they move."""
     transferred: int = 0
+
+    @staticmethod
+    def of(**capacities: int) -> "Usage":
+        return Usage({memory: Peak(capacity) for memory, capacity in capacities.items()})
 
     @property
     def fits(self) -> bool:

@@ -8,7 +8,6 @@ import tcomp
 from tcomp.core.options import Options
 from tcomp.pipelines.driver import load_ttir, lower
 from tcomp.runtime.devices.tenstorrent.metal import Metal
-from tcomp.runtime.execute import KERNELS
 from tcomp.targets.tenstorrent import WORMHOLE
 
 
@@ -77,7 +76,7 @@ def chain(*types):
 
 def result_buffer(text, array):
     (program,) = lower(load_ttir(tcomp.parse(text)), Options()).programs
-    return Metal(program, WORMHOLE, KERNELS).execute([array])[program.outputs[0].tensor]
+    return Metal(program, WORMHOLE).execute([array])[program.outputs[0].tensor]
 
 
 def bank(buffer, number, count):

@@ -74,7 +74,7 @@ def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
     rest = cone(function, outputs_of(function), without=rounds)
     module, given = extract(function, rest, outputs_of(function))
     package = lower(module, Options())
-    run = machine_for(package).prepare(package.programs[0], False)
+    run = machine_for(package, package.programs[0]).prepare(False)
     by_name: dict[str, list[bfp.RoundOp]] = {}
     for op in rounds:
         by_name.setdefault(op.weight.data, []).append(op)

@@ -47,7 +47,7 @@ def remedy(
         mended = _with(options, flags)
         with suppress(Error):
             package = lower(clone(trial.compilation.source), mended)
-            run = machine_for(package).prepare(package.programs[trial.index], False)
+            run = machine_for(package, package.programs[trial.index]).prepare(False)
             if (effect := measure(run(trial.inputs))) <= RUINED:
                 return f"add {words} (the results then move by {effect:.1e})"
     return without if options.narrow else f"compile without {_WEIGHT}"

@@ -28,8 +28,8 @@ def findings(trial: Trial, report: ProgramReport) -> Findings:
     if [op.name for op in twins] != [op.name for op in ops.values()] or "ttmetal.alloc" in names:
         return Findings(report, {})
     ports = tuple(Port("", op.results[0], op.location) for op in ops.values())
-    machine, inputs = machine_for(trial.compilation.package), trial.inputs
-    traced = machine.prepare(replace(program, outputs=ports), False)(inputs)
+    package, inputs = trial.compilation.package, trial.inputs
+    traced = machine_for(package, replace(program, outputs=ports)).prepare(False)(inputs)
     run, watched = Run(UNROUNDED), [op.results[0] for op in twins]
     try:
         with np.errstate(all="ignore"):

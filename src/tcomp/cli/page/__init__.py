@@ -40,9 +40,9 @@ def page(title: str, package: Package, found: Mapping[int, Findings]) -> str:
     _add(head, "title", f"{title} - tcomp")
     _add(head, "style", files(__package__).joinpath("page.css").read_text("utf-8"))
     _add(_add(body, "h1", f"{title} "), "small", f"for {package.target}")
-    summaries, machine = summarize(package)["programs"], machine_for(package)
+    summaries = summarize(package)["programs"]
     for index, program in enumerate(package.programs):
-        section, usage = _add(body, "section"), machine.audit(program)
+        section, usage = _add(body, "section"), machine_for(package, program).audit()
         _add(section, "h2", headline(summaries[index]))
         if index in found:
             _add(section, "pre", found[index].report, class_=found[index].report.verdict.name)

@@ -4,15 +4,14 @@ from tcomp.binary.model import TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Location
 from tcomp.layout.placement import Layout, Placement, Space
-from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.aie import CORE, HOST_BYTES, MEM, SHIM, TileKind
 
 MEMORIES = {SHIM.name: "dram", MEM.name: "l2", CORE.name: "l1"}
 
 
 def no_usage() -> Usage:
-    kinds = (SHIM, MEM, CORE)
-    return Usage({MEMORIES[kind.name]: Peak(kind.memory_bytes or HOST_BYTES) for kind in kinds})
+    return Usage.of(dram=HOST_BYTES, l2=MEM.memory_bytes, l1=CORE.memory_bytes)
 
 
 def allocation(kind: TileKind, spec: TensorSpec, location: Location) -> Allocation:

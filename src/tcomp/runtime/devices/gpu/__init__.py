@@ -4,7 +4,6 @@ By default a packed tensor is an array of its stored shape, with whatever stride
 strict mode its memory is in the stored order too, and the matrix unit reads that lane by lane.
 """
 
-from tcomp.binary.model import Program
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu import kernels, strict
 from tcomp.runtime.devices.gpu.audit import audit
@@ -18,12 +17,12 @@ _STRICT_KERNELS = {**_KERNELS, **strict.KERNELS}
 
 
 class GPU(Machine):
-    def audit(self, program: Program) -> Usage:
-        execute.require_kernels(program, _KERNELS)
-        return audit(program, GPUS[self.target])
+    def audit(self) -> Usage:
+        execute.require_kernels(self.program, _KERNELS)
+        return audit(self.program, GPUS[self.package.target])
 
-    def prepare(self, program: Program, strict: bool) -> Runner:
-        return execute.Executable(program, _STRICT_KERNELS if strict else _KERNELS).run
+    def prepare(self, strict: bool) -> Runner:
+        return execute.Executable(self.program, _STRICT_KERNELS if strict else _KERNELS).run
 
 
 MACHINE = GPU

@@ -7,7 +7,7 @@ from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu.logical import logical_shapes
 from tcomp.runtime.liveness import Liveness
-from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.gpu import GPU
 
 _IN_MEMORY = Placement(Space.DRAM, Layout.ROW_MAJOR)
@@ -20,7 +20,7 @@ def audit(program: Program, gpu: GPU) -> Usage:
     for op in program.walk():
         if op.name == "iree_codegen.inner_tiled":
             _require_instruction(op, gpu)
-    usage = Usage({"dram": Peak(gpu.memory), "l1": Peak(gpu.shared_bytes)})
+    usage = Usage.of(dram=gpu.memory, l1=gpu.shared_bytes)
     _count_memory(program, usage)
     _count_transfers(program, usage)
     return usage

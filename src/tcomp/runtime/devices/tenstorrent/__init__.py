@@ -3,9 +3,8 @@
 from dataclasses import replace
 from functools import cached_property
 
-from tcomp.binary.model import Program
 from tcomp.runtime.devices.tenstorrent.audit import audit
-from tcomp.runtime.execute import KERNELS, Executable, require_kernels
+from tcomp.runtime.execute import Executable, require_kernels
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
 from tcomp.targets.tenstorrent import Device, device_named
@@ -14,34 +13,34 @@ from tcomp.targets.tenstorrent import Device, device_named
 class Tenstorrent(Machine):
     @cached_property
     def device(self) -> Device:
-        if not self.figures:
-            return device_named(self.target)
+        if not self.package.device:
+            return device_named(self.package.target)
         from tcomp.targets.description import described
 
-        return described(self.target, self.figures)
+        return described(self.package.target, self.package.device)
 
-    def audit(self, program: Program) -> Usage:
-        computing = [op for op in program.ops if not op.name.startswith("ttmetal.")]
-        if _is_metal(program):
+    @cached_property
+    def _is_metal(self) -> bool:
+        return any(op.name.startswith("ttmetal.") for op in self.program.ops)
+
+    def audit(self) -> Usage:
+        computing = [op for op in self.program.ops if not op.name.startswith("ttmetal.")]
+        if self._is_metal:
             from tcomp.runtime.devices.tenstorrent.metal import Audit
 
-            usage = Audit(program, self.device).usage
+            usage = Audit(self.program, self.device).usage
         else:
-            usage = audit(program, self.device)
-        require_kernels(replace(program, ops=tuple(computing)))
+            usage = audit(self.program, self.device)
+        require_kernels(replace(self.program, ops=tuple(computing)))
         return usage
 
-    def prepare(self, program: Program, strict: bool) -> Runner:
-        if not (strict or _is_metal(program)):
-            return Executable(program).run
+    def prepare(self, strict: bool) -> Runner:
+        if not (strict or self._is_metal):
+            return Executable(self.program).run
         from tcomp.runtime.devices.tenstorrent.metal import Metal
         from tcomp.runtime.devices.tenstorrent.strict import Strict
 
-        return (Metal if _is_metal(program) else Strict)(program, self.device, KERNELS).run
-
-
-def _is_metal(program: Program) -> bool:
-    return any(op.name.startswith("ttmetal.") for op in program.ops)
+        return (Metal if self._is_metal else Strict)(self.program, self.device).run
 
 
 MACHINE = Tenstorrent

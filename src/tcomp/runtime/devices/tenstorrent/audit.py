@@ -13,12 +13,11 @@ from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.core.dtypes import TILE, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.layout.placement import Layout, Space
-from tcomp.runtime.devices.tenstorrent.rules import check_op
-from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.runtime.devices.tenstorrent.rules import TRANSFERS, check_op
+from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
 from tcomp.targets.ttnn import IN_PLACE
 
-_TRANSFERS = ("ttnn.to_device", "ttnn.from_device", "ttnn.to_memory_config")
 _ONLY_CASTS_PACK = "but only a ttnn.typecast or a constant can make block floats"
 
 
@@ -50,9 +49,7 @@ class _Walk:
         self._peak_times: dict[str, int] = {}
         self._dram = 0
         self._l1 = Counter[int]()
-        self._usage = Usage(
-            {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
-        )
+        self._usage = Usage.of(dram=device.dram_capacity, l1=device.l1_capacity)
 
     def run(self) -> Usage:
         program = self._program
@@ -124,9 +121,9 @@ class _Walk:
         """A loop's body needs its memory on top of what is live around it."""
         in_use = self._in_use()
         for space, inner in audit(called, self._device).peaks.items():
-            if in_use[space] + inner.bytes > (peak := self._usage.peaks[space]).bytes:
-                peak.bytes, peak.location = in_use[space] + inner.bytes, inner.location
-                peak.live, self._peak_times[space] = inner.live, len(self._events)
+            peak = self._usage.peaks[space]
+            if peak.reach(in_use[space] + inner.bytes, inner.location, inner.live):
+                self._peak_times[space] = len(self._events)
 
     def _buffer(self, tensor: int, role: str) -> _Buffer:
         if tensor in self._live:
@@ -207,8 +204,7 @@ class _Walk:
         self._dram += sign * buffer.allocation.stored_bytes * (space is Space.DRAM)
         self._l1.update({core: sign * size for core, size in buffer.per_core.items()})
         self._events.append(buffer)
-        if (used := self._in_use()[space]) > (peak := self._usage.peaks[space]).bytes:
-            peak.bytes, peak.location, peak.live = used, buffer.allocation.location, []
+        if self._usage.peaks[space].reach(self._in_use()[space], buffer.allocation.location):
             self._peak_times[space] = len(self._events)
 
 
@@ -226,7 +222,7 @@ def _check_packing(op: Op, types: Sequence[TensorType]) -> None:
         if not (packing := result.placement.packing):
             continue
         source = types[op.operands[0]] if op.operands else result
-        moves = op.name in _TRANSFERS or (op.name == "ttnn.reshape" and is_view(source, result))
+        moves = op.name in TRANSFERS or (op.name == "ttnn.reshape" and is_view(source, result))
         if not moves or source.placement.packing != packing:
             raise Error(f"{op.name}: its result is {packing}, {_ONLY_CASTS_PACK}")
 

@@ -1,6 +1,6 @@
 """Auditing and running ttmetal, where the binary gives every address and every read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,8 +11,7 @@ from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
 from tcomp.runtime.devices.tenstorrent.noc import Located, Work, work_of
 from tcomp.runtime.devices.tenstorrent.strict import OnDevice, Values, logical
-from tcomp.runtime.kernels.kernel import Kernel
-from tcomp.runtime.usage import Allocation, Peak, Usage
+from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import STORABLE, Device
 
 _FORMS = {
@@ -36,9 +35,7 @@ class Audit:
         self._unplaced = {port.tensor for port in program.inputs}
         self.work: dict[int, Work] = {}
         self.ends = {Space.L1: 0, Space.DRAM: 0}
-        self.usage = Usage(
-            {Space.DRAM: Peak(device.dram_capacity), Space.L1: Peak(device.l1_capacity)}
-        )
+        self.usage = Usage.of(dram=device.dram_capacity, l1=device.l1_capacity)
         for index, op in enumerate(program.ops):
             with located(op.location):
                 self._check_form(op)
@@ -124,17 +121,14 @@ class Audit:
         self._live[number] = Located(tensor, address), allocation
         self.usage.allocations.append(allocation)
         self.ends[space] = max(self.ends[space], address + size)
-        used = (address + size - device.base(space)) * (
-            device.dram_channels if space is Space.DRAM else 1
-        )
-        if used > (peak := self.usage.peaks[space]).bytes:
-            peak.bytes, peak.location = used, location
-            peak.live = [*(live for _, live in beside), allocation]
+        copies = device.dram_channels if space is Space.DRAM else 1
+        used = (address + size - device.base(space)) * copies
+        self.usage.peaks[space].reach(used, location, [*(live for _, live in beside), allocation])
 
 
 class Metal(OnDevice):
-    def __init__(self, program: Program, device: Device, kernels: Mapping[str, Kernel]) -> None:
-        super().__init__(program, device, kernels)
+    def __init__(self, program: Program, device: Device) -> None:
+        super().__init__(program, device)
         self._audit = Audit(program, device)
 
     def execute(self, inputs: Sequence[Array]) -> Values:

@@ -9,7 +9,7 @@ from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.needs import Needs
 
-_TRANSFERS = {
+TRANSFERS = {
     # Whether the operand and the result are on the device.
     "ttnn.to_device": (False, True),
     "ttnn.from_device": (True, False),
@@ -19,7 +19,7 @@ _TRANSFERS = {
 
 def check_op(op: Op, operands: Sequence[TensorType], results: Sequence[TensorType]) -> None:
     fault: str | None
-    takes_one = op.name in (*_TRANSFERS, "ttnn.to_layout", "ttnn.typecast", "ttnn.deallocate")
+    takes_one = op.name in (*TRANSFERS, "ttnn.to_layout", "ttnn.typecast", "ttnn.deallocate")
     given = (i for i, tensor in enumerate(op.operands) if tensor != ABSENT)
     slots = dict(zip(given, operands, strict=True))
     gives = op.name != "ttnn.deallocate"
@@ -27,8 +27,8 @@ def check_op(op: Op, operands: Sequence[TensorType], results: Sequence[TensorTyp
         fault = _on_host([*operands, *results])
     elif bool(results) != gives or (takes_one and (len(operands), len(results)) != (1, gives)):
         fault = f"has {len(operands)} operands and {len(results)} results"
-    elif op.name in _TRANSFERS:
-        fault = _transfer(operands[0], results[0], _TRANSFERS[op.name])
+    elif op.name in TRANSFERS:
+        fault = _transfer(operands[0], results[0], TRANSFERS[op.name])
     elif op.name == "ttnn.to_layout":
         fault = _same_memory(operands[0], results[0])
     elif op.name == "ttnn.typecast":

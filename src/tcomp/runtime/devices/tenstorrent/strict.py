@@ -18,8 +18,8 @@ from tcomp.layout.allocator import Allocator
 from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import is_view
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
-from tcomp.runtime.execute import bound, finished
-from tcomp.runtime.kernels.kernel import Kernel, working_type
+from tcomp.runtime.execute import KERNELS, bound, finished, read_only
+from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.watcher import WATCHER
 from tcomp.targets.tenstorrent import Device
 
@@ -30,13 +30,13 @@ Values = dict[int, Array | Buffer]
 class OnDevice(ABC):
     """What strict TTNN and ttmetal share: ops that compute, and arguments and results."""
 
-    def __init__(self, program: Program, device: Device, kernels: Mapping[str, Kernel]) -> None:
+    def __init__(self, program: Program, device: Device) -> None:
         self.program = program
         self.device = device
         self._calls: dict[int, Callable[..., Any]] = {
-            id(op): bound(program, op, kernels, lambda body: Strict(body, device, kernels))
+            id(op): bound(program, op, KERNELS, lambda body: Strict(body, device))
             for op in (*program.setup, *program.ops)
-            if op.name in kernels
+            if op.name in KERNELS
         }
 
     @abstractmethod
@@ -67,9 +67,7 @@ class OnDevice(ABC):
 
 
 def logical(value: Array | Buffer) -> Array:
-    array = value.read() if isinstance(value, Buffer) else value.view()
-    array.flags.writeable = False
-    return array
+    return read_only(value.read() if isinstance(value, Buffer) else value)
 
 
 class _Plan:
@@ -126,8 +124,8 @@ class _Plan:
 class Strict(OnDevice):
     """Weights have a memory of their own, which runs only read."""
 
-    def __init__(self, program: Program, device: Device, kernels: Mapping[str, Kernel]) -> None:
-        super().__init__(program, device, kernels)
+    def __init__(self, program: Program, device: Device) -> None:
+        super().__init__(program, device)
         self._loaded = self._execute(_Plan(program, device, [], program.setup), program.setup, {})
         arguments = [port.tensor for port in program.inputs]
         self._plan = _Plan(program, device, arguments, program.ops)

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -13,15 +12,6 @@ from tcomp.layout.descriptors import visits_nothing_twice
 from tcomp.layout.execution import view
 from tcomp.runtime.devices.aie.array.design import End, Fifo, Transfer
 from tcomp.runtime.devices.aie.array.processes import Blocked, Port, Process, Steps, Waiting
-
-
-class Channel(Protocol):
-    """A DMA channel, which runs one descriptor after another."""
-
-    def start(self) -> Waiting[tuple[Array, Access | None]]:
-        """Wait for the next descriptor, and give its buffer: bytes, or elements and a walk."""
-
-    def finish(self) -> None: ...
 
 
 class TileChannel:
@@ -67,6 +57,11 @@ class ShimChannel:
         self._iteration = (self._iteration + 1) % self.queue[0].walk.sizes[0]
         if not self._iteration:
             self.tokens += self.queue.popleft().issues_token
+
+
+Channel = TileChannel | ShimChannel
+"""Runs one descriptor after another. `start` waits for the next, and gives its buffer: bytes, or
+elements and a walk."""
 
 
 def stream(source: Channel, sinks: Sequence[Channel]) -> Steps:

@@ -32,17 +32,17 @@ from tcomp.targets.aie import npu
 
 
 class BufferMachine(Machine):
-    def audit(self, program: Program) -> Usage:
+    def audit(self) -> Usage:
         audit = _Audit()
-        audit.follow(read_steps(program, npu(self.target)))
-        for port in program.outputs:
+        audit.follow(read_steps(self.program, npu(self.package.target)))
+        for port in self.program.outputs:
             if port.tensor not in audit.live:
                 raise Error(f"result {port.name} is no buffer, or was deallocated", port.location)
         audit.usage.allocations = list(audit.allocations.values())
         return audit.usage
 
-    def prepare(self, program: Program, strict: bool) -> Runner:
-        return partial(_run, program, read_steps(program, npu(self.target)))
+    def prepare(self, strict: bool) -> Runner:
+        return partial(_run, self.program, read_steps(self.program, npu(self.package.target)))
 
 
 class _Audit(Trace):
@@ -56,10 +56,8 @@ class _Audit(Trace):
         memory = MEMORIES[buffer.tile.name]
         self.allocations[buffer.tensor] = allocation(buffer.tile, buffer.spec, buffer.location)
         self._held[memory] += buffer.spec.nbytes
-        if self._held[memory] > (peak := self.usage.peaks[memory]).bytes:
-            peak.bytes, peak.location = self._held[memory], buffer.location
-            beside = (each for each in self.live.values() if each.tile is buffer.tile)
-            peak.live = [self.allocations[each.tensor] for each in beside]
+        beside = (self.allocations[t] for t, each in self.live.items() if each.tile is buffer.tile)
+        self.usage.peaks[memory].reach(self._held[memory], buffer.location, beside)
 
     def freed(self, buffer: Buffer) -> None:
         self._held[MEMORIES[buffer.tile.name]] -= buffer.spec.nbytes

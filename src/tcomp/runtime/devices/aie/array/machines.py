@@ -1,4 +1,4 @@
-"""A program of host ops, some of which launch a design on their tensors."""
+"""The two kinds of program. Bytes always move by descriptors here, so `strict` changes nothing."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tcomp.binary.model import Op, Program
+from tcomp.binary.model import Op, Package, Program
 from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.errors import Location
 from tcomp.runtime.devices.aie.array.audit import audit
@@ -17,35 +17,58 @@ from tcomp.runtime.execute import KERNELS, Executable, require_kernels
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.liveness import Liveness
-from tcomp.runtime.machine import Runner
+from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Allocation, Usage
-from tcomp.targets.aie import SHIM, Npu
+from tcomp.targets.aie import SHIM, npu
 
 _LAUNCH = "aiex.launch"
 
 
-class HostProgram:
-    def __init__(self, program: Program) -> None:
+class DesignMachine(Machine):
+    """A design on its own, which works in place on copies of its arguments."""
+
+    def audit(self) -> Usage:
+        program = self.program
+        usage = audit(Design(program), npu(self.package.target))
+        usage.allocations = [allocation(SHIM, program.spec(p), p.location) for p in program.inputs]
+        usage.peaks["dram"].note(usage.allocations, program.location)
+        return usage
+
+    def prepare(self, strict: bool) -> Runner:
+        return partial(self._run, Simulator(Design(self.program)))
+
+    def _run(self, simulator: Simulator, inputs: Sequence[Array]) -> list[Array]:
+        pairs = zip(self.program.inputs, inputs, strict=True)
+        buffers = {port.tensor: np.array(array, order="C") for port, array in pairs}
+        simulator.run(list(buffers.values()))
+        return [buffers[port.tensor] for port in self.program.outputs]
+
+
+class HostMachine(Machine):
+    """Host ops, some of which launch a design on their tensors."""
+
+    def __init__(self, package: Package, program: Program) -> None:
         devices = [op.attributes for op in program.setup if op.name == "aie.device"]
         self._designs = {device["name"]: Design(device["design"]) for device in devices}
         self._simulators: dict[str, Simulator] = {}
         setup = tuple(op for op in program.setup if op.name != "aie.device")
-        self._program = replace(program, setup=setup)
+        super().__init__(package, replace(program, setup=setup))
         launch = Kernel(self._bind, binds=True, exact=True)
         self._kernels = {**KERNELS, **linalg.KERNELS, _LAUNCH: launch}
 
-    def prepare(self) -> Runner:
+    def prepare(self, strict: bool) -> Runner:
         self._simulators = {name: Simulator(design) for name, design in self._designs.items()}
-        return Executable(self._program, self._kernels).run
+        return Executable(self.program, self._kernels).run
 
     def _bind(self, op: Op, program: Program) -> Callable[..., list[Array]]:
         results = [program.tensors[number].spec for number in op.results]
         return partial(_launch, self._simulators[op.attributes["design"]], results)
 
-    def audit(self, npu: Npu) -> Usage:
-        require_kernels(self._program, self._kernels)
-        needs = {name: audit(design, npu) for name, design in self._designs.items()}
-        launches = (op for op in self._program.walk() if op.name == _LAUNCH)
+    def audit(self) -> Usage:
+        require_kernels(self.program, self._kernels)
+        array = npu(self.package.target)
+        needs = {name: audit(design, array) for name, design in self._designs.items()}
+        launches = (op for op in self.program.walk() if op.name == _LAUNCH)
         usage = no_usage()
         for need in (needs[op.attributes["design"]] for op in launches):
             usage.descriptors += need.descriptors
@@ -57,7 +80,7 @@ class HostProgram:
 
     def _count_tensors(self, usage: Usage) -> None:
         """Arguments and weights stay for the whole run, and other tensors until their last use."""
-        program, peak = self._program, usage.peaks["dram"]
+        program, peak = self.program, usage.peaks["dram"]
         ops = (*program.setup, *program.ops)
         weights = (op for op in ops if op.name.endswith(".constant"))
         lasting = {port.tensor: port.location for port in program.inputs}
@@ -88,7 +111,7 @@ class HostProgram:
         """They last as long as the launch. Shims can use any other tensor where it is."""
         buffers = self._designs[launch.attributes["design"]].arguments
         for tensor, buffer in zip((*launch.operands, *launch.results), buffers, strict=True):
-            if (spec := self._program.tensors[tensor].spec) != buffer:
+            if (spec := self.program.tensors[tensor].spec) != buffer:
                 yield allocation(SHIM, spec, launch.location)._replace(stored_bytes=buffer.nbytes)
 
 
