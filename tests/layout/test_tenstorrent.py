@@ -212,7 +212,6 @@ def test_a_batch_collapses_to_rows():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"shard": (32, 32)}, "2x2 shards of 32x32 do not cover 64x128"),
         ({"grid": (2, 0)}, r"positive size .* \[2, 0\]"),
         ({"grid": (2, 2, 2)}, "2 results"),
         ({"linear": ((1, 1), (0, 0))}, "they overlap"),
@@ -223,6 +222,11 @@ def test_a_batch_collapses_to_rows():
 def test_contradictory_placements_are_refused(options, message):
     with pytest.raises(Error, match=message):
         Storage.sharded((64, 128), **{"grid": (2, 2), "tiled": True, **options})
+
+
+def test_shards_must_cover_the_tensor():
+    with pytest.raises(Error, match="2x2 shards of 32x32 do not cover 64x128"):
+        Storage((64, 128), ((1, 0), (0, 1)), grid=(2, 2), shard=(32, 32), tiled=True)
 
 
 def test_memory_and_arrays_of_the_wrong_form_are_refused():

@@ -82,28 +82,22 @@ class BufferSerializer(LinalgSerializer):
             with located(place_of(op)):
                 yield from self._ops(op)
 
-    def _stored(
-        self, op: Operation, operands: Sequence[SSAValue], results: Sequence[SSAValue], **given: Any
-    ) -> Op:
-        numbers = tuple(self.numbers[operand] for operand in operands)
-        return Op(op.name, numbers, tuple(map(self.define, results)), given, place_of(op))
-
     def _ops(self, op: Operation) -> Iterator[Op]:
         if any(map(is_tensor, (*op.operands, *op.results))):
             raise error_at(op, "a source with memrefs cannot also have tensors; bufferize them")
         if isinstance(op, amdaie.DmaCpyNdOp):
             target, source = walks_of(op, self._indices)
             sides = {"target": self._side(target), "source": self._side(source)}
-            yield self._stored(op, (target.buffer, source.buffer), (), **sides)
+            yield self.stored(op, (target.buffer, source.buffer), (), **sides)
         elif isinstance(op, buffers.AllocOp | buffers.AllocaOp):
-            yield self._stored(op, (), op.results, space=memory_space(op.memref.type))
+            yield self.stored(op, space=memory_space(op.memref.type))
         elif isinstance(op, buffers.DeallocOp):
-            yield self._stored(op, [self._chains[op.memref].buffer], ())
+            yield self.stored(op, [self._chains[op.memref].buffer], ())
         elif isinstance(op, buffers.SubviewOp):
             yield self._bounds(op, op.source, op.slices())
         elif isinstance(op, buffers.Loop) and not op.results:
             ranges = tuple(tuple(map(self._index, bounds)) for bounds in ranges_of(op))
-            yield self._stored(op, (), op.body.block.args, ranges=ranges)
+            yield self.stored(op, (), op.body.block.args, ranges=ranges)
             yield from self._block(op.body.block)
             yield Op("scf.yield", (), (), {}, place_of(op))
         elif isinstance(op, ReturnOp):
@@ -115,10 +109,10 @@ class BufferSerializer(LinalgSerializer):
 
     def _computing(self, op: Operation) -> Iterator[Op]:
         if isinstance(op, buffers.ApplyOp):
-            yield self._stored(op, (), op.results, index=self._affine(op, op.map.data.results[0]))
+            yield self.stored(op, index=self._affine(op, op.map.data.results[0]))
         elif op.name in _OPERATORS and is_index(op.results[0]):
             index = (_OPERATORS[op.name], *map(self._index, op.operands))
-            yield self._stored(op, (), op.results, index=index)
+            yield self.stored(op, index=index)
         elif isinstance(op, buffers.LoadOp | buffers.StoreOp):
             yield self._bounds(op, op.memref, [(index, 1, 1) for index in op.indices])
             element = self._chains[op.memref].element(op.indices)

@@ -37,6 +37,8 @@ from tcomp.layout.placement import ON_HOST
 
 Distributions = Sequence[Sequence[Distribution]]
 """One for each argument of each program."""
+Operands = Sequence[SSAValue | None]
+Results = Sequence[SSAValue] | None
 
 
 def _where(subject: Operation | BlockArgument) -> Location | None:
@@ -109,13 +111,13 @@ class Serializer:
         return self.stored(op, operands, **self.attributes(op))
 
     def stored(
-        self, op: Operation, operands: Sequence[SSAValue | None] = (), /, **attributes: Any
+        self, op: Operation, operands: Operands = (), results: Results = None, /, **attributes: Any
     ) -> Op:
-        """Numbers the op's results."""
+        """Numbers the results, which are the op's own unless others are given."""
         return Op(
             name=op.name,
             operands=tuple(ABSENT if value is None else self.numbers[value] for value in operands),
-            results=tuple(map(self.define, op.results)),
+            results=tuple(map(self.define, op.results if results is None else results)),
             attributes=attributes,
             location=place_of(op),
             host_reason=plain(op.attributes.get(ttnn.ON_HOST_BECAUSE)),

@@ -41,14 +41,12 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _save_binary(args: argparse.Namespace, stem: str) -> None:
-    from tcomp.pipelines.driver import load_ttir, lower
-
     if args.output == "-":
         raise Error("a binary needs a file; give -o a path, or use --emit for text")
     options, output = flags.options(args), args.output or f"{stem}.tcb"
     require_distinct([output], [args.source])
     with progress.shown(args.source):
-        binary = Binary(lower(load_ttir(args.source), options))
+        binary = Binary(flags.compiled(args.source, options))
         binary.save(output)
     summary = binary.summary()
     print(f"{output}: compiled for {summary['target']}\n{brief(summary)}")
@@ -69,7 +67,6 @@ def _emit_stage(args: argparse.Namespace) -> None:
 
 def _emit_script(args: argparse.Namespace, stem: str) -> None:
     from tcomp.backend.python import generate
-    from tcomp.pipelines.driver import load_ttir, lower
 
     options, output = flags.options(args), args.output or "-"
     # The weights go beside the script, or in this folder if it goes to a terminal or a pipe.
@@ -77,7 +74,7 @@ def _emit_script(args: argparse.Namespace, stem: str) -> None:
         is_file = output != "-" and (Path(output).is_file() or not Path(output).exists())
     weights = Path(output).with_suffix(".weights.npz") if is_file else Path(f"{stem}.weights.npz")
     with progress.shown(args.source):
-        package = lower(load_ttir(args.source), options)
+        package = flags.compiled(args.source, options)
         if package.target not in DEVICES:
             raise Error(f"ttnn scripts are for {' and '.join(DEVICES)}, not {package.target}")
         Binary(package)  # Refuses what the device would, and what does not fit it.

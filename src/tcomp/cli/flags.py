@@ -15,6 +15,12 @@ from tcomp.runtime.arguments import select
 from tcomp.targets import TARGETS, family_of
 
 
+def add_file(parser: argparse.ArgumentParser) -> None:
+    """What `package` reads."""
+    about = "a .tcb or .mlir file, or - for standard input"
+    parser.add_argument("file", metavar="FILE", help=about)
+
+
 def add_compile_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compile options")
     group.add_argument("--target", help=f"{', '.join(TARGETS)} (default: wormhole)")
@@ -58,13 +64,16 @@ def options(args: argparse.Namespace) -> Options:
     return Options(*chosen, keep_f32=args.keep_f32)
 
 
+def compiled(source: str, chosen: Options) -> Package:
+    from tcomp.pipelines.driver import load_ttir, lower
+
+    return lower(load_ttir(source), chosen)
+
+
 def package(args: argparse.Namespace) -> Package:
     """The binary in `args.file`, or the one that compiling it gives."""
     if not is_binary(args.file):
-        from tcomp.pipelines.driver import load_ttir, lower
-
-        chosen = options(args)
-        return lower(load_ttir(args.file), chosen)
+        return compiled(args.file, options(args))
     stored = read_file(args.file)
     if options(args) != Options(stored.target if args.target else None):
         message = f"this is compiled already, for {stored.target}; compile options need its source"

@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="a .tcb or .mlir file, or - for standard input"
-    )
+    flags.add_file(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--html", metavar="OUT", help="also write it as one page, with the graph")
     flags.add_compile_flags(parser)

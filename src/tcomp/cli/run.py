@@ -25,9 +25,7 @@ _PRINTED_WHOLE = 16
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="a .tcb or .mlir file, or - for standard input"
-    )
+    flags.add_file(parser)
     flags.add_compile_flags(parser)
     flags.add_run_flags(parser)
 

@@ -62,28 +62,20 @@ class Storage:
 
     @staticmethod
     def sharded(
-        shape: Shape,
-        grid: Shape,
-        *,
-        tiled: bool,
-        linear: LinearMap | None = None,
-        shard: Shape | None = None,
+        shape: Shape, grid: Shape, *, tiled: bool, linear: LinearMap | None = None
     ) -> "Storage":
-        """By default the shards are as even as can be, whether or not that is whole tiles.
+        """The shards are as even as can be, whether or not that is whole tiles.
 
         >>> Storage.sharded((53, 63), (3, 2), tiled=True).shard
         (18, 32)
         """
         linear = collapse(shape) if linear is None else linear
-        if shard is None:
-            _check_grid(grid, linear)
-            shard = tuple(map(ceil_div, _extent(shape, linear), grid))
+        _check_grid(grid, linear)
+        shard = tuple(map(ceil_div, _extent(shape, linear), grid))
         return Storage(shape, linear, grid, shard, tiled)
 
     @staticmethod
-    def by_strategy(
-        shape: Shape, strategy: str, cores: Shape, *, tiled: bool, shard: Shape | None = None
-    ) -> "Storage":
+    def by_strategy(shape: Shape, strategy: str, cores: Shape, *, tiled: bool) -> "Storage":
         """TTNN's "height", "width" or "block" sharding, in which tiled shards are whole tiles.
 
         >>> storage = Storage.by_strategy((2, 40, 70), "height", (2, 2), tiled=True)
@@ -96,11 +88,8 @@ class Storage:
         grids = {"height": (math.prod(cores), 1), "width": (1, math.prod(cores)), "block": cores}
         if strategy not in grids:
             raise Error(f"sharding is by height, width or block, not by {strategy!r}")
-        if shard is None:
-            even = map(ceil_div, _extent(shape, linear), grids[strategy])
-            shard = tuple(round_up(size, unit) for size in even)
-        elif any(size % unit for size in shard):
-            raise Error(f"a tiled shard is whole {TILE}x{TILE} tiles, but is {format_shape(shard)}")
+        even = map(ceil_div, _extent(shape, linear), grids[strategy])
+        shard = tuple(round_up(size, unit) for size in even)
         return Storage(shape, linear, grids[strategy], shard, tiled)
 
     @staticmethod
