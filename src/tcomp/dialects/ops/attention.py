@@ -15,7 +15,7 @@ from xdsl.irdl import (
 )
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
-from tcomp.dialects.ops.base import MultiResultOp, shape_of, twin_of, unsigned
+from tcomp.dialects.ops.base import MultiResultOp, shape_of, unsigned
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ops.normalization import Normalization
 from tcomp.ir.attributes import boolean, f32, plain
@@ -135,10 +135,8 @@ class Attention(Attending):
 class ScaledDotProductAttentionOp(Attention):
     name = "ttir.scaled_dot_product_attention"
 
-
-@twin_of(ScaledDotProductAttentionOp)
-class TTNNScaledDotProductAttentionOp(Attention):
-    name = "ttnn.scaled_dot_product_attention"
+    class TTNN(Attention):
+        name = "ttnn.scaled_dot_product_attention"
 
 
 class DecodeAttention(Attending):
@@ -207,10 +205,8 @@ class DecodeAttention(Attending):
 class ScaledDotProductAttentionDecodeOp(DecodeAttention):
     name = "ttir.scaled_dot_product_attention_decode"
 
-
-@twin_of(ScaledDotProductAttentionDecodeOp)
-class TTNNScaledDotProductAttentionDecodeOp(DecodeAttention):
-    name = "ttnn.scaled_dot_product_attention_decode"
+    class TTNN(DecodeAttention):
+        name = "ttnn.scaled_dot_product_attention_decode"
 
 
 class ConcatenateHeadsOp(Movement):

@@ -1,7 +1,7 @@
 """What all ops on tensors share."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from enum import Enum, auto
 from typing import ClassVar, TypeVar
 
@@ -79,6 +79,14 @@ class Signature(PureOp):
     @abstractmethod
     def infer(self) -> TensorSpec | Sequence[TensorSpec]:
         """The results' types. Raises `Error` if the operands and attributes break a rule."""
+
+    def __init_subclass__(cls) -> None:
+        """A class `TTNN` inside a TTIR op is its twin."""
+        if twin := vars(cls).get("TTNN"):
+            twin.TWIN = cls
+            # xDSL takes no other constant on an op.
+            cls.__annotations__["TTNN"] = twin.__annotations__["TWIN"] = ClassVar
+        super().__init_subclass__()
 
     @property
     def meaning(self) -> type["Signature"]:
@@ -173,17 +181,6 @@ class Signature(PureOp):
 
 
 SignatureT = TypeVar("SignatureT", bound=Signature)
-
-
-def twin_of(original: type[Signature]) -> Callable[[type[SignatureT]], type[SignatureT]]:
-    """For an op that computes the same as the TTIR op `original`."""
-
-    def define(op_class: type[SignatureT]) -> type[SignatureT]:
-        op_class.TWIN = original
-        op_class.__annotations__["TWIN"] = ClassVar  # xDSL takes no other constant on an op.
-        return op_class
-
-    return define
 
 
 class TensorOp(Signature):

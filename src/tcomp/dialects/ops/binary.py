@@ -1,34 +1,27 @@
 """Functions of two numbers."""
 
-from tcomp.dialects.ops.base import twin_of
 from tcomp.dialects.ops.elementwise import Binary, BinaryPredicate, Extremum, FloatBinary
 
 
 class AddOp(Binary):
     name = "ttir.add"
 
-
-@twin_of(AddOp)
-class TTNNAddOp(Binary):
-    name = "ttnn.add"
+    class TTNN(Binary):
+        name = "ttnn.add"
 
 
 class SubtractOp(Binary):
     name = "ttir.subtract"
 
-
-@twin_of(SubtractOp)
-class TTNNSubtractOp(Binary):
-    name = "ttnn.subtract"
+    class TTNN(Binary):
+        name = "ttnn.subtract"
 
 
 class MultiplyOp(Binary):
     name = "ttir.multiply"
 
-
-@twin_of(MultiplyOp)
-class TTNNMultiplyOp(Binary):
-    name = "ttnn.multiply"
+    class TTNN(Binary):
+        name = "ttnn.multiply"
 
 
 class DivOp(Binary):
@@ -36,10 +29,8 @@ class DivOp(Binary):
 
     name = "ttir.div"
 
-
-@twin_of(DivOp)
-class TTNNDivideOp(Binary):
-    name = "ttnn.divide"
+    class TTNN(Binary):
+        name = "ttnn.divide"
 
 
 class PowOp(Binary):
@@ -47,10 +38,8 @@ class PowOp(Binary):
 
     name = "ttir.pow"
 
-
-@twin_of(PowOp)
-class TTNNPowTensorOp(Binary):
-    name = "ttnn.pow_tensor"
+    class TTNN(Binary):
+        name = "ttnn.pow_tensor"
 
 
 class RemainderOp(Binary):
@@ -68,106 +57,82 @@ class TTNNRemainderOp(Binary):
 class Atan2Op(FloatBinary):
     name = "ttir.atan2"
 
-
-@twin_of(Atan2Op)
-class TTNNAtan2Op(FloatBinary):
-    name = "ttnn.atan2"
+    class TTNN(FloatBinary):
+        name = "ttnn.atan2"
 
 
 class MaximumOp(Extremum):
     name = "ttir.maximum"
 
-
-@twin_of(MaximumOp)
-class TTNNMaximumOp(Extremum):
-    name = "ttnn.maximum"
+    class TTNN(Extremum):
+        name = "ttnn.maximum"
 
 
 class MinimumOp(Extremum):
     name = "ttir.minimum"
 
-
-@twin_of(MinimumOp)
-class TTNNMinimumOp(Extremum):
-    name = "ttnn.minimum"
+    class TTNN(Extremum):
+        name = "ttnn.minimum"
 
 
 class EqualOp(BinaryPredicate):
     name = "ttir.eq"
 
-
-@twin_of(EqualOp)
-class TTNNEqualOp(BinaryPredicate):
-    name = "ttnn.eq"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.eq"
 
 
 class NotEqualOp(BinaryPredicate):
     name = "ttir.ne"
 
-
-@twin_of(NotEqualOp)
-class TTNNNotEqualOp(BinaryPredicate):
-    name = "ttnn.ne"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.ne"
 
 
 class LessThanOp(BinaryPredicate):
     name = "ttir.lt"
 
-
-@twin_of(LessThanOp)
-class TTNNLessThanOp(BinaryPredicate):
-    name = "ttnn.lt"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.lt"
 
 
 class LessEqualOp(BinaryPredicate):
     name = "ttir.le"
 
-
-@twin_of(LessEqualOp)
-class TTNNLessEqualOp(BinaryPredicate):
-    name = "ttnn.le"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.le"
 
 
 class GreaterThanOp(BinaryPredicate):
     name = "ttir.gt"
 
-
-@twin_of(GreaterThanOp)
-class TTNNGreaterThanOp(BinaryPredicate):
-    name = "ttnn.gt"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.gt"
 
 
 class GreaterEqualOp(BinaryPredicate):
     name = "ttir.ge"
 
-
-@twin_of(GreaterEqualOp)
-class TTNNGreaterEqualOp(BinaryPredicate):
-    name = "ttnn.ge"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.ge"
 
 
 class LogicalAndOp(BinaryPredicate):
     name = "ttir.logical_and"
 
-
-@twin_of(LogicalAndOp)
-class TTNNLogicalAndOp(BinaryPredicate):
-    name = "ttnn.logical_and"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.logical_and"
 
 
 class LogicalOrOp(BinaryPredicate):
     name = "ttir.logical_or"
 
-
-@twin_of(LogicalOrOp)
-class TTNNLogicalOrOp(BinaryPredicate):
-    name = "ttnn.logical_or"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.logical_or"
 
 
 class LogicalXorOp(BinaryPredicate):
     name = "ttir.logical_xor"
 
-
-@twin_of(LogicalXorOp)
-class TTNNLogicalXorOp(BinaryPredicate):
-    name = "ttnn.logical_xor"
+    class TTNN(BinaryPredicate):
+        name = "ttnn.logical_xor"

@@ -1,7 +1,7 @@
 """Ops on the bits of integers."""
 
 from tcomp.core.dtypes import DType
-from tcomp.dialects.ops.base import InOperandType, twin_of
+from tcomp.dialects.ops.base import InOperandType
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
 from tcomp.ir.types import spec_of
 
@@ -27,10 +27,8 @@ class BitwiseUnary(Bitwise, Unary):
 class BitwiseNotOp(BitwiseUnary):
     name = "ttir.bitwise_not"
 
-
-@twin_of(BitwiseNotOp)
-class TTNNBitwiseNotOp(BitwiseUnary):
-    name = "ttnn.bitwise_not"
+    class TTNN(BitwiseUnary):
+        name = "ttnn.bitwise_not"
 
 
 class BitwiseBinary(Bitwise, Binary):
@@ -40,28 +38,22 @@ class BitwiseBinary(Bitwise, Binary):
 class BitwiseAndOp(BitwiseBinary):
     name = "ttir.bitwise_and"
 
-
-@twin_of(BitwiseAndOp)
-class TTNNBitwiseAndOp(BitwiseBinary):
-    name = "ttnn.bitwise_and"
+    class TTNN(BitwiseBinary):
+        name = "ttnn.bitwise_and"
 
 
 class BitwiseOrOp(BitwiseBinary):
     name = "ttir.bitwise_or"
 
-
-@twin_of(BitwiseOrOp)
-class TTNNBitwiseOrOp(BitwiseBinary):
-    name = "ttnn.bitwise_or"
+    class TTNN(BitwiseBinary):
+        name = "ttnn.bitwise_or"
 
 
 class BitwiseXorOp(BitwiseBinary):
     name = "ttir.bitwise_xor"
 
-
-@twin_of(BitwiseXorOp)
-class TTNNBitwiseXorOp(BitwiseBinary):
-    name = "ttnn.bitwise_xor"
+    class TTNN(BitwiseBinary):
+        name = "ttnn.bitwise_xor"
 
 
 class Shift(BitwiseBinary):
@@ -84,10 +76,8 @@ class Shift(BitwiseBinary):
 class LogicalLeftShiftOp(Shift):
     name = "ttir.logical_left_shift"
 
-
-@twin_of(LogicalLeftShiftOp)
-class TTNNLogicalLeftShiftOp(Shift):
-    name = "ttnn.logical_left_shift"
+    class TTNN(Shift):
+        name = "ttnn.logical_left_shift"
 
 
 class RightShiftOp(Shift):
@@ -106,7 +96,5 @@ class LogicalRightShiftOp(LogicalRightShift):
 
     name = "ttir.logical_right_shift"
 
-
-@twin_of(LogicalRightShiftOp)
-class TTNNLogicalRightShiftOp(LogicalRightShift):
-    name = "ttnn.logical_right_shift"
+    class TTNN(LogicalRightShift):
+        name = "ttnn.logical_right_shift"

@@ -7,7 +7,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.ops.base import shape_of, twin_of
+from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import i32, plain
 from tcomp.ir.types import spec_of
@@ -57,10 +57,8 @@ class FillCache(CacheWrite):
 class FillCacheOp(FillCache):
     name = "ttir.fill_cache"
 
-
-@twin_of(FillCacheOp)
-class TTNNFillCacheOp(FillCache):
-    name = "ttnn.fill_cache"
+    class TTNN(FillCache):
+        name = "ttnn.fill_cache"
 
 
 class UpdateCache(CacheWrite):
@@ -98,9 +96,7 @@ class UpdateCache(CacheWrite):
 class UpdateCacheOp(UpdateCache):
     name = "ttir.update_cache"
 
+    class TTNN(UpdateCache):
+        """The result takes over the buffer of `cache`, which must not be used again."""
 
-@twin_of(UpdateCacheOp)
-class TTNNUpdateCacheOp(UpdateCache):
-    """The result takes over the buffer of `cache`, which must not be used again."""
-
-    name = "ttnn.update_cache"
+        name = "ttnn.update_cache"

@@ -11,7 +11,7 @@ from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.collect import parts
 from tcomp.dialects.ops import unary
-from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.elementwise import Unary
 from tcomp.ir.attributes import IntList, boolean, i64_array, plain
 from tcomp.targets.ttnn import ROWS
@@ -106,10 +106,8 @@ class Matmul(Contraction):
 class MatmulOp(Matmul):
     name = "ttir.matmul"
 
-
-@twin_of(MatmulOp)
-class TTNNMatmulOp(Matmul, Activated):
-    name = "ttnn.matmul"
+    class TTNN(Matmul, Activated):
+        name = "ttnn.matmul"
 
 
 class Linear(Contraction):
@@ -142,10 +140,8 @@ class Linear(Contraction):
 class LinearOp(Linear):
     name = "ttir.linear"
 
-
-@twin_of(LinearOp)
-class TTNNLinearOp(Linear, Activated):
-    name = "ttnn.linear"
+    class TTNN(Linear, Activated):
+        name = "ttnn.linear"
 
 
 class Factor(NamedTuple):

@@ -11,7 +11,7 @@ from xdsl.irdl import operand_def, opt_operand_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.attributes import DeviceType
-from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.window import (
     Flat,
     Image,
@@ -236,19 +236,15 @@ class FlatConvolution(Flat, Convolution):
 class Conv2dOp(ImageConvolution):
     name = "ttir.conv2d"
 
-
-@twin_of(Conv2dOp)
-class TTNNConv2dOp(FlatConvolution):
-    name = "ttnn.conv2d"
+    class TTNN(FlatConvolution):
+        name = "ttnn.conv2d"
 
 
 class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
     name = "ttir.conv_transpose2d"
 
-
-@twin_of(ConvTranspose2dOp)
-class TTNNConvTranspose2dOp(FlatConvolution, TransposedConvolution):
-    name = "ttnn.conv_transpose2d"
+    class TTNN(FlatConvolution, TransposedConvolution):
+        name = "ttnn.conv_transpose2d"
 
 
 class SpatialConvolution(InAnyLayout):

@@ -15,7 +15,6 @@ from tcomp.dialects.ops.base import (
     resized,
     shape_of,
     signed,
-    twin_of,
     unsigned,
 )
 from tcomp.ir.attributes import IntList, Number, f32, i32, i32_list, i64, plain
@@ -50,14 +49,12 @@ class ConstantOp(Constant):
         elements = Elements(array)
         super().__init__(declared=elements.spec, value=DenseAttr(elements))
 
+    class TTNN(Constant):
+        name = "ttnn.constant"
+        device = opt_operand_def(DeviceType)
 
-@twin_of(ConstantOp)
-class TTNNConstantOp(Constant):
-    name = "ttnn.constant"
-    device = opt_operand_def(DeviceType)
-
-    def __init__(self, value: DenseAttr) -> None:
-        super().__init__(None, declared=value.data.spec, value=value)
+        def __init__(self, value: DenseAttr) -> None:
+            super().__init__(None, declared=value.data.spec, value=value)
 
 
 class Full(Creation):
@@ -85,15 +82,15 @@ class FullOp(Full):
     name = "ttir.full"
     shape = prop_def(IntList)
 
+    class TTNN(Full):
+        name = "ttnn.full"
+        device = opt_operand_def(DeviceType)
+        shape = prop_def(ShapeAttr)
 
-@twin_of(FullOp)
-class TTNNFullOp(Full):
-    name = "ttnn.full"
-    device = opt_operand_def(DeviceType)
-    shape = prop_def(ShapeAttr)
-
-    def __init__(self, spec: TensorSpec, fill_value: Attribute) -> None:
-        super().__init__(None, declared=spec, shape=ShapeAttr(spec.shape), fill_value=fill_value)
+        def __init__(self, spec: TensorSpec, fill_value: Attribute) -> None:
+            super().__init__(
+                None, declared=spec, shape=ShapeAttr(spec.shape), fill_value=fill_value
+            )
 
 
 class Uniform(Creation):

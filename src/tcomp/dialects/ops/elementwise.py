@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
-from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of
 from tcomp.ir.attributes import Number, f32, i32, plain
 from tcomp.ir.types import spec_of
 
@@ -89,10 +89,8 @@ def _number(value: float) -> Attribute:
 class ClampScalarOp(ClampScalar):
     name = "ttir.clamp_scalar"
 
-
-@twin_of(ClampScalarOp)
-class TTNNClampScalarOp(ClampScalar):
-    name = "ttnn.clamp_scalar"
+    class TTNN(ClampScalar):
+        name = "ttnn.clamp_scalar"
 
 
 class ClampTensor(Elementwise):
@@ -111,10 +109,8 @@ class ClampTensor(Elementwise):
 class ClampTensorOp(ClampTensor):
     name = "ttir.clamp_tensor"
 
-
-@twin_of(ClampTensorOp)
-class TTNNClampTensorOp(ClampTensor):
-    name = "ttnn.clamp_tensor"
+    class TTNN(ClampTensor):
+        name = "ttnn.clamp_tensor"
 
 
 class Where(Elementwise):
@@ -134,10 +130,8 @@ class Where(Elementwise):
 class WhereOp(Where):
     name = "ttir.where"
 
-
-@twin_of(WhereOp)
-class TTNNWhereOp(Where):
-    name = "ttnn.where"
+    class TTNN(Where):
+        name = "ttnn.where"
 
 
 class Conversion(Elementwise, InOperandType):
@@ -164,17 +158,15 @@ class TypecastOp(Typecast):
     name = "ttir.typecast"
     conservative_folding = opt_prop_def(BoolAttr)
 
-
-@twin_of(TypecastOp)
-class TTNNTypecastOp(Typecast):
-    name = "ttnn.typecast"
+    class TTNN(Typecast):
+        name = "ttnn.typecast"
 
 
-@twin_of(TypecastOp)
 class ToLayoutOp(TensorOp):
     """The same values, stored as the result's type says. `output` lends nothing but that type."""
 
     name = "ttir.to_layout"
+    TWIN: ClassVar = TypecastOp
     PRECISION: ClassVar = Precision.EXACT
 
     input = operand_def(TensorType)
@@ -216,7 +208,5 @@ class Bitcast(Conversion):
 class BitcastConvertOp(Bitcast):
     name = "ttir.bitcast_convert"
 
-
-@twin_of(BitcastConvertOp)
-class TTNNBitcastConvertOp(Bitcast):
-    name = "ttnn.bitcast_convert"
+    class TTNN(Bitcast):
+        name = "ttnn.bitcast_convert"

@@ -10,7 +10,7 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, TensorSpec, format_shape
 from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import IntList, i32, i32_list, plain
 from tcomp.ir.types import spec_of
@@ -42,10 +42,8 @@ class EmbeddingOp(Embedding):
         self.require_rank("indices", self.input, 0, 2)
         super().verify_()
 
-
-@twin_of(EmbeddingOp)
-class TTNNEmbeddingOp(Embedding):
-    name = "ttnn.embedding"
+    class TTNN(Embedding):
+        name = "ttnn.embedding"
 
 
 class AlongAxis(TensorOp):
@@ -86,10 +84,8 @@ class Gather(AlongAxis, Movement):
 class GatherOp(Gather):
     name = "ttir.gather"
 
-
-@twin_of(GatherOp)
-class TTNNGatherOp(Gather):
-    name = "ttnn.gather"
+    class TTNN(Gather):
+        name = "ttnn.gather"
 
 
 class Scatter(AlongAxis):
@@ -127,10 +123,8 @@ class Scatter(AlongAxis):
 class ScatterOp(Scatter):
     name = "ttir.scatter"
 
-
-@twin_of(ScatterOp)
-class TTNNScatterOp(Scatter):
-    name = "ttnn.scatter"
+    class TTNN(Scatter):
+        name = "ttnn.scatter"
 
 
 class SliceDynamic(Movement):
@@ -188,7 +182,5 @@ class SliceDynamic(Movement):
 class SliceDynamicOp(SliceDynamic):
     name = "ttir.slice_dynamic"
 
-
-@twin_of(SliceDynamicOp)
-class TTNNSliceDynamicOp(SliceDynamic):
-    name = "ttnn.slice_dynamic"
+    class TTNN(SliceDynamic):
+        name = "ttnn.slice_dynamic"

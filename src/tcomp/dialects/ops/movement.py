@@ -12,7 +12,7 @@ from xdsl.irdl import operand_def, opt_prop_def, prop_def, var_operand_def
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.base import DialectOp
 from tcomp.dialects.ops.attributes import ShapeAttr
-from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, twin_of, unsigned
+from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, unsigned
 from tcomp.ir.attributes import IntList, f32, i32, i32_array, i32_list, i64_array, plain, si32
 from tcomp.ir.types import spec_of
 
@@ -74,10 +74,8 @@ class Reshape(Movement):
 class ReshapeOp(Reshape):
     name = "ttir.reshape"
 
-
-@twin_of(ReshapeOp)
-class TTNNReshapeOp(Reshape):
-    name = "ttnn.reshape"
+    class TTNN(Reshape):
+        name = "ttnn.reshape"
 
 
 class SqueezeOp(Movement):
@@ -133,11 +131,9 @@ class Permute(Movement):
 class PermuteOp(Permute):
     name = "ttir.permute"
 
-
-@twin_of(PermuteOp)
-class TTNNPermuteOp(Permute):
-    name = "ttnn.permute"
-    pad_value = opt_prop_def(FloatAttr)
+    class TTNN(Permute):
+        name = "ttnn.permute"
+        pad_value = opt_prop_def(FloatAttr)
 
 
 class TransposeOp(Movement):
@@ -252,16 +248,14 @@ class RepeatOp(Repeat):
             raise self.error(f"repeat counts must be at least 1, got {list(self.repeats)}")
         super().verify_()
 
+    class TTNN(Repeat):
+        name = "ttnn.repeat"
+        COUNTS: ClassVar = "repeat_dims"
 
-@twin_of(RepeatOp)
-class TTNNRepeatOp(Repeat):
-    name = "ttnn.repeat"
-    COUNTS: ClassVar = "repeat_dims"
+        repeat_dims = prop_def(ShapeAttr)
 
-    repeat_dims = prop_def(ShapeAttr)
-
-    def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
-        Movement.__init__(self, input, repeat_dims=ShapeAttr(tuple(repeats)))
+        def __init__(self, input: SSAValue, repeats: Sequence[int]) -> None:
+            Movement.__init__(self, input, repeat_dims=ShapeAttr(tuple(repeats)))
 
 
 class BroadcastOp(Repeat):
@@ -302,10 +296,8 @@ class RepeatInterleave(Movement):
 class RepeatInterleaveOp(RepeatInterleave):
     name = "ttir.repeat_interleave"
 
-
-@twin_of(RepeatInterleaveOp)
-class TTNNRepeatInterleaveOp(RepeatInterleave):
-    name = "ttnn.repeat_interleave"
+    class TTNN(RepeatInterleave):
+        name = "ttnn.repeat_interleave"
 
 
 class Concat(Movement):
@@ -337,10 +329,8 @@ def concatenated(op: DialectOp, axis: int) -> Shape:
 class ConcatOp(Concat):
     name = "ttir.concat"
 
-
-@twin_of(ConcatOp)
-class TTNNConcatOp(Concat):
-    name = "ttnn.concat"
+    class TTNN(Concat):
+        name = "ttnn.concat"
 
 
 class Slice(Movement):
@@ -378,10 +368,8 @@ class SliceStaticOp(Slice):
         self.require_rank("input", self.input, 1)
         super().verify_()
 
-
-@twin_of(SliceStaticOp)
-class TTNNSliceStaticOp(Slice):
-    name = "ttnn.slice_static"
+    class TTNN(Slice):
+        name = "ttnn.slice_static"
 
 
 class IndexOp(Movement):
@@ -474,8 +462,6 @@ class Pad(Movement):
 class PadOp(Pad):
     name = "ttir.pad"
 
-
-@twin_of(PadOp)
-class TTNNPadOp(Pad):
-    name = "ttnn.pad"
-    use_multicore = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+    class TTNN(Pad):
+        name = "ttnn.pad"
+        use_multicore = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))

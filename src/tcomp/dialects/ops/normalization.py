@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import AttrSizedOperandSegments, operand_def, opt_operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.ops.base import TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.ir.attributes import IntList, boolean, f32, i32, i64, i64_array, plain, si32
 from tcomp.ir.types import spec_of
 
@@ -36,10 +36,8 @@ class Softmax(Normalization):
 class SoftmaxOp(Softmax):
     name = "ttir.softmax"
 
-
-@twin_of(SoftmaxOp)
-class TTNNSoftmaxOp(Softmax):
-    name = "ttnn.softmax"
+    class TTNN(Softmax):
+        name = "ttnn.softmax"
 
 
 class TrailingNorm(Normalization):
@@ -105,19 +103,15 @@ class LastAxisNorm(TrailingNorm):
 class LayerNormOp(ShapedNorm):
     name = "ttir.layer_norm"
 
-
-@twin_of(LayerNormOp)
-class TTNNLayerNormOp(LastAxisNorm):
-    name = "ttnn.layer_norm"
+    class TTNN(LastAxisNorm):
+        name = "ttnn.layer_norm"
 
 
 class RMSNormOp(ShapedNorm):
     name = "ttir.rms_norm"
 
-
-@twin_of(RMSNormOp)
-class TTNNRMSNormOp(LastAxisNorm):
-    name = "ttnn.rms_norm"
+    class TTNN(LastAxisNorm):
+        name = "ttnn.rms_norm"
 
 
 class BatchNorm(Normalization):
@@ -275,18 +269,21 @@ class GroupNormOp(GroupNorm):
             )
         return axis
 
+    class TTNN(GroupNorm):
+        """On Batch x 1 x Pixels x Channels."""
 
-@twin_of(GroupNormOp)
-class TTNNGroupNormOp(GroupNorm):
-    """On Batch x 1 x Pixels x Channels."""
+        name = "ttnn.group_norm"
 
-    name = "ttnn.group_norm"
+        def __init__(self, like: "GroupNormOp", input: SSAValue) -> None:
+            super().__init__(
+                input,
+                None,
+                like.weight,
+                like.bias,
+                num_groups=like.num_groups,
+                epsilon=like.epsilon,
+            )
 
-    def __init__(self, like: GroupNormOp, input: SSAValue) -> None:
-        super().__init__(
-            input, None, like.weight, like.bias, num_groups=like.num_groups, epsilon=like.epsilon
-        )
-
-    def channel_axis(self) -> int:
-        self.of_rank("input", self.input, 4)
-        return 3
+        def channel_axis(self) -> int:
+            self.of_rank("input", self.input, 4)
+            return 3

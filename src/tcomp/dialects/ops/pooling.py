@@ -8,7 +8,7 @@ from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.ops.base import Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ops.sorting import Choice
 from tcomp.dialects.ops.window import (
     Flat,
@@ -96,11 +96,9 @@ class MaxPool2dOp(Pooling, Windowed):
     name = "ttir.max_pool2d"
     PRECISION: ClassVar = Precision.EXACT
 
-
-@twin_of(MaxPool2dOp)
-class TTNNMaxPool2dOp(FlatPooling, Windowed):
-    name = "ttnn.max_pool2d"
-    PRECISION: ClassVar = Precision.EXACT
+    class TTNN(FlatPooling, Windowed):
+        name = "ttnn.max_pool2d"
+        PRECISION: ClassVar = Precision.EXACT
 
 
 class AvgPool2dOp(Pooling, Windowed):
@@ -110,12 +108,10 @@ class AvgPool2dOp(Pooling, Windowed):
     FLOAT_ONLY: ClassVar = True
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
-
-@twin_of(AvgPool2dOp)
-class TTNNAvgPool2dOp(FlatPooling, Windowed):
-    name = "ttnn.avg_pool2d"
-    FLOAT_ONLY: ClassVar = True
-    count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+    class TTNN(FlatPooling, Windowed):
+        name = "ttnn.avg_pool2d"
+        FLOAT_ONLY: ClassVar = True
+        count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
 
 class PoolingChoice(Sliding, Choice):
@@ -132,10 +128,8 @@ class PoolingChoice(Sliding, Choice):
 class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
     name = "ttir.max_pool2d_with_indices"
 
-
-@twin_of(MaxPool2dWithIndicesOp)
-class TTNNMaxPool2dWithIndicesOp(FlatPooling, PoolingChoice):
-    name = "ttnn.max_pool2d_with_indices"
+    class TTNN(FlatPooling, PoolingChoice):
+        name = "ttnn.max_pool2d_with_indices"
 
 
 class GlobalAvgPool2dOp(TensorOp):
@@ -187,7 +181,5 @@ class Upsample(TensorOp):
 class Upsample2dOp(Upsample):
     name = "ttir.upsample2d"
 
-
-@twin_of(Upsample2dOp)
-class TTNNUpsampleOp(Upsample):
-    name = "ttnn.upsample"
+    class TTNN(Upsample):
+        name = "ttnn.upsample"

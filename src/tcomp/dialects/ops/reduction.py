@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import DType, Shape
-from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of, twin_of
+from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of
 from tcomp.ir.attributes import IntList, boolean, i32_list, i64, plain, si32
 from tcomp.ir.types import spec_of
 
@@ -60,23 +60,19 @@ class Reduction(Reducing):
 class SumOp(Reduction):
     name = "ttir.sum"
 
-
-@twin_of(SumOp)
-class TTNNSumOp(Reduction):
-    name = "ttnn.sum"
+    class TTNN(Reduction):
+        name = "ttnn.sum"
 
 
 class ProdOp(Reduction):
     name = "ttir.prod"
 
+    class TTNN(Reducing):
+        name = "ttnn.prod"
+        dim_arg = opt_prop_def(IntegerAttr)
 
-@twin_of(ProdOp)
-class TTNNProdOp(Reducing):
-    name = "ttnn.prod"
-    dim_arg = opt_prop_def(IntegerAttr)
-
-    def dimensions(self) -> Sequence[int] | None:
-        return None if self.dim_arg is None else [plain(self.dim_arg)]
+        def dimensions(self) -> Sequence[int] | None:
+            return None if self.dim_arg is None else [plain(self.dim_arg)]
 
 
 class Mean(Reduction):
@@ -86,10 +82,8 @@ class Mean(Reduction):
 class MeanOp(Mean):
     name = "ttir.mean"
 
-
-@twin_of(MeanOp)
-class TTNNMeanOp(Mean):
-    name = "ttnn.mean"
+    class TTNN(Mean):
+        name = "ttnn.mean"
 
 
 class ExtremeReduction(Reduction):
@@ -101,19 +95,15 @@ class ExtremeReduction(Reduction):
 class MaxOp(ExtremeReduction):
     name = "ttir.max"
 
-
-@twin_of(MaxOp)
-class TTNNMaxOp(ExtremeReduction):
-    name = "ttnn.max"
+    class TTNN(ExtremeReduction):
+        name = "ttnn.max"
 
 
 class MinOp(ExtremeReduction):
     name = "ttir.min"
 
-
-@twin_of(MinOp)
-class TTNNMinOp(ExtremeReduction):
-    name = "ttnn.min"
+    class TTNN(ExtremeReduction):
+        name = "ttnn.min"
 
 
 class LogicalReduction(Reduction):
@@ -153,17 +143,15 @@ class ArgMax(Reducing, InOperandType):
 class ArgMaxOp(ArgMax, Reduction):
     name = "ttir.argmax"
 
+    class TTNN(ArgMax):
+        name = "ttnn.argmax"
+        dim = opt_prop_def(IntegerAttr)
 
-@twin_of(ArgMaxOp)
-class TTNNArgMaxOp(ArgMax):
-    name = "ttnn.argmax"
-    dim = opt_prop_def(IntegerAttr)
+        def __init__(self, input: SSAValue, dim: int, keep_dim: bool) -> None:
+            super().__init__(input, dim=si32(dim), keep_dim=boolean(keep_dim))
 
-    def __init__(self, input: SSAValue, dim: int, keep_dim: bool) -> None:
-        super().__init__(input, dim=si32(dim), keep_dim=boolean(keep_dim))
-
-    def dimensions(self) -> Sequence[int] | None:
-        return None if self.dim is None else [plain(self.dim)]
+        def dimensions(self) -> Sequence[int] | None:
+            return None if self.dim is None else [plain(self.dim)]
 
 
 class Scan(TensorOp):
@@ -183,16 +171,12 @@ class Scan(TensorOp):
 class CumSumOp(Scan):
     name = "ttir.cumsum"
 
-
-@twin_of(CumSumOp)
-class TTNNCumSumOp(Scan):
-    name = "ttnn.cumsum"
+    class TTNN(Scan):
+        name = "ttnn.cumsum"
 
 
 class CumProdOp(Scan):
     name = "ttir.cumprod"
 
-
-@twin_of(CumProdOp)
-class TTNNCumProdOp(Scan):
-    name = "ttnn.cumprod"
+    class TTNN(Scan):
+        name = "ttnn.cumprod"

@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, prop_def, result_def
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec
-from tcomp.dialects.ops.base import MultiResultOp, resized, shape_of, twin_of
+from tcomp.dialects.ops.base import MultiResultOp, resized, shape_of
 from tcomp.ir.attributes import boolean, i32, plain, si32
 
 
@@ -75,10 +75,8 @@ class Sort(Ranking):
 class SortOp(Sort):
     name = "ttir.sort"
 
-
-@twin_of(SortOp)
-class TTNNSortOp(Sort):
-    name = "ttnn.sort"
+    class TTNN(Sort):
+        name = "ttnn.sort"
 
 
 class TopK(Ranking):
@@ -107,7 +105,5 @@ class TopK(Ranking):
 class TopKOp(TopK):
     name = "ttir.topk"
 
-
-@twin_of(TopKOp)
-class TTNNTopKOp(TopK):
-    name = "ttnn.topk"
+    class TTNN(TopK):
+        name = "ttnn.topk"

@@ -4,7 +4,7 @@ from xdsl.dialects.builtin import FloatAttr
 from xdsl.ir import SSAValue
 from xdsl.irdl import prop_def
 
-from tcomp.dialects.ops.base import TensorOp, twin_of
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.elementwise import ExactUnary, FloatUnary, Unary, UnaryPredicate
 from tcomp.ir.attributes import f32
 
@@ -12,217 +12,169 @@ from tcomp.ir.attributes import f32
 class AbsOp(ExactUnary):
     name = "ttir.abs"
 
-
-@twin_of(AbsOp)
-class TTNNAbsOp(ExactUnary):
-    name = "ttnn.abs"
+    class TTNN(ExactUnary):
+        name = "ttnn.abs"
 
 
 class NegOp(ExactUnary):
     name = "ttir.neg"
 
-
-@twin_of(NegOp)
-class TTNNNegOp(ExactUnary):
-    name = "ttnn.neg"
+    class TTNN(ExactUnary):
+        name = "ttnn.neg"
 
 
 class SignOp(ExactUnary):
     name = "ttir.sign"
 
-
-@twin_of(SignOp)
-class TTNNSignOp(ExactUnary):
-    name = "ttnn.sign"
+    class TTNN(ExactUnary):
+        name = "ttnn.sign"
 
 
 class FloorOp(ExactUnary):
     name = "ttir.floor"
 
-
-@twin_of(FloorOp)
-class TTNNFloorOp(ExactUnary):
-    name = "ttnn.floor"
+    class TTNN(ExactUnary):
+        name = "ttnn.floor"
 
 
 class CeilOp(ExactUnary):
     name = "ttir.ceil"
 
-
-@twin_of(CeilOp)
-class TTNNCeilOp(ExactUnary):
-    name = "ttnn.ceil"
+    class TTNN(ExactUnary):
+        name = "ttnn.ceil"
 
 
 class ReluOp(ExactUnary):
     name = "ttir.relu"
 
-
-@twin_of(ReluOp)
-class TTNNReluOp(ExactUnary):
-    name = "ttnn.relu"
+    class TTNN(ExactUnary):
+        name = "ttnn.relu"
 
 
 class ExpOp(FloatUnary):
     name = "ttir.exp"
 
-
-@twin_of(ExpOp)
-class TTNNExpOp(FloatUnary):
-    name = "ttnn.exp"
+    class TTNN(FloatUnary):
+        name = "ttnn.exp"
 
 
 class Expm1Op(FloatUnary):
     name = "ttir.expm1"
 
-
-@twin_of(Expm1Op)
-class TTNNExpm1Op(FloatUnary):
-    name = "ttnn.expm1"
+    class TTNN(FloatUnary):
+        name = "ttnn.expm1"
 
 
 class LogOp(FloatUnary):
     name = "ttir.log"
 
-
-@twin_of(LogOp)
-class TTNNLogOp(FloatUnary):
-    name = "ttnn.log"
+    class TTNN(FloatUnary):
+        name = "ttnn.log"
 
 
 class Log1pOp(FloatUnary):
     name = "ttir.log1p"
 
-
-@twin_of(Log1pOp)
-class TTNNLog1pOp(FloatUnary):
-    name = "ttnn.log1p"
+    class TTNN(FloatUnary):
+        name = "ttnn.log1p"
 
 
 class SqrtOp(FloatUnary):
     name = "ttir.sqrt"
 
-
-@twin_of(SqrtOp)
-class TTNNSqrtOp(FloatUnary):
-    name = "ttnn.sqrt"
+    class TTNN(FloatUnary):
+        name = "ttnn.sqrt"
 
 
 class RsqrtOp(FloatUnary):
     name = "ttir.rsqrt"
 
-
-@twin_of(RsqrtOp)
-class TTNNRsqrtOp(FloatUnary):
-    name = "ttnn.rsqrt"
+    class TTNN(FloatUnary):
+        name = "ttnn.rsqrt"
 
 
 class ReciprocalOp(FloatUnary):
     name = "ttir.reciprocal"
 
-
-@twin_of(ReciprocalOp)
-class TTNNReciprocalOp(FloatUnary):
-    name = "ttnn.reciprocal"
+    class TTNN(FloatUnary):
+        name = "ttnn.reciprocal"
 
 
 class SinOp(FloatUnary):
     name = "ttir.sin"
 
-
-@twin_of(SinOp)
-class TTNNSinOp(FloatUnary):
-    name = "ttnn.sin"
+    class TTNN(FloatUnary):
+        name = "ttnn.sin"
 
 
 class CosOp(FloatUnary):
     name = "ttir.cos"
 
-
-@twin_of(CosOp)
-class TTNNCosOp(FloatUnary):
-    name = "ttnn.cos"
+    class TTNN(FloatUnary):
+        name = "ttnn.cos"
 
 
 class TanOp(FloatUnary):
     name = "ttir.tan"
 
-
-@twin_of(TanOp)
-class TTNNTanOp(FloatUnary):
-    name = "ttnn.tan"
+    class TTNN(FloatUnary):
+        name = "ttnn.tan"
 
 
 class TanhOp(FloatUnary):
     name = "ttir.tanh"
 
-
-@twin_of(TanhOp)
-class TTNNTanhOp(FloatUnary):
-    name = "ttnn.tanh"
+    class TTNN(FloatUnary):
+        name = "ttnn.tanh"
 
 
 class ErfOp(FloatUnary):
     name = "ttir.erf"
 
-
-@twin_of(ErfOp)
-class TTNNErfOp(FloatUnary):
-    name = "ttnn.erf"
+    class TTNN(FloatUnary):
+        name = "ttnn.erf"
 
 
 class AsinOp(FloatUnary):
     name = "ttir.asin"
 
-
-@twin_of(AsinOp)
-class TTNNAsinOp(FloatUnary):
-    name = "ttnn.asin"
+    class TTNN(FloatUnary):
+        name = "ttnn.asin"
 
 
 class AcosOp(FloatUnary):
     name = "ttir.acos"
 
-
-@twin_of(AcosOp)
-class TTNNAcosOp(FloatUnary):
-    name = "ttnn.acos"
+    class TTNN(FloatUnary):
+        name = "ttnn.acos"
 
 
 class AtanOp(FloatUnary):
     name = "ttir.atan"
 
-
-@twin_of(AtanOp)
-class TTNNAtanOp(FloatUnary):
-    name = "ttnn.atan"
+    class TTNN(FloatUnary):
+        name = "ttnn.atan"
 
 
 class AsinhOp(FloatUnary):
     name = "ttir.asinh"
 
-
-@twin_of(AsinhOp)
-class TTNNAsinhOp(FloatUnary):
-    name = "ttnn.asinh"
+    class TTNN(FloatUnary):
+        name = "ttnn.asinh"
 
 
 class CbrtOp(FloatUnary):
     name = "ttir.cbrt"
 
-
-@twin_of(CbrtOp)
-class TTNNCbrtOp(FloatUnary):
-    name = "ttnn.cbrt"
+    class TTNN(FloatUnary):
+        name = "ttnn.cbrt"
 
 
 class ErfcOp(FloatUnary):
     name = "ttir.erfc"
 
-
-@twin_of(ErfcOp)
-class TTNNErfcOp(FloatUnary):
-    name = "ttnn.erfc"
+    class TTNN(FloatUnary):
+        name = "ttnn.erfc"
 
 
 class Exp2Op(FloatUnary):
@@ -246,19 +198,15 @@ class SquareOp(Unary):
 class SigmoidOp(FloatUnary):
     name = "ttir.sigmoid"
 
-
-@twin_of(SigmoidOp)
-class TTNNSigmoidOp(FloatUnary):
-    name = "ttnn.sigmoid"
+    class TTNN(FloatUnary):
+        name = "ttnn.sigmoid"
 
 
 class SiluOp(FloatUnary):
     name = "ttir.silu"
 
-
-@twin_of(SiluOp)
-class TTNNSiluOp(FloatUnary):
-    name = "ttnn.silu"
+    class TTNN(FloatUnary):
+        name = "ttnn.silu"
 
 
 class GeluOp(FloatUnary):
@@ -266,10 +214,8 @@ class GeluOp(FloatUnary):
 
     name = "ttir.gelu"
 
-
-@twin_of(GeluOp)
-class TTNNGeluOp(FloatUnary):
-    name = "ttnn.gelu"
+    class TTNN(FloatUnary):
+        name = "ttnn.gelu"
 
 
 class GeluTanhOp(FloatUnary):
@@ -277,19 +223,15 @@ class GeluTanhOp(FloatUnary):
 
     name = "ttir.gelu_tanh"
 
-
-@twin_of(GeluTanhOp)
-class TTNNGeluTanhOp(FloatUnary):
-    name = "ttnn.gelu_tanh"
+    class TTNN(FloatUnary):
+        name = "ttnn.gelu_tanh"
 
 
 class Relu6Op(ExactUnary):
     name = "ttir.relu6"
 
-
-@twin_of(Relu6Op)
-class TTNNRelu6Op(ExactUnary):
-    name = "ttnn.relu6"
+    class TTNN(ExactUnary):
+        name = "ttnn.relu6"
 
 
 class LeakyRelu(FloatUnary):
@@ -304,10 +246,8 @@ class LeakyRelu(FloatUnary):
 class LeakyReluOp(LeakyRelu):
     name = "ttir.leaky_relu"
 
-
-@twin_of(LeakyReluOp)
-class TTNNLeakyReluOp(LeakyRelu):
-    name = "ttnn.leaky_relu"
+    class TTNN(LeakyRelu):
+        name = "ttnn.leaky_relu"
 
 
 class HardsigmoidOp(FloatUnary):
@@ -315,10 +255,8 @@ class HardsigmoidOp(FloatUnary):
 
     name = "ttir.hardsigmoid"
 
-
-@twin_of(HardsigmoidOp)
-class TTNNHardsigmoidOp(FloatUnary):
-    name = "ttnn.hardsigmoid"
+    class TTNN(FloatUnary):
+        name = "ttnn.hardsigmoid"
 
 
 class MishOp(FloatUnary):
@@ -326,10 +264,8 @@ class MishOp(FloatUnary):
 
     name = "ttir.mish"
 
-
-@twin_of(MishOp)
-class TTNNMishOp(FloatUnary):
-    name = "ttnn.mish"
+    class TTNN(FloatUnary):
+        name = "ttnn.mish"
 
 
 class SoftsignOp(FloatUnary):
@@ -352,19 +288,15 @@ class SeluOp(FloatUnary):
 class LogicalNotOp(UnaryPredicate):
     name = "ttir.logical_not"
 
-
-@twin_of(LogicalNotOp)
-class TTNNLogicalNotOp(UnaryPredicate):
-    name = "ttnn.logical_not"
+    class TTNN(UnaryPredicate):
+        name = "ttnn.logical_not"
 
 
 class IsFiniteOp(UnaryPredicate):
     name = "ttir.isfinite"
 
-
-@twin_of(IsFiniteOp)
-class TTNNIsFiniteOp(UnaryPredicate):
-    name = "ttnn.isfinite"
+    class TTNN(UnaryPredicate):
+        name = "ttnn.isfinite"
 
 
 class SignbitOp(UnaryPredicate):

@@ -1,49 +1,57 @@
 """TTNN: one op for each call into Tenstorrent's `ttnn` library.
 
-An op that computes is defined in `dialects.ops`, under its TTIR twin, and needs a name here only
+An op that computes is defined in `dialects.ops`, inside its TTIR twin, and needs a name here only
 if other code names it. What the library demands of each op's operands is in `targets.ttnn`.
 """
 
+from xdsl.ir import Operation
+
 from tcomp.dialects import ttir
 from tcomp.dialects.collect import gather
+from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttnn import attributes, memory
 from tcomp.dialects.ttnn.memory import *
 
-# `ttir` gathers whole families, and so the twins too.
+TWINS: dict[type[Operation], type[Signature]] = {
+    op: op.TTNN for op in ttir.TTIR.operations if hasattr(op, "TTNN")
+}
+
 ACTIVATIONS = ttir.ACTIVATIONS
 Activated = ttir.Activated
 LastAxisNorm = ttir.LastAxisNorm
 
-GreaterThanOp = ttir.TTNNGreaterThanOp
+GreaterThanOp = ttir.GreaterThanOp.TTNN
 RemainderOp = ttir.TTNNRemainderOp
-FillCacheOp = ttir.TTNNFillCacheOp
-LinearOp = ttir.TTNNLinearOp
-MatmulOp = ttir.TTNNMatmulOp
-Conv2dOp = ttir.TTNNConv2dOp
-ConvTranspose2dOp = ttir.TTNNConvTranspose2dOp
-ConstantOp = ttir.TTNNConstantOp
-FullOp = ttir.TTNNFullOp
-TypecastOp = ttir.TTNNTypecastOp
-WhereOp = ttir.TTNNWhereOp
-EmbeddingOp = ttir.TTNNEmbeddingOp
-PadOp = ttir.TTNNPadOp
-RepeatOp = ttir.TTNNRepeatOp
-ReshapeOp = ttir.TTNNReshapeOp
+FillCacheOp = ttir.FillCacheOp.TTNN
+LinearOp = ttir.LinearOp.TTNN
+MatmulOp = ttir.MatmulOp.TTNN
+Conv2dOp = ttir.Conv2dOp.TTNN
+ConvTranspose2dOp = ttir.ConvTranspose2dOp.TTNN
+ConstantOp = ttir.ConstantOp.TTNN
+FullOp = ttir.FullOp.TTNN
+TypecastOp = ttir.TypecastOp.TTNN
+WhereOp = ttir.WhereOp.TTNN
+EmbeddingOp = ttir.EmbeddingOp.TTNN
+PadOp = ttir.PadOp.TTNN
+RepeatOp = ttir.RepeatOp.TTNN
+ReshapeOp = ttir.ReshapeOp.TTNN
 BatchNormInferenceOp = ttir.TTNNBatchNormInferenceOp
-GroupNormOp = ttir.TTNNGroupNormOp
-LayerNormOp = ttir.TTNNLayerNormOp
-RMSNormOp = ttir.TTNNRMSNormOp
-AvgPool2dOp = ttir.TTNNAvgPool2dOp
-MaxPool2dWithIndicesOp = ttir.TTNNMaxPool2dWithIndicesOp
-ArgMaxOp = ttir.TTNNArgMaxOp
-SortOp = ttir.TTNNSortOp
-TopKOp = ttir.TTNNTopKOp
-GeluOp = ttir.TTNNGeluOp
-GeluTanhOp = ttir.TTNNGeluTanhOp
-NegOp = ttir.TTNNNegOp
-SignOp = ttir.TTNNSignOp
+GroupNormOp = ttir.GroupNormOp.TTNN
+LayerNormOp = ttir.LayerNormOp.TTNN
+RMSNormOp = ttir.RMSNormOp.TTNN
+AvgPool2dOp = ttir.AvgPool2dOp.TTNN
+MaxPool2dWithIndicesOp = ttir.MaxPool2dWithIndicesOp.TTNN
+ArgMaxOp = ttir.ArgMaxOp.TTNN
+SortOp = ttir.SortOp.TTNN
+TopKOp = ttir.TopKOp.TTNN
+GeluOp = ttir.GeluOp.TTNN
+GeluTanhOp = ttir.GeluTanhOp.TTNN
+NegOp = ttir.NegOp.TTNN
+SignOp = ttir.SignOp.TTNN
 
 ON_HOST_BECAUSE = "tcomp.host"
 """The attribute that marks an op as running on the host, and holds the reason."""
 
-TTNN = gather("ttnn", vars(ttir), vars(memory), vars(attributes))
+TTNN = gather(
+    "ttnn", vars(ttir), {op.name: op for op in TWINS.values()}, vars(memory), vars(attributes)
+)

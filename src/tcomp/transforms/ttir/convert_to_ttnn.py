@@ -42,7 +42,7 @@ from tcomp.transforms.common.reshaping import (
     widened,
 )
 
-TWINS = {op.TWIN: op for op in ttnn.TTNN.operations if issubclass(op, Signature) and op.TWIN}
+TWINS = dict(ttnn.TWINS)
 del TWINS[ttir.ProdOp]  # It becomes a running product, which takes other types.
 
 

@@ -5,7 +5,6 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, saturated
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, Rule
@@ -65,10 +64,8 @@ def _on_one_bit(logical: type[Unary | Binary]) -> Rule:
     return lambda op, emit: emit(logical(*op.operands)) if op.spec.dtype is DType.BOOL else None
 
 
-_HAVE_KERNELS = {op.TWIN for op in ttnn.TTNN.operations if issubclass(op, Signature)}
-
 RULES: dict[type[Operation], Rule] = {
-    **{op: _by_formula for f, op in OPS.items() if f.formula and op not in _HAVE_KERNELS},
+    **{op: _by_formula for f, op in OPS.items() if f.formula and op not in ttnn.TWINS},
     ttir.TypecastOp: _typecast,
     ttir.TruncOp: _trunc,
     ttir.SignbitOp: _signbit,
