@@ -1,7 +1,7 @@
 """As much of the `ttnn` library as scripts use, in numpy.
 
-It keeps the library's rules on placement and type, and takes its arithmetic from the scripts' own
-numpy functions. So it shows that a script is wired up right and that those functions are right.
+It keeps the library's rules on placement and type, and takes its arithmetic from `library` and the
+scalar functions. So it shows that a script is wired up right.
 Whether the library means the same by each call is for tests/slow/test_emitted_python.py.
 """
 
@@ -14,11 +14,11 @@ import numpy as np
 from ml_dtypes import bfloat16
 
 from tcomp import scalar
-from tcomp.backend.python.support import movement, reduction, window
 from tcomp.backend.python.support.tensors import cast, widen
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType
 from tcomp.targets.ttnn import ROWS
+from tests.backend.python.library import movement, reduction, window
 
 _AS_F32 = (bfloat16, *blockfloat.FORMATS)
 _DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "stable", "device")
@@ -27,6 +27,13 @@ _SCALED = {
     "scaled_dot_product_attention_decode": {"attention_sink", "attn_mask"},
 }
 _SCALAR = {function.in_scripts: function for function in scalar.BY_NAME.values()}
+_OWN_NAMES = {
+    **{name: f"reduce_{name}" for name in ("sum", "mean", "max", "min", "prod")},
+    "slice_static": "take_slice",
+    "batch_norm_inference": "batch_norm",
+    "scaled_dot_product_attention": "attention",
+    "scaled_dot_product_attention_decode": "attention_decode",
+}
 _SUPPORT = _SCALAR | vars(movement) | vars(reduction) | vars(window)
 
 
@@ -88,7 +95,7 @@ def _plain(value):
 
 
 def _numpy(name):
-    function = ROWS[name].function(on_device=False)
+    function = ROWS[name].on_host or _OWN_NAMES.get(ROWS[name].name, ROWS[name].name)
     return getattr(np, function[3:]) if function.startswith("np.") else _SUPPORT[function]
 
 
@@ -127,7 +134,7 @@ def _attend(name, scaled, *arguments, **keywords):
 
 
 _BY_TABLE = {
-    row.function(on_device=True).removeprefix("ttnn."): partial(_run, name)
+    row.on_device.removeprefix("ttnn."): partial(_run, name)
     for name, row in reversed(ROWS.items())
     if not row.in_place and row.name not in ("bitcast_convert", "typecast")
 }

@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.backend.python.excerpt import excerpt_for, kernel_for
 from tcomp.backend.python.function import HAND_WRITTEN
 from tcomp.backend.python.spelling import literal
 from tcomp.core.dtypes import DType, TensorSpec
+from tcomp.dialects.host import Host
 from tcomp.dialects.ttnn import TTNN
-from tcomp.layout.placement import ON_HOST
 from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.targets.ttnn import ROWS
 from tcomp.targets.ttnn.row import Code, Site
@@ -57,6 +58,8 @@ def test_no_attribute_is_dropped(op):
     """But for those that choose how the library works, and those that it needs no telling."""
     hints = {"use_multicore", "reallocate_halo_output", "config_tensors_in_dram", "pad_value"}
     implied = {"operandSegmentSizes", "shape", "numericStable", "stable", "sorted"}
+    implied |= {"blind_is_nan"}  # It is for the host, where a kernel gets every attribute.
+    implied |= {"dilation"} if op.name == "ttnn.avg_pool2d" else set()  # The same.
     definition = op.get_irdl_definition()
     operands = [Code(name) for name, _ in definition.operands if name != "device"]
     choices = dict.fromkeys(definition.properties, ((1, 1), (2, 2))) | _CHOICES
@@ -64,14 +67,21 @@ def test_no_attribute_is_dropped(op):
 
     def spelt(**changes):
         spec = TensorSpec((4, 4), DType.F32)
-        sites = (
-            Site("f", operands, [spec.shape], attributes | changes, spec, placement)
-            for placement in (IN_DRAM, ON_HOST)
-        )
-        return [literal(ROWS[op.name].spell(site)) for site in sites]
+        site = Site("f", operands, [spec.shape], attributes | changes, spec, IN_DRAM)
+        return literal(ROWS[op.name].spell(site))
 
     for name in attributes.keys() - hints - implied:
         assert spelt(**{name: choices[name][1]}) != spelt(), name
+
+
+def test_every_op_has_a_whole_function_for_the_host():
+    """`excerpt_for` raises for any name that it cannot define."""
+    for name in {op.name for op in (*TTNN.operations, *Host.operations)} - HAND_WRITTEN.keys():
+        row, kernel = ROWS.get(name), kernel_for(name)
+        if function := (row and row.on_host) or (kernel and kernel.function):
+            imports, definitions = excerpt_for(code := f"run = {function}")
+            exec("\n".join([imports, *definitions, code]), {})
+        assert function or not row, name
 
 
 def test_it_holds_only_what_it_needs(emit):

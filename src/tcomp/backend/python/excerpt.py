@@ -1,4 +1,4 @@
-"""The part of `support`, `tcomp.scalar` and the host's kernels that a script uses, as text."""
+"""The part of `support`, `tcomp.scalar` and the runtime's kernels that a script uses, as text."""
 
 import ast
 import builtins
@@ -16,10 +16,15 @@ from tcomp.scalar import primitives
 _MODULES = (
     *(f"backend/python/support/{name}.py" for name in ("tensors", "device")),
     *(f"scalar/{name}.py" for name in ("arrays", "special", "formulas")),
-    *(f"backend/python/support/{name}.py" for name in ("movement", "reduction", "window", "host")),
+    "backend/python/support/host.py",
+    "targets/ttnn/window.py",
+    *(f"runtime/kernels/{name}.py" for name in ("kernel", "movement", "indexing", "reduction")),
+    *(f"runtime/kernels/{name}.py" for name in ("contraction", "attention", "window")),
     *(f"runtime/kernels/host/{name}.py" for name in ("numerics", "reduction", "indexing")),
     "backend/python/support/frame.py",
 )
+_RUNTIME_ONLY = ("kernels", "stored_as")
+"""Each module's registry, and what `support` has a stand-in for."""
 _PRIMITIVE = re.compile(r"\bm\.(\w+)(?=\()")
 
 
@@ -43,9 +48,28 @@ class Excerpt(NamedTuple):
     definitions: list[str]
 
 
+class Kernel(NamedTuple):
+    function: str
+    keywords: list[str]
+
+
+class _Index(NamedTuple):
+    imports: dict[str, _Import]
+    definitions: dict[str, str]
+    kernels: dict[str, Kernel]
+
+
+def kernel_for(op_name: str) -> Kernel | None:
+    """
+    >>> kernel_for("ttnn.sum")
+    Kernel(function='sum_', keywords=['keep_dim', 'dim_arg'])
+    """
+    return _index().kernels.get(op_name)
+
+
 def excerpt_for(code: str) -> Excerpt:
     """What `code` names, and what that names in turn."""
-    imports, definitions = _index()
+    imports, definitions, _ = _index()
     needed: set[str] = set()
     unread = [script := _scope(code)]
     while unread:
@@ -72,8 +96,8 @@ def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
 
 
 @cache
-def _index() -> tuple[dict[str, _Import], dict[str, str]]:
-    imports, definitions = dict(_ALWAYS_THERE), {}
+def _index() -> _Index:
+    imports, definitions, kernels = index = _Index(dict(_ALWAYS_THERE), {}, {})
     for module in _MODULES:
         source = files("tcomp").joinpath(module).read_text("utf-8")
         for node in ast.parse(source).body:
@@ -86,11 +110,22 @@ def _index() -> tuple[dict[str, _Import], dict[str, str]]:
                     ast.FunctionDef(name=name)
                     | ast.ClassDef(name=name)
                     | ast.Assign(targets=[ast.Name(id=name)])
-                ) if name != "kernels":  # Each module of kernels has a registry by this name.
+                ) if not (name in _RUNTIME_ONLY and module.startswith("runtime")):
                     assert name not in definitions, f"{name} is defined twice"
                     lines = source.splitlines()[node.lineno - 1 : node.end_lineno]
                     definitions[name] = _PRIMITIVE.sub(_in_scripts, "\n".join(lines))
-    return imports, definitions
+            if isinstance(node, ast.FunctionDef):
+                dialect = "host" if "/host/" in module else "ttnn"
+                kernel = Kernel(node.name, [keyword.arg for keyword in node.args.kwonlyargs])
+                kernels |= {f"{dialect}.{op}": kernel for op in _ops_of(node)}
+    return index
+
+
+def _ops_of(function: ast.FunctionDef) -> Iterator[str]:
+    """Those that it is the kernel of, by its `@kernels.add(...)`."""
+    for decorator in function.decorator_list:
+        if isinstance(decorator, ast.Call) and ast.unparse(decorator.func) == "kernels.add":
+            yield from map(ast.literal_eval, decorator.args)
 
 
 def _in_scripts(primitive: re.Match[str]) -> str:

@@ -178,16 +178,23 @@ class FunctionWriter:
         return None
 
     def _call(self, op: Op) -> Call:
-        if row := ROWS.get(op.name):
-            on_device = self._on_device(op.results[0])
-            return self._library_call(op, row) if on_device else self._numpy_call(op, row)
-        attributes = {name: self._attribute(op, value) for name, value in op.attributes.items()}
-        operands = [self._names[tensor] for tensor in op.operands]
+        row = ROWS.get(op.name)
+        if row and self._on_device(op.results[0]):
+            return self._library_call(op, row)
+        widens = row is not None and not row.copies
+
+        def operand(tensor: int) -> Code:
+            name = self._names[tensor]
+            return spelling.widened(name, self._dtype(tensor)) if widens else name
+
         specs = [self._program.tensors[tensor].spec for tensor in op.results]
-        result = host.spell(op.name, operands, attributes, specs)
-        if op.name in host.ONE_RESULT:
-            return Call("cast", result, specs[0].dtype)
-        return Call("cast_each", result, *(spec.dtype for spec in specs)) if specs else result
+        if row and row.on_host:
+            result = self._spelt(op, row, row.on_host, operand)
+            is_typed = row.copies and all(self._dtype(t) is specs[0].dtype for t in op.operands)
+            return result if is_typed else Call("cast", result, specs[0].dtype)
+        attributes = {name: self._attribute(op, value) for name, value in op.attributes.items()}
+        operands = [None if tensor == ABSENT else operand(tensor) for tensor in op.operands]
+        return host.spell(op.name, operands, attributes, specs)
 
     def _attribute(self, op: Op, value: Any) -> Any:
         """A program or a formula becomes a function of the script's."""
@@ -204,11 +211,12 @@ class FunctionWriter:
                 return bound
         return value
 
-    def _spelt(self, op: Op, row: Row, operand: Callable[[int], Code | Call]) -> Call:
+    def _spelt(
+        self, op: Op, row: Row, function: str, operand: Callable[[int], Code | Call]
+    ) -> Call:
         spec, placement = self._result(op)
         operands = [None if tensor == ABSENT else operand(tensor) for tensor in op.operands]
         shapes = [self._program.tensors[t].spec.shape for t in op.operands if t != ABSENT]
-        function = row.function(placement.on_device)
         return row.spell(Site(function, operands, shapes, op.attributes, spec, placement))
 
     def _library_call(self, op: Op, row: Row) -> Call:
@@ -218,7 +226,7 @@ class FunctionWriter:
             dtype = spelling.library_type(self._program.tensors[tensor])
             return Call("host_tensor", self._names[tensor], dtype, Layout.ROW_MAJOR)
 
-        result, needs = self._spelt(op, row, operand), row.needs
+        result, needs = self._spelt(op, row, row.on_device, operand), row.needs
         result.keywords.update(row.device_only)
         if not row.in_place and (memory := self._memory(op, always=row.names_memory)):
             result.keywords["memory_config"] = memory
@@ -230,21 +238,6 @@ class FunctionWriter:
         if needs.converts or given is self._dtype(op.results[0]):
             return result
         return Call("ttnn.typecast", result, *dtypes)
-
-    def _numpy_call(self, op: Op, row: Row) -> Call:
-        def operand(tensor: int) -> Code:
-            name = self._names[tensor]
-            return name if row.copies else spelling.widened(name, self._dtype(tensor))
-
-        result = self._spelt(op, row, operand)
-        if activation := op.attributes.get("activation"):
-            result = Call(ROWS[f"ttnn.{activation}"].function(on_device=False), result)
-        dtypes = list(map(self._dtype, op.results))
-        if len(dtypes) > 1:
-            return Call("cast_each", result, *dtypes)
-        if row.copies and all(self._dtype(tensor) is dtypes[0] for tensor in op.operands):
-            return result
-        return Call("cast", result, *dtypes)
 
 
 HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], Call]] = {

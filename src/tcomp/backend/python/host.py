@@ -1,39 +1,55 @@
-"""How a script spells the ops of the `host` dialect: as calls to kernels or `support.host`."""
+"""How a script spells an op on the host: by the runtime's kernel, or by `support.host`."""
 
 from collections.abc import Sequence
 
+from tcomp import scalar
+from tcomp.backend.python.excerpt import kernel_for
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error
 from tcomp.targets.ttnn.needs import Attributes
 from tcomp.targets.ttnn.row import Call, Code
 
-ONE_RESULT = {
-    "host.cholesky": "cholesky",
-    "host.dynamic_slice": "dynamic_slice",
-    "host.dynamic_update_slice": "dynamic_update_slice",
-    "host.gather": "gather_windows",
-    "host.select_and_scatter": "select_and_scatter",
-    "host.triangular_solve": "triangular_solve",
-}
-_MULTI_RESULT = {
-    "host.reduce": "reduce_with",
-    "host.reduce_window": "reduce_window",
-    "host.scatter": "scatter_windows",
-    "host.sort": "sort_with",
-}
-"""The runtime's kernels, which take an op's operands and attributes as they stand.
-
-Those in `ONE_RESULT` give an array. All other calls give a list.
-"""
-
 
 def spell(
-    name: str, operands: Sequence[Code], attrs: Attributes, results: Sequence[TensorSpec]
+    name: str, operands: Sequence[Code | None], attrs: Attributes, results: Sequence[TensorSpec]
 ) -> Call:
-    count, body = len(results), attrs["bodies"][0] if "bodies" in attrs else attrs.get("body")
+    """A call that gives the op's results in their types: an array for one, and else a list."""
+    if listing := _in_support(name, operands, attrs, results):
+        return _cast_each(listing, results)
+    if (kernel := kernel_for(name)) is None:
+        raise Error("scripts have no such op")
+    specs = [Call("TensorSpec", *spec) for spec in results]
+    offered = {"result": specs[0], "results": specs}
+    keywords = {key: _kept(value) for key, value in attrs.items()}
+    keywords |= {key: offered[key] for key in kernel.keywords if key in offered}
+    if "bodies" in attrs:
+        keywords["bodies"] = [Call("broadcasting", body) for body in attrs["bodies"]]
+    if "activation" in attrs:
+        keywords["activation"] = Code(scalar.BY_OP[attrs["activation"]].in_scripts)
+    call = Call(kernel.function, *operands, **keywords)
+    if len(results) > 1 or "results" in keywords:
+        return _cast_each(call, results)
+    return Call("cast", call, results[0].dtype)
+
+
+def _kept(value: object) -> object:
+    """numpy takes a tuple of axes, and no list."""
+    is_sizes = isinstance(value, tuple) and all(type(item) is int for item in value)
+    return Code(repr(value)) if is_sizes else value
+
+
+def _cast_each(call: Call, results: Sequence[TensorSpec]) -> Call:
+    return Call("cast_each", call, *(spec.dtype for spec in results)) if results else call
+
+
+def _in_support(
+    name: str, operands: Sequence[Code | None], attrs: Attributes, results: Sequence[TensorSpec]
+) -> Call | None:
+    """The ops whose kernels lean on the runtime. Each call gives a list."""
     match name:
         case "host.while":
-            return Call("while_loop", operands, count, attrs["condition"], body, attrs["limit"])
+            functions = attrs["condition"], attrs["body"]
+            return Call("while_loop", operands, len(results), *functions, attrs["limit"])
         case "host.case":
             return Call("switch", operands, attrs["branches"])
         case "host.assert":
@@ -42,18 +58,7 @@ def spell(
             least, most = attrs.get("least"), attrs.get("most")
             return Call("check", *operands, attrs["measure"], least=least, most=most)
         case "host.map":
-            return Call("apply", operands, body, results[0].shape)
+            return Call("apply", operands, attrs["bodies"][0], results[0].shape)
         case "host.bitcast":
             return Call("reinterpret", *operands, results[0].dtype, results[0].shape)
-        case "host.top_k":
-            return Call("top_k", *operands, **attrs)
-    keywords, specs = dict(attrs), [Call("TensorSpec", *spec) for spec in results]
-    if "bodies" in attrs:
-        keywords["bodies"] = [Call("broadcasting", body) for body in attrs["bodies"]]
-    if name in _MULTI_RESULT:
-        return Call(_MULTI_RESULT[name], *operands, **keywords, results=specs)
-    if name in ("host.gather", "host.select_and_scatter"):
-        keywords["result"] = specs[0]
-    if name in ONE_RESULT:
-        return Call(ONE_RESULT[name], *operands, **keywords)
-    raise Error("scripts have no such op")
+    return None

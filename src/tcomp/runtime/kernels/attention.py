@@ -24,7 +24,7 @@ def _attend(
     """For scaled queries of Batch x KeyHeads x Group x Rows x Width; biases are as the scores."""
     batch, heads, group, rows, width = query.shape
     stacked = query.reshape(batch, heads, group * rows, width)
-    products = for_blas(stacked) @ for_blas(key).mT
+    products = for_blas(stacked) @ for_blas(key).swapaxes(2, 3)
     scores = products.reshape(batch, heads, group, rows, -1)
     for bias in biases:
         scores += bias

@@ -5,13 +5,13 @@ import math
 import numpy as np
 
 from tcomp.core.dtypes import Array
-from tcomp.core.errors import Error
-from tcomp.runtime.kernels import elementwise
+from tcomp.runtime.kernels.elementwise import activate
 from tcomp.runtime.kernels.kernel import Kernels
 
 kernels = Kernels()
 
-_FEW_ROWS, _FEW_COLUMNS = 256, 4096
+_FEW_ROWS = 256
+_FEW_COLUMNS = 4096
 """Up to this size, `(w @ x.T).T` beats `x @ w.T` by 10 to 30% in OpenBLAS.
 
 The result is then stored by columns, and a larger one would cost more than that to rearrange.
@@ -36,7 +36,8 @@ def multiply(a: Array, b: Array) -> Array:
 
 
 def _matmul(a: Array, b: Array, transpose_a: bool, transpose_b: bool) -> Array:
-    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
+    a = a.swapaxes(-1, -2) if transpose_a else a
+    b = b.swapaxes(-1, -2) if transpose_b else b
     if not a.ndim >= b.ndim == 2:
         return multiply(a, b)
     # One large matmul is faster than many small ones.
@@ -60,9 +61,4 @@ def linear(
     if bias is not None:
         fits = np.broadcast_shapes(total.shape, bias.shape) == total.shape
         total = np.add(total, bias, out=total if fits else None)
-    if activation is None:
-        return total
-    if (kernel := elementwise.kernels.get(f"ttnn.{activation}")) is None:
-        raise Error(f"there is no activation {activation!r}")
-    activated: Array = kernel.function(total, out=total)
-    return activated
+    return total if activation is None else activate(total, activation)

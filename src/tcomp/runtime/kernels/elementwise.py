@@ -59,6 +59,13 @@ kernels.update(
 )
 
 
+def activate(x: Array, activation: str) -> Any:
+    """In place."""
+    if (kernel := kernels.get(f"ttnn.{activation}")) is None:
+        raise Error(f"there is no activation {activation!r}")
+    return kernel.function(x, out=x)
+
+
 @kernels.add("clamp_scalar", exact=True)
 def clamp_scalar(
     x: Array, *, min: float, max: float, result: TensorSpec, out: Array | None = None

@@ -5,7 +5,8 @@ that it must produce (`results`, if it gives a sequence of none or several), and
 operand's buffer that it may overwrite. An attribute that is a program comes as a function.
 
 bf16 and f16 tensors are held as f32 arrays whose values have been rounded, so that kernels see only
-types that BLAS and numpy's vector loops are fast at.
+types that BLAS and numpy's vector loops are fast at. Scripts get a copy of the kernels for their
+ops on the host, so those keep to what numpy 1 has too.
 """
 
 import inspect

@@ -20,7 +20,8 @@ def row_sums(x: Array, *, squared: bool = False) -> Any:
     """Along the last axis, which is kept. On short rows, BLAS is twice as fast as `sum`."""
     if x.shape[-1] > _SHORT_DOT or x.strides[-1] != x.itemsize:
         return _total(np.square(x) if squared else x, (-1,), True)
-    return np.vecdot(x, x if squared else np.ones(x.shape[-1], x.dtype))[..., None]
+    other = x if squared else np.ones(x.shape[-1], x.dtype)
+    return (x[..., None, :] @ other[..., None])[..., 0]
 
 
 def _count(x: Array, axes: Shape | None) -> int:

@@ -1,7 +1,6 @@
 """Convolution and pooling, on channel-last images."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -17,8 +16,7 @@ _PATCH_BYTES = 4 << 20
 """A convolution copies out its input patches this much at a time."""
 
 
-@dataclass(frozen=True)
-class _Window:
+class _Window(NamedTuple):
     size: Shape
     stride: Shape
     dilation: Shape
@@ -32,13 +30,13 @@ class _Window:
         Padding holds `fill`. In ceil mode, what hangs over beyond it holds `overhang`, or `fill`.
         """
         reach = [d * (k - 1) + 1 for k, d in zip(self.size, self.dilation, strict=True)]
-        padded = _padded(images, self.padding, fill)
+        padded = _framed(images, self.padding, fill)
         if self.ceil_mode:
             extra = [
                 (0, (r - n) % s)
                 for n, r, s in zip(padded.shape[1:3], reach, self.stride, strict=True)
             ]
-            padded = _padded(padded, (extra[0], extra[1]), fill if overhang is None else overhang)
+            padded = _framed(padded, (extra[0], extra[1]), fill if overhang is None else overhang)
         rows, columns = (
             self._starts(axis, images.shape[1 + axis], padded.shape[1 + axis] - reach[axis])
             for axis in (0, 1)
@@ -54,7 +52,7 @@ class _Window:
         return slice(0, last if dropped else None, self.stride[axis])
 
 
-def _padded(images: Array, padding: tuple[Shape, Shape], fill: Any) -> Array:
+def _framed(images: Array, padding: tuple[Shape, Shape], fill: Any) -> Array:
     (top, bottom), (left, right) = padding
     if not (top or bottom or left or right):
         return images
@@ -105,7 +103,7 @@ def conv2d(
             "nhwijc,ijc->nhwc", patches, np.moveaxis(filters[..., 0], 0, 2).copy(), out=output
         )
     else:
-        matrices = for_blas(filters.reshape(groups, out_channels // groups, -1)).mT
+        matrices = for_blas(filters.reshape(groups, out_channels // groups, -1)).swapaxes(1, 2)
         for part in blocks(len(patches), patches.shape[1], _PATCH_BYTES // patches[0, 0].nbytes):
             _multiply(patches[part], matrices, output[part])
     if bias is not None:

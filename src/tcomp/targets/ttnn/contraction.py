@@ -19,7 +19,7 @@ def _matmul(op: Site) -> Call:
         transpose_a=op.get("transpose_a") or None,
         transpose_b=op.get("transpose_b") or None,
         bias=op.operands[2] if len(op.operands) > 2 else None,
-        activation=op.get("activation") if op.on_device else None,
+        activation=op.get("activation"),
     )
 
 
@@ -47,7 +47,7 @@ def _scale(op: Site) -> float:
 def _unscaled(op: Site, position: int) -> Code | Call | None:
     """An operand that the library multiplies by the scale and the op does not, so it is divided."""
     operand = op.operands[position]
-    if operand is None or not op.on_device:
+    if operand is None:
         return operand
     if not _scale(op):
         raise Error(f"the library would multiply operand {position} by the scale, 0")
@@ -62,7 +62,6 @@ def _attention(op: Site) -> Call:
         scale=_scale(op),
         attention_sink=_unscaled(op, 4),
         sliding_window_size=op.get("sliding_window_size"),
-        blind_is_nan=None if op.on_device else op.get("blind_is_nan"),
     )
 
 
@@ -88,7 +87,6 @@ ROWS = (
         Needs((DType.BF16,), shape_rule=_tiled_heads),  # Observed.
         _attention,
         library="ttnn.transformer.scaled_dot_product_attention",
-        numpy="attention",
         device_only=_ATTENTION,
     ),
     Row(
@@ -96,7 +94,6 @@ ROWS = (
         Needs((DType.BF16,), indices=4, index_dtype=DType.I32, shape_rule=_tiled_keys),
         _decode,
         library="ttnn.transformer.scaled_dot_product_attention_decode",
-        numpy="attention_decode",
         device_only=_ATTENTION,
     ),
 )

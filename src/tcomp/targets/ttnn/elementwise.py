@@ -21,7 +21,9 @@ def _clamp_scalar(op: Site) -> Call:
 
 def _bitcast(op: Site) -> Call:
     dtype = op.result.dtype
-    return op.call(*op.operands, Code(f"ttnn.{dtype.numpy_name}") if op.on_device else dtype)
+    return op.call(
+        *op.operands, Code(f"ttnn.{dtype.numpy_name}") if op.placement.on_device else dtype
+    )
 
 
 _FLOAT = Needs(FLOATS)

@@ -90,20 +90,18 @@ ROWS = (
         Needs(WORDS, layout=None, shape_rule=_forward),  # Observed.
         _slice_static,
         library="ttnn.slice",
-        numpy="take_slice",
     ),
     Row(
         "slice_dynamic",
         Needs(WORDS, Layout.ROW_MAJOR, indices=1, index_operands=2, shape_rule=_forward),
         _slice_dynamic,
         library="device_slice_at",
-        numpy="slice_at",
     ),
     Row("pad", Needs(WORDS, Layout.ROW_MAJOR), _pad),  # Tiles cannot be padded at the front.
     Row(  # Observed.
         "embedding",
         Needs((DType.BF16,), Layout.ROW_MAJOR, 0, result_layout=Layout.TILE, shape_rule=_flat),
-        lambda op: op.call(*op.operands, layout=op.placement.layout if op.on_device else None),
+        lambda op: op.call(*op.operands, layout=op.placement.layout),
     ),
     Row("gather", Needs(WORDS, indices=1, index_layout=Layout.TILE), _along_dim),
     Row("scatter", Needs(SIGNED, Layout.ROW_MAJOR, indices=1, shape_rule=_no_extremum), _scatter),

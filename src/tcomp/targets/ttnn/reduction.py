@@ -31,11 +31,11 @@ _STABLE = {"stable": True}
 _NUMERIC_STABLE = {"numeric_stable": True, **PRECISE}
 
 ROWS = (
-    Row("sum", Needs(SIGNED, None), _REDUCE, numpy="reduce_sum", device_only=PRECISE),  # Observed.
-    Row("mean", _FLOAT, _REDUCE, numpy="reduce_mean", device_only=PRECISE),
-    Row("max", _FLOAT, _REDUCE, numpy="reduce_max", device_only=PRECISE),
-    Row("min", _FLOAT, _REDUCE, numpy="reduce_min", device_only=PRECISE),
-    Row("prod", _BF16, _REDUCE, numpy="reduce_prod"),
+    Row("sum", Needs(SIGNED, None), _REDUCE, device_only=PRECISE),  # Observed.
+    Row("mean", _FLOAT, _REDUCE, device_only=PRECISE),
+    Row("max", _FLOAT, _REDUCE, device_only=PRECISE),
+    Row("min", _FLOAT, _REDUCE, device_only=PRECISE),
+    Row("prod", _BF16, _REDUCE),
     Row("argmax", _ARGMAX, passing(dim="dim", keepdim="keep_dim")),
     Row("cumsum", Needs(SIGNED), passing(dim="dim")),
     Row("cumprod", _FLOAT, passing(dim="dim")),
@@ -45,5 +45,5 @@ ROWS = (
     Row("layer_norm", _FLOAT, _norm, device_only=PRECISE),
     Row("rms_norm", _FLOAT, _norm, device_only=PRECISE),
     Row("group_norm", _BF16, _group_norm, library="device_group_norm", device_only=PRECISE),
-    Row("batch_norm_inference", _FLOAT, _batch_norm, "ttnn.batch_norm", "batch_norm", PRECISE),
+    Row("batch_norm_inference", _FLOAT, _batch_norm, "ttnn.batch_norm", device_only=PRECISE),
 )

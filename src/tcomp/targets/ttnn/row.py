@@ -32,10 +32,6 @@ class Site(NamedTuple):
     result: TensorSpec
     placement: Placement
 
-    @property
-    def on_device(self) -> bool:
-        return self.placement.on_device
-
     def get(self, attribute: str) -> Any:
         return self.attributes.get(attribute)
 
@@ -60,17 +56,14 @@ def passing(*attributes: str, **keywords: str) -> Spell:
 
 
 class Row(NamedTuple):
-    """A script calls the library for an op on the device, and numpy for one on the host.
-
-    Both take the same arguments, so one function spells both:
+    """A script calls the library for an op on the device, and the runtime's kernel on the host.
 
     >>> from tcomp.core.dtypes import DType
     >>> from tcomp.targets.tenstorrent import IN_DRAM
-    >>> row = Row("sum", Needs((DType.F32,)), passing(keepdim="keep_dim"), numpy="reduce_sum")
-    >>> row.function(on_device=True), row.function(on_device=False)
-    ('ttnn.sum', 'reduce_sum')
+    >>> row = Row("sum", Needs((DType.F32,)), passing(dim="dim_arg", keepdim="keep_dim"))
     >>> total = TensorSpec((1, 1), DType.F32)
-    >>> vars(row.spell(Site("ttnn.sum", [Code("x")], [(4, 8)], {"keep_dim": True}, total, IN_DRAM)))
+    >>> site = Site(row.on_device, [Code("x")], [(4, 8)], {"keep_dim": True}, total, IN_DRAM)
+    >>> vars(row.spell(site))
     {'function': 'ttnn.sum', 'arguments': ('x',), 'keywords': {'keepdim': True}}
     """
 
@@ -80,9 +73,9 @@ class Row(NamedTuple):
     library: str | None = None
     """If not `ttnn.NAME`: another of its functions, or one of the scripts' `support.device`."""
     numpy: str | None = None
-    """If not `NAME` in `tcomp.scalar` or the scripts' `support`: another there, or numpy's."""
+    """For the host, a function that takes the same arguments. An elementwise op has its own."""
     device_only: Mapping[str, object] = {}
-    """More keywords, which mean nothing to numpy."""
+    """More keywords, which are the same in every call."""
     names_memory: bool = False
     """Whether the library must be told the result's memory, even where all is in DRAM."""
     copies: bool = False
@@ -92,11 +85,15 @@ class Row(NamedTuple):
     activation: bool = False
     """Whether a matmul can apply the op to its result."""
 
-    def function(self, on_device: bool) -> str:
-        if on_device:
-            return self.library or f"ttnn.{self.name}"
+    @property
+    def on_device(self) -> str:
+        return self.library or f"ttnn.{self.name}"
+
+    @property
+    def on_host(self) -> str | None:
+        """A function that takes the library's arguments, where that is plainer than the kernel."""
         function = scalar.BY_TTNN_OP.get(self.name)
-        return self.numpy or (function.in_scripts if function else self.name)
+        return self.numpy or (function.in_scripts if function else None)
 
 
 PRECISE = {"compute_kernel_config": Code("PRECISE")}

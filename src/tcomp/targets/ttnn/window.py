@@ -70,8 +70,7 @@ def _undilated(_: Shapes, attributes: Attributes) -> str | None:
 
 def _avg_pool(op: Site) -> Call:
     call = _pool(op)
-    if op.on_device:
-        del call.keywords["dilation"]
+    del call.keywords["dilation"]
     return call
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from tcomp.backend.python.support.movement import checked, slice_bounds
-from tcomp.backend.python.support.tensors import Ints, download
+import numpy as np
+
+from tcomp.backend.python.support.tensors import Array, Ints, download
 
 if TYPE_CHECKING:
     import ttnn  # type: ignore[import-not-found]
@@ -14,6 +15,22 @@ def typecast_each(tensors: Sequence[Any], *dtypes: Any) -> list[Any]:
     """The library chooses a type for indices by itself."""
     pairs = zip(tensors, dtypes, strict=True)
     return [each if each.dtype == dtype else ttnn.typecast(each, dtype) for each, dtype in pairs]
+
+
+def checked(indices: Array, count: int) -> Array:
+    outside = ~((indices > -1) & (indices < count))
+    if outside.any():
+        raise ValueError(f"index {indices[outside][0]} is outside 0 to {count - 1}")
+    return indices.astype(np.intp)
+
+
+def slice_bounds(begins: Array, shape: Ints, steps: Ints, within: Ints) -> list[range]:
+    """What a slice of `shape` takes along each axis."""
+    bounds = zip(map(int, begins), shape, steps, strict=True)
+    ranges = [range(begin, begin + size * step, step) for begin, size, step in bounds]
+    for taken, size in zip(ranges, within, strict=True):
+        checked(np.array([*taken[:1], *taken[-1:]]), size)
+    return ranges
 
 
 def device_slice_at(x: Any, begins: Any, shape: Ints, steps: Ints, **memory: Any) -> Any:

@@ -1,8 +1,8 @@
-"""The `host` dialect in numpy. Each op means what its namesake in StableHLO does.
+"""Ops on the host, in numpy.
 
 Most are the runtime's own kernels, copied. Here is what those expect to find in a script, and the
-ops whose kernels lean on the runtime. A body is a function on scalars that also works on whole
-arrays, and gives a list.
+ops of the `host` dialect whose kernels lean on the runtime. A body is a function on scalars that
+also works on whole arrays, and gives a list.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,12 +16,17 @@ from tcomp.scalar.arrays import ordinal
 Arrays = Sequence[Array]
 Body = Callable[..., Arrays]
 Shape = Ints
+Error = ValueError
 stored_as = cast
 
 
 class TensorSpec(NamedTuple):
     shape: Shape
     dtype: Any
+
+
+def activate(x: Array, activation: Callable[[Array], Array]) -> Array:
+    return activation(x)
 
 
 def broadcasting(body: Body) -> Body:

@@ -1,4 +1,4 @@
-"""Scripts copy scalar functions and host kernels, and run them on the numpy that ttnn needs."""
+"""Scripts copy scalar functions and kernels, and run them on the numpy that ttnn needs."""
 
 import inspect
 import json
@@ -9,8 +9,12 @@ import sys
 import numpy as np
 import pytest
 
+import tcomp
 from tcomp import scalar
+from tcomp.backend.python import generate
 from tcomp.backend.python.excerpt import excerpt_for
+from tcomp.testing import assert_close
+from tests.ops.table import CASES
 
 _FLOATS, _INTEGERS = ("f4", "f8"), ("i1", "u1", "i4", "u4", "i8", "u8")
 _ON_BITS = """and or xor not popcnt count_leading_zeros mulhi shift_left shift_right_logical
@@ -51,11 +55,13 @@ def on_both_numpys(tmp_path_factory):
     """Runs code that prints numpy's version and its findings, and gives the old and the new."""
     folder = tmp_path_factory.mktemp("numpy1")
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target"]
-    subprocess.run([*install, folder / "old", "numpy<2"], check=True)
+    subprocess.run([*install, folder / "old", "numpy<2", "ml_dtypes"], check=True)
 
-    def run(code):
-        imports, definitions = excerpt_for(code.replace("import json", "json = None"))
-        (script := folder / "functions.py").write_text("\n".join([imports, *definitions, code]))
+    def run(code, is_whole=False):
+        if not is_whole:
+            imports, definitions = excerpt_for(code.replace("import json", "json = None"))
+            code = "\n".join([imports, *definitions, code])
+        (script := folder / "functions.py").write_text(code)
         (version, old), (_, new) = (
             json.loads(subprocess.check_output([sys.executable, script], env=os.environ | extra))
             for extra in ({"PYTHONPATH": str(folder / "old")}, {})
@@ -112,3 +118,34 @@ print(json.dumps([np.__version__, [each.tolist() for each in found]]))
 def test_the_host_kernels_give_the_same(on_both_numpys):
     for old, new in zip(*on_both_numpys(_KERNELS), strict=True):
         np.testing.assert_allclose(old, new, atol=1e-5)
+
+
+_EACH_SCRIPT = """
+import json, pathlib, runpy, sys, unittest.mock
+import numpy as np
+sys.modules["ttnn"] = unittest.mock.MagicMock()
+found = {}
+for script in pathlib.Path(FOLDER).glob("*.py"):
+    arrays = np.load(script.with_suffix(".npz")).values()
+    found[script.stem] = [x.tolist() for x in runpy.run_path(script)["forward"](None, *arrays)]
+print(json.dumps([np.__version__, found]))
+"""
+
+
+def test_each_op_on_the_host_gives_the_binarys_values(on_both_numpys, tmp_path):
+    expected = {}
+    for case in CASES:
+        for dtype in {"f64", "i64"}.intersection(case.dtypes):
+            binary, name = tcomp.compile(case.source(dtype)), f"{case.name}-{dtype}"
+            script = generate(binary._package, f"{name}.weights")
+            if "upload(" not in script.text:
+                (tmp_path / f"{name}.py").write_text(script.text)
+                with (tmp_path / f"{name}.weights").open("wb") as file:
+                    script.weights.write(file)
+                np.savez(tmp_path / name, *case.arrays(dtype))
+                expected[name] = binary.run(*case.arrays(dtype))
+    assert len(expected) > 150
+    old, _ = on_both_numpys(f"FOLDER = {str(tmp_path)!r}{_EACH_SCRIPT}", is_whole=True)
+    for name, results in expected.items():
+        for values, result in zip(old[name], results, strict=True):
+            assert_close(np.array(values, result.dtype).reshape(result.shape), result)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from tcomp.backend.python.support.device import checked
 from tcomp.backend.python.support.tensors import Array, Ints, cast
 
 
@@ -14,26 +15,6 @@ def take_slice(x: Array, begins: Ints, ends: Sequence[int | None], steps: Ints) 
 
 def pad(x: Array, padding: Sequence[Ints], value: float) -> Any:
     return np.pad(x, padding, constant_values=cast(value, x.dtype)) if padding else x
-
-
-def checked(indices: Array, count: int) -> Array:
-    outside = ~((indices > -1) & (indices < count))
-    if outside.any():
-        raise ValueError(f"index {indices[outside][0]} is outside 0 to {count - 1}")
-    return indices.astype(np.intp)
-
-
-def slice_bounds(begins: Array, shape: Ints, steps: Ints, within: Ints) -> list[range]:
-    """What a slice of `shape` takes along each axis."""
-    bounds = zip(map(int, begins), shape, steps, strict=True)
-    ranges = [range(begin, begin + size * step, step) for begin, size, step in bounds]
-    for taken, size in zip(ranges, within, strict=True):
-        checked(np.array([*taken[:1], *taken[-1:]]), size)
-    return ranges
-
-
-def slice_at(x: Array, begins: Array, shape: Ints, steps: Ints) -> Any:
-    return x[np.ix_(*slice_bounds(begins, shape, steps, x.shape))]
 
 
 def embedding(indices: Array, weight: Array) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.backend.python.support.reduction import lowest
 from tcomp.backend.python.support.tensors import Array, Ints
+from tests.backend.python.library.reduction import lowest
 
 
 def taps(
