@@ -21,10 +21,12 @@ _MODULES = (
     *(f"runtime/kernels/{name}.py" for name in ("kernel", "movement", "indexing", "reduction")),
     *(f"runtime/kernels/{name}.py" for name in ("contraction", "attention", "window")),
     *(f"runtime/kernels/host/{name}.py" for name in ("numerics", "reduction", "indexing")),
+    "runtime/kernels/host/control.py",
     "backend/python/support/frame.py",
 )
 _RUNTIME_ONLY = ("kernels", "stored_as")
 """Each module's registry, and what `support` has a stand-in for."""
+_REGISTERS = re.compile(r"kernels\.add\((?!.*binds=True)")
 _PRIMITIVE = re.compile(r"\bm\.(\w+)(?=\()")
 
 
@@ -122,9 +124,9 @@ def _index() -> _Index:
 
 
 def _ops_of(function: ast.FunctionDef) -> Iterator[str]:
-    """Those that it is the kernel of, by its `@kernels.add(...)`."""
+    """Those that it runs, by its `@kernels.add(...)`. One that binds needs the runtime."""
     for decorator in function.decorator_list:
-        if isinstance(decorator, ast.Call) and ast.unparse(decorator.func) == "kernels.add":
+        if isinstance(decorator, ast.Call) and _REGISTERS.match(ast.unparse(decorator)):
             yield from map(ast.literal_eval, decorator.args)
 
 

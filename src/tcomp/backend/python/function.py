@@ -204,7 +204,7 @@ class FunctionWriter:
                 return tuple(self._attribute(op, item) for item in value)
             case Program():
                 self._called += FunctionWriter(value, name, self._weights).definitions()
-                return call("partial", name, "device")
+                return call("callee", name, "device")
             case {"steps": _}:
                 text, bound = formula.define(name, value, [self._names[t] for t in op.operands])
                 self._called.append(text)

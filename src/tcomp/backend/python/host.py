@@ -19,7 +19,7 @@ def spell(
     if (kernel := kernel_for(name)) is None:
         raise Error("scripts have no such op")
     specs = [Call("TensorSpec", *spec) for spec in results]
-    offered = {"result": specs[0], "results": specs}
+    offered = {"result": specs[0] if specs else None, "results": specs}
     keywords = {key: _kept(value) for key, value in attrs.items()}
     keywords |= {key: offered[key] for key in kernel.keywords if key in offered}
     if "bodies" in attrs:
@@ -27,7 +27,7 @@ def spell(
     if "activation" in attrs:
         keywords["activation"] = Code(scalar.BY_OP[attrs["activation"]].in_scripts)
     call = Call(kernel.function, *operands, **keywords)
-    if len(results) > 1 or "results" in keywords:
+    if len(results) != 1 or "results" in keywords:
         return _cast_each(call, results)
     return Call("cast", call, results[0].dtype)
 
@@ -47,13 +47,6 @@ def _in_support(
 ) -> Call | None:
     """The ops whose kernels lean on the runtime. Each call gives a list."""
     match name:
-        case "host.while":
-            functions = attrs["condition"], attrs["body"]
-            return Call("while_loop", operands, len(results), *functions, attrs["limit"])
-        case "host.case":
-            return Call("switch", operands, attrs["branches"])
-        case "host.assert":
-            return Call("require", operands[0], attrs["message"], within=attrs.get("within"))
         case "host.check":
             least, most = attrs.get("least"), attrs.get("most")
             return Call("check", *operands, attrs["measure"], least=least, most=most)

@@ -77,12 +77,6 @@ def _acosh(x: Tensor) -> Tensor:
     return (x > 2**30).where(x.log() + math.log(2), near)
 
 
-def _nearest_even(x: Tensor) -> Tensor:
-    below = x.floor()
-    is_odd = (below * 0.5).floor() * 2 != below
-    return is_odd.where(x - below >= 0.5, x - below > 0.5).where(x.ceil(), below)
-
-
 def _softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     return (x * beta > threshold).where(x, (x * beta).exp().log1p() / beta)
 
@@ -109,7 +103,7 @@ for _names, _rule in {
     "floor": _rounding(Tensor.floor),
     "ceil": _rounding(Tensor.ceil),
     "trunc": _rounding(Tensor.trunc),
-    "round": _rounding(_nearest_even),
+    "round": _rounding(Tensor.round),
     "log2": _composed(lambda x: x.log() / math.log(2)),
     "log10": _composed(lambda x: x.log() / math.log(10)),
     "sinh": _composed(_sinh),
@@ -132,7 +126,7 @@ for _names, _rule in {
 @rules.add("round.decimals")
 def round_to(call: Call, x: Tensor, *, decimals: int) -> Tensor:
     x, unit = widened(x), 10.0 ** abs(decimals)
-    return _nearest_even(x * unit) / unit if decimals >= 0 else _nearest_even(x / unit) * unit
+    return (x * unit).round() / unit if decimals >= 0 else (x / unit).round() * unit
 
 
 @rules.add("sign")

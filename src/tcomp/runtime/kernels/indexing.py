@@ -17,7 +17,7 @@ _TOP = 2**32 - 1
 _COMBINERS = {"sum": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
-def _indices(values: Array, count: int, what: str) -> Array:
+def checked_indices(values: Array, count: int, what: str) -> Array:
     outside = ~((values > -1) & (values < count))
     if outside.any():
         index = values[outside][0]
@@ -29,14 +29,14 @@ def _indices(values: Array, count: int, what: str) -> Array:
 @kernels.add("embedding", exact=True)
 def embedding(indices: Array, weight: Array) -> Array:
     table = weight.reshape(weight.shape[-2:])
-    return table.take(_indices(indices, len(table), "rows of the table"), axis=0)
+    return table.take(checked_indices(indices, len(table), "rows of the table"), axis=0)
 
 
 @kernels.add("update_cache", exact=True)
 def update_cache(
     cache: Array, update: Array, index: Array, *, batch_offset: int, out: Array | None = None
 ) -> Array:
-    positions = _indices(index, cache.shape[2], "positions of the cache").ravel()
+    positions = checked_indices(index, cache.shape[2], "positions of the cache").ravel()
     updated = cache.copy() if out is None else out
     updated[batch_offset + np.arange(update.shape[2]), :, positions] = update[0].swapaxes(0, 1)
     return updated
@@ -58,7 +58,7 @@ def slice_dynamic(
     bounds = zip(map(int, begins), result.shape, step or (1,) * x.ndim, strict=True)
     for axis, (begin, count, stride) in enumerate(bounds):
         ends = np.array([begin, begin + (count - 1) * stride][:count])
-        _indices(ends, x.shape[axis], f"elements of dimension {axis}")
+        checked_indices(ends, x.shape[axis], f"elements of dimension {axis}")
         x = x.swapaxes(0, axis)[begin::stride][:count].swapaxes(0, axis)
     return x
 
@@ -76,15 +76,15 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
     if index.size and all(index.strides[i] == 0 or index.shape[i] == 1 for i in across):
         # One list of indices, broadcast: whole planes can be copied.
         line = index[tuple(0 if i in across else slice(None) for i in range(x.ndim))]
-        return x.take(_indices(line, x.shape[axis], what), axis)
-    return np.take_along_axis(x, _indices(index, x.shape[axis], what), axis)
+        return x.take(checked_indices(line, x.shape[axis], what), axis)
+    return np.take_along_axis(x, checked_indices(index, x.shape[axis], what), axis)
 
 
 @kernels.add("scatter")
 def scatter(x: Array, index: Array, source: Array, *, dim: int, scatter_reduce_type: str) -> Array:
     axis = dim % x.ndim
     places: list[Array] = [*np.indices(index.shape, sparse=True)]
-    places[axis] = _indices(index, x.shape[axis], f"elements of dimension {axis}")
+    places[axis] = checked_indices(index, x.shape[axis], f"elements of dimension {axis}")
     targets = np.ravel_multi_index(places, x.shape).ravel() if index.size else index.ravel()[:0]
     # One place may take any number of terms, one by one.
     accumulates = x.dtype.kind == "f" and scatter_reduce_type in ("sum", "prod")

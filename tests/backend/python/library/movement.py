@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.backend.python.support.device import checked
 from tcomp.backend.python.support.tensors import Array, Ints, cast
 
 
@@ -15,6 +14,11 @@ def take_slice(x: Array, begins: Ints, ends: Sequence[int | None], steps: Ints) 
 
 def pad(x: Array, padding: Sequence[Ints], value: float) -> Any:
     return np.pad(x, padding, constant_values=cast(value, x.dtype)) if padding else x
+
+
+def checked(indices: Array, count: int) -> Array:
+    assert ((indices >= 0) & (indices < count)).all()
+    return indices.astype(np.intp)
 
 
 def embedding(indices: Array, weight: Array) -> Any:

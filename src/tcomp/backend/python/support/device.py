@@ -10,6 +10,8 @@ from tcomp.backend.python.support.tensors import Array, Ints, download
 if TYPE_CHECKING:
     import ttnn  # type: ignore[import-not-found]
 
+    from tcomp.runtime.kernels.indexing import checked_indices
+
 
 def typecast_each(tensors: Sequence[Any], *dtypes: Any) -> list[Any]:
     """The library chooses a type for indices by itself."""
@@ -17,19 +19,12 @@ def typecast_each(tensors: Sequence[Any], *dtypes: Any) -> list[Any]:
     return [each if each.dtype == dtype else ttnn.typecast(each, dtype) for each, dtype in pairs]
 
 
-def checked(indices: Array, count: int) -> Array:
-    outside = ~((indices > -1) & (indices < count))
-    if outside.any():
-        raise ValueError(f"index {indices[outside][0]} is outside 0 to {count - 1}")
-    return indices.astype(np.intp)
-
-
 def slice_bounds(begins: Array, shape: Ints, steps: Ints, within: Ints) -> list[range]:
     """What a slice of `shape` takes along each axis."""
     bounds = zip(map(int, begins), shape, steps, strict=True)
     ranges = [range(begin, begin + size * step, step) for begin, size, step in bounds]
     for taken, size in zip(ranges, within, strict=True):
-        checked(np.array([*taken[:1], *taken[-1:]]), size)
+        checked_indices(np.array([*taken[:1], *taken[-1:]]), size, "elements of a dimension")
     return ranges
 
 
@@ -40,7 +35,7 @@ def device_slice_at(x: Any, begins: Any, shape: Ints, steps: Ints, **memory: Any
 
 
 def device_update_cache(cache: Any, update: Any, position: Any, batch_offset: int) -> Any:
-    at = checked(download(position), cache.shape[2]).item()
+    at = checked_indices(download(position), cache.shape[2], "positions of the cache").item()
     return ttnn.update_cache(cache, update, at, batch_offset=batch_offset)
 
 

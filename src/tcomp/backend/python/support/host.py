@@ -6,12 +6,14 @@ also works on whole arrays, and gives a list.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tcomp.backend.python.support.tensors import Array, Ints, cast, widen
-from tcomp.scalar.arrays import ordinal
+from tcomp.backend.python.support.tensors import Array, Ints, cast
+
+if TYPE_CHECKING:
+    from tcomp.runtime.kernels.host.control import gaps_between
 
 Arrays = Sequence[Array]
 Body = Callable[..., Arrays]
@@ -39,39 +41,16 @@ def broadcasting(body: Body) -> Body:
     return run
 
 
-def while_loop(operands: Arrays, count: int, condition: Body, body: Body, limit: int) -> Arrays:
-    carried, fixed, steps = operands[:count], operands[count:], 0
-    while condition(*carried, *fixed)[0]:
-        if steps >= limit:
-            raise ValueError(f"a loop has not ended after {limit:,} steps, which is the limit")
-        carried, steps = body(*carried, *fixed), steps + 1
-    return carried
-
-
-def switch(operands: Arrays, branches: Sequence[Body]) -> Arrays:
-    index = int(operands[0])
-    return branches[index if 0 <= index < len(branches) else -1](*operands[1:])
-
-
-def require(x: Array, message: str, within: Ints | None = None) -> Arrays:
-    x = widen(x)
-    wrong = ~((x >= within[0]) & (x <= within[1])) if within else x == 0
-    if wrong.any():
-        raise ValueError(f"{message}, got {x[wrong][0]!s}" if within else message)
-    return []
-
-
 def check(actual: Array, expected: Array, measure: str, least: float, most: float) -> Arrays:
-    a, b = widen(actual), widen(expected)
-    if measure == "ulps":
-        gaps = (ordinal(actual) + np.signbit(a)).astype(object) - ordinal(expected) - np.signbit(b)
-    else:
-        gaps = a.astype(object) - b.astype(object)
-    same = (a == b) | ((measure != "equal") & np.isnan(a) & np.isnan(b))
-    gaps = np.where(same, 0, np.where(np.isfinite(a) & np.isfinite(b), np.abs(gaps), np.inf))
+    gaps = gaps_between(actual, expected, measure)
     if wrong := np.count_nonzero((gaps < least) | (gaps > most)):
-        raise AssertionError(f"the program's own check fails for {wrong} of {a.size} elements")
+        raise AssertionError(f"the program's own check fails for {wrong} of {gaps.size} elements")
     return []
+
+
+def callee(program: Callable[..., Arrays], device: Any) -> Callable[..., Arrays]:
+    """A script's functions never overwrite their arguments, so they have no use for spare ones."""
+    return lambda *arrays, spare=0: program(device, *arrays)
 
 
 def apply(operands: Arrays, body: Body, shape: Ints) -> Arrays:

@@ -136,9 +136,11 @@ class Elementwise(Handle):
 
     def round(self) -> Self:
         """To the nearest whole number, and from halfway to the even one."""
-        whole, rest = self.trunc(), self.frac().abs()
-        away = (rest > 0.5) | (rest.eq(0.5) & whole.remainder(2).ne(0))
-        return away.where(whole + self.sign(), whole)
+        if not self._spec.dtype.is_float:
+            return self
+        below = self.floor()
+        is_odd = ((below * 0.5).floor() * 2).ne(below)
+        return is_odd.where(self - below >= 0.5, self - below > 0.5).where(self.ceil(), below)
 
     def gelu(self, approximate: str = "none") -> Self:
         """With erf, or if `approximate` is `tanh`, with that."""

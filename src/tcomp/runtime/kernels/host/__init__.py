@@ -1,9 +1,4 @@
-"""Kernels for the `host` dialect: what TTIR cannot say.
-
-Scripts get a copy of the kernels in `indexing`, `numerics` and `reduction`, without their
-decorators. So those keep to the rules of `backend/python/support`, and use of tcomp only the names
-that a script defines for itself.
-"""
+"""Kernels for the `host` dialect: what TTIR cannot say."""
 
 from tcomp.runtime.kernels.host import control, formula, indexing, numerics, random_bits, reduction
 from tcomp.runtime.kernels.kernel import Kernel

@@ -5,14 +5,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tcomp.binary.model import Op, Program
-from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.dtypes import Array, convert
 from tcomp.core.errors import CheckFailed, Error
 from tcomp.runtime.kernels.kernel import Kernels
 from tcomp.scalar.arrays import ordinal
 
 kernels = Kernels("host")
 
-Function = Callable[..., list[Array]]
+Callee = Callable[..., list[Array]]
 
 
 def _owned(results: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
@@ -22,7 +22,7 @@ def _owned(results: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
 
 @kernels.add("while", exact=True)
 def while_(
-    *operands: Array, condition: Function, body: Function, limit: int, results: Sequence[object]
+    *operands: Array, condition: Callee, body: Callee, limit: int, results: Sequence[object]
 ) -> list[Array]:
     carried, fixed, steps = list(operands[: len(results)]), operands[len(results) :], 0
     while condition(*carried, *fixed)[0]:
@@ -35,7 +35,9 @@ def while_(
 
 
 @kernels.add("case", exact=True)
-def case(index: Array, *operands: Array, branches: Sequence[Function]) -> list[Array]:
+def case(
+    index: Array, *operands: Array, branches: Sequence[Callee], results: object
+) -> list[Array]:
     chosen = int(index) if 0 <= int(index) < len(branches) else -1
     return _owned(branches[chosen](*operands), operands)
 
@@ -45,18 +47,18 @@ def assert_(x: Array, *, message: str, within: Sequence[int] | None = None) -> t
     holds = x != 0 if within is None else (x >= within[0]) & (x <= within[1])
     if not holds.all():
         at = list(map(int, np.unravel_index(holds.argmin(), x.shape)))
-        value = "" if within is None else f", got {x[*at]!s}"
+        value = "" if within is None else f", got {x[tuple(at)]!s}"
         raise Error(message + value + (f" at {at}" if x.size > 1 else ""))
     return ()
 
 
 @kernels.add("check", binds=True)
-def check(op: Op, program: Program) -> Callable[[Array, Array], tuple[()]]:
+def check_(op: Op, program: Program) -> Callable[[Array, Array], tuple[()]]:
     measure, most, least = (op.attributes[key] for key in ("measure", "most", "least"))
     dtype = program.tensors[op.operands[0]].spec.dtype
 
     def run(actual: Array, expected: Array) -> tuple[()]:
-        gaps = _gaps(actual, expected, measure, dtype)
+        gaps = gaps_between(convert(actual, dtype), convert(expected, dtype), measure)
         if (wrong := (gaps > most) | (gaps < least)).any():
             at = np.unravel_index(np.where(wrong, gaps, -1).argmax(), gaps.shape)
             unit = " ULPs" if measure == "ulps" else ""
@@ -72,15 +74,15 @@ def check(op: Op, program: Program) -> Callable[[Array, Array], tuple[()]]:
     return run
 
 
-def _gaps(actual: Array, expected: Array, measure: str, dtype: DType) -> Array:
+def gaps_between(actual: Array, expected: Array, measure: str) -> Array:
     """How far apart the elements are: infinitely, if one is not finite and they do not match."""
     a, b = actual, expected
     if measure == "ulps":  # Both zeros are 0.
-        a, b = (ordinal(convert(x, dtype)).astype(np.int64) + np.signbit(x) for x in (a, b))
+        a, b = (ordinal(x).astype(np.int64) + np.signbit(x) for x in (a, b))
     if a.dtype.kind in "iu":  # Subtracted as integers: f64 cannot tell large neighbours apart.
         high, low = np.maximum(a, b).astype(np.uint64), np.minimum(a, b).astype(np.uint64)
         gaps = (high - low).astype(np.float64)
     else:
-        gaps = np.abs(a.astype(np.float64) - b)
+        gaps = np.abs(a.astype(np.float64) - b.astype(np.float64))
     match = (actual == expected) | ((measure != "equal") & np.isnan(actual) & np.isnan(expected))
     return np.where(match, 0, np.where(np.isfinite(actual) & np.isfinite(expected), gaps, np.inf))
