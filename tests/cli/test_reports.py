@@ -59,3 +59,15 @@ def test_progress_shows_only_on_a_terminal(is_terminal):
     os.close(reader)
     os.close(writer)
     assert ("mlp.mlir: compiling: ttnn-layout" in shown) if is_terminal else shown == "."
+
+
+@pytest.mark.parametrize(
+    ("target", "name"),
+    [("wormhole", "ttnn.argmax"), ("gfx942", "ttir.argmax"), ("npu1", "ttir.argmax")],
+)
+def test_the_page_names_ops_as_the_summary_does(tmp_path, target, name):
+    source, page = tmp_path / "a.mlir", tmp_path / "a.html"
+    source.write_text(str(graph_of(lambda x: x.argmax(1), (4, 8))))
+    assert name in cli("inspect", source, "--target", target, "--html", page).out
+    assert f"<td>{name}</td>" in page.read_text()
+    assert ("ttnn." in page.read_text()) == (target == "wormhole")

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from operator import attrgetter
 from typing import Any
 
 from tcomp.binary.model import Op, Package, Port, Program
@@ -24,13 +23,15 @@ def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
     """`usages` are those of its programs, if they have been audited already."""
     with package.distrusted():
         usages = usages or [machine_for(package, program).audit() for program in package.programs]
-        name_of = attrgetter("name") if family_of(package.target) == "tenstorrent" else _ttir_name
+        name_of = partial(shown_name, package.target)
         programs = list(map(partial(_program, name_of), package.programs, usages))
     return {"target": package.target, "programs": programs}
 
 
-def _ttir_name(op: Op) -> str:
+def shown_name(target: str, op: Op) -> str:
     """The host's kernels have TTNN's names on every target, which mean nothing off Tenstorrent."""
+    if family_of(target) == "tenstorrent":
+        return op.name
     dialect, _, kernel = op.name.partition(".")
     if op.host_reason and op.completes:
         return " + ".join(op.completes)

@@ -15,7 +15,7 @@ from tcomp.binary.model import ABSENT, Op, Package, Program
 from tcomp.checker.report import Findings
 from tcomp.core.errors import Location, byte_size, plural
 from tcomp.runtime.machine import machine_for
-from tcomp.runtime.summary import headline, summarize
+from tcomp.runtime.summary import headline, shown_name, summarize
 from tcomp.runtime.usage import Usage
 
 _ROW, _MARGIN = 22, 96
@@ -50,7 +50,7 @@ def page(title: str, package: Package, found: Mapping[int, Findings]) -> str:
             if peak.bytes and usage.history:
                 _memory(section, f"p{index}", program, usage, space)
         _padding(section, usage)
-        _graph(section, f"p{index}", program, found.get(index))
+        _graph(section, f"p{index}", package.target, program, found.get(index))
     _add(body, "script", files(__package__).joinpath("page.js").read_text("utf-8"))
     return f"<!DOCTYPE html>\n{tostring(html, encoding='unicode', method='html')}\n"
 
@@ -96,7 +96,9 @@ def _is_shown(op: Op) -> bool:
     return not op.name.endswith((".deallocate", ".dealloc"))
 
 
-def _graph(section: Element, key: str, program: Program, found: Findings | None) -> None:
+def _graph(
+    section: Element, key: str, target: str, program: Program, found: Findings | None
+) -> None:
     _add(section, "h3", "Graph", id=f"{key}-graph")
     legend = _add(section, "p", "Click an op to see what it takes and what uses it. ")
     _add(legend, "span", "on the host", class_="key host")
@@ -120,7 +122,7 @@ def _graph(section: Element, key: str, program: Program, found: Findings | None)
         where = results[0].placement if results else ""
         cells = [
             f"%{i}",
-            op.name,
+            shown_name(target, op),
             ", ".join(names.get(tensor, "?") for tensor in op.operands if tensor != ABSENT),
             ", ".join(str(tensor.spec) for tensor in results),
             f"host: {op.host_reason}" if op.host_reason else where,
