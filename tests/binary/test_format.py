@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 
+import flatbuffers
 import numpy as np
 import pytest
 
@@ -113,3 +114,11 @@ def test_a_newer_format_says_to_upgrade(small, tmp_path):
 def test_ops_are_bound_to_kernels_at_load(small, changes, words):
     data = as_bytes(with_op(small, **changes))
     assert words in refusal(lambda: Binary(read(memoryview(data))))
+
+
+def test_our_builder_writes_the_bytes_that_the_librarys_does(monkeypatch):
+    package = package_of(SAMPLES / "mlp.mlir", target="gfx942")
+    write(package, ours := io.BytesIO())
+    monkeypatch.setattr("tcomp.binary.writer._Builder", flatbuffers.Builder)
+    write(package, theirs := io.BytesIO())
+    assert ours.getvalue() == theirs.getvalue()

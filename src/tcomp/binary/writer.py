@@ -7,13 +7,14 @@ from typing import IO, Any, TypeVar
 
 import flatbuffers
 import numpy as np
+from flatbuffers.number_types import Int32Flags
 
 from tcomp.binary import schema_generated as schema
 from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
 from tcomp.binary.model import Op, Package, Port, Program, TensorType
 from tcomp.binary.pages import release
 from tcomp.binary.weights import to_bytes
-from tcomp.core.dtypes import Array, DType
+from tcomp.core.dtypes import Array, DType, round_up
 from tcomp.core.errors import Location
 
 Key = TypeVar("Key", bound=Hashable)
@@ -21,7 +22,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 def write(package: Package, file: IO[bytes]) -> None:
     encoder = _Encoder()
-    builder = flatbuffers.Builder()
+    builder = _Builder()
     builder.Finish(encoder.package(package).Pack(builder))
     table = bytes(builder.Output())
 
@@ -35,6 +36,24 @@ def write(package: Package, file: IO[bytes]) -> None:
     for part in parts:
         file.write(part)
         release(part)
+
+
+class _Builder(flatbuffers.Builder):  # type: ignore[misc]
+    """The same bytes, with one call for a number where the library makes eight."""
+
+    head: int
+
+    def Prepend(self, flags: Any, number: float) -> None:
+        if (size := flags.bytewidth) > self.minalign or self.head < size:
+            self.Prep(size, 0)
+        # The buffer starts as zeros and its length is a power of two, so to pad is to round down.
+        self.head = (self.head - size) & -size
+        flags.packer_type.pack_into(self.Bytes, self.head, number)
+
+    def PrependUOffsetTRelative(self, target: int) -> None:
+        self.Prepend(Int32Flags, round_up(self.Offset(), 4) + 4 - target)
+
+    PrependSOffsetTRelative = PrependUOffsetTRelative
 
 
 def _number(table: dict[Key, int], key: Key) -> int:
