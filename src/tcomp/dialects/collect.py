@@ -14,7 +14,7 @@ def parts(dialect: str, kind: type[PartT], *namespaces: Mapping[str, object]) ->
         for namespace in namespaces
         for value in namespace.values()
         if isinstance(value, type)
-        and issubclass(value, kind)
+        and kind in value.__mro__  # To say no, an ABC's `issubclass` asks every subclass.
         and getattr(value, "name", "").startswith(f"{dialect}.")
     )
     return list(dict.fromkeys(found))  # Several modules may import the same one.
