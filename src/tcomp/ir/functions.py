@@ -25,10 +25,10 @@ def functions(root: Operation) -> Iterator[FuncOp]:
     """Every function with a body, in file order, however deep in modules."""
     for block in (block for region in root.regions for block in region.blocks):
         for op in list(block.ops):
-            if not isinstance(op, FuncOp):
-                yield from functions(op)
-            elif not op.is_declaration:
+            if isinstance(op, FuncOp) and not op.is_declaration:
                 yield op
+            elif op.regions and not op.results:  # What gives a value, as a core does, holds none.
+                yield from functions(op)
 
 
 def is_public(function: FuncOp) -> bool:

@@ -351,10 +351,8 @@ class _Parser(Parser):
                 key = self.parse_identifier_or_str_literal()
             if key not in self._resources:
                 raise Error(f"resource '{key}' has no data here; export the file with its weights")
-            blob = memoryview(dense.from_hex(self._resources[key][2]))
-            return DenseAttr(
-                dense.from_bytes(blob[4:], self._parse_constant_type())
-            )  # 4: alignment.
+            blob = memoryview(dense.from_hex(self._resources[key][2]))[4:]  # After its alignment.
+            return DenseAttr(dense.from_bytes(blob, self._parse_constant_type()))
 
     # Locations
 

@@ -10,6 +10,8 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.ir.rewrite import rebuilt
+
 _LINE = re.compile(r"%([\w$.-]+) = ([^\n]{1,4000}+)\n\s*(?=%)")
 """With one result, and followed by another op, so that nothing on the next line belongs to it."""
 _LOCATION = re.compile(r" loc\((#[\w$.-]+|\"[^\"\\]*\"(:\d+:\d+)?)\)\s*$")
@@ -55,9 +57,4 @@ class Repeats:
         same = dict(zip(first.uses, line.uses, strict=True))
         if any(old.type is not new.type for old, new in same.items()):
             return None
-        return op.create(
-            operands=[same[operand] for operand in op.operands],
-            result_types=op.result_types,
-            properties=op.properties,
-            attributes=op.attributes,
-        )
+        return rebuilt(op, [same[operand] for operand in op.operands], *op.result_types)

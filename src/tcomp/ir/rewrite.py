@@ -94,7 +94,7 @@ def replace_op(op: Operation, replacement: SSAValue | Sequence[SSAValue]) -> Non
     values = [replacement] if isinstance(replacement, SSAValue) else replacement
     for result, value in zip(op.results, values, strict=True):
         result.replace_all_uses_with(value)
-    erase_unused(_erase(op))
+    erase_unused(erase(op))
 
 
 class PureOnTensors(OpTrait):
@@ -107,7 +107,7 @@ def erase_unused(ops: Iterable[Operation]) -> None:
     while pending:
         op = pending.pop()
         if op.parent is not None and is_unused(op) and is_pure(op):
-            pending += _erase(op)
+            pending += erase(op)
 
 
 def is_unused(op: Operation) -> bool:
@@ -124,7 +124,7 @@ def _has_pure_trait(kind: type[Operation]) -> bool:
     return kind.has_trait(Pure) or kind.has_trait(PureOnTensors)
 
 
-def _erase(op: Operation) -> list[Operation]:
+def erase(op: Operation) -> list[Operation]:
     """Returns the ops that lose a use. xDSL's way makes a needless stand-in for each result."""
     sources = [source for operand in op.operands if isinstance(source := operand.owner, Operation)]
     op.detach()

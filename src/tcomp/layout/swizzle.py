@@ -33,7 +33,7 @@ class Packing:
 
     >>> packing = Packing((0,), (16,), (0,), expand_shape=((2, 8),), permutation=(1, 0))
     >>> packing.places((64,))
-    [Place(axis=0, step=16, size=4), Place(axis=0, step=1, size=8), Place(axis=0, step=8, size=2)]
+    (Place(axis=0, step=16, size=4), Place(axis=0, step=1, size=8), Place(axis=0, step=8, size=2))
     >>> [packing.layout((64,)).address(index) for index in (0, 1, 8, 16)]
     [0, 2, 1, 16]
     """
@@ -96,12 +96,14 @@ class Packing:
         ]
         return [factors[position] for position in self.permutation]
 
-    def places(self, shape: Shape) -> list[Place]:
+    @lru_cache(maxsize=4096)  # noqa: B019  A packing is a few numbers, and may as well be kept.
+    def places(self, shape: Shape) -> tuple[Place, ...]:
         """All the stored axes of a tensor, outermost first."""
         if len(shape) != self.rank:
             raise Error(f"a layout for rank {self.rank} cannot hold {format_shape(shape)}")
         steps = ((axis, self.tile(axis)) for axis in self.outer_dims_perm)
-        return [Place(a, step, ceil_div(shape[a], step)) for a, step in steps] + self.tile_places()
+        outer = (Place(axis, step, ceil_div(shape[axis], step)) for axis, step in steps)
+        return (*outer, *self.tile_places())
 
     def stored_shape(self, shape: Shape) -> Shape:
         return tuple(place.size for place in self.places(shape))

@@ -29,11 +29,7 @@ _PROFILE = Profile(
 
 
 def _devices(module: ModuleOp) -> Iterator[aie.DeviceOp]:
-    for op in module.ops:
-        if isinstance(op, ModuleOp):
-            yield from _devices(op)
-        elif isinstance(op, aie.DeviceOp):
-            yield op
+    return (op for op in module.walk() if isinstance(op, aie.DeviceOp))
 
 
 class _AIE(Backend):

@@ -37,6 +37,7 @@ from tcomp.dialects.ops.base import Precision
 from tcomp.dialects.syntax import write
 from tcomp.ir import dense
 from tcomp.ir.attributes import i32, plain
+from tcomp.ir.definition import initialize
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.syntax import resume_at
 from tcomp.ir.types import element_type, spec_of
@@ -219,7 +220,7 @@ class TileOp(DialectOp):
     result = result_def(IndexType)
 
     def __init__(self, column: int, row: int) -> None:
-        super().__init__(properties={"col": i32(column), "row": i32(row)}, result_types=[_INDEX])
+        initialize(self, properties={"col": i32(column), "row": i32(row)}, result_types=[_INDEX])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -316,9 +317,7 @@ class CoreOp(DialectOp):
     result = result_def(IndexType)
 
     def __init__(self, tile: SSAValue, body: Region | None = None) -> None:
-        super().__init__(
-            operands=[tile], regions=[body or Region(Block([EndOp()]))], result_types=[_INDEX]
-        )
+        initialize(self, [tile], [_INDEX], regions=[body or Region(Block([EndOp.create()]))])
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

@@ -136,18 +136,16 @@ class ObjectFifoOp(DialectOp):
         depth: int | Attribute,
     ) -> None:
         """`ends` has the producer first."""
-        (producer, *consumers), dimensions = zip(*ends, strict=True)
+        tiles, dimensions = zip(*ends, strict=True)
         if isinstance(element, TensorSpec):
             element = _fifo_type(element)
-        super().__init__(
-            operands=[producer, consumers],
-            properties={
-                "sym_name": StringAttr(name),
-                "elemNumber": i32(depth) if isinstance(depth, int) else depth,
-                "elemType": element,
-                "dimensions": _dimensions(tuple(map(tuple, dimensions))),
-            },
-        )
+        properties = {
+            "sym_name": StringAttr(name),
+            "elemNumber": i32(depth) if isinstance(depth, int) else depth,
+            "elemType": element,
+            "dimensions": _dimensions(tuple(map(tuple, dimensions))),
+        }
+        initialize(self, tiles, properties=properties)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -239,14 +237,13 @@ class LinkOp(DialectOp):
     ) -> None:
         """`offsets` are in elements of the whole, for the side that has several FIFOs."""
         listed, none = ArrayAttr(map(i64, offsets)), ArrayAttr[Attribute](())
-        super().__init__(
-            properties={
-                "fifoIns": ArrayAttr(map(SymbolRefAttr, ins)),
-                "fifoOuts": ArrayAttr(map(SymbolRefAttr, outs)),
-                "src_offsets": listed if len(ins) > 1 else none,
-                "dst_offsets": none if len(ins) > 1 else listed,
-            }
-        )
+        properties = {
+            "fifoIns": ArrayAttr(map(symbol, ins)),
+            "fifoOuts": ArrayAttr(map(symbol, outs)),
+            "src_offsets": listed if len(ins) > 1 else none,
+            "dst_offsets": none if len(ins) > 1 else listed,
+        }
+        initialize(self, properties=properties)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -328,7 +325,7 @@ class LinkOp(DialectOp):
 
 
 _PORTS = {port: StringAttr(port.value) for port in Port}
-_symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
+symbol = lru_cache(maxsize=1024)(SymbolRefAttr)
 
 
 class _PortOp(DialectOp):
@@ -337,7 +334,7 @@ class _PortOp(DialectOp):
     size = prop_def(IntegerAttr)
 
     def __init__(self, fifo: str, port: Port, size: int, *types: Attribute) -> None:
-        properties = {"objFifo_name": _symbol(fifo), "port": _PORTS[port], "size": i32(size)}
+        properties = {"objFifo_name": symbol(fifo), "port": _PORTS[port], "size": i32(size)}
         initialize(self, properties=properties, result_types=types)
 
     @classmethod

@@ -41,12 +41,13 @@ from tcomp.dialects.aie.device import (
     require_in_device,
     storage_spec,
 )
-from tcomp.dialects.aie.fifos import ObjectFifoOp
+from tcomp.dialects.aie.fifos import ObjectFifoOp, symbol
 from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.buffers.indices import constant_of
 from tcomp.dialects.ops.base import Precision
 from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import boolean, i64, i64_array, plain
+from tcomp.ir.definition import initialize
 from tcomp.ir.functions import function_named
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -133,7 +134,7 @@ class DmaMemcpyNdOp(_ShimOp):
                 "static_offsets": i64_array(offsets),
                 "static_sizes": i64_array(sizes),
                 "static_strides": i64_array(strides),
-                "metadata": SymbolRefAttr(fifo),
+                "metadata": symbol(fifo),
                 "id": i64(descriptor),
                 "issue_token": boolean(True),
             },
@@ -223,7 +224,7 @@ class DmaWaitOp(_ShimOp):
     symbol = prop_def(FlatSymbolRefAttrConstr)
 
     def __init__(self, fifo: str) -> None:
-        super().__init__(properties={"symbol": SymbolRefAttr(fifo)})
+        initialize(self, properties={"symbol": symbol(fifo)})
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
@@ -257,14 +258,8 @@ class LaunchOp(PureOp):
     )
 
     def __init__(self, design: str, meaning: FuncOp, inputs: Sequence[SSAValue]) -> None:
-        super().__init__(
-            operands=[inputs],
-            properties={
-                "design": SymbolRefAttr(design),
-                "meaning": SymbolRefAttr(meaning.sym_name),
-            },
-            result_types=[meaning.function_type.outputs.data],
-        )
+        properties = {"design": symbol(design), "meaning": symbol(meaning.sym_name.data)}
+        initialize(self, inputs, meaning.function_type.outputs.data, properties)
 
     @property
     def PRECISION(self) -> Precision:

@@ -1,6 +1,7 @@
 """The matmul of packed operands, tile by tile, on a matrix unit."""
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import ClassVar, Self
 
 from xdsl.dialects.builtin import AffineMapAttr, ArrayAttr, DenseArrayBase, TensorType
@@ -23,6 +24,7 @@ from tcomp.dialects.base import PureOp
 from tcomp.dialects.encoding.attributes import encoding_of, parse_fields, print_fields
 from tcomp.dialects.linalg import IteratorTypeAttr, syntax
 from tcomp.dialects.ops.base import Precision
+from tcomp.ir.definition import initialize
 from tcomp.targets.mma import TiledMMA
 
 _FACTORS = ("intrinsics_m", "subgroups_m", "intrinsics_n", "subgroups_n", "intrinsics_k")
@@ -77,6 +79,7 @@ class MMASemanticsAttr(Data[tuple[bool, bool]]):
 
 _KEYS = ("indexing_maps", "iterator_types", "kind", "semantics")
 _WHOLE_TILES = MMASemanticsAttr((False, False))
+_layout = lru_cache(maxsize=256)(MMALayoutAttr)
 
 
 class InnerTiledOp(PureOp):
@@ -104,10 +107,10 @@ class InnerTiledOp(PureOp):
         properties = {
             "indexing_maps": syntax.maps_attribute(maps),
             "iterator_types": linalg.iterators_attribute(maps[0].num_dims, roles.k),
-            "kind": MMALayoutAttr(kind),
+            "kind": _layout(kind),
             "semantics": _WHOLE_TILES,
         }
-        super().__init__(operands=operands, result_types=[operands[2].type], properties=properties)
+        initialize(self, operands, [operands[2].type], properties)
 
     def maps(self) -> list[AffineMap]:
         return [affine.data for affine in self.indexing_maps]

@@ -97,11 +97,8 @@ class RepackOp(PureOp):
 
     def __init__(self, source: SSAValue, shape: Shape, before: Packing, after: Packing) -> None:
         layouts = {"before": LayoutAttr.of(before), "after": LayoutAttr.of(after)}
-        super().__init__(
-            operands=[source],
-            result_types=[TensorType(element_of(source), after.stored_shape(shape))],
-            properties={"shape": i64_array(shape), **layouts},
-        )
+        stored = TensorType(element_of(source), after.stored_shape(shape))
+        initialize(self, [source], [stored], {"shape": i64_array(shape), **layouts})
 
     @property
     def logical_shape(self) -> Shape:

@@ -20,6 +20,8 @@ from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import i32_array, i64_array, plain
 from tcomp.ir.types import is_tensor
 
+_UNSIGNED = TypeFnAttr("cast_unsigned")
+
 
 class Named(Structured, ABC):
     """An op with one output, whose name implies its maps and body."""
@@ -38,7 +40,7 @@ class Named(Structured, ABC):
 
     def converted(self, scalars: Scalars, element: SSAValue) -> SSAValue:
         """To the output's type."""
-        unsigned = self.attributes.get("cast") == TypeFnAttr("cast_unsigned")
+        unsigned = self.attributes.get("cast") == _UNSIGNED
         return scalars.cast(element, element_of(self.outputs[0]), unsigned)
 
     def verify_(self) -> None:

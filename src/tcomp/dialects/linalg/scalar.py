@@ -113,9 +113,7 @@ def _float(bits: bytes, type_: AnyFloat) -> FloatAttr:
     return FloatAttr(struct.unpack("d", bits)[0], type_)
 
 
-@lru_cache(maxsize=4096)
-def _integer(number: int, type_: IntegerType | IndexType) -> IntegerAttr:
-    return IntegerAttr(number, type_)
+_integer = lru_cache(maxsize=4096)(IntegerAttr)
 
 
 def _type_of(value: IntegerAttr | FloatAttr | DenseAttr) -> Attribute:

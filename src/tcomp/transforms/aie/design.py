@@ -68,9 +68,9 @@ class CoreBuilder:
     def loop(self, trips: int) -> Iterator[None]:
         outer = self._block
         if trips != 1:
-            start, stop, step = map(self.constant, (0, trips, 1))
-            body = Block([buffers.YieldOp()], arg_types=[_INDEX])
-            self.add(buffers.ForOp(start, stop, step, [], Region(body)))
+            bounds = [self.constant(number) for number in (0, trips, 1)]
+            body = Block([buffers.YieldOp.create()], arg_types=[_INDEX])
+            self.add(buffers.ForOp.create(operands=bounds, regions=[Region(body)]))
             self._block = body
         yield
         self._block = outer

@@ -6,9 +6,10 @@ a fan-out that the loop does not have. All the cores go through the steps togeth
 """
 
 import math
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import pairwise, product
 from typing import NamedTuple
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, ceil_div, round_up
@@ -98,21 +99,26 @@ class Mapping:
     def core_bytes(self) -> int:
         total = STACK_BYTES
         for position, operand in enumerate(self.nest.operands):
-            total += (
-                DEPTH * self.tile_of(operand).nbytes * (ROWS if self.is_picked(position) else 1)
-            )
+            tiles = DEPTH * (ROWS if self.is_picked(position) else 1)
+            total += tiles * self.tile_of(operand).nbytes
         sums = self.nest.accumulator
         return total + (self.tile_of(self.nest.output).size * sums.itemsize if sums else 0)
 
     @cached_property
-    def cost(self) -> float:
+    def floor(self) -> float:
+        """The cost if descriptors were free. It is much quicker to find."""
         cycles = math.prod(self.steps) * (_STEP_CYCLES + math.prod(self.tile) / _POINTS_A_CYCLE)
         for position, operand in enumerate(self.nest.operands):
             tiles = math.prod(self.steps_of(position)) * (ROWS if self.is_private(operand) else 1)
             words = tiles * self.tile_of(operand).nbytes / SHIM.limits.word_bytes
-            each = words + _DESCRIPTOR_CYCLES * self._descriptors(position)
-            cycles += each * self.streams(operand) / self.columns
+            cycles += words * self.streams(operand) / self.columns
         return cycles
+
+    @cached_property
+    def cost(self) -> float:
+        streams = enumerate(map(self.streams, self.nest.operands))
+        descriptors = sum(count * self._descriptors(position) for position, count in streams)
+        return self.floor + _DESCRIPTOR_CYCLES * descriptors / self.columns
 
     def _descriptors(self, position: int) -> int:
         """About as many as one of an operand's streams needs: its loops that get no slot."""
@@ -145,30 +151,35 @@ def choose(nest: Nest, columns: int) -> Mapping:
     ((64, 64, 32), (2, 2, 16))
     """
     parallel = range(len(nest.output.axes))
-    grown = (_grow(nest, columns, *loops) for loops in product(parallel, parallel))
-    return min(grown, key=lambda mapping: mapping.cost)
+    starts = product(parallel, parallel)
+    return _cheapest([each for loops in starts for each in _grow(nest, columns, *loops)])
 
 
-def _grow(nest: Nest, columns: int, by_row: int, by_column: int) -> Mapping:
+def _cheapest(mappings: Collection[Mapping]) -> Mapping:
+    """Only those whose floor leaves them a chance have their descriptors counted."""
+    bound = min(mappings, key=lambda mapping: mapping.floor).cost
+    return min((each for each in mappings if each.floor <= bound), key=lambda each: each.cost)
+
+
+def _grow(nest: Nest, columns: int, by_row: int, by_column: int) -> Iterator[Mapping]:
     """From the smallest tile, lengthen the side that saves most, for as long as one fits."""
     units = tuple(_unit(nest, loop) for loop in range(len(nest.loops)))
-    best = current = Mapping(nest, columns, by_row, by_column, units)
-    longer = [
-        _sides(ceil_div(size, best.fan_out(loop)), units[loop])[1:]
+    with_tile = partial(Mapping, nest, columns, by_row, by_column)
+    current = with_tile(units)
+    sides = [
+        dict(pairwise(_sides(ceil_div(size, current.fan_out(loop)), units[loop])))
         for loop, size in enumerate(nest.loops)
     ]
     while True:
-        options = {
-            loop: replace(current, tile=(*current.tile[:loop], sides[0], *current.tile[loop + 1 :]))
-            for loop, sides in enumerate(longer)
-            if sides
-        }
-        fitting = [loop for loop in options if options[loop].core_bytes <= CORE.memory_bytes]
-        if not fitting:
-            return best
-        loop = min(fitting, key=lambda loop: options[loop].cost)
-        current, longer[loop] = options[loop], longer[loop][1:]
-        best = min(best, current, key=lambda mapping: mapping.cost)
+        yield current
+        options = (
+            with_tile((*current.tile[:loop], longer[side], *current.tile[loop + 1 :]))
+            for loop, (side, longer) in enumerate(zip(current.tile, sides, strict=True))
+            if side in longer
+        )
+        if not (fitting := [each for each in options if each.core_bytes <= CORE.memory_bytes]):
+            return
+        current = _cheapest(fitting)
 
 
 def _unit(nest: Nest, loop: int) -> int:

@@ -48,7 +48,7 @@ def obstacle(op: linalg.Structured) -> str | None:
         return "its indices are not plain loop counters"
     if any(isinstance(step, linalg.IndexOp) for step in body.ops):
         return "a core does not know where in the tensor its tile lies"
-    used = {value for step in body.ops for value in step.operands if not _is_in(value, body)}
+    used = {v for step in body.ops for v in step.operands if not body.is_ancestor(v.owner)}
     scalars = used | {value for value in op.inputs if not is_tensor(value)}
     if not all(isinstance(value.owner, linalg.ConstantOp) for value in scalars):
         return "it takes a scalar that is not a constant"
@@ -58,10 +58,6 @@ def obstacle(op: linalg.Structured) -> str | None:
 def _takes_a_corner(read: tuple[SSAValue, linalg.Axes]) -> bool:
     pairs = zip(read[1], linalg.extents(read[0]), strict=True)
     return any(loop is None and size > 1 for loop, size in pairs)
-
-
-def _is_in(value: SSAValue, block: Block) -> bool:
-    return value.owner is block or value.owner.parent is block
 
 
 def tensor_inputs(op: linalg.Structured) -> list[SSAValue]:

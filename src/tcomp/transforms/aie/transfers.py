@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import DType
 from tcomp.dialects import aie
 from tcomp.layout.access import Access
 from tcomp.targets.aie import QUEUE_DEPTH
@@ -85,16 +84,19 @@ def _transfers(
     operand = mapping.nest.operands[position]
     size = mapping.tile_of(operand).size * (ROWS if mapping.is_private(operand) else 1)
     lasts = math.prod(mapping.steps) // math.prod(mapping.steps_of(position))
-    for fifo, pattern in zip(fifos, patterns(mapping, position), strict=True):
+    # The streams start whole words apart and are otherwise alike, so they split alike.
+    first, *_ = streams = patterns(mapping, position)
+    parts = first.legalize(target, "shim", operand.dtype)
+    for fifo, pattern in zip(fifos, streams, strict=True):
         moved = 0
-        for walk in _descriptors(pattern, target, operand.dtype):
+        for walk in _descriptors(parts, pattern.offset - first.offset):
             yield _Transfer((moved // size + 1) * lasts - 1, position, fifo, walk)
             moved += walk.count
 
 
-def _descriptors(pattern: TensorTile, target: str, dtype: DType) -> Iterator[Access]:
-    for part in pattern.legalize(target, "shim", dtype):
-        walk = Access.of(part.offset, part.transformation_dims)
+def _descriptors(parts: Sequence[TensorTile], shift: int) -> Iterator[Access]:
+    for part in parts:
+        walk = Access.of(part.offset + shift, part.transformation_dims)
         if aie.DmaMemcpyNdOp.can_spell(walk):
             yield walk
         else:  # One iteration at a time, which frees that dimension to hold the offset.

@@ -94,13 +94,8 @@ def _hoist(function: FuncOp, hoisted: set[object]) -> None:
     erase_unused(body.ops)
     setup = add_function(function, "const_eval", body, function.location)
 
-    first = block.first_op
-    start = (
-        InsertPoint.after(first)
-        if isinstance(first, ttnn.GetDeviceOp)
-        else InsertPoint.at_start(block)
-    )
-    Emitter(start, function.location).insert(load := LoadCachedOp(setup))
+    first = next(op for op in block.ops if not isinstance(op, ttnn.GetDeviceOp))
+    Emitter(InsertPoint.before(first), function.location).insert(load := LoadCachedOp(setup))
     for value, loaded in zip(cached, load.results, strict=True):
         # A linalg body that names a constant has it compiled in, so there the constant stays.
         stays = value.op.has_trait(ConstantLike)

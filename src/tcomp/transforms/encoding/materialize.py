@@ -16,7 +16,6 @@ from functools import cache, partial
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
-from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import Error, located
 from tcomp.dialects import linalg
@@ -31,7 +30,7 @@ from tcomp.dialects.encoding import (
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, erase_unused, retype
+from tcomp.ir.rewrite import Emitter, erase, erase_unused, retype
 from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU
 from tcomp.targets.mma import ACC, TiledMMA
@@ -85,7 +84,7 @@ class _Materializer:
                 for result, packed in zip(op.results, self._results(op, emit), strict=True):
                     self._define(emit, result, packed)
         for op in reversed(encoded):
-            Rewriter.erase_op(op)
+            erase(op)
         for old in arguments:
             block.erase_arg(old)
         if arguments or encoded:

@@ -30,9 +30,7 @@ class Packed:
     def stored_as(self, emit: Emitter, packing: Packing, zeroed: Shape = ()) -> "Packed":
         """In `packing`, and with zeros in any padding of the axes `zeroed`."""
         ragged = any(self.shape[axis] % packing.tile(axis) for axis in zeroed)
-        alike = packing == self.packing or packing.places(self.shape) == self.packing.places(
-            self.shape
-        )
+        alike = packing.places(self.shape) == self.packing.places(self.shape)
         if alike and (self.zero_padded or not ragged):
             return replace(self, packing=packing)
         if self.packing.is_plain:

@@ -10,6 +10,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -116,6 +117,7 @@ def tiled_mma(use: Use, gpu: GPU) -> TiledMMA | None:
     return gpu.tiled_mma(list(map(str, use.element_types)), rows, columns)
 
 
+@lru_cache(maxsize=1024)
 def operand_packing(mma: TiledMMA, operand: int, roles: Roles, axes: Axes) -> Packing:
     """For a tensor whose axes are these loops. Of several loops in one role, the last is tiled."""
     m, n, k = (loops[-1] if loops else None for loops in roles[1:])

@@ -85,9 +85,8 @@ def swizzled_generic(
     for position, (operand, axes) in enumerate(zip(operands, all_axes, strict=True)):
         found = stored_map(digits(operand.packing.places(operand.shape), axes), loops)
         if found is None or (position >= count and (None in found or len(found) < len(loops))):
-            matching = lead.packing.select(
-                [None if a is None else lead_axes.index(a) for a in axes]
-            )
+            in_lead = [None if a is None else lead_axes.index(a) for a in axes]
+            matching = lead.packing.select(in_lead)
             operand = operand.stored_as(emit, matching)
             found = stored_map(digits(matching.places(operand.shape), axes), loops)
         assert found is not None

@@ -9,25 +9,22 @@ A generic that only copies (a transpose, a broadcast) goes into the maps of all 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeGuard
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import IndexType, ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, GenericOp
 from tcomp.ir.definition import copied
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, replace_op, users
 from tcomp.transforms.linalg.building import Read, is_parallel_generic, reads
 from tcomp.transforms.linalg.labels import label, labels
 
 
-@dataclass(frozen=True)
-class FuseElementwise(ModulePass):
+class FuseElementwise(Pass):
     """Fuse each chain of parallel generics into one."""
 
     name = "linalg-fuse-elementwise-ops"
@@ -35,8 +32,8 @@ class FuseElementwise(ModulePass):
     max_inputs: int = 0
     """The most tensors that fusion may leave one generic to read; 0 for no limit."""
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in functions(op):
+    def run(self, module: ModuleOp) -> None:
+        for function in functions(module):
             block = function.body.block
             for consumer in list(block.ops):
                 _fold_copies(consumer)

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.movement import Reshape
+from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, between, rewrite
 from tcomp.transforms.ttir.convert_to_ttnn import convert_to_ttnn
@@ -30,7 +31,7 @@ class LeaveOnHost(Pass):
 
     def run(self, module: ModuleOp) -> None:
         rewrite(module, self._convert)
-        for op in module.walk():
+        for op in (op for function in functions(module) for op in function.walk()):
             if op.dialect_name() in ("ttnn", "host"):
                 explain(op, self.reason)
 

@@ -9,19 +9,17 @@ with its reason.
 """
 
 from collections.abc import Callable, Collection
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.functions import functions
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
 from tcomp.ir.types import element_type, is_plain, spec_of
 from tcomp.targets.gpu import DEFAULT, gpu_named
@@ -45,15 +43,14 @@ Obstacle = Callable[[TensorOp], str | None]
 """Why an op must stay TTIR, if it must."""
 
 
-@dataclass(frozen=True)
-class ConvertTTIRToLinalg(ModulePass):
+class ConvertTTIRToLinalg(Pass):
     """Rewrite TTIR's matmuls, elementwise ops and reductions as linalg."""
 
     name = "convert-ttir-to-linalg"
 
     target: str = DEFAULT
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
+    def run(self, module: ModuleOp) -> None:
         gpu = gpu_named(self.target)
 
         def multiplies(factor: DType, total: DType) -> bool:
@@ -64,7 +61,7 @@ class ConvertTTIRToLinalg(ModulePass):
             for narrow, wide in contraction.WIDENINGS.items()
             if multiplies(narrow, wide) or not multiplies(wide, wide)
         ]
-        convert_to_linalg(op, narrow_factors, type_obstacle)
+        convert_to_linalg(module, narrow_factors, type_obstacle)
 
 
 def convert_to_linalg(

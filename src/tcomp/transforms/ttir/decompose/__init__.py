@@ -9,18 +9,16 @@ axis; the ops that have a more general cousin, or a short formula, are gone. Not
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import Signature, TensorOp
 from tcomp.dialects.ops.creation import Creation
 from tcomp.dialects.ops.movement import Movement
+from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.common.reshaping import cast
@@ -29,14 +27,13 @@ from tcomp.transforms.ttir.decompose import elementwise, movement, reduction, wi
 _RULES = elementwise.RULES | movement.RULES | reduction.RULES | window.RULES
 
 
-@dataclass(frozen=True)
-class Decompose(ModulePass):
+class Decompose(Pass):
     """Spell TTIR's general ops with fewer, simpler ones."""
 
     name = "ttir-to-ttir-decomposition"
 
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        rewrite(op, _decompose)
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, _decompose)
 
 
 def _decompose(op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
