@@ -39,8 +39,6 @@ from tcomp.transforms.linalg.labels import FUSED, label, labels
 
 
 class ConvertLinalgToAIE(Pass):
-    """Put matmuls and elementwise ops on the array, each as a launch of a design."""
-
     name = "convert-linalg-to-aie"
 
     target: str = "npu1"

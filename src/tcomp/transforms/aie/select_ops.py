@@ -26,8 +26,6 @@ _ON_THE_ARRAY = Contraction | Elementwise | ttir.TypecastOp | ttir.PermuteOp | t
 
 
 class SelectArrayOps(Pass):
-    """Rewrite as linalg the TTIR that an AIE array can run."""
-
     name = "convert-ttir-to-linalg-for-aie"
 
     def run(self, module: ModuleOp) -> None:

@@ -15,8 +15,6 @@ from tcomp.ir.rewrite import replace_op
 
 
 class CommonSubexpressions(Pass):
-    """Compute each value once."""
-
     name = "cse"
 
     def run(self, module: ModuleOp) -> None:

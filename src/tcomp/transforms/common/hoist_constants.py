@@ -25,8 +25,6 @@ from tcomp.ir.types import spec_of
 
 
 class HoistConstants(Pass):
-    """Move work on weights alone into a function that runs once, at load."""
-
     name = "const-eval-hoist-transform"
 
     expand: bool = False

@@ -19,8 +19,6 @@ from tcomp.ir.verify import VerifiesItsBody, error_at
 
 
 class Inline(Pass):
-    """Replace every call with its callee's body."""
-
     name = "inline"
 
     def run(self, module: ModuleOp) -> None:

@@ -16,8 +16,6 @@ from tcomp.transforms.dma.walks import Walk, replace_dmas
 
 
 class CanonicalizeDma(Pass):
-    """Drop a DMA's dimensions of size 1, and merge those that are contiguous."""
-
     name = "iree-amdaie-canonicalize-doubly-strided-op"
 
     fold_single_dims: bool = False

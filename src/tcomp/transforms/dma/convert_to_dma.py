@@ -35,8 +35,6 @@ from tcomp.transforms.dma.walks import spell
 
 
 class ConvertToDma(Pass):
-    """Replace packs, unpacks and copies between memrefs with DMAs."""
-
     name = "iree-amdaie-convert-to-dma"
 
     pack_transpose_on_source: bool = True

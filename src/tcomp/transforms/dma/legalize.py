@@ -40,8 +40,6 @@ _EFFORT: Any = 2**20
 
 
 class LegalizeDma(Pass):
-    """Split each DMA until it fits the descriptors of the tiles at its two ends."""
-
     name = "amdaie-legalize-dma"
 
     target: str = "npu1"

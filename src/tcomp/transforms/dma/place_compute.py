@@ -21,8 +21,6 @@ _HOST, _CORE = 0, 2
 
 
 class PlaceCompute(Pass):
-    """Run each op that computes on memrefs where its buffers are: on a core, or on the host."""
-
     name = "amdaie-place-compute"
 
     def run(self, module: ModuleOp) -> None:

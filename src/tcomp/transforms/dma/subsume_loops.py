@@ -30,8 +30,6 @@ from tcomp.transforms.dma.walks import Walk, emit_dma, walks_of
 
 
 class SubsumeLoops(Pass):
-    """Fold loops that hold nothing but DMAs into the DMAs' own dimensions."""
-
     name = "iree-amdaie-dma-loop-subsumption"
 
     def run(self, module: ModuleOp) -> None:

@@ -41,8 +41,6 @@ from tcomp.transforms.linalg.building import on_operands, reads
 
 
 class MaterializeEncodings(Pass):
-    """Replace each encoded tensor with the packed tensor that stores it on a target."""
-
     name = "iree-codegen-materialize-device-encoding"
 
     target: str = DEFAULT

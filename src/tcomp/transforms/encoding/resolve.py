@@ -49,8 +49,6 @@ _PARAMETERS = {
 
 
 class ResolveEncodings(Pass):
-    """Replace each encoding with the explicit layout that it has on a target."""
-
     name = "iree-stream-specialize-encodings"
 
     target: str = DEFAULT

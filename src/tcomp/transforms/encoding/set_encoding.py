@@ -29,8 +29,6 @@ from tcomp.transforms.linalg.building import is_parallel_generic, on_operands, r
 
 
 class SetEncodings(Pass):
-    """Put encodings on matmuls, and carry them on through parallel generics."""
-
     name = "iree-dispatch-creation-set-encoding"
 
     propagate: bool = True

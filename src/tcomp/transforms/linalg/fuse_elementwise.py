@@ -25,8 +25,6 @@ from tcomp.transforms.linalg.labels import label, labels
 
 
 class FuseElementwise(Pass):
-    """Fuse each chain of parallel generics into one."""
-
     name = "linalg-fuse-elementwise-ops"
 
     max_inputs: int = 0

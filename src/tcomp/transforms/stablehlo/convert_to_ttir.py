@@ -16,8 +16,6 @@ _DIALECTS = ("stablehlo.", "chlo.", "check.", "sdy.")
 
 
 class ConvertStableHLOToTTIR(Pass):
-    """Rewrite StableHLO and CHLO as TTIR and host ops."""
-
     name = "convert-stablehlo-to-ttir"
 
     def run(self, module: ModuleOp) -> None:

@@ -20,8 +20,6 @@ from tcomp.transforms.ttir.evaluation import splat_element
 
 
 class Canonicalize(Pass):
-    """Drop data movement that does nothing, and merge chains of it."""
-
     name = "canonicalize"
 
     def run(self, module: ModuleOp) -> None:

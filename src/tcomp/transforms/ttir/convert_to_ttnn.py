@@ -47,8 +47,6 @@ del TWINS[ttir.ProdOp]  # It becomes a running product, which takes other types.
 
 
 class ConvertTTIRToTTNN(Pass):
-    """Rewrite TTIR as TTNN, with no layouts yet."""
-
     name = "convert-ttir-to-ttnn"
 
     def run(self, module: ModuleOp) -> None:

@@ -34,8 +34,6 @@ CORRECTLY_ROUNDED = (
 
 
 class FoldLiterals(Pass):
-    """Do the arithmetic on plain numbers."""
-
     name = "ttir-fold-literals"
 
     def run(self, module: ModuleOp) -> None:

@@ -21,8 +21,6 @@ _NO_WORK = (Reshape, ttir.ConstantOp, ttir.FullOp, ttnn.ConstantOp, ttnn.FullOp,
 
 
 class LeaveOnHost(Pass):
-    """Run on the host whatever TTIR is left."""
-
     name = "ttir-leave-on-host"
 
     reason: str = "the target has no kernel for it"

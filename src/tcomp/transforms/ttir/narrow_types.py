@@ -40,8 +40,6 @@ _IN_F32 = NARROWED | {DType.F16: DType.F32}
 
 
 class NarrowTypes(Pass):
-    """Compute in 32 bits for 64, and in bf16 for f16."""
-
     name = "ttir-element-type-normalization"
 
     bf16: bool = False

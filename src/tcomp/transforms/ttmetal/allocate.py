@@ -30,8 +30,6 @@ from tcomp.transforms.ttmetal.isolate_layouts import IsolateLayouts
 
 
 class Allocate(Pass):
-    """Give each tensor an address in L1 or DRAM, reusing those that are free."""
-
     name = "ttir-allocate"
 
     must_fit: bool = True

@@ -35,8 +35,6 @@ from tcomp.transforms.ttmetal.device import device_of
 
 
 class ConvertTTIRToTTMetal(Pass):
-    """Turn each to_layout into NoC reads, tilizes and host transfers."""
-
     name = "convert-ttir-to-ttmetal"
 
     def run(self, module: ModuleOp) -> None:

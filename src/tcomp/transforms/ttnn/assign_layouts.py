@@ -22,8 +22,6 @@ from tcomp.transforms.ttnn.placing import converted, default_placement
 
 
 class AssignLayouts(Pass):
-    """Give every tensor the default layout."""
-
     name = "ttnn-layout"
 
     def run(self, module: ModuleOp) -> None:

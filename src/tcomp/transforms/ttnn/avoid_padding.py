@@ -44,8 +44,6 @@ from tcomp.transforms.ttnn.spelling_out import spelt_out
 
 
 class AvoidPadding(Pass):
-    """Reshape and permute around the ops whose tensors would be mostly padding."""
-
     name = "ttnn-avoid-padding"
 
     def run(self, module: ModuleOp) -> None:

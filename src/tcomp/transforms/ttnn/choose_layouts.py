@@ -27,8 +27,6 @@ _IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
 
 
 class ChooseLayouts(Pass):
-    """Use row major for the ops that take it, where that saves memory or conversions."""
-
     name = "ttnn-choose-layouts"
 
     def run(self, module: ModuleOp) -> None:

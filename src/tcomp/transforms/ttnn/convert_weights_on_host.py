@@ -27,8 +27,6 @@ _CONVERSIONS = (Movement, Typecast, bfp.RoundOp, ttnn.ToTensorSpecOp)
 
 
 class ConvertWeightsOnHost(Pass):
-    """Take in host memory each weight that the device only reads in a smaller type."""
-
     name = "ttnn-convert-weights-on-host"
 
     def run(self, module: ModuleOp) -> None:

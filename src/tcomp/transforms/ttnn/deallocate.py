@@ -22,8 +22,6 @@ from tcomp.ir.types import is_tensor
 
 
 class Deallocate(Pass):
-    """Free each tensor after its last use."""
-
     name = "ttnn-deallocate"
 
     def run(self, module: ModuleOp) -> None:

@@ -25,8 +25,6 @@ from tcomp.layout.placement import Layout, Placement, Space
 
 
 class DecomposeLayouts(Pass):
-    """Split each change of type, layout and memory into the library's calls."""
-
     name = "ttnn-decompose-layouts"
 
     def run(self, module: ModuleOp) -> None:

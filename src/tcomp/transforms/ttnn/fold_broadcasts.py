@@ -23,8 +23,6 @@ from tcomp.targets.ttnn.needs import BROADCAST_AXES, broadcasts_implicitly
 
 
 class FoldBroadcasts(Pass):
-    """Drop repeats before ops that broadcast implicitly."""
-
     name = "ttnn-fold-broadcasts"
 
     def run(self, module: ModuleOp) -> None:

@@ -29,8 +29,6 @@ from tcomp.transforms.ttnn.placing import converted, form_of
 
 
 class FoldConversions(Pass):
-    """Merge chains of type and layout changes."""
-
     name = "ttnn-fold-conversions"
 
     boundaries: bool = True

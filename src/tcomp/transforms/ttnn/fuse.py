@@ -31,8 +31,6 @@ PROFILE = Profile(
 
 
 class FuseTTNN(Pass):
-    """Cancel reshapes, and take activations into matmuls."""
-
     name = "ttnn-fusing"
 
     def run(self, module: ModuleOp) -> None:

@@ -28,8 +28,6 @@ from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, ne
 
 
 class MeetRequirements(Pass):
-    """Convert operands to the types and layouts that the library demands."""
-
     name = "ttnn-workaround"
 
     narrow: bool = False

@@ -25,8 +25,6 @@ from tcomp.transforms.ttnn.placing import converted
 
 
 class PackWeights(Pass):
-    """Store rounded weights as block floats."""
-
     name = "ttnn-weight-dtype-conversion"
 
     def run(self, module: ModuleOp) -> None:

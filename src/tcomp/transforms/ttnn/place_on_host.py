@@ -23,8 +23,6 @@ from tcomp.transforms.ttnn.placing import in_forms, needs_of, slot_specs
 
 
 class PlaceOnHost(Pass):
-    """Run on the host each op that the device refuses."""
-
     name = "ttnn-host-fallback"
 
     def run(self, module: ModuleOp) -> None:

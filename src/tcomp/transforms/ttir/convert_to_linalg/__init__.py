@@ -44,8 +44,6 @@ Obstacle = Callable[[TensorOp], str | None]
 
 
 class ConvertTTIRToLinalg(Pass):
-    """Rewrite TTIR's matmuls, elementwise ops and reductions as linalg."""
-
     name = "convert-ttir-to-linalg"
 
     target: str = DEFAULT

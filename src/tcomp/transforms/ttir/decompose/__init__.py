@@ -28,8 +28,6 @@ _RULES = elementwise.RULES | movement.RULES | reduction.RULES | window.RULES
 
 
 class Decompose(Pass):
-    """Spell TTIR's general ops with fewer, simpler ones."""
-
     name = "ttir-to-ttir-decomposition"
 
     def run(self, module: ModuleOp) -> None:
