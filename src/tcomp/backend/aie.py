@@ -1,11 +1,11 @@
-"""Designs, and the host programs that launch them, in a binary. `runtime/aie/array` reads them.
+"""Designs, and the host programs that launch them, in a binary.
 
 A design is a program whose setup ops are its FIFOs, links, buffers and cores, and whose other ops
 are its runtime sequence. A host program holds each design that it launches once, in its own setup.
 """
 
 import pickle
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -19,9 +19,9 @@ from tcomp.binary.model import STANDARD_NORMAL, Op, Port, Program, TensorType
 from tcomp.core.errors import located
 from tcomp.dialects import aie, buffers, linalg
 from tcomp.dialects.aie.device import device_of, tile_of
+from tcomp.dialects.aie.same_core import SameCoreOp
 from tcomp.ir.attributes import plain, plain_properties
 from tcomp.ir.definition import operands_of
-from tcomp.ir.forms import form_of
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout.placement import ON_HOST
@@ -71,19 +71,27 @@ class ArraySerializer(LinalgSerializer):
         for buffer in device.all(aie.BufferOp):
             initial = {"initial_value": plain(buffer.initial_value)} if buffer.initial_value else {}
             yield self.stored(buffer, tile=tile_of(buffer.tile).place, **initial)
-        firsts: dict[Hashable, int] = {}
-        for number, core in enumerate(device.all(aie.CoreOp)):
-            code = _CoreSerializer(core)
-            if code.form not in firsts:
+        yield from self._cores(device)
+
+    def _cores(self, device: aie.DeviceOp) -> Iterator[Op]:
+        """Each program is stored once, with the first core that runs it."""
+        firsts: dict[object, int] = {}
+        for number, core in enumerate(op for op in device.body.ops if op.name == aie.CoreOp.name):
+            if isinstance(core, SameCoreOp):
+                used, first, stack = list(core.buffers), firsts[core.model.owner], None
+                fifos = [name.string_value() for name in core.fifos]
+            else:
+                assert isinstance(core, aie.CoreOp)
+                code = _CoreSerializer(core)
                 # By its bytes, since == cannot compare arrays and takes -0.0 for 0.0.
-                firsts[code.form] = firsts.setdefault(pickle.dumps(main := code.main()), number)
-            first = firsts[code.form]
+                first = firsts[core] = firsts.setdefault(pickle.dumps(main := code.main()), number)
+                used, fifos, stack = list(code.buffers), list(code.fifos), plain(core.stack_size)
             yield self.stored(
                 core,
-                code.buffers,
-                tile=core.place,
-                fifos=tuple(code.fifos),
-                stack=plain(core.stack_size) or STACK_BYTES,
+                used,
+                tile=tile_of(core.tile).place,
+                fifos=tuple(fifos),
+                stack=stack or STACK_BYTES,
                 **({"body": main} if first == number else {"same_as": first}),
             )
 
@@ -135,13 +143,6 @@ class _CoreSerializer(LinalgSerializer):
         outer = [op for op in makers if op.parent is core.parent]
         self.buffers = [op.results[0] for op in outer if isinstance(op, aie.BufferOp)]
         self._constants = [op for op in outer if not isinstance(op, aie.BufferOp)]
-        self.form: Hashable = (
-            form_of(core, ignoring="objFifo_name"),
-            tuple(map(self.fifos.get, names)),
-            tuple(None if isinstance(op, aie.BufferOp) else op for op in outer),
-            tuple(id(op.location) for op in (core, *ops)),
-        )
-        """Cores that have the same have the same program."""
 
     def main(self) -> Program:
         return self._program(self._core, self.buffers, [*self._constants, *self._core.body.ops])

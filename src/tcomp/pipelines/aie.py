@@ -11,7 +11,7 @@ from tcomp.dialects import aie
 from tcomp.ir.verify import error_at
 from tcomp.pipelines.common import Backend, optimizing, refuse_host_ops, simplifying
 from tcomp.targets.aie import CORE
-from tcomp.transforms.aie.convert_from_linalg import ConvertLinalgToAIE
+from tcomp.transforms.aie.convert_from_linalg import ConvertLinalgToAIE, ConvertLinalgToStoredAIE
 from tcomp.transforms.aie.nests import NO_DESIGN, TYPES
 from tcomp.transforms.aie.select_ops import SelectArrayOps
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
@@ -53,7 +53,8 @@ class _AIE(Backend):
             yield FuseElementwise(max_inputs=CORE.channels)
         if until == "linalg":
             return
-        yield ConvertLinalgToAIE(target)
+        is_read = until or options.passes
+        yield ConvertLinalgToAIE(target) if is_read else ConvertLinalgToStoredAIE(target)
         yield LeaveOnHost(NO_DESIGN, ttir_names=True)
         if not options.fallback:
             refuse_host_ops(module)

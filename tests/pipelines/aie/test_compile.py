@@ -13,6 +13,7 @@ from tcomp.dialects.aie.device import memref_type
 from tcomp.layout.access import Access
 from tcomp.targets.aie import CORE
 from tcomp.transforms.aie import mapping, transfers
+from tcomp.transforms.common.inline import Inline
 from tests.harness import assert_checks, cli, refusal
 from tests.pipelines.aie.programs import attention, graph, matmul, ragged_mlp, random_graph
 
@@ -114,6 +115,15 @@ def test_a_scalar_is_broadcast():
 def test_alike_ops_share_a_design():
     program = summary(graph(lambda x, w: x @ w @ w @ w, (8, 8), (8, 8)))
     assert (program["ops"], program["load_time_ops"]) == ({"aiex.launch": 3}, {"aie.device": 1})
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_binary_is_the_same_whether_or_not_every_core_is_spelt_out(seed, tmp_path):
+    source = [ragged_mlp(), attention(), random_graph(np.random.default_rng(seed))][min(seed, 2)]
+    tcomp.compile(source, target="npu2").save(short := tmp_path / "short.tcb")
+    # A user's pass gets to see every core.
+    tcomp.compile(source, target="npu2", passes=[Inline()]).save(spelt := tmp_path / "spelt.tcb")
+    assert short.read_bytes() == spelt.read_bytes()
 
 
 def test_what_is_emitted_reads_back_and_runs(tmp_path):

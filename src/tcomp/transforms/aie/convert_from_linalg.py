@@ -10,7 +10,7 @@ the sums never leave their core. Ops that are alike share one design.
 
 from collections.abc import Hashable, Sequence
 from itertools import count
-from typing import TypeGuard
+from typing import ClassVar, TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -41,17 +41,25 @@ from tcomp.transforms.linalg.labels import FUSED, label, labels
 class ConvertLinalgToAIE(Pass):
     name = "convert-linalg-to-aie"
 
+    EVERY_CORE: ClassVar = True
+
     target: str = "npu1"
 
     def run(self, module: ModuleOp) -> None:
         for function in programs(module):
             if not isinstance(function.parent_op(), aie.DeviceOp):
-                _Placer(function, npu(self.target)).place_all()
+                _Placer(function, npu(self.target), self.EVERY_CORE).place_all()
+
+
+class ConvertLinalgToStoredAIE(ConvertLinalgToAIE):
+    """The same for a binary, which holds the program of cores that are alike just once."""
+
+    EVERY_CORE: ClassVar = False
 
 
 class _Placer:
-    def __init__(self, function: FuncOp, target: Npu) -> None:
-        self._function, self._npu = function, target
+    def __init__(self, function: FuncOp, target: Npu, every_core: bool) -> None:
+        self._function, self._npu, self._every_core = function, target, every_core
         self._designs: dict[Hashable, tuple[str, FuncOp]] = {}
 
     def place_all(self) -> None:
@@ -104,7 +112,8 @@ class _Placer:
         taken = {plain(symbol.properties.get("sym_name")) for symbol in module.ops}
         names = (f"{'matmul' if op.reduced() else 'elementwise'}_{n}" for n in count())
         name = next(name for name in names if taken.isdisjoint((name, f"{name}_meaning")))
-        device = design.build(name, self._npu, choose(nest, self._npu.columns), _kernel(nest, body))
+        mapping = choose(nest, self._npu.columns)
+        device = design.build(name, self._npu, mapping, _kernel(nest, body), self._every_core)
         for inner in device.walk():
             inner.location = op.location
         Rewriter.insert_op(device, InsertPoint.before(self._function))

@@ -15,10 +15,11 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import IndexType
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
-from tcomp.core.dtypes import TensorSpec
+from tcomp.core.dtypes import Shape, TensorSpec
 from tcomp.dialects import aie, buffers, linalg
 from tcomp.dialects.aie import Port
 from tcomp.dialects.aie.device import PRIVATE, memref_type
+from tcomp.dialects.aie.same_core import SameCoreOp
 from tcomp.targets.aie import CORE, MEM, SHIM, Npu
 from tcomp.transforms.aie import transfers
 from tcomp.transforms.aie.mapping import DEPTH, ROWS, Mapping
@@ -87,14 +88,15 @@ class CoreBuilder:
             self.add(aie.ReleaseOp(fifo.sym_name.data, port, count))
 
 
-def build(name: str, npu: Npu, mapping: Mapping, kernel: Kernel) -> aie.DeviceOp:
+def build(name: str, npu: Npu, mapping: Mapping, kernel: Kernel, every_core: bool) -> aie.DeviceOp:
+    """Without `every_core`, a core that is like an earlier one only says so."""
     design = _Design(name, npu, mapping)
     streams = [
         [design.route(position, stream) for stream in range(mapping.streams(operand))]
         for position, operand in enumerate(mapping.nest.operands)
     ]
     for place in product(range(npu.columns), CORE.rows):
-        design.add_core(place, kernel)
+        design.add_core(place, kernel, every_core)
     types = [memref_type(mapping.padded(operand)) for operand in mapping.nest.operands]
     sequence = aie.RuntimeSequenceOp("sequence", (types, ()), visibility=PRIVATE)
     sequence.body.block.add_ops(transfers.sequence(mapping, npu.name, sequence.args, streams))
@@ -112,6 +114,7 @@ class _Design:
         self._tiles = {place: aie.TileOp(*place) for place in places}
         self.device.body.block.add_ops(self._tiles.values())
         self._uses: dict[Place, list[Use]] = {place: [] for place in places}
+        self._models: dict[Shape, aie.CoreOp] = {}
 
     def _fifo(
         self, name: str, places: Sequence[Place], spec: TensorSpec, depth: int = DEPTH
@@ -151,16 +154,22 @@ class _Design:
         self.add(aie.LinkOp(ins, outs, offsets))
         return name
 
-    def add_core(self, place: Place, kernel: Kernel) -> None:
+    def add_core(self, place: Place, kernel: Kernel, every_core: bool) -> None:
         mapping, nest, tile = self._mapping, self._mapping.nest, self._tiles[place].result
         sums = None
         if nest.accumulator:
             spec = mapping.tile_of(nest.output)._replace(dtype=nest.accumulator)
             self.add(buffer := aie.BufferOp(tile, memref_type(spec)))
             sums = buffer.result
+        *inputs, output = uses = self._uses[place]
+        kind = tuple(use.chosen for use in uses)  # In all else, the cores are alike.
+        if kind in self._models and not every_core:
+            fifos = [use.fifo.sym_name.data for use in (output, *inputs)]
+            self.add(SameCoreOp(tile, self._models[kind], [sums] if sums else [], fifos))
+            return
         self.add(core := aie.CoreOp(tile))
+        self._models[kind] = core
         body, parallel = CoreBuilder(core), len(nest.output.axes)
-        *inputs, output = self._uses[place]
         with body.loop(math.prod(mapping.steps[:parallel])), body.holding(output) as (result,):
             total = sums or result
             if len(nest.loops) > parallel:
