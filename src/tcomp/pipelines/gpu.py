@@ -11,6 +11,7 @@ from tcomp.core.options import Options
 from tcomp.ir.functions import functions
 from tcomp.pipelines.common import Backend, check_lowered, optimizing, simplifying
 from tcomp.targets.gpu import DEFAULT, GPUS
+from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.encoding.materialize import MaterializeEncodings
 from tcomp.transforms.encoding.resolve import ResolveEncodings, check_encoded_ops, described_gpu
@@ -54,6 +55,8 @@ class _GPU(Backend):
 
         yield SetEncodings(propagate=options.optimize)
         yield MaterializeEncodings(target, guard_padding=True)
+        if options.optimize:
+            yield CommonSubexpressions()
         yield LeaveOnHost(f"{target} has no kernel for it", ttir_names=True)
         if until is None:  # The linalg stage stays one function, as IREE would write it.
             yield HoistConstants(expand=True)
