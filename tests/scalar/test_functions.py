@@ -9,9 +9,13 @@ import tcomp
 from tcomp import scalar
 from tcomp.backend.python.excerpt import excerpt_for
 from tcomp.checker.reference import scalar as reference
+from tcomp.core.dtypes import DType, convert
+from tcomp.dialects import ttir
 from tcomp.scalar import formulas
 from tcomp.scalar import primitives as m
-from tcomp.scalar.function import formula
+from tcomp.scalar.function import Accuracy, formula
+from tcomp.scalar.tracing import Tracer
+from tcomp.transforms.ttir import decompose
 from tests.harness import graph_of
 
 EDGES = np.array([-np.inf, -40, -3, -2.5, -1, -1e-3, -0.0, 0, 0.5, 1, 3, 6, 7, 40, np.inf, np.nan])
@@ -81,4 +85,45 @@ def test_a_traced_formula_gives_what_it_gives_on_arrays(op, target, idiom, monke
 def test_a_formula_cannot_branch(monkeypatch):
     monkeypatch.setitem(scalar.BY_OP, "softsign", formula()(lambda x: x if x > 0 else -x))
     with pytest.raises(TypeError, match=r"use m\.select"):
+        tcomp.compile(graph_of(lambda x: x.softsign(), (4,)))
+
+
+class Numbers(Tracer):
+    """Collects the numbers that a formula uses."""
+
+    def __init__(self):
+        self.seen = []
+
+    def dtype(self, value):
+        return DType.F32
+
+    def typed_as(self, like, given):
+        self.seen += [] if given is None else [given]
+
+    def builder(self, function, dtype):
+        return None if function.formula else lambda *operands: None
+
+
+@pytest.mark.parametrize("function", COMPOSITE, ids=lambda function: function.name)
+def test_a_formula_that_runs_in_narrow_floats_has_only_numbers_that_they_hold(function):
+    operands, attributes = operands_of(function)
+    (numbers := Numbers()).trace(function.formula, *[None] * len(operands), **attributes)
+    lost = [n for n in numbers.seen for t in (DType.BF16, DType.F16) if float(convert(n, t)) != n]
+    assert function.needs_f32(attributes) or not lost, "declare it with a plain @formula()"
+
+
+@pytest.mark.parametrize("target", ["wormhole", "gfx942"])
+def test_an_exact_formulas_attribute_is_not_rounded(target, monkeypatch):
+    shrink = formula(Accuracy.EXACT)(lambda x, scale, alpha: m.select(x > alpha, x, 0))
+    monkeypatch.setitem(scalar.BY_OP, "selu", shrink)
+    x = convert(np.float32([0.297, 0.3, 0.303]), DType.BF16)  # The second rounds up.
+    graph = graph_of(lambda x: x.selu(alpha=0.3), x.shape, dtype="bf16")
+    (result,) = tcomp.compile(graph, target=target).run(x)
+    np.testing.assert_array_equal(result, [0, x[1], x[2]])
+
+
+def test_an_op_with_neither_twin_nor_formula_says_so(monkeypatch):
+    for rules in (decompose._RULES, decompose.elementwise.RULES):
+        monkeypatch.delitem(rules, ttir.SoftsignOp)
+    with pytest.raises(tcomp.Error, match=r"ttir\.softsign.*no TTNN twin, and no formula"):
         tcomp.compile(graph_of(lambda x: x.softsign(), (4,)))

@@ -65,10 +65,9 @@ class Function:
         """Whether `on_arrays` can write its result into an array `out`, and never gives a view."""
         return isinstance(self.numpy, np.ufunc) or "out" in signature(self.on_arrays).parameters
 
-    @property
-    def rounds_twice(self) -> bool:
-        """Whether its formula would, in a narrow float. It is then computed in f32."""
-        return self.formula is not None and self.accuracy is Accuracy.APPROXIMATE
+    def needs_f32(self, attributes: Mapping[str, Any]) -> bool:
+        """Whether a narrower float would round its formula twice, or round an attribute."""
+        return self.accuracy is Accuracy.APPROXIMATE or bool(attributes)
 
 
 def formula(

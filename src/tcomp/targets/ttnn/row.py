@@ -69,7 +69,7 @@ class Row(NamedTuple):
 
     name: str
     needs: Needs
-    spell: Spell = passing()
+    spell: Spell = lambda op: op.call(*op.operands, **op.attributes)
     library: str | None = None
     """If not `ttnn.NAME`: another of its functions, or one of the scripts' `support.device`."""
     numpy: str | None = None

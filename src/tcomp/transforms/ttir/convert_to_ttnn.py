@@ -41,6 +41,7 @@ from tcomp.transforms.common.reshaping import (
     unpermuted,
     widened,
 )
+from tcomp.transforms.ttir.decompose import elementwise
 
 TWINS = dict(ttnn.TWINS)
 del TWINS[ttir.ProdOp]  # It becomes a running product, which takes other types.
@@ -91,10 +92,9 @@ def _broadcastable(op: Elementwise, emit: Emitter) -> Sequence[SSAValue]:
 
 
 def _undecomposed(op: Operation) -> Exception:
-    return error_at(
-        op,
-        "needs --stablehlo-to-ttir-pipeline and --ttir-to-ttir-decomposition first",
-    )
+    if isinstance(op, Elementwise) and type(op) not in elementwise.RULES:
+        return error_at(op, "has no TTNN twin, and no formula in scalar/formulas.py")
+    return error_at(op, "needs --stablehlo-to-ttir-pipeline and --ttir-to-ttir-decomposition first")
 
 
 def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue:

@@ -52,5 +52,5 @@ def expand_formula(
 ) -> SSAValue:
     """The ops of the function's formula, which round to `dtype` only at the end."""
     assert function.formula is not None
-    wide = [reshaping.widened(emit, x) if function.rounds_twice else x for x in operands]
+    wide = [reshaping.widened(emit, x) if function.needs_f32(attributes) else x for x in operands]
     return reshaping.cast(emit, _Tensors(emit).trace(function.formula, *wide, **attributes), dtype)

@@ -81,12 +81,12 @@ def _apply(op: TensorOp, emit: Emitter, body: Body) -> SSAValue:
 
 
 def _by_function(op: Elementwise, emit: Emitter) -> SSAValue | None:
-    function = function_of(op)
-    formula = partial(function, **plain_properties(op))
+    function, attributes = function_of(op), plain_properties(op)
+    formula = partial(function, **attributes)
     if not linalg.spelling_of(function, op.operand_dtype()):
         if function.formula is None or function is formulas.trunc:  # Integers have no floor.
             return None
-        if function.rounds_twice:
+        if function.needs_f32(attributes):
             return computed(emit, formula, *op.operands, result=op.result)
     return _apply(op, emit, lambda s, *operands: s.trace(formula, *operands))
 
