@@ -7,9 +7,9 @@ a fan-out that the loop does not have. All the cores go through the steps togeth
 
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise, product
+from itertools import chain, pairwise, product
 from typing import NamedTuple
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, ceil_div, round_up
@@ -151,8 +151,17 @@ def choose(nest: Nest, columns: int) -> Mapping:
     ((64, 64, 32), (2, 2, 16))
     """
     parallel = range(len(nest.output.axes))
-    starts = product(parallel, parallel)
-    return _cheapest([each for loops in starts for each in _grow(nest, columns, *loops)])
+    ideals = [_in_one_step(nest, columns, *loops) for loops in product(parallel, parallel)]
+    best = _cheapest(list(_grow(first := min(ideals, key=lambda ideal: ideal.floor))))
+    hopeful = (ideal for ideal in ideals if ideal.floor <= best.cost)
+    found = ([best] if ideal is first else _grow(ideal) for ideal in hopeful)
+    return _cheapest(list(chain.from_iterable(found)))
+
+
+def _in_one_step(nest: Nest, columns: int, by_row: int, by_column: int) -> Mapping:
+    """As if a core's memory had no limit. No mapping with these fan-outs has a lower floor."""
+    smallest = Mapping(nest, columns, by_row, by_column, (1,) * len(nest.loops))
+    return replace(smallest, tile=smallest.steps)
 
 
 def _cheapest(mappings: Collection[Mapping]) -> Mapping:
@@ -161,15 +170,12 @@ def _cheapest(mappings: Collection[Mapping]) -> Mapping:
     return min((each for each in mappings if each.floor <= bound), key=lambda each: each.cost)
 
 
-def _grow(nest: Nest, columns: int, by_row: int, by_column: int) -> Iterator[Mapping]:
+def _grow(ideal: Mapping) -> Iterator[Mapping]:
     """From the smallest tile, lengthen the side that saves most, for as long as one fits."""
-    units = tuple(_unit(nest, loop) for loop in range(len(nest.loops)))
-    with_tile = partial(Mapping, nest, columns, by_row, by_column)
+    units = tuple(_unit(ideal.nest, loop) for loop in range(len(ideal.tile)))
+    with_tile = partial(Mapping, ideal.nest, ideal.columns, ideal.by_row, ideal.by_column)
     current = with_tile(units)
-    sides = [
-        dict(pairwise(_sides(ceil_div(size, current.fan_out(loop)), units[loop])))
-        for loop, size in enumerate(nest.loops)
-    ]
+    sides = [dict(pairwise(each)) for each in map(_sides, ideal.tile, units)]
     while True:
         yield current
         options = (
