@@ -1,8 +1,8 @@
 """Telling cheaply that two ops are alike, so that work on one need not be done again.
 
-A model repeats its layers. Types and attributes are compared by identity,
-since hashing them takes longer than the work that this saves. So ops with one form are alike, but
-ops that are alike have one form only if they share those objects.
+A model repeats its layers. Types and attributes are compared by identity, since hashing them takes
+longer than the work that this saves. So ops with one form are alike, but ops that are alike have
+one form only if they share those objects.
 """
 
 from collections.abc import Hashable

@@ -15,9 +15,8 @@ from tcomp.dialects.ops.base import (
     resized,
     shape_of,
     signed,
-    unsigned,
 )
-from tcomp.ir.attributes import IntList, Number, f32, i32, i32_list, i64, plain
+from tcomp.ir.attributes import IntList, Number, f32, i32, i64, plain
 from tcomp.ir.dense import DenseAttr, Elements
 
 
@@ -157,15 +156,6 @@ class RandOp(Creation):
     low = prop_def(FloatAttr, default_value=FloatAttr(0.0, 32))
     high = prop_def(FloatAttr, default_value=FloatAttr(1.0, 32))
     seed = prop_def(IntegerAttr, default_value=IntegerAttr(0, IntegerType(32, Signedness.UNSIGNED)))
-
-    def __init__(self, spec: TensorSpec, low: float, high: float, seed: int) -> None:
-        super().__init__(
-            declared=spec,
-            size=i32_list(spec.shape),
-            low=f32(low),
-            high=f32(high),
-            seed=unsigned(seed),
-        )
 
     def infer_shape(self) -> Shape:
         if not -math.inf < (low := plain(self.low)) < (high := plain(self.high)) < math.inf:

@@ -13,7 +13,7 @@ from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.base import DialectOp
 from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.ops.base import Precision, TensorOp, resized, shape_of, unsigned
-from tcomp.ir.attributes import IntList, f32, i32, i32_array, i32_list, i64_array, plain, si32
+from tcomp.ir.attributes import IntList, f32, i32_array, i32_list, i64_array, plain, si32
 from tcomp.ir.types import spec_of
 
 
@@ -382,9 +382,6 @@ class IndexOp(Movement):
     end = prop_def(IntegerAttr)
     step = prop_def(IntegerAttr)
 
-    def __init__(self, input: SSAValue, dim: int, begin: int, end: int, step: int) -> None:
-        super().__init__(input, dim=i32(dim), begin=i32(begin), end=i32(end), step=i32(step))
-
     def taken(self) -> range:
         self.require_rank("input", self.input, 1)
         shape, axis = shape_of(self.input), plain(self.dim)
@@ -407,11 +404,6 @@ class IndexSelectOp(Movement):
     begin = prop_def(IntegerAttr)
     length = prop_def(IntegerAttr)
     stride = opt_prop_def(IntegerAttr)
-
-    def __init__(self, input: SSAValue, dim: int, begin: int, length: int, stride: int) -> None:
-        super().__init__(
-            input, dim=si32(dim), begin=si32(begin), length=si32(length), stride=si32(stride)
-        )
 
     def along(self) -> int:
         return self.axis(plain(self.dim), len(shape_of(self.input)))

@@ -43,28 +43,12 @@ class Elementwise(OneResult):
         return TensorSpec(self.infer_shape(), self.infer_dtype())
 
 
-class OnNumbers(Elementwise):
-    DTYPES: ClassVar = INTEGERS + FLOATS
-
-
-class OnFloats(Elementwise):
-    DTYPES: ClassVar = FLOATS
-
-
-class OnIntegers(Elementwise):
-    DTYPES: ClassVar = INTEGERS
-
-
-class OnBits(Elementwise):
-    DTYPES: ClassVar = BOOLEANS + INTEGERS
-
-
 class Unary(Elementwise):
     operand = operand_def(TensorType)
 
 
-class FloatUnary(OnFloats, Unary):
-    pass
+class FloatUnary(Unary):
+    DTYPES: ClassVar = FLOATS
 
 
 class Approximated(FloatUnary):
