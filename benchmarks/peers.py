@@ -215,7 +215,7 @@ def targets() -> None:
         "warm": {name: partial(tcomp.compile, ENCODER, target=name) for name in names},
     }
     for way, functions in ways.items():
-        times = medians(9, **functions)
+        times = medians(21, **functions)
         ratios = ", ".join(f"{name} {times[name] / times['wormhole']:.2f}" for name in names[1:])
         print(f"compile the encoder, {way}: wormhole {times['wormhole']:.2f} s; ratios {ratios}")
 

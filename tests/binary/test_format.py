@@ -122,3 +122,11 @@ def test_our_builder_writes_the_bytes_that_the_librarys_does(monkeypatch):
     monkeypatch.setattr("tcomp.binary.writer._Builder", flatbuffers.Builder)
     write(package, theirs := io.BytesIO())
     assert ours.getvalue() == theirs.getvalue()
+
+
+def test_equal_attributes_are_stored_once_and_lookalikes_stay_apart(small):
+    values = (1, True, 1.0, 0.0, -0.0, (1,), (True,), "1", "long" * 1000)
+    once = as_bytes(with_op(small, attributes={"a": values}))
+    stored = as_bytes(with_op(small, attributes={"a": values * 10}))
+    assert len(stored) - len(once) < 1000
+    assert repr(read(memoryview(stored)).programs[0].ops[0].attributes["a"]) == repr(values * 10)

@@ -3,6 +3,7 @@
 import struct
 import zlib
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cache, partial
 from typing import IO, Any, TypeVar
 
 import flatbuffers
@@ -56,6 +57,13 @@ class _Builder(flatbuffers.Builder):  # type: ignore[misc]
     PrependSOffsetTRelative = PrependUOffsetTRelative
 
 
+class _Shared:
+    """A table that is written once, however many others refer to it."""
+
+    def __init__(self, kind: type, *fields: Hashable, **named: Hashable) -> None:
+        self.Pack = cache(kind(*fields, **named).Pack)
+
+
 def _number(table: dict[Key, int], key: Key) -> int:
     return table.setdefault(key, len(table))
 
@@ -67,6 +75,7 @@ class _Encoder:
         self._offsets: dict[bytes, int] = {}
         self._opcodes: dict[tuple[str, int], int] = {}
         self._types: dict[TensorType, int] = {}
+        self._shared = cache(_Shared)
 
     def package(self, package: Package) -> Any:
         programs = [self._program(program) for program in package.programs]
@@ -82,11 +91,11 @@ class _Encoder:
         return schema.ProgramT(
             name=program.name,
             tensors=[_number(self._types, tensor) for tensor in program.tensors],
-            inputs=list(map(_port, program.inputs)),
-            outputs=list(map(_port, program.outputs)),
+            inputs=list(map(self._port, program.inputs)),
+            outputs=list(map(self._port, program.outputs)),
             setup=list(map(self._op, program.setup)),
             ops=list(map(self._op, program.ops)),
-            location=_location(program.location),
+            location=self._location(program.location),
             residents=list(program.residents) or None,
         )
 
@@ -96,27 +105,30 @@ class _Encoder:
             operands=op.operands,
             results=op.results,
             attributes=self._record(op.attributes),
-            location=_location(op.location),
+            location=self._location(op.location),
             hostReason=op.host_reason,
             completes=op.completes,
         )
+
+    def _port(self, port: Port) -> Any:
+        location = self._location(port.location)
+        return schema.PortT(port.name, port.tensor, location, *port.distribution)
+
+    def _location(self, at: Location) -> Any:
+        return self._shared(schema.LocationT, at.file, at.line, at.column, at.origin or None)
 
     def _record(self, fields: Mapping[str, Any]) -> list[Any]:
         return [self._attribute(fields[name], name) for name in sorted(fields)]
 
     def _attribute(self, value: Any, name: str | None = None) -> Any:
-        kind = schema.Kind
+        kind, leaf = schema.Kind, partial(self._shared, schema.AttributeT, name)
         match value:
             case bool() | int():
-                return schema.AttributeT(
-                    name, kind.Bool if isinstance(value, bool) else kind.Int, ints=[value]
-                )
+                return leaf(kind.Bool if isinstance(value, bool) else kind.Int, ints=(value,))
             case float():
-                return schema.AttributeT(
-                    name, kind.Float, bits=struct.unpack("<Q", struct.pack("<d", value))[0]
-                )
+                return leaf(kind.Float, bits=struct.unpack("<Q", struct.pack("<d", value))[0])
             case str():
-                return schema.AttributeT(name, kind.String, text=value)
+                return leaf(kind.String, text=value)
             case np.ndarray():
                 return schema.AttributeT(name, kind.Weight, weight=self._weight(value))
             case Program():
@@ -124,7 +136,7 @@ class _Encoder:
             case Mapping():
                 return schema.AttributeT(name, kind.Record, items=self._record(value))
             case Sequence() if all(type(item) is int for item in value):
-                return schema.AttributeT(name, kind.Ints, ints=value)
+                return leaf(kind.Ints, ints=tuple(value))
         return schema.AttributeT(name, kind.List, items=list(map(self._attribute, value)))
 
     def _weight(self, array: Array) -> Any:
@@ -153,11 +165,3 @@ def _tensor_type(tensor: TensorType) -> Any:
         corners = [index for corners in shards.core_ranges for core in corners for index in core]
         encoded.shards = schema.ShardsT(shards.kind.value, shards.grid, shards.shape, corners)
     return encoded
-
-
-def _port(port: Port) -> Any:
-    return schema.PortT(port.name, port.tensor, _location(port.location), *port.distribution)
-
-
-def _location(location: Location) -> Any:
-    return schema.LocationT(location.file, location.line, location.column, location.origin or None)
