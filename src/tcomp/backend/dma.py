@@ -1,4 +1,4 @@
-"""A function on memrefs, to a program of loops and descriptors. `runtime/aie/buffers` reads it.
+"""A function on memrefs, to the loops and descriptors that `runtime/devices/aie/buffers` runs.
 
 The ops stay in one list: a loop's body runs from the loop to its `scf.yield`. Each buffer and each
 index that varies is a tensor. An index is stored as `(constant, tensor, factor, tensor, factor...)`
