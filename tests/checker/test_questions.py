@@ -248,3 +248,10 @@ def test_your_own_bounds_replace_the_questions(monkeypatch):
     break_kernel(monkeypatch, "ttnn.exp", lambda y, _: y * 1.001)
     verdicts = [verdict_of(graph, X, **bounds) for bounds in ({}, {"rtol": 1e-2}, {"rtol": 1e-4})]
     assert verdicts == ["FAILED", "ok", "FAILED"]
+
+
+@pytest.mark.parametrize("target", ["wormhole", "gfx942", "npu1"])
+def test_the_sign_of_a_computed_nan_is_no_fault(target):
+    graph = graph_of(lambda x: x.log().signbit(), ())
+    assert verdict_of(graph, np.float32(-2), target=target) == "inconclusive"
+    assert verdict_of(graph, np.float32(0.5), target=target) == "ok"

@@ -55,15 +55,19 @@ class Noise:
         free = np.isnan(value) & (op.PRECISION is not Precision.COPIES)
         if op.ADDS_TERMS or issubclass(op.meaning, _CHOOSING):
             free = np.isnan(value) | (value == 0)
-        # A computed NaN may have either sign, and so may a zero that is summed or chosen.
-        return np.where(free, np.copysign(value, self._sign), value) if free.any() else value
+        return self._signed(value, free)
 
     def on_step(self, value: Array, dtype: DType, terms: Array | None) -> Array:
         size = np.abs(value) if terms is None else np.abs(value) + 8 * terms
         error = size * (STEPS * working_epsilon(dtype))
         if self._inside and dtype.bits < 32:
             error += np.abs(value) * (2 * dtype.epsilon)
-        return self._added(value, error, np.abs(value) if terms is None else terms, DType.F32)
+        value = self._added(value, error, np.abs(value) if terms is None else terms, DType.F32)
+        return self._signed(value, np.isnan(value))
+
+    def _signed(self, value: Array, free: Array) -> Array:
+        """A computed NaN may have either sign, and so may a zero that is summed or chosen."""
+        return np.where(free, np.copysign(value, self._sign), value) if free.any() else value
 
     def _added(self, value: Array, error: Array, terms: Array, working: DType) -> Array:
         """A result that needs no rounding gets no error, so that ties stay ties."""
