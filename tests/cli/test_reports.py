@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+import tcomp
 from tests.harness import SAMPLES, cli, graph_of
 
 
@@ -42,6 +43,13 @@ def test_the_profile_has_source_lines():
     out = cli("run", SAMPLES / "mlp.mlir", "--profile", "--loops", 2).out
     assert "ttnn.linear x 2" in out
     assert f"ttnn.softmax  {SAMPLES / 'mlp.mlir'}:9:3" in out
+
+
+def test_a_gpus_profile_names_host_ops_as_its_summary_does(tmp_path):
+    tcomp.compile(graph_of(lambda x: x[1:], (4, 8)), target="gfx942").save(tmp_path / "a.tcb")
+    out = cli("run", tmp_path / "a.tcb", "--profile").out
+    assert "ttir.slice_static x 1" in out
+    assert "ttnn" not in out
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

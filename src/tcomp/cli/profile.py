@@ -5,17 +5,19 @@ from collections.abc import Sequence
 
 from tcomp.binary.model import Op
 from tcomp.core.errors import Location
+from tcomp.runtime.summary import shown_name
 
 _LISTED = 15
 
 
-def profile(timings: Sequence[tuple[Op, float]], runs: int) -> list[str]:
+def profile(timings: Sequence[tuple[Op, float]], runs: int, target: str) -> list[str]:
     by_name = defaultdict[str, float](float)
     by_place = defaultdict[tuple[str, Location], float](float)
     for op, seconds in timings:
-        by_name[op.name] += seconds / runs
-        by_place[op.name, op.location] += seconds / runs
-    total, counts = sum(by_name.values()), Counter(op.name for op, _ in timings)
+        name = shown_name(target, op)
+        by_name[name] += seconds / runs
+        by_place[name, op.location] += seconds / runs
+    total, counts = sum(by_name.values()), Counter(shown_name(target, op) for op, _ in timings)
 
     def row(seconds: float, subject: str) -> str:
         return f"    {seconds * 1e3:9.3f} ms {seconds / total:6.1%}  {subject}".rstrip()

@@ -74,7 +74,7 @@ def execute(
         with timing_ops() as timings:
             for _ in range(args.loops):
                 binary.run(*inputs, function=index)
-        lines += profile(timings, args.loops)
+        lines += profile(timings, args.loops, binary.summary()["target"])
     return results, lines
 
 
