@@ -301,6 +301,8 @@ class _Parser(Parser):
         lines = [f"op '{name}' is not supported"]
         if kind := _kind_of(name):
             lines[0] += f": it is {kind}"
+        elif self._unregistered and self._text[here - 1 : here] != '"':
+            lines[0] += ": only in generic form can an op of an unknown dialect be kept"
         if len(firsts) > 1:
             lines[0] += "; the unsupported ops are:"
             lines += [

@@ -13,7 +13,7 @@ func.func @misspelt(%x: tensor<4xf32>) {
 
 // -----
 
-// expected-error @below {{op 'my.op' is not supported}}
+// expected-error @below {{op 'my.op' is not supported: only in generic form}}
 my.op with its own syntax
 
 // -----

@@ -224,8 +224,10 @@ def evaluate(name: str, *operands: Array, **attributes: Any) -> Array:
     name = _NAMES.get(name, name)
     if operands[0].dtype.kind != "f" and name in _ON_INTEGERS:
         return np.asarray(_ON_INTEGERS[name](*operands))
+    if not (formula := ROUNDING.get(name) or EXACT.get(name)):
+        raise Error(f"{name} has no formula in checker/reference/scalar.py to be checked against")
     try:
-        return np.asarray((ROUNDING.get(name) or EXACT[name])(*operands, **attributes))
+        return np.asarray(formula(*operands, **attributes))
     except ImportError:
         raise Error(f"{name} needs scipy: pip install 'tcomp[special]'") from None
 
