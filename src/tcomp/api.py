@@ -69,6 +69,7 @@ def check(
     *arrays: ArrayLike,
     function: Function = None,
     strict: bool = False,
+    device: str = "cpu",
     each_pass: bool = False,
     reproducer: PathLike | None = None,
     init: str = "randn",
@@ -83,7 +84,7 @@ def check(
     With no arrays, every program is checked (or just `function`), on generated arguments.
     A failure names the first op and pass that go wrong; `reproducer` is a folder for a small case.
     """
-    compilation = Compilation(source, _options(options), Tolerance(atol, rtol, pcc))
+    compilation = Compilation(source, _options(options), Tolerance(atol, rtol, pcc), device)
     names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
     reports = []

@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tcomp import pipelines
+from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import read
 from tcomp.binary.writer import write
 from tcomp.checker.compare.arrays import Tolerance
@@ -17,13 +18,17 @@ from tcomp.ir.rewrite import clone
 from tcomp.pipelines.driver import Observer, load_ttir, lower, specialized
 from tcomp.pipelines.precision import rounding_weights
 from tcomp.runtime.binary import Binary
+from tcomp.runtime.engine import Engine
+from tcomp.runtime.machine import Runner, machine_for
 
 
 class Compilation(Observer):
     """A source, and the binary that it gives after a trip through bytes."""
 
-    def __init__(self, source: Source | ModuleOp, options: Options, tolerance: Tolerance) -> None:
-        self.options, self.tolerance = options, tolerance
+    def __init__(
+        self, source: Source | ModuleOp, options: Options, tolerance: Tolerance, device: str = "cpu"
+    ) -> None:
+        self.options, self.tolerance, self.device = options, tolerance, device
         self.source = source if isinstance(source, ModuleOp) else load_ttir(source)
         self.oracle = None if isinstance(source, ModuleOp) else oracle_of(source)
         self.typed = self.source
@@ -31,10 +36,21 @@ class Compilation(Observer):
         self.lowered = clone(self.source)
         write(lower(self.lowered, options, self), stored := BytesIO())
         self.package = read(stored.getbuffer().toreadonly())
-        self.binary = Binary(self.package)
+        self.binary = Binary(self.package, device)
         specialized(self.source, options.target)
         if self.is_lossy:
             specialized(self.typed, options.target)
+
+    def prepared(self, package: Package, program: Program) -> Runner:
+        """Another form of one of its programs, on the same device."""
+        return machine_for(package, program).prepare(False, Engine.of(self.device, package.target))
+
+    @property
+    def device_for_parts(self) -> str:
+        """One on which a part gets the kernels that it has in the whole, small as it is."""
+        engine = Engine.of(self.device, self.package.target)
+        is_generated = any(map(engine.vectors_for, self.package.programs))
+        return "native" if self.device == "cpu" and is_generated else self.device
 
     def settled(self, is_lossy: bool) -> None:
         if is_lossy:

@@ -115,7 +115,8 @@ def _without_nan_constants(trial: Trial, strict: bool, seed: int) -> Examination
     options, tolerance = trial.compilation.options, trial.compilation.tolerance
     if (module := with_finite_constants(trial.compilation.source)) is None:
         return None
-    return examine(Compilation(module, options, tolerance), trial.index, strict=strict, seed=seed)
+    compilation = Compilation(module, options, tolerance, trial.compilation.device)
+    return examine(compilation, trial.index, strict=strict, seed=seed)
 
 
 def _noted(report: ProgramReport, notes: Sequence[str]) -> ProgramReport:

@@ -120,7 +120,8 @@ class Trial:
         return bool(function.get_return_op()) and not (on_metal or any(map(is_memref, values)))
 
     def _run_binary(self, strict: bool) -> Fault | None:
-        run = partial(Binary(self.compilation.package).run, function=self.index, strict=strict)
+        unprepared = Binary(self.compilation.package, self.compilation.device)
+        run = partial(unprepared.run, function=self.index, strict=strict)
         if self.compilation.tolerance.is_explicit or not self._is_op_by_op:
             self.results = run(*self.inputs)
             return None

@@ -54,7 +54,7 @@ def _check(args: argparse.Namespace, source: str, title: str) -> Status:
     from tcomp.checker.examination import examine
 
     with progress.shown(title):
-        compilation = Compilation(source, flags.options(args), flags.tolerance(args))
+        compilation = Compilation(source, flags.options(args), flags.tolerance(args), args.device)
     asked, status = Inquiry(args.strict, args.each_pass, args.reproducer, True), Status.DONE
     found = {}
     for index in flags.chosen_programs(args, compilation.package.programs):

@@ -3,6 +3,7 @@
 import argparse
 import sys
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from tcomp.cli import flags
@@ -11,10 +12,11 @@ from tcomp.core import progress
 from tcomp.core.errors import Error
 from tcomp.core.files import replacing, reporting, require_distinct
 from tcomp.runtime.binary import Binary
+from tcomp.runtime.engine import required_vectors
 from tcomp.runtime.summary import brief
 from tcomp.targets.tenstorrent import DEVICES
 
-_STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie", "python")
+_STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie", "python", "llvm")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +35,8 @@ def run(args: argparse.Namespace) -> int:
     stem = "stdin" if args.source == "-" else Path(args.source).stem
     if args.emit == "python":
         _emit_script(args, stem)
+    elif args.emit == "llvm":
+        _emit_kernels(args)
     elif args.emit:
         _emit_stage(args)
     else:
@@ -62,6 +66,17 @@ def _emit_stage(args: argparse.Namespace) -> None:
         if args.emit != "ttir":
             lower_to(args.emit, module, options)
         text = to_text(module)
+    emit_text(text, args.output)
+
+
+def _emit_kernels(args: argparse.Namespace) -> None:
+    from tcomp.runtime.devices.cpu.listing import listing
+
+    if args.target not in (None, "cpu"):
+        raise Error(f"--emit llvm is for the target cpu, not {args.target}")
+    with progress.shown(args.source):
+        package = flags.compiled(args.source, replace(flags.options(args), target="cpu"))
+        text = listing(package, required_vectors())
     emit_text(text, args.output)
 
 

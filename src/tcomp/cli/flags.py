@@ -12,6 +12,7 @@ from tcomp.core.errors import Error, Location
 from tcomp.core.files import require_distinct
 from tcomp.core.options import EVERY_WEIGHT, Options
 from tcomp.runtime.arguments import select
+from tcomp.runtime.engine import DEVICES
 from tcomp.targets import TARGETS, family_of
 
 
@@ -120,6 +121,12 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--identity", action="store_true", help="compare each result with the argument in its place"
+    )
+    add(
+        "--device",
+        choices=DEVICES,
+        default="cpu",
+        help="cpu has generated kernels where they pay, numpy none, and native all that there are",
     )
     add("--strict", action="store_true", help="keep tensors in device memory, in their layouts")
     add("--profile", action="store_true", help="show the time that each op takes on this CPU")

@@ -19,7 +19,7 @@ from tcomp.core.errors import Error, plural
 from tcomp.core.interop import as_array, widens
 from tcomp.runtime.arguments import conform, parameters
 from tcomp.runtime.binary import Binary
-from tcomp.runtime.execute import timing_ops
+from tcomp.runtime.watcher import timing_ops
 
 _PRINTED_WHOLE = 16
 
@@ -38,7 +38,7 @@ def run(args: argparse.Namespace) -> int:
         )
     with progress.shown(args.file):
         package = flags.package(args)
-    binary, status = Binary(package), Status.DONE
+    binary, status = Binary(package, args.device), Status.DONE
     for index in flags.chosen_programs(args, package.programs):
         program = package.programs[index]
         with progress.shown(args.file):

@@ -14,11 +14,13 @@ exponents and then its 1,024 values, low nibble first. A vector is a matrix of o
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error
 
 _Bytes = NDArray[np.uint8]
@@ -28,8 +30,8 @@ FORMATS = {"bfp8": 8, "bfp4": 4}
 """The bits that each format gives a value, with its sign."""
 
 _TILE = 32
-_GROUP = 16
-_GROUPS_IN_TILE = _TILE * _TILE // _GROUP
+GROUP = 16
+_GROUPS_IN_TILE = _TILE * _TILE // GROUP
 _GROUPS_AT_ONCE = 4096  # Keeps the temporaries in cache.
 
 
@@ -47,8 +49,8 @@ def pack(values: ArrayLike, format: str) -> _Bytes:
     array = np.asarray(values, np.float32)
     batch, down, across = _tile_counts(array.shape)
     padded = _padded(array, (batch, down * _TILE, across * _TILE))
-    faces = padded.reshape(batch * down, 2, _GROUP, across, 2, _GROUP).transpose(0, 3, 1, 4, 2, 5)
-    groups = faces.reshape(-1, _GROUP)
+    faces = padded.reshape(batch * down, 2, GROUP, across, 2, GROUP).transpose(0, 3, 1, 4, 2, 5)
+    groups = faces.reshape(-1, GROUP)
 
     exponents, codes = np.empty((len(groups), 1), np.uint8), np.empty(groups.shape, np.uint8)
     for part in _parts(groups):
@@ -61,24 +63,81 @@ def pack(values: ArrayLike, format: str) -> _Bytes:
 
 def unpack(data: _Bytes, shape: tuple[int, ...], format: str) -> _Floats:
     """The tensor of `shape` that `data` stores."""
-    bits = _bits(format)
-    batch, down, across = _tile_counts(shape)
-    needed = batch * down * across * tile_bytes(format)
-    if data.size != needed:
+    exponents, codes = _fields(_tiles(data, shape, format), format)
+    groups = np.empty(codes.shape, np.float32)
+    for part in _parts(groups):
+        groups[part] = _decode(exponents[part], codes[part], _bits(format))
+    return _cropped(_untiled(groups, shape), shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """A tensor that is still packed."""
+
+    data: _Bytes
+    shape: tuple[int, ...]
+    format: str
+
+    def __post_init__(self) -> None:
+        _tiles(self.data, self.shape, self.format)
+
+    def values(self) -> _Floats:
+        return unpack(self.data, self.shape, self.format)
+
+    def as_bf16(self) -> NDArray[Any]:
+        """Which holds every value."""
+        return convert(self.values(), DType.BF16)
+
+    @property
+    def factors_exactly(self) -> bool:
+        """Not if a value may be flushed to zero, or may not be finite."""
+        exponents = _tiles(self.data, self.shape, self.format)[:, :_GROUPS_IN_TILE]
+        return not ((exponents == 255) | ((exponents > 0) & (exponents < 8))).any()
+
+    def rows(self, start: int, stop: int) -> "Blocks":
+        """Of one matrix, from the start of a tile."""
+        *_, height, width = self.shape
+        stop, step = min(stop, height), -(-width // _TILE) * tile_bytes(self.format)
+        data = self.data[start // _TILE * step : -(-stop // _TILE) * step]
+        return Blocks(data, (stop - start, width), self.format)
+
+    def factors(self) -> tuple[NDArray[np.int8], NDArray[Any]]:
+        """Of one matrix: each value as an integer, and each group's power of two in bf16.
+
+        >>> integers, scales = Blocks(pack([[6.3, -1.4]], "bfp4"), (1, 2), "bfp4").factors()
+        >>> integers.tolist(), scales.tolist()
+        ([[6, -1]], [[1.0]])
+        """
+        bits, (*_, height, width) = _bits(self.format), self.shape
+        exponents, codes = _fields(_tiles(self.data, self.shape, self.format), self.format)
+        signs = (codes << 8 - bits).view(np.int8) >> 7
+        integers = ((codes & (1 << bits - 1) - 1).view(np.int8) ^ signs) - signs
+        powers = np.maximum(exponents.astype(np.int16) + (2 - bits), 0) << 7
+        scales = _untiled(powers, self.shape)[0, :height, : -(-width // GROUP)]
+        return _untiled(integers, self.shape)[0, :height, :width], scales.view(DType.BF16.numpy)
+
+
+def _tiles(data: _Bytes, shape: tuple[int, ...], format: str) -> _Bytes:
+    if data.size != (needed := math.prod(_tile_counts(shape)) * tile_bytes(format)):
         raise Error(
             f"a {format} tensor of shape {list(shape)} takes {needed:,} bytes, not {data.size:,}"
         )
-    tiles = data.reshape(-1, tile_bytes(format))
-    exponents, codes = tiles[:, :_GROUPS_IN_TILE].reshape(-1, 1), tiles[:, _GROUPS_IN_TILE:]
-    if bits == 4:
-        codes = np.stack((codes & 0xF, codes >> 4), axis=-1)
-    codes = codes.reshape(-1, _GROUP)
+    return data.reshape(-1, tile_bytes(format))
 
-    groups = np.empty(codes.shape, np.float32)
-    for part in _parts(groups):
-        groups[part] = _decode(exponents[part], codes[part], bits)
-    padded = groups.reshape(batch * down, across, 2, 2, _GROUP, _GROUP).transpose(0, 2, 4, 1, 3, 5)
-    return _cropped(padded.reshape(batch, down * _TILE, across * _TILE), shape)
+
+def _fields(tiles: _Bytes, format: str) -> tuple[_Bytes, _Bytes]:
+    """A row for each group: its exponent, and its values' signs and magnitudes."""
+    exponents, codes = tiles[:, :_GROUPS_IN_TILE].reshape(-1, 1), tiles[:, _GROUPS_IN_TILE:]
+    if _bits(format) == 4:
+        codes = np.stack((codes & 0xF, codes >> 4), axis=-1)
+    return exponents, codes.reshape(-1, GROUP)
+
+
+def _untiled(groups: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """From a row for each group, to the padded matrices."""
+    (batch, down, across), each = _tile_counts(shape), groups.shape[1]
+    faces = groups.reshape(batch * down, across, 2, 2, GROUP, each).transpose(0, 2, 4, 1, 3, 5)
+    return faces.reshape(batch, down * _TILE, across * 2 * each)
 
 
 def rounded(values: ArrayLike, format: str) -> _Floats:
@@ -86,8 +145,8 @@ def rounded(values: ArrayLike, format: str) -> _Floats:
     bits = _bits(format)
     array = np.asarray(values, np.float32)
     batch, rows, columns = _as_matrices(array.shape)
-    padded = _padded(array, (batch, rows, columns + -columns % _GROUP))
-    groups = padded.reshape(-1, _GROUP)
+    padded = _padded(array, (batch, rows, columns + -columns % GROUP))
+    groups = padded.reshape(-1, GROUP)
     result = np.empty_like(groups)
     for part in _parts(groups):
         result[part] = _decode(*_encode(groups[part], bits), bits)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import numpy as np
 
@@ -24,6 +25,15 @@ def check_shape(shape: tuple[int, ...], rank: int = RANK) -> None:
         raise Error(f"a tensor may have {rank} dimensions, and this one has {len(shape)}")
     if (size := math.prod(filter(None, shape))) > ELEMENTS:
         raise Error(f"a tensor may have {ELEMENTS:,} elements, and this one has {size:,}")
+
+
+def machine_memory() -> int:
+    """Bytes, or fewer if this process's container allows no more."""
+    import psutil
+
+    limit = Path("/sys/fs/cgroup/memory.max")
+    allowed = limit.read_text().strip() if limit.exists() else "max"
+    return min(psutil.virtual_memory().total, math.inf if allowed == "max" else int(allowed))
 
 
 def require_memory(size: int, purpose: str) -> None:

@@ -53,6 +53,7 @@ BACKENDS = (
         "aie", "aie", takes=(Level.GRAPH, Level.LINALG, Level.DESIGN), stages=("linalg", "aie")
     ),
     Declaration("dma", "aie", takes=(Level.BUFFERS,), stages=("dma",)),
+    Declaration("cpu", "cpu", takes=(Level.GRAPH, Level.LINALG), stages=("llvm",)),
 )
 """With no target asked for, the first that can take a source does."""
 

@@ -8,6 +8,7 @@ from tcomp.binary.writer import write
 from tcomp.core.dtypes import Array
 from tcomp.core.files import PathLike, replacing
 from tcomp.runtime.arguments import Function, conform, parameters, select
+from tcomp.runtime.engine import Engine
 from tcomp.runtime.footprint import require_room
 from tcomp.runtime.machine import Runner, machine_for
 from tcomp.runtime.summary import Summary, summarize
@@ -16,8 +17,8 @@ from tcomp.runtime.summary import Summary, summarize
 class Binary:
     """Programs that the target would accept and has room for. Get one from `compile` or `load`."""
 
-    def __init__(self, package: Package) -> None:
-        self._package = package
+    def __init__(self, package: Package, device: str = "cpu") -> None:
+        self._package, self._engine = package, Engine.of(device, package.target)
         self._ready: dict[tuple[int, bool], Runner] = {}
         with package.distrusted():
             self._usages = [machine_for(package, each).audit() for each in package.programs]
@@ -37,8 +38,17 @@ class Binary:
         with self._package.distrusted():
             if (index, strict) not in self._ready:
                 require_room(program, has_arguments=True)
-                self._ready[index, strict] = machine_for(self._package, program).prepare(strict)
+                machine = machine_for(self._package, program)
+                self._ready[index, strict] = machine.prepare(strict, self._engine)
             return self._ready[index, strict](inputs)
+
+    def to(self, device: str) -> "Binary":
+        """The same programs, to run on `device`. This binary stays as it is.
+
+        "cpu" is the default, with generated kernels where they pay. "numpy" has none, and "native"
+        has them wherever there is one; "native:avx2" and the like choose the instructions too.
+        """
+        return Binary(self._package, device)
 
     def save(self, path: PathLike) -> None:
         """Write a `.tcb` file. If that fails, any file already there is left as it was."""

@@ -1,29 +1,30 @@
-"""Running a program: a flat list of numpy calls, each bound to its attributes once.
+"""Running a program: a flat list of calls, each bound to its attributes once.
 
-An op writes into its operand's buffer when nothing else can see that buffer again. Half of that is
+A call is numpy's kernel for one op, or generated code for a segment of several.
+An op of numpy's writes into its operand's buffer when nothing else can see that buffer again. Half of that is
 known here, from last uses and from which kernels return views. The other half is numpy's
 `writeable` flag: arguments, weights and broadcasts are read-only, and so is every view of them.
 """
 
 import time
 from collections import ChainMap
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcomp.binary.model import ABSENT, Op, Program
-from tcomp.binary.pages import release
+from tcomp.core.blockfloat import Blocks
 from tcomp.core.dtypes import Array, TensorSpec, convert
 from tcomp.core.errors import Error, located
-from tcomp.runtime import kernels
+from tcomp.runtime import kernels, weights
+from tcomp.runtime.engine import NUMPY, Engine
 from tcomp.runtime.kernels import bfp, host
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
 from tcomp.runtime.liveness import Liveness
-from tcomp.runtime.watcher import WATCHER
+from tcomp.runtime.native import SEGMENT
+from tcomp.runtime.watcher import TIMINGS, WATCHER, timing_ops
 
 KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
 """Those that every target has, for its ops on the host."""
@@ -63,27 +64,22 @@ def require_kernels(program: Program, known: Mapping[str, Kernel] = KERNELS) -> 
 class Executable:
     """A program whose weights are ready. Runs share nothing that they write."""
 
-    def __init__(self, program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
+    def __init__(
+        self, program: Program, known: Mapping[str, Kernel] = KERNELS, engine: Engine = NUMPY
+    ) -> None:
         _keep_freed_memory()
         self._program = program
-        setup, ops = computing(program.setup), computing(program.ops)
-        outputs = {port.tensor for port in program.outputs}
-        self._steps = _plan(program, ops, outputs, known)
-        self._loaded: Values = [None] * (len(program.tensors) + 1)
-        needed = outputs.union(*(op.operands for op in ops))
-        for step in _plan(program, setup, needed, known):
-            used = [self._loaded[tensor] for tensor in step.dead]
-            _execute(program, [step], self._loaded)
-            for weight in used:
-                if weight is not None:
-                    release(weight)
-        for op in ops:
-            for position, order in known[op.name].memory_order.items():
-                if (weight := self._loaded[op.operands[position]]) is not None:
-                    arranged = np.ascontiguousarray(weight.transpose(order))
-                    self._loaded[op.operands[position]] = arranged.transpose(np.argsort(order))
-                    release(weight)
-        self._loaded = [None if weight is None else read_only(weight) for weight in self._loaded]
+        ops, outputs = computing(program.ops), {port.tensor for port in program.outputs}
+        loaded = set_up(program, known)
+        callees = partial(Executable, known=known, engine=engine)
+        if vectors := engine.vectors_for(program):
+            from tcomp.runtime.native.partition import partition
+            from tcomp.runtime.native.segment import segment_kernel
+
+            ops = partition(program, ops, loaded, known, vectors, engine.smallest)
+            known = {**known, SEGMENT: segment_kernel()}
+        self._loaded = _for_numpy(loaded, ops, outputs, known)
+        self._steps = _plan(program, ops, outputs, known, callees)
 
     def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
         """Results in their working types. Those that are not read-only are new, and distinct.
@@ -110,6 +106,53 @@ class Executable:
         specs = map(self._program.spec, self._program.outputs)
         results = (convert(x, spec.dtype) for x, spec in zip(self(*inputs), specs, strict=True))
         return [np.array(x, order="C", copy=not x.flags.writeable or None) for x in results]
+
+
+def set_up(program: Program, known: Mapping[str, Kernel]) -> Values:
+    """The weights, each as narrow as its type."""
+    needed = {port.tensor for port in program.outputs}
+    needed.update(tensor for op in computing(program.ops) for tensor in op.operands)
+    loaded: Values = [None] * (len(program.tensors) + 1)
+    for step in _plan(program, computing(program.setup), needed, known):
+        op, operands = step.op, [loaded[tensor] for tensor in step.op.operands]
+        with located(op.location):
+            kept = step.results and weights.passed_on(
+                op, known[op.name], step.call, operands, step.results[0]
+            )
+        if isinstance(kept, np.ndarray | Blocks):
+            loaded[op.results[0]] = kept
+            if watcher := WATCHER.get():
+                watcher.computed(program, op, [weights.working(kept)])
+        else:
+            values: Any = dict(zip(op.operands, map(weights.working, operands), strict=True))
+            _execute(program, [step._replace(dead=())], values)
+            for tensor, spec in zip(op.results, step.results, strict=True):
+                loaded[tensor] = weights.narrowed(values[tensor], spec.dtype)
+        for tensor in step.dead:
+            weights.let_go(loaded[tensor])
+            loaded[tensor] = None
+    return loaded
+
+
+def _for_numpy(
+    loaded: Values, ops: Sequence[Op], outputs: set[int], known: Mapping[str, Kernel]
+) -> Values:
+    """The weights that `ops` read, as their kernels want them. `loaded` is left empty."""
+    ready: Values = [None] * len(loaded)
+    uses = [(t, known[op.name], i) for op in ops for i, t in enumerate(op.operands)]
+    wide = outputs | {tensor for tensor, kernel, i in uses if kernel.takes_narrow != i}
+    orders = {tensor: order for tensor, kernel, i in uses if (order := kernel.memory_order.get(i))}
+    for tensor in wide.union(tensor for tensor, _, _ in uses):
+        if (stored := loaded[tensor]) is None:
+            continue
+        weight = weights.working(stored) if tensor in wide or isinstance(stored, Blocks) else stored
+        if order := orders.get(tensor):
+            weight = np.ascontiguousarray(weight.transpose(order)).transpose(np.argsort(order))
+        if weight is not stored:
+            weights.let_go(stored)
+        ready[tensor], loaded[tensor] = read_only(weight), None
+    loaded.clear()
+    return ready
 
 
 def _keep_freed_memory() -> None:
@@ -152,7 +195,11 @@ def bound(
 
 
 def _plan(
-    program: Program, ops: Sequence[Op], kept: set[int], known: Mapping[str, Kernel]
+    program: Program,
+    ops: Sequence[Op],
+    kept: set[int],
+    known: Mapping[str, Kernel],
+    prepare: Callable[[Program], object] | None = None,
 ) -> list[_Step]:
     liveness = Liveness(ops, is_view=lambda op: known[op.name].view)
     liveness.keep(kept)
@@ -177,9 +224,9 @@ def _plan(
         steps.append(
             _Step(
                 op,
-                bound(program, op, known),
+                bound(program, op, known, prepare),
                 results,
-                rounds=not (kernel.exact and unchanged),
+                rounds=not (kernel.exact and unchanged) and op.name != SEGMENT,
                 reusable=reusable,
                 dead=liveness.dying(index),
             )
@@ -187,35 +234,24 @@ def _plan(
     return steps
 
 
-_timings: ContextVar[list[tuple[Op, float]] | None] = ContextVar("timings", default=None)
-
-
-@contextmanager
-def timing_ops() -> Iterator[list[tuple[Op, float]]]:
-    """The seconds that each op takes, in any run inside. A loop's body counts as the loop."""
-    timings: list[tuple[Op, float]] = []
-    token = _timings.set(timings)
-    try:
-        yield timings
-    finally:
-        _timings.reset(token)
-
-
 def _execute(program: Program, steps: Sequence[_Step], values: Values) -> None:
-    if watcher := WATCHER.get():
-        for step in steps:
+    watcher, timings = WATCHER.get(), TIMINGS.get()
+    if not watcher and timings is None:
+        _run(steps, values)
+        return
+    for step in steps:
+        if step.op.name == SEGMENT:  # It reports on its own ops.
+            _run([step], values)
+        elif watcher:
             _run([step._replace(dead=())], values)
             watcher.computed(program, step.op, [values[tensor] for tensor in step.op.results])
             for tensor in step.dead:
                 values[tensor] = None
-    elif (timings := _timings.get()) is not None:
-        with timing_ops():
-            for step in steps:
+        elif timings is not None:
+            with timing_ops():
                 start = time.perf_counter()
                 _run([step], values)
                 timings.append((step.op, time.perf_counter() - start))
-    else:
-        _run(steps, values)
 
 
 def _takes_result(x: Array) -> bool:

@@ -6,6 +6,7 @@ from importlib import import_module
 
 from tcomp.binary.model import Package, Program
 from tcomp.core.dtypes import Array
+from tcomp.runtime.engine import Engine
 from tcomp.runtime.usage import Usage
 from tcomp.targets import family_of
 
@@ -24,7 +25,7 @@ class Machine(ABC):
         """With no data, raise `Error` for what the target would refuse, but for lack of memory."""
 
     @abstractmethod
-    def prepare(self, strict: bool) -> Runner:
+    def prepare(self, strict: bool, engine: Engine) -> Runner:
         """Do what is done once for a program that has passed its audit."""
 
 

@@ -31,3 +31,20 @@ def watched_by(watcher: Watcher) -> Iterator[None]:
         yield
     finally:
         WATCHER.reset(token)
+
+
+TIMINGS: ContextVar[list[tuple[Op, float]] | None] = ContextVar("timings", default=None)
+
+
+@contextmanager
+def timing_ops() -> Iterator[list[tuple[Op, float]]]:
+    """The seconds that each op takes, in any run inside.
+
+    A loop's body counts as the loop, and ops that were fused count as one of them.
+    """
+    timings: list[tuple[Op, float]] = []
+    token = TIMINGS.set(timings)
+    try:
+        yield timings
+    finally:
+        TIMINGS.reset(token)

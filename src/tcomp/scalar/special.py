@@ -15,14 +15,15 @@ import numpy as np
 from tcomp.core.dtypes import Array
 
 # fmt: off
-_ERF_OVER_X = (  # In x * x, for |x| <= 1.
+ERF_OVER_X = (  # In x * x, for |x| <= 1.
     7.8825005e-05, -0.000801885903, 0.00518931281, -0.0268543295, 0.112835975, -0.376126269,
     1.12837917,
 )
 # fmt: on
-_ABOVE = (7.67358877e-05, 0.00057330743, 0.00180561775, 0.00262626821)
-_BELOW = (0.000192406731, 0.00143511183, 0.00474575625, 0.00780213549, 0.00525253642)
-"""Their ratio is `phi(-x) * exp(x * x / 2)`, for 0 <= x <= 13.3."""
+TAIL_ABOVE = (7.67358877e-05, 0.00057330743, 0.00180561775, 0.00262626821)
+TAIL_BELOW = (0.000192406731, 0.00143511183, 0.00474575625, 0.00780213549, 0.00525253642)
+"""Their ratio is `phi(-x) * exp(x * x / 2)`, from 0 to `TAIL_END`."""
+TAIL_END = 13.3
 
 
 def _polynomial(coefficients: Sequence[float], x: Array) -> Array:
@@ -40,8 +41,8 @@ def _tail(x: Array, half_square: Array) -> Array:
     The polynomials are scaled so that the divisor overflows, and the tail is 0, just where GELU
     would turn subnormal. On Intel's cores a few subnormals slow the next matmul threefold.
     """
-    np.clip(x, 0, 13.3, out=x)
-    tail, divisor = _polynomial(_ABOVE, x), _polynomial(_BELOW, x)
+    np.clip(x, 0, TAIL_END, out=x)
+    tail, divisor = _polynomial(TAIL_ABOVE, x), _polynomial(TAIL_BELOW, x)
     divisor *= np.exp(half_square, out=half_square)
     tail /= divisor
     return tail
@@ -72,7 +73,7 @@ def erf(x: Array) -> Array:
     if x.dtype == np.float64:
         return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), np.float64)
     size = np.abs(x)
-    return np.where(size < 1, x * _polynomial(_ERF_OVER_X, x * x), np.copysign(1 - erfc(size), x))
+    return np.where(size < 1, x * _polynomial(ERF_OVER_X, x * x), np.copysign(1 - erfc(size), x))
 
 
 def _scipy() -> Any:

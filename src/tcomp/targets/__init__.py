@@ -6,8 +6,9 @@ FAMILIES = {
     "tenstorrent": ("wormhole", "blackhole"),
     "aie": ("npu1", "npu2"),
     "gpu": ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80"),
+    "cpu": ("cpu",),
 }
-"""Each family has a module of its name in `targets`, in `pipelines` and in `runtime.devices`."""
+"""Each family has a module of its name in `pipelines` and in `runtime.devices`."""
 
 TARGETS = {target: family for family, targets in FAMILIES.items() for target in targets}
 

@@ -77,6 +77,8 @@ def _written(small: Reproducer, name: str, asked: Inquiry) -> str:
     source, arrays = small.write(folder, name)
     words = ["tcomp", "check", str(source), *(["--input", str(arrays)] if arrays else [])]
     words += small.trial.compilation.options.as_flags() + ["--strict"] * asked.strict
+    if (device := small.trial.compilation.device) != "cpu":
+        words.append(f"--device={device}")
     words += [
         f"--{k}={v}" for k, v in vars(small.trial.compilation.tolerance).items() if v is not None
     ]

@@ -19,7 +19,6 @@ from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.pipelines.driver import lower
-from tcomp.runtime.machine import machine_for
 
 _LISTED = 10
 _RUNS, _ELEMENTS = 96, 1 << 26
@@ -74,7 +73,7 @@ def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
     rest = cone(function, outputs_of(function), without=rounds)
     module, given = extract(function, rest, outputs_of(function))
     package = lower(module, Options())
-    run = machine_for(package, package.programs[0]).prepare(False)
+    run = trial.compilation.prepared(package, package.programs[0])
     by_name: dict[str, list[bfp.RoundOp]] = {}
     for op in rounds:
         by_name.setdefault(op.weight.data, []).append(op)

@@ -126,7 +126,8 @@ class _Search:
         kept = [pattern for pattern in options.keep_f32 if picks_any(ops, pattern)]
         options = replace(options, weight_dtype=None, keep_f32=kept)  # `ops` round the weights.
         try:
-            part = Trial(Compilation(clone(module), options, self.compilation.tolerance), 0, inputs)
+            how = self.compilation.tolerance, self.compilation.device_for_parts
+            part = Trial(Compilation(clone(module), options, *how), 0, inputs)
             report = part.run(self.strict, is_main=False)
             results = [output.comparison for output in report.outputs]
         except Error:

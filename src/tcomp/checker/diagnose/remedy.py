@@ -23,7 +23,6 @@ from tcomp.dialects.ops.creation import Creation
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import clone
 from tcomp.pipelines.driver import lower
-from tcomp.runtime.machine import machine_for
 from tcomp.transforms.ttir.narrow_types import NARROWED
 from tcomp.transforms.ttir.op_patterns import pattern_for
 
@@ -47,7 +46,7 @@ def remedy(
         mended = _with(options, flags)
         with suppress(Error):
             package = lower(clone(trial.compilation.source), mended)
-            run = machine_for(package, package.programs[trial.index]).prepare(False)
+            run = trial.compilation.prepared(package, package.programs[trial.index])
             if (effect := measure(run(trial.inputs))) <= RUINED:
                 return f"add {words} (the results then move by {effect:.1e})"
     return without if options.narrow else f"compile without {_WEIGHT}"

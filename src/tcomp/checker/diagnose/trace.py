@@ -12,7 +12,6 @@ from tcomp.checker.report import Findings, ProgramReport
 from tcomp.checker.trial import Trial
 from tcomp.core import progress
 from tcomp.core.errors import Error
-from tcomp.runtime.machine import machine_for
 
 
 def findings(trial: Trial, report: ProgramReport) -> Findings:
@@ -29,7 +28,7 @@ def findings(trial: Trial, report: ProgramReport) -> Findings:
         return Findings(report, {})
     ports = tuple(Port("", op.results[0], op.location) for op in ops.values())
     package, inputs = trial.compilation.package, trial.inputs
-    traced = machine_for(package, replace(program, outputs=ports)).prepare(False)(inputs)
+    traced = trial.compilation.prepared(package, replace(program, outputs=ports))(inputs)
     run, watched = Run(UNROUNDED), [op.results[0] for op in twins]
     try:
         with np.errstate(all="ignore"):

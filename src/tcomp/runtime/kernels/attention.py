@@ -90,6 +90,13 @@ def _in_blocks(
     return merged.swapaxes(1, 2)
 
 
+def reach(is_causal: bool, window: int | None) -> tuple[float, float]:
+    """How far back and how far ahead a query sees."""
+    if is_causal:
+        return (window or math.inf) - 1, 0
+    return (math.inf, math.inf) if window is None else (window // 2, window // 2)
+
+
 @kernels.add("scaled_dot_product_attention")
 def attention(
     query: Array,
@@ -103,10 +110,7 @@ def attention(
     sliding_window_size: int | None = None,
     blind_is_nan: bool = False,
 ) -> Array:
-    if is_causal:
-        back, ahead = (sliding_window_size or math.inf) - 1, 0.0
-    else:
-        back = ahead = math.inf if sliding_window_size is None else sliding_window_size // 2
+    back, ahead = reach(is_causal, sliding_window_size)
     return _in_blocks(
         query, key, value, mask, sink, scale, back, ahead, np.nan if blind_is_nan else 0.0
     )

@@ -34,6 +34,8 @@ class Kernel:
     """Whether `out` may be any operand. If not, it is the first, and no other."""
     memory_order: Mapping[int, Shape] = field(default_factory=dict)
     """For some operands, the order of axes in which a weight is best stored."""
+    takes_narrow: int | None = None
+    """An operand that may be a weight in bf16 or f16 as it is stored, since little of it is read."""
     binds: bool = False
     """Whether `function` is called once, with the op and its program, and gives what is run."""
     version: int = 1
@@ -55,8 +57,12 @@ class Kernels(dict[str, Kernel]):
         return register
 
 
+def widened(dtype: DType) -> DType:
+    return DType.F32 if dtype in (DType.BF16, DType.F16) else dtype
+
+
 def working_type(dtype: DType) -> np.dtype[Any]:
-    return DType.F32.numpy if dtype in (DType.BF16, DType.F16) else dtype.numpy
+    return widened(dtype).numpy
 
 
 def stored_as(values: Any, dtype: DType) -> Array:

@@ -10,9 +10,9 @@ from tcomp.runtime.kernels.kernel import Kernels, highest, lowest
 
 kernels = Kernels()
 
-_SHORT_SUM = 64
+SHORT_SUM = 64
 """Up to this many terms, even adding them one by one loses next to nothing in f32."""
-_SHORT_DOT = 32 * _SHORT_SUM
+_SHORT_DOT = 32 * SHORT_SUM
 """The same for BLAS's dot product, which keeps 32 totals or more."""
 
 
@@ -31,7 +31,7 @@ def _count(x: Array, axes: Shape | None) -> int:
 def _total(x: Array, axes: Shape | None, keep: bool) -> Any:
     """numpy sums pairwise only along contiguous memory; elsewhere its error grows with n."""
     pairwise = axes is not None and len(axes) == 1 and x.strides[axes[0]] == x.itemsize
-    wide = x.dtype.kind == "f" and not pairwise and _count(x, axes) > _SHORT_SUM
+    wide = x.dtype.kind == "f" and not pairwise and _count(x, axes) > SHORT_SUM
     return x.sum(axes, np.float64 if wide else x.dtype, keepdims=keep).astype(x.dtype, copy=False)
 
 

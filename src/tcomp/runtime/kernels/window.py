@@ -16,7 +16,7 @@ _PATCH_BYTES = 4 << 20
 """A convolution copies out its input patches this much at a time."""
 
 
-class _Window(NamedTuple):
+class Window(NamedTuple):
     size: Shape
     stride: Shape
     dilation: Shape
@@ -29,27 +29,40 @@ class _Window(NamedTuple):
 
         Padding holds `fill`. In ceil mode, what hangs over beyond it holds `overhang`, or `fill`.
         """
-        reach = [d * (k - 1) + 1 for k, d in zip(self.size, self.dilation, strict=True)]
         padded = _framed(images, self.padding, fill)
-        if self.ceil_mode:
-            extra = [
-                (0, (r - n) % s)
-                for n, r, s in zip(padded.shape[1:3], reach, self.stride, strict=True)
-            ]
-            padded = _framed(padded, (extra[0], extra[1]), fill if overhang is None else overhang)
-        rows, columns = (
-            self._starts(axis, images.shape[1 + axis], padded.shape[1 + axis] - reach[axis])
-            for axis in (0, 1)
-        )
-        views = sliding_window_view(padded, tuple(reach), axis=(1, 2))
-        return np.moveaxis(
-            views[:, rows, columns, :, :: self.dilation[0], :: self.dilation[1]], 3, 5
-        )
+        (rows, columns), after = self.extent(*images.shape[1:3])
+        extra = [(0, more - side[1]) for more, side in zip(after, self.padding, strict=True)]
+        padded = _framed(padded, (extra[0], extra[1]), fill if overhang is None else overhang)
+        views = sliding_window_view(padded, self._reach, axis=(1, 2))
+        starts = views[:, :: self.stride[0], :: self.stride[1]][:, :rows, :columns]
+        return np.moveaxis(starts[..., :: self.dilation[0], :: self.dilation[1]], 3, 5)
 
-    def _starts(self, axis: int, size: int, last: int) -> slice:
-        """Ceil mode drops a last window that would start past the image."""
-        dropped = self.ceil_mode and last >= self.padding[axis][0] + size
-        return slice(0, last if dropped else None, self.stride[axis])
+    @property
+    def _reach(self) -> Shape:
+        return tuple(d * (k - 1) + 1 for k, d in zip(self.size, self.dilation, strict=True))
+
+    def extent(self, *image: int) -> tuple[list[int], list[int]]:
+        """How many windows there are along each axis, and the padding that they need after it.
+
+        Ceil mode lets the last hang over, unless it would start past the image:
+
+        >>> Window((2, 2), (2, 2), (1, 1), ((0, 0), (1, 1)), ceil_mode=True).extent(5, 5)
+        ([3, 3], [1, 2])
+        """
+        counts, afters = [], []
+        for size, reach, step, (before, after) in zip(
+            image, self._reach, self.stride, self.padding, strict=True
+        ):
+            after += (reach - before - size - after) % step * self.ceil_mode
+            last = before + size + after - reach
+            counts.append(last // step + 1 - (self.ceil_mode and last >= before + size))
+            afters.append(after)
+        return counts, afters
+
+    def counts(self, height: int, width: int, include_pad: bool) -> Array:
+        """1 x Rows x Columns x 1: how many pixels each window of such an image averages."""
+        ones = np.ones((1, height, width, 1), np.float32)
+        return _fold(self.patches(ones, include_pad, overhang=0), np.add)
 
 
 def _framed(images: Array, padding: tuple[Shape, Shape], fill: Any) -> Array:
@@ -92,7 +105,7 @@ def conv2d(
     result: TensorSpec,
 ) -> Array:
     images = x.reshape(batch_size, input_height, input_width, in_channels)
-    patches = _Window(kernel_size, stride, dilation, conv_sides(padding)).patches(images, 0)
+    patches = Window(kernel_size, stride, dilation, conv_sides(padding)).patches(images, 0)
     output = np.empty((*patches.shape[:3], out_channels), x.dtype)
     filters = weight.transpose(0, 2, 3, 1)
     if not (output.size and patches.size):
@@ -157,7 +170,7 @@ def conv_transpose2d(
     return (output if bias is None else output + bias.reshape(-1)).reshape(result.shape)
 
 
-def _pooling(
+def pooling(
     x: Array,
     *,
     batch_size: int,
@@ -171,14 +184,14 @@ def _pooling(
     ceil_mode: bool,
     reallocate_halo_output: bool = True,
     config_tensors_in_dram: bool = False,
-) -> tuple[Array, _Window]:
-    window = _Window(kernel_size, stride, dilation, pool_sides(padding), ceil_mode)
+) -> tuple[Array, Window]:
+    window = Window(kernel_size, stride, dilation, pool_sides(padding), ceil_mode)
     return x.reshape(batch_size, input_height, input_width, channels), window
 
 
 @kernels.add("max_pool2d", exact=True)
 def max_pool2d(x: Array, *, result: TensorSpec, **attributes: Any) -> Array:
-    images, window = _pooling(x, **attributes)
+    images, window = pooling(x, **attributes)
     return _fold(window.patches(images, lowest(x.dtype)), np.maximum).reshape(result.shape)
 
 
@@ -186,9 +199,8 @@ def max_pool2d(x: Array, *, result: TensorSpec, **attributes: Any) -> Array:
 def avg_pool2d(
     x: Array, *, count_include_pad: bool, result: TensorSpec, **attributes: Any
 ) -> Array:
-    images, window = _pooling(x, **attributes)
-    ones = np.ones((1, *images.shape[1:3], 1), x.dtype)
-    counts = _fold(window.patches(ones, count_include_pad, overhang=0), np.add)
+    images, window = pooling(x, **attributes)
+    counts = window.counts(images.shape[1], images.shape[2], count_include_pad)
     return (_fold(window.patches(images, 0), np.add) / counts).reshape(result.shape)
 
 
@@ -196,7 +208,7 @@ def avg_pool2d(
 def max_pool2d_with_indices(
     x: Array, *, result: TensorSpec, **attributes: Any
 ) -> tuple[Array, Array]:
-    images, window = _pooling(x, **attributes)
+    images, window = pooling(x, **attributes)
     _, height, width, _ = images.shape
     places = window.patches(np.arange(height * width).reshape(1, height, width, 1), -1)
     patches = window.patches(images, lowest(x.dtype))

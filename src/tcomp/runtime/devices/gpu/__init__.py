@@ -7,6 +7,7 @@ strict mode its memory is in the stored order too, and the matrix unit reads tha
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu import kernels, strict
 from tcomp.runtime.devices.gpu.audit import audit
+from tcomp.runtime.engine import Engine
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
@@ -21,8 +22,10 @@ class GPU(Machine):
         execute.require_kernels(self.program, _KERNELS)
         return audit(self.program, GPUS[self.package.target])
 
-    def prepare(self, strict: bool) -> Runner:
-        return execute.Executable(self.program, _STRICT_KERNELS if strict else _KERNELS).run
+    def prepare(self, strict: bool, engine: Engine) -> Runner:
+        if strict:
+            return execute.Executable(self.program, _STRICT_KERNELS).run
+        return execute.Executable(self.program, _KERNELS, engine).run
 
 
 MACHINE = GPU

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from tcomp.runtime.devices.tenstorrent.audit import audit
+from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import Executable, require_kernels
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
@@ -34,9 +35,9 @@ class Tenstorrent(Machine):
         require_kernels(replace(self.program, ops=tuple(computing)))
         return usage
 
-    def prepare(self, strict: bool) -> Runner:
+    def prepare(self, strict: bool, engine: Engine) -> Runner:
         if not (strict or self._is_metal):
-            return Executable(self.program).run
+            return Executable(self.program, engine=engine).run
         from tcomp.runtime.devices.tenstorrent.metal import Metal
         from tcomp.runtime.devices.tenstorrent.strict import Strict
 

@@ -13,6 +13,7 @@ from tcomp.runtime.devices.aie.array.audit import audit
 from tcomp.runtime.devices.aie.array.design import Design
 from tcomp.runtime.devices.aie.array.simulate import Simulator
 from tcomp.runtime.devices.aie.memory import allocation, no_usage
+from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import KERNELS, Executable, require_kernels
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import Kernel
@@ -34,7 +35,7 @@ class DesignMachine(Machine):
         usage.peaks["dram"].note(usage.allocations, program.location)
         return usage
 
-    def prepare(self, strict: bool) -> Runner:
+    def prepare(self, strict: bool, engine: Engine) -> Runner:
         return partial(self._run, Simulator(Design(self.program)))
 
     def _run(self, simulator: Simulator, inputs: Sequence[Array]) -> list[Array]:
@@ -56,9 +57,9 @@ class HostMachine(Machine):
         launch = Kernel(self._bind, binds=True, exact=True)
         self._kernels = {**KERNELS, **linalg.KERNELS, _LAUNCH: launch}
 
-    def prepare(self, strict: bool) -> Runner:
+    def prepare(self, strict: bool, engine: Engine) -> Runner:
         self._simulators = {name: Simulator(design) for name, design in self._designs.items()}
-        return Executable(self.program, self._kernels).run
+        return Executable(self.program, self._kernels, engine).run
 
     def _bind(self, op: Op, program: Program) -> Callable[..., list[Array]]:
         results = [program.tensors[number].spec for number in op.results]

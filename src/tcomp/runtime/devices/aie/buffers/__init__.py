@@ -25,6 +25,7 @@ from tcomp.runtime.devices.aie.buffers.steps import (
 )
 from tcomp.runtime.devices.aie.buffers.trace import Trace
 from tcomp.runtime.devices.aie.memory import MEMORIES, allocation, no_usage
+from tcomp.runtime.engine import Engine
 from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Allocation, Usage
@@ -41,7 +42,7 @@ class BufferMachine(Machine):
         audit.usage.allocations = list(audit.allocations.values())
         return audit.usage
 
-    def prepare(self, strict: bool) -> Runner:
+    def prepare(self, strict: bool, engine: Engine) -> Runner:
         return partial(_run, self.program, read_steps(self.program, npu(self.package.target)))
 
 

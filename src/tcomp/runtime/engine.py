@@ -1,0 +1,79 @@
+"""What a `device` means on this machine: whose kernels run a program, numpy's or generated ones."""
+
+import math
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from tcomp.binary.model import ABSENT, Op, Program
+from tcomp.core.errors import Error
+from tcomp.runtime.native.processors import INSTRUCTION_SETS, Vectors
+from tcomp.targets import family_of
+
+DEVICES = ("cpu", "numpy", "native", *(f"native:{name}" for name in INSTRUCTION_SETS))
+
+_WORTH_IT = {"cpu": 0.5e-3}
+_WORTH_SIMULATING = 10e-3
+"""Seconds that numpy would take for a run, from which LLVM is started for a family. That takes a
+tenth of a second, which only a binary that was made for speed will soon win back."""
+_SMALLEST = 1 << 13
+"""Elements. On fewer, numpy takes microseconds."""
+_FLOPS, _ELEMENTS = 50e9, 2e9
+"""What numpy does in a second, roughly."""
+
+
+@dataclass(frozen=True)
+class Engine:
+    worth: float = math.inf
+    """A program is generated if numpy would take so many seconds."""
+    smallest: int = _SMALLEST
+    vectors: Vectors | None = None
+    """None for the processor's best."""
+
+    @staticmethod
+    def of(device: str, target: str) -> "Engine":
+        if device not in DEVICES:
+            raise Error(f"unknown device {device!r}; the devices are {', '.join(DEVICES)}")
+        if device == "numpy":
+            return Engine()
+        if device == "cpu":
+            return Engine(_WORTH_IT.get(family_of(target), _WORTH_SIMULATING))
+        return Engine(0, 0, required_vectors(device.partition(":")[2]))
+
+    def vectors_for(self, program: Program) -> Vectors | None:
+        """None if numpy's kernels are to run all of it."""
+        if self.worth == math.inf or _seconds(program) < self.worth:
+            return None
+        return self.vectors or next(iter(_supported()), None)
+
+
+NUMPY = Engine()
+
+
+def _supported() -> list[Vectors]:
+    if find_spec("llvmlite") is None:
+        return []
+    from tcomp.runtime.native import jit
+
+    return jit.supported()
+
+
+def required_vectors(name: str = "") -> Vectors:
+    """The best that this machine can run, or the one of that name."""
+    if find_spec("llvmlite") is None:
+        raise Error("generated kernels need llvmlite, which is not installed")
+    if found := [each for each in _supported() if name in ("", each.name)]:
+        return found[0]
+    has = ", ".join(each.name for each in _supported()) or "none that tcomp generates code for"
+    raise Error(f"this processor lacks {name or 'the vector instructions'}; it has {has}")
+
+
+def _seconds(program: Program) -> float:
+    def cost(op: Op) -> float:
+        sizes = [program.tensors[t].spec.size for t in (*op.results, *op.operands) if t != ABSENT]
+        if op.name.endswith(("matmul", "linear", "conv2d", "attention", "inner_tiled")):
+            # Of MN, MK and KN, the product is the square of MNK.
+            return 2 * math.sqrt(math.prod(sizes[:3])) / _FLOPS + sum(sizes) / _ELEMENTS
+        is_move = op.name.startswith(("ttnn.to_", "ttnn.from_", "ttnn.reshape", "ttnn.dealloc"))
+        return 0 if is_move else max(sizes, default=0) / _ELEMENTS
+
+    return sum(map(cost, program.ops))

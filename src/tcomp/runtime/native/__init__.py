@@ -1,0 +1,15 @@
+"""Machine code for a program's ops, generated when it is first run.
+
+    lowering   each op, as expressions on strided views; most cost nothing until a value is stored
+    schedule   which expressions are stored, and by which kernel
+    kernels    loops, matmuls and attention, as LLVM IR for static shapes
+    jit        that IR as machine code, by way of the cache
+    segment    consecutive ops as one table of kernels, with their buffers planned
+    threads    the pool that works through such a table
+
+Kernels reach memory only through views, each of which is held to its buffer before it is launched,
+and no address depends on data. An op that does index by data, such as a gather, is numpy's.
+"""
+
+SEGMENT = "native.segment"
+"""The name of the op that stands for one, in a program that is ready to run."""

@@ -1,0 +1,113 @@
+"""From LLVM IR to an address that can be called. Only this module imports llvmlite."""
+
+import os
+import threading
+from functools import cache, lru_cache
+from importlib.metadata import version
+from itertools import count
+from typing import Any, NamedTuple
+
+import llvmlite
+import llvmlite.binding as llvm
+
+from tcomp.runtime.native import cache as objects
+from tcomp.runtime.native.ir import ENTRY
+from tcomp.runtime.native.kernels.kernel import Kernel
+from tcomp.runtime.native.processors import INSTRUCTION_SETS, Vectors
+
+_VERSION = version("tcomp")
+_KEPT = 512
+"""How many kernels stay loaded after the last binary that uses them is gone."""
+
+_lock, _names = threading.RLock(), count()
+if hasattr(os, "register_at_fork"):  # A child must not inherit LLVM in the middle of its work.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+class Code(NamedTuple):
+    address: int
+    library: object
+    """The code is unmapped once this is collected."""
+
+
+class Processor(NamedTuple):
+    triple: str
+    name: str
+    features: str
+
+    @staticmethod
+    def any_with(vectors: Vectors) -> "Processor":
+        features = ",".join(f"+{feature}" for feature in vectors.features)
+        return Processor(f"{vectors.architecture}-unknown-linux-gnu", "", features)
+
+
+@cache
+def _host_features() -> dict[str, bool]:
+    return dict(llvm.get_host_cpu_features())
+
+
+@cache
+def supported() -> list[Vectors]:
+    """The instruction sets that this processor and its system can run, the best first."""
+    architecture = llvm.get_process_triple().partition("-")[0].replace("arm64", "aarch64")
+    return [
+        vectors
+        for vectors in INSTRUCTION_SETS.values()
+        if vectors.architecture == architecture and all(map(_host_features().get, vectors.features))
+    ]
+
+
+@cache
+def _host(vectors: Vectors) -> Processor:
+    """This processor, less any wider vectors."""
+    assert vectors in supported()
+    wider = () if "avx512f" in vectors.features else ("avx512", "avx10", "amx")
+    features = ",".join(
+        ("+" if is_there and not name.startswith(wider) else "-") + name
+        for name, is_there in sorted(_host_features().items())
+    )
+    return Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
+
+
+@cache
+def _machine(processor: Processor) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(processor.triple)
+    return target.create_target_machine(processor.name, processor.features, 2, "pic", "small")
+
+
+def object_code(text: str, processor: Processor) -> bytes:
+    """Only the back end runs. IR passes would double the time, and gain nothing on these loops."""
+    with _lock:
+        machine = _machine(processor)
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.triple, module.data_layout = machine.triple, str(machine.target_data)
+            module.verify()
+            code: bytes = machine.emit_object(module)
+    return code
+
+
+@cache
+def _linker() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    return llvm.create_lljit_compiler(suppress_errors=True)
+
+
+def compiled(text: str, vectors: Vectors) -> Code:
+    processor = _host(vectors)
+    key = "\n".join((_VERSION, llvmlite.__version__, *processor, text))
+    if (code := objects.find(key)) is None:
+        objects.keep(key, code := object_code(text, processor))
+    with _lock:
+        library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
+        linked = library.export_symbol(ENTRY).link(_linker(), f"kernel{next(_names)}")
+        return Code(linked[ENTRY], linked)
+
+
+@lru_cache(_KEPT)
+def compiled_kernel(kernel: Kernel) -> Code:
+    return compiled(kernel.text(), kernel.vectors)

@@ -1,0 +1,104 @@
+"""The register tile that every matmul is made of, attention's too.
+
+It holds some rows by some vectors of sums. Each step along the depth loads one row of the right
+operand's panel, and multiplies it by one number, broadcast, from each row of the left. So the left
+operand may have any strides, and only the right one is packed.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tcomp.core.dtypes import DType, ceil_div
+from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
+from tcomp.runtime.native.processors import Vectors
+
+_TALLEST = 8
+"""Each row may need a register for its address."""
+
+
+class Tile(NamedTuple):
+    lanes: int
+    vectors: int
+    height: int
+    """At most."""
+
+    @staticmethod
+    def of(isa: Vectors, rows: int, columns: int) -> "Tile":
+        """Three quarters of the registers hold sums. With few rows it is wider, to keep 8 going.
+
+        >>> from tcomp.runtime.native.processors import AVX2, AVX512
+        >>> Tile.of(AVX2, 128, 768), Tile.of(AVX512, 128, 768), Tile.of(AVX2, 1, 768).width
+        (Tile(lanes=8, vectors=2, height=6), Tile(lanes=16, vectors=4, height=6), 32)
+        """
+        vectors = max(isa.registers // 8, 4 if rows <= 2 else 0)
+        while vectors > 1 and -columns % (vectors * isa.lanes) > columns // 5 + isa.lanes - 1:
+            vectors //= 2
+        return Tile(isa.lanes, vectors, min(isa.registers * 3 // 4 // vectors, _TALLEST))
+
+    @property
+    def width(self) -> int:
+        return self.lanes * self.vectors
+
+    def panels(self, columns: int) -> int:
+        return ceil_div(columns, self.width)
+
+    def zeros(self, fn: Builder, height: int) -> list[Vector]:
+        return [fn.constant(0, DType.F32, self.lanes)] * (height * self.vectors)
+
+    def load(self, at: Pointer) -> list[Vector]:
+        """One row."""
+        return [at.at(j * self.lanes).load(self.lanes) for j in range(self.vectors)]
+
+    def store(self, at: Pointer, stride: int, sums: Sequence[Vector], add: bool = False) -> None:
+        """As rows `stride` apart. With `add`, on to what is there."""
+        for i, value in enumerate(sums):
+            place = at.at(i // self.vectors * stride + i % self.vectors * self.lanes)
+            place.store(value.op("fadd", place.load(self.lanes)) if add else value)
+
+    def step(
+        self, left: Sequence[Pointer], offset: Number, right: Sequence[Vector], sums: list[Vector]
+    ) -> list[Vector]:
+        before = iter(sums)
+        numbers = (row.at(offset).load(self.lanes, stride=0) for row in left)
+        return [x.call("fma", weights, next(before)) for x in numbers for weights in right]
+
+
+def transposed(rows: Sequence[Vector]) -> list[Vector]:
+    """A square, by swapping ever larger blocks across the diagonal."""
+    square, size, block = list(rows), len(rows), 1
+    while block < size:
+        upper = [size + j - block if j & block else j for j in range(size)]
+        lower = [size + j if j & block else j + block for j in range(size)]
+        for i in (i for i in range(size) if not i & block):
+            a, b = square[i], square[i + block]
+            square[i], square[i + block] = a.shuffled(upper, b), a.shuffled(lower, b)
+        block *= 2
+    return square
+
+
+def gather_panel(
+    fn: Builder,
+    tile: Tile,
+    into: Pointer,
+    source: Pointer,
+    strides: tuple[int, int],
+    depth: Number,
+    columns: Number,
+) -> None:
+    """`depth` rows of a panel, from a matrix with those strides and so many columns left.
+
+    The panel's columns past those repeat the last, so nothing outside the matrix is read.
+    """
+    down, across = strides
+    side = min(tile.lanes, 8)
+    for j in fn.range(tile.width // side):
+        lines = [source.at(fn.minimum(j * side + i, columns - 1) * across) for i in range(side)]
+        place = into.at(j * side)
+        squares = depth // side if down == 1 else 0
+        for k in fn.range(squares):
+            for i, row in enumerate(transposed([line.at(k * side).load(side) for line in lines])):
+                place.at((k * side + i) * tile.width).store(row)
+        for i in fn.range(depth - squares * side):
+            k = squares * side + i
+            for lane, line in enumerate(lines):
+                place.at(k * tile.width + lane).store(line.at(k * down).load(1))

@@ -1,0 +1,171 @@
+"""The functions of `tcomp.scalar` on vectors. Each gives what numpy's kernel for it would."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+
+from tcomp.core.dtypes import DType
+from tcomp.runtime.native import elementary
+from tcomp.runtime.native.ir import Builder, Vector, element_type
+from tcomp.scalar import formulas
+from tcomp.scalar import primitives as m
+from tcomp.scalar.function import Accuracy, Function
+from tcomp.scalar.tracing import Tracer
+
+Build = Callable[..., Vector]
+Attributes = tuple[tuple[str, float], ...]
+
+
+class Unsupported(NotImplementedError):
+    """There is no generated code for this, so numpy's kernel runs."""
+
+
+def _op(name: str, dtype: DType | None = None) -> Build:
+    return lambda a, b: a.op(name, b, dtype)
+
+
+def _call(intrinsic: str, *flags: str) -> Build:
+    return lambda x, *others: x.call(intrinsic, *others, *flags)
+
+
+def _comparisons(
+    instruction: str, equality: str, order: str, inequality: str
+) -> dict[Function, Build]:
+    predicates = {m.eq: f"{equality}eq", m.ne: inequality}
+    predicates |= {each: order + each.name for each in (m.lt, m.le, m.gt, m.ge)}
+    return {key: _op(f"{instruction} {name}", DType.BOOL) for key, name in predicates.items()}
+
+
+def _extremum(beats: str, a: Vector, b: Vector) -> Vector:
+    """A NaN wins. Against a number, that is one instruction."""
+    wins = b.op(f"fcmp {beats}", a, DType.BOOL)
+    if not b.name.startswith("splat") or "0x7ff8" in b.name or "0xfff8" in b.name:
+        wins = wins.op("or", b.op("fcmp uno", b, DType.BOOL))
+    return wins.where(b, a)
+
+
+def _shift(name: str, a: Vector, b: Vector) -> Vector:
+    """By too much or by a negative amount, every bit moves out."""
+    if name == "ashr":
+        return a.op(name, b.call("umin", b.like(a.dtype.bits - 1)))
+    return b.op("icmp ult", a.dtype.bits, DType.BOOL).where(a.op(name, b), a.like(0))
+
+
+_ON_FLOATS: Mapping[Function, Build] = {
+    m.add: _op("fadd"),
+    m.subtract: _op("fsub"),
+    m.multiply: _op("fmul"),
+    m.divide: _op("fdiv"),
+    formulas.negate: lambda x: x.new(f"fneg {x}"),
+    m.maximum: partial(_extremum, "ogt"),
+    m.minimum: partial(_extremum, "olt"),
+    m.abs: _call("fabs"),
+    m.round_nearest_even: _call("roundeven"),
+    **{each: _call(each.name) for each in (m.sqrt, m.floor, m.ceil, formulas.trunc, m.copysign)},
+    **_comparisons("fcmp", "o", "o", "une"),
+}
+_ON_F32: Mapping[Function, Build] = {
+    m.fma: _call("fma"),
+    elementary.as_bits: lambda x: x.cast("bitcast", DType.I32),
+}
+_ON_BOOLS: Mapping[Function, Build] = {
+    **{each: _op(each.name) for each in (m.and_, m.or_, m.xor)},
+    m.maximum: _call("umax"),
+    m.minimum: _call("umin"),
+    **_comparisons("icmp", "", "u", "ne"),
+}
+_ON_UNSIGNED: Mapping[Function, Build] = {
+    **_ON_BOOLS,
+    m.add: _op("add"),
+    m.subtract: _op("sub"),
+    m.multiply: _op("mul"),
+    m.shift_left: partial(_shift, "shl"),
+    m.shift_right_logical: partial(_shift, "lshr"),
+    m.shift_right_arithmetic: partial(_shift, "ashr"),
+}
+_ON_SIGNED: Mapping[Function, Build] = {
+    **_ON_UNSIGNED,
+    m.maximum: _call("smax"),
+    m.minimum: _call("smin"),
+    m.abs: _call("abs", "i1 false"),
+    **_comparisons("icmp", "", "s", "ne"),
+    elementary.from_bits: lambda x: x.cast("bitcast", DType.F32),
+    elementary.to_float: lambda x: x.cast("sitofp", DType.F32),
+}
+
+
+def _instructions(dtype: DType) -> Mapping[Function, Build]:
+    if dtype.is_float:
+        return _ON_FLOATS
+    return _ON_BOOLS if dtype is DType.BOOL else _ON_SIGNED if dtype.is_signed else _ON_UNSIGNED
+
+
+class _Vectors(Tracer[Vector]):
+    def dtype(self, value: Vector) -> DType:
+        return value.dtype
+
+    def typed_as(self, like: Vector, given: Any) -> Vector:
+        if isinstance(given, Vector):
+            return converted(given, like.dtype)
+        if not (like.dtype.is_float or float(given).is_integer()):
+            raise Unsupported
+        return like.like(given)
+
+    def builder(self, function: Function, dtype: DType) -> Build | None:
+        if function is m.select:
+            return Vector.where
+        if dtype is DType.F32 and function in elementary.ELEMENTARY:
+            return partial(self.trace, elementary.ELEMENTARY[function])
+        if dtype is DType.F32 and function in _ON_F32:
+            return _ON_F32[function]
+        if function in (instructions := _instructions(dtype)):
+            return instructions[function]
+        if function.numpy and function.accuracy is Accuracy.APPROXIMATE:
+            raise Unsupported  # If it has a formula, numpy's function is closer than that.
+        return None
+
+
+def applied(function: Function, *operands: Vector, attributes: Attributes = ()) -> Vector:
+    return _Vectors().trace(function, *operands, **dict(attributes))
+
+
+@lru_cache(4096)
+def result_type(function: Function, dtypes: tuple[DType, ...], attributes: Attributes) -> DType:
+    """Raises `NotImplementedError` if `applied` would."""
+    fn = Builder()
+    return applied(function, *(fn.constant(0, t, 1) for t in dtypes), attributes=attributes).dtype
+
+
+def converts(source: DType, target: DType) -> bool:
+    """Not if it would round twice, by way of f32."""
+    return target not in (DType.BF16, DType.F16) or DType.F32.holds(source)
+
+
+def converted(x: Vector, dtype: DType) -> Vector:
+    """As `stored_as`: bf16 and f16 are rounded, and stay f32."""
+    source, sign = x.dtype, "s" if x.dtype.is_signed else "u"
+    if source is dtype:
+        return x
+    if dtype is DType.BOOL:
+        return x.op("fcmp une" if source.is_float else "icmp ne", 0, dtype)
+    if dtype is DType.F16:
+        return converted(x, DType.F32).cast("fptrunc", dtype).cast("fpext", DType.F32)
+    if dtype is DType.BF16:
+        return _rounded_to_bf16(converted(x, DType.F32))
+    if source.is_float and dtype.is_float:
+        return x.cast("fpext" if dtype.bits > source.bits else "fptrunc", dtype)
+    if dtype.is_float:
+        return x.cast(f"{sign}itofp", dtype)
+    if source.is_float:
+        saturating = f"@llvm.fpto{'s' if dtype.is_signed else 'u'}i.sat"
+        return x.new(f"call <{x.width} x {element_type(dtype)}> {saturating}({x})", dtype)
+    if dtype.bits > source.bits:
+        return x.cast("sext" if source.is_signed else "zext", dtype)
+    return x.cast("trunc" if dtype.bits < source.bits else "bitcast", dtype)
+
+
+def _rounded_to_bf16(x: Vector) -> Vector:
+    bits = x.cast("bitcast", DType.I32)
+    nearest = bits.op("add", 0x7FFF).op("add", bits.op("lshr", 16).op("and", 1))  # Ties go to even.
+    kept = x.op("fcmp uno", x, DType.BOOL).where(bits.op("or", 0x400000), nearest)
+    return kept.op("and", 0xFFFF0000).cast("bitcast", DType.F32)

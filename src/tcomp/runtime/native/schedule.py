@@ -1,0 +1,177 @@
+"""From expressions to launches of kernels: what is stored, where, and what is fused.
+
+A matmul or a reduction is not launched when it is met. Its result is a view of a buffer that is
+owed, and expressions grow on that like on any other. When one of them has to be stored, it becomes
+the kernel's epilogue if it reads each owed element once. If not, the buffer is filled first.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from tcomp.binary.model import Op
+from tcomp.core.dtypes import DType, Shape
+from tcomp.runtime.native import packing
+from tcomp.runtime.native.expressions import Expression
+from tcomp.runtime.native.kernels.kernel import Kernel
+from tcomp.runtime.native.kernels.loops import Loops, folds_along_lanes
+from tcomp.runtime.native.kernels.panels import Packed
+from tcomp.runtime.native.processors import Vectors
+from tcomp.runtime.native.views import Buffer, View, Weight, memory_order
+
+Producer = Callable[[Expression, View, View], Kernel]
+"""From an epilogue, the view in it of what is produced, and where it goes. All have one shape."""
+Panels = dict[tuple[View, int, int], Packed]
+
+
+class Launch(NamedTuple):
+    op: Op
+    kernel: Kernel
+    arguments: Sequence[View]
+
+
+class Report(NamedTuple):
+    """For a watcher: by now, an op's result is in that view."""
+
+    op: Op
+    arguments: Sequence[View]
+
+
+class _Owed(NamedTuple):
+    op: Op
+    view: View
+    producer: Producer
+
+
+class Schedule:
+    op: Op
+    """The one that is being lowered."""
+
+    def __init__(self, vectors: Vectors, panels: Panels) -> None:
+        """`panels` are shared by a program's schedules, so that a weight is packed once."""
+        self.vectors = vectors
+        self.steps: list[Launch | Report] = []
+        self._panels = panels
+        self._owed: dict[Buffer, _Owed] = {}
+        self._previews: dict[Buffer, Buffer] = {}
+
+    # Starting work
+
+    def launch(self, kernel: Kernel, op: Op | None = None) -> None:
+        code, arguments = kernel.abstracted()
+        for view in arguments:
+            if not view.is_inside:
+                raise ValueError(f"{self.op.name} reaches outside a buffer, at {view[1:]}")
+            self._fill(view.buffer)
+        self.steps.append(Launch(op or self.op, code, arguments))
+
+    def owe(self, shape: Shape, dtype: DType, producer: Producer) -> Expression:
+        view = View.new(shape, dtype)
+        self._owed[view.buffer] = _Owed(self.op, view, producer)
+        return Expression.of(view)
+
+    def reduce(self, value: Expression, axes: Sequence[int], shape: Shape) -> Expression:
+        """`value` has folds along `axes`. `shape` is its own, or has size 1 there."""
+        strides = max(value.views, key=_extent).strides if value.views else value.shape
+        reduced = tuple(axis for axis in memory_order(strides) if axis in axes)
+        along_lanes = folds_along_lanes(value, reduced, self.vectors.lanes)
+
+        def producer(epilogue: Expression, own: View, result: View) -> Kernel:
+            own, result = own.broadcast(value.shape), result.broadcast(value.shape)
+            whole = epilogue.broadcast(value.shape).substituted(own, value)
+            return Loops(self.vectors, result, whole, reduced, along_lanes)
+
+        return self.owe(shape, value.dtype, producer)
+
+    def panels(self, weight: View, depth_axes: int, width: int) -> Packed:
+        if (key := (weight, depth_axes, width)) not in self._panels:
+            self._panels[key] = packing.panels(*key)
+        return self._panels[key]
+
+    # Storing
+
+    def store(self, value: Expression, result: View) -> None:
+        if value.shape != result.shape or value.dtype is not result.dtype:
+            raise ValueError(f"{self.op.name} gives {value.shape}, not {result.shape}")
+        owed = [view for view in value.views if view.buffer in self._owed]
+        for view in owed[:-1]:
+            self._fill(view.buffer)
+        if not (owed and owed[-1].buffer in self._owed and self._fuse(value, owed[-1], result)):
+            self.launch(Loops(self.vectors, result, value))
+
+    def stored(self, value: Expression, order: Sequence[int] | None = None) -> View:
+        """In memory. With `order`, its axes lie densely in that order, outermost first."""
+        view, whole = value.view, View.new(value.shape, value.dtype, order)
+        if view and view.dtype is value.dtype and (order is None or _lie_alike(view, whole)):
+            self._fill(view.buffer)
+            return view
+        if order is not None:
+            self.store(value, whole)
+            return whole
+        compact = value.compact()
+        order = memory_order(max(compact.views, key=_extent).strides) if compact.views else None
+        self.store(compact, view := View.new(compact.shape, value.dtype, order))
+        return view.broadcast(value.shape)
+
+    def settled(self, value: Expression) -> Expression:
+        """The same, in a form that costs nothing to use again."""
+        if value.computes:
+            return Expression.of(self.stored(value))
+        if value.view:
+            self._fill(value.view.buffer)
+        return value
+
+    def reshaped(self, value: Expression, shape: Shape) -> Expression:
+        if reshaped := value.reshaped(shape):
+            return reshaped
+        return self.reshaped(Expression.of(self.stored(value, range(len(value.shape)))), shape)
+
+    def broadcast(self, value: Expression, shape: Shape) -> Expression:
+        """Nothing is computed twice."""
+        grows = any(map(int.__ne__, (1,) * (len(shape) - len(value.shape)) + value.shape, shape))
+        return (self.settled(value) if grows else value).broadcast(shape)
+
+    def arranged(self, value: Expression, order: Shape) -> Expression:
+        """As `stored`, but a weight is copied once, and stays narrow."""
+        if value.view and isinstance(value.view.buffer, Weight):
+            return Expression.of(packing.arranged(value.view, order))
+        return Expression.of(self.stored(value, order))
+
+    def report(self, value: Expression) -> None:
+        """Work out `value` on the side, so that watching a run changes none of its kernels."""
+        for buffer in {view.buffer for view in value.views} & self._owed.keys() - {*self._previews}:
+            _, view, producer = self._owed[buffer]
+            self._previews[buffer] = (preview := View.new(view.shape, view.dtype)).buffer
+            self.launch(producer(Expression.of(view), view, preview))
+
+        def previewed(view: View) -> View:
+            is_owed = view.buffer in self._owed
+            return view._replace(buffer=self._previews[view.buffer]) if is_owed else view
+
+        self.steps.append(Report(self.op, [self.stored(value.mapped(previewed))]))
+
+    def _fill(self, buffer: Buffer) -> None:
+        if owed := self._owed.pop(buffer, None):
+            self.launch(owed.producer(Expression.of(owed.view), owed.view, owed.view), owed.op)
+
+    def _fuse(self, value: Expression, view: View, result: View) -> bool:
+        """Turn `value` and `result` so that `view` is the owed buffer in its own shape."""
+        owed, order = self._owed[view.buffer], memory_order(view.strides)
+        if not view.permuted(order).is_whole:
+            return False
+        shape = owed.view.shape
+        epilogue, turned = (
+            value.permuted(order).reshaped(shape),
+            result.permuted(order).reshaped(shape),
+        )
+        if epilogue and turned:
+            own = next(each for each in epilogue.views if each.buffer is view.buffer)
+            self.launch(owed.producer(epilogue, own, turned), owed.op)
+        return bool(epilogue and turned)
+
+
+def _extent(view: View) -> tuple[int, int]:
+    return sum(map(view.varies, range(len(view.shape)))), len(view.reach)
+
+
+def _lie_alike(a: View, b: View) -> bool:
+    return all(x == y for size, x, y in zip(a.shape, a.strides, b.strides, strict=True) if size > 1)
