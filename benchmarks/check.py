@@ -129,6 +129,8 @@ class Subject:
                 verdict = self.verdict(spoilt) if bug.op else None
             else:
                 with faulty_kernel(bug, self._correct.package.programs[0]):
+                    if bug.op and self._correct.is_generated:
+                        self._correct.binary.to("numpy").run(*self._inputs)  # To measure it.
                     place, verdict = "a kernel", self.verdict() if bug.op else None
             if verdict:
                 yield Outcome(seed, place, bug, verdict)

@@ -37,6 +37,7 @@ class Suite(NamedTuple):
 
 SUITES = {
     "stablehlo": Suite("stablehlo", ["run"]),
+    "stablehlo-native": Suite("stablehlo", ["run", "--target", "cpu", "--device", "native"]),
     "ttir-ops": Suite("ttir/ops", ["check"]),
     "models-compile": Suite(
         "ttir/models", ["compile", "--narrow", "--no-fallback", "-o", os.devnull]

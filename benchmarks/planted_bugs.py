@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
@@ -15,10 +15,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint
 
-from tcomp.binary.model import Op, Program
+from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.checker.compare.drift import relative_error
 from tcomp.checker.reference.interpreter import interpret
-from tcomp.core.dtypes import Array, convert
+from tcomp.core.dtypes import Array, TensorSpec, convert
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attention
 from tcomp.dialects.ops.base import Precision, TensorOp
@@ -27,6 +27,11 @@ from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.runtime import execute
+from tcomp.runtime.native.expressions import Expression
+from tcomp.runtime.native.lowering import RULES
+from tcomp.runtime.native.lowering.movement import concat
+from tcomp.runtime.native.lowering.rule import Rule, Site
+from tcomp.runtime.native.views import View
 
 KINDS = ("scale", "row", "epsilon", "mask", "bias")
 PASSES = ("ttir-to-ttir-decomposition", "canonicalize", "cse", "ttir-fusing")
@@ -134,7 +139,7 @@ _ATTENTION = "ttnn.scaled_dot_product_attention"
 
 @contextmanager
 def faulty_kernel(bug: Bug, program: Program) -> Iterator[None]:
-    """The kernel of one of the program's ops goes wrong, for that op alone."""
+    """One op's kernel goes wrong for that op alone, whether it is generated or not."""
     softened = {op.operands[0] for op in program.ops if op.name == "ttnn.softmax"}
 
     def suits(op: Op) -> bool:
@@ -151,34 +156,70 @@ def faulty_kernel(bug: Bug, program: Program) -> Iterator[None]:
         spec = program.tensors[op.results[0]].spec if kernel else None
         return bool(kernel and spec and spec.dtype.is_float and spec.rank > 1 and not kernel.view)
 
-    victim, bound = bug.choose(program.ops, suits), execute.bound
+    if (victim := bug.choose(program.ops, suits)) is None:
+        yield
+        return
+    fault, bound, rule = _Fault.of(bug, victim, program), execute.bound, RULES.get(victim.name)
 
     def bind(owner: Program, op: Op, *rest: Any) -> Callable[..., Any]:
         if op is not victim:
             return bound(owner, op, *rest)
-        return partial(_spoilt, bug, op, lambda changed: bound(owner, changed, *rest))
+        wrong = bound(owner, replace(op, attributes=fault.attributes), *rest)
+        return partial(fault.on_arrays, bug, bound(owner, op, *rest), wrong)
 
-    with mock.patch.object(execute, "bound", bind):
+    def lower(site: Site, *operands: Any, **attributes: Any) -> Expression:
+        if site.schedule.op is not victim:
+            return rule.lower(site, *operands, **attributes)
+        return fault.generated(rule, site, *operands)
+
+    faulty = {victim.name: rule._replace(lower=lower)} if rule else {}
+    with mock.patch.object(execute, "bound", bind), mock.patch.dict(RULES, faulty):
         yield
 
 
-def _spoilt(
-    bug: Bug, op: Op, kernel: Callable[[Op], Any], *operands: Any, out: Any = None
-) -> Array:
-    right, given = np.array(kernel(op)(*operands)), list(operands)
-    if bug.kind == "scale":
-        wrong = right * np.float32(_SCALE)
-    elif bug.kind == "row":
-        wrong = right * bug.without_a_row(right.shape)
-    else:
-        changes = {}
-        at = _BIASES[op.name] if bug.kind == "bias" else 3 if op.name == _ATTENTION else 1
+class _Fault(NamedTuple):
+    attributes: dict[str, Any]
+    factor: Array | None = None
+    """Of the result."""
+    shifted: int | None = None
+    """The operand that is off by one, along its longest axis."""
+
+    @staticmethod
+    def of(bug: Bug, op: Op, program: Program) -> "_Fault":
+        right = dict(op.attributes)
+        if bug.kind == "scale":
+            return _Fault(right, np.array(_SCALE, np.float32))
+        if bug.kind == "row":
+            return _Fault(right, bug.without_a_row(program.tensors[op.results[0]].spec.shape))
         if bug.kind == "epsilon":
-            changes["epsilon"] = bug.random.choice(_EPSILONS)
-        elif given[at] is None:
-            changes["is_causal"] = not op.attributes["is_causal"]
-        else:
-            given[at] = np.roll(given[at], 1, int(np.argmax(given[at].shape[::-1])) * -1 - 1)
-        wrong = kernel(replace(op, attributes={**op.attributes, **changes}))(*given)
-    bug.change = max(bug.change, relative_error(wrong, right))
-    return np.array(wrong)
+            return _Fault(right | {"epsilon": bug.random.choice(_EPSILONS)})
+        at = _BIASES[op.name] if bug.kind == "bias" else 3 if op.name == _ATTENTION else 1
+        if op.operands[at] == ABSENT:
+            return _Fault(right | {"is_causal": not op.attributes["is_causal"]})
+        return _Fault(right, shifted=at)
+
+    def on_arrays(self, bug: Bug, right: Any, wrong: Any, *operands: Any, out: Any = None) -> Array:
+        """Only here is the size of the change measured."""
+        expected, given = np.array(right(*operands)), list(operands)
+        if (at := self.shifted) is not None:
+            given[at] = np.roll(given[at], 1, _longest(given[at].shape))
+        got = np.array(wrong(*given) * (1 if self.factor is None else self.factor))
+        bug.change = max(bug.change, relative_error(got, expected))
+        return got
+
+    def generated(self, rule: Rule, site: Site, *operands: Any) -> Expression:
+        given = list(operands)
+        if (at := self.shifted) is not None:
+            x, axis = given[at], _longest(given[at].shape)
+            cuts = [slice(-1, None), slice(-1)][: x.shape[axis]]
+            parts = (
+                x.sliced([cut if a == axis else slice(None) for a in range(len(x.shape))])
+                for cut in cuts
+            )
+            given[at] = concat(site._replace(result=TensorSpec(x.shape, x.dtype)), *parts, dim=axis)
+        value = rule.lower(site, *given, **self.attributes)
+        return value if self.factor is None else value * Expression.of(View.of(self.factor))
+
+
+def _longest(shape: Sequence[int]) -> int:
+    return len(shape) - 1 - int(np.argmax(shape[::-1]))

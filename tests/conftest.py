@@ -1,8 +1,26 @@
-"""Tests make IR by the million objects, and would spend much of their time collecting it."""
+"""What holds for every test."""
 
 import gc
 
+import pytest
+
+from tcomp.runtime.engine import DEVICES, Engine
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", choices=DEVICES, help="take it wherever a test would take cpu")
+
 
 def pytest_collection_finish():
+    """Tests make IR by the million objects, and would spend much of their time collecting it."""
     gc.freeze()
     gc.set_threshold(200_000)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _default_device(request):
+    with pytest.MonkeyPatch.context() as patch:
+        if chosen := request.config.getoption("--device"):
+            of = Engine.of
+            patch.setattr(Engine, "of", lambda name, to: of(chosen if name == "cpu" else name, to))
+        yield

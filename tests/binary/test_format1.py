@@ -6,12 +6,15 @@ import numpy as np
 import pytest
 
 import tcomp
-from tcomp.targets import TARGETS
 
 FOLDER = Path(__file__).with_name("format1")
 X = np.arange(-12, 12, dtype=np.float32).reshape(3, 8)
 W = np.arange(40, dtype=np.float32).reshape(8, 5) % 7 - 3
 LAYER = np.maximum(X @ W + np.arange(5, dtype=np.float32), 0)
+TARGETS = (
+    *("wormhole", "blackhole", "npu1", "npu2", "sm_80"),
+    *("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"),
+)
 
 EXPECTED = {
     **{target: [LAYER, np.cumsum(LAYER, 1)] for target in TARGETS},
@@ -22,10 +25,10 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("strict", [False, True])
+@pytest.mark.parametrize(("strict", "device"), [(False, "cpu"), (False, "native"), (True, "cpu")])
 @pytest.mark.parametrize("name", EXPECTED)
-def test_it_loads_and_runs(name, strict):
-    binary = tcomp.load(FOLDER / f"{name}.tcb")
+def test_it_loads_and_runs(name, strict, device):
+    binary = tcomp.load(FOLDER / f"{name}.tcb").to(device)
     assert binary.summary()["programs"][0]["fits"]
     arguments = [X, np.zeros((8, 3), np.float32)] if name == "dma" else [X]
     np.testing.assert_equal(binary.run(*arguments, strict=strict), EXPECTED[name])

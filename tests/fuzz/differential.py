@@ -1,6 +1,6 @@
 """Random graphs on every target, each checked as `tcomp check` would.
 
-python -m tests.fuzz.differential FIRST COUNT [--quick] [--drawn] [--dtype bf16] ...
+python -m tests.fuzz.differential FIRST COUNT [--quick] [--device native] [--dtype bf16] ...
 """
 
 import argparse
@@ -19,28 +19,31 @@ from tcomp.pipelines.driver import load_ttir
 from tcomp.targets import FAMILIES
 from tests.fuzz.graphs import Builder
 
-_ORDER = ("tenstorrent", "gpu", "aie")
+_ORDER = ("tenstorrent", "gpu", "aie", "cpu")
 
 
 def targets_for(number, quick):
     """One of each family, whose targets take turns. If `quick`, just one: an NPU costs the most."""
-    chip, gpu, npu = (
+    chip, gpu, npu, cpu = (
         family[(number // 16 if quick else number) % len(family)]
         for family in map(FAMILIES.get, _ORDER)
     )
-    return [([chip] * 8 + [gpu] * 7 + [npu])[number % 16]] if quick else [chip, gpu, npu]
+    turns = [chip] * 6 + [cpu] * 4 + [gpu] * 5 + [npu]
+    return [turns[number % 16]] if quick else [chip, gpu, npu, cpu]
 
 
-def trial(number, quick=False, drawn=False, **options):
+def trial(number, quick=False, drawn=False, device="cpu", **options):
     """Each configuration's name and report. With `drawn`, on arguments that tcomp draws."""
     graph, arrays = Builder(number).build()
     module = load_ttir(graph)
     for target in targets_for(number, quick):
-        if target not in FAMILIES["tenstorrent"]:
-            options.pop("weight_dtype", None)
+        has_blocks = target in (*FAMILIES["tenstorrent"], "cpu")
+        chosen = options if has_blocks else {**options, "weight_dtype": None}
         for optimize in (True, False):
-            compiled = Compilation(clone(module), Options(target, optimize, **options), Tolerance())
-            for strict in (False, True)[: 1 + (not target.startswith("npu"))]:
+            asked = Options(target, optimize, **chosen)
+            compiled = Compilation(clone(module), asked, Tolerance(), device)
+            has_strict = device == "cpu" and not target.startswith(("npu", "cpu"))
+            for strict in (False, True)[: 1 + has_strict]:
                 report = examine(compiled, 0, None if drawn else arrays, strict=strict).report
                 yield f"{target}{' -O0' * (not optimize)}{' --strict' * strict}", report
 
@@ -53,6 +56,7 @@ def main():
         parser.add_argument(name, action="store_true")
     for name in ("--dtype", "--weight-dtype"):
         parser.add_argument(name)
+    parser.add_argument("--device", default="cpu")
     options = vars(parser.parse_args())
     first, count, verbose = map(options.pop, ("first", "count", "verbose"))
     gc.set_threshold(200_000)

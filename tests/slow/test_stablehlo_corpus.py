@@ -3,6 +3,8 @@
 import re
 from itertools import groupby
 
+import pytest
+
 import tcomp
 from tests.harness import cli
 
@@ -16,8 +18,9 @@ def sample(corpus):
         yield from [first, *others[-1:]]
 
 
-def test_programs_pass_their_own_checks(corpus):
-    outcomes = {path.name: cli("run", path) for path in sample(corpus)}
+@pytest.mark.parametrize("flags", [[], ["--target=cpu", "--device=native"]])
+def test_programs_pass_their_own_checks(corpus, flags):
+    outcomes = {path.name: cli("run", path, *flags) for path in sample(corpus)}
     assert len(outcomes) > 150
     assert {name: outcome.err for name, outcome in outcomes.items() if outcome.status} == {}
 

@@ -46,11 +46,14 @@ class Compilation(Observer):
         return machine_for(package, program).prepare(False, Engine.of(self.device, package.target))
 
     @property
+    def is_generated(self) -> bool:
+        engine = Engine.of(self.device, self.package.target)
+        return any(map(engine.vectors_for, self.package.programs))
+
+    @property
     def device_for_parts(self) -> str:
         """One on which a part gets the kernels that it has in the whole, small as it is."""
-        engine = Engine.of(self.device, self.package.target)
-        is_generated = any(map(engine.vectors_for, self.package.programs))
-        return "native" if self.device == "cpu" and is_generated else self.device
+        return "native" if self.device == "cpu" and self.is_generated else self.device
 
     def settled(self, is_lossy: bool) -> None:
         if is_lossy:

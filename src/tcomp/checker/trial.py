@@ -120,19 +120,25 @@ class Trial:
         return bool(function.get_return_op()) and not (on_metal or any(map(is_memref, values)))
 
     def _run_binary(self, strict: bool) -> Fault | None:
-        unprepared = Binary(self.compilation.package, self.compilation.device)
-        run = partial(unprepared.run, function=self.index, strict=strict)
-        if self.compilation.tolerance.is_explicit or not self._is_op_by_op:
-            self.results = run(*self.inputs)
+        compilation = self.compilation
+
+        def run() -> list[Array]:
+            unprepared = Binary(compilation.package, compilation.device)
+            return unprepared.run(*self.inputs, function=self.index, strict=strict)
+
+        if compilation.tolerance.is_explicit or not self._is_op_by_op:
+            self.results = run()
             return None
-        with watched_by(check := KernelCheck(self.function(self.compilation.lowered), self.inputs)):
+        with watched_by(check := KernelCheck(self.function(compilation.lowered), self.inputs)):
             try:
-                self.results = run(*self.inputs)
+                self.results = run()
             except Error as error:
                 if check.fault is None:
                     raise
                 message = f"{check.fault}; after that, {error.message}"
                 raise CheckFailed(f"FAILED: {message}", location_of(check.fault.op)) from None
+        if compilation.is_generated and not strict and check.fault is None:
+            self.results = run()  # Unwatched, its buffers lie elsewhere. It must give the same.
         return check.delivered(self.results)
 
     def _of_kernels(self, fault: Fault | None) -> list[Comparison]:

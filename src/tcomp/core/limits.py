@@ -33,7 +33,8 @@ def machine_memory() -> int:
 
     limit = Path("/sys/fs/cgroup/memory.max")
     allowed = limit.read_text().strip() if limit.exists() else "max"
-    return min(psutil.virtual_memory().total, math.inf if allowed == "max" else int(allowed))
+    total: int = psutil.virtual_memory().total
+    return total if allowed == "max" else min(total, int(allowed))
 
 
 def require_memory(size: int, purpose: str) -> None:

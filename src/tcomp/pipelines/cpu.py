@@ -16,6 +16,7 @@ from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
+from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 
 _PROFILE = Profile(dict.fromkeys(Fused, ANY_TYPE))
 
@@ -35,6 +36,7 @@ class _CPU(Backend):
             yield from optimizing(_PROFILE)
         yield ConvertTTIRToTTNN()
         if options.optimize:
+            yield FoldBroadcasts()
             yield CommonSubexpressions()
             yield HoistConstants()
         check_lowered(module, options.fallback)

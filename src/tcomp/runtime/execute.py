@@ -1,9 +1,9 @@
 """Running a program: a flat list of calls, each bound to its attributes once.
 
-A call is numpy's kernel for one op, or generated code for a segment of several.
-An op of numpy's writes into its operand's buffer when nothing else can see that buffer again. Half of that is
-known here, from last uses and from which kernels return views. The other half is numpy's
-`writeable` flag: arguments, weights and broadcasts are read-only, and so is every view of them.
+A call is generated code for a segment of several ops, or numpy's kernel for one. The latter writes
+into its operand's buffer when nothing else can see that buffer again. Half of that is known here,
+from last uses and from which kernels return views. The other half is numpy's `writeable` flag:
+arguments, weights and broadcasts are read-only, and so is every view of them.
 """
 
 import time
@@ -26,7 +26,7 @@ from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native import SEGMENT
 from tcomp.runtime.watcher import TIMINGS, WATCHER, timing_ops
 
-KERNELS: Mapping[str, Kernel] = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
+KERNELS = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
 """Those that every target has, for its ops on the host."""
 
 Values = list[Any]

@@ -35,7 +35,7 @@ class Kernel:
     memory_order: Mapping[int, Shape] = field(default_factory=dict)
     """For some operands, the order of axes in which a weight is best stored."""
     takes_narrow: int | None = None
-    """An operand that may be a weight in bf16 or f16 as it is stored, since little of it is read."""
+    """An operand that may be a weight still in bf16 or f16, since little of it is read."""
     binds: bool = False
     """Whether `function` is called once, with the op and its program, and gives what is run."""
     version: int = 1

@@ -43,7 +43,7 @@ def partition(
     vectors: Vectors,
     smallest: int,
 ) -> list[Op]:
-    """An op with fewer than `smallest` elements is generated only as part of a larger one's work."""
+    """An op with fewer than `smallest` elements is generated only with a larger one."""
     walk = _Walk(program, ops, weights, vectors)
     for time, op in enumerate(ops):
         follows = not walk.inside.keys().isdisjoint(op.operands)
@@ -86,11 +86,14 @@ class _Walk:
             operands = [None if t == ABSENT else self._value(t) for t in op.operands]
             value = RULES[op.name].lower(Site(schedule, spec), *operands, **op.attributes)
             sources = {tensors[t].spec.dtype for t in op.operands if t != ABSENT}
-            value = value if is_exact and sources <= {spec.dtype} else value.converted(spec.dtype)
+            rounds = not (is_exact and sources <= {spec.dtype})
+            value = value.converted(spec.dtype if rounds else widened(spec.dtype))
         except NotImplementedError:
             return False
         if (value.shape, value.dtype) != (spec.shape, widened(spec.dtype)):
-            raise ValueError(f"{op.name} at {op.location} gives {value.shape}, not {spec}")
+            raise ValueError(
+                f"{op.name} at {op.location} gives {value.shape} of {value.dtype}, not {spec}"
+            )
         follows = not self.inside.keys().isdisjoint(op.operands)
         if not (follows or value.computes) and all(map(self._is_given, value.views)):
             self._outside[result] = value

@@ -123,4 +123,4 @@ def _as_buffer(operand: Array, view: View) -> Array:
         raise ValueError(
             f"an operand is {operand.shape} of {DType.of(operand.dtype)}, not as declared"
         )
-    return np.ascontiguousarray(operand[(*map(slice, _compact(view)), ...)])
+    return np.ascontiguousarray(operand[tuple(slice(size) for size in _compact(view))])

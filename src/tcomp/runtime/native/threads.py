@@ -49,9 +49,11 @@ class _Stop(IntEnum):
 
 
 _WORK = """
-define i32 @{entry}(ptr %jobs, i64 %count, ptr %arguments, ptr %state, i64 %threads, i64 %me, ptr %scratch) nounwind {{
+define i32 @{entry}(
+  ptr %jobs, i64 %count, ptr %arguments, ptr %state, i64 %threads, i64 %me, ptr %scratch
+) nounwind {{
 entry:
-  ; The state is a row of tasks done, a row of tasks claimed for each thread, and whether to give up.
+  ; The state: a row of tasks done, one of tasks claimed for each thread, and whether to give up.
   %budget = alloca i64
   store i64 100000000, ptr %budget
   %rows = add i64 %threads, 1
@@ -203,7 +205,7 @@ if hasattr(os, "register_at_fork"):
 
 
 def run(work: Work) -> None:
-    """The caller works too. If it is interrupted, the workers stop after the tasks that they have."""
+    """The caller works too. If it is interrupted, the workers stop after their current tasks."""
     current, pool = _Run(work), _pool()
     try:
         for worker in range(pool.grow(len(work.scratch) - 1)):

@@ -5,15 +5,16 @@ strict mode its memory is in the stored order too, and the matrix unit reads tha
 """
 
 from tcomp.runtime import execute
-from tcomp.runtime.devices.gpu import kernels, strict
+from tcomp.runtime.devices.gpu import strict
 from tcomp.runtime.devices.gpu.audit import audit
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.kernels import linalg
+from tcomp.runtime.kernels.linalg import tiled
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
 from tcomp.targets.gpu import GPUS
 
-_KERNELS = {**execute.KERNELS, **linalg.KERNELS, **kernels.KERNELS}
+_KERNELS = {**execute.KERNELS, **linalg.KERNELS, **tiled.KERNELS}
 _STRICT_KERNELS = {**_KERNELS, **strict.KERNELS}
 
 

@@ -11,9 +11,9 @@ from tcomp.layout.execution import execute
 from tcomp.layout.maps import Layout
 from tcomp.layout.planner import plan_copy
 from tcomp.layout.swizzle import Packing
-from tcomp.runtime.devices.gpu.kernels import TiledMatmul
 from tcomp.runtime.devices.gpu.lanes import registers
 from tcomp.runtime.kernels.kernel import Kernel
+from tcomp.runtime.kernels.linalg.tiled import TiledMatmul
 from tcomp.targets.mma import ACC, LHS, RHS, TiledMMA
 
 
@@ -53,7 +53,7 @@ class LaneMatmul(TiledMatmul):
     """Takes a tile as flat memory, so a swizzle that is not the hardware's gives a wrong answer."""
 
     def __init__(self, op: Op, program: Program) -> None:
-        super().__init__(op, program)
+        super().__init__(op.attributes)
         self._loads = [loads(self.mma, operand) for operand in (LHS, RHS, ACC)]
         self._stores = np.argsort(self._loads[ACC], axis=None)  # For each offset, its element.
 

@@ -12,7 +12,7 @@ from tcomp.runtime.kernels.contraction import multiply
 from tcomp.runtime.kernels.kernel import stored_as
 from tcomp.runtime.kernels.linalg.scalars import ASSOCIATIVE, Body
 
-_ZERO = ("constant", 0)
+ZERO = ("constant", 0)
 
 AFFINE_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+": operator.add,
@@ -85,8 +85,8 @@ class Generic:
         self._outputs: Shape = tuple(attributes["outputs"])
         self._body = body = Body(attributes)
         folds = list(map(self._fold, body.yielded, self._outputs)) if self._reduced else [None]
-        self._folds = [fold for fold in folds if fold] if all(folds) else []
-        wanted = [factor for fold in self._folds for factor in fold.factors] or body.yielded
+        self.folds = [fold for fold in folds if fold] if all(folds) else []
+        wanted = [factor for fold in self.folds for factor in fold.factors] or body.yielded
         self._evaluate = body.evaluator(wanted)
 
     def _fold(self, yielded: int, output: int) -> _Fold | None:
@@ -106,7 +106,7 @@ class Generic:
             return [np.array(operands[output]) for output in self._outputs]
         counters = list(np.indices(self._loops, sparse=True))
         views = [self._view(*pair, counters) for pair in zip(operands, self._maps, strict=True)]
-        if self._folds:
+        if self.folds:
             totals = self._folded(views, counters)
         elif self._reduced:
             totals = self._stepped(views, counters)
@@ -120,9 +120,9 @@ class Generic:
         return results
 
     def _view(self, x: Array, indices: tuple[Any, ...], counters: Sequence[Array]) -> Array:
-        x, loops = np.asarray(x), [index for index in indices if index != _ZERO]
+        x, loops = np.asarray(x), [index for index in indices if index != ZERO]
         if all(isinstance(index, int) for index in loops) and len({*loops}) == len(loops):
-            corner = x[(*(0 if index == _ZERO else slice(None) for index in indices), ...)]
+            corner = x[(*(0 if index == ZERO else slice(None) for index in indices), ...)]
             return on_loops(corner, loops, len(counters))
         return self._ranked(x[tuple(_evaluate(index, counters) for index in indices)])
 
@@ -131,7 +131,7 @@ class Generic:
 
     def _folded(self, views: Sequence[Array], counters: Sequence[Array]) -> list[Array]:
         values, totals = iter(self._evaluate(views, counters)), []
-        for (combine, factors), output in zip(self._folds, self._outputs, strict=True):
+        for (combine, factors), output in zip(self.folds, self._outputs, strict=True):
             first, *second = (self._along_reduced(next(values)) for _ in factors)
             dtype = self._body.types[output]
             if second:
@@ -163,13 +163,13 @@ class Generic:
 
     def _stored(self, total: Array, old: Array, indices: tuple[Any, ...]) -> Array:
         """`total`, whose axes are the loops, with the output's axes."""
-        loops = [index for index in indices if index != _ZERO]
+        loops = [index for index in indices if index != ZERO]
         new = self._ranked(total).transpose([*loops, *self._reduced])
         sizes = iter(new.shape)
-        new = new.reshape([1 if index == _ZERO else next(sizes) for index in indices])
-        if any(index == _ZERO and size > 1 for index, size in zip(indices, old.shape, strict=True)):
+        new = new.reshape([1 if index == ZERO else next(sizes) for index in indices])
+        if any(index == ZERO and size > 1 for index, size in zip(indices, old.shape, strict=True)):
             whole = np.array(old)
-            whole[tuple(slice(1 if index == _ZERO else None) for index in indices)] = new
+            whole[tuple(slice(1 if index == ZERO else None) for index in indices)] = new
             return whole
         return new if new.shape == old.shape else np.broadcast_to(new, old.shape)
 

@@ -36,9 +36,13 @@ def packed(x: Array, packing: Packing, padding: Any = 0) -> Array:
     return x.reshape([stored[axis] for axis in order]).transpose(np.argsort(order))
 
 
+def untiled(x: Array, packing: Packing, shape: Shape) -> Array:
+    """Still padded."""
+    return x.transpose(packing.logical_order()).reshape(packing.padded_shape(shape))
+
+
 def unpacked(x: Array, packing: Packing, shape: Shape) -> Array:
-    whole = x.transpose(packing.logical_order()).reshape(packing.padded_shape(shape))
-    return np.asarray(whole[tuple(map(slice, shape))])
+    return np.asarray(untiled(x, packing, shape)[tuple(map(slice, shape))])
 
 
 @_linalg.add("pack", exact=True, view=True)

@@ -50,7 +50,7 @@ class Attention(Kernel):
     @property
     def _sizes(self) -> tuple[int, int, int]:
         """Of the queries, of the keys, and of one head."""
-        return self.query.shape[-2], *self.key.shape[-2:]
+        return self.query.shape[-2], self.key.shape[-2], self.key.shape[-1]
 
     @cached_property
     def _tile(self) -> Tile:

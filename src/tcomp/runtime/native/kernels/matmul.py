@@ -214,7 +214,7 @@ class Matmul(Kernel):
             ahead, share = self._ahead(at, panels, p, t, first, depth)
 
             def step(k: Number, weights: Sequence[Vector], sums: list[Vector]) -> list[Vector]:
-                for line in range(0, share, _LINE) if ahead else ():
+                for line in range(0, share, _LINE):
                     ahead.at(k * share + line).prefetch()
                 return tile.step(rows, k * stride, weights, sums)
 
@@ -227,14 +227,14 @@ class Matmul(Kernel):
 
     def _ahead(
         self, at: Pointers, panels: Span, p: Number, t: Number, first: Number, depth: Span
-    ) -> tuple[Pointer | None, int]:
+    ) -> tuple[Pointer, int]:
         """Where this span starts to fetch, and how many bytes with each step.
 
         The next block of weights follows this one. Each tile fetches its share of it.
         """
         (blocks, groups), right = self._cuts, self.right
         if not isinstance(right, Packed) or groups.pieces == self._spans.pieces == 1:
-            return None, 0
+            return at[self.left], 0
         if blocks.longest == 1:
             return right.bytes_at(at, panels.start + p, depth.start).at(_AHEAD), right.row_bytes
         share = ceil_div(right.row_bytes, blocks.total // blocks.pieces)

@@ -43,7 +43,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Unpacked(Right):
-    """... x Depth x Columns, with any strides. It is packed a part at a time, as the kernel runs."""
+    """... x Depth x Columns, with any strides. The kernel packs a part at a time."""
 
     matrix: View
 

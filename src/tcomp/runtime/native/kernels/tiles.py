@@ -98,7 +98,7 @@ def gather_panel(
         for k in fn.range(squares):
             for i, row in enumerate(transposed([line.at(k * side).load(side) for line in lines])):
                 place.at((k * side + i) * tile.width).store(row)
-        for i in fn.range(depth - squares * side):
-            k = squares * side + i
+        for left in fn.range(depth - squares * side):
+            k = squares * side + left
             for lane, line in enumerate(lines):
                 place.at(k * tile.width + lane).store(line.at(k * down).load(1))

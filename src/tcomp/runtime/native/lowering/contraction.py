@@ -129,11 +129,11 @@ def attention(
         return view.broadcast((*grouped, *last))
 
     q, k, v = (by_group(x, x.shape[2:]) for x in (query, key, value))
-    masks = mask and by_group(
-        schedule.broadcast(mask, (batch, heads, length, keys)), (length, keys)
-    )
-    sinks = sink and by_group(schedule.reshaped(sink, (1, heads, 1, 1)), (1, 1))
-    poison = None
+    masks = sinks = poison = None
+    if mask:
+        masks = by_group(schedule.broadcast(mask, (batch, heads, length, keys)), (length, keys))
+    if sink:
+        sinks = by_group(schedule.reshaped(sink, (1, heads, 1, 1)), (1, 1))
     if back is not None or ahead is not None:
         of_queries = schedule.settled(_poison(site, Expression.of(q) * 0))
         of_keys = _poison(site, (Expression.of(k) * 0 + Expression.of(v) * 0).compact())

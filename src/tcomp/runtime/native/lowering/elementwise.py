@@ -25,9 +25,13 @@ def elementwise(
 
 
 def _power(x: Expression, exponent: Expression) -> Expression:
-    """As norms and GELU spell a square and a cube."""
-    require(x.dtype.is_float and exponent.constant in (2, 3))
-    x = x.broadcast(np.broadcast_shapes(x.shape, exponent.shape))
+    """As norms and GELU spell a square and a cube, and as `exp2` is lowered."""
+    shape = np.broadcast_shapes(x.shape, exponent.shape)
+    require(x.dtype.is_float)
+    if x.constant == 2:
+        return apply(formulas.exp2, exponent.broadcast(shape))
+    require(exponent.constant in (2, 3))
+    x = x.broadcast(shape)
     return x * x if exponent.constant == 2 else x * x * x
 
 

@@ -1,7 +1,7 @@
 """What a rule is: numpy's kernel for the op, said again on expressions.
 
 It takes a `Site`, the operands, and the attributes by their names, and gives the exact result,
-which its caller rounds. To leave the op to numpy, it raises `Unsupported` before it stores anything.
+which its caller rounds. To leave the op to numpy, it raises `Unsupported`.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,7 @@ class Site(NamedTuple):
 class Rule(NamedTuple):
     lower: Callable[..., Expression]
     is_lazy: bool
-    """Whether the result is an expression on its operands, so that whatever stores it stores them."""
+    """Whether the result is an expression on its operands, which need not be stored."""
 
 
 class Rules(dict[str, Rule]):

@@ -1,4 +1,4 @@
-"""The kernels for packed tensors, in the default mode."""
+"""The kernels for a GPU's packed tensors, in the default mode."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, Shape
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.kernel import Kernel
@@ -46,6 +45,14 @@ class Nest(NamedTuple):
         axes: list[Sequence[int | str]] = [(*lhs, "m", "k"), (*rhs, "n", "k"), (*acc, "m", "n")]
         return Nest(*(tuple(map(order.index, names)) for names in axes))
 
+    @property
+    def depth(self) -> int:
+        return len({*self.lhs, *self.rhs})
+
+    @property
+    def summed(self) -> Shape:
+        return tuple(loop for loop in range(self.depth) if loop not in self.acc)
+
     def multiply(self, lhs: Array, rhs: Array) -> Array:
         """The tiles of the result, by one call of BLAS. In tiles of 1x2, 2x2 and 1x2:
 
@@ -60,8 +67,7 @@ class Nest(NamedTuple):
         >>> Nest.of((0, 2), (1, 2), (0, 1)).multiply(lhs, rhs).tolist()  # M, N, m, n
         [[[[301, 4020]]], [[[705, 8060]]]]
         """
-        depth = len({*self.lhs, *self.rhs})
-        summed = tuple(loop for loop in range(depth) if loop not in self.acc)
+        depth, summed = self.depth, self.summed
         sums = contract(on_loops(lhs, self.lhs, depth), on_loops(rhs, self.rhs, depth), summed)
         return sums.transpose(*self.acc, *summed).reshape([sums.shape[loop] for loop in self.acc])
 
@@ -69,16 +75,16 @@ class Nest(NamedTuple):
 class TiledMatmul:
     """`inner_tiled`: undo each tile's swizzle, multiply, and swizzle the sums."""
 
-    def __init__(self, op: Op, program: Program) -> None:
-        self.mma = TiledMMA.of(**op.attributes["kind"])
-        self._loops: Sequence[Shape] = op.attributes["loops"]
-        self._nest = Nest.of(*self._loops)
+    def __init__(self, attributes: Mapping[str, Any]) -> None:
+        self.mma = TiledMMA.of(**attributes["kind"])
+        self._loops: Sequence[Shape] = attributes["loops"]
+        self.nest = Nest.of(*self._loops)
         self._packings = list(map(self.mma.packing, (LHS, RHS, ACC)))
 
     def __call__(self, lhs: Array, rhs: Array, acc: Array) -> Array:
         lhs = self.unswizzled(lhs, LHS, len(self._loops[LHS])).astype(acc.dtype, copy=False)
         rhs = self.unswizzled(rhs, RHS, len(self._loops[RHS])).astype(acc.dtype, copy=False)
-        result = self.swizzled(self._nest.multiply(lhs, rhs)).reshape(acc.shape)
+        result = self.swizzled(self.nest.multiply(lhs, rhs)).reshape(acc.shape)
         return result if is_zero(acc) else np.add(result, acc, out=result)
 
     def unswizzled(self, stored: Array, operand: int, outer_rank: int) -> Array:
@@ -88,21 +94,21 @@ class TiledMatmul:
         The inverse permutation gives 16x4x4, which merges into 16x16.
         """
         packing, counts = self._packings[operand], stored.shape[:outer_rank]
-        factors = stored.reshape(*counts, *(place.size for place in packing.tile_places()))
+        factors = stored.reshape((*counts, *(place.size for place in packing.tile_places())))
         factors = _permuted_last(factors, np.argsort(packing.permutation))
-        return factors.reshape(*counts, *packing.inner_tiles)
+        return factors.reshape((*counts, *packing.inner_tiles))
 
     def swizzled(self, sums: Array) -> Array:
         """Each matrix in the last two axes, as an accumulator's tile is stored."""
         packing = self._packings[ACC]
-        factors = sums.reshape(*sums.shape[:-2], *chain(*packing.expand_shape))
+        factors = sums.reshape((*sums.shape[:-2], *chain(*packing.expand_shape)))
         return _permuted_last(factors, packing.permutation)
 
 
 def _permuted_last(x: Array, permutation: Shape | Array) -> Array:
     """Of as many of its last axes as the permutation has."""
     first = x.ndim - len(permutation)
-    return x.transpose(*range(first), *(first + axis for axis in permutation))
+    return x.transpose((*range(first), *(first + axis for axis in permutation)))
 
 
 def repack(x: Array, *, shape: Shape, before: Mapping[str, Any], after: Mapping[str, Any]) -> Array:
@@ -110,6 +116,6 @@ def repack(x: Array, *, shape: Shape, before: Mapping[str, Any], after: Mapping[
 
 
 KERNELS = {
-    "iree_codegen.inner_tiled": Kernel(TiledMatmul, binds=True),
+    "iree_codegen.inner_tiled": Kernel(lambda op, _: TiledMatmul(op.attributes), binds=True),
     "tcomp.repack": Kernel(repack, exact=True, view=True),
 }

@@ -1,0 +1,112 @@
+"""What becomes one kernel, and that fusing changes no bit."""
+
+import numpy as np
+import pytest
+
+import tcomp
+from tcomp.core.dtypes import DType
+from tcomp.runtime.native.kernels.panels import BlockFloats
+from tcomp.runtime.native.views import Weight
+from tests.harness import graph_of, normal
+from tests.runtime.native.launching import kinds, launches, needs_vectors
+
+pytestmark = needs_vectors
+
+W, BIAS, FILTERS = normal(48, 48, seed=1), normal(48, seed=2), normal(48, 48, 3, 3, seed=3)
+
+
+def ran(build, *shapes, target="cpu", **options):
+    binary = tcomp.compile(graph_of(build, *shapes), target=target, **options).to("native")
+    return binary, binary.run(*(normal(*shape) for shape in shapes))
+
+
+@pytest.mark.parametrize("target", ["cpu", "wormhole", "gfx942"])
+def test_a_matmul_takes_its_bias_activation_and_residual(target):
+    binary, _ = ran(lambda x: (x @ W + BIAS).gelu() + x, (64, 48), target=target)
+    assert kinds(binary).count("Matmul") == 1
+    assert target == "gfx942" or len(kinds(binary)) == 1
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: (x.transpose(0, 1).exp() * BIAS + 1).tanh().reshape(3, 40, 6, 8),
+        lambda x: (y := x * 2 + 1) * y.sigmoid() - y.abs(),
+        lambda x: ((x - BIAS) * x).sum(1).sqrt() + 1,
+        lambda x: (x + BIAS).softmax(-1) * 2,
+        lambda x: x.layer_norm(weight=BIAS, bias=BIAS).relu(),
+    ],
+)
+def test_a_chain_is_one_loop(build):
+    assert kinds(ran(build, (40, 3, 48))[0]) == ["Loops"]
+
+
+def test_what_two_kernels_read_is_stored_once():
+    binary, _ = ran(lambda x: ((y := (x @ W).exp()).sum(0), y @ W), (10, 48))
+    assert sorted(kinds(binary)) == ["Loops", "Matmul", "Matmul"]
+
+
+def test_a_convolution_writes_into_the_next_ones_padded_image():
+    binary, _ = ran(lambda x: x.conv2d(FILTERS).relu().conv2d(FILTERS, padding=1), (1, 9, 9, 48))
+    copies = [each for each in launches(binary) if getattr(each.kernel, "value", None)]
+    assert kinds(binary).count("Matmul") == 2
+    assert not any(each.kernel.value.views for each in copies), "they only fill the border"
+
+
+def test_equal_layers_share_their_code():
+    def layers(x):
+        for i in range(6):
+            x = (x @ normal(48, 48, seed=i)).relu()
+        return x
+
+    binary, _ = ran(layers, (8, 48))
+    assert (len(launches(binary)), len({each.kernel for each in launches(binary)})) == (6, 1)
+
+
+@pytest.mark.parametrize("dtype", [None, "bf16"])
+def test_fusing_changes_no_bit(dtype):
+    def steps(x):
+        a = x @ W
+        b = (a * BIAS + x).gelu()
+        c = b.sum(0, keepdims=True)
+        return a, b, c, (c * 3).softmax(-1)
+
+    _, apart = ran(steps, (50, 48), dtype=dtype)
+    _, fused = ran(lambda x: steps(x)[-1], (50, 48), dtype=dtype)
+    np.testing.assert_array_equal(fused[0], apart[-1])
+
+
+@pytest.mark.parametrize("target", ["cpu", "wormhole"])
+@pytest.mark.parametrize("is_turned", [False, True])
+@pytest.mark.parametrize(("format", "bytes_each"), [("bf16", 2), ("bfp8", 1.125), ("bfp4", 0.625)])
+def test_weights_stay_packed(format, bytes_each, is_turned, target):
+    weight = normal(128, 128)
+    binary, (got,) = ran(
+        lambda x: x.linear(weight, transpose_b=is_turned),
+        (1, 128),
+        target=target,
+        weight_dtype=format,
+    )
+    (launch,) = (each for each in launches(binary) if hasattr(each.kernel, "right"))
+    held = [view.buffer for view in launch.arguments if isinstance(view.buffer, Weight)]
+    assert sum(buffer.data().nbytes for buffer in held) == weight.size * bytes_each
+    assert isinstance(launch.kernel.right, BlockFloats) == (held[0].dtype is DType.I8)
+    np.testing.assert_allclose(got, binary.to("numpy").run(normal(1, 128))[0], rtol=1e-2, atol=1e-4)
+
+
+def test_tiny_block_floats_are_still_flushed():
+    weight = normal(32, 32) * np.float32(2e-38)
+    binary, (got,) = ran(lambda x: (x * 1e30) @ weight, (3, 32), weight_dtype="bfp8")
+    np.testing.assert_allclose(got, binary.to("numpy").run(normal(3, 32))[0], rtol=1e-4, atol=1e-13)
+
+
+def test_results_are_new_and_arguments_stay():
+    binary, _ = ran(lambda x: (y := x.exp(), y.reshape(-1), y[:2], x.transpose(0, 1), x), (4, 5))
+    x = normal(4, 5)
+    first, kept = binary.run(x), x.copy()
+    expected = [each.copy() for each in first]
+    for i, result in enumerate(first):
+        assert not any(np.shares_memory(result, other) for other in (x, *first[:i]))
+    binary.run(x + 1)
+    for got, wanted in zip((x, *first), (kept, *expected), strict=True):
+        np.testing.assert_array_equal(got, wanted)
