@@ -42,9 +42,14 @@ def distilbert(batch: int = 1, length: int = 128) -> Example:
     return Logits(model, "input_ids", "attention_mask"), inputs
 
 
-def distilgpt2(batch: int = 1, length: int = 128) -> Example:
-    model = transformers.AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
+def language_model(name: str, batch: int = 1, length: int = 128) -> Example:
+    """In f32, whatever type its weights are stored in."""
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     return Logits(model, "input_ids", use_cache=False), (_tokens(model, batch, length),)
+
+
+def distilgpt2(batch: int = 1, length: int = 128) -> Example:
+    return language_model("distilbert/distilgpt2", batch, length)
 
 
 def vit(batch: int = 1, size: int = 224) -> Example:

@@ -1,39 +1,41 @@
-"""tcomp beside PyTorch eager, XLA and IREE, on the same work in one run.
+"""tcomp beside IREE, XLA and `torch.export`, on the same work in one run.
 
     python benchmarks/peers.py [PART ...]
 
-The parts are compile, targets, start, encoder, check, models, products, scale and memory.
-Each figure is a ratio of medians, and each result is first compared with its peer's.
+The parts are compile, export, targets, start, encoder, check, scale and memory. Each figure is a
+ratio of medians, and each result is first compared with its peer's. `speed.py` times whole models.
 """
 
 import contextlib
+import multiprocessing
 import os
-import statistics
+import pkgutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from statistics import median
+from typing import TypeVar
 
+import iree_cpu
 import numpy as np
-from timing import medians
+from timing import THREADS, disagreement, medians
 
 import tcomp
 from tcomp.checker.inputs import generate
 from tcomp.runtime.footprint import working_bytes
-from tcomp.runtime.kernels.contraction import linear
+
+T = TypeVar("T")
 
 ENCODER = Path(__file__).with_name("encoder12.mlir")
 SAMPLE = Path(__file__).parents[1] / "samples/mlp.mlir"
 BIN = Path(sys.executable).parent
-IREE_FLAGS = [
-    "--iree-hal-target-device=local",
-    "--iree-hal-local-target-device-backends=llvm-cpu",
-    "--iree-llvmcpu-target-cpu=host",
-]
 _LAYOUT_OPS = ("deallocate", "to_layout", "to_device", "from_device", "to_memory_config")
 _MEASURE = """
 import resource, subprocess, sys
@@ -44,6 +46,11 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 def process(*words: object) -> Callable[[], object]:
     return lambda: subprocess.run(list(map(str, words)), check=True, stdout=subprocess.DEVNULL)
+
+
+def in_new_process(function: Callable[..., T], *arguments: object) -> T:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def peak_bytes(*words: object) -> int:
@@ -60,18 +67,10 @@ def report(what: str, times: dict[str, float]) -> None:
     print(f"{what}: tcomp {ours * 1e3:,.0f} ms; {'; '.join(peers)}", flush=True)
 
 
-def agree(actual: np.ndarray, expected: np.ndarray) -> None:
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-3 * np.abs(expected).max())
-
-
-def iree_compile() -> Callable[[], object]:
-    return process(BIN / "iree-compile", ENCODER, *IREE_FLAGS, "-o", "encoder.vmfb")
-
-
-def iree_function() -> Callable[..., object]:
-    from iree import runtime
-
-    return runtime.load_vm_flatbuffer_file("encoder.vmfb", driver="local-task").main
+def iree_compile(flags: tuple[str, ...] = iree_cpu.DEFAULT) -> Path:
+    """The default flags are for timing the compiler, and the tuned ones for timing its code."""
+    iree_cpu.tool("iree-compile", ENCODER, *flags, "-o", "encoder.vmfb")
+    return Path("encoder.vmfb")
 
 
 def arguments(binary: tcomp.Binary) -> list[np.ndarray]:
@@ -80,81 +79,64 @@ def arguments(binary: tcomp.Binary) -> list[np.ndarray]:
 
 def compile_() -> None:
     ours = process(BIN / "tcomp", "compile", ENCODER, "-o", "encoder.tcb")
-    report("compile the encoder, as a process", medians(12, tcomp=ours, IREE=iree_compile()))
+    report("compile the encoder, as a process", medians(12, tcomp=ours, IREE=iree_compile))
     ops = tcomp.load("encoder.tcb").summary()["programs"][0]["ops"]
     left = sum(count for name, count in ops.items() if not name.endswith(_LAYOUT_OPS))
     print(f"  it leaves {left} ops besides layout changes and deallocates")
 
 
+def export_and_compile(name: str) -> tuple[float, float]:
+    """The seconds that each takes. Both import much on first use, so that is done beforehand."""
+    import torch
+    from models import language_model
+
+    ours = (module.name for module in pkgutil.walk_packages(tcomp.__path__, "tcomp."))
+    for module in ("torch._dynamo", "torch.export._trace", *ours):
+        if not module.endswith("__main__"):
+            import_module(module)
+    example = language_model(name)
+    start = time.perf_counter()
+    exported = torch.export.export(*example)
+    middle = time.perf_counter()
+    tcomp.compile(exported)
+    return middle - start, time.perf_counter() - middle
+
+
+def export() -> None:
+    """What tcomp adds to the wait for `torch.export`, in a fresh process each time."""
+    for name in ("openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"):
+        theirs, ours = zip(
+            *(in_new_process(export_and_compile, name) for _ in range(3)), strict=True
+        )
+        report(f"compile {name}", {"tcomp": median(ours), "torch.export": median(theirs)})
+
+
 def encoder() -> None:
     import jax
-    from iree import runtime
     from jax.extend import backend
 
-    arrays = arguments(binary := tcomp.compile(ENCODER))
-    iree_compile()()
+    binaries = {name: tcomp.compile(ENCODER, target=name) for name in ("cpu", "wormhole")}
+    arrays = arguments(binaries["wormhole"])
     client = backend.get_backend("cpu")
     xla = client.compile_and_load(ENCODER.read_text(), client.devices()[:1])
     for_xla = [jax.device_put(array) for array in arrays]
-    iree = iree_function()
-    for_iree = [runtime.asdevicearray(iree._device, array) for array in arrays]
     runs = {
-        "tcomp": lambda: binary.run(*arrays)[0],
+        "tcomp": lambda: binaries["cpu"].run(*arrays)[0],
+        "tcomp for wormhole": lambda: binaries["wormhole"].run(*arrays)[0],
         "XLA": lambda: np.asarray(xla.execute(for_xla)[0]),
-        "IREE": lambda: iree(*for_iree).to_host(),
+        "tuned IREE": iree_cpu.load(iree_compile(iree_cpu.TUNED), "main", arrays),
     }
+    expected = runs["XLA"]()
     for run in runs.values():
-        agree(runs["tcomp"](), run())
-    report("run the encoder", medians(36, **runs))
-
-
-def models() -> None:
-    import torch
-    from models import MODELS
-
-    def ratio(name: str, batch: int) -> float:
-        model, inputs = MODELS[name](batch)
-        binary = tcomp.compile(torch.export.export(model, inputs))
-        arrays = [tensor.numpy() for tensor in inputs]
-        with torch.no_grad():
-            agree(binary.run(*arrays)[0], model(*inputs).numpy())
-            times = medians(
-                36 // batch, tcomp=lambda: binary.run(*arrays), PyTorch=lambda: model(*inputs)
-            )
-        report(f"run {name}, batch {batch}", times)
-        return times["tcomp"] / times["PyTorch"]
-
-    for batch in (1, 4):
-        ratios = [ratio(name, batch) for name in ("distilbert", "distilgpt2", "vit", "resnet50")]
-        print(f"  geometric mean at batch {batch}: {statistics.geometric_mean(ratios):.2f}")
-    ratio("llama", 1)
-
-
-def products() -> None:
-    """The floor under `models`: DistilBERT's matmuls alone, in each library's BLAS."""
-    import torch
-
-    layer = [(768, 768)] * 4 + [(3072, 768), (768, 3072)]
-    weights = [torch.randn(shape) for shape in layer * 6]
-    for rows in (128, 512):
-        pairs = [(torch.randn(rows, weight.shape[1]), weight) for weight in weights]
-        arrays = [(x.numpy(), weight.numpy()) for x, weight in pairs]
-        ours = partial(each, partial(linear, transpose_a=False, transpose_b=True), arrays)
-        times = medians(36, tcomp=ours, PyTorch=partial(each, torch.nn.functional.linear, pairs))
-        report(f"DistilBERT's matmuls alone, {rows} rows", times)
-
-
-def each(function: Callable[..., object], pairs: list[tuple[Any, Any]]) -> None:
-    for pair in pairs:
-        function(*pair)
+        disagreement(run(), expected, tolerance=1e-3)
+    report("run the encoder on `cpu`", medians(36, **runs))
 
 
 def check() -> None:
-    binary, compile_once = tcomp.compile(ENCODER), iree_compile()
+    binary = tcomp.compile(ENCODER)
 
     def with_iree() -> None:
-        compile_once()
-        iree_function()(*arguments(binary)).to_host()
+        iree_cpu.load(iree_compile(), "main", arguments(binary))()
 
     times = medians(3, tcomp=process(BIN / "tcomp", "check", ENCODER), IREE=with_iree)
     report("check the encoder, against IREE compiling it, drawing inputs and running once", times)
@@ -232,10 +214,10 @@ def start() -> None:
 if __name__ == "__main__":
     parts = {
         f.__name__.rstrip("_"): f
-        for f in (compile_, targets, start, encoder, check, models, products, scale, memory)
+        for f in (compile_, export, targets, start, encoder, check, scale, memory)
     }
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    print(f"{os.cpu_count()} threads, for every library")
+    print(f"{THREADS} threads, for every library")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         for part in sys.argv[1:] or parts:
             parts[part]()
