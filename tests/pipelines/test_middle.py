@@ -3,7 +3,7 @@
 import pytest
 
 import tcomp
-from tests.harness import refusal
+from tests.harness import SAMPLES, assert_checks, cli, refusal
 from tests.pipelines.aie.programs import graph
 
 
@@ -105,3 +105,11 @@ def test_the_array_says_what_is_inside_control_flow():
     assert ("ttir.neg", "it is inside control flow, which the host runs") in host_ops(
         source, "npu1"
     )
+
+
+@pytest.mark.parametrize("target", ["cpu", "gfx942", "npu2"])
+@pytest.mark.parametrize("flags", [[], ["--weight-dtype=bfp8"]])
+def test_finished_ttnn_runs_on_other_families(target, flags, tmp_path):
+    ttnn = tmp_path / "mlp.mlir"
+    assert cli("compile", SAMPLES / "mlp.mlir", "--emit=ttnn", "-o", ttnn, *flags).status == 0
+    assert_checks(ttnn, target=target)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from xdsl.ir import Operation
 
 from tcomp.backend.linalg import LinalgSerializer
+from tcomp.backend.serialize import in_blocks
 from tcomp.binary.model import Op
-from tcomp.core import blockfloat
 from tcomp.dialects import bfp, ttnn
 
 
@@ -17,13 +17,8 @@ class CPUSerializer(LinalgSerializer):
         if isinstance(op, bfp.RoundOp):
             if _packing(op.input.owner):
                 return replace(written, name="ttnn.typecast", attributes={})
-            return replace(written, attributes={"format": op.format.data})
-        if format := _packing(op):
-            data = blockfloat.pack(written.attributes["value"], format)
-            return replace(
-                written, name="bfp.constant", attributes={"format": format, "data": data}
-            )
-        return written
+            return in_blocks(written, op.format.data)
+        return in_blocks(written, packing) if (packing := _packing(op)) else written
 
 
 def _packing(op: object) -> str | None:

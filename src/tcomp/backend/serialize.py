@@ -1,6 +1,7 @@
 """Finished IR to a `Package`. Any op is stored as its operands and its properties."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
@@ -17,6 +18,7 @@ from tcomp.binary.model import (
     Program,
     TensorType,
 )
+from tcomp.core import blockfloat
 from tcomp.core.errors import Location, located
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import TensorOp
@@ -54,6 +56,14 @@ def place_of(subject: Operation | BlockArgument) -> Location:
 def completes(op: Operation) -> tuple[str, ...] | None:
     names: tuple[str, ...] | None = plain(op.attributes.get(ttir.COMPLETES))
     return names
+
+
+def in_blocks(op: Op, format: str) -> Op:
+    """A constant or a cast, whose result is block floats."""
+    if op.name != "ttnn.constant":
+        return replace(op, name="bfp.round", attributes={"format": format})
+    data = blockfloat.pack(op.attributes["value"], format)
+    return replace(op, name="bfp.constant", attributes={"format": format, "data": data})
 
 
 class Serializer:
@@ -108,7 +118,11 @@ class Serializer:
 
     def op(self, op: Operation) -> Op:
         operands = op.slots() if isinstance(op, TensorOp) else op.operands
-        return self.stored(op, operands, **self.attributes(op))
+        written = self.stored(op, operands, **self.attributes(op))
+        packs = op.name in ("ttnn.constant", "ttnn.typecast")
+        if packs and (packing := self.tensors[written.results[0]].placement.packing):
+            return in_blocks(written, packing)
+        return written
 
     def stored(
         self, op: Operation, operands: Operands = (), results: Results = None, /, **attributes: Any

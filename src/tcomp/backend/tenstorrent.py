@@ -7,23 +7,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from tcomp.backend.serialize import Distributions, Serializer
-from tcomp.binary.model import Op, Package
-from tcomp.core import blockfloat
+from tcomp.binary.model import Package
 from tcomp.ir.attributes import plain_properties
 from tcomp.transforms.ttmetal.device import description_of
 
 
 class _Serializer(Serializer):
-    def op(self, op: Operation) -> Op:
-        written = super().op(op)
-        packs = op.name in ("ttnn.constant", "ttnn.typecast")
-        if not packs or not (packing := self.tensors[written.results[0]].placement.packing):
-            return written
-        if op.name == "ttnn.typecast":
-            return replace(written, name="bfp.round", attributes={"format": packing})
-        data = blockfloat.pack(written.attributes["value"], packing)
-        return replace(written, name="bfp.constant", attributes={"format": packing, "data": data})
-
     def attributes(self, op: Operation) -> dict[str, Any]:
         attributes = super().attributes(op)
         if op.name == "ttmetal.dispatch":

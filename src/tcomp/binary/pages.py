@@ -4,10 +4,13 @@ Mapping the user's own file would not do. Writing to that file changes the weigh
 it kills the process at their next use, even if the mapping is private.
 """
 
+import ctypes
 import mmap
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from io import BytesIO
+from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -18,6 +21,8 @@ from tcomp.core.dtypes import Array
 
 SMALL = 8 << 20
 """So many bytes are not worth a file and its descriptor."""
+_AROUND = 2 << 20
+"""With a page that is read, Linux may map so much of the file around it."""
 
 
 def snapshot(write: Callable[[IO[bytes]], object], size: int) -> memoryview:
@@ -43,5 +48,21 @@ def release(data: Array | memoryview | bytes) -> None:
     if isinstance(owner, mmap.mmap) and memoryview(owner).readonly and hasattr(owner, "madvise"):
         origin, _ = byte_bounds(np.frombuffer(owner, np.uint8))
         start, end = (address - origin for address in byte_bounds(np.asarray(data)))
-        if (first := start - start % mmap.PAGESIZE) < end:
-            owner.madvise(mmap.MADV_DONTNEED, first, end - first)
+        if (first := max(start - _AROUND, 0) // _AROUND * _AROUND) < end:
+            owner.madvise(mmap.MADV_DONTNEED, first, end + _AROUND - first)
+
+
+def release_library(folder: Path) -> None:
+    """The same for the shared libraries in `folder`, but for pages that the loader has changed."""
+    if sys.platform != "linux":
+        return
+    import psutil
+
+    for region in psutil.Process().memory_maps(grouped=False):
+        if Path(region.path).parent == folder.resolve() and not (
+            region.anonymous or region.swap or "w" in region.perms
+        ):
+            start, end = (int(address, 16) for address in region.addr.split("-"))
+            ctypes.CDLL(None).madvise(
+                ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED
+            )

@@ -101,20 +101,25 @@ class Blocks:
         data = self.data[start // _TILE * step : -(-stop // _TILE) * step]
         return Blocks(data, (stop - start, width), self.format)
 
-    def factors(self) -> tuple[NDArray[np.int8], NDArray[Any]]:
-        """Of one matrix: each value as an integer, and each group's power of two in bf16.
+    def integers(self) -> NDArray[np.int8]:
+        """Of one matrix. Each value is its integer times its group's scale:
 
-        >>> integers, scales = Blocks(pack([[6.3, -1.4]], "bfp4"), (1, 2), "bfp4").factors()
-        >>> integers.tolist(), scales.tolist()
+        >>> blocks = Blocks(pack([[6.3, -1.4]], "bfp4"), (1, 2), "bfp4")
+        >>> blocks.integers().tolist(), blocks.scales().tolist()
         ([[6, -1]], [[1.0]])
         """
         bits, (*_, height, width) = _bits(self.format), self.shape
-        exponents, codes = _fields(_tiles(self.data, self.shape, self.format), self.format)
+        _, codes = _fields(_tiles(self.data, self.shape, self.format), self.format)
         signs = (codes << 8 - bits).view(np.int8) >> 7
         integers = ((codes & (1 << bits - 1) - 1).view(np.int8) ^ signs) - signs
+        return _untiled(integers, self.shape)[0, :height, :width]
+
+    def scales(self) -> NDArray[Any]:
+        """Powers of two, in bf16."""
+        bits, (*_, height, width) = _bits(self.format), self.shape
+        exponents = _tiles(self.data, self.shape, self.format)[:, :_GROUPS_IN_TILE].reshape(-1, 1)
         powers = np.maximum(exponents.astype(np.int16) + (2 - bits), 0) << 7
-        scales = _untiled(powers, self.shape)[0, :height, : -(-width // GROUP)]
-        return _untiled(integers, self.shape)[0, :height, :width], scales.view(DType.BF16.numpy)
+        return _untiled(powers, self.shape)[0, :height, : -(-width // GROUP)].view(DType.BF16.numpy)
 
 
 def _tiles(data: _Bytes, shape: tuple[int, ...], format: str) -> _Bytes:

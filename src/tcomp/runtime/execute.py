@@ -15,7 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.binary.model import ABSENT, Op, Program
-from tcomp.core.blockfloat import Blocks
 from tcomp.core.dtypes import Array, TensorSpec, convert
 from tcomp.core.errors import Error, located
 from tcomp.runtime import kernels, weights
@@ -77,7 +76,7 @@ class Executable:
             from tcomp.runtime.native.segment import segment_kernel
 
             ops = partition(program, ops, loaded, known, vectors, engine.smallest)
-            known = {**known, SEGMENT: segment_kernel()}
+            known = {**known, SEGMENT: segment_kernel(ops)}
         self._loaded = _for_numpy(loaded, ops, outputs, known)
         self._steps = _plan(program, ops, outputs, known, callees)
 
@@ -114,24 +113,36 @@ def set_up(program: Program, known: Mapping[str, Kernel]) -> Values:
     needed.update(tensor for op in computing(program.ops) for tensor in op.operands)
     loaded: Values = [None] * (len(program.tensors) + 1)
     for step in _plan(program, computing(program.setup), needed, known):
-        op, operands = step.op, [loaded[tensor] for tensor in step.op.operands]
-        with located(op.location):
-            kept = step.results and weights.passed_on(
-                op, known[op.name], step.call, operands, step.results[0]
-            )
-        if isinstance(kept, np.ndarray | Blocks):
-            loaded[op.results[0]] = kept
-            if watcher := WATCHER.get():
-                watcher.computed(program, op, [weights.working(kept)])
-        else:
-            values: Any = dict(zip(op.operands, map(weights.working, operands), strict=True))
-            _execute(program, [step._replace(dead=())], values)
-            for tensor, spec in zip(op.results, step.results, strict=True):
-                loaded[tensor] = weights.narrowed(values[tensor], spec.dtype)
+        made = _load(program, step, known[step.op.name], [loaded[t] for t in step.op.operands])
+        for tensor, weight in zip(step.op.results, made, strict=True):
+            loaded[tensor] = weight
         for tensor in step.dead:
-            weights.let_go(loaded[tensor])
             loaded[tensor] = None
     return loaded
+
+
+def _load(program: Program, step: _Step, kernel: Kernel, operands: Values) -> Values:
+    op, watcher = step.op, WATCHER.get()
+
+    def compute() -> Values:
+        values: Any = dict(zip(op.operands, map(weights.working, operands), strict=True))
+        _execute(program, [step._replace(dead=(), reusable=())], values)
+        for operand in operands:
+            weights.let_go(operand)
+        pairs = zip(op.results, step.results, strict=True)
+        return [weights.narrowed(values[tensor], spec.dtype) for tensor, spec in pairs]
+
+    if len(step.results) != 1:
+        return compute()
+    with located(op.location):
+        kept = weights.passed_on(op, kernel, step.call, operands, *step.results)
+    if kept is not None:
+        if watcher:
+            watcher.computed(program, op, [weights.working(kept)])
+        return [kept]
+    if not watcher and weights.Deferred.suits(*step.results, kernel, operands):
+        return [weights.Deferred(*step.results, lambda: compute()[0], operands)]
+    return compute()
 
 
 def _for_numpy(
@@ -145,7 +156,7 @@ def _for_numpy(
     for tensor in wide.union(tensor for tensor, _, _ in uses):
         if (stored := loaded[tensor]) is None:
             continue
-        weight = weights.working(stored) if tensor in wide or isinstance(stored, Blocks) else stored
+        weight = weights.working(stored) if tensor in wide else weights.as_array(stored)
         if order := orders.get(tensor):
             weight = np.ascontiguousarray(weight.transpose(order)).transpose(np.argsort(order))
         if weight is not stored:

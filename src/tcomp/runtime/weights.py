@@ -1,6 +1,6 @@
-"""A weight stays in its narrow type, or in its blocks, until a kernel needs it wider."""
+"""A weight stays as small as it can until a kernel needs it: narrow, in blocks, or not yet made."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,62 +10,96 @@ from tcomp.binary.pages import release
 from tcomp.core.blockfloat import Blocks
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.runtime.kernels import movement
+from tcomp.runtime.kernels.elementwise import typecast
 from tcomp.runtime.kernels.kernel import Kernel, widened
 
-Stored = Array | Blocks
+_LARGE = 1 << 14
+_LONGEST = 32
+"""Ops in a chain of deferred ones, each of which will be a few frames of the stack."""
 
 
-def _is_narrow(weight: Any) -> bool:
-    return isinstance(weight, np.ndarray) and weight.dtype.name in ("bfloat16", "float16")
+class Deferred:
+    """Worked out when it is first needed. Weights that are then packed never all exist at once."""
+
+    def __init__(self, spec: TensorSpec, make: Callable[[], Any], operands: list[Any]) -> None:
+        self.shape, self.dtype = spec
+        self.chain: int = 1 + max(getattr(x, "chain", 0) for x in operands)
+        self._source: Any = make
+
+    @staticmethod
+    def suits(result: TensorSpec, kernel: Kernel, operands: list[Any]) -> bool:
+        chain = max((getattr(x, "chain", 0) for x in operands), default=_LONGEST)
+        is_free = kernel.view and kernel.function is not typecast and not chain
+        return result.size >= _LARGE and chain < _LONGEST and not is_free
+
+    def values(self) -> Array:
+        if callable(self._source):
+            self._source = np.asarray(self._source(), self.dtype.numpy)
+        values: Array = self._source
+        return values
+
+
+Stored = Array | Blocks | Deferred
+
+
+def _dtype(weight: Stored) -> DType:
+    return DType.BF16 if isinstance(weight, Blocks) else DType.of(weight.dtype)
+
+
+def _is_narrow(weight: Stored) -> bool:
+    return widened(_dtype(weight)) is not _dtype(weight)
 
 
 def passed_on(
-    op: Op, kernel: Kernel, call: Callable[..., Any], operands: Sequence[Any], result: TensorSpec
+    op: Op, kernel: Kernel, call: Callable[..., Any], operands: list[Any], result: TensorSpec
 ) -> Stored | None:
-    """The op's result, if it only makes or moves such a weight."""
+    """The op's result as it is stored, if the op does no work on it."""
     if op.name == "bfp.constant":
         return Blocks(op.attributes["data"], result.shape, op.attributes["format"])
-    if kernel.function is movement.constant:
-        moved, is_kept = op.attributes["value"], True
-    elif not (operands and (isinstance(moved := operands[0], Blocks) or _is_narrow(moved))):
+    if kernel.function is movement.constant and _is_narrow(op.attributes["value"]):
+        weight: Stored = op.attributes["value"]
+    elif kernel.function in (movement.transfer, typecast):
+        (weight,) = operands
+    elif (
+        kernel.view
+        and not kernel.binds
+        and isinstance(operands[0], np.ndarray)
+        and _is_narrow(operands[0])
+    ):
+        weight = np.asarray(call(operands[0], *map(working, operands[1:])))
+    else:
         return None
-    elif isinstance(moved, Blocks):
-        is_same = kernel.function is movement.transfer or op.name == "ttnn.typecast"
-        return (
-            moved
-            if is_same and result.dtype.holds(DType.BF16) and moved.shape == result.shape
-            else None
-        )
-    elif op.name == "ttnn.typecast":
-        is_kept = True
-    elif is_kept := kernel.view and op.name != "ttnn.bitcast_convert":
-        moved = np.asarray(call(*operands))
-    if not (is_kept and _is_narrow(moved)):
-        return None
-    fits = widened(result.dtype) is DType.F32 and result.dtype.holds(DType.of(moved.dtype))
-    return moved if fits and moved.shape == result.shape else None
+    stored = _dtype(weight)
+    is_same = widened(stored) is widened(result.dtype) and result.dtype.holds(stored)
+    return weight if is_same and weight.shape == result.shape else None
 
 
 def _elementwise(change: Callable[[Array], Array], x: Array) -> Array:
     """A broadcast stays one."""
     if all(x.strides):
         return change(x)
-    return np.broadcast_to(change(x[(*(slice(None if s else 1) for s in x.strides), ...)]), x.shape)
+    compact = x[(*(slice(None if stride else 1) for stride in x.strides), ...)]
+    return np.broadcast_to(change(compact), x.shape)
 
 
-def working(weight: Any) -> Any:
+def as_array(weight: Stored) -> Array:
+    return weight if isinstance(weight, np.ndarray) else weight.values()
+
+
+def working(weight: Stored | None) -> Any:
     """In the type that numpy's kernels take."""
-    if isinstance(weight, Blocks):
-        return weight.values()
-    return _elementwise(lambda x: x.astype(np.float32), weight) if _is_narrow(weight) else weight
+    if weight is None:
+        return None
+    array = as_array(weight)
+    return _elementwise(lambda x: x.astype(np.float32), array) if _is_narrow(array) else array
 
 
 def narrowed(computed: Array, dtype: DType) -> Array:
-    return (
-        computed if widened(dtype) is dtype else _elementwise(lambda x: convert(x, dtype), computed)
-    )
+    if widened(dtype) is dtype:
+        return computed
+    return _elementwise(lambda x: convert(x, dtype), computed)
 
 
 def let_go(weight: Stored | None) -> None:
-    if weight is not None:
+    if isinstance(weight, np.ndarray | Blocks):
         release(weight.data if isinstance(weight, Blocks) else weight)

@@ -42,6 +42,9 @@ class Function:
     on_bits: bool = False
     """Whether it needs bf16 and f16 as they are stored, and not widened to f32."""
 
+    def __repr__(self) -> str:
+        return self.name
+
     def __call__(self, *operands: Any, **attributes: Any) -> Any:
         for operand in operands:
             if isinstance(operand, Symbol):

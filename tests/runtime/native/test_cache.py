@@ -55,7 +55,7 @@ def test_a_damaged_file_is_made_again(compilations, folder, damage):
 
 def test_another_version_or_processor_is_a_miss(compilations, folder, monkeypatch):
     compilations()
-    monkeypatch.setattr(jit, "_VERSION", "99")
+    monkeypatch.setattr(cache, "version", lambda: "another")
     assert compilations() == 1
     host = jit._host
     monkeypatch.setattr(jit, "_host", lambda vectors: host(vectors)._replace(name=""))

@@ -8,7 +8,7 @@ import pytest
 
 import tcomp
 from tcomp.runtime.binary import Binary
-from tcomp.runtime.native import jit
+from tcomp.runtime.native import cache, jit
 from tcomp.runtime.native.kernels import matmul
 from tests.harness import graph_of, normal, refusal, verdict_of
 from tests.runtime.native.launching import guarded, needs_vectors
@@ -85,6 +85,8 @@ def test_check_sees_a_fault_that_only_the_fused_kernel_has(monkeypatch, tmp_path
     evaluate = matmul.evaluate
     graph = graph_of(lambda x: ((x @ normal(21, 21)).relu() + x * 1.25) @ normal(21, 5), (11, 21))
     monkeypatch.setattr(matmul, "evaluate", faulty)
+    monkeypatch.setattr(cache, "version", lambda: "with a planted fault")
+    jit.compiled_kernel.cache_clear()
     report = tcomp.check(graph, target="cpu", device="native", reproducer=tmp_path)
     monkeypatch.undo()
     jit.compiled_kernel.cache_clear()

@@ -153,11 +153,15 @@ class Expression:
         return apply(m.divide, self, other)
 
 
+def common_shape(*operands: Expression) -> Shape:
+    shapes = {x.shape for x in operands}
+    return np.broadcast_shapes(*shapes) if len(shapes) > 1 else shapes.pop()
+
+
 def apply(function: Function, *operands: Expression | float, **attributes: float) -> Expression:
     """Operands broadcast, and a number takes the type of the first."""
     tensors = [x for x in operands if isinstance(x, Expression)]
-    shapes = {x.shape for x in tensors}
-    shape = np.broadcast_shapes(*shapes) if len(shapes) > 1 else tensors[0].shape
+    shape = common_shape(*tensors)
     given = [
         x.broadcast(shape)
         if isinstance(x, Expression)

@@ -2,20 +2,23 @@
 
 import os
 import threading
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
-from importlib.metadata import version
 from itertools import count
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite
 import llvmlite.binding as llvm
 
+from tcomp.binary.pages import release_library
 from tcomp.runtime.native import cache as objects
 from tcomp.runtime.native.ir import ENTRY
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.processors import INSTRUCTION_SETS, Vectors
 
-_VERSION = version("tcomp")
+_A_MODEL = 4
+"""After so many kernels LLVM's work is likely done, and its 60 MB of pages are given back."""
 _KEPT = 512
 """How many kernels stay loaded after the last binary that uses them is gone."""
 
@@ -97,11 +100,12 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(suppress_errors=True)
 
 
-def compiled(text: str, vectors: Vectors) -> Code:
+def compiled(name: str, text: Callable[[], str], vectors: Vectors) -> Code:
+    """`name` must tell `text` from any other that this tcomp writes."""
     processor = _host(vectors)
-    key = "\n".join((_VERSION, llvmlite.__version__, *processor, text))
+    key = "\n".join((objects.version(), llvmlite.__version__, *processor, name))
     if (code := objects.find(key)) is None:
-        objects.keep(key, code := object_code(text, processor))
+        objects.keep(key, code := object_code(text(), processor))
     with _lock:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         linked = library.export_symbol(ENTRY).link(_linker(), f"kernel{next(_names)}")
@@ -110,4 +114,14 @@ def compiled(text: str, vectors: Vectors) -> Code:
 
 @lru_cache(_KEPT)
 def compiled_kernel(kernel: Kernel) -> Code:
-    return compiled(kernel.text(), kernel.vectors)
+    return compiled(repr(kernel), kernel.text, kernel.vectors)
+
+
+Compiled = Mapping[Kernel, Code]
+
+
+def compile_all(kernels: Collection[Kernel]) -> Compiled:
+    code = {kernel: compiled_kernel(kernel) for kernel in kernels}
+    if len(kernels) >= _A_MODEL:
+        release_library(Path(llvm.__file__).parent)
+    return code

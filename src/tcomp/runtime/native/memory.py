@@ -1,13 +1,14 @@
 """The memory that kernels work in."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from tcomp.core.dtypes import Array, Shape
+from tcomp.core.dtypes import Array, Shape, round_up
 
 LINE = 64
 """Bytes in a line of cache."""
@@ -18,6 +19,22 @@ def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:
     size = math.prod(shape) * dtype.itemsize
     raw = np.empty(size + LINE, np.uint8)
     return raw[-raw.ctypes.data % LINE :][:size].view(dtype).reshape(shape)
+
+
+class Block:
+    """One allocation for many arrays, made when the first of them is wanted."""
+
+    def __init__(self) -> None:
+        self._size = 0
+
+    @cached_property
+    def _memory(self) -> Array:
+        return aligned((self._size,), np.dtype(np.uint8))
+
+    def reserve(self, shape: Shape, dtype: np.dtype[Any]) -> Callable[[], Array]:
+        start = self._size
+        self._size += round_up(math.prod(shape) * dtype.itemsize, LINE)
+        return lambda: self._memory[start:].view(dtype)[: math.prod(shape)].reshape(shape)
 
 
 class Workspaces:

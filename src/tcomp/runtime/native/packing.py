@@ -5,7 +5,8 @@ read, so the two forms are never both in memory.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -15,35 +16,62 @@ from tcomp.core.blockfloat import FORMATS, GROUP, Blocks
 from tcomp.core.dtypes import Array, DType, Shape, ceil_div, round_up
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.linalg.kernels import packed
+from tcomp.runtime.native import threads
 from tcomp.runtime.native.kernels.panels import BlockFloats, Floats, Packed
-from tcomp.runtime.native.memory import aligned
+from tcomp.runtime.native.memory import Block
 from tcomp.runtime.native.views import View, Weight
 
-_SLAB = 1 << 20
+_SLAB = 1 << 18
 """Elements."""
 
 
-def panels(weight: View, depth_axes: int, width: int) -> Packed:
-    """`weight` is ... x Depth x Columns, and its depth may have several axes."""
-    assert isinstance(weight.buffer, Weight)
-    rank = len(weight.shape) - depth_axes - 1
-    leading, depth = weight.shape[:rank], math.prod(weight.shape[rank:-1])
-    own = weight.sliced(
-        [slice(None if a >= rank or weight.varies(a) else 1) for a in range(rank + depth_axes + 1)]
-    )
-    count = ceil_div(weight.shape[-1], width)
+class Packer:
+    """Packs a program's weights, each once, into one block of memory: that has the fewest pages."""
 
-    def view(rows: int, across: int, dtype: DType, make: Callable[[], Array]) -> View:
-        shape = (count, rows, across)
-        return View.later((*own.shape[:rank], *shape), dtype, make).broadcast((*leading, *shape))
+    def __init__(self) -> None:
+        self._packed: dict[tuple[View, int, int], Packed] = {}
+        self._block = Block()
 
-    if (blocks := weight.buffer.blocks) and depth_axes == 1 and _stays_packed(blocks, own, width):
+    def panels(self, weight: View, depth_axes: int, width: int) -> Packed:
+        """`weight` is ... x Depth x Columns, and its depth may have several axes."""
+        if (key := (weight, depth_axes, width)) not in self._packed:
+            self._packed[key] = self._pack(*key)
+        return self._packed[key]
+
+    def finish(self) -> None:
+        """From now on, a weight's first form goes as soon as its panels are made."""
+        self._packed.clear()
+
+    def _pack(self, weight: View, depth_axes: int, width: int) -> Packed:
+        assert isinstance(weight.buffer, Weight)
+        rank = len(weight.shape) - depth_axes - 1
+        leading, depth = weight.shape[:rank], math.prod(weight.shape[rank:-1])
+        repeated = [axis < rank and not weight.varies(axis) for axis in range(len(weight.shape))]
+        own = weight.sliced([slice(1 if each else None) for each in repeated])
+        outer = (*own.shape[:rank], ceil_div(weight.shape[-1], width))
+
+        def view(shape: Shape, dtype: DType, fill: Callable[[Array], object]) -> View:
+            room = self._block.reserve((*outer, *shape), dtype.numpy)
+
+            def make() -> Array:
+                fill(result := room())
+                return result
+
+            return View.later((*outer, *shape), dtype, make).broadcast(
+                (*leading, outer[-1], *shape)
+            )
+
+        blocks = weight.buffer.blocks
+        if not (blocks and depth_axes == 1 and _stays_packed(blocks, own, width)):
+            return Floats(view((depth, width), weight.dtype, partial(_pack_floats, own, rank)))
         along_depth, in_a_byte = own.strides[-2] == 1, 8 // FORMATS[blocks.format]
-        both = _BlockPanels(blocks, along_depth, in_a_byte, (count, depth, width))
-        values = view(*both.integers_shape[1:], DType.I8, lambda: both.made()[0])
-        scales = view(*both.scales_shape[1:], DType.BF16, lambda: both.made()[1])
-        return BlockFloats(values, scales, in_a_byte, along_depth)
-    return Floats(view(depth, width, weight.dtype, partial(_float_panels, own, rank, width)))
+        fill = partial(_pack_blocks, blocks, along_depth)
+        integers = view(
+            (depth // in_a_byte, width), DType.I8, partial(fill, Blocks.integers, in_a_byte)
+        )
+        shape = (depth // GROUP, width) if along_depth else (depth, width // GROUP)
+        scales = view(shape, DType.BF16, partial(fill, Blocks.scales, 1))
+        return BlockFloats(integers, scales, in_a_byte, along_depth)
 
 
 def _panelled(matrices: Array, rank: int, width: int) -> Array:
@@ -54,29 +82,37 @@ def _panelled(matrices: Array, rank: int, width: int) -> Array:
     )
 
 
-def _slabs(size: int, each: int, multiple: int) -> Iterator[slice]:
-    """Along an axis of `size`, whose every index has `each` elements."""
+def _by_slabs(pack: Callable[[slice], object], size: int, each: int, multiple: int) -> None:
+    """Along an axis of `size`, whose every index has `each` elements. numpy copies with no GIL."""
     step = round_up(ceil_div(_SLAB, each), multiple)
-    return (slice(start, start + step) for start in range(0, size, step))
+    slabs = [slice(start, start + step) for start in range(0, size, step)]
+    if (count := min(threads.count(), len(slabs) // 2)) < 2:
+        list(map(pack, slabs))
+        return
+    with ThreadPoolExecutor(count) as pool:
+        list(pool.map(pack, slabs))
 
 
-def _float_panels(weight: View, rank: int, width: int) -> Array:
+def _pack_floats(weight: View, rank: int, result: Array) -> None:
     assert isinstance(weight.buffer, Weight)
-    stored = weight.over(weight.buffer.data())
-    source = stored.view(f"u{stored.itemsize}")  # numpy copies those far faster than bf16.
-    shape = (*source.shape[:rank], ceil_div(source.shape[-1], width), *source.shape[rank:-1], width)
-    result = aligned(shape, source.dtype)
+    bits, width = f"u{result.itemsize}", result.shape[-1]  # numpy copies those faster than bf16.
+    source = weight.over(weight.buffer.data()).view(bits)
+    into = result.view(bits).reshape(*result.shape[: rank + 1], *source.shape[rank:-1], width)
     axis = max(range(source.ndim), key=lambda a: abs(source.strides[a]) * (source.shape[a] > 1))
     by_columns = axis == source.ndim - 1
-    for slab in _slabs(source.shape[axis], source.size // source.shape[axis], width):
+
+    def pack(slab: slice) -> None:
         part = source[(slice(None),) * axis + (slab,)]
         if by_columns:
             place = (slice(None),) * rank + (slice(slab.start // width, slab.stop // width),)
         else:
             place = (slice(None),) * (axis + (axis >= rank)) + (slab,)
-        result[place] = _panelled(part, rank, width)
+        into[place] = _panelled(part, rank, width)
         release(part)
-    return result.view(stored.dtype)
+
+    _by_slabs(
+        pack, source.shape[axis], source.size // source.shape[axis], width if by_columns else 1
+    )
 
 
 def _stays_packed(blocks: Blocks, weight: View, width: int) -> bool:
@@ -84,46 +120,33 @@ def _stays_packed(blocks: Blocks, weight: View, width: int) -> bool:
     (depth, columns), (down, across) = weight.shape[-2:], weight.strides[-2:]
     is_whole = depth * columns == weight.buffer.size == math.prod(weight.shape)
     forms = {(columns, 1): (depth, columns), (1, depth): (columns, depth)}
-    return (
-        is_whole
-        and forms.get((down, across)) == blocks.shape[-2:]
-        and depth % GROUP == width % GROUP == 0
-        and blocks.factors_exactly
-    )
+    fits = forms.get((down, across)) == blocks.shape[-2:] and depth % GROUP == width % GROUP == 0
+    stays = is_whole and fits and blocks.factors_exactly
+    release(blocks.data)
+    return stays
 
 
-class _BlockPanels:
-    """The two arrays of a `BlockFloats`, which one pass over the tiles fills."""
+def _pack_blocks(
+    blocks: Blocks,
+    along_depth: bool,
+    field: Callable[[Blocks], Array],
+    in_a_byte: int,
+    result: Array,
+) -> None:
+    into, width = result.reshape(result.shape[-3:]), result.shape[-1]
 
-    def __init__(self, blocks: Blocks, along_depth: bool, in_a_byte: int, shape: Shape) -> None:
-        self._blocks, self._along_depth, self._in_a_byte = blocks, along_depth, in_a_byte
-        self._made: tuple[Array, Array] | None = None
-        count, depth, width = shape
-        self.integers_shape = (count, depth // in_a_byte, width)
-        self.scales_shape = (
-            (count, depth // GROUP, width) if along_depth else (count, depth, width // GROUP)
-        )
+    def pack(slab: slice) -> None:
+        part = blocks.rows(slab.start, slab.stop)
+        matrix = field(part).T if along_depth else field(part)
+        if in_a_byte == 2:
+            matrix = matrix[0::2] & 15 | matrix[1::2] << 4
+        if along_depth:
+            into[slab.start // width : slab.stop // width] = _panelled(matrix, 0, width)
+        else:
+            into[:, slab.start // in_a_byte : slab.stop // in_a_byte] = _panelled(matrix, 0, width)
+        release(part.data)
 
-    def made(self) -> tuple[Array, Array]:
-        if self._made:
-            return self._made
-        integers = aligned(self.integers_shape, DType.I8.numpy)
-        scales = aligned(self.scales_shape, DType.BF16.numpy)
-        (rows, length), width = self._blocks.shape[-2:], integers.shape[-1]
-        for slab in _slabs(rows, length, 64):
-            part = self._blocks.rows(slab.start, slab.stop)
-            whole, powers = (x.T if self._along_depth else x for x in part.factors())
-            if self._in_a_byte == 2:
-                whole = whole[0::2] & 15 | whole[1::2] << 4
-            for into, given, per_row in ((integers, whole, self._in_a_byte), (scales, powers, 1)):
-                if self._along_depth:
-                    place = into[slab.start // width : slab.stop // width]
-                else:
-                    place = into[:, slab.start // per_row : slab.stop // per_row]
-                place[...] = _panelled(given, 0, into.shape[-1])
-            release(part.data)
-        self._made = integers, scales
-        return self._made
+    _by_slabs(pack, blocks.shape[-2], blocks.shape[-1], 64)
 
 
 def arranged(weight: View, order: Shape) -> View:

@@ -16,8 +16,9 @@ from tcomp.runtime.native import SEGMENT
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.lowering import RULES
 from tcomp.runtime.native.lowering.rule import Site, require
+from tcomp.runtime.native.packing import Packer
 from tcomp.runtime.native.processors import Vectors
-from tcomp.runtime.native.schedule import Launch, Panels, Report, Schedule
+from tcomp.runtime.native.schedule import Launch, Report, Schedule
 from tcomp.runtime.native.views import Buffer, View, Weight
 from tcomp.runtime.watcher import WATCHER
 
@@ -55,6 +56,7 @@ def partition(
                 walk.close(time)
             walk.ops.append(op)
     walk.close(len(ops))
+    walk.packer.finish()
     return walk.ops if WATCHER.get() else _needed(walk.ops, walk.optional, program)
 
 
@@ -72,8 +74,8 @@ class _Walk:
         self._program, self._weights, self._shared = program, weights, _shared(program, ops)
         self._liveness = Liveness(ops)
         self._liveness.keep(port.tensor for port in program.outputs)
-        self._panels: Panels = {}
-        self._schedule = Schedule(vectors, self._panels)
+        self.packer = Packer()
+        self._schedule = Schedule(vectors, self.packer)
 
     def lower(self, op: Op, pays: bool, is_exact: bool) -> bool:
         """Whether it could be."""
@@ -125,7 +127,7 @@ class _Walk:
         for tensor, view in results.items():
             self._take(tensor, view._replace(buffer=replace(view.buffer)))
         self.inside.clear()
-        self._schedule = Schedule(schedule.vectors, self._panels)
+        self._schedule = Schedule(schedule.vectors, self.packer)
 
     def _exported(self, value: Expression, taken: Sequence[Buffer]) -> View:
         compact = value.compact()

@@ -14,13 +14,11 @@ from tcomp.runtime.native import packing
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.kernels.loops import Loops, folds_along_lanes
-from tcomp.runtime.native.kernels.panels import Packed
 from tcomp.runtime.native.processors import Vectors
 from tcomp.runtime.native.views import Buffer, View, Weight, memory_order
 
 Producer = Callable[[Expression, View, View], Kernel]
 """From an epilogue, the view in it of what is produced, and where it goes. All have one shape."""
-Panels = dict[tuple[View, int, int], Packed]
 
 
 class Launch(NamedTuple):
@@ -46,11 +44,9 @@ class Schedule:
     op: Op
     """The one that is being lowered."""
 
-    def __init__(self, vectors: Vectors, panels: Panels) -> None:
-        """`panels` are shared by a program's schedules, so that a weight is packed once."""
-        self.vectors = vectors
+    def __init__(self, vectors: Vectors, packer: packing.Packer) -> None:
+        self.vectors, self.packer = vectors, packer
         self.steps: list[Launch | Report] = []
-        self._panels = panels
         self._owed: dict[Buffer, _Owed] = {}
         self._previews: dict[Buffer, Buffer] = {}
 
@@ -73,19 +69,14 @@ class Schedule:
         """`value` has folds along `axes`. `shape` is its own, or has size 1 there."""
         strides = max(value.views, key=_extent).strides if value.views else value.shape
         reduced = tuple(axis for axis in memory_order(strides) if axis in axes)
-        along_lanes = folds_along_lanes(value, reduced, self.vectors.lanes)
+        along_lanes = folds_along_lanes(value, reduced, (vectors := self.vectors).lanes)
 
         def producer(epilogue: Expression, own: View, result: View) -> Kernel:
             own, result = own.broadcast(value.shape), result.broadcast(value.shape)
             whole = epilogue.broadcast(value.shape).substituted(own, value)
-            return Loops(self.vectors, result, whole, reduced, along_lanes)
+            return Loops(vectors, result, whole, reduced, along_lanes)
 
         return self.owe(shape, value.dtype, producer)
-
-    def panels(self, weight: View, depth_axes: int, width: int) -> Packed:
-        if (key := (weight, depth_axes, width)) not in self._panels:
-            self._panels[key] = packing.panels(*key)
-        return self._panels[key]
 
     # Storing
 

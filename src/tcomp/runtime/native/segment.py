@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.binary.model import Program
+from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, DType, round_up
 from tcomp.layout.allocator import Allocator
 from tcomp.runtime.kernels.kernel import Kernel
-from tcomp.runtime.native import jit, threads
+from tcomp.runtime.native import SEGMENT, jit, threads
 from tcomp.runtime.native.memory import LINE, Workspaces
 from tcomp.runtime.native.partition import Plan
 from tcomp.runtime.native.schedule import Launch, Report
@@ -20,23 +20,28 @@ _WORTH_WAKING = 300_000
 """Cycles of work, below which a sleeping thread would arrive too late to help."""
 
 
-def segment_kernel() -> Kernel:
-    """For the segments of one program, which take turns with its workspace."""
-    workspaces = Workspaces()
-    return Kernel(
-        lambda op, program: Segment(op.attributes["plan"], program, workspaces), binds=True
-    )
+def segment_kernel(ops: Sequence[Op]) -> Kernel:
+    """For the segments among a program's ops, which take turns with its workspace.
+
+    All the code is compiled now, so that LLVM and the weights are not in memory together.
+    """
+    plans = (op.attributes["plan"] for op in ops if op.name == SEGMENT)
+    kernels = {step.kernel for plan in plans for step in plan.steps if isinstance(step, Launch)}
+    threads.compiled()
+    shared = jit.compile_all(kernels), Workspaces()
+    return Kernel(lambda op, program: Segment(op.attributes["plan"], program, *shared), binds=True)
 
 
 class Segment:
     """From its operands to new arrays. A run changes nothing here, so threads may share it."""
 
-    def __init__(self, plan: Plan, program: Program, workspaces: Workspaces) -> None:
-        self._plan, self._program, self._workspaces = plan, program, workspaces
+    def __init__(
+        self, plan: Plan, program: Program, code: jit.Compiled, workspaces: Workspaces
+    ) -> None:
+        self._plan, self._program, self._code, self._workspaces = plan, program, code, workspaces
         launches = [step for step in plan.steps if isinstance(step, Launch)]
         distinct = {launch.kernel: launch.kernel for launch in launches}
         kernels = [distinct[launch.kernel] for launch in launches]
-        self._code = {kernel: jit.compiled_kernel(kernel) for kernel in distinct}
         self._scratch = round_up(4 * max((k.scratch for k in distinct), default=0), LINE)
         self._places, self._arena = _placed(plan)
 
@@ -100,14 +105,13 @@ def _placed(plan: Plan) -> tuple[dict[Buffer, tuple[int, int]], int]:
     ports = enumerate((*plan.operands, *plan.results), 2)
     places = {view.buffer: (base, 0) for base, view in ports}
     ends = {view.buffer: step for step in plan.steps for view in step.arguments}
+    weights = (buffer for buffer in ends if isinstance(buffer, Weight))
+    for weight in sorted(weights, key=lambda each: -each.size):  # Temporaries then add the least.
+        places[weight] = 0, weight.data().ctypes.data
     arena = Allocator(0, LINE)
     for step in plan.steps:
         buffers = dict.fromkeys(view.buffer for view in step.arguments)
-        for buffer in (each for each in buffers if each not in places):
-            if isinstance(buffer, Weight):
-                places[buffer] = 0, buffer.data().ctypes.data
-            else:
-                places[buffer] = 1, arena.take(buffer.nbytes)
+        places |= {each: (1, arena.take(each.nbytes)) for each in buffers if each not in places}
         for buffer in buffers:
             if ends[buffer] is step and places[buffer][0] == 1:
                 arena.release(places[buffer][1])

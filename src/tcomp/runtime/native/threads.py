@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from functools import cache
+from functools import cache, partial
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -137,10 +137,10 @@ def text(architecture: str) -> str:
 
 
 @cache
-def _work() -> tuple[Callable[..., int], jit.Code]:
+def compiled() -> tuple[Callable[..., int], jit.Code]:
     """A call through ctypes lets go of the GIL."""
     vectors = jit.supported()[-1]
-    code = jit.compiled(text(vectors.architecture), vectors)
+    code = jit.compiled("pool", partial(text, vectors.architecture), vectors)
     return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)(code.address), code
 
 
@@ -160,7 +160,7 @@ def count() -> int:
 class _Run:
     def __init__(self, work: Work) -> None:
         self.held = work.held, work.scratch
-        self._work, threads = _work()[0], len(work.scratch)
+        self._work, threads = compiled()[0], len(work.scratch)
         self._state = np.zeros((threads + 1) * len(work.jobs) + 1, np.int64)
         self._tables = work.jobs, work.arguments
         jobs, arguments, state = (x.ctypes.data for x in (*self._tables, self._state))

@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcomp.binary.pages import release
 from tcomp.core.blockfloat import Blocks
 from tcomp.core.dtypes import Array, DType, Shape
 from tcomp.layout.access import merge_loops, row_major_strides
+from tcomp.runtime.weights import Deferred, Stored
 
 
 @dataclass(eq=False)
@@ -35,7 +37,7 @@ class Weight(Buffer):
     def data(self) -> Array:
         """Made when first asked for, which lets go of whatever it was made from."""
         if not isinstance(self.source, np.ndarray):
-            self.source = self.source()
+            self.source = np.ascontiguousarray(self.source())
         if (self.source.size, self.source.dtype) != (self.size, self.dtype.numpy):
             raise ValueError(f"a weight is not the {self.size} elements of {self.dtype} declared")
         return self.source
@@ -59,21 +61,23 @@ class View(NamedTuple):
         return View(Buffer(dtype, math.prod(shape)), shape, row_major_strides(shape))
 
     @staticmethod
-    def of(weight: Array | Blocks) -> "View":
+    def of(weight: Stored) -> "View":
         """An array is copied only if it has gaps."""
         if isinstance(weight, Blocks):
             return View.later(weight.shape, DType.BF16, weight.as_bf16, weight)
+        if isinstance(weight, Deferred):
+            return View.later(weight.shape, weight.dtype, weight.values)
         compact = weight[(*(slice(None if stride else 1) for stride in weight.strides), ...)]
         order = memory_order(compact.strides)
         dense = compact.transpose(order)
-        view = View.later(dense.shape, DType.of(dense.dtype), partial(np.ascontiguousarray, dense))
+        view = View.later(dense.shape, DType.of(dense.dtype), partial(_unmapped_if_small, dense))
         return view.permuted(inverse(order)).broadcast(weight.shape)
 
     @staticmethod
     def later(
         shape: Shape, dtype: DType, make: Callable[[], Array], blocks: Blocks | None = None
     ) -> "View":
-        """Of the weight that `make` will give, in row-major order."""
+        """Of the weight that `make` will give."""
         return View(Weight(dtype, math.prod(shape), make, blocks), shape, row_major_strides(shape))
 
     def over(self, data: Array) -> Array:
@@ -117,7 +121,8 @@ class View(NamedTuple):
     def broadcast(self, shape: Shape) -> "View":
         if shape == self.shape:
             return self
-        if np.broadcast_shapes(self.shape, shape) != shape:
+        sizes = zip(reversed(self.shape), reversed(shape), strict=False)
+        if len(self.shape) > len(shape) or any(own not in (1, wanted) for own, wanted in sizes):
             raise ValueError(f"{self.shape} does not broadcast to {shape}")
         own = (stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True))
         return View(
@@ -171,6 +176,15 @@ class View(NamedTuple):
         shape, strides = [*self.shape, size], [*self.strides, self.strides[axis] * gap * (size > 1)]
         shape[axis], strides[axis] = count, strides[axis] * step * (count > 1)
         return View(self.buffer, tuple(shape), tuple(strides), self.offset)
+
+
+def _unmapped_if_small(weight: Array) -> Array:
+    """To read a bias where it is mapped would keep its large neighbours in memory."""
+    if weight.nbytes > 1 << 17:
+        return weight
+    copy = weight.copy()
+    release(weight)
+    return copy
 
 
 def inverse(order: Sequence[int]) -> list[int]:

@@ -28,12 +28,13 @@ class CPU(Machine):
 
 def _count_memory(program: Program, usage: Usage) -> None:
     """Op by op, as numpy's kernels would hold them. Fused kernels store fewer of the tensors."""
-    ops = (*program.setup, *program.ops)
+    setup = execute.computing(program.setup)
+    ops = (*setup, *execute.computing(program.ops))
     liveness = Liveness(
         ops, is_view=lambda op: KERNELS[op.name].view and op.name != "ttnn.typecast"
     )
     loaded = {tensor for op in program.setup for tensor in op.results}
-    liveness.keep([t for t in loaded if liveness.buffer_end(t) >= len(program.setup)])
+    liveness.keep([t for t in loaded if liveness.buffer_end(t) >= len(setup)])
     liveness.keep(port.tensor for port in (*program.inputs, *program.outputs))
 
     def working_bytes(tensor: int) -> int:

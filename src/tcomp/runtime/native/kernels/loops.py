@@ -90,7 +90,7 @@ class Loops(Kernel):
     @cached_property
     def _width(self) -> int:
         """Several registers, so that there are chains of instructions to overlap."""
-        registers = 4 if self.reduced and not self.along_lanes else 2
+        registers = 4 if self.reduced else 2
         return min(registers * self.vectors.lanes, 1 << (self._vector_loop.size - 1).bit_length())
 
     @cached_property
@@ -171,7 +171,8 @@ class Loops(Kernel):
     def _fold(
         self, fn: Builder, position: int, fold: Fold, lanes: Lanes, known: dict[int, Vector]
     ) -> Vector:
-        is_long = fold.combine is m.add and trips(self._inner) > SHORT_SUM
+        in_turn = trips(self._inner) // (self._width if self.along_lanes else 1)
+        is_long = fold.combine is m.add and in_turn > SHORT_SUM
         dtype = DType.F64 if is_long and fold.dtype.is_float else fold.dtype
         neutral = fn.constant(_neutral(fold), dtype, self._width)
 

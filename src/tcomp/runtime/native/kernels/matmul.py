@@ -10,7 +10,6 @@ rows passes it. Meanwhile the weights that come next are fetched, a little with 
 """
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,14 +33,15 @@ from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.views import View
 
 _LINE = 64
-_AHEAD = int(os.environ.get("AHEAD", 2048))
+_AHEAD = 2048
 """How many bytes ahead to fetch, where weights are read only once."""
-_TILES = int(os.environ.get("TILES", 48))
+_TILES = 48
 """In a block of rows, at most."""
-_TASKS = int(os.environ.get("TASKS", 48))
+_TASKS = 48
 """So many even out the threads' loads, if each is still worth `_TASK_CYCLES`."""
 _TASK_CYCLES = 30_000
-_SHARE = int(os.environ.get("SHARE", 4))
+_SHARE = 4
+_SHALLOW = 512
 
 
 @dataclass(frozen=True)
@@ -168,7 +168,10 @@ class Matmul(Kernel):
                 sums = fn.scratch().at(kept)
                 for count in self._rows.lengths(fn, tiles.start + t):
                     left = self._left_rows(at, row, count)
+                    outputs = self._output_rows(at, row, count)
                     for p in fn.range(panels.length):
+                        for place in outputs:
+                            place.at((panels.start + p) * self.tile.width).prefetch()
                         found = self._multiply(fn, at, left, spans, panels, p, t)
                         self._keep(fn, sums.at(p * self.tile.width), found, part)
                 for _ in fn.when(fn.less(self._spans.pieces - 2, part)):
@@ -189,6 +192,15 @@ class Matmul(Kernel):
             return [moved(start, loops, first + i)[self.left] for i in range(count)]
         row = moved(start, loops, first)[self.left]
         return [row.at(i * loops[0].strides[self.left]) for i in range(count)]
+
+    def _output_rows(self, at: Pointers, first: Number, count: int) -> list[Pointer]:
+        """What to fetch for the first panel's epilogue, where a product is too short to hide it."""
+        if trips(self._depth) > _SHALLOW:
+            return []
+        loops, step = self._leading(True, self._outputs), _LINE // 4
+        dense = {v: at[v] for v in self._outputs if v.strides[-1] == 1 and loops[-1].strides[v]}
+        rows = (row for i in range(count) for row in moved(dense, loops, first + i).values())
+        return [row.at(j) for row in rows for j in range(0, self.tile.width, step)]
 
     def _multiply(
         self,

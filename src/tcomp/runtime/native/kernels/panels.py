@@ -128,14 +128,7 @@ class Floats(Packed):
 def sweep_rows(
     fn: Builder, tile: Tile, start: Pointer, count: Number, body: Body, carried: list[Vector]
 ) -> list[Vector]:
-    unrolled = 2 if isinstance(count, int) and count % 2 == 0 else 1
-
-    def trip(i: Number, carried: list[Vector]) -> list[Vector]:
-        for k in (i * unrolled + j for j in range(unrolled)):
-            carried = body(k, tile.load(start.at(k * tile.width)), carried)
-        return carried
-
-    return fn.fold(count // unrolled, trip, carried)
+    return fn.fold(count, lambda k, c: body(k, tile.load(start.at(k * tile.width)), c), carried)
 
 
 @dataclass(frozen=True)

@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tcomp.core.dtypes import DType, Shape
 from tcomp.runtime.kernels.attention import reach
-from tcomp.runtime.native.expressions import Expression
+from tcomp.runtime.native.expressions import Expression, apply
 from tcomp.runtime.native.kernels.attention import Attention
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.kernels.matmul import Matmul
@@ -33,11 +34,12 @@ def contract(site: Site, left: View, right: Expression, depth_axes: int) -> Expr
     rows = math.prod(
         n for a, n in enumerate(leading) if not (spread.view and spread.view.varies(a))
     )
-    tile = Tile.of(schedule.vectors, rows, columns)
+    vectors = schedule.vectors
+    tile = Tile.of(vectors, rows, columns)
 
     packed: Right
     if spread.view and isinstance(spread.view.buffer, Weight) and columns > 1:
-        packed = schedule.panels(spread.view, depth_axes, tile.width)
+        packed = schedule.packer.panels(spread.view, depth_axes, tile.width)
     elif rows > 1 and columns > 1:
         flat = (*right.shape[: -1 - depth_axes], math.prod(depth), columns)
         matrices = schedule.stored(schedule.reshaped(right, flat))
@@ -51,7 +53,7 @@ def contract(site: Site, left: View, right: Expression, depth_axes: int) -> Expr
         position, (blank,) = epilogue.steps.index(own), Expression.full((), 0, DType.F32).steps
         steps = (*epilogue.steps[:position], blank, *epilogue.steps[position + 1 :])
         finish = replace(epilogue, steps=steps)
-        return Matmul(schedule.vectors, result, left, packed, tile, finish, position)
+        return Matmul(vectors, result, left, packed, tile, finish, position)
 
     return schedule.owe((*leading, columns), DType.F32, producer)
 
@@ -121,6 +123,16 @@ def attention(
     )
     require((back or 0) >= 0 <= (ahead or 0))
     grouped = (batch, key_heads, heads // key_heads)
+    if (
+        length == 1 < grouped[2] and not sink and back is ahead is None
+    ):  # A group then fills the lanes.
+        rows = schedule.reshaped(query, (*grouped, width))
+        if mask:
+            mask = schedule.reshaped(
+                schedule.broadcast(mask, (batch, heads, 1, keys)), (*grouped, keys)
+            )
+        how: Any = {"is_causal": False, "scale": scale, "blind_is_nan": blind_is_nan}
+        return schedule.reshaped(attention(site, rows, key, value, mask, None, **how), query.shape)
 
     def by_group(x: Expression, last: Shape) -> View:
         """A head of keys serves a group of queries' heads."""
@@ -144,6 +156,34 @@ def attention(
     options = (factor, back, ahead, bool(blind_is_nan))
     schedule.launch(Attention(schedule.vectors, result, q, k, v, masks, sinks, poison, *options))
     return schedule.reshaped(Expression.of(result), query.shape)
+
+
+@rules.add("ttnn.scaled_dot_product_attention_decode")
+def decode(
+    site: Site,
+    query: Expression,
+    key: Expression,
+    value: Expression,
+    mask: Expression | None,
+    positions: Expression | None,
+    sink: Expression | None,
+    *,
+    is_causal: bool,
+    scale: float | None = None,
+) -> Expression:
+    schedule, (_, users, heads, width) = site.schedule, query.shape
+    if is_causal:
+        require(positions and not positions.dtype.is_float and positions.dtype is not DType.U64)
+        assert positions
+        last = schedule.reshaped(positions, (math.prod(positions.shape), 1, 1, 1))
+        places = Expression.of(View.of(np.arange(key.shape[2], dtype=np.int64)))
+        hidden = apply(m.gt, places, last.converted(DType.I64))
+        mask = apply(m.select, hidden, *(Expression.full((), x, DType.F32) for x in (-math.inf, 0)))
+    rows = schedule.reshaped(query, (users, heads, 1, width))
+    mask = mask and mask.permuted((0, 2, 1, 3))
+    sink = sink and sink.sliced([slice(heads), slice(1)])
+    result = attention(site, rows, key, value, mask, sink, is_causal=False, scale=scale)
+    return schedule.reshaped(result, query.shape)
 
 
 def _poison(site: Site, zeros: Expression) -> Expression:

@@ -2,10 +2,8 @@
 
 from functools import partial
 
-import numpy as np
-
 from tcomp import scalar
-from tcomp.runtime.native.expressions import Expression, apply
+from tcomp.runtime.native.expressions import Expression, apply, common_shape
 from tcomp.runtime.native.lowering.rule import Rule, Rules, Site, require
 from tcomp.scalar import formulas
 from tcomp.scalar import primitives as m
@@ -20,13 +18,13 @@ def elementwise(
     require(len({x.dtype for x in operands[function is m.select :]}) == 1)
     if function is m.power:
         return _power(*operands)
-    shape = np.broadcast_shapes(*(x.shape for x in operands))
+    shape = common_shape(*operands)
     return apply(function, *(site.schedule.broadcast(x, shape) for x in operands), **attributes)
 
 
 def _power(x: Expression, exponent: Expression) -> Expression:
     """As norms and GELU spell a square and a cube, and as `exp2` is lowered."""
-    shape = np.broadcast_shapes(x.shape, exponent.shape)
+    shape = common_shape(x, exponent)
     require(x.dtype.is_float)
     if x.constant == 2:
         return apply(formulas.exp2, exponent.broadcast(shape))

@@ -14,7 +14,7 @@ from tcomp.runtime.devices.aie.array.design import Design
 from tcomp.runtime.devices.aie.array.simulate import Simulator
 from tcomp.runtime.devices.aie.memory import allocation, no_usage
 from tcomp.runtime.engine import Engine
-from tcomp.runtime.execute import KERNELS, Executable, require_kernels
+from tcomp.runtime.execute import KERNELS, Executable, computing, require_kernels
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.liveness import Liveness
@@ -82,7 +82,7 @@ class HostMachine(Machine):
     def _count_tensors(self, usage: Usage) -> None:
         """Arguments and weights stay for the whole run, and other tensors until their last use."""
         program, peak = self.program, usage.peaks["dram"]
-        ops = (*program.setup, *program.ops)
+        ops = computing((*program.setup, *program.ops))
         weights = (op for op in ops if op.name.endswith(".constant"))
         lasting = {port.tensor: port.location for port in program.inputs}
         lasting |= {tensor: op.location for op in weights for tensor in op.results}
