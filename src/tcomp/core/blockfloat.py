@@ -90,9 +90,9 @@ class Blocks:
 
     @property
     def factors_exactly(self) -> bool:
-        """Not if a value may be flushed to zero, or may not be finite."""
+        """Not if a value may be flushed to zero, or is near the end of f32's range."""
         exponents = _tiles(self.data, self.shape, self.format)[:, :_GROUPS_IN_TILE]
-        return not ((exponents == 255) | ((exponents > 0) & (exponents < 8))).any()
+        return not ((exponents > 240) | ((exponents > 0) & (exponents < 8))).any()
 
     def rows(self, start: int, stop: int) -> "Blocks":
         """Of one matrix, from the start of a tile."""

@@ -80,6 +80,7 @@ class Case:
 
     def matmul(self):
         rows, depth, columns = self.sizes(3)
+        rows = self.pick([rows, rows, rows, 1, 2])
         left, right = self.pick([((), ())] * 4 + [((3,), ()), ((2,), (2,)), ((2, 1), (1, 3))])
         if packs := self.dtype != "f16" and self.pick([None, None, "bfp8", "bfp4", "bf16"]):
             self.options["weight_dtype"], depth = packs, depth + -depth % self.pick([1, 16, 16, 16])

@@ -5,7 +5,7 @@ import pytest
 
 import tcomp
 from tcomp.core.dtypes import DType
-from tcomp.runtime.native.kernels.panels import BlockFloats
+from tcomp.runtime.native.kernels.block_panels import BlockFloats
 from tcomp.runtime.native.views import Weight
 from tests.harness import graph_of, normal
 from tests.runtime.native.launching import kinds, launches, needs_vectors

@@ -3,7 +3,7 @@
 >>> fn = Builder()
 >>> for i in fn.range(3):
 ...     fn.argument(0, DType.F32).at(i * 8).store(fn.constant(1.5, DType.F32, 8))
->>> print(*fn.lines[2:-1], sep="\\n")  # doctest: +ELLIPSIS
+>>> print(*fn.lines[1:-1], sep="\\n")  # doctest: +ELLIPSIS
 loop0:
 %v1 = phi i64 [0, %entry], [%v..., %loop0]
 ...
@@ -173,13 +173,20 @@ class Pointer:
 
 class Builder:
     def __init__(self) -> None:
-        self.lines, self._block, self._numbers = ["entry:"], "entry", count()
+        self.lines, self._stack, self._block, self._numbers = (
+            list[str](),
+            list[str](),
+            "entry",
+            count(),
+        )
         self.task = Index(self, "%task")
 
     def text(self, name: str = ENTRY) -> str:
         header = f"define void @{name}(ptr noalias %arguments, i64 %task, ptr %scratch) nounwind {{"
-        indented = (line if line.endswith(":") else f"  {line}" for line in self.lines)
-        return "\n".join([header, *indented, "  ret void", "}\n"])
+        indented = (
+            line if line.endswith(":") else f"  {line}" for line in self._stack + self.lines
+        )
+        return "\n".join([header, "entry:", *indented, "  ret void", "}\n"])
 
     def do(self, text: str) -> None:
         self.lines.append(text)
@@ -196,6 +203,13 @@ class Builder:
     def scratch(self) -> Pointer:
         """The running thread's own memory."""
         return Pointer(self, "%scratch", DType.F32)
+
+    def local(self, count: int) -> Pointer:
+        """A few f32 on the stack."""
+        self._stack.append(
+            f"{(name := f'%v{next(self._numbers)}')} = alloca [{count} x float], align 64"
+        )
+        return Pointer(self, name, DType.F32)
 
     def constant(self, number: float, dtype: DType, width: int) -> Vector:
         if element_type(dtype).startswith("i"):

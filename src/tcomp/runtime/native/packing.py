@@ -17,7 +17,9 @@ from tcomp.core.dtypes import Array, DType, Shape, ceil_div, round_up
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.linalg.kernels import packed
 from tcomp.runtime.native import threads
-from tcomp.runtime.native.kernels.panels import BlockFloats, Floats, Packed
+from tcomp.runtime.native.kernels.block_panels import BlockFloats
+from tcomp.runtime.native.kernels.panels import Floats, Packed
+from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.memory import Block
 from tcomp.runtime.native.views import View, Weight
 
@@ -29,12 +31,12 @@ class Packer:
     """Packs a program's weights, each once, into one block of memory: that has the fewest pages."""
 
     def __init__(self) -> None:
-        self._packed: dict[tuple[View, int, int], Packed] = {}
+        self._packed: dict[tuple[View, int, Tile], Packed] = {}
         self._block = Block()
 
-    def panels(self, weight: View, depth_axes: int, width: int) -> Packed:
+    def panels(self, weight: View, depth_axes: int, tile: Tile) -> Packed:
         """`weight` is ... x Depth x Columns, and its depth may have several axes."""
-        if (key := (weight, depth_axes, width)) not in self._packed:
+        if (key := (weight, depth_axes, tile)) not in self._packed:
             self._packed[key] = self._pack(*key)
         return self._packed[key]
 
@@ -42,19 +44,22 @@ class Packer:
         """From now on, a weight's first form goes as soon as its panels are made."""
         self._packed.clear()
 
-    def _pack(self, weight: View, depth_axes: int, width: int) -> Packed:
+    def _pack(self, weight: View, depth_axes: int, tile: Tile) -> Packed:
         assert isinstance(weight.buffer, Weight)
         rank = len(weight.shape) - depth_axes - 1
         leading, depth = weight.shape[:rank], math.prod(weight.shape[rank:-1])
         repeated = [axis < rank and not weight.varies(axis) for axis in range(len(weight.shape))]
         own = weight.sliced([slice(1 if each else None) for each in repeated])
-        outer = (*own.shape[:rank], ceil_div(weight.shape[-1], width))
+        outer = (*own.shape[:rank], tile.panels(weight.shape[-1]) * tile.strips)
+        width, columns = tile.width // tile.strips, weight.shape[-1]
 
         def view(shape: Shape, dtype: DType, fill: Callable[[Array], object]) -> View:
             room = self._block.reserve((*outer, *shape), dtype.numpy)
 
             def make() -> Array:
-                fill(result := room())
+                result, filled = room(), ceil_div(columns, width)
+                fill(result[..., :filled, :, :])
+                result[..., filled:, :, :] = 0
                 return result
 
             return View.later((*outer, *shape), dtype, make).broadcast(
@@ -97,7 +102,8 @@ def _pack_floats(weight: View, rank: int, result: Array) -> None:
     assert isinstance(weight.buffer, Weight)
     bits, width = f"u{result.itemsize}", result.shape[-1]  # numpy copies those faster than bf16.
     source = weight.over(weight.buffer.data()).view(bits)
-    into = result.view(bits).reshape(*result.shape[: rank + 1], *source.shape[rank:-1], width)
+    into = result.view(bits)
+    into = into.reshape(*result.shape[: rank + 1], *source.shape[rank:-1], width, copy=False)
     axis = max(range(source.ndim), key=lambda a: abs(source.strides[a]) * (source.shape[a] > 1))
     by_columns = axis == source.ndim - 1
 
@@ -133,7 +139,7 @@ def _pack_blocks(
     in_a_byte: int,
     result: Array,
 ) -> None:
-    into, width = result.reshape(result.shape[-3:]), result.shape[-1]
+    into, width = result.reshape(result.shape[-3:], copy=False), result.shape[-1]
 
     def pack(slab: slice) -> None:
         part = blocks.rows(slab.start, slab.stop)

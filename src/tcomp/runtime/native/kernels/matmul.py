@@ -12,7 +12,8 @@ rows passes it. Meanwhile the weights that come next are fetched, a little with 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import product
 
 from tcomp.core.dtypes import DType, ceil_div
 from tcomp.runtime.native.expressions import Expression
@@ -28,12 +29,12 @@ from tcomp.runtime.native.kernels.nest import (
     moved,
     trips,
 )
-from tcomp.runtime.native.kernels.panels import Floats, Packed, Right, Span, sweep_rows
+from tcomp.runtime.native.kernels.panels import Floats, Left, Packed, Right, Span, sweep_rows
 from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.views import View
 
 _LINE = 64
-_AHEAD = 2048
+_AHEAD = 512
 """How many bytes ahead to fetch, where weights are read only once."""
 _TILES = 48
 """In a block of rows, at most."""
@@ -41,6 +42,7 @@ _TASKS = 48
 """So many even out the threads' loads, if each is still worth `_TASK_CYCLES`."""
 _TASK_CYCLES = 30_000
 _SHARE = 4
+_DEEPEST = 4096
 _SHALLOW = 512
 
 
@@ -82,6 +84,8 @@ class Matmul(Kernel):
     @property
     def _room(self) -> int:
         """The rows of a panel that may be in use at once."""
+        if self._rows.pieces == 1 and isinstance(self.right, Packed):
+            return _DEEPEST
         return self.vectors.cache // _SHARE // (4 * self.tile.width)
 
     @cached_property
@@ -225,35 +229,36 @@ class Matmul(Kernel):
             rows = [row.at(offset) for row in left]
             ahead, share = self._ahead(at, panels, p, t, first, depth)
 
-            def step(k: Number, weights: Sequence[Vector], sums: list[Vector]) -> list[Vector]:
-                for line in range(0, share, _LINE):
-                    ahead.at(k * share + line).prefetch()
-                return tile.step(rows, k * stride, weights, sums)
+            def fetch(k: Number) -> None:
+                for start, line in product(ahead, range(0, share, _LINE)):
+                    start.at(k * share + line).prefetch()
 
+            part = Left(rows, stride, fetch)
             if isinstance(right, Packed) and not self._is_staged:
-                return right.sweep(fn, tile, at, panels.start + p, depth, step, sums)
+                return right.multiply(fn, tile, at, panels.start + p, depth, part, sums)
             staged = self._staged(fn, p).at((depth.start - first) * tile.width)
-            return sweep_rows(fn, tile, staged, depth.length, step, sums)
+            return sweep_rows(fn, tile, staged, depth.length, partial(part.step, tile), sums)
 
         return fn.fold(spans.length, over_span, tile.zeros(fn, len(left)))
 
     def _ahead(
         self, at: Pointers, panels: Span, p: Number, t: Number, first: Number, depth: Span
-    ) -> tuple[Pointer, int]:
+    ) -> tuple[list[Pointer], int]:
         """Where this span starts to fetch, and how many bytes with each step.
 
         The next block of weights follows this one. Each tile fetches its share of it.
         """
         (blocks, groups), right = self._cuts, self.right
         if not isinstance(right, Packed) or groups.pieces == self._spans.pieces == 1:
-            return at[self.left], 0
+            return [], 0
         if blocks.longest == 1:
-            return right.bytes_at(at, panels.start + p, depth.start).at(_AHEAD), right.row_bytes
+            strips = right.bytes_at(self.tile, at, panels.start + p, depth.start)
+            return [strip.at(_AHEAD) for strip in strips if _AHEAD], right.row_bytes
         share = ceil_div(right.row_bytes, blocks.total // blocks.pieces)
         steps = panels.length * self._block_depth
         done = t * steps + p * self._block_depth + (depth.start - first)
-        following = right.bytes_at(at, panels.start, first + steps)
-        return following.at(done * share), share
+        following = right.bytes_at(self.tile, at, panels.start, first + steps)
+        return [strip.at(done * share) for strip in following], share
 
     def _keep(self, fn: Builder, place: Pointer, sums: list[Vector], part: Number) -> None:
         for _ in fn.when(fn.less(part, 1)):

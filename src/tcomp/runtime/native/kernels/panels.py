@@ -6,9 +6,9 @@ Each kind has the matmul's leading axes first, with strides of 0 on those that c
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
-from tcomp.core.blockfloat import GROUP
 from tcomp.core.dtypes import DType
 from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
 from tcomp.runtime.native.kernels.kernel import OnViews, Pointers
@@ -42,6 +42,22 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Left:
+    """The rows of a tile, from the start of a span."""
+
+    rows: Sequence[Pointer]
+    stride: int
+    fetch: Callable[[Number], object]
+    """Called with each step along the depth."""
+
+    def step(
+        self, tile: Tile, k: Number, right: Sequence[Vector], sums: list[Vector]
+    ) -> list[Vector]:
+        self.fetch(k)
+        return tile.step(self.rows, k * self.stride, right, sums)
+
+
+@dataclass(frozen=True)
 class Unpacked(Right):
     """... x Depth x Columns, with any strides. The kernel packs a part at a time."""
 
@@ -70,7 +86,7 @@ class Packed(Right, ABC):
     """A weight, packed once. Its panels lie one after another, in the order that they are read."""
 
     values: View
-    """... x Panels x Depth x Width."""
+    """... x Strips x Depth x Width, with all the strips of each panel."""
 
     @property
     def views(self) -> list[View]:
@@ -80,9 +96,9 @@ class Packed(Right, ABC):
     def row_bytes(self) -> int:
         return self.values.shape[-1] * self.values.dtype.itemsize
 
-    def bytes_at(self, at: Pointers, panel: Number, k: Number) -> Pointer:
-        start = at[self.values].at(panel * self.values.strides[-3])
-        return Pointer(start.fn, start.name, DType.U8).at(k * self.row_bytes)
+    def bytes_at(self, tile: Tile, at: Pointers, panel: Number, k: Number) -> list[Pointer]:
+        starts = strips_of(tile, at, self.values, panel)
+        return [Pointer(each.fn, each.name, DType.U8).at(k * self.row_bytes) for each in starts]
 
     @abstractmethod
     def sweep(
@@ -97,6 +113,18 @@ class Packed(Right, ABC):
     ) -> list[Vector]:
         """Positions count from the start of `depth`."""
 
+    def multiply(
+        self,
+        fn: Builder,
+        tile: Tile,
+        at: Pointers,
+        panel: Number,
+        depth: Span,
+        left: Left,
+        sums: list[Vector],
+    ) -> list[Vector]:
+        return self.sweep(fn, tile, at, panel, depth, partial(left.step, tile), sums)
+
     def stage(
         self, fn: Builder, tile: Tile, into: Pointer, at: Pointers, panel: Number, depth: Span
     ) -> None:
@@ -105,6 +133,15 @@ class Packed(Right, ABC):
             return []
 
         self.sweep(fn, tile, at, panel, depth, store, [])
+
+
+def strips_of(tile: Tile, at: Pointers, view: View, panel: Number) -> list[Pointer]:
+    first = at[view].at(panel * (tile.strips * view.strides[-3]))
+    return [first.at(i * view.strides[-3]) for i in range(tile.strips)]
+
+
+def row_of(strips: Sequence[Pointer], view: View, k: Number) -> list[Pointer]:
+    return [strip.at(k * view.shape[-1]) for strip in strips]
 
 
 @dataclass(frozen=True)
@@ -121,79 +158,15 @@ class Floats(Packed):
         body: Body,
         carried: list[Vector],
     ) -> list[Vector]:
-        start = at[self.values].at(panel * self.values.strides[-3] + depth.start * tile.width)
-        return sweep_rows(fn, tile, start, depth.length, body, carried)
+        strips = row_of(strips_of(tile, at, self.values, panel), self.values, depth.start)
+
+        def trip(k: Number, carried: list[Vector]) -> list[Vector]:
+            return body(k, tile.load(*row_of(strips, self.values, k)), carried)
+
+        return fn.fold(depth.length, trip, carried)
 
 
 def sweep_rows(
     fn: Builder, tile: Tile, start: Pointer, count: Number, body: Body, carried: list[Vector]
 ) -> list[Vector]:
     return fn.fold(count, lambda k, c: body(k, tile.load(start.at(k * tile.width)), c), carried)
-
-
-@dataclass(frozen=True)
-class BlockFloats(Packed):
-    """Signed integers, and a power of two in bf16 for each `GROUP` of them.
-
-    A group lies along the depth or across a panel, as the weight's last axis does. With two
-    integers to a byte, the low one comes first along the depth.
-    """
-
-    unit: ClassVar[int] = GROUP
-
-    scales: View
-    """... x Panels x Depth/16 x Width, or ... x Panels x Depth x Width/16."""
-    in_a_byte: int
-    along_depth: bool
-
-    @property
-    def views(self) -> list[View]:
-        return [self.values, self.scales]
-
-    @property
-    def row_bytes(self) -> int:
-        return super().row_bytes // self.in_a_byte
-
-    def sweep(
-        self,
-        fn: Builder,
-        tile: Tile,
-        at: Pointers,
-        panel: Number,
-        depth: Span,
-        body: Body,
-        carried: list[Vector],
-    ) -> list[Vector]:
-        scales = at[self.scales].at(panel * self.scales.strides[-3])
-        values = at[self.values].at(panel * self.values.strides[-3] + depth.start * self.row_bytes)
-
-        def across(k: Number) -> list[Vector]:
-            row = scales.at((depth.start + k) * self.scales.shape[-1])
-            groups = (j * tile.lanes // GROUP for j in range(tile.vectors))
-            return [row.at(group).load(tile.lanes, stride=0) for group in groups]
-
-        def group(g: Number, carried: list[Vector]) -> list[Vector]:
-            if self.along_depth:
-                shared = tile.load(scales.at((depth.start // GROUP + g) * tile.width))
-
-            def trip(i: Number, carried: list[Vector]) -> list[Vector]:
-                first = g * GROUP + i * 2
-                for j, integers in enumerate(
-                    self._two_rows(tile, values.at(first * self.row_bytes))
-                ):
-                    pairs = zip(
-                        integers, shared if self.along_depth else across(first + j), strict=True
-                    )
-                    row = [x.cast("sitofp", DType.F32).op("fmul", scale) for x, scale in pairs]
-                    carried = body(first + j, row, carried)
-                return carried
-
-            return fn.fold(GROUP // 2, trip, carried)
-
-        return fn.fold(depth.length // GROUP, group, carried)
-
-    def _two_rows(self, tile: Tile, at: Pointer) -> list[list[Vector]]:
-        first = [x.cast("sext", DType.I32) for x in tile.load(at)]
-        if self.in_a_byte == 1:
-            return [first, [x.cast("sext", DType.I32) for x in tile.load(at.at(tile.width))]]
-        return [[x.op("shl", 28).op("ashr", 28) for x in first], [x.op("ashr", 4) for x in first]]

@@ -8,6 +8,7 @@ operand may have any strides, and only the right one is packed.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tcomp.core.blockfloat import GROUP
 from tcomp.core.dtypes import DType, ceil_div
 from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
 from tcomp.runtime.native.processors import Vectors
@@ -21,19 +22,25 @@ class Tile(NamedTuple):
     vectors: int
     height: int
     """At most."""
+    strips: int = 1
+    """A packed panel lies in so many strips, one after the other, which are read side by side."""
 
     @staticmethod
     def of(isa: Vectors, rows: int, columns: int) -> "Tile":
         """Three quarters of the registers hold sums. With few rows it is wider, to keep 8 going.
 
+        Weights are then used only once, and come from memory half as fast again in several streams.
+
         >>> from tcomp.runtime.native.processors import AVX2, AVX512
-        >>> Tile.of(AVX2, 128, 768), Tile.of(AVX512, 128, 768), Tile.of(AVX2, 1, 768).width
-        (Tile(lanes=8, vectors=2, height=6), Tile(lanes=16, vectors=4, height=6), 32)
+        >>> Tile.of(AVX2, 128, 768)[:3], Tile.of(AVX512, 128, 768)[:3], Tile.of(AVX2, 1, 768)
+        ((8, 2, 6), (16, 4, 6), Tile(lanes=8, vectors=8, height=1, strips=4))
         """
-        vectors = max(isa.registers // 8, 4 if rows <= 2 else 0)
+        sums = isa.registers * 3 // 4
+        vectors = max(isa.registers // 8, 8 // rows if rows <= 2 else 0)
         while vectors > 1 and -columns % (vectors * isa.lanes) > columns // 5 + isa.lanes - 1:
             vectors //= 2
-        return Tile(isa.lanes, vectors, min(isa.registers * 3 // 4 // vectors, _TALLEST))
+        strips = max(vectors * isa.lanes // GROUP, 1) if rows <= 2 else 1
+        return Tile(isa.lanes, vectors, min(sums // vectors, _TALLEST), strips)
 
     @property
     def width(self) -> int:
@@ -45,9 +52,10 @@ class Tile(NamedTuple):
     def zeros(self, fn: Builder, height: int) -> list[Vector]:
         return [fn.constant(0, DType.F32, self.lanes)] * (height * self.vectors)
 
-    def load(self, at: Pointer) -> list[Vector]:
-        """One row."""
-        return [at.at(j * self.lanes).load(self.lanes) for j in range(self.vectors)]
+    def load(self, *strips: Pointer) -> list[Vector]:
+        """One row, from its place in each strip."""
+        each = range(self.vectors // len(strips))
+        return [at.at(j * self.lanes).load(self.lanes) for at in strips for j in each]
 
     def store(self, at: Pointer, stride: int, sums: Sequence[Vector], add: bool = False) -> None:
         """As rows `stride` apart. With `add`, on to what is there."""

@@ -39,7 +39,7 @@ def contract(site: Site, left: View, right: Expression, depth_axes: int) -> Expr
 
     packed: Right
     if spread.view and isinstance(spread.view.buffer, Weight) and columns > 1:
-        packed = schedule.packer.panels(spread.view, depth_axes, tile.width)
+        packed = schedule.packer.panels(spread.view, depth_axes, tile)
     elif rows > 1 and columns > 1:
         flat = (*right.shape[: -1 - depth_axes], math.prod(depth), columns)
         matrices = schedule.stored(schedule.reshaped(right, flat))
