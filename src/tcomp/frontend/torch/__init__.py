@@ -1,7 +1,7 @@
 """PyTorch's exported programs, read from ATen into TTIR.
 
-`program` brings a program into functional form, `importer` walks it, and the other modules hold
-the rules, one family of ATen ops to each.
+`program` and `piecewise` bring a program into functional form, `importer` walks it, and the other
+modules hold the rules, one family of ATen ops to each.
 """
 
 from typing import Any

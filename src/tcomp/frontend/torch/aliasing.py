@@ -60,9 +60,9 @@ def _shows_strides(module: GraphModule) -> bool:
         if _op(node) in _STRIDED:
             return True
         if _is_view_or_copy(node):
-            reshaped.add(_base(node, module))
+            reshaped.add(base_of(node, module))
         elif writes(node) and reshaped:
-            base = _base(node, module)
+            base = base_of(node, module)
             if base is None or not reshaped.isdisjoint([base, None]):
                 return True
     return False
@@ -76,7 +76,7 @@ def _is_view_or_copy(node: Node) -> bool:
     return _op(node) in _VIEW_OR_COPY or (_op(node) is aten.to and "memory_format" in node.kwargs)
 
 
-def _base(node: Any, module: GraphModule) -> Node | None:
+def base_of(node: Any, module: GraphModule) -> Node | None:
     """The node that this one may be a view of. None if the trail leads into another graph."""
     while isinstance(node, Node) and node.graph is module.graph:
         if isinstance(node.target, torch._ops.HigherOrderOperator):

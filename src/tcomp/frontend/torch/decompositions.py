@@ -12,6 +12,8 @@ from tcomp.frontend.torch.layers import encoder_layer
 
 aten = torch.ops.aten
 
+Table = dict[Any, Callable[..., Any]]
+
 _DECOMPOSED_TOO = """
     _addmm_activation addmv as_strided_copy bucketize dist elu grid_sampler_2d narrow_copy
     permute_copy unbind_copy view_copy
@@ -29,16 +31,17 @@ _PROMOTING = (
 
 
 @functools.cache
-def decompositions() -> dict[Any, Any]:
+def decompositions(whole: frozenset[str]) -> Table:
+    """For all but the ops named in `whole`."""
     table = torch.export.default_decompositions().materialize()
     table |= get_decompositions([getattr(aten, name) for name in _DECOMPOSED_TOO])
-    return {
-        **table,
+    table |= {
         **{op: _promoting(table[op]) for op in _PROMOTING if op in table},
         aten._assert_async.default: _assert_with_message,
         aten._transformer_encoder_layer_fwd.default: encoder_layer,
         aten.ldexp.Tensor: _ldexp,
     }
+    return {op: how for op, how in table.items() if str(op) not in whole}
 
 
 def _promoting(decomposition: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -21,8 +22,13 @@ def place_of(node: Node, whole: Location) -> Location:
     """The innermost line outside PyTorch, with the path of the module that ran it as origin."""
     modules = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
     origin = modules[-1] if modules else ""
-    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    for file, line in reversed(frames):
+    line = _users_line(node.meta.get("stack_trace") or "")
+    return Location(*line, 1, origin) if line else replace(whole, origin=origin)
+
+
+@lru_cache(maxsize=1024)
+def _users_line(stack_trace: str) -> tuple[str, int] | None:
+    for file, line in reversed(_FRAME.findall(stack_trace)):
         if not _NOT_THE_USERS.search(file) or file in ("<string>", "<stdin>"):
-            return Location(file, int(line), 1, origin)
-    return replace(whole, origin=origin)
+            return file, int(line)
+    return None

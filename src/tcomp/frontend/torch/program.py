@@ -1,7 +1,7 @@
 """Bringing an exported program into the form that the rules read."""
 
 import copy
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch.export import ExportedProgram
@@ -12,6 +12,7 @@ from tcomp.core.errors import Error, Location
 from tcomp.frontend.torch.aliasing import keep_aliases, nodes_in, shows_aliases
 from tcomp.frontend.torch.arrays import is_static
 from tcomp.frontend.torch.decompositions import AHEAD_OF_THE_TABLE, decompositions
+from tcomp.frontend.torch.piecewise import Entangled, piecewise
 from tcomp.frontend.torch.places import place_of
 from tcomp.frontend.torch.quiet import first_line, quietly
 
@@ -20,18 +21,31 @@ aten = torch.ops.aten
 _DIVISIONS = ("div", "divide", "floor_divide", "remainder", "fmod")
 
 
-def functional(program: ExportedProgram, whole: Container[str]) -> ExportedProgram:
+def functional(program: ExportedProgram, whole: Iterable[str]) -> ExportedProgram:
     """A copy with no in-place op and no autocast or no_grad region.
 
     PyTorch decomposes what it can, except for the ops named in `whole`.
     """
-    table = {op: how for op, how in decompositions().items() if str(op) not in whole}
     with quietly():
         program = _prepared(program)
         try:
-            return program.run_decompositions(table)
+            return _decomposed(program, frozenset(whole))
         except Exception as error:
             raise Error(f"PyTorch cannot decompose this program: {first_line(error)}") from error
+
+
+def _decomposed(program: ExportedProgram, whole: frozenset[str]) -> ExportedProgram:
+    """Only a trace of the whole follows symbols, branches and effects, and that is far slower."""
+    try:
+        return _with_module(program, piecewise(program.graph_module, whole))
+    except Entangled:
+        return program.run_decompositions(decompositions(whole))
+
+
+def _with_module(program: ExportedProgram, module: GraphModule) -> ExportedProgram:
+    changed = copy.copy(program)
+    changed._graph_module = module
+    return changed
 
 
 def _prepared(program: ExportedProgram) -> ExportedProgram:
@@ -50,9 +64,7 @@ def _prepared(program: ExportedProgram) -> ExportedProgram:
         node.target = AHEAD_OF_THE_TABLE.get(node.target, node.target)
     for inner in module.modules():
         inner.recompile()
-    prepared = copy.copy(program)
-    prepared._graph_module = module
-    return prepared
+    return _with_module(program, module)
 
 
 def _unused_checks(module: GraphModule) -> Iterator[Node]:
@@ -91,8 +103,8 @@ def require_static(program: ExportedProgram) -> None:
 
 
 def require_pure(program: ExportedProgram, whole: Location) -> None:
-    nodes = {node.name: node for node in program.graph.nodes}
-    for output in program.graph_signature.output_specs:
+    results = program.graph.output_node().args[0]
+    for result, output in zip(results, program.graph_signature.output_specs, strict=True):
         if output.kind is OutputKind.USER_OUTPUT:
             continue
         if not output.kind.name.endswith("MUTATION"):
@@ -104,5 +116,5 @@ def require_pure(program: ExportedProgram, whole: Location) -> None:
         )
         raise Error(
             f"the program changes its {what} '{output.target}', which a binary cannot; {remedy}",
-            place_of(nodes[output.arg.name], whole),
+            place_of(result, whole),
         )
