@@ -1,12 +1,12 @@
 """A weight as the bytes that stand for it: row-major, or one element for a splat."""
 
-from copy import deepcopy
-from typing import IO
+from dataclasses import replace
+from typing import IO, Any
 
 import numpy as np
 
 from tcomp.binary.header import padding
-from tcomp.binary.model import Package
+from tcomp.binary.model import Op, Package, Program
 from tcomp.binary.pages import snapshot
 from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.limits import within_memory
@@ -41,4 +41,15 @@ def detached(package: Package) -> Package:
 
     held = snapshot(write, sum(x.nbytes for x in weights.values() if any(x.strides)))
     views = {key: from_bytes(held[places[key]], TensorSpec.of(x)) for key, x in weights.items()}
-    return deepcopy(package, memo=views)
+
+    def moved(item: Any) -> Any:
+        match item:
+            case Program():
+                return replace(item, setup=moved(item.setup), ops=moved(item.ops))
+            case Op() if item.attributes:
+                return replace(item, attributes={k: moved(v) for k, v in item.attributes.items()})
+            case _ if type(item) is tuple:
+                return tuple(map(moved, item))
+        return views.get(id(item), item)
+
+    return replace(package, programs=moved(package.programs))

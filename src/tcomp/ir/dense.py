@@ -22,6 +22,9 @@ from tcomp.ir.types import tensor_type
 _LISTED = 100
 """Longer constants print as one hexadecimal string."""
 
+_SAMPLED = 1024
+"""About so many elements of a constant go into its hash."""
+
 _FLOAT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _INTEGER = re.compile(r"-?(0x[0-9a-fA-F]+|[0-9]{1,30})|true|false")
 
@@ -45,17 +48,17 @@ class Elements:
 
     @cached_property
     def _checksum(self) -> int:
-        return zlib.crc32(np.ascontiguousarray(_bits(self.stored)).data)
+        """Of a sample, so that no weight is read whole. An even step would skip columns."""
+        return zlib.crc32(_bits(self.stored).flat[:: self.stored.size // _SAMPLED | 1].data)
 
     def __hash__(self) -> int:
         return hash((self.spec, self._checksum))
 
     def __eq__(self, other: object) -> bool:
-        return (
-            isinstance(other, Elements)
-            and self.spec == other.spec
-            and np.array_equal(_bits(self.stored), _bits(other.stored))
-        )
+        if not isinstance(other, Elements) or self.spec != other.spec:
+            return False
+        is_tied = self.stored.__array_interface__ == other.stored.__array_interface__
+        return is_tied or np.array_equal(_bits(self.stored), _bits(other.stored))
 
 
 @irdl_attr_definition
