@@ -44,5 +44,5 @@ def test_only_ir_uses_private_names():
         for path in ROOT.iterdir()
         if path.name != "__pycache__"
     }
-    assert {"_operands", "_type", "_current_token"} <= by_package.pop("ir")
+    assert {"_operands", "_next_op", "_current_token"} <= by_package.pop("ir")
     assert {package: names for package, names in by_package.items() if names} == {}

@@ -21,7 +21,6 @@ from tcomp.dialects import aie, buffers, linalg
 from tcomp.dialects.aie.device import device_of, tile_of
 from tcomp.dialects.aie.same_core import SameCoreOp
 from tcomp.ir.attributes import plain, plain_properties
-from tcomp.ir.definition import operands_of
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.layout.placement import ON_HOST
@@ -138,7 +137,7 @@ class _CoreSerializer(LinalgSerializer):
         ports = (op for op in ops if isinstance(op, aie.AcquireOp | aie.ReleaseOp))
         names = [op.objFifo_name.string_value() for op in ports]
         self.fifos = {name: number for number, name in enumerate(dict.fromkeys(names))}
-        used = dict.fromkeys(value for op in ops for value in operands_of(op))
+        used = dict.fromkeys(value for op in ops for value in op.operands)
         makers = (value.op for value in used if isinstance(value, OpResult))
         outer = [op for op in makers if op.parent is core.parent]
         self.buffers = [op.results[0] for op in outer if isinstance(op, aie.BufferOp)]

@@ -91,7 +91,7 @@ def functions_named_by(op: Operation, key: str | None = None) -> list[FuncOp]:
     """The functions that the op's properties, or just one, refer to, such as a loop's body."""
     values = op.properties.values() if key is None else [op.properties[key]]
     flat = (item for value in values for item in (value if type(value) is ArrayAttr else [value]))
-    named = (function_named(item, op) for item in flat if isinstance(item, SymbolRefAttr))
+    named = (function_named(item, op) for item in flat if type(item) is SymbolRefAttr)
     return [function for function in named if function is not None]
 
 

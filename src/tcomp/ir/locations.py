@@ -5,6 +5,7 @@ the two are fused, ours first.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -24,7 +25,18 @@ from tcomp.core.errors import Location
 
 
 def position(file: str, line: int, column: int) -> FileLineColLoc:
-    return FileLineColLoc(StringAttr(file), IntAttr(line), IntAttr(column))
+    """Every op has one of its own, so it is spared xDSL's check of its fields' types."""
+    made = object.__new__(FileLineColLoc)
+    vars(made).update(filename=_string(file), line=_integer(line), column=_integer(column))
+    return made
+
+
+_string = lru_cache(maxsize=256)(StringAttr)
+
+
+def _integer(value: int) -> IntAttr:
+    vars(made := object.__new__(IntAttr)).update(data=value)
+    return made
 
 
 def fused(parts: Sequence[LocationAttr], metadata: Attribute | None = None) -> FusedLoc:
@@ -32,7 +44,7 @@ def fused(parts: Sequence[LocationAttr], metadata: Attribute | None = None) -> F
 
 
 def with_origin(here: FileLineColLoc, origin: LocationAttr) -> LocationAttr:
-    return here if isinstance(origin, UnknownLoc) else fused([here, origin])
+    return here if type(origin) is UnknownLoc else fused([here, origin])
 
 
 def maker_of(value: SSAValue) -> Operation | BlockArgument:

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import LocationAttr, ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import InsertPoint
 from xdsl.traits import OpTrait, Pure
 
 from tcomp.core.errors import Error
+from tcomp.ir.definition import disown
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
+from tcomp.ir.walk import link, ops_in
 
 OpT = TypeVar("OpT", bound=Operation)
 
@@ -29,16 +31,32 @@ class Emitter:
 
     @staticmethod
     def before(op: Operation) -> "Emitter":
-        return Emitter(InsertPoint.before(op), op.location)
+        return _Before(op)
 
     def insert(self, op: Operation) -> None:
         op.location = self.location
-        Rewriter.insert_op(op, self.point)
+        link(op, self.point.block, self.point.insert_before)
 
     def __call__(self, op: Operation) -> SSAValue:
         """Insert an op that has one result, and return that."""
         self.insert(op)
         return op.results[0]
+
+
+class _Before(Emitter):
+    """Each op that a pass visits gets one, and few use it, so its point is made on demand."""
+
+    def __init__(self, op: Operation) -> None:
+        self._next, self.location = op, op.location
+
+    @property
+    def point(self) -> InsertPoint:  # type: ignore[override]
+        return InsertPoint.before(self._next)
+
+    def insert(self, op: Operation) -> None:
+        assert self._next.parent is not None
+        op.location = self.location
+        link(op, self._next.parent, self._next)
 
 
 Rule = Callable[[Any, Emitter], SSAValue | Sequence[SSAValue] | None]
@@ -48,8 +66,8 @@ Rule = Callable[[Any, Emitter], SSAValue | Sequence[SSAValue] | None]
 def rewrite(module: ModuleOp, rules: Mapping[type[Operation], Rule] | Rule) -> None:
     """Rewrite the body of every function, and leave no dead code."""
     for function in functions(module):
-        rewrite_ops(function.body.block.ops, rules)
-        erase_unused(function.body.block.ops)
+        rewrite_ops(ops_in(function.body.block), rules)
+        erase_unused(ops_in(function.body.block))
 
 
 def rewrite_ops(
@@ -69,9 +87,9 @@ def rewrite_ops(
         rule = rules if callable(rules) else rules.get(type(op))
         if rule is None or op.parent is None:
             continue
-        previous = op.prev_op
+        previous = op._prev_op
         try:
-            replacement = rule(op, Emitter.before(op))
+            replacement = rule(op, _Before(op))
         except Error as error:
             error.location = error.location or location_of(op)
             raise
@@ -82,10 +100,10 @@ def rewrite_ops(
 
 def between(first: Operation | None, last: Operation) -> list[Operation]:
     """The ops after `first` and before `last`, in order."""
-    ops, op = [], last.prev_op
+    ops, op = [], last._prev_op
     while op is not None and op is not first:
         ops.append(op)
-        op = op.prev_op
+        op = op._prev_op
     return ops[::-1]
 
 
@@ -93,7 +111,9 @@ def replace_op(op: Operation, replacement: SSAValue | Sequence[SSAValue]) -> Non
     """Give the uses of its results to other values, and erase it with all that only it used."""
     values = [replacement] if isinstance(replacement, SSAValue) else replacement
     for result, value in zip(op.results, values, strict=True):
-        result.replace_all_uses_with(value)
+        while value is not result and (use := result.first_use) is not None:
+            use._operation.operands[use._index] = value
+        value._name = value._name or result._name
     erase_unused(erase(op))
 
 
@@ -111,7 +131,10 @@ def erase_unused(ops: Iterable[Operation]) -> None:
 
 
 def is_unused(op: Operation) -> bool:
-    return all(result.first_use is None for result in op.results)
+    for result in op.results:  # noqa: SIM110  # A generator takes three times as long.
+        if result.first_use is not None:
+            return False
+    return True
 
 
 def is_pure(op: Operation) -> bool:
@@ -126,9 +149,10 @@ def _has_pure_trait(kind: type[Operation]) -> bool:
 
 def erase(op: Operation) -> list[Operation]:
     """Returns the ops that lose a use. xDSL's way makes a needless stand-in for each result."""
-    sources = [source for operand in op.operands if isinstance(source := operand.owner, Operation)]
+    sources = [source for operand in op._operands if isinstance(source := operand.owner, Operation)]
     op.detach()
     op.drop_all_references()
+    disown(op)
     return sources
 
 

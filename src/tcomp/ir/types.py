@@ -71,9 +71,10 @@ def spec_of(source: SSAValue | Attribute) -> TensorSpec:
     """The logical type of a tensor or a memref, or of the type of one. An index is one i64."""
     type_: Any = getattr(source, "_type", source)
     # Every pass asks this of every op, and a type never changes, so it keeps the answer.
-    spec: TensorSpec | None = type_.__dict__.get("_spec")
-    if spec is None:
-        spec = type_.__dict__["_spec"] = _spec(type_)
+    try:
+        spec: TensorSpec = type_._spec
+    except AttributeError:
+        object.__setattr__(type_, "_spec", spec := _spec(type_))
     return spec
 
 
@@ -91,7 +92,7 @@ def passed_spec(value: SSAValue) -> TensorSpec:
 
 
 def is_tensor(value: SSAValue) -> bool:
-    return type(value.type) is TensorType
+    return type(value._type) is TensorType
 
 
 def is_plain(value: SSAValue) -> bool:

@@ -14,11 +14,11 @@ from xdsl.traits import OpTrait, SymbolTable
 from xdsl.utils.exceptions import VerifyException
 
 from tcomp.core.errors import Error, located, plural
-from tcomp.ir.definition import operands_of
 from tcomp.ir.forms import form_of
 from tcomp.ir.locations import location_of
 from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.types import is_index, is_memref, is_tensor
+from tcomp.ir.walk import ops_in
 
 
 class VerifiesItsBody(OpTrait):
@@ -77,25 +77,26 @@ def verify_block(
 ) -> None:
     """`is_repeat` if a block like it has been verified, so that only its uses can be wrong."""
     defined, verified = outer | set(block.args), set[Hashable]()
-    for op in block.ops:
-        if not defined.issuperset(operands_of(op)):
+    for op in ops_in(block):
+        if not defined.issuperset(op.operands):
             raise error_at(op, "uses a value that is not defined above it in this function")
-        if isinstance(op, FuncOp | ModuleOp) or (isinstance(op, ReturnOp) and op.next_op):
+        if (kind := type(op)) in (FuncOp, ModuleOp) or (kind is ReturnOp and op.next_op):
             raise error_at(op, "cannot stand in the middle of a function")
         is_known = is_repeat or (form := _form(op)) in verified
-        if isinstance(op, CallOp):
+        if type(op) is CallOp:
             _verify_call(op, callees)
         elif not is_known:
             verify_op(op)
             verified.add(form)
-        for inner in (inner for region in op.regions for inner in region.blocks):
-            verify_block(inner, defined, callees, is_known)
+        for region in op.regions:
+            for inner in region.blocks:
+                verify_block(inner, defined, callees, is_known)
         defined.update(op.results)
 
 
 def _form(op: Operation) -> Hashable:
     """All that the verifier of an op on tensors looks at. A repeated layer shares these."""
-    on_tensors = op.results and all(map(is_tensor, op.results))
+    on_tensors = (values := op.results or op.operands) and all(map(is_tensor, values))
     return form_of(op) if on_tensors and op.next_op else op
 
 

@@ -15,11 +15,9 @@ from xdsl.dialects.builtin import (
     i1,
     i32,
 )
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     AttrSizedOperandSegments,
-    VarIRConstruct,
-    irdl_build_arg_list,
     result_def,
 )
 
@@ -27,12 +25,16 @@ from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape, promote
 from tcomp.core.errors import Error, plural
 from tcomp.dialects.base import PureOp
 from tcomp.ir.attributes import i32_array
-from tcomp.ir.definition import operands_of
+from tcomp.ir.definition import initialize
+from tcomp.ir.forms import Memo
 from tcomp.ir.rewrite import retype
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 
 _UNKNOWN = TensorSpec((), DType.BOOL)
 """The type of a result until it is inferred, which takes an op to ask."""
+
+_INFERRED = Memo[Sequence[Attribute]]()
+"""The results' types of the ops made so far, since a model's layers ask for the same again."""
 
 
 class Precision(Enum):
@@ -60,21 +62,25 @@ class Signature(PureOp):
         **properties: Attribute | None,
     ) -> None:
         """`declared` is the result's type, for ops whose operands do not determine it."""
-        # The part of `IRDLOperation.__init__` that these ops need, at half of its cost.
-        definition = self.get_irdl_definition()
-        values, sizes = irdl_build_arg_list(
-            VarIRConstruct.OPERAND, operands, definition.operands, f"{self.name}: "
-        )
         given = {name: value for name, value in properties.items() if value is not None}
+        groups = [() if x is None else (x,) if isinstance(x, SSAValue) else x for x in operands]
+        definition, values = self.get_irdl_definition(), [x for group in groups for x in group]
         if AttrSizedOperandSegments.attribute_name in definition.properties:
-            given[AttrSizedOperandSegments.attribute_name] = i32_array(sizes)
+            given[AttrSizedOperandSegments.attribute_name] = i32_array(map(len, groups))
+
+        form = (type(self), declared, *map(len, groups), *given)
+        read = (*[value.type for value in values], *given.values())
+        if types := _INFERRED.get(form, read):
+            initialize(self, values, types, given)
+            return
+
         types = [tensor_type(declared or _UNKNOWN)] * len(definition.results)
-        Operation.__init__(self, operands=values, result_types=types, properties=given)
-        if isinstance(inferred := self.infer(), TensorSpec):
-            retype(self.results[0], tensor_type(inferred))
-        else:
-            for result, spec in zip(self.results, inferred, strict=True):
-                retype(result, tensor_type(spec))
+        initialize(self, values, types, given)
+        specs = [inferred] if isinstance(inferred := self.infer(), TensorSpec) else inferred
+        for result, spec in zip(self.results, specs, strict=True):
+            retype(result, tensor_type(spec))
+        if values:  # Or it might keep a constant alive.
+            _INFERRED.put(form, read, self.result_types)
 
     @abstractmethod
     def infer(self) -> TensorSpec | Sequence[TensorSpec]:
@@ -119,10 +125,10 @@ class Signature(PureOp):
         return slots
 
     def is_data(self, position: int) -> bool:
-        return position != self.SELECTOR and is_tensor(operands_of(self)[position])
+        return position != self.SELECTOR and is_tensor(self.operands[position])
 
     def operand_dtype(self) -> DType:
-        operands = enumerate(operands_of(self))
+        operands = enumerate(self.operands)
         return promote(*[spec_of(value).dtype for i, value in operands if self.is_data(i)])
 
     def require_countable(self, indices: SSAValue, count: int) -> None:
@@ -214,7 +220,7 @@ class TensorOp(Signature):
 
     @property
     def spec(self) -> TensorSpec:
-        return spec_of(self.result)
+        return spec_of(self.results[0])
 
     def compute_dtype(self) -> DType:
         dtype, result = self.operand_dtype(), self.spec.dtype

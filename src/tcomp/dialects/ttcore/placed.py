@@ -22,7 +22,7 @@ class Placed(Encoding):
 
 
 def layout_of(value: SSAValue) -> Placed | None:
-    encoding = value.type.encoding if isinstance(value.type, TensorType) else None
+    encoding = type_.encoding if type(type_ := value.type) is TensorType else None
     return encoding if isinstance(encoding, Placed) else None
 
 

@@ -16,7 +16,7 @@ from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import InOperandType, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.ir.attributes import boolean
+from tcomp.ir.definition import initialize
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.layout.placement import Placement
 
@@ -95,4 +95,4 @@ class DeallocateOp(DialectOp):
     force = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
 
     def __init__(self, input: SSAValue) -> None:
-        super().__init__(operands=[input], properties={"force": boolean(False)})
+        initialize(self, [input])

@@ -6,6 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
 
@@ -36,6 +37,7 @@ def caller() -> Location:
     return Location(frame.f_code.co_filename, frame.f_lineno, 1)
 
 
+@lru_cache(maxsize=256)
 def location_attribute(place: Location) -> LocationAttr:
     here = position(place.file, place.line, place.column)
     if not place.origin:

@@ -14,12 +14,13 @@ from xdsl.rewriter import Rewriter
 from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.ir.functions import functions, siblings
 from tcomp.ir.rewrite import Emitter, clone, rebuilt
+from tcomp.ir.walk import walk
 
 
 def to_values(module: ModuleOp) -> None:
     for function in functions(module):
         newest: dict[SSAValue, SSAValue] = {}
-        for op in list(function.walk()):
+        for op in walk(function):
             written = list(op.operands)
             if newest:
                 op.operands = [newest.get(operand, operand) for operand in written]

@@ -42,6 +42,7 @@ from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.syntax import registered_op
 from tcomp.ir.verify import operand_range
+from tcomp.ir.walk import walk
 
 _RENAMED = {
     "tensor.empty": "ttir.empty",
@@ -108,11 +109,11 @@ def upgrade(module: ModuleOp) -> None:
                 DictionaryAttr({_current(key): value for key, value in entry.data.items()})
                 for entry in function.arg_attrs
             )
-        for op in list(function.walk()):
+        for op in walk(function):
             if isinstance(op, Signature):
                 with located(location_of(op)):
                     _upgrade_op(op)
-        for op in list(function.walk()):
+        for op in walk(function):
             if isinstance(op, ttir.EmptyOp) and len(op.results) == 1:
                 _restore_empty(op)
             elif isinstance(op, OpaqueOp):
@@ -122,7 +123,7 @@ def upgrade(module: ModuleOp) -> None:
 def downgrade(module: ModuleOp) -> ModuleOp:
     """For printing, in place: what tt-mlir has no word for, as attributes that it lets pass."""
     exact = {by_tanh: gelu for gelu, by_tanh in _BY_TANH.items()}
-    for op in list(module.walk()):
+    for op in walk(module):
         if type(op) in exact:
             op.attributes["approximate"] = StringAttr("tanh")
             _become(op, exact[type(op)])

@@ -1,7 +1,7 @@
 """The graph that rules build on, and the values in it that are known at import."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -16,6 +16,7 @@ from tcomp.dialects import host, ttir
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.graph.builder import location_attribute
 from tcomp.frontend.graph.tensor import Tensor
+from tcomp.ir.forms import form_of
 from tcomp.ir.functions import functions
 
 HALVES = (DType.BF16, DType.F16)
@@ -29,6 +30,7 @@ class Builder(Graph):
         self._location, self.place = replace(place, origin=""), place
         self._branches: list[Builder] = []
         """Those of its `case` ops, and of theirs. Each becomes a private function."""
+        self._verified: set[Hashable] = set()
 
     def branch(self) -> "Builder":
         branch = Builder(self.place)
@@ -63,8 +65,9 @@ class Builder(Graph):
         return Known(self, array if dtype is None else convert(array, DType.of(dtype)))
 
     def _add_multi_result(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
-        op = build()
-        op.verify_()
+        if (form := form_of(op := build())) not in self._verified:
+            op.verify_()
+            self._verified.add(form)
         return self._append(op)
 
     def _append(self, op: Operation) -> tuple[Tensor, ...]:

@@ -22,6 +22,7 @@ from tcomp.ir.functions import add_function, functions, programs
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, is_pure, users
 from tcomp.ir.types import spec_of
+from tcomp.ir.walk import ops_in
 
 
 class HoistConstants(Pass):
@@ -100,4 +101,4 @@ def _hoist(function: FuncOp, hoisted: set[object]) -> None:
         for use in list(value.uses):
             if use.operation.parent is block or not stays:
                 use.operation.operands[use.index] = loaded
-    erase_unused(block.ops)
+    erase_unused(ops_in(block))

@@ -16,6 +16,7 @@ from tcomp.core import limits
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
 from tcomp.ir.passes import Pass
 from tcomp.ir.verify import VerifiesItsBody, error_at
+from tcomp.ir.walk import walk
 
 
 class Inline(Pass):
@@ -29,7 +30,7 @@ class Inline(Pass):
 
 def _inline_among(by_name: dict[str, FuncOp]) -> None:
     calls = {
-        name: [op for op in function.walk() if type(op) is CallOp]
+        name: [op for op in walk(function) if type(op) is CallOp]
         for name, function in by_name.items()
     }
     if not any(calls.values()) and all(map(is_public, by_name.values())):
@@ -54,7 +55,7 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
 
     needed = list(filter(is_public, by_name.values()))
     for function in needed:
-        named = (other for op in function.walk() for other in functions_named_by(op))
+        named = (other for op in walk(function) for other in functions_named_by(op))
         needed += [other for other in dict.fromkeys(named) if other not in needed]
     for function in set(by_name.values()).difference(needed):
         Rewriter.erase_op(function)

@@ -9,6 +9,7 @@ from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.functions import functions
 from tcomp.ir.rewrite import Emitter, Rule, erase_unused, rewrite_ops
 from tcomp.ir.types import is_plain, is_tensor
+from tcomp.ir.walk import ops_in
 
 Rules = Mapping[type[Operation], Sequence[Rule]]
 """For each TTIR op and its twin, what to try in turn. A rule that declines must emit nothing."""
@@ -26,9 +27,9 @@ def plain_blocks(module: ModuleOp) -> Iterator[Block]:
     """The bodies of the functions whose tensors have no layouts, cleared of unused ops."""
     for function in functions(module):
         block = function.body.block
-        values = (*block.args, *(result for op in block.ops for result in op.results))
+        values = (*block.args, *(result for op in ops_in(block) for result in op.results))
         if all(map(is_plain, filter(is_tensor, values))):
-            erase_unused(block.ops)
+            erase_unused(ops_in(block))
             yield block
 
 
@@ -38,7 +39,7 @@ def apply_rules(ops: Iterable[Operation], rules: Rules) -> None:
     def try_each(op: Operation, emit: Emitter) -> SSAValue | None:
         if isinstance(op, TensorOp) and (tried := rules.get(op.meaning)) and op.spec.size:
             for rule in tried:
-                if isinstance(value := rule(op, emit), SSAValue):
+                if (value := rule(op, emit)) and isinstance(value, SSAValue):
                     return value
         return None
 

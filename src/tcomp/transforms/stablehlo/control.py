@@ -26,6 +26,7 @@ from tcomp.dialects import host, stablehlo
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import add_function, functions, return_of
 from tcomp.ir.verify import verify_op
+from tcomp.ir.walk import ops_in, walk
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.scan import scan_as_loop
 
@@ -34,7 +35,7 @@ _CHLO = {op.name: op for op in stablehlo.CHLO.operations}
 
 def unwrap(module: ModuleOp) -> None:
     """Leave no composite, scan, tuple or mesh, and none of the `arith` constants of torch-mlir."""
-    ops = list(module.walk())
+    ops = walk(module)
     for op in ops:
         if isinstance(op, stablehlo.MeshOp):
             Rewriter.erase_op(op)
@@ -88,7 +89,7 @@ def _drop_tuples(function: FuncOp) -> None:
             return [value]
         return [leaf for part in value.owner.operands for leaf in leaves(part)]
 
-    for op in list(function.walk()):
+    for op in walk(function):
         if isinstance(op, stablehlo.GetTupleElementOp):
             whole = op.operand.owner
             assert isinstance(whole, stablehlo.TupleOp), "no other op gives a tuple"
@@ -105,7 +106,7 @@ def _drop_tuples(function: FuncOp) -> None:
 
 def outline(function: FuncOp) -> None:
     """Turn its loops and branches, and those inside them, into the host's."""
-    for op in list(function.body.block.ops):
+    for op in ops_in(function.body.block):
         if not isinstance(op, stablehlo.WhileOp | stablehlo.Branching):
             continue
         used = (value for inner in op.walk() if inner is not op for value in inner.operands)

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import rewrite
+from tcomp.ir.walk import walk
 
 _DIALECTS = ("stablehlo.", "chlo.", "check.", "sdy.")
 
@@ -19,7 +20,7 @@ class ConvertStableHLOToTTIR(Pass):
     name = "convert-stablehlo-to-ttir"
 
     def run(self, module: ModuleOp) -> None:
-        if not any(op.name.startswith(_DIALECTS) for op in module.walk()):
+        if not any(op.name.startswith(_DIALECTS) for op in walk(module)):
             return
         # Only now, so that other sources do not wait for these dialects to be defined.
         from tcomp.transforms.stablehlo import control, movement, rules

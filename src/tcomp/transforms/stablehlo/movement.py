@@ -17,8 +17,10 @@ from tcomp.core.dtypes import DType, Shape, convert
 from tcomp.dialects import stablehlo, ttir
 from tcomp.dialects.ops.base import resized, shape_of
 from tcomp.ir.attributes import plain
+from tcomp.ir.forms import Numbering
 from tcomp.ir.rewrite import Emitter, Rule, replace_op
 from tcomp.ir.types import spec_of
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped, splat
 from tcomp.transforms.stablehlo.known import known, require_static_shape, static_sizes
 
@@ -102,11 +104,10 @@ def _broadcast_in_dim(op: stablehlo.BroadcastInDim, emit: Emitter) -> SSAValue:
 def share_constants(block: Block) -> None:
     """JAX writes and broadcasts a constant anew at each use, and they can be half of a model."""
     seen: dict[Hashable, Operation] = {}
-    for op in list(block.ops):
-        if isinstance(op, stablehlo.Constant | stablehlo.BroadcastInDim):
-            key = (*op.operands, *op.properties.values(), op.spec)
-            if (first := seen.setdefault(key, op)) is not op:
-                replace_op(op, first.results)
+    key_of, shared = Numbering().key, (stablehlo.Constant, stablehlo.BroadcastInDim)
+    for op in ops_in(block):
+        if isinstance(op, shared) and (first := seen.setdefault(key_of(op), op)) is not op:
+            replace_op(op, first.results)
 
 
 def _reshape(op: stablehlo.Reshape, emit: Emitter) -> SSAValue:

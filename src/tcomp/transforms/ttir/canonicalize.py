@@ -28,9 +28,9 @@ class Canonicalize(Pass):
 
 def _if_same_type(op: TensorOp, emit: Emitter) -> SSAValue | None:
     """For ops that can only be the identity when they keep the type."""
-    return (
-        op.operands[0] if op.operands[0].type == op.result.type and len(op.operands) == 1 else None
-    )
+    x = op.operands[0]
+    is_same = spec_of(x) == op.spec and x.type == op.result.type  # The first is quick to fail.
+    return x if is_same and len(op.operands) == 1 else None
 
 
 def _of_splat(op: TensorOp, emit: Emitter) -> SSAValue | None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, product
 
 from xdsl.ir import Operation, SSAValue
 
@@ -14,14 +15,15 @@ Through = Callable[[object], bool]
 
 class Dataflow:
     def __init__(
-        self, ops: Iterable[Operation], counts: Callable[[SSAValue], bool] = lambda value: True
+        self, ops: Iterable[Operation], counts: Callable[[SSAValue], bool] | None = None
     ) -> None:
         """Only the values that `counts` accepts are followed."""
         self.sources = defaultdict[SSAValue, list[SSAValue]](list)
         self.users = defaultdict[SSAValue, list[SSAValue]](list)
-        for source, user in (pair for op in ops for pair in _flows(op) if all(map(counts, pair))):
-            self.users[source].append(user)
-            self.sources[user].append(source)
+        for source, user in chain.from_iterable(map(_flows, ops)):
+            if counts is None or (counts(source) and counts(user)):
+                self.users[source].append(user)
+                self.sources[user].append(source)
 
     def upstream(self, values: Iterable[SSAValue], through: Through) -> set[SSAValue]:
         """With `values`, and with those at which it stops."""
@@ -39,9 +41,10 @@ def _closure(
 ) -> set[SSAValue]:
     found = set(pending := list(values))
     while pending:
-        new = set(neighbours(pending.pop())) - found
-        found |= new
-        pending += new
+        for value in neighbours(pending.pop()):
+            if value not in found:
+                found.add(value)
+                pending.append(value)
     return found
 
 
@@ -57,4 +60,4 @@ def _flows(op: Operation) -> Iterator[tuple[SSAValue, SSAValue]]:
             yield from zip(op.operands[1:], branch.args, strict=True)
             yield from zip(return_of(branch).operands, op.results, strict=True)
     else:
-        yield from ((operand, result) for operand in op.operands for result in op.results)
+        yield from product(op.operands, op.results)

@@ -28,6 +28,7 @@ from tcomp.dialects.ops.normalization import TrailingNorm
 from tcomp.ir.attributes import plain
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, between, replace_op, users
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import permuted, reshaped
 from tcomp.transforms.common.rule_tables import apply_rules, plain_blocks, together
 from tcomp.transforms.ttir import axes, views
@@ -50,9 +51,9 @@ class EraseInverseOps(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for block in plain_blocks(module):
-            apply_rules(block.ops, views.RULES)
+            apply_rules(ops_in(block), views.RULES)
             Permuting.improve(block, self.profile)
-            apply_rules(block.ops, together(views.LAST, matmul.rules(self.profile)))
+            apply_rules(ops_in(block), together(views.LAST, matmul.rules(self.profile)))
             Reshaping.improve(block, self.profile)
 
 

@@ -14,12 +14,14 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir
+from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.movement import Permute, Repeat, Reshape
 from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, rewrite_ops
+from tcomp.ir.rewrite import Emitter, Rule, rewrite_ops
 from tcomp.ir.types import is_plain
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import splat
 from tcomp.transforms.ttir.evaluation import evaluated
 
@@ -38,12 +40,10 @@ class FoldLiterals(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for function in functions(module):
-            rewrite_ops(function.body.block.ops, _fold)
+            rewrite_ops(ops_in(function.body.block), _RULES)
 
 
-def _fold(op: Operation, emit: Emitter) -> SSAValue | None:
-    if not isinstance(op, (*CORRECTLY_ROUNDED, ttir.TypecastOp)):
-        return None
+def _fold(op: TensorOp, emit: Emitter) -> SSAValue | None:
     if not op.spec.dtype.is_float or not is_plain(op.result):
         return None
     elements = [x for x in map(literal_of, op.operands) if x is not None]
@@ -52,6 +52,9 @@ def _fold(op: Operation, emit: Emitter) -> SSAValue | None:
     if not isinstance(op, ttir.TypecastOp):
         elements = [x.astype(np.float64) for x in elements]
     return splat(emit, convert(evaluated(op, *elements), op.spec.dtype), op.spec.shape)
+
+
+_RULES: dict[type[Operation], Rule] = dict.fromkeys((*CORRECTLY_ROUNDED, ttir.TypecastOp), _fold)
 
 
 def literal_of(value: SSAValue) -> Array | None:

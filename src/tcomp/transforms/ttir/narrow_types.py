@@ -26,6 +26,7 @@ from tcomp.ir.locations import maker_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, retype, users
 from tcomp.ir.types import is_plain, is_tensor, spec_of, tensor_type
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.mixed_precision import MixedPrecision, has_finer_attributes
 from tcomp.transforms.ttir.op_patterns import matching
 
@@ -59,7 +60,7 @@ class _Narrower:
         self._casts: dict[tuple[SSAValue, DType], SSAValue] = {}
 
     def run(self) -> None:
-        ops = list(self._block.ops)
+        ops = ops_in(self._block)
         declared = {op: [_dtype(value) for value in op.operands] for op in ops}
         computed = {op: _working_dtype(op) for op in ops if _can_narrow(op)}
         for op in ops:

@@ -31,6 +31,7 @@ from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import cast
 from tcomp.transforms.ttir.evaluation import evaluated
 from tcomp.transforms.ttir.op_patterns import fits
@@ -65,7 +66,7 @@ class RoundWeights(Pass):
     def _round(self, function: FuncOp) -> list[str]:
         names, arguments, done = [], input_names(function), dict[SSAValue, SSAValue]()
         marked = marked_dtypes(function) if self.obey_marks else {}
-        for op in list(function.body.block.ops):
+        for op in ops_in(function.body.block):
             if not isinstance(op, _MATMULS):
                 continue
             for position, may_guess in ((1, False), (0, False), (1, True)):

@@ -11,6 +11,7 @@ from tcomp.dialects.ops.indexing import Embedding
 from tcomp.dialects.ttcore import WEIGHT_DTYPE, Role, is_weight, role_of
 from tcomp.ir.functions import argument_attribute, functions_named_by
 from tcomp.ir.types import is_tensor
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.dataflow import Dataflow
 
 _LAYERS = (Contraction, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, Embedding)
@@ -18,7 +19,7 @@ _LAYERS = (Contraction, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution,
 
 def weight_arguments(function: FuncOp) -> list[BlockArgument]:
     """Those marked as weights, and unmarked ones that stand where a weight would."""
-    used = _weight_sources(list(function.body.block.ops))
+    used = _weight_sources(ops_in(function.body.block))
     return [
         argument
         for i, argument in enumerate(function.args)

@@ -30,6 +30,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
+from tcomp.ir.walk import ops_in
 from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
@@ -52,8 +53,8 @@ class AvoidPadding(Pass):
             budget = Budget.of(block, device)
             if not all(budget.allows_all(op, Layout.TILE) for op in block.ops):
                 wrapping: Rules = {kind: [_Wrapper(budget)] for kind in _NEEDS}
-                apply_rules(block.ops, together(views.ONE_AT_A_TIME, wrapping))
-                apply_rules(block.ops, views.ONE_AT_A_TIME)
+                apply_rules(ops_in(block), together(views.ONE_AT_A_TIME, wrapping))
+                apply_rules(ops_in(block), views.ONE_AT_A_TIME)
                 changed = True
         if changed:
             ConvertTTIRToTTNN().run(module)  # The rules write TTIR.

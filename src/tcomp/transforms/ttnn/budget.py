@@ -1,7 +1,7 @@
 """How much memory one tensor may take, with its padding."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -24,6 +24,7 @@ def tensors_of(op: Operation) -> Iterator[SSAValue]:
 class Budget:
     device: Device
     limit: int
+    _sizes: dict[tuple[TensorSpec, Layout], int] = field(default_factory=dict)
 
     @staticmethod
     def of(block: Block, device: Device) -> "Budget":
@@ -35,8 +36,11 @@ class Budget:
 
     def stored(self, spec: TensorSpec, layout: Layout) -> int:
         """A type that the device computes in only once widened counts as the widest it may get."""
-        held = spec if spec.dtype is DType.BF16 else TensorSpec(spec.shape, DType.F32)
-        return self.device.stored_bytes(held, Placement(Space.DRAM, layout))
+        if (spec, layout) not in self._sizes:
+            held = spec if spec.dtype is DType.BF16 else TensorSpec(spec.shape, DType.F32)
+            size = self.device.stored_bytes(held, Placement(Space.DRAM, layout))
+            self._sizes[spec, layout] = size
+        return self._sizes[spec, layout]
 
     def allows(self, spec: TensorSpec, layout: Layout) -> bool:
         return self.stored(spec, layout) <= self.limit

@@ -17,6 +17,7 @@ from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, replace_op, users
 from tcomp.ir.types import spec_of
+from tcomp.ir.walk import ops_in
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.transforms.ttmetal.device import device_of
@@ -33,7 +34,7 @@ class ChooseLayouts(Pass):
         device = device_of(module)
         for function in functions(module):
             budget = Budget.of(function.body.block, device)
-            for op in list(function.body.block.ops):
+            for op in ops_in(function.body.block):
                 if isinstance(op, TensorOp) and _is_free(op) and _gains(op, budget):
                     *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(op))
                     replace_op(op, in_forms(Emitter.before(op), op, operands, result))

@@ -19,6 +19,7 @@ from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.types import is_tensor
+from tcomp.ir.walk import ops_in
 
 
 class Deallocate(Pass):
@@ -36,7 +37,7 @@ def _last_uses(block: Block) -> dict[SSAValue, Operation]:
 
 def _copy_shared_caches(block: Block) -> None:
     last_use = _last_uses(block)
-    for op in list(block.ops):
+    for op in ops_in(block):
         if not isinstance(op, CacheWrite):
             continue
         cache = op.written

@@ -24,6 +24,7 @@ from tcomp.ir.functions import functions, return_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
 from tcomp.ir.types import spec_of
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.fold_literals import rounds_coarsely
 from tcomp.transforms.ttnn.placing import converted, form_of
 
@@ -108,5 +109,5 @@ def _fold_into_signature(function: FuncOp) -> None:
         else value
         for value in done.operands
     ]
-    erase_unused(function.body.block.ops)
+    erase_unused(ops_in(function.body.block))
     function.update_function_type()

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from tcomp.core.dtypes import TILE
 from tcomp.ir.passes import Pass
+from tcomp.ir.walk import ops_in
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.needs import BROADCAST_AXES
 from tcomp.transforms.common.rule_tables import apply_rules, plain_blocks, together
@@ -35,6 +36,6 @@ class FuseTTNN(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for block in plain_blocks(module):
-            apply_rules(block.ops, together(views.RULES, matmul.ACTIVATING))
+            apply_rules(ops_in(block), together(views.RULES, matmul.ACTIVATING))
             Reshaping.improve(block, PROFILE)
         ConvertTTIRToTTNN().run(module)  # The rules write TTIR.

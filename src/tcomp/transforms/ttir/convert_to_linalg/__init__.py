@@ -22,6 +22,7 @@ from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
 from tcomp.ir.types import element_type, is_plain, spec_of
+from tcomp.ir.walk import ops_in
 from tcomp.targets.gpu import DEFAULT, gpu_named
 from tcomp.transforms.linalg.labels import FUSED, label
 from tcomp.transforms.ttir.convert_to_linalg import (
@@ -88,8 +89,8 @@ def convert_to_linalg(
             continue
         _make_signless(function)
         # Backwards, so that a rule sees its operands as TTIR made them.
-        rewrite_ops(function.body.block.ops, convert, backwards=True)
-        erase_unused(function.body.block.ops)
+        rewrite_ops(ops_in(function.body.block), convert, backwards=True)
+        erase_unused(ops_in(function.body.block))
 
 
 def _name(op: TensorOp, last: linalg.Structured) -> str:

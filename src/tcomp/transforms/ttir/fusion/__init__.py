@@ -17,6 +17,7 @@ from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.rule_tables import Rules, apply_rules, plain_blocks, together
 from tcomp.transforms.ttir import views
 from tcomp.transforms.ttir.fusion import convolution, matmul, simplify
@@ -42,7 +43,7 @@ class Fuse(Pass):
         for block in plain_blocks(module):
             convolves = any(isinstance(op, ttir.ImageConvolution) for op in block.ops)
             rules = together(always, convolution.rules(profile)) if convolves else always
-            apply_rules(block.ops, rules)
+            apply_rules(ops_in(block), rules)
 
 
 def _patterns(profile: Profile) -> Rules:
