@@ -117,6 +117,22 @@ def test_a_repeated_line_is_read_as_if_it_were_new():
     assert [(at.line, at.origin) for _, at in places(source)][4:6] == [(6, "late"), (7, "")]
     mistyped = text.replace(f"%b: {T}", f"%b: {T}, %c: tensor<5xf32>").replace("%4, %a", "%4, %c")
     assert refusal(tcomp.parse, mistyped).startswith("<text>:7:")
+    twice = text.replace("%5 =", "%4 =")
+    assert refusal(tcomp.parse, twice).startswith("<text>:7:")
+
+
+def test_a_repeated_line_has_a_region_of_its_own():
+    def total(result, x):
+        return (
+            f"%{result} = stablehlo.reduce(%{x} init: %zero) applies stablehlo.add "
+            f"across dimensions = [0] : ({T}, tensor<f32>) -> tensor<f32>"
+        )
+
+    zero = "%zero = stablehlo.constant dense<0.0> : tensor<f32>"
+    last = "%2 = stablehlo.subtract %0, %1 : tensor<f32>"
+    source = tcomp.parse(function(f"%a: {T}, %b: {T}", zero, total(0, "a"), total(1, "b"), last))
+    a, b = np.arange(4, dtype=np.float32), np.ones(4, np.float32)
+    assert tcomp.compile(source).run(a, b)[0] == 2
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,13 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import FileLineColLoc, LocationAttr, ModuleOp, UnregisteredOp
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    FileLineColLoc,
+    LocationAttr,
+    ModuleOp,
+    UnregisteredOp,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, TypeAttribute
 from xdsl.ir.affine import AffineBinaryOpExpr, AffineMap
@@ -27,8 +33,9 @@ from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.locations import describe, fused, position, with_origin
 from tcomp.ir.opaque import OpaqueOp
-from tcomp.ir.repeats import Repeats, line_at
+from tcomp.ir.repeats import Line, Repeats, line_at
 from tcomp.ir.types import check_type, spec_of
+from tcomp.ir.walk import link
 
 Parsed = TypeVar("Parsed")
 
@@ -211,23 +218,43 @@ class _Parser(Parser):
 
     # Ops
 
-    def parse_operation(self) -> Operation:
-        here = self._position(self.pos)
-        line, start = line_at(self._text, self.pos, self.ssa_values), self._current_token.span
-        if line and (op := self._repeats.copy(line)):
-            self._resume_from(line.end)
-            op.location = self.parse_optional_location() or op.location
-            self._register_ssa_definition(line.result, op.results, start)
-        else:
-            op = super().parse_operation()
-            if op.successors:
-                self.raise_error("branches between blocks are not supported", start)
-            if isinstance(op, OpaqueOp):
-                op.set_name(self._opaque_names.pop())
-            if isinstance(op, ModuleOp | FuncOp):  # They are walked before they are verified.
-                self._check_outline(op, start)
+    def _parse_block_body(self, block: Block) -> None:
+        while True:
+            line = self._add_repeats(block)
+            if (op := self.parse_optional_operation()) is None:
+                return
+            block.add_op(op)
             if line and self.pos == line.next_op:
                 self._repeats.remember(line, op)
+
+    def _add_repeats(self, block: Block) -> Line | None:
+        """All that come next, past the lexer. Gives the line that ends them, if it may recur."""
+        start, values = self.pos, self.ssa_values
+        while (line := line_at(self._text, start, values)) and line.result not in values:
+            if (op := self._repeats.copy(line)) is None:
+                break
+            op.location = self._position(start)
+            if line.location is not None:
+                self._resume_from(line.location)
+                op.location = with_origin(
+                    op.location, self.parse_optional_location() or UNKNOWN_LOC
+                )
+            self._register_ssa_definition(line.result, op.results, self._current_token.span)
+            link(op, block)
+            start = line.next_op
+        if start != self.pos:
+            self._resume_from(start)
+        return line
+
+    def parse_operation(self) -> Operation:
+        here, start = self._position(self.pos), self._current_token.span
+        op = super().parse_operation()
+        if op.successors:
+            self.raise_error("branches between blocks are not supported", start)
+        if isinstance(op, OpaqueOp):
+            op.set_name(self._opaque_names.pop())
+        if isinstance(op, ModuleOp | FuncOp):  # They are walked before they are verified.
+            self._check_outline(op, start)
         op.location = with_origin(here, op.location)
         return op
 

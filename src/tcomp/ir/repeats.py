@@ -8,38 +8,44 @@ import re
 from collections.abc import Hashable, Mapping, Sequence
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import UnknownLoc
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.ir.rewrite import rebuilt
+from tcomp.ir.definition import copied
 
 _LINE = re.compile(r"%([\w$.-]+) = ([^\n]{1,4000}+)\n\s*(?=%)")
 """With one result, and followed by another op, so that nothing on the next line belongs to it."""
 _LOCATION = re.compile(r" loc\((#[\w$.-]+|\"[^\"\\]*\"(:\d+:\d+)?)\)\s*$")
-_USE = re.compile(r"%([\w$.-]+)(#?)")
+_USE = re.compile(r"%([\w$.-]+)")
+_UNCLEAR = re.compile(r'\\|//|loc\(|%[\w$.-]+#|^[^"]*+(?:"[^"%]*+"[^"]*+)*+"[^"%]*+%')
+"""An escape, a comment, a location, one of several results, or a `%` in a string."""
 
 
 class Line(NamedTuple):
     result: str
+    body: str
+    """Without its `loc(...)`."""
     uses: Sequence[SSAValue]
     form: Hashable
-    end: int
-    """Where its `loc(...)` starts, if it has one."""
+    location: int | None
+    """Where its `loc(...)` starts."""
     next_op: int
 
 
 def line_at(text: str, offset: int, values: Mapping[str, Sequence[SSAValue]]) -> Line | None:
     if (match := _LINE.match(text, offset)) is None:
         return None
-    body = _LOCATION.sub("", match[2])
-    outside = "".join(body.split('"')[::2])
+    result, body = match.groups()
+    location = None
+    if found := _LOCATION.search(body):
+        body, location = body[: found.start()], match.start(2) + found.start()
     pieces = _USE.split(body)
-    if any(mark in body for mark in ("\\", "//", "loc(")) or outside.count("%") != body.count("%"):
+    try:
+        uses = [values[name][0] for name in pieces[1::2]]
+    except KeyError:
         return None
-    if any(pieces[2::3]) or not all(name in values for name in pieces[1::3]):
-        return None
-    uses = [values[name][0] for name in pieces[1::3]]
-    form = (*pieces[::3], *map(uses.index, uses))
-    return Line(match[1], uses, form, match.start(2) + len(body), match.end())
+    form = (*pieces[::2], *[(uses.index(use), id(use.type)) for use in uses])
+    return Line(result, body, uses, form, location, match.end())
 
 
 class Repeats:
@@ -47,14 +53,15 @@ class Repeats:
         self._firsts: dict[Hashable, tuple[Line, Operation]] = {}
 
     def remember(self, line: Line, op: Operation) -> None:
-        if not op.regions and len(op.results) == 1 and {*op.operands} == {*line.uses}:
+        """The line may imply a region, as `applies stablehlo.add` does, but not spell one out."""
+        _, *inner = op.walk()
+        is_implied = all(isinstance(each.location, UnknownLoc) for each in inner)
+        is_clear = {*op.operands} == {*line.uses} and not _UNCLEAR.search(line.body)
+        if is_implied and is_clear and len(op.results) == 1:
             self._firsts[line.form] = line, op
 
     def copy(self, line: Line) -> Operation | None:
-        if line.form not in self._firsts:
+        if (known := self._firsts.get(line.form)) is None:
             return None
-        first, op = self._firsts[line.form]
-        same = dict(zip(first.uses, line.uses, strict=True))
-        if any(old.type is not new.type for old, new in same.items()):
-            return None
-        return rebuilt(op, [same[operand] for operand in op.operands], *op.result_types)
+        first, op = known
+        return copied(op, dict(zip(first.uses, line.uses, strict=True)))
