@@ -113,7 +113,7 @@ _start:     // Reads an image of memory, calls the pool with its first words, an
     add x20, x20, x0
     cbnz x0, 1b
     ldr x0, [x19]; ldr x1, =kernel; str x1, [x0]
-2:  ldp x0, x1, [x19]; ldp x2, x3, [x19, 16]; ldp x4, x5, [x19, 32]; ldr x6, [x19, 48]
+2:  ldp x0, x1, [x19]; ldp x2, x3, [x19, 16]; ldp x4, x5, [x19, 32]; ldp x6, x7, [x19, 48]
     bl work
     cbnz w0, 2b
 3:  mov x0, 1; mov x1, x19; sub x2, x20, x19; mov x8, 64; svc 0

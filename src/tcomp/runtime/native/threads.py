@@ -3,10 +3,12 @@
 A job is a kernel's tasks. Each thread has its own share of them, takes from the others' when that
 is done, and waits until all are before it starts the next job. Nothing waits for a thread, only for
 tasks, so one that wakes late or never, as after a fork, holds nothing up. A task's results do not
-depend on who runs it. Between runs, workers sleep on a queue.
+depend on who runs it. After a run a worker lingers for a moment, since waking it for the next would
+take a third of a millisecond, and then it sleeps on a queue.
 """
 
 import ctypes
+import itertools
 import os
 import threading
 import time
@@ -49,8 +51,10 @@ class _Stop(IntEnum):
 
 
 _WORK = """
+@latest = internal global i64 0, align 64
+
 define i32 @{entry}(
-  ptr %jobs, i64 %count, ptr %arguments, ptr %state, i64 %threads, i64 %me, ptr %scratch
+  ptr %jobs, i64 %count, ptr %arguments, ptr %state, i64 %threads, i64 %me, ptr %scratch, i64 %number
 ) nounwind {{
 entry:
   ; The state: a row of tasks done, one of tasks claimed for each thread, and whether to give up.
@@ -59,9 +63,13 @@ entry:
   %rows = add i64 %threads, 1
   %cells = mul i64 %rows, %count
   %gives.up = getelementptr i64, ptr %state, i64 %cells
+  %is.caller = icmp eq i64 %me, 0
+  br i1 %is.caller, label %announce, label %job
+announce:
+  atomicrmw max ptr @latest, i64 %number monotonic
   br label %job
 job:
-  %j = phi i64 [0, %entry], [%j.next, %finished]
+  %j = phi i64 [0, %entry], [0, %announce], [%j.next, %finished]
   %fields = getelementptr [4 x i64], ptr %jobs, i64 %j
   %row = load [4 x i64], ptr %fields
   %address = extractvalue [4 x i64] %row, 0
@@ -115,12 +123,23 @@ wait:
 spin:
   call void {pause}
   %spins.next = add i64 %spins, 1
-  %is.patient = icmp ult i64 %spins.next, 30000
+  %is.patient = icmp ult i64 %spins.next, {patience}
   br i1 %is.patient, label %wait, label %waiting
 finished:
   %j.next = add i64 %j, 1
   %more.jobs = icmp ult i64 %j.next, %count
-  br i1 %more.jobs, label %job, label %out
+  br i1 %more.jobs, label %job, label %over
+over:
+  br i1 %is.caller, label %out, label %linger
+linger:
+  %waits = phi i64 [0, %over], [%waits.next, %linger]
+  call void {pause}
+  %waits.next = add i64 %waits, 1
+  %newest = load atomic i64, ptr @latest monotonic, align 8
+  %is.idle = icmp sle i64 %newest, %number
+  %is.hopeful = icmp ult i64 %waits.next, {patience}
+  %stays = and i1 %is.idle, %is.hopeful
+  br i1 %stays, label %linger, label %out
 out:
   ret i32 0
 busy:
@@ -129,11 +148,13 @@ waiting:
   ret i32 2
 }}
 """
-_PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.hint(i32 1)"}
+_PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.isb(i32 15)"}
+_PATIENCE = 30_000
+"""Pauses: about a millisecond."""
 
 
 def text(architecture: str) -> str:
-    return _WORK.format(entry=ENTRY, pause=_PAUSES[architecture])
+    return _WORK.format(entry=ENTRY, pause=_PAUSES[architecture], patience=_PATIENCE)
 
 
 @cache
@@ -141,7 +162,7 @@ def compiled() -> tuple[Callable[..., int], jit.Code]:
     """A call through ctypes lets go of the GIL."""
     vectors = jit.supported()[-1]
     code = jit.compiled("pool", partial(text, vectors.architecture), vectors)
-    return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 7)(code.address), code
+    return ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_int64] * 8)(code.address), code
 
 
 def jobs(each: Iterable[Job]) -> Array:
@@ -157,8 +178,12 @@ def count() -> int:
     return min(int(asked), cores) if asked.isdecimal() and int(asked) else cores
 
 
+_numbers = itertools.count(1)
+
+
 class _Run:
     def __init__(self, work: Work) -> None:
+        self._number = next(_numbers)
         self.held = work.held, work.scratch
         self._work, threads = compiled()[0], len(work.scratch)
         self._state = np.zeros((threads + 1) * len(work.jobs) + 1, np.int64)
@@ -168,9 +193,8 @@ class _Run:
         self._scratch, self._stride = work.scratch.ctypes.data, work.scratch.shape[1]
 
     def join(self, me: int) -> None:
-        while (
-            stop := self._work(*self._shared, me, self._scratch + me * self._stride)
-        ) != _Stop.DONE:
+        own = me, self._scratch + me * self._stride, self._number
+        while (stop := self._work(*self._shared, *own)) != _Stop.DONE:
             if stop == _Stop.WAITING:
                 time.sleep(0)
 

@@ -92,8 +92,6 @@ class BlockFloats(Packed):
         def group(g: Number, sums: list[Vector]) -> list[Vector]:
             first, x = depth.start + g * GROUP, left.rows[0].at(g * (GROUP * left.stride))
             row = x.load(GROUP, left.stride)
-            for k in range(0, GROUP, 4):
-                left.fetch(g * GROUP + k)
 
             def step(k: Number, integers: Sequence[Vector], sums: list[Vector]) -> list[Vector]:
                 numbers = (scaled.at(k + source).load(tile.lanes, stride=0) for source in sources)
