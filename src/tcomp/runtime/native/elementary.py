@@ -11,7 +11,7 @@ from functools import reduce
 from tcomp.scalar import formulas, special
 from tcomp.scalar import primitives as m
 from tcomp.scalar.formulas import Scalar
-from tcomp.scalar.function import Definition, Function
+from tcomp.scalar.function import Definition, Function, formula
 
 as_bits = Function("as_bits", accuracy=m.EXACT)
 from_bits = Function("from_bits", accuracy=m.EXACT)
@@ -63,6 +63,18 @@ def exp(x: Scalar) -> Scalar:
     return _scaled(_small_expm1(r) + 1, shifted, x < -104)
 
 
+def _normal_exp(x: Scalar) -> Scalar:
+    """From -88, where it is 0, to 89, where it is infinite."""
+    shifted, r = _reduced(x)
+    return (_small_expm1(r) + 1) * _two_to(as_bits(shifted))
+
+
+@formula()
+def decay(x: Scalar) -> Scalar:
+    """exp, for the weights of attention: x is at most 0, and what is under 2**-127 may be 0."""
+    return _normal_exp(m.maximum(x, -88))
+
+
 def exp2(x: Scalar) -> Scalar:
     shifted = (clipped := formulas.clip(x, -151, 129)) + _ROUNDER
     r = (clipped - (shifted - _ROUNDER)) * math.log(2)
@@ -111,8 +123,7 @@ def log1p(x: Scalar) -> Scalar:
 def _tail(x: Scalar, half_square: Scalar) -> Scalar:
     """The normal distribution's, as `special` has it."""
     x = m.minimum(x, special.TAIL_END)
-    shifted, r = _reduced(m.minimum(half_square, 89))
-    growth = (_small_expm1(r) + 1) * _two_to(as_bits(shifted))
+    growth = _normal_exp(m.minimum(half_square, 89))
     return _polynomial(special.TAIL_ABOVE, x) / (_polynomial(special.TAIL_BELOW, x) * growth)
 
 

@@ -4,17 +4,20 @@ Everything is worked out transposed, with a query in each lane. Keys and values 
 operands of the two matmuls, which need no packing, and the softmax never joins lanes.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from tcomp.core.dtypes import DType
+from tcomp.runtime.native.elementary import decay
 from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
 from tcomp.runtime.native.kernels.kernel import Kernel, Pointers, pointers
 from tcomp.runtime.native.kernels.nest import Split, digits, loops_over, moved, trips
 from tcomp.runtime.native.kernels.panels import Span, sweep_rows
 from tcomp.runtime.native.kernels.tiles import Tile, gather_panel, transposed
+from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.scalars import applied, converted
 from tcomp.runtime.native.views import View
 from tcomp.scalar import primitives as m
@@ -165,8 +168,13 @@ class Attention(Kernel):
     ) -> None:
         """`left` has those strides. `right` and `into` are panels."""
         tile, (down, along) = self._tile, strides
+        # Keys are rows too short for the processor to see a stream in, so those to come are fetched.
+        ahead = range(0, min(self._sizes[2], 256), LINE // 4) if along == 1 else ()
 
         def product(first: Number, lines: list[Pointer]) -> None:
+            for line, d in itertools.product(lines, ahead):
+                line.at(2 * tile.height * down + d).prefetch()
+
             def step(k: Number, row: Sequence[Vector], sums: list[Vector]) -> list[Vector]:
                 return tile.step(lines, k * along, row, sums)
 
@@ -214,11 +222,11 @@ class Attention(Kernel):
         total = fn.constant(0, DType.F64, width)
         if self.sink:
             top = applied(m.maximum, top, sink := at[self.sink].load(width, stride=0))
-            total = converted(applied(m.exponential, sink.op("fsub", top)), DType.F64)
+            total = converted(applied(decay, sink.op("fsub", top)), DType.F64)
 
         def weighted(k: Number, total: list[Vector]) -> list[Vector]:
             place = scores.at(k * width)
-            place.store(weight := applied(m.exponential, place.load(width).op("fsub", top)))
+            place.store(weight := applied(decay, place.load(width).op("fsub", top)))
             return [total[0].op("fadd", converted(weight, DType.F64))]
 
         return converted(fn.fold(seen.length, weighted, [total])[0], DType.F32)

@@ -5,7 +5,7 @@ stores. Vectors lie along a reduced axis, whose lanes are joined at the end, or 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,8 +31,11 @@ from tcomp.runtime.native.kernels.nest import (
 from tcomp.runtime.native.views import View, memory_order
 from tcomp.scalar import primitives as m
 
-_TASK = 1 << 13
-"""Elements in a task: a few microseconds."""
+_TASKS = 32
+_TASK = (1 << 12, 1 << 16)
+"""So many tasks even out the threads' loads, if each has between so many elements."""
+_NEIGHBOURS = 32
+"""Rows in a task that folds across its lanes. Their windows overlap, so they take turns."""
 _UNROLLED = 3
 
 Body = Callable[[Lanes, list[Vector]], list[Vector]]
@@ -96,12 +99,14 @@ class Loops(Kernel):
     @cached_property
     def _splits(self) -> tuple[Split, Split]:
         """Into tasks: of the rows, and of the vectors in one row."""
-        depth = trips(self._inner)
+        size = min(max(math.prod(self.value.shape) // _TASKS, _TASK[0]), _TASK[1])
+        results = size // trips(self._inner)
         if self.along_lanes:
-            return Split.of(trips(self._outer), _TASK // depth), Split(1, 1)
-        *rows, row = self._outer
-        vectors = Split.of(ceil_div(row.size, self._width), _TASK // (depth * self._width))
-        return Split.of(trips(rows), _TASK // (depth * row.size)), vectors
+            return Split.of(trips(self._outer), results), Split(1, 1)
+        *outer, row = self._outer
+        rows = Split.of(trips(outer), max(results // row.size, _NEIGHBOURS * bool(self.reduced)))
+        vectors = ceil_div(row.size, self._width)
+        return rows, Split.of(vectors, results // (rows.longest * self._width))
 
     @property
     def tasks(self) -> int:
@@ -117,16 +122,23 @@ class Loops(Kernel):
         first_row, row_count = rows.piece(fn, row_piece)
         first, count = vectors.piece(fn, vector_piece)
         along = self._vector_loop
-        for row in fn.range(row_count):
-            if self.along_lanes:
-                at = moved(arguments, self._outer, first_row + row)
-                self._store(fn, Lanes(at, along.strides, width, 1))
-                continue
-            at = moved(arguments, self._outer[:-1], first_row + row)
-            for i, filled in in_vectors(
-                fn, along.size, width, first * width, (first + count) * width
-            ):
-                self._store(fn, Lanes(along.moved(at, i), along.strides, width, filled))
+        outer = self._outer if self.along_lanes else self._outer[:-1]
+
+        def each_row() -> Iterator[Pointers]:
+            return (moved(arguments, outer, first_row + i) for i in fn.range(row_count))
+
+        def each_vector() -> Iterator[tuple[Number, int]]:
+            return in_vectors(fn, along.size, width, first * width, (first + count) * width)
+
+        places: Iterator[tuple[Pointers, tuple[Number, int]]]
+        if self.along_lanes:
+            places = ((at, (0, 1)) for at in each_row())
+        elif self.reduced:
+            places = ((at, vector) for vector in each_vector() for at in each_row())
+        else:
+            places = ((at, vector) for at in each_row() for vector in each_vector())
+        for at, (i, filled) in places:
+            self._store(fn, Lanes(along.moved(at, i), along.strides, width, filled))
 
     def _store(self, fn: Builder, lanes: Lanes) -> None:
         """All that lies along the reduced axes from there."""

@@ -31,19 +31,19 @@ from tcomp.runtime.native.kernels.nest import (
 )
 from tcomp.runtime.native.kernels.panels import Floats, Left, Packed, Right, Span, sweep_rows
 from tcomp.runtime.native.kernels.tiles import Tile
+from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.views import View
 
-_LINE = 64
 _AHEAD = 512
 """How many bytes ahead to fetch, where weights are read only once."""
 _TILES = 48
 """In a block of rows, at most."""
-_TASKS = 48
-"""So many even out the threads' loads, if each is still worth `_TASK_CYCLES`."""
-_TASK_CYCLES = 30_000
-_SHARE = 4
+_TASKS, _TASK_CYCLES = 48, 30_000
+"""So many tasks even out the threads' loads, if each still has so much to do."""
 _DEEPEST = 4096
+"""Terms that are added one after the other, at most."""
 _SHALLOW = 512
+"""Up to this depth, a product is too short to hide the epilogue's trips to memory."""
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ class Matmul(Kernel):
 
     @property
     def _room(self) -> int:
-        """The rows of a panel that may be in use at once."""
+        """The rows of a panel that may be in use at once: a quarter of the cache, if used again."""
         if self._rows.pieces == 1 and isinstance(self.right, Packed):
             return _DEEPEST
-        return self.vectors.cache // _SHARE // (4 * self.tile.width)
+        return self.vectors.cache // 4 // (4 * self.tile.width)
 
     @cached_property
     def _run(self) -> Split:
@@ -198,10 +198,10 @@ class Matmul(Kernel):
         return [row.at(i * loops[0].strides[self.left]) for i in range(count)]
 
     def _output_rows(self, at: Pointers, first: Number, count: int) -> list[Pointer]:
-        """What to fetch for the first panel's epilogue, where a product is too short to hide it."""
+        """The lines to fetch for the first panel's epilogue."""
         if trips(self._depth) > _SHALLOW:
             return []
-        loops, step = self._leading(True, self._outputs), _LINE // 4
+        loops, step = self._leading(True, self._outputs), LINE // 4
         dense = {v: at[v] for v in self._outputs if v.strides[-1] == 1 and loops[-1].strides[v]}
         rows = (row for i in range(count) for row in moved(dense, loops, first + i).values())
         return [row.at(j) for row in rows for j in range(0, self.tile.width, step)]
@@ -230,7 +230,7 @@ class Matmul(Kernel):
             ahead, share = self._ahead(at, panels, p, t, first, depth)
 
             def fetch(k: Number) -> None:
-                for start, line in product(ahead, range(0, share, _LINE)):
+                for start, line in product(ahead, range(0, share, LINE)):
                     start.at(k * share + line).prefetch()
 
             part = Left(rows, stride, fetch)
@@ -253,7 +253,7 @@ class Matmul(Kernel):
             return [], 0
         if blocks.longest == 1:
             strips = right.bytes_at(self.tile, at, panels.start + p, depth.start)
-            return [strip.at(_AHEAD) for strip in strips if _AHEAD], right.row_bytes
+            return [strip.at(_AHEAD) for strip in strips], right.row_bytes
         share = ceil_div(right.row_bytes, blocks.total // blocks.pieces)
         steps = panels.length * self._block_depth
         done = t * steps + p * self._block_depth + (depth.start - first)
