@@ -52,7 +52,10 @@ def peak() -> tuple[Callable[[], object], int]:
     a, b, *sums = (memory.at(i * lanes).load(lanes) for i in range(chains + 2))
     for i, total in enumerate(fn.fold(steps, lambda _, s: [a.call("fma", b, x) for x in s], sums)):
         memory.at((i + 2) * lanes).store(total)
-    code, zeros = jit.compiled(fn.text(), fn.text, vectors), np.zeros((chains + 2) * lanes, np.float32)
+    code, zeros = (
+        jit.compiled(fn.text(), fn.text, vectors),
+        np.zeros((chains + 2) * lanes, np.float32),
+    )
     function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 3)
     return lambda: function(code.address)(0, 0, zeros.ctypes.data), 2 * lanes * chains * steps
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tcomp.binary.weights import detached
+from tcomp.binary.detach import copying, detached
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.diagnose import Inquiry, explained
@@ -17,11 +17,11 @@ from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
 from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
-from tcomp.frontend.source import Module, Source, lends_weights
+from tcomp.frontend.source import Module, Source, lends_weights, weights_of
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import passed_spec
-from tcomp.pipelines.driver import load_ttir, lower, specialized
+from tcomp.pipelines.driver import load_ttir, lower, specialized, without_collecting
 from tcomp.runtime.arguments import Function, Parameter, conform, parameters, select
 from tcomp.runtime.binary import Binary
 from tcomp.targets import family_of
@@ -49,9 +49,12 @@ def compile(source: Source, **options: Any) -> Binary:
     `passes`.
     """
     chosen = _options(options)
-    package = lower(load_ttir(source), chosen)
-    binary = Binary(package)  # Refuses what does not fit, before any weight is copied.
-    return Binary(detached(package)) if lends_weights(source) else binary
+    if not lends_weights(source):
+        return Binary(lower(load_ttir(source), chosen))
+    keeps_types = not (chosen.narrow or chosen.weight_dtypes)
+    with without_collecting(), copying(weights_of(source) if keeps_types else ()) as ready:
+        Binary(package := lower(load_ttir(source), chosen))  # Refuses what does not fit.
+        return Binary(detached(package, ready))
 
 
 def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> list[Array]:

@@ -8,6 +8,8 @@ import pytest
 
 import tcomp
 from tcomp.binary import pages
+from tcomp.binary.detach import copying, detached
+from tcomp.runtime.binary import Binary
 from tests.harness import graph_of, normal, refusal
 
 X, WEIGHT = normal(64, 64), normal(64, 64, seed=1)
@@ -52,3 +54,17 @@ def test_a_graph_copies_its_arrays():
     weight[:] = 0
     for results in (binary.run(X), tcomp.compile(graph).run(X)):
         np.testing.assert_array_equal(*results, X * WEIGHT + WEIGHT)
+
+
+def test_weights_copied_ahead_are_the_ones_that_a_package_gets():
+    large, small = normal(600, 500), normal(500, 3)
+    package = tcomp.compile(graph_of(lambda x: x @ large @ small, (2, 600)))._package
+    lent = [op.attributes["value"] for op in package.programs[0].setup if "value" in op.attributes]
+    expected = Binary(package).run(x := normal(2, 600))
+    with copying([*lent, normal(700, 500)]) as ready:
+        copy = detached(package, ready)
+        assert len(ready()) == 2
+    for weight in lent:
+        weight.base[...] = 0
+    np.testing.assert_equal(Binary(copy).run(x), expected)
+    assert not Binary(package).run(x)[0].any()

@@ -59,7 +59,7 @@ def release_library(folder: Path) -> None:
     import psutil
 
     for region in psutil.Process().memory_maps(grouped=False):
-        if Path(region.path).parent == folder.resolve() and not (
+        if Path(region.path).parent == folder and not (
             region.anonymous or region.swap or "w" in region.perms
         ):
             start, end = (int(address, 16) for address in region.addr.split("-"))

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
 from tcomp.frontend import text
@@ -41,6 +42,13 @@ def framework_of(source: Source) -> str | None:
 def lends_weights(source: Source) -> bool:
     """Whether the module's constants lie in memory that the user can still change."""
     return not isinstance(source, str | os.PathLike) and framework_of(source) == "torch"
+
+
+def weights_of(source: Source) -> list[Array]:
+    """Those that it lends, as far as can be told without reading it."""
+    from tcomp.frontend.torch.arrays import in_place
+
+    return in_place(getattr(source, "state_dict", None))
 
 
 def oracle_of(source: Source) -> Oracle | None:

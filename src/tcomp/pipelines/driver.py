@@ -39,7 +39,7 @@ class Observer:
 
 
 @contextmanager
-def _without_collecting() -> Iterator[None]:
+def without_collecting() -> Iterator[None]:
     """Nearly all that a pass makes stays alive, so Python's search for cycles only costs time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -51,7 +51,7 @@ def _without_collecting() -> Iterator[None]:
 
 
 @within_memory()
-@_without_collecting()
+@without_collecting()
 def load_ttir(source: Source) -> ModuleOp:
     progress.show("reading")
     module = load(source)
@@ -72,7 +72,7 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
 
 
 @within_memory()
-@_without_collecting()
+@without_collecting()
 def lower(module: ModuleOp, options: Options, observer: Observer | None = None) -> Package:
     """Leaves `module` as the IR that was serialized."""
     backend, target = pipelines.choose(module, options.target)

@@ -63,3 +63,9 @@ def test_special_values_spread_as_in_numpy(build, special):
 def test_a_long_sum_does_not_drift():
     x = np.full((1 << 22,), 0.1, np.float32)
     assert both(lambda t: t.sum(), x)[0] == np.float32(x.astype(np.float64).sum())
+
+
+@pytest.mark.parametrize("bits", [0x7FC00000, 0x7FE00001, 0xFFFFFFFF])
+def test_any_constant_nan_wins_a_maximum(bits):
+    nan = np.array(bits, np.uint32).view(np.float32)
+    assert np.isnan(both(lambda x: x.maximum(nan), normal(9))).all()

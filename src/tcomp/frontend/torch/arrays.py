@@ -1,5 +1,6 @@
 """Between PyTorch's tensors and numpy's arrays, without copying."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,16 @@ def to_numpy(tensor: torch.Tensor) -> Array:
     bits = tensor.detach().view(torch.int16) if dtype is DType.BF16 else tensor
     array: Array = bits.numpy(force=True)
     return array.view(dtype.numpy)
+
+
+def in_place(state: object) -> list[Array]:
+    """The ordinary tensors of an exported program's `state_dict`, as views."""
+    arrays = []
+    for tensor in state.values() if isinstance(state, dict) else ():
+        if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu:
+            with suppress(Error):  # The importer says where.
+                arrays.append(to_numpy(tensor))
+    return arrays
 
 
 def from_numpy(array: Array) -> torch.Tensor:

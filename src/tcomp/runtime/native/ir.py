@@ -75,6 +75,8 @@ class Vector:
     name: str
     dtype: DType
     width: int
+    number: float | None = None
+    """What every lane holds, if it is a constant."""
 
     @property
     def type(self) -> str:
@@ -218,7 +220,7 @@ class Builder:
         else:  # Every float is spelt as the bits of a double.
             with np.errstate(over="ignore"):
                 spelt = "0x" + struct.pack(">d", dtype.numpy.type(number)).hex()
-        return Vector(self, f"splat ({element_type(dtype)} {spelt})", dtype, width)
+        return Vector(self, f"splat ({element_type(dtype)} {spelt})", dtype, width, number)
 
     def splat(self, number: Number, width: int) -> Vector:
         """As i32."""

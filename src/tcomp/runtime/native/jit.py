@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
@@ -17,8 +17,6 @@ from tcomp.runtime.native.ir import ENTRY
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.processors import INSTRUCTION_SETS, Vectors
 
-_A_MODEL = 4
-"""After so many kernels LLVM's work is likely done, and its 60 MB of pages are given back."""
 _KEPT = 512
 """How many kernels stay loaded after the last binary that uses them is gone."""
 
@@ -117,11 +115,6 @@ def compiled_kernel(kernel: Kernel) -> Code:
     return compiled(repr(kernel), kernel.text, kernel.vectors)
 
 
-Compiled = Mapping[Kernel, Code]
-
-
-def compile_all(kernels: Collection[Kernel]) -> Compiled:
-    code = {kernel: compiled_kernel(kernel) for kernel in kernels}
-    if len(kernels) >= _A_MODEL:
-        release_library(Path(llvm.__file__).parent)
-    return code
+def let_go() -> None:
+    """LLVM's pages, some 60 MB, stop counting until it is next used."""
+    release_library(Path(llvm.__file__).resolve().parent)

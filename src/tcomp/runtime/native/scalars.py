@@ -1,5 +1,6 @@
 """The functions of `tcomp.scalar` on vectors. Each gives what numpy's kernel for it would."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
 from typing import Any
@@ -39,7 +40,7 @@ def _comparisons(
 def _extremum(beats: str, a: Vector, b: Vector) -> Vector:
     """A NaN wins. Against a number, that is one instruction."""
     wins = b.op(f"fcmp {beats}", a, DType.BOOL)
-    if not b.name.startswith("splat") or "0x7ff8" in b.name or "0xfff8" in b.name:
+    if b.number is None or math.isnan(b.number):
         wins = wins.op("or", b.op("fcmp uno", b, DType.BOOL))
     return wins.where(b, a)
 

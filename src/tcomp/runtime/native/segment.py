@@ -1,7 +1,7 @@
 """A plan made ready to run: its kernels compiled, its weights packed, its temporaries placed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -10,12 +10,15 @@ from tcomp.core.dtypes import Array, DType, round_up
 from tcomp.layout.allocator import Allocator
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.native import SEGMENT, jit, threads
+from tcomp.runtime.native.kernels.kernel import Kernel as Generated
 from tcomp.runtime.native.memory import LINE, Workspaces
 from tcomp.runtime.native.partition import Plan
 from tcomp.runtime.native.schedule import Launch, Report
 from tcomp.runtime.native.views import Buffer, View, Weight
 from tcomp.runtime.watcher import TIMINGS, WATCHER
 
+_A_MODEL = 32 << 20
+"""Bytes of tensors, from which the peak of memory matters more than the time to lower it."""
 _WORTH_WAKING = 300_000
 """Cycles of work, below which a sleeping thread would arrive too late to help."""
 
@@ -25,10 +28,12 @@ def segment_kernel(ops: Sequence[Op]) -> Kernel:
 
     All the code is compiled now, so that LLVM and the weights are not in memory together.
     """
-    plans = (op.attributes["plan"] for op in ops if op.name == SEGMENT)
-    kernels = {step.kernel for plan in plans for step in plan.steps if isinstance(step, Launch)}
+    steps = [step for op in ops if op.name == SEGMENT for step in op.attributes["plan"].steps]
+    kernels = {step.kernel for step in steps if isinstance(step, Launch)}
+    shared = {kernel: jit.compiled_kernel(kernel) for kernel in kernels}, Workspaces()
     threads.compiled()
-    shared = jit.compile_all(kernels), Workspaces()
+    if sum(each.nbytes for each in {v.buffer for step in steps for v in step.arguments}) > _A_MODEL:
+        jit.let_go()
     return Kernel(lambda op, program: Segment(op.attributes["plan"], program, *shared), binds=True)
 
 
@@ -36,7 +41,11 @@ class Segment:
     """From its operands to new arrays. A run changes nothing here, so threads may share it."""
 
     def __init__(
-        self, plan: Plan, program: Program, code: jit.Compiled, workspaces: Workspaces
+        self,
+        plan: Plan,
+        program: Program,
+        code: Mapping[Generated, jit.Code],
+        workspaces: Workspaces,
     ) -> None:
         self._plan, self._program, self._code, self._workspaces = plan, program, code, workspaces
         launches = [step for step in plan.steps if isinstance(step, Launch)]

@@ -54,7 +54,8 @@ _WORK = """
 @latest = internal global i64 0, align 64
 
 define i32 @{entry}(
-  ptr %jobs, i64 %count, ptr %arguments, ptr %state, i64 %threads, i64 %me, ptr %scratch, i64 %number
+  ptr %jobs, i64 %count, ptr %arguments, ptr %state, i64 %threads, i64 %me, ptr %scratch,
+  i64 %number
 ) nounwind {{
 entry:
   ; The state: a row of tasks done, one of tasks claimed for each thread, and whether to give up.

@@ -168,7 +168,7 @@ class Attention(Kernel):
     ) -> None:
         """`left` has those strides. `right` and `into` are panels."""
         tile, (down, along) = self._tile, strides
-        # Keys are rows too short for the processor to see a stream in, so those to come are fetched.
+        # Keys are rows too short for the processor to see a stream in, so the next are fetched.
         ahead = range(0, min(self._sizes[2], 256), LINE // 4) if along == 1 else ()
 
         def product(first: Number, lines: list[Pointer]) -> None:

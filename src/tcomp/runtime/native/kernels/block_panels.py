@@ -82,7 +82,7 @@ class BlockFloats(Packed):
         left: Left,
         sums: list[Vector],
     ) -> list[Vector]:
-        """For one row, widening sets the pace. So the scales go on to the row, or on to its sums."""
+        """For one row, widening sets the pace. So the scales go on to the row, or its sums."""
         if len(left.rows) > 1 or tile.width != tile.strips * GROUP:
             return super().multiply(fn, tile, at, panel, depth, left, sums)
         scales, scaled = strips_of(tile, at, self.scales, panel), fn.local(tile.width)
