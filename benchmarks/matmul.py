@@ -5,12 +5,11 @@ python benchmarks/matmul.py
 
 import ctypes
 import os
-import time
-from collections.abc import Callable, Mapping
-from statistics import median
+from collections.abc import Callable
 
 import numpy as np
 import torch
+from timing import THREADS, medians
 
 import tcomp
 from tcomp.core.dtypes import DType
@@ -30,27 +29,14 @@ MATRIX = (32768, 2048)
 """As PyTorch holds it, and far larger than any cache."""
 
 
-def medians(calls: Mapping[str, Callable[[], object]], turns: int) -> dict[str, float]:
-    """They take turns. A pause lets the last one's threads fall asleep."""
-    times: dict[str, list[float]] = {name: [] for name in calls}
-    for _ in range(turns):
-        for name, call in calls.items():
-            time.sleep(0.02)
-            call()
-            for _ in range(3):
-                start = time.perf_counter()
-                call()
-                times[name].append(time.perf_counter() - start)
-    return {name: median(each) for name, each in times.items()}
-
-
 def peak() -> tuple[Callable[[], object], int]:
     """Independent chains of FMAs with no loads, and the FLOPs of one call."""
     vectors, steps, fn = required_vectors(), 1_000_000, Builder()
     chains, lanes = vectors.registers * 3 // 4, vectors.lanes
     memory = fn.scratch()
     a, b, *sums = (memory.at(i * lanes).load(lanes) for i in range(chains + 2))
-    for i, total in enumerate(fn.fold(steps, lambda _, s: [a.call("fma", b, x) for x in s], sums)):
+    sums = fn.fold(steps, lambda _, totals: [a.call("fma", b, x) for x in totals], sums)
+    for i, total in enumerate(sums):
         memory.at((i + 2) * lanes).store(total)
     code, zeros = (
         jit.compiled(fn.text(), fn.text, vectors),
@@ -74,7 +60,7 @@ def matmuls() -> None:
     print("| f32, one thread | GFLOP/s | of the peak |\n|---|--:|--:|")
     for rows, depth, columns in MATMULS:
         run = layer(torch.randn(columns, depth).numpy(), rows)
-        seconds = medians({"peak": spin, "tcomp": run}, turns=25)
+        seconds = medians(75, peak=spin, tcomp=run)
         rate, most = 2 * rows * depth * columns / seconds["tcomp"], flops / seconds["peak"]
         print(f"| {rows} x {depth} x {columns} | {rate / 1e9:.0f} | {rate / most:.0%} |")
 
@@ -90,7 +76,7 @@ def matrix_vector(threads: int) -> None:
         "bfp8": layer(stored, 1, weight_dtype="bfp8"),
         "bfp4": layer(stored, 1, weight_dtype="bfp4"),
     }
-    seconds = medians(calls, turns=15)
+    seconds = medians(45, **calls)
     print(f"\n| {MATRIX[1]} x {MATRIX[0]}, threads: {threads} | ms | of PyTorch's |\n|---|--:|--:|")
     for name, each in seconds.items():
         print(f"| {name} | {each * 1e3:.2f} | {each / seconds['PyTorch, bf16']:.2f} |")
@@ -98,5 +84,5 @@ def matrix_vector(threads: int) -> None:
 
 if __name__ == "__main__":
     matmuls()
-    for count in dict.fromkeys((1, os.cpu_count() or 1)):
+    for count in dict.fromkeys((1, THREADS)):
         matrix_vector(count)

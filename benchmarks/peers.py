@@ -2,8 +2,8 @@
 
     python benchmarks/peers.py [PART ...]
 
-The parts are compile, export, targets, start, encoder, check, scale and memory. Each figure is a
-ratio of medians, and each result is first compared with its peer's. `speed.py` times whole models.
+The parts are compile, warm, export, targets, start, encoder, check, scale, memory and generation.
+Each result is first compared with its peer's. `speed.py` times whole models.
 """
 
 import contextlib
@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -22,6 +22,7 @@ from importlib import import_module
 from pathlib import Path
 from statistics import median
 from typing import TypeVar
+from unittest import mock
 
 import iree_cpu
 import numpy as np
@@ -41,6 +42,22 @@ _MEASURE = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_FIRST_RUN = """
+import time, tcomp
+from tcomp.runtime import execute, machine
+from tcomp.runtime.engine import Engine
+
+package = tcomp.load("model.tcb")._package
+marks, ready = [time.perf_counter()], execute._for_numpy
+
+def mark(*arguments):  # By then LLVM is imported, ops are fused, and all the code is loaded.
+    marks.append(time.perf_counter())
+    return ready(*arguments)
+
+execute._for_numpy = mark
+machine.machine_for(package, package.programs[0]).prepare(False, Engine.of("cpu", "cpu"))
+print(marks[1] - marks[0], time.perf_counter() - marks[1])
 """
 
 
@@ -83,6 +100,18 @@ def compile_() -> None:
     ops = tcomp.load("encoder.tcb").summary()["programs"][0]["ops"]
     left = sum(count for name, count in ops.items() if not name.endswith(_LAYOUT_OPS))
     print(f"  it leaves {left} ops besides layout changes and deallocates")
+
+
+def warm() -> None:
+    from jax.extend import backend
+
+    client, text = backend.get_backend("cpu"), ENCODER.read_text()
+    times = medians(
+        21,
+        tcomp=partial(tcomp.compile, ENCODER),
+        XLA=lambda: client.compile_and_load(text, client.devices()[:1]),
+    )
+    report("compile the encoder, again in the same process", times)
 
 
 def export_and_compile(name: str) -> tuple[float, float]:
@@ -178,14 +207,45 @@ def memory() -> None:
 
     tcomp.compile(SAMPLE).save("small.tcb")
     idle = peak_bytes(BIN / "tcomp", "run", "small.tcb")
-    sources = {
-        name: torch.export.export(*MODELS[name]()) for name in ("distilbert", "vit", "resnet50")
-    }
+    names = ("distilbert", "distilgpt2", "vit", "resnet50")
+    sources = {name: torch.export.export(*MODELS[name]()) for name in names}
     for name, source in {"the encoder": ENCODER, **sources}.items():
-        (binary := tcomp.compile(source)).save("model.tcb")
+        (binary := tcomp.compile(source, target="cpu")).save("model.tcb")
         needed = logical_bytes(binary)
-        used = peak_bytes(BIN / "tcomp", "run", "model.tcb") - idle
-        print(f"peak memory of {name}: {used >> 20} MiB, ratio to its tensors {used / needed:.2f}")
+        with empty_cache():
+            for cache in ("empty", "full"):
+                used = peak_bytes(BIN / "tcomp", "run", "model.tcb") - idle
+                ratio = f"ratio to its tensors {used / needed:.2f}"
+                print(f"peak memory of {name}, cache {cache}: {used >> 20} MiB, {ratio}")
+
+
+@contextlib.contextmanager
+def empty_cache() -> Iterator[None]:
+    """Of generated kernels, for the processes that start meanwhile."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=folder),
+    ):
+        yield
+
+
+def generation() -> None:
+    import torch
+    from models import MODELS, language_model
+
+    examples = {name: MODELS[name] for name in ("distilbert", "distilgpt2", "vit", "resnet50")}
+    examples["SmolLM2"] = partial(language_model, "HuggingFaceTB/SmolLM2-135M-Instruct")
+    for name, example in examples.items():
+        tcomp.compile(torch.export.export(*example()), target="cpu").save("model.tcb")
+        runs = []
+        for _ in range(3):
+            with empty_cache():
+                command = [sys.executable, "-c", _FIRST_RUN]
+                runs.append([subprocess.check_output(command).split() for _ in ("empty", "full")])
+        (code, _), (cached, weights) = np.median(np.array(runs).astype(float), axis=0)
+        print(
+            f"{name}: code {code:.2f} s, or {cached:.2f} s from the cache; weights {weights:.2f} s"
+        )
 
 
 def targets() -> None:
@@ -203,18 +263,19 @@ def targets() -> None:
 
 
 def start() -> None:
-    tcomp.compile(SAMPLE).save("small.tcb")
-    ours, floor = (
-        process(BIN / "tcomp", "run", "small.tcb"),
-        process(sys.executable, "-c", "import numpy"),
-    )
-    report("run a small binary, as a process", medians(30, tcomp=ours, **{"import numpy": floor}))
+    floor = process(sys.executable, "-c", "import numpy")
+    for target in ("wormhole", "cpu"):
+        tcomp.compile(SAMPLE, target=target).save("small.tcb")
+        times = medians(
+            30, tcomp=process(BIN / "tcomp", "run", "small.tcb"), **{"import numpy": floor}
+        )
+        report(f"run a small {target} binary, as a process", times)
 
 
 if __name__ == "__main__":
     parts = {
         f.__name__.rstrip("_"): f
-        for f in (compile_, export, targets, start, encoder, check, scale, memory)
+        for f in (compile_, warm, export, targets, start, encoder, check, scale, memory, generation)
     }
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print(f"{THREADS} threads, for every library")

@@ -110,3 +110,14 @@ def test_results_are_new_and_arguments_stay():
     binary.run(x + 1)
     for got, wanted in zip((x, *first), (kept, *expected), strict=True):
         np.testing.assert_array_equal(got, wanted)
+
+
+@pytest.mark.parametrize("join", ["sum", "results"])
+def test_work_done_in_chunks_keeps_one_chunk_in_memory(join):
+    def chunks(x):
+        parts = [((x * (i + 2)) @ x.transpose()).softmax(-1) @ x for i in range(12)]
+        return sum(parts[1:], parts[0]) if join == "sum" else tuple(parts)
+
+    binary, _ = ran(chunks, (256, 8))
+    (segment,) = (step.call for step in binary._ready[0, False].__self__._steps)
+    assert segment._arena < 2.5 * 256 * 256 * 4

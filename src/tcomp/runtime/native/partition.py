@@ -18,7 +18,7 @@ from tcomp.runtime.native.lowering import RULES
 from tcomp.runtime.native.lowering.rule import Site, require
 from tcomp.runtime.native.packing import Packer
 from tcomp.runtime.native.processors import Vectors
-from tcomp.runtime.native.schedule import Launch, Report, Schedule
+from tcomp.runtime.native.schedule import Launch, Place, Report, Schedule
 from tcomp.runtime.native.views import Buffer, View, Weight
 from tcomp.runtime.watcher import WATCHER
 
@@ -51,7 +51,7 @@ def partition(
         sizes = (program.tensors[t].spec.size for t in (*op.operands, *op.results) if t != ABSENT)
         pays = follows or max(sizes, default=0) >= smallest
         is_free = known[op.name].view or not op.operands
-        if not ((pays or is_free) and walk.lower(op, pays, known[op.name].exact)):
+        if not ((pays or is_free) and walk.lower(Place(time, op), pays, known[op.name].exact)):
             if follows:
                 walk.close(time)
             walk.ops.append(op)
@@ -70,17 +70,17 @@ class _Walk:
         self.inside: dict[int, Expression] = {}
         self._outside: dict[int, Expression] = {}
         self._sources: dict[Buffer, tuple[int, View]] = {}
-        self._makers: dict[int, Op] = {}
+        self._makers: dict[int, Place] = {}
         self._program, self._weights, self._shared = program, weights, _shared(program, ops)
         self._liveness = Liveness(ops)
         self._liveness.keep(port.tensor for port in program.outputs)
         self.packer = Packer()
         self._schedule = Schedule(vectors, self.packer)
 
-    def lower(self, op: Op, pays: bool, is_exact: bool) -> bool:
+    def lower(self, place: Place, pays: bool, is_exact: bool) -> bool:
         """Whether it could be."""
-        schedule, tensors = self._schedule, self._program.tensors
-        schedule.op = op
+        schedule, tensors, op = self._schedule, self._program.tensors, place.op
+        schedule.place = place
         try:
             require(op.name in RULES and len(op.results) == 1)
             require(all(tensors[t].spec.size for t in (*op.operands, *op.results) if t != ABSENT))
@@ -108,7 +108,7 @@ class _Walk:
             value = schedule.settled(value)
         if WATCHER.get():
             schedule.report(value)
-        self.inside[result], self._makers[result] = value, op
+        self.inside[result], self._makers[result] = value, place
         return True
 
     def close(self, time: int) -> None:
@@ -116,13 +116,13 @@ class _Walk:
         schedule, results = self._schedule, dict[int, View]()
         for tensor, value in self.inside.items():
             if self._liveness.buffer_end(tensor) >= time:
-                schedule.op = self._makers[tensor]
+                schedule.place = self._makers[tensor]
                 results[tensor] = self._exported(value, [view.buffer for view in results.values()])
-        if schedule.steps:
-            read = dict.fromkeys(view.buffer for step in schedule.steps for view in step.arguments)
+        if steps := schedule.steps():
+            read = dict.fromkeys(view.buffer for step in steps for view in step.arguments)
             operands = dict(self._sources[buffer] for buffer in read if buffer in self._sources)
-            plan = Plan(schedule.vectors, schedule.steps, [*operands.values()], [*results.values()])
-            first = schedule.steps[0].op
+            plan = Plan(schedule.vectors, steps, [*operands.values()], [*results.values()])
+            first = steps[0].op
             self.ops.append(Op(SEGMENT, (*operands,), (*results,), {"plan": plan}, first.location))
         for tensor, view in results.items():
             self._take(tensor, view._replace(buffer=replace(view.buffer)))

@@ -2,10 +2,12 @@
 
 A matmul or a reduction is not launched when it is met. Its result is a view of a buffer that is
 owed, and expressions grow on that like on any other. When one of them has to be stored, it becomes
-the kernel's epilogue if it reads each owed element once. If not, the buffer is filled first.
+the kernel's epilogue if it reads each owed element once. If not, the buffer is filled first. Either
+way the kernel then goes back to where its op stood, so that its operands live no longer.
 """
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from tcomp.binary.model import Op
@@ -34,35 +36,51 @@ class Report(NamedTuple):
     arguments: Sequence[View]
 
 
-class _Owed(NamedTuple):
+class Place(NamedTuple):
+    time: int
     op: Op
+
+
+class _Owed(NamedTuple):
+    place: Place
     view: View
     producer: Producer
 
 
 class Schedule:
-    op: Op
-    """The one that is being lowered."""
+    place: Place
+    """Of the op that is being lowered."""
 
     def __init__(self, vectors: Vectors, packer: packing.Packer) -> None:
         self.vectors, self.packer = vectors, packer
-        self.steps: list[Launch | Report] = []
+        self._steps: list[tuple[int, Launch | Report]] = []
+        self._written: dict[Buffer, int] = {}
         self._owed: dict[Buffer, _Owed] = {}
         self._previews: dict[Buffer, Buffer] = {}
 
+    @property
+    def op(self) -> Op:
+        return self.place.op
+
+    def steps(self) -> list[Launch | Report]:
+        return [step for _, step in sorted(self._steps, key=itemgetter(0))]
+
     # Starting work
 
-    def launch(self, kernel: Kernel, op: Op | None = None) -> None:
+    def launch(self, kernel: Kernel, place: Place | None = None) -> None:
         code, arguments = kernel.abstracted()
         for view in arguments:
             if not view.is_inside:
                 raise ValueError(f"{self.op.name} reaches outside a buffer, at {view[1:]}")
             self._fill(view.buffer)
-        self.steps.append(Launch(op or self.op, code, arguments))
+        (time, op), (result, *read) = place or self.place, arguments
+        time = max([time, *(self._written.get(view.buffer, 0) for view in read)])
+        self._written[result.buffer] = max(time, self._written.get(result.buffer, 0))
+        self._steps.append((time, Launch(op, code, arguments)))
 
     def owe(self, shape: Shape, dtype: DType, producer: Producer) -> Expression:
         view = View.new(shape, dtype)
-        self._owed[view.buffer] = _Owed(self.op, view, producer)
+        self._owed[view.buffer] = _Owed(self.place, view, producer)
         return Expression.of(view)
 
     def reduce(self, value: Expression, axes: Sequence[int], shape: Shape) -> Expression:
@@ -111,6 +129,16 @@ class Schedule:
             self._fill(value.view.buffer)
         return value
 
+    def meeting(self, operands: Sequence[Expression]) -> list[Expression]:
+        """Only one kernel can take in what they go on to, so what any other owes is paid now."""
+
+        def latest(value: Expression) -> int:
+            owed = (self._owed.get(view.buffer) for view in value.views)
+            return max((each.place.time for each in owed if each), default=-1)
+
+        last = max(map(latest, operands))
+        return [self.settled(x) if 0 <= latest(x) < last else x for x in operands]
+
     def reshaped(self, value: Expression, shape: Shape) -> Expression:
         if reshaped := value.reshaped(shape):
             return reshaped
@@ -138,11 +166,12 @@ class Schedule:
             is_owed = view.buffer in self._owed
             return view._replace(buffer=self._previews[view.buffer]) if is_owed else view
 
-        self.steps.append(Report(self.op, [self.stored(value.mapped(previewed))]))
+        report = Report(self.op, [self.stored(value.mapped(previewed))])
+        self._steps.append((self.place.time, report))
 
     def _fill(self, buffer: Buffer) -> None:
         if owed := self._owed.pop(buffer, None):
-            self.launch(owed.producer(Expression.of(owed.view), owed.view, owed.view), owed.op)
+            self.launch(owed.producer(Expression.of(owed.view), owed.view, owed.view), owed.place)
 
     def _fuse(self, value: Expression, view: View, result: View) -> bool:
         """Turn `value` and `result` so that `view` is the owed buffer in its own shape."""
@@ -156,7 +185,7 @@ class Schedule:
         )
         if epilogue and turned:
             own = next(each for each in epilogue.views if each.buffer is view.buffer)
-            self.launch(owed.producer(epilogue, own, turned), owed.op)
+            self.launch(owed.producer(epilogue, own, turned), owed.place)
         return bool(epilogue and turned)
 
 

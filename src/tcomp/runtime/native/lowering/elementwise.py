@@ -19,7 +19,8 @@ def elementwise(
     if function is m.power:
         return _power(*operands)
     shape = common_shape(*operands)
-    return apply(function, *(site.schedule.broadcast(x, shape) for x in operands), **attributes)
+    spread = [site.schedule.broadcast(x, shape) for x in operands]
+    return apply(function, *site.schedule.meeting(spread), **attributes)
 
 
 def _power(x: Expression, exponent: Expression) -> Expression:
