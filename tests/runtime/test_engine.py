@@ -91,6 +91,14 @@ def test_a_profile_has_the_generated_kernels():
     assert "ttir.linear x 2" in out and "ttir.softmax x 1" in out
 
 
+def test_the_peak_counts_weights_as_they_are_held():
+    graph = graph_of(lambda x: (x @ normal(64, 32)).exp(), (8, 64))
+    arguments, live = 8 * 64 * 4, 2 * 8 * 32 * 4
+    for options, weight in ({}, 64 * 32 * 4), ({"weight_dtype": "bfp8"}, 2 * 1088):
+        (program,) = tcomp.compile(graph, target="cpu", **options).summary()["programs"]
+        assert program["peak_bytes"] == {"dram": arguments + live + weight}
+
+
 def test_a_program_too_large_for_this_machine_does_not_fit():
     graph = graph_of(lambda x: x.exp(), (1 << 22, 1 << 22))
     assert "does not fit cpu" in refusal(tcomp.compile, graph, target="cpu")

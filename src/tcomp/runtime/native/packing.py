@@ -18,7 +18,7 @@ from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.linalg.kernels import packed
 from tcomp.runtime.native import threads
 from tcomp.runtime.native.kernels.block_panels import BlockFloats
-from tcomp.runtime.native.kernels.panels import Floats, Packed
+from tcomp.runtime.native.kernels.panels import Packed
 from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.memory import Block
 from tcomp.runtime.native.views import View, Weight
@@ -68,7 +68,7 @@ class Packer:
 
         blocks = weight.buffer.blocks
         if not (blocks and depth_axes == 1 and _stays_packed(blocks, own, width)):
-            return Floats(view((depth, width), weight.dtype, partial(_pack_floats, own, rank)))
+            return Packed(view((depth, width), weight.dtype, partial(_pack_floats, own, rank)))
         along_depth, in_a_byte = own.strides[-2] == 1, 8 // FORMATS[blocks.format]
         fill = partial(_pack_blocks, blocks, along_depth)
         integers = view(

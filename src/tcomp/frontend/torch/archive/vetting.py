@@ -109,7 +109,7 @@ def vet(part: Any, rule: Callable[[str], None] = _require_name) -> None:
             vet(part.hint)
         case schema.CustomObjArgument():
             raise untrusted(f"the program uses an object of class {part.class_fqn!r:.80}")
-        case schema.Argument(type="as_operator" | "as_string_to_argument"):
+        case schema.Argument() if str(part.type) in ("as_operator", "as_string_to_argument"):
             raise untrusted(f"an operand is not data, but {part.value!r:.80}")
         case _ if is_dataclass(part):
             if isinstance(part, schema.GraphModule):

@@ -1,18 +1,22 @@
 """Running programs for this machine, whose memory is all that they can be short of."""
 
 from collections import ChainMap
+from functools import partial
 
-from tcomp.binary.model import Program
+from tcomp.binary.model import Op, Program
+from tcomp.core.dtypes import Array
+from tcomp.core.errors import Location
 from tcomp.core.limits import machine_memory
 from tcomp.runtime import execute
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.kernels import linalg
-from tcomp.runtime.kernels.kernel import working_type
+from tcomp.runtime.kernels.kernel import widened
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Allocation, Usage
 
 KERNELS = ChainMap(execute.KERNELS, linalg.KERNELS)
+_SPLATS = ("ttnn.full", "tensor.empty")
 
 
 class CPU(Machine):
@@ -26,46 +30,45 @@ class CPU(Machine):
         return execute.Executable(self.program, KERNELS, engine).run
 
 
+def _is_view(program: Program, op: Op) -> bool:
+    """A cast is one if it only widens a float to f32."""
+    if op.name != "ttnn.typecast":
+        return KERNELS[op.name].view
+    source, result = (program.tensors[t].spec.dtype for t in (*op.operands, *op.results))
+    return result in (source, widened(source))
+
+
 def _count_memory(program: Program, usage: Usage) -> None:
     """Op by op, as numpy's kernels would hold them. Fused kernels store fewer of the tensors."""
     setup = execute.computing(program.setup)
-    ops = (*setup, *execute.computing(program.ops))
-    liveness = Liveness(
-        ops, is_view=lambda op: KERNELS[op.name].view and op.name != "ttnn.typecast"
+    ops, weights = (
+        (*setup, *execute.computing(program.ops)),
+        {t for op in setup for t in op.results},
     )
-    loaded = {tensor for op in program.setup for tensor in op.results}
-    liveness.keep([t for t in loaded if liveness.buffer_end(t) >= len(setup)])
+    liveness = Liveness(ops, partial(_is_view, program))
+    liveness.keep([tensor for tensor in weights if liveness.buffer_end(tensor) >= len(setup)])
     liveness.keep(port.tensor for port in (*program.inputs, *program.outputs))
+    live: dict[int, Allocation] = {}
 
-    def working_bytes(tensor: int) -> int:
-        spec = program.tensors[tensor].spec
-        return spec.nbytes if tensor in loaded else spec.size * working_type(spec.dtype).itemsize
+    def allocate(number: int, location: Location, packed: Array | None = None) -> int:
+        """Only a weight is held in a type narrower than f32."""
+        spec = (tensor := program.tensors[number]).spec
+        held = spec if number in weights else spec._replace(dtype=widened(spec.dtype))
+        live[number] = Allocation(tensor, (held if packed is None else packed).nbytes, location)
+        usage.allocations.append(live[number])
+        return live[number].stored_bytes
 
-    live = {
-        p.tensor: Allocation(program.tensors[p.tensor], working_bytes(p.tensor), p.location)
-        for p in program.inputs
-    }
-    usage.allocations += live.values()
-    peak, now = usage.peaks["dram"], sum(held.stored_bytes for held in live.values())
+    peak, now = usage.peaks["dram"], sum(allocate(p.tensor, p.location) for p in program.inputs)
     peak.reach(now, program.location, live.values())
     for time, op in enumerate(ops):
-        for tensor in op.results:
-            if liveness.buffer(tensor) == tensor and op.name not in ("ttnn.full", "tensor.empty"):
-                size = (
-                    op.attributes["data"].nbytes
-                    if op.name == "bfp.constant"
-                    else working_bytes(tensor)
-                )
-                live[tensor] = Allocation(program.tensors[tensor], size, op.location)
-                usage.allocations.append(live[tensor])
-                now += size
+        if not (_is_view(program, op) or op.name in _SPLATS):
+            packed = op.attributes["data"] if op.name == "bfp.constant" else None
+            now += sum(allocate(tensor, op.location, packed) for tensor in op.results)
         inner = Usage.of(dram=0)
         for called in op.programs:
             _count_memory(called, inner)
         peak.reach(now + inner.peaks["dram"].bytes, op.location, live.values())
-        now -= sum(
-            live.pop(buffer).stored_bytes for buffer in liveness.freed(time) if buffer in live
-        )
+        now -= sum(live.pop(each).stored_bytes for each in liveness.freed(time) if each in live)
 
 
 MACHINE = CPU

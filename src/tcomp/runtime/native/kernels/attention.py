@@ -14,8 +14,8 @@ from tcomp.core.dtypes import DType
 from tcomp.runtime.native.elementary import decay
 from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
 from tcomp.runtime.native.kernels.kernel import Kernel, Pointers, pointers
-from tcomp.runtime.native.kernels.nest import Split, digits, loops_over, moved, trips
-from tcomp.runtime.native.kernels.panels import Span, sweep_rows
+from tcomp.runtime.native.kernels.nest import Span, Split, digits, loops_over, moved, trips
+from tcomp.runtime.native.kernels.panels import sweep_rows
 from tcomp.runtime.native.kernels.tiles import Tile, gather_panel, transposed
 from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.scalars import applied, converted
@@ -178,7 +178,7 @@ class Attention(Kernel):
             def step(k: Number, row: Sequence[Vector], sums: list[Vector]) -> list[Vector]:
                 return tile.step(lines, k * along, row, sums)
 
-            sums = sweep_rows(fn, tile, right, depth, step, tile.zeros(fn, len(lines)))
+            sums = sweep_rows(fn, tile, [right], depth, step, tile.zeros(fn, len(lines)))
             tile.store(into.at(first * tile.width), tile.width, sums, add)
 
         if isinstance(rows, int):

@@ -5,43 +5,38 @@
 A leading axis along which `right` does not change counts rows, and any other counts matrices. The
 depth of `left` may have several axes, so over the windows of an image this is a convolution.
 
-A task is a block of rows by a group of panels, which stays in the second cache while each tile of
-rows passes it. Meanwhile the weights that come next are fetched, a little with every step.
+`blocking` says what a task is. While it works, the weights that come next are fetched, a little
+with every step.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import product
+from operator import mul
 
 from tcomp.core.dtypes import DType, ceil_div
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
+from tcomp.runtime.native.kernels.blocking import Blocking
 from tcomp.runtime.native.kernels.evaluation import Lanes, evaluate
 from tcomp.runtime.native.kernels.kernel import Kernel, Pointers, pointers
 from tcomp.runtime.native.kernels.nest import (
     Loop,
-    Split,
+    Span,
     digits,
     in_vectors,
     loops_over,
     moved,
     trips,
 )
-from tcomp.runtime.native.kernels.panels import Floats, Left, Packed, Right, Span, sweep_rows
+from tcomp.runtime.native.kernels.panels import Left, Packed, Part, Right, sweep_rows
 from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.views import View
 
 _AHEAD = 512
 """How many bytes ahead to fetch, where weights are read only once."""
-_TILES = 48
-"""In a block of rows, at most."""
-_TASKS, _TASK_CYCLES = 48, 30_000
-"""So many tasks even out the threads' loads, if each still has so much to do."""
-_DEEPEST = 4096
-"""Terms that are added one after the other, at most."""
 _SHALLOW = 512
 """Up to this depth, a product is too short to hide the epilogue's trips to memory."""
 
@@ -74,62 +69,27 @@ class Matmul(Kernel):
     def _depth(self) -> list[Loop]:
         return loops_over([self.left], range(len(self.result.shape) - 1, len(self.left.shape)))
 
-    # Its cutting. That of the depth orders the terms, so the epilogue has no say in it.
-
     @cached_property
-    def _rows(self) -> Split:
-        """Into tiles."""
-        return Split.of(trips(self._leading(True, [self.left])), self.tile.height)
-
-    @property
-    def _room(self) -> int:
-        """The rows of a panel that may be in use at once: a quarter of the cache, if used again."""
-        if self._rows.pieces == 1 and isinstance(self.right, Packed):
-            return _DEEPEST
-        return self.vectors.cache // 4 // (4 * self.tile.width)
-
-    @cached_property
-    def _run(self) -> Split:
-        """The innermost loop of the depth, in units, into spans."""
-        return Split.of(self._depth[-1].size // self.right.unit, self._room // self.right.unit)
-
-    @cached_property
-    def _spans(self) -> Split:
-        """Into blocks, whose sums are added."""
-        count = trips(self._depth[:-1]) * self._run.pieces
-        return Split.of(count, self._room // (self._run.longest * self.right.unit))
-
-    @property
-    def _block_depth(self) -> int:
-        return self._spans.longest * self._run.longest * self.right.unit
-
-    @cached_property
-    def _cuts(self) -> tuple[Split, Split]:
-        """Of the tiles into blocks, and of the panels into groups."""
-        tiles, panels = self._rows.pieces, self.tile.panels(self.result.shape[-1])
-        wanted = ceil_div(min(_TASKS, self.cycles // _TASK_CYCLES + 1), trips(self._batch))
-        block, group = _TILES, max(self._room // trips(self._depth), 1)
-        if tiles * self.tile.height > self.result.shape[-1]:  # Rows are cheaper to share out.
-            block = min(block, max(tiles * ceil_div(panels, group) // wanted, 4))
-        group = min(group, panels * ceil_div(tiles, block) // wanted)
-        return Split.of(tiles, block), Split.of(panels, group)
+    def _cut(self) -> Blocking:
+        sizes = trips(self._batch), trips(self._leading(True, [self.left])), self.result.shape[-1]
+        depth = trips(self._depth[:-1]), self._depth[-1].size, self.right.unit
+        return Blocking(self.vectors, self.tile, *sizes, *depth, isinstance(self.right, Packed))
 
     @property
     def _is_staged(self) -> bool:
         """Whether panels are copied out as f32 first. A narrow weight is, if it is used again."""
         if not isinstance(self.right, Packed):
             return True
-        is_f32 = isinstance(self.right, Floats) and self.right.values.dtype is DType.F32
-        return not is_f32 and self._rows.pieces > 2
+        return self.right.values.dtype is not DType.F32 and self._cut.tiles.pieces > 2
 
     @property
     def _sums_stride(self) -> int:
-        return self._cuts[1].longest * self.tile.width
+        return self._cut.groups.longest * self.tile.width
 
     @property
     def _sums_size(self) -> int:
-        """Between blocks of the depth, the sums of every tile are kept."""
-        tiles = self._cuts[0].longest if self._spans.pieces > 1 else 1
+        """Between layers of the depth, the sums of every tile are kept."""
+        tiles = self._cut.blocks.longest if self._cut.layers.pieces > 1 else 1
         return tiles * self.tile.height * self._sums_stride + self._vector_width
 
     @property
@@ -138,57 +98,51 @@ class Matmul(Kernel):
 
     @property
     def tasks(self) -> int:
-        return trips(self._batch) * math.prod(cut.pieces for cut in self._cuts)
+        return trips(self._batch) * self._cut.blocks.pieces * self._cut.groups.pieces
 
     @property
     def cycles(self) -> int:
-        rows = max(self._rows.total, 4)  # With fewer, memory sets the pace.
-        products = trips(self._batch) * rows * trips(self._depth) * self.result.shape[-1]
-        return products // (2 * self.tile.lanes)
+        return self._cut.cycles
 
     @property
     def scratch(self) -> int:
-        return self._sums_size + self._is_staged * self._block_depth * self._sums_stride
+        return self._sums_size + self._is_staged * self._cut.layer_depth * self._sums_stride
 
     # Its code
 
     def emit(self, fn: Builder) -> None:
-        blocks, groups = self._cuts
+        blocks, groups = self._cut.blocks, self._cut.groups
         batch, block, group = digits(fn.task, (trips(self._batch), blocks.pieces, groups.pieces))
         at = moved(pointers(fn, self._batch[0].strides), self._batch, batch)
-        tiles, panels = Span(*blocks.piece(fn, block)), Span(*groups.piece(fn, group))
-        for part in fn.range(self._spans.pieces):
-            spans = Span(*self._spans.piece(fn, part))
-            first = self._span(fn, spans.start).start
+        tiles, panels = blocks.piece(fn, block), groups.piece(fn, group)
+        for layer in fn.range(self._cut.layers.pieces):
+            spans = self._cut.layers.piece(fn, layer)
+            first = self._cut.span(fn, spans.start).start
             if self._is_staged:
-                depth = Span(first, self._span(fn, spans.start + spans.length).start - first)
+                depth = Span(first, self._cut.span(fn, spans.start + spans.length).start - first)
                 for p in fn.range(panels.length):
                     self.right.stage(
-                        fn, self.tile, self._staged(fn, p), at, panels.start + p, depth
+                        Part(fn, self.tile, at, panels.start + p, depth), self._staged(fn, p)
                     )
             for t in fn.range(tiles.length):
-                row, height = self._rows.piece(fn, tiles.start + t)
-                kept = t * (self.tile.height * self._sums_stride) if self._spans.pieces > 1 else 0
+                row, height = self._cut.tiles.piece(fn, tiles.start + t)
+                kept = (
+                    t * (self.tile.height * self._sums_stride) if self._cut.layers.pieces > 1 else 0
+                )
                 sums = fn.scratch().at(kept)
-                for count in self._rows.lengths(fn, tiles.start + t):
+                for count in self._cut.tiles.lengths(fn, tiles.start + t):
                     left = self._left_rows(at, row, count)
                     outputs = self._output_rows(at, row, count)
                     for p in fn.range(panels.length):
                         for place in outputs:
                             place.at((panels.start + p) * self.tile.width).prefetch()
                         found = self._multiply(fn, at, left, spans, panels, p, t)
-                        self._keep(fn, sums.at(p * self.tile.width), found, part)
-                for _ in fn.when(fn.less(self._spans.pieces - 2, part)):
+                        self._keep(fn, sums.at(p * self.tile.width), found, layer)
+                for _ in fn.when(fn.less(self._cut.layers.pieces - 2, layer)):
                     self._finish(fn, at, sums, Span(row, height), panels)
 
-    def _span(self, fn: Builder, span: Number) -> Span:
-        """Its place along the whole depth."""
-        start, length = self._run.piece(fn, span % self._run.pieces)
-        unit = self.right.unit
-        return Span(span // self._run.pieces * self._depth[-1].size + start * unit, length * unit)
-
     def _staged(self, fn: Builder, p: Number) -> Pointer:
-        return fn.scratch().at(self._sums_size + p * (self._block_depth * self.tile.width))
+        return fn.scratch().at(self._sums_size + p * (self._cut.layer_depth * self.tile.width))
 
     def _left_rows(self, at: Pointers, first: Number, count: int) -> list[Pointer]:
         loops, start = self._leading(True, [self.left]), {self.left: at[self.left]}
@@ -218,62 +172,63 @@ class Matmul(Kernel):
     ) -> list[Vector]:
         """Tile `t` of the task by its panel `p`, over some spans of the depth."""
         right, tile, stride = self.right, self.tile, self._depth[-1].strides[self.left]
-        first = self._span(fn, spans.start).start
+        first = self._cut.span(fn, spans.start).start
 
         def over_span(i: Number, sums: list[Vector]) -> list[Vector]:
-            depth = self._span(fn, spans.start + i)
-            places = zip(
-                self._depth, digits(depth.start, [d.size for d in self._depth]), strict=True
-            )
-            offset = sum(place * loop.strides[self.left] for loop, place in places)
+            depth = self._cut.span(fn, spans.start + i)
+            places = digits(depth.start, [loop.size for loop in self._depth])
+            offset = sum(map(mul, places, (loop.strides[self.left] for loop in self._depth)))
             rows = [row.at(offset) for row in left]
-            ahead, share = self._ahead(at, panels, p, t, first, depth)
+            part = Part(fn, tile, at, panels.start + p, depth)
+            ahead, share = self._ahead(part, panels, t, first)
 
             def fetch(k: Number) -> None:
                 for start, line in product(ahead, range(0, share, LINE)):
                     start.at(k * share + line).prefetch()
 
-            part = Left(rows, stride, fetch)
+            own = Left(rows, stride, fetch)
             if isinstance(right, Packed) and not self._is_staged:
-                return right.multiply(fn, tile, at, panels.start + p, depth, part, sums)
+                return right.multiply(part, own, sums)
             staged = self._staged(fn, p).at((depth.start - first) * tile.width)
-            return sweep_rows(fn, tile, staged, depth.length, partial(part.step, tile), sums)
+            return sweep_rows(fn, tile, [staged], depth.length, partial(own.step, tile), sums)
 
         return fn.fold(spans.length, over_span, tile.zeros(fn, len(left)))
 
     def _ahead(
-        self, at: Pointers, panels: Span, p: Number, t: Number, first: Number, depth: Span
+        self, part: Part, panels: Span, t: Number, first: Number
     ) -> tuple[list[Pointer], int]:
-        """Where this span starts to fetch, and how many bytes with each step.
+        """Where tile `t` starts to fetch, and how many bytes with each step.
 
         The next block of weights follows this one. Each tile fetches its share of it.
         """
-        (blocks, groups), right = self._cuts, self.right
-        if not isinstance(right, Packed) or groups.pieces == self._spans.pieces == 1:
+        blocks, groups, right = self._cut.blocks, self._cut.groups, self.right
+        if not isinstance(right, Packed) or groups.pieces == self._cut.layers.pieces == 1:
             return [], 0
         if blocks.longest == 1:
-            strips = right.bytes_at(self.tile, at, panels.start + p, depth.start)
+            strips = right.bytes_at(part, part.depth.start)
             return [strip.at(_AHEAD) for strip in strips], right.row_bytes
         share = ceil_div(right.row_bytes, blocks.total // blocks.pieces)
-        steps = panels.length * self._block_depth
-        done = t * steps + p * self._block_depth + (depth.start - first)
-        following = right.bytes_at(self.tile, at, panels.start, first + steps)
+        steps = panels.length * self._cut.layer_depth
+        done = (
+            t * steps
+            + (part.panel - panels.start) * self._cut.layer_depth
+            + (part.depth.start - first)
+        )
+        following = right.bytes_at(part._replace(panel=panels.start), first + steps)
         return [strip.at(done * share) for strip in following], share
 
-    def _keep(self, fn: Builder, place: Pointer, sums: list[Vector], part: Number) -> None:
-        for _ in fn.when(fn.less(part, 1)):
+    def _keep(self, fn: Builder, place: Pointer, sums: list[Vector], layer: Number) -> None:
+        for _ in fn.when(fn.less(layer, 1)):
             self.tile.store(place, self._sums_stride, sums)
-        for _ in fn.when(fn.less(0, part)):
+        for _ in fn.when(fn.less(0, layer)):
             self.tile.store(place, self._sums_stride, sums, add=True)
 
     def _finish(self, fn: Builder, at: Pointers, sums: Pointer, rows: Span, panels: Span) -> None:
         """The epilogue, on one tile of rows across the group."""
         outputs, width = {view: at[view] for view in self._outputs}, self._vector_width
         columns = Loop(self.result.shape[-1], {view: view.strides[-1] for view in outputs})
-        start, stop = (
-            panels.start * self.tile.width,
-            (panels.start + panels.length) * self.tile.width,
-        )
+        start = panels.start * self.tile.width
+        stop = (panels.start + panels.length) * self.tile.width
         for i in fn.range(rows.length):
             row = moved(outputs, self._leading(True, self._outputs), rows.start + i)
             for j, filled in in_vectors(fn, columns.size, width, start, stop):

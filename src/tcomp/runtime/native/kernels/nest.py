@@ -50,12 +50,17 @@ def moved(at: Pointers, loops: Sequence[Loop], trip: Number) -> Pointers:
     return at
 
 
+class Span(NamedTuple):
+    start: Number
+    length: Number
+
+
 class Split(NamedTuple):
     """`total` things in so many pieces, of which the first may be one longer than the rest.
 
     >>> rows = Split.of(128, most=6)
     >>> rows.pieces, rows.longest, rows.piece(Builder(), 19)
-    (22, 6, (113, 5))
+    (22, 6, Span(start=113, length=5))
     """
 
     total: int
@@ -73,12 +78,11 @@ class Split(NamedTuple):
         length, longer = divmod(self.total, self.pieces)
         return piece * length + (fn.minimum(piece, longer) if longer else 0)
 
-    def piece(self, fn: Builder, piece: Number) -> tuple[Number, Number]:
-        """Its start and its length."""
+    def piece(self, fn: Builder, piece: Number) -> Span:
         start = self.start(fn, piece)
         if self.total % self.pieces:
-            return start, self.start(fn, piece + 1) - start
-        return start, self.longest
+            return Span(start, self.start(fn, piece + 1) - start)
+        return Span(start, self.longest)
 
     def lengths(self, fn: Builder, piece: Number) -> Iterator[int]:
         """A branch for each length that the piece may have."""
