@@ -111,3 +111,19 @@ def test_ctrl_c_ends_a_kernel_that_would_take_minutes(tmp_path):
     """
     binary = tcomp.compile(graph_of(attention, (64,)), target="cpu")
     assert in_a_process(script, tmp_path, binary).split() == [b"interrupted"]
+
+
+def test_code_is_linked_in_a_scattered_address_space(binary, tmp_path):
+    script = """
+        import mmap
+        from tcomp.runtime.native import jit
+        held = []
+        for _ in range(20):
+            pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(40)]
+            held += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, 0), ready := binary.to("native")]
+            pages.pop(0).close()
+            jit.compiled_kernel.cache_clear()
+            ready.run(x)
+        print("linked")
+    """
+    assert in_a_process(script, tmp_path, binary).split() == [b"linked"]

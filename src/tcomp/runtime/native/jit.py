@@ -93,9 +93,10 @@ def object_code(text: str, processor: Processor) -> bytes:
 
 @cache
 def _linker() -> Any:
+    """The older linker maps code and constants apart, and aborts if they land 2 GiB apart."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    return llvm.create_lljit_compiler(suppress_errors=True)
+    return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
 def compiled(name: str, text: Callable[[], str], vectors: Vectors) -> Code:
