@@ -72,7 +72,7 @@ def measure(case: Case, names: list[str], runs: int) -> Result:
         else:
             functions[name], status = function, f"agrees to {error:.0e}"
         print(f"  {name}, after {time.perf_counter() - start:.0f} s: {status}", file=sys.stderr)
-    turns, calls = (2, 3) if case.batch == 1 else (1, 2)
+    turns, calls = (2, 3) if case.batch == 1 else (1, 3)
     times = [take_turns(functions, turns, calls) for _ in range(runs)]
     return Result(case.name, case.batch, times, failures)
 

@@ -25,6 +25,10 @@ class Binary:
         for program, usage in zip(package.programs, self._usages, strict=True):
             usage.require_fit(program, package.target)
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy prepares its programs again: generated code belongs to this process."""
+        return {**vars(self), "_ready": {}}
+
     def run(
         self, *arrays: ArrayLike, function: Function = None, strict: bool = False
     ) -> list[Array]:

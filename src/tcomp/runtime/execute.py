@@ -104,7 +104,12 @@ class Executable:
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         specs = map(self._program.spec, self._program.outputs)
         results = (convert(x, spec.dtype) for x, spec in zip(self(*inputs), specs, strict=True))
-        return [np.array(x, order="C", copy=not x.flags.writeable or None) for x in results]
+        return [np.array(x, order="C", copy=not _stands_alone(x) or None) for x in results]
+
+
+def _stands_alone(x: Array) -> bool:
+    """Not if it is lent, nor if it would keep a larger array alive."""
+    return x.flags.writeable and not (isinstance(x.base, np.ndarray) and x.base.nbytes > x.nbytes)
 
 
 def set_up(program: Program, known: Mapping[str, Kernel]) -> Values:

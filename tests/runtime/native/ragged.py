@@ -88,7 +88,10 @@ class Case:
         shape = (*right, columns, depth) if is_turned else (*right, depth, columns)
         weight = self.tensor(*shape, is_weight=is_weight, scale=depth**-0.5)
         bias = self.perhaps(columns)
-        return self.view(*left, rows, depth).linear(weight, bias, transpose_b=is_turned)
+        x = self.view(*left, rows, depth)
+        if self.pick([True, False, False, False]):  # With the weight on the left.
+            return (weight if is_turned else weight.transpose()) @ x.transpose()
+        return x.linear(weight, bias, transpose_b=is_turned)
 
     def _images(self, channels):
         batch, height, width = self.pick([1, 2]), self.pick([7, 8, 12]), self.pick([7, 9, 19])
@@ -139,6 +142,10 @@ class Case:
         axes = self.random.sample(range(x.ndim), self.pick([1, 1, 2]))
         return getattr(x, self.pick(["sum", "mean", "max", "min"]))(axes, keepdims=True)
 
+    def elementwise(self):
+        shape = (*self.pick([(), (3,)]), *self.sizes(2))
+        return self.view(*shape) * self.either(*reversed(shape)).permute([*range(len(shape))][::-1])
+
     def normalization(self):
         x = self.view(self.pick([1, 3]), *self.sizes(2))
         x = self.pick([x, x, x + self.view(*x.shape)])
@@ -147,7 +154,15 @@ class Case:
         return getattr(x, kind)(weight=self.perhaps(x.shape[-1]))
 
 
-KINDS = ("matmul", "convolution", "pooling", "attention", "reduction", "normalization")
+KINDS = (
+    "matmul",
+    "convolution",
+    "pooling",
+    "attention",
+    "reduction",
+    "normalization",
+    "elementwise",
+)
 
 
 def main(first, count, shape="host"):

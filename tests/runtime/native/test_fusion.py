@@ -1,5 +1,7 @@
 """What becomes one kernel, and that fusing changes no bit."""
 
+import pickle
+
 import numpy as np
 import pytest
 
@@ -121,3 +123,34 @@ def test_work_done_in_chunks_keeps_one_chunk_in_memory(join):
     binary, _ = ran(chunks, (256, 8))
     (segment,) = (step.call for step in binary._ready[0, False].__self__._steps)
     assert segment._arena < 2.5 * 256 * 256 * 4
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda x: x.transpose() * 2 + x, ["Transposing"]),
+        (lambda x: x.transpose() @ x[:, :1], ["Loops", "Matmul"]),
+        (lambda x: (x.transpose() @ x[:8].transpose()).transpose(), ["Matmul"]),
+    ],
+)
+def test_a_transposed_argument_is_not_gathered(build, expected):
+    binary, (got,) = ran(build, (100, 100))
+    assert kinds(binary) == expected
+    np.testing.assert_allclose(got, binary.to("numpy").run(normal(100, 100))[0], atol=1e-4)
+
+
+def test_a_thin_weight_is_not_padded():
+    binary, _ = ran(lambda x: x @ normal(1 << 16, 2), (3, 1 << 16))
+    held = {view.buffer for each in launches(binary) for view in each.arguments}
+    assert [each.size for each in held if isinstance(each, Weight)] == [2 << 16]
+
+
+@pytest.mark.parametrize("device", ["native", "numpy"])
+def test_a_small_result_keeps_no_large_array_alive(device):
+    binary = tcomp.compile(graph_of(lambda x: x.sin()[0], (50, 4)), target="cpu").to(device)
+    assert binary.run(normal(50, 4))[0].base is None
+
+
+def test_a_binary_that_has_run_can_be_pickled():
+    binary, results = ran(lambda x: (x @ W).relu(), (5, 48))
+    np.testing.assert_equal(pickle.loads(pickle.dumps(binary)).run(normal(5, 48)), results)

@@ -120,7 +120,8 @@ def test_code_is_linked_in_a_scattered_address_space(binary, tmp_path):
         held = []
         for _ in range(20):
             pages = [mmap.mmap(-1, mmap.PAGESIZE) for _ in range(40)]
-            held += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, 0), ready := binary.to("native")]
+            held += [pages, mmap.mmap(-1, 5 << 30, mmap.MAP_PRIVATE, 0)]
+            held.append(ready := binary.to("native"))
             pages.pop(0).close()
             jit.compiled_kernel.cache_clear()
             ready.run(x)

@@ -16,6 +16,7 @@ from tcomp.runtime.native import packing
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.kernels.loops import Loops, folds_along_lanes
+from tcomp.runtime.native.kernels.transposing import Transposing
 from tcomp.runtime.native.processors import Vectors
 from tcomp.runtime.native.views import Buffer, View, Weight, memory_order
 
@@ -105,7 +106,8 @@ class Schedule:
         for view in owed[:-1]:
             self._fill(view.buffer)
         if not (owed and owed[-1].buffer in self._owed and self._fuse(value, owed[-1], result)):
-            self.launch(Loops(self.vectors, result, value))
+            turning = Transposing(self.vectors, result, value)
+            self.launch(turning if turning.pays else Loops(self.vectors, result, value))
 
     def stored(self, value: Expression, order: Sequence[int] | None = None) -> View:
         """In memory. With `order`, its axes lie densely in that order, outermost first."""

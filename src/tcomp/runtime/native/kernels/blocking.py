@@ -28,6 +28,8 @@ _TASKS, _TASK_CYCLES = 48, 30_000
 """So many tasks even out the threads' loads, if each still has so much to do."""
 _DEEPEST = 4096
 """Terms that are added one after the other, at most."""
+_STREAMS, _STREAMED = 8, 1024
+"""Rows, and the columns of them that a task takes."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Blocking:
     unit: int = 1
     """A run may be cut at multiples of this."""
     is_packed: bool = True
+    is_row_major: bool = False
+    """Whether the right operand, if it is not packed, has contiguous rows."""
 
     @property
     def depth(self) -> int:
@@ -65,7 +69,14 @@ class Blocking:
         """The rows of a panel that may be in use at once: a quarter of the cache, if used again."""
         if self.tiles.pieces == 1 and self.is_packed:
             return _DEEPEST
+        if self._streams_rows:
+            return _STREAMS
         return self.vectors.cache // 4 // (4 * self.tile.width)
+
+    @property
+    def _streams_rows(self) -> bool:
+        """What is read only once is read as it lies: a few rows at a time, and far along them."""
+        return self.is_row_major and self.tiles.pieces == 1
 
     @cached_property
     def _spans(self) -> Split:
@@ -91,6 +102,8 @@ class Blocking:
     @cached_property
     def _tasks(self) -> tuple[Split, Split]:
         tiles, panels = self.tiles.pieces, self.tile.panels(self.columns)
+        if self._streams_rows:
+            return Split(1, 1), Split.of(panels, _STREAMED // self.tile.width)
         wanted = ceil_div(min(_TASKS, self.cycles // _TASK_CYCLES + 1), self.matrices)
         block, group = _TILES, max(self._room // self.depth, 1)
         if tiles * self.tile.height > self.columns:  # Rows are then cheaper to share out.

@@ -73,7 +73,9 @@ class Matmul(Kernel):
     def _cut(self) -> Blocking:
         sizes = trips(self._batch), trips(self._leading(True, [self.left])), self.result.shape[-1]
         depth = trips(self._depth[:-1]), self._depth[-1].size, self.right.unit
-        return Blocking(self.vectors, self.tile, *sizes, *depth, isinstance(self.right, Packed))
+        is_packed = isinstance(self.right, Packed)
+        is_row_major = not is_packed and self.right.values.strides[-1] == 1
+        return Blocking(self.vectors, self.tile, *sizes, *depth, is_packed, is_row_major)
 
     @property
     def _is_staged(self) -> bool:

@@ -22,6 +22,8 @@ from tcomp.scalar import primitives as m
 
 rules = Rules()
 
+_FEW_COLUMNS = 64
+
 
 def contract(site: Site, left: View, right: Expression, depth_axes: int) -> Expression:
     """... x Depth by ... x Depth x Columns. The leading axes of `right` broadcast."""
@@ -38,13 +40,13 @@ def contract(site: Site, left: View, right: Expression, depth_axes: int) -> Expr
     tile = Tile.of(vectors, rows, columns)
 
     packed: Right
-    if spread.view and isinstance(spread.view.buffer, Weight) and columns > 1:
+    if spread.view and columns > 1 and _is_worth_packing(spread.view, tile):
         packed = schedule.packer.panels(spread.view, depth_axes, tile)
-    elif rows > 1 and columns > 1:
+    elif columns > 1 and (rows > 1 or (spread.view and spread.view.strides[-1] == 1)):
         flat = (*right.shape[: -1 - depth_axes], math.prod(depth), columns)
         matrices = schedule.stored(schedule.reshaped(right, flat))
         packed = Unpacked(matrices.broadcast((*leading, *flat[-2:])))
-    else:  # Nothing would be used twice, so nothing is worth packing.
+    else:  # Dot products, in which nothing is used twice.
         factor = schedule.reshaped(Expression.of(left), (*left.shape, 1)).broadcast(spread.shape)
         sums = reduced(site, spread.folded(m.add, factor), tuple(range(rank, rank + depth_axes)))
         return schedule.reshaped(sums, (*leading, columns))
@@ -58,6 +60,17 @@ def contract(site: Site, left: View, right: Expression, depth_axes: int) -> Expr
     return schedule.owe((*leading, columns), DType.F32, producer)
 
 
+def _is_weight(x: Expression) -> bool:
+    return x.view is not None and isinstance(x.view.buffer, Weight)
+
+
+def _is_worth_packing(right: View, tile: Tile) -> bool:
+    """A weight is, unless it is large and its panels would be mostly padding."""
+    padding = tile.panels(right.shape[-1]) * tile.width / right.shape[-1] - 1
+    is_lean = padding <= 1 / 4 or padding * right.buffer.nbytes <= 1 << 18
+    return isinstance(right.buffer, Weight) and is_lean
+
+
 def by_rows(site: Site, x: Expression) -> View:
     """In memory, with its last axis contiguous."""
     view = x.view
@@ -67,12 +80,20 @@ def by_rows(site: Site, x: Expression) -> View:
 
 
 def matmul(site: Site, a: Expression, b: Expression) -> Expression:
+    is_by_columns = a.view is not None and a.view.strides[-2] == 1 and a.view.varies(-1)
+    if b.shape[-1] <= _FEW_COLUMNS < a.shape[-2] and (is_by_columns or _is_weight(a)):
+        # It is the large one, and on the left it would be copied in each run.
+        return _swapped(_matmul(site, _swapped(b), _swapped(a)))
+    return _matmul(site, a, b)
+
+
+def _matmul(site: Site, a: Expression, b: Expression) -> Expression:
     batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     left = by_rows(site, a).broadcast((*batch, *a.shape[-2:]))
     return contract(site, left, site.schedule.reshaped(b, (*b.shape[:-2], 1, *b.shape[-2:])), 1)
 
 
-def _swapped(x: Expression, swaps: bool) -> Expression:
+def _swapped(x: Expression, swaps: bool = True) -> Expression:
     rank = len(x.shape)
     return x.permuted((*range(rank - 2), rank - 1, rank - 2)) if swaps else x
 
