@@ -7,8 +7,11 @@ import numpy as np
 from xdsl.dialects.builtin import FloatAttr, f32
 from xdsl.ir import Block
 
+import tcomp
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttir
+from tcomp.frontend import text
+from tcomp.frontend.source import Module
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.forms import Numbering
 from tcomp.ir.rewrite import Emitter, replace_op, users
@@ -67,3 +70,18 @@ def test_an_erased_op_does_not_wait_for_the_collector():
         assert erased() is None
     finally:
         gc.enable()
+
+
+def test_a_constant_that_is_written_again_is_read_once_for_compiling():
+    steps = "".join(
+        f"%c{i} = stablehlo.constant dense<{number}> : tensor<f32>\n"
+        f"%b{i} = stablehlo.broadcast_in_dim %c{i}, dims = [] : (tensor<f32>) -> tensor<4xf32>\n"
+        f"%x{i + 1} = stablehlo.add %x{i}, %b{i} : tensor<4xf32>\n"
+        for i, number in enumerate((1.0, 2.0, 1.0, 2.0, 1.0))
+    )
+    head = "#alias = 1 : i32\nfunc.func @main(%x0: tensor<4xf32>) -> tensor<4xf32> {\n"
+    pieces = text.pieces_of(head + steps + "return %x5 : tensor<4xf32>\n}", "a.mlir")
+    for verbatim, count in ((True, 5), (False, 2)):
+        module = text.parse(pieces, verbatim=verbatim)
+        assert sum(op.name == "stablehlo.broadcast_in_dim" for op in module.walk()) == count
+        assert tcomp.interpret(Module(module), np.zeros(4, np.float32))[0].tolist() == [7] * 4

@@ -39,7 +39,7 @@ def read_file(path: PathLike) -> Package:
 
     def copy(into: IO[bytes]) -> None:
         file.seek(0)
-        shutil.copyfileobj(file, into, 1 << 20)
+        shutil.copyfileobj(file, into, 1 << 16)  # Linux maps at once what was written at once.
 
     with located(Location(str(path))), reporting("read", path), Path(path).open("rb") as file:
         size = os.fstat(file.fileno()).st_size

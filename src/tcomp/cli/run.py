@@ -22,6 +22,8 @@ from tcomp.runtime.binary import Binary
 from tcomp.runtime.watcher import timing_ops
 
 _PRINTED_WHOLE = 16
+_AT_ONCE = 1 << 16
+"""Elements, so that describing a result takes no more memory than it does."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -117,15 +119,16 @@ def _as_saved_from(golden: Array, result: Array) -> Array:
 
 
 def _describe(result: Array) -> str:
-    values = result.astype(np.float64)
     if result.size <= _PRINTED_WHOLE:
-        shown = values if DType.of(result.dtype).is_float else result
+        shown = result.astype(np.float64) if DType.of(result.dtype).is_float else result
         return " ".join(np.array2string(shown, precision=6, separator=", ").split())
-    finite = values[np.isfinite(values)]
-    others = f"{values.size - finite.size:,} not finite"
-    if not finite.size:
+    count, low, high, share = 0, np.inf, -np.inf, 0.0
+    for part in np.array_split(result.ravel(), result.size // _AT_ONCE + 1):
+        finite = (values := part.astype(np.float64))[np.isfinite(values)]
+        count, share = count + finite.size, share + (finite / result.size).sum()
+        low, high = finite.min(initial=low), finite.max(initial=high)
+    others = f"{result.size - count:,} not finite"
+    if not count:
         return others
-    spread = (
-        f"min {finite.min():.6g}, max {finite.max():.6g}, mean {(finite / finite.size).sum():.6g}"
-    )
-    return spread if finite.size == values.size else f"{spread}, {others}"
+    spread = f"min {low:.6g}, max {high:.6g}, mean {share * (result.size / count):.6g}"
+    return spread if count == result.size else f"{spread}, {others}"

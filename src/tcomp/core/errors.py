@@ -1,8 +1,6 @@
 """Failures that are the user's to mend, and the places they point at."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 
 
@@ -39,14 +37,21 @@ class CheckFailed(Error):
     """A program's own assertion about its values does not hold."""
 
 
-@contextmanager
-def located(location: Location | None) -> Iterator[None]:
-    """Give `location` to any `Error` raised inside that has none of its own."""
-    try:
-        yield
-    except Error as error:
-        error.location = error.location or location
-        raise
+class located:
+    """Give `location` to any `Error` raised inside that has none of its own.
+
+    Every op enters one, and a generator would take five times as long.
+    """
+
+    def __init__(self, location: Location | None) -> None:
+        self._location = location
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Error):
+            error.location = error.location or self._location
 
 
 def as_displayed(text: str) -> str:

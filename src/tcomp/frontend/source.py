@@ -57,7 +57,7 @@ def oracle_of(source: Source) -> Oracle | None:
     return import_module(f"tcomp.frontend.{framework}").oracle(source) if framework else None
 
 
-def load(source: Source) -> ModuleOp:
+def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
     if isinstance(source, Graph):
         module = source._module()
         if not source._outputs:
@@ -69,7 +69,7 @@ def load(source: Source) -> ModuleOp:
     elif (framework := framework_of(source)) is not None:
         module = import_module(f"tcomp.frontend.{framework}").load(source)
     elif isinstance(source, str | os.PathLike):
-        module = text.parse(text.read_pieces(source))
+        module = text.parse(text.read_pieces(source), verbatim=verbatim)
     else:
         raise Error(
             "a source is a path, a Graph, the result of tcomp.parse, a torch ExportedProgram, "

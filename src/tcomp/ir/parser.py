@@ -4,7 +4,7 @@ import re
 import sys
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -92,13 +92,18 @@ def split(text: str, file: str) -> list[Piece]:
     return pieces
 
 
-def parse(piece: Piece, context: Context, *, unregistered: bool = False) -> list[Operation]:
-    """The piece's top-level ops, not yet verified. With `unregistered`, some may be opaque."""
+def parse(
+    piece: Piece, context: Context, *, unregistered: bool = False, shared: Collection[str] = ()
+) -> list[Operation]:
+    """The piece's top-level ops, not yet verified. With `unregistered`, some may be opaque.
+
+    A line that repeats a `shared` op on the same operands may be read as another name for it.
+    """
     if piece.text.count("\n") > limits.OPS and len(_OP_NAME.findall(piece.text)) > limits.OPS:
         raise Error(f"this text passes the limit of {limits.OPS:,} ops", piece.locate(0))
     parser = None
     try:
-        parser = _Parser(piece, context, unregistered)
+        parser = _Parser(piece, context, unregistered, shared)
         return parser.parse_top_level()
     except Error as error:
         error.location = error.location or piece.locate(parser.pos if parser else 0)
@@ -151,7 +156,13 @@ class _Lexer(MLIRLexer):
 
 
 class _Parser(Parser):
-    def __init__(self, piece: Piece, context: Context, unregistered: bool = False) -> None:
+    def __init__(
+        self,
+        piece: Piece,
+        context: Context,
+        unregistered: bool = False,
+        shared: Collection[str] = (),
+    ) -> None:
         super().__init__(context, "")
         AttrParser.__init__(self, ParserState(_Lexer(Input(piece.text, piece.file))), context)
         self._piece = piece
@@ -160,7 +171,7 @@ class _Parser(Parser):
         self._opaque_names: list[str] = []  # Of the ops that are being read, outermost first.
         self._name_start = 0  # Of the last op.
         self._depth = 0
-        self._repeats = Repeats()
+        self._shared, self._repeats = shared, Repeats(shared)
         self._tensor_types: dict[str, TypeAttribute] = {}
         # Location aliases and resources may follow their uses, so find them first.
         self._location_aliases = {m[1]: m.end() for m in _LOCATION_ALIAS.finditer(self._text)}
@@ -175,7 +186,7 @@ class _Parser(Parser):
                 self._consume_token()
                 self.parse_punctuation("=", " after the alias's name")
                 self.attribute_aliases[token.text] = self.parse_attribute()
-                self._tensor_types, self._repeats = {}, Repeats()
+                self._tensor_types, self._repeats = {}, Repeats(self._shared)
             elif token.kind is MLIRTokenKind.FILE_METADATA_BEGIN:
                 self._resume_from(self._find("#-}", self.pos))
             else:
@@ -231,6 +242,9 @@ class _Parser(Parser):
         """All that come next, past the lexer. Gives the line that ends them, if it may recur."""
         start, values = self.pos, self.ssa_values
         while (line := line_at(self._text, start, values)) and line.result not in values:
+            if twin := self._repeats.twin(line, block):
+                values[line.result], start = twin.results, line.next_op
+                continue
             if (op := self._repeats.copy(line)) is None:
                 break
             op.location = self._position(start)
@@ -241,6 +255,7 @@ class _Parser(Parser):
                 )
             self._register_ssa_definition(line.result, op.results, self._current_token.span)
             link(op, block)
+            self._repeats.added(line, op)
             start = line.next_op
         if start != self.pos:
             self._resume_from(start)

@@ -5,11 +5,11 @@ same op. So only the first of each kind goes through the lexer.
 """
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import UnknownLoc
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from tcomp.ir.definition import copied
 
@@ -49,8 +49,18 @@ def line_at(text: str, offset: int, values: Mapping[str, Sequence[SSAValue]]) ->
 
 
 class Repeats:
-    def __init__(self) -> None:
+    def __init__(self, shared: Collection[str] = ()) -> None:
+        """`shared` names pure ops, of which one serves for all that are alike in a block."""
         self._firsts: dict[Hashable, tuple[Line, Operation]] = {}
+        self._shared, self._twins = shared, dict[Hashable, Operation]()
+
+    def twin(self, line: Line, block: Block) -> Operation | None:
+        """An earlier op that gives the very same value."""
+        return self._twins.get((block, line.form, *line.uses))
+
+    def added(self, line: Line, op: Operation) -> None:
+        if op.name in self._shared:
+            self._twins[op.parent, line.form, *line.uses] = op
 
     def remember(self, line: Line, op: Operation) -> None:
         """The line may imply a region, as `applies stablehlo.add` does, but not spell one out."""
@@ -59,6 +69,7 @@ class Repeats:
         is_clear = {*op.operands} == {*line.uses} and not _UNCLEAR.search(line.body)
         if is_implied and is_clear and len(op.results) == 1:
             self._firsts[line.form] = line, op
+            self.added(line, op)
 
     def copy(self, line: Line) -> Operation | None:
         if (known := self._firsts.get(line.form)) is None:

@@ -54,7 +54,7 @@ def without_collecting() -> Iterator[None]:
 @without_collecting()
 def load_ttir(source: Source) -> ModuleOp:
     progress.show("reading")
-    module = load(source)
+    module = load(source, verbatim=False)
     ToTTIR().run(module)
     return module
 

@@ -78,12 +78,20 @@ def pieces_of(text: str, name: str) -> list[Piece]:
     return parser.split(as_displayed(text), name)
 
 
-def parse(pieces: Sequence[Piece], *, unregistered: bool = False) -> ModuleOp:
-    """One module for all the pieces. Each keeps its own names, as a module inside it."""
-    known = context()
+def parse(
+    pieces: Sequence[Piece], *, unregistered: bool = False, verbatim: bool = True
+) -> ModuleOp:
+    """One module for all the pieces. Each keeps its own names, as a module inside it.
+
+    Unless `verbatim`, constants that the first pass would merge need not all be made.
+    """
+    known, shared = (
+        context(),
+        () if verbatim else ("stablehlo.constant", "stablehlo.broadcast_in_dim"),
+    )
     modules = []
     for piece in pieces:
-        ops = parser.parse(piece, known, unregistered=unregistered)
+        ops = parser.parse(piece, known, unregistered=unregistered, shared=shared)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             modules.append(ops[0])
         elif ops:

@@ -13,6 +13,7 @@ from xdsl.ir import SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.core import limits
+from tcomp.ir.definition import copied
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
 from tcomp.ir.passes import Pass
 from tcomp.ir.verify import VerifiesItsBody, error_at
@@ -44,7 +45,7 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
         raise error_at(by_name[cycle[0]], f"recursion is not supported, but {chain}") from None
     sizes, total = dict[str, int](), 0
     for name in callees_first:
-        own = sum(1 for _ in by_name[name].walk())
+        own = sum(1 for _ in walk(by_name[name]))
         sizes[name] = own + sum(sizes[callee] for callee in callees[name])
         if (total := total + sizes[name]) > limits.OPS:
             message = f"with its calls inlined, it would pass the limit of {limits.OPS:,} ops"
@@ -64,5 +65,5 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
 def _inline(call: CallOp, callee: FuncOp) -> None:
     values: dict[SSAValue, SSAValue] = dict(zip(callee.args, call.operands, strict=True))
     *body, _ = callee.body.block.ops
-    Rewriter.insert_op([op.clone(values) for op in body], InsertPoint.before(call))
+    Rewriter.insert_op([copied(op, values) for op in body], InsertPoint.before(call))
     Rewriter.replace_op(call, [], [values[value] for value in return_of(callee).operands])

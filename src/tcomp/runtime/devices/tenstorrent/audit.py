@@ -24,7 +24,7 @@ _ONLY_CASTS_PACK = "but only a ttnn.typecast or a constant can make block floats
 @dataclass(eq=False)
 class _Buffer:
     allocation: Allocation
-    per_core: Counter[int]
+    per_core: dict[int, int]
     holders: set[int]
     may_outlive: bool = False
     """An argument or a loaded weight: not a leak if it is never freed."""
@@ -95,7 +95,7 @@ class _Walk:
                 held = tensor if tensor.placement.on_device else _as_prepared(tensor.spec)
                 size = self._device.stored_bytes(*held)
                 allocation = Allocation(held, size, places.get(number, program.location))
-                self._reserved[number] = _Buffer(allocation, Counter(), set())
+                self._reserved[number] = _Buffer(allocation, {}, set())
                 self._count(self._reserved[number], +1)
 
     def _count_transfers(self) -> None:
@@ -179,11 +179,11 @@ class _Walk:
         self._count(buffer, +1)
         return buffer
 
-    def _per_core(self, tensor: TensorType) -> Counter[int]:
+    def _per_core(self, tensor: TensorType) -> dict[int, int]:
         banks = self._device.banks(tensor.placement)
         if tensor.placement.space is not Space.L1:
-            return Counter()
-        return Counter(dict.fromkeys(banks, self._device.bank_bytes(*tensor)))
+            return {}
+        return dict.fromkeys(banks, self._device.bank_bytes(*tensor))
 
     def _release(self, op: Op, tensors: list[int]) -> None:
         if self._loaded.intersection(tensors):
@@ -202,7 +202,8 @@ class _Walk:
         if space is Space.HOST:
             return
         self._dram += sign * buffer.allocation.stored_bytes * (space is Space.DRAM)
-        self._l1.update({core: sign * size for core, size in buffer.per_core.items()})
+        for core, size in buffer.per_core.items():
+            self._l1[core] += sign * size
         self._events.append(buffer)
         if self._usage.peaks[space].reach(self._in_use()[space], buffer.allocation.location):
             self._peak_times[space] = len(self._events)

@@ -49,6 +49,8 @@ def _explicit_casts(op: TensorOp, emit: Emitter) -> SSAValue | None:
     if len(dtypes) == 1 and isinstance(op, Movement):
         return None
     dtype = op.compute_dtype()
+    if dtypes == {dtype} and op.infer_dtype() is dtype:
+        return None
     operands = [cast(emit, v, dtype) if op.is_data(i) else v for i, v in enumerate(op.operands)]
     if isinstance(op, ttir.WhereOp) and spec_of(op.first).dtype is not dtype:
         operands[0] = cast(emit, op.first, DType.BOOL)

@@ -32,7 +32,7 @@ def splat_of(value: SSAValue) -> float | None:
     return None if (element := splat_element(value)) is None else float(element)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)  # Never changed, but a frozen one is slow to make.
 class Term:
     value: SSAValue
     broadcast: Broadcast
