@@ -69,3 +69,9 @@ def test_a_long_sum_does_not_drift():
 def test_any_constant_nan_wins_a_maximum(bits):
     nan = np.array(bits, np.uint32).view(np.float32)
     assert np.isnan(both(lambda x: x.maximum(nan), normal(9))).all()
+
+
+@pytest.mark.parametrize("length", [7, 32, 100, 768])
+def test_a_row_of_equal_values_is_normalized_to_zero(length):
+    x = np.repeat(normal(40, 1), length, 1)
+    assert not both(lambda t: t.layer_norm(), x)[0].any()

@@ -99,6 +99,7 @@ def test_ctrl_c_ends_a_kernel_that_would_take_minutes(tmp_path):
         return keys.scaled_dot_product_attention(keys, keys)
 
     script = """
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         run = threads.run
         def interrupted(work):
             threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()

@@ -79,7 +79,8 @@ def _norm(
     require_f32(x, weight, bias)
     length = x.shape[-1]
     x = site.schedule.settled(x)  # A matmul before it then takes in the residual.
-    x = x - x.folded(m.add) / length if centres else x
+    if centres:  # In f64, so that a row of equal values centres to exactly 0.
+        x -= (x.converted(DType.F64).folded(m.add) / length).converted(DType.F32)
     y = x * apply(formulas.rsqrt, x.folded(m.add, x) / length + epsilon)
     return _scaled_and_shifted(
         site, site.schedule.reduce(y, _axes(x, (-1,)), x.shape), weight, bias
