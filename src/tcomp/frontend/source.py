@@ -46,9 +46,8 @@ def lends_weights(source: Source) -> bool:
 
 def weights_of(source: Source) -> list[Array]:
     """Those that it lends, as far as can be told without reading it."""
-    from tcomp.frontend.torch.arrays import in_place
-
-    return in_place(getattr(source, "state_dict", None))
+    in_place = import_module("tcomp.frontend.torch.arrays").in_place
+    return list(in_place(getattr(source, "state_dict", None)))
 
 
 def oracle_of(source: Source) -> Oracle | None:
