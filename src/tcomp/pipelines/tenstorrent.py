@@ -10,12 +10,8 @@ from tcomp.backend.serialize import Distributions
 from tcomp.backend.tenstorrent import serialize
 from tcomp.binary.model import Package
 from tcomp.core.options import Options
-from tcomp.dialects.ops.base import TensorOp
-from tcomp.dialects.ttcore.placed import has_layout
-from tcomp.ir.functions import functions
-from tcomp.ir.types import is_tensor
-from tcomp.ir.verify import error_at
 from tcomp.pipelines.common import Backend, Pipeline, ToTTIR, check_lowered, optimizing, simplifying
+from tcomp.pipelines.finished_ttnn import finishing, is_laid_out
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
@@ -57,8 +53,8 @@ class ToTTNN(Pipeline):
         yield from ToTTIR().passes(module)
         if self.system_desc_path:
             yield LoadSystemDesc(self.system_desc_path)
-        if _is_laid_out(module):
-            yield DecomposeLayouts()
+        if is_laid_out(module):
+            yield from finishing(module)
         else:
             yield from self._lowering(settled)
         check_lowered(module, self.fallback)
@@ -95,20 +91,6 @@ class ToTTNN(Pipeline):
 
         yield DecomposeLayouts()
         yield Deallocate()
-
-
-def _is_laid_out(module: ModuleOp) -> bool:
-    """Whether this is finished TTNN, which runs as it is written, mistakes included."""
-    ops = [op for function in functions(module) for op in function.body.block.ops]
-    tensors = {op: list(filter(is_tensor, (*op.operands, *op.results))) for op in ops}
-    if not any(has_layout(value) for values in tensors.values() for value in values):
-        return False
-    for op, values in tensors.items():
-        if (isinstance(op, TensorOp) and op.dialect_name() != "ttnn") or not all(
-            map(has_layout, values)
-        ):
-            raise error_at(op, "once any tensor has a layout, all must, and all ops must be TTNN")
-    return True
 
 
 class _Renamed(ToTTNN):

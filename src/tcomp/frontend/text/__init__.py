@@ -15,7 +15,9 @@ from xdsl.ir import Dialect
 from tcomp.core.errors import Error, Location, as_displayed
 from tcomp.core.files import PathLike, reporting
 from tcomp.frontend.text import formats, in_place
-from tcomp.frontend.text.upgrade import RenamingContext, downgrade, upgrade
+from tcomp.frontend.text.spelling.downgrade import downgrade
+from tcomp.frontend.text.spelling.names import RenamingContext
+from tcomp.frontend.text.spelling.upgrade import upgrade
 from tcomp.ir import parser, printer
 from tcomp.ir.locations import position
 from tcomp.ir.parser import Piece

@@ -1,0 +1,48 @@
+"""What tt-mlir used to call its ops, types and attributes."""
+
+from collections.abc import Sequence
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import (
+    UnregisteredAttr,
+)
+from xdsl.ir import Attribute, Operation, TypeAttribute
+
+from tcomp.ir.syntax import registered_op
+
+_RENAMED = {
+    "tensor.empty": "ttir.empty",
+    "ttir.batch_norm": "ttir.batch_norm_inference",
+    "ttir.clamp": "ttir.clamp_scalar",
+    "ttir.power": "ttir.pow",
+    "ttir.select": "ttir.index_select",
+    "ttir.slice": "ttir.slice_static",
+}
+
+
+def current_name(name: str) -> str:
+    return f"ttcore.{name[3:]}" if name.startswith("tt.") else _RENAMED.get(name, name)
+
+
+class RenamingContext(Context):
+    """Knows old names too. Keeps unknown attributes as text, but knows no unknown op."""
+
+    def get_optional_op(
+        self, name: str, *, dialect_stack: Sequence[str] = ()
+    ) -> type[Operation] | None:
+        spellings = (current_name(name), f"func.{name}", f"builtin.{name}")
+        return next(filter(None, (registered_op(self, each) for each in spellings)), None)
+
+    # An unknown one must keep the name that it was written with.
+
+    def get_optional_attr(self, name: str) -> type[Attribute] | None:
+        found = super().get_optional_attr(current_name(name))
+        return super().get_optional_attr(name) if _is_unknown(found) else found
+
+    def get_optional_type(self, name: str) -> type[TypeAttribute] | None:
+        found = super().get_optional_type(current_name(name))
+        return super().get_optional_type(name) if _is_unknown(found) else found
+
+
+def _is_unknown(attribute: type[Attribute] | None) -> bool:
+    return attribute is None or issubclass(attribute, UnregisteredAttr)

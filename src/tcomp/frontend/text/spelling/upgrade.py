@@ -1,0 +1,82 @@
+"""Rewriting tt-mlir's spellings, of any era, as ours, before they are verified."""
+
+from importlib import import_module
+
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+)
+from xdsl.rewriter import Rewriter
+
+from tcomp.core.errors import located
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.attention import Attention
+from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.window import Windowed
+from tcomp.frontend.text.spelling.downgrade import BLIND_IS_NAN, BY_TANH
+from tcomp.frontend.text.spelling.edits import become, respell
+from tcomp.frontend.text.spelling.names import current_name
+from tcomp.frontend.text.spelling.ttir import upgrade_ttir
+from tcomp.frontend.text.spelling.ttnn import upgrade_ttnn
+from tcomp.ir.attributes import i32_array, plain
+from tcomp.ir.functions import functions
+from tcomp.ir.locations import location_of
+from tcomp.ir.opaque import OpaqueOp
+from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.walk import walk
+
+_ONE_FOR_EACH_SIDE = {
+    "kernel": ("height", "width"),
+    "stride": ("height", "width"),
+    "dilation": ("height", "width"),
+    "padding": ("top", "left", "bottom", "right"),
+}
+
+
+def upgrade(module: ModuleOp) -> None:
+    for function in functions(module):
+        if function.arg_attrs:
+            function.arg_attrs = ArrayAttr(
+                DictionaryAttr({current_name(key): value for key, value in entry.data.items()})
+                for entry in function.arg_attrs
+            )
+        for op in walk(function):
+            if isinstance(op, Signature):
+                with located(location_of(op)):
+                    _upgrade_op(op)
+        for op in walk(function):
+            if isinstance(op, ttir.EmptyOp) and len(op.results) == 1:
+                _restore_empty(op)
+            elif isinstance(op, OpaqueOp):
+                op.add_captures()
+
+
+def _restore_empty(op: ttir.EmptyOp) -> None:
+    """`tensor.empty` is read as TTIR's, which it is not if linalg uses it or encodes it."""
+    theirs = ("linalg", "tensor", "iree_codegen", "iree_encoding")
+    encoded = isinstance(t := op.result.type, TensorType) and t.encoding.name.startswith("iree_")
+    if encoded or any(user.dialect_name() in theirs for user in users(op.result)):
+        empty = import_module("tcomp.dialects.linalg").EmptyOp.create(result_types=op.result_types)
+        op.result.replace_all_uses_with(Emitter.before(op)(empty))
+        Rewriter.erase_op(op)
+
+
+def _upgrade_op(op: Signature) -> None:
+    # Before MLIR had properties, everything was an attribute.
+    written = {**op.attributes, **op.properties}
+    (upgrade_ttir if op.name.startswith("ttir.") else upgrade_ttnn)(op, written)
+    match op:
+        case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
+            respell(op, ["approximate"], {})
+            become(op, BY_TANH[type(op)])
+        case Attention() if BLIND_IS_NAN in written:
+            respell(op, [BLIND_IS_NAN], {"blind_is_nan": written[BLIND_IS_NAN]})
+        case Windowed():
+            for name, sides in _ONE_FOR_EACH_SIDE.items():
+                keys = [f"{name}_{side}" for side in sides]
+                if all(isinstance(written.get(key), IntegerAttr) for key in keys):
+                    respell(op, keys, {name: i32_array(plain(written[key]) for key in keys)})
