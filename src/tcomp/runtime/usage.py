@@ -18,6 +18,13 @@ class Allocation(NamedTuple):
         return f"{self.location}: {spec} takes {stored} to hold {byte_size(spec.nbytes)}"
 
 
+class Kernel(NamedTuple):
+    """An op, and the L1 that it takes on a core while it runs: buffers, halos and temporaries."""
+
+    op: str
+    bytes: int
+
+
 @dataclass
 class Peak:
     """The most of one memory in use at once. For L1, on the fullest core."""
@@ -26,11 +33,19 @@ class Peak:
     bytes: int = 0
     location: Location | None = None
     live: list[Allocation] = field(default_factory=list)
+    kernel: Kernel | None = None
+    """What is running then, if part of the bytes are its own."""
 
-    def reach(self, used: int, location: Location | None, live: Iterable[Allocation] = ()) -> bool:
+    def reach(
+        self,
+        used: int,
+        location: Location | None,
+        live: Iterable[Allocation] = (),
+        kernel: Kernel | None = None,
+    ) -> bool:
         """Whether so many bytes are the new peak."""
         if is_new := used > self.bytes:
-            self.bytes, self.location, self.live = used, location, list(live)
+            self.bytes, self.location, self.live, self.kernel = used, location, list(live), kernel
         return is_new
 
     def note(self, live: Collection[Allocation], location: Location) -> None:
