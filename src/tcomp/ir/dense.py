@@ -6,6 +6,7 @@ splats, takes 0.0 and -0.0 for a splat, and has two encodings of true.
 
 import re
 import zlib
+from collections.abc import Hashable
 from functools import cached_property
 
 import numpy as np
@@ -61,6 +62,20 @@ class Elements:
         return is_tied or np.array_equal(_bits(self.stored), _bits(other.stored))
 
 
+class Elided(Elements):
+    """Its values are invented: they serve to size a program, and must never be run or saved."""
+
+    def __init__(self, array: Array, key: Hashable) -> None:
+        self.spec, self.key, self.is_splat = TensorSpec.of(array), key, False
+        self.stored = self.array = array
+
+    def __hash__(self) -> int:
+        return hash((self.spec, self.key))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Elided) and (self.spec, self.key) == (other.spec, other.key)
+
+
 @irdl_attr_definition
 class DenseAttr(Data[Elements], BuiltinAttribute, PlainAttribute):
     name = "tcomp.dense"
@@ -80,6 +95,17 @@ class DenseAttr(Data[Elements], BuiltinAttribute, PlainAttribute):
 
     def plain(self) -> Array:
         return self.data.array
+
+
+def elided(spec: TensorSpec, key: Hashable) -> Elements:
+    """A stand-in for a constant that the text left out. Those with one `key` are equal.
+
+    It looks like a weight to every pass, but its axes overlap, so that it takes next to no memory.
+    """
+    line = np.random.default_rng(0).uniform(0.5, 1, sum(spec.shape) + 1)
+    values = convert(line if spec.dtype.is_float else np.arange(line.size) % 2, spec.dtype)
+    strides = (spec.dtype.itemsize,) * spec.rank
+    return Elided(np.ndarray(spec.shape, spec.dtype.numpy, values, strides=strides), key)
 
 
 def decode(text: str, spec: TensorSpec) -> Elements:

@@ -17,8 +17,10 @@ _LINE = re.compile(r"%([\w$.-]+) = ([^\n]{1,4000}+)\n\s*(?=%)")
 """With one result, and followed by another op, so that nothing on the next line belongs to it."""
 _LOCATION = re.compile(r" loc\((#[\w$.-]+|\"[^\"\\]*\"(:\d+:\d+)?)\)\s*$")
 _USE = re.compile(r"%([\w$.-]+)")
-_UNCLEAR = re.compile(r'\\|//|loc\(|%[\w$.-]+#|^[^"]*+(?:"[^"%]*+"[^"]*+)*+"[^"%]*+%')
-"""An escape, a comment, a location, one of several results, or a `%` in a string."""
+_UNCLEAR = re.compile(
+    r'\\|//|loc\(|elided|<\.\.\.>|%[\w$.-]+#|^[^"]*+(?:"[^"%]*+"[^"]*+)*+"[^"%]*+%'
+)
+"""An escape, comment or location, an elided value, one of several results, a `%` in a string."""
 
 
 class Line(NamedTuple):

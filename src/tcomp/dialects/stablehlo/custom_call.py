@@ -16,7 +16,12 @@ from tcomp.ir.attributes import boolean
 from tcomp.ir.syntax import parse_attribute_entry
 from tcomp.ir.types import spec_of
 
+MARKS = ("tt.mark_argument", "tt.weight_dtype_override")
+"""They give their operand, and describe the argument that it comes from."""
+
 _ANNOTATIONS = (
+    *MARKS,
+    "tt.sharding_constraint",
     "Sharding",
     "LayoutConstraint",
     "annotate_device_placement",
@@ -91,6 +96,16 @@ class CustomCallOp(Op):
 
         parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
         return attributes
+
+    @property
+    def target(self) -> str:
+        return self.call_target_name.data
+
+    def frontend_attributes(self) -> dict[str, str]:
+        """A framework passes its settings as strings."""
+        given = self.attributes.get("mhlo.frontend_attributes")
+        entries = given.data.items() if isinstance(given, DictionaryAttr) else ()
+        return {key: value.data for key, value in entries if isinstance(value, StringAttr)}
 
     def expectation(self) -> Expectation | None:
         return _CHECKS.get(self.call_target_name.data)

@@ -23,10 +23,11 @@ class ConvertStableHLOToTTIR(Pass):
         if not any(op.name.startswith(_DIALECTS) for op in walk(module)):
             return
         # Only now, so that other sources do not wait for these dialects to be defined.
-        from tcomp.transforms.stablehlo import control, movement, rules
+        from tcomp.transforms.stablehlo import control, marks, movement, rules
 
         control.unwrap(module)
         for function in list(functions(module)):
+            marks.mark_arguments(function)
             control.outline(function)
         for function in functions(module):
             movement.share_constants(function.body.block)

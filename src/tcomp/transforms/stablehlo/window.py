@@ -65,7 +65,9 @@ def _plain(
     found = None
     if not (count <= _FEW and function in _SCANS and spec_of(x).dtype.is_float):
         if is_identity(initial, function):
-            found = _scan(emit, function, windows, x) or _pool(emit, function, windows, x)
+            found = _scan(emit, function, windows, x)
+            if found is None and function == "maximum":
+                found = pooled(emit, ttir.MaxPool2dOp, windows, x)
         found = found or _side_by_side(emit, function, windows, x, initial)
     if found is None and count <= _MOST_SLICES:
         return _by_slices(emit, function, windows, x, initial)
@@ -87,13 +89,14 @@ def _scan(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> S
     return flipped(emit, emit(_SCANS[function](flipped(emit, x, backward), axis)), backward)
 
 
-def _pool(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> SSAValue | None:
+def pooled(
+    emit: Emitter,
+    kind: type[ttir.MaxPool2dOp | ttir.AvgPool2dOp],
+    windows: list[Window],
+    x: SSAValue,
+) -> SSAValue | None:
     shape, moving = shape_of(x), _moving(windows)
-    if (
-        function != "maximum"
-        or not spec_of(x).dtype.is_float
-        or (len(shape), len(moving)) != (4, 2)
-    ):
+    if not spec_of(x).dtype.is_float or (len(shape), len(moving)) != (4, 2):
         return None
     down, across = pair = [windows[axis] for axis in moving]
     if any(
@@ -103,7 +106,7 @@ def _pool(emit: Emitter, function: str, windows: list[Window], x: SSAValue) -> S
         return None
     batch, channels = (axis for axis in range(4) if axis not in moving)
     order = [batch, *moving, channels]
-    pool = ttir.MaxPool2dOp(
+    pool = kind(
         permuted(emit, x, order),
         kernel=(down.size, across.size),
         stride=(down.stride, across.stride),

@@ -8,6 +8,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, TypeAttribute
 
+from tcomp.frontend.text.spelling import retired
 from tcomp.ir.syntax import registered_op
 
 _RENAMED = {
@@ -30,6 +31,8 @@ class RenamingContext(Context):
     def get_optional_op(
         self, name: str, *, dialect_stack: Sequence[str] = ()
     ) -> type[Operation] | None:
+        if name in retired.OPS:
+            return retired.OPS[name]
         spellings = (current_name(name), f"func.{name}", f"builtin.{name}")
         return next(filter(None, (registered_op(self, each) for each in spellings)), None)
 

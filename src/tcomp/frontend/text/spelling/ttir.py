@@ -9,6 +9,7 @@ becomes
 """
 
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 
 import numpy as np
 from xdsl.ir import Attribute
@@ -17,19 +18,25 @@ from xdsl.rewriter import Rewriter
 from tcomp.core.dtypes import convert
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.frontend.text.spelling import retired
 from tcomp.frontend.text.spelling.edits import integers, respell
 from tcomp.ir.attributes import i32_array, i64_array
 from tcomp.ir.dense import DenseAttr, Elements
-from tcomp.ir.rewrite import Emitter
+from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.verify import operand_range
 
 _SEGMENTS = "operandSegmentSizes"
 
 
 def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
+    if op.parent is None:  # It was in the body of a general scatter.
+        return
     _drop_destination(op, written)
     respell(op, ["operand_constraints"], {})
     match op:
+        case _ if _is_general(op, written):
+            # Only now, so that other texts do not wait for StableHLO to be defined.
+            import_module("tcomp.frontend.text.spelling.general").upgrade_general(op, written)
         case ttir.BroadcastOp() if dims := integers(written.get("dimension")):
             _upgrade_axis_map(op, dims)
         case ttir.BroadcastOp() if repeats := integers(written.get("broadcast_dimensions")):
@@ -38,10 +45,20 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
             _convert_value(op, value.data)
 
 
+def _is_general(op: Signature, written: Mapping[str, Attribute]) -> bool:
+    """Today's gather and scatter have the names of the general ones."""
+    if isinstance(op, ttir.GatherOp | ttir.ScatterOp):
+        return "index_vector_dim" in written
+    return isinstance(op, retired.ConvolutionOp | retired.PoolingOp)
+
+
 def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
     """Until late 2025, each op took a last operand to write its result into."""
     if isinstance(op, ttir.MaxPool2dWithIndicesOp) and len(op.operands) == 3:
         op.operands = op.operands[:1]  # This one still may, for both of its results.
+    if isinstance(op, retired.PoolingOp) and len(op.operands) == 2 * len(op.results):
+        op.operands, destinations = op.operands[: len(op.results)], op.operands[len(op.results) :]
+        erase_unused(each.owner for each in destinations if isinstance(each.owner, ttir.EmptyOp))
     if len(op.operands) <= max(operand_range(op)[0], 1) or len(op.results) != 1:
         return
     *operands, last = op.operands
