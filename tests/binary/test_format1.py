@@ -32,3 +32,12 @@ def test_it_loads_and_runs(name, strict, device):
     assert binary.summary()["programs"][0]["fits"]
     arguments = [X, np.zeros((8, 3), np.float32)] if name == "dma" else [X]
     np.testing.assert_equal(binary.run(*arguments, strict=strict), EXPECTED[name])
+
+
+@pytest.mark.parametrize(
+    ("name", "dram", "l1"),
+    [("wormhole", 12 * (2**30 - 1024), 1_498_112), ("blackhole", 8 * 4_276_383_680, 1_474_560)],
+)
+def test_it_keeps_the_figures_that_it_was_made_for(name, dram, l1):
+    capacity = tcomp.load(FOLDER / f"{name}.tcb").summary()["programs"][0]["capacity_bytes"]
+    assert (capacity["dram"], capacity["l1"]) == (dram, l1)

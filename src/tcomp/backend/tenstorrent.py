@@ -9,7 +9,8 @@ from xdsl.ir import Operation
 from tcomp.backend.serialize import Distributions, Serializer
 from tcomp.binary.model import Package
 from tcomp.ir.attributes import plain_properties
-from tcomp.transforms.ttmetal.device import description_of
+from tcomp.targets.description import figures_of
+from tcomp.transforms.ttmetal.device import device_of
 
 
 class _Serializer(Serializer):
@@ -22,5 +23,6 @@ class _Serializer(Serializer):
 
 
 def serialize(module: ModuleOp, distributions: Distributions) -> Package:
-    name, figures = description_of(module)
-    return replace(_Serializer.package(module, name, distributions), device=figures)
+    device = device_of(module)
+    package = _Serializer.package(module, device.name, distributions)
+    return replace(package, device=figures_of(device))

@@ -3,7 +3,7 @@
 from tcomp.core.errors import Error
 
 FAMILIES = {
-    "tenstorrent": ("wormhole", "blackhole"),
+    "tenstorrent": ("wormhole", "blackhole", "n150", "p100", "p150"),
     "aie": ("npu1", "npu2"),
     "gpu": ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80"),
     "cpu": ("cpu",),

@@ -5,7 +5,6 @@ grid = [7, 8]
 l1_base = 107616
 """
 
-import tomllib
 from collections.abc import Mapping
 from dataclasses import fields, replace
 from pathlib import Path
@@ -15,17 +14,26 @@ from tcomp.core.errors import Error, Location, located
 from tcomp.targets.tenstorrent import DEVICES, Device, device_named
 
 _ALIASES = {"": "wormhole", "wormhole_b0": "wormhole"}
+_FIGURES = [field.name for field in fields(Device) if field.name not in ("name", "chip")]
 _MOST = {"grid": 64, "dram_channels": 64, "l1_size": 2**30}
 _REMEDY = (
     f"use path={' or path='.join(DEVICES)}, or a .toml file such as: "
     'base = "wormhole", grid = [7, 8], on a line each'
 )
 
+_FIRST_RELEASE = {
+    "wormhole": {"grid": (8, 8), "l1_base": 1_024, "dram_base": 1_024, "dram_end": 2**30},
+    "blackhole": {"grid": (10, 13), "l1_base": 98_304, "dram_base": 64, "dram_end": 4_276_383_744},
+}
+"""Its binaries record only how their device differs from these, tt-mlir's built-in descriptors."""
+
 
 def read_description(path: str) -> tuple[str, dict[str, Any]]:
     """The name of a built-in device, and the figures that differ from its own."""
     if (name := _ALIASES.get(path, path)) in DEVICES:
         return name, {}
+    import tomllib  # A run never needs it.
+
     with located(Location(path)):
         if Path(path).suffix == ".ttsys":
             raise Error(f"tcomp cannot read tt-mlir's system descriptors; {_REMEDY}")
@@ -40,12 +48,11 @@ def read_description(path: str) -> tuple[str, dict[str, Any]]:
 
 
 def described(name: str, figures: Mapping[str, Any]) -> Device:
-    known = [field.name for field in fields(Device) if field.name != "name"]
     for key, value in figures.items():
-        if key not in known:
-            raise Error(f"a device has no '{key}'; it has base, {', '.join(known)}")
+        if key not in _FIGURES:
+            raise Error(f"a device has no '{key}'; it has base, {', '.join(_FIGURES)}")
         numbers = value if key == "grid" and isinstance(value, list | tuple) else [value]
-        least, most = 0 if key.endswith("_base") else 1, _MOST.get(key, 2**40)
+        least, most = 0 if key.endswith(("_base", "_small")) else 1, _MOST.get(key, 2**40)
         if len(numbers) != 1 + (key == "grid") or not all(
             type(number) is int and least <= number <= most for number in numbers
         ):
@@ -58,3 +65,13 @@ def described(name: str, figures: Mapping[str, Any]) -> Device:
     if min(device.l1_capacity, device.dram_capacity) <= 0:
         raise Error("each memory must end after its base")
     return device
+
+
+def figures_of(device: Device) -> dict[str, Any]:
+    """What a binary records of its device, so that no later release can change its verdict."""
+    return {key: getattr(device, key) for key in _FIGURES}
+
+
+def recorded(name: str, figures: Mapping[str, Any]) -> Device:
+    """The device that a binary was made for."""
+    return described(name, {**_FIRST_RELEASE.get(name, {}), "l1_small": 0, **figures})

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
@@ -18,6 +18,13 @@ STORABLE = (DType.BF16, DType.F32, DType.I32, DType.U32, DType.U16, DType.U8)
 """The element types that device memory can hold."""
 
 IN_DRAM = Placement(Space.DRAM, Layout.TILE)
+
+# Whoever opens a device chooses how much of L1 is L1-small. So that a program fits under either
+# choice, L1 loses the larger, and L1-small holds the smaller.
+SCRIPT_L1_SMALL = 32 * 1024
+"""The choice of our scripts."""
+RUNTIME_L1_SMALL = 64 * 1024
+"""The choice of tt-mlir's runtime, in its include/Constants.h."""
 
 
 def matrix_shape(shape: Shape, layout: Layout) -> Shape:
@@ -36,12 +43,18 @@ def matrix_shape(shape: Shape, layout: Layout) -> Shape:
 
 @dataclass(frozen=True)
 class Device:
+    """One chip, as a program finds it."""
+
     name: str
+    chip: str
+    """The architecture: wormhole or blackhole."""
     grid: tuple[int, int]
-    """Rows and columns of worker cores."""
+    """Rows and columns of worker cores, less those that are harvested or that dispatch."""
     l1_size: int
     l1_base: int
     """The first address that programs may use; firmware sits below it."""
+    l1_small: int
+    """The bytes at the top of L1 that a runtime may set aside for tables, such as a halo's."""
     l1_alignment: int
     dram_channels: int
     dram_base: int
@@ -53,9 +66,18 @@ class Device:
         return [(y, x) for y in range(self.grid[0]) for x in range(self.grid[1])]
 
     @property
+    def l1_end(self) -> int:
+        return self.l1_size - self.l1_small
+
+    @property
     def l1_capacity(self) -> int:
-        """Usable bytes on one core."""
-        return self.l1_size - self.l1_base
+        """The bytes on one core for tensors and circular buffers."""
+        return self.l1_end - self.l1_base
+
+    @property
+    def l1_small_capacity(self) -> int:
+        """The bytes of L1-small on one core that every runtime grants."""
+        return min(self.l1_small, SCRIPT_L1_SMALL)
 
     @property
     def dram_capacity(self) -> int:
@@ -153,30 +175,42 @@ class Device:
         return math.prod(self.pages(spec, placement))
 
 
-# Figures: the built-in system descriptors in tt-mlir's lib/Dialect/TTCore/IR/TTCoreOpsTypes.cpp.
+# The grid is that of an n150 in tt-metal's core_descriptors/wormhole_b0_80_arch.yaml. Firmware
+# varies, so the addresses are the tightest in tt-mlir's recorded descriptors of such chips.
 WORMHOLE = Device(
     name="wormhole",
+    chip="wormhole",
     grid=(8, 8),
     l1_size=1_499_136,
-    l1_base=1_024,
+    l1_base=104_224,
+    l1_small=RUNTIME_L1_SMALL,
     l1_alignment=16,
     dram_channels=12,
-    dram_base=1_024,
-    dram_end=1_073_741_824,
+    dram_base=1_920_032,
+    dram_end=1_073_104_608,
     dram_alignment=32,
 )
+# What ttnn 0.81.1 reports of its mock P150. The top of DRAM is what tt-mlir keeps for kernels.
 BLACKHOLE = Device(
     name="blackhole",
-    grid=(10, 13),
+    chip="blackhole",
+    grid=(10, 11),
     l1_size=1_572_864,
-    l1_base=98_304,
+    l1_base=111_744,
+    l1_small=RUNTIME_L1_SMALL,
     l1_alignment=16,
     dram_channels=8,
-    dram_base=64,
-    dram_end=4_276_383_744,
+    dram_base=1_048_704,
+    dram_end=4_275_530_880,
     dram_alignment=64,
 )
-DEVICES = {device.name: device for device in (WORMHOLE, BLACKHOLE)}
+_CARDS = (
+    replace(WORMHOLE, name="n150"),
+    # The mock of a P100 differs by one harvested channel, so the others hold 8/7 of the kernels.
+    replace(BLACKHOLE, name="p100", dram_channels=7, dram_end=4_275_150_976),
+    replace(BLACKHOLE, name="p150"),
+)
+DEVICES = {device.name: device for device in (WORMHOLE, BLACKHOLE, *_CARDS)}
 
 
 def device_named(name: str) -> Device:

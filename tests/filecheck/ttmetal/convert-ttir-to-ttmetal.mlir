@@ -7,10 +7,10 @@
 
 // Each core fetches its half, of 4,096 bytes, in one read.
 // CHECK-LABEL: @split_rows
-// CHECK-NEXT:    ttmetal.arg_alloc %arg0 at 1024 size 8192
+// CHECK-NEXT:    ttmetal.arg_alloc %arg0 at 104224 size 8192
 // CHECK-NEXT:    %[[SHARDS:.+]] = ttmetal.alloc at [[TO:[0-9]+]] size 4096
 // CHECK-NEXT:    "ttmetal.dispatch"(%arg0, %[[SHARDS]])
-// CHECK-NEXT:      noc_async_read [0, 0] at [[TO]] from [0, 0] at 1024 size 4096
+// CHECK-NEXT:      noc_async_read [0, 0] at [[TO]] from [0, 0] at 104224 size 4096
 // CHECK-NEXT:      noc_async_read [1, 0] at [[TO]] from [0, 0] at 5120 size 4096
 // CHECK-NEXT:    })
 func.func @split_rows(%x: !one) -> !two {

@@ -25,7 +25,7 @@ LOWER = ["--ttir-implicit-device", "--ttir-allocate", "--convert-ttir-to-ttmetal
             Grid(SHAPE, (9, 8)),
             "9x8 shards reaches the core in row 8, column 7, and wormhole has 8x8",
         ),
-        (Grid(SHAPE), "1,498,112"),
+        (Grid(SHAPE), "1,329,376"),
     ],
     ids=["contradiction", "grid", "l1"],
 )

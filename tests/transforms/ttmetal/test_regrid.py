@@ -101,10 +101,10 @@ def test_each_destination_core_makes_one_read(lowered):
     assert re.findall(
         r"noc_async_read (.*) at \d+ from \[0, 0\] at (\d+) size 8192\n", lowered.read_text()
     ) == [
-        ("[0, 0]", "1024"),
-        ("[0, 1]", "9216"),
-        ("[1, 0]", "17408"),
-        ("[1, 1]", "25600"),
+        ("[0, 0]", "104224"),
+        ("[0, 1]", "112416"),
+        ("[1, 0]", "120608"),
+        ("[1, 1]", "128800"),
     ]
     assert cli("run", lowered, "--identity").status == 0
     transfers = tcomp.compile(lowered).summary()["programs"][0]["transfers"]
@@ -114,11 +114,11 @@ def test_each_destination_core_makes_one_read(lowered):
 @pytest.mark.parametrize(
     ("old", "new", "status", "words"),
     [
-        ("at 9216", "at 9220", 1, "values differ"),
+        ("at 112416", "at 112420", 1, "values differ"),
         ("[0, 1] at", "[0, 0] at", 1, "got nan"),
-        ("at 25600", "at 25632", 2, "outside its buffer"),
+        ("at 128800", "at 128832", 2, "outside its buffer"),
         ("[1, 1] at", "[2, 1] at", 2, "holds no part of that buffer"),
-        ("alloc at 33792", "alloc at 32768", 2, "overlaps"),
+        ("alloc at 136992", "alloc at 135968", 2, "overlaps"),
     ],
 )
 def test_one_wrong_read_or_address_fails_the_run(lowered, old, new, status, words):

@@ -50,7 +50,7 @@ def on_device(value: SSAValue) -> bool:
 class _Memory:
     def __init__(self, device: Device, must_fit: bool) -> None:
         self._device = device
-        self._ends = {Space.L1: device.l1_size, Space.DRAM: device.dram_end} if must_fit else {}
+        self._ends = {Space.L1: device.l1_end, Space.DRAM: device.dram_end} if must_fit else {}
         self._spaces = {
             space: Allocator(device.base(space), device.alignment(space))
             for space in (Space.L1, Space.DRAM)

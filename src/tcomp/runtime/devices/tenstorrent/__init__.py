@@ -8,17 +8,14 @@ from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import Executable, require_kernels
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
-from tcomp.targets.tenstorrent import Device, device_named
+from tcomp.targets.description import recorded
+from tcomp.targets.tenstorrent import Device
 
 
 class Tenstorrent(Machine):
     @cached_property
     def device(self) -> Device:
-        if not self.package.device:
-            return device_named(self.package.target)
-        from tcomp.targets.description import described
-
-        return described(self.package.target, self.package.device)
+        return recorded(self.package.target, self.package.device)
 
     @cached_property
     def _is_metal(self) -> bool:
