@@ -27,28 +27,67 @@ NO_OPEN_PORTS = {"OMPI_MCA_btl": "self", "TT_METAL_INSPECTOR": "0", "TT_METAL_IN
 BF16_STEP = 2**-7
 
 
-def assert_runs(folder, source, arrays, *flags, references=None, steps=2):
-    """Within so many steps of bf16 at the size of the largest result."""
-    (folder / "model.mlir").write_text(str(source))
-    outcome = cli(
-        "compile", folder / "model.mlir", "--emit", "python", "-o", folder / "model.py", *flags
-    )
+def results_of(source, arrays, *flags):
+    """What the script of the file `source` gives."""
+    folder = source.parent
+    outcome = cli("compile", source, "--emit", "python", "-o", folder / "model.py", *flags)
     assert outcome.status == 0, outcome.err
-    np.savez(folder / "in.npz", **{f"arg{i}": array for i, array in enumerate(arrays)})
+    np.savez(folder / "in.npz", *arrays)
     done = subprocess.run(
         [PYTHON, "-I", "model.py", "--input", "in.npz", "-o", "out.npz"],
         cwd=folder,
         env=NO_OPEN_PORTS | dict(os.environ),
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=1800,
     )
     assert done.returncode == 0, done.stdout + done.stderr
     with np.load(folder / "out.npz") as results:
-        references = references or tcomp.interpret(folder / "model.mlir", *arrays)
-        for result, reference in zip(results.values(), references, strict=True):
-            expected = reference.astype(np.float32)
-            assert_close(result, expected, atol=steps * BF16_STEP * np.abs(expected).max(), rtol=0)
+        return list(results.values())
+
+
+def assert_runs(folder, source, arrays, *flags, references=None, steps=2):
+    """Within so many steps of bf16 at the size of the largest result."""
+    (path := folder / "model.mlir").write_text(str(source))
+    references = references or tcomp.interpret(path, *arrays)
+    for result, reference in zip(results_of(path, arrays, *flags), references, strict=True):
+        expected = reference.astype(np.float32)
+        assert_close(result, expected, atol=steps * BF16_STEP * np.abs(expected).max(), rtol=0)
+
+
+def transformer(nn):
+    layer = nn.TransformerEncoderLayer(64, 2, 128, activation="gelu", batch_first=True)
+    encoder = nn.TransformerEncoder(layer, 2, enable_nested_tensor=False)
+    for weight in encoder.parameters():  # The layers start as copies of one.
+        nn.init.normal_(weight, float(weight.mean()), 0.1)
+    return nn.Sequential(encoder, nn.Linear(64, 32)), (1, 32, 64)
+
+
+def cnn(nn):
+    def block(before, after):
+        norm = nn.BatchNorm2d(after)
+        nn.init.normal_(norm.running_mean, 0, 0.1)
+        nn.init.uniform_(norm.running_var, 0.1, 0.5)
+        return nn.Conv2d(before, after, 3, padding=1), norm, nn.ReLU(), nn.MaxPool2d(2)
+
+    layers = *block(3, 32), *block(32, 32), nn.Flatten(), nn.Linear(32 * 4 * 4, 10)
+    return nn.Sequential(*layers), (2, 3, 16, 16)
+
+
+@pytest.mark.parametrize("build", [transformer, cnn])
+def test_whole_model_matches_pytorch(tmp_path, build):
+    """bf16's error is taken from PyTorch: how far its own run in bf16 is from its run in f32."""
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    with torch.no_grad():
+        model, shape = build(torch.nn)
+        model, x = model.eval().bfloat16().float(), torch.randn(shape).bfloat16().float()
+        expected = model(x).numpy()
+        model, narrow = model.bfloat16(), x.bfloat16()
+        bf16_error = np.abs(model(narrow).float().numpy() - expected).max()
+    torch.export.save(torch.export.export(model, (narrow,)), path := tmp_path / "model.pt2")
+    (result,) = results_of(path, [x.numpy()], "--target", "blackhole", "--no-fallback")
+    assert_close(result, expected, atol=3 * bf16_error, rtol=0)
 
 
 @pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["optimized", "O0"])
