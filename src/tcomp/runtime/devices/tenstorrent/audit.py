@@ -13,6 +13,7 @@ from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.core.dtypes import TILE, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.layout.placement import Layout, Space
+from tcomp.runtime.devices.tenstorrent.kernel_memory import kernel_of, with_tables
 from tcomp.runtime.devices.tenstorrent.rules import TRANSFERS, check_op
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
@@ -34,7 +35,7 @@ class _Buffer:
 
 def audit(program: Program, device: Device) -> Usage:
     """Raises `Error` for a broken rule. Too little memory is not one: see `Usage.require_fit`."""
-    return _Walk(program, device).run()
+    return with_tables(_Walk(program, device).run(), program, device)
 
 
 class _Walk:
@@ -120,9 +121,9 @@ class _Walk:
     def _call(self, called: Program) -> None:
         """A loop's body needs its memory on top of what is live around it."""
         in_use = self._in_use()
-        for space, inner in audit(called, self._device).peaks.items():
+        for space, inner in _Walk(called, self._device).run().peaks.items():
             peak = self._usage.peaks[space]
-            if peak.reach(in_use[space] + inner.bytes, inner.location, inner.live):
+            if peak.reach(in_use[space] + inner.bytes, inner.location, inner.live, inner.kernel):
                 self._peak_times[space] = len(self._events)
 
     def _buffer(self, tensor: int, role: str) -> _Buffer:
@@ -157,6 +158,14 @@ class _Walk:
             else:
                 for tensor in op.results:
                     self._allocate(tensor, op.location)
+            self._run_kernel(op)
+
+    def _run_kernel(self, op: Op) -> None:
+        """Its buffers are in L1 together with its operands and its results."""
+        kernel = kernel_of(op, self._program, self._device)
+        used = self._in_use()[Space.L1] + kernel.bytes
+        if self._usage.peaks[Space.L1].reach(used, op.location, kernel=kernel):
+            self._peak_times[Space.L1] = len(self._events)
 
     def _share(self, tensor: int, buffer: _Buffer) -> _Buffer:
         if tensor in self._live or tensor in self._freed:
