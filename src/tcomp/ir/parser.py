@@ -27,7 +27,7 @@ from xdsl.utils.lexer import Input, Span, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
 from tcomp.core import limits
-from tcomp.core.dtypes import TensorSpec
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.core.errors import Error, Location, located, plural
 from tcomp.ir import dense
 from tcomp.ir.dense import DenseAttr
@@ -44,6 +44,7 @@ _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)\s*=\s*(?=loc\()", re.MULTILINE
 _METADATA = re.compile(r"^[ \t]*(\{-#)", re.MULTILINE)
 _RESOURCE = re.compile(r'([\w$.-]+|"[^"\n]*+")\s*:\s*"(0x[^"]*+)"')
 _TENSOR_TYPE = re.compile(r"tensor<[^<>]*+>")
+_INDEX_LIST = re.compile(r"tensor<([0-9]{1,9})xindex>")
 _OP_NAME = re.compile(r'^[ \t]*(?:%[^=\n(){}]*=[ \t]*)?"?(\w+\.[\w.]+)(?!\s*=)\b', re.MULTILINE)
 _PLAIN_NAME = re.compile(r"[\w$.-]+")
 _AFFINE_DEPTH = 2 * limits.LOWERED_RANK
@@ -93,17 +94,23 @@ def split(text: str, file: str) -> list[Piece]:
 
 
 def parse(
-    piece: Piece, context: Context, *, unregistered: bool = False, shared: Collection[str] = ()
+    piece: Piece,
+    context: Context,
+    *,
+    unregistered: bool = False,
+    shared: Collection[str] = (),
+    elided: bool = False,
 ) -> list[Operation]:
     """The piece's top-level ops, not yet verified. With `unregistered`, some may be opaque.
 
     A line that repeats a `shared` op on the same operands may be read as another name for it.
+    With `elided`, a constant whose values the text left out gets a stand-in.
     """
     if piece.text.count("\n") > limits.OPS and len(_OP_NAME.findall(piece.text)) > limits.OPS:
         raise Error(f"this text passes the limit of {limits.OPS:,} ops", piece.locate(0))
     parser = None
     try:
-        parser = _Parser(piece, context, unregistered, shared)
+        parser = _Parser(piece, context, unregistered, shared, elided)
         return parser.parse_top_level()
     except Error as error:
         error.location = error.location or piece.locate(parser.pos if parser else 0)
@@ -162,12 +169,14 @@ class _Parser(Parser):
         context: Context,
         unregistered: bool = False,
         shared: Collection[str] = (),
+        elided: bool = False,
     ) -> None:
         super().__init__(context, "")
         AttrParser.__init__(self, ParserState(_Lexer(Input(piece.text, piece.file))), context)
         self._piece = piece
         self._text = piece.text
         self._unregistered = unregistered
+        self._elided = elided
         self._opaque_names: list[str] = []  # Of the ops that are being read, outermost first.
         self._name_start = 0  # Of the last op.
         self._depth = 0
@@ -378,7 +387,19 @@ class _Parser(Parser):
 
     def _parse_constant_type(self) -> TensorSpec:
         self.parse_punctuation(":", " after the constant")
+        if indices := _INDEX_LIST.match(self._text, self.pos):  # As XLA's layout hints are.
+            self._resume_from(indices.end())
+            return TensorSpec((int(indices[1]),), DType.I64)
         return spec_of(self.parse_type())
+
+    def _parse_elided(self, what: str, key: str | None = None) -> DenseAttr:
+        """Each is like no other, unless they have one `key`."""
+        if not self._elided:
+            raise Error(
+                f"{what} has no data here; export the file with its weights, "
+                "which only tcomp inspect can do without"
+            )
+        return DenseAttr(dense.elided(self._parse_constant_type(), key or object()))
 
     def _parse_builtin_dense_attr(self) -> Any:
         if self._current_token.kind is not MLIRTokenKind.LESS:
@@ -387,14 +408,16 @@ class _Parser(Parser):
         end = self._find(">", start)
         self._resume_from(end)
         with located(self._piece.locate(start)):
-            return DenseAttr(dense.decode(self._text[start : end - 1], self._parse_constant_type()))
+            if (text := self._text[start : end - 1]) in ("...", "__elided__"):
+                return self._parse_elided("this constant")
+            return DenseAttr(dense.decode(text, self._parse_constant_type()))
 
     def _parse_builtin_dense_resource_attr(self) -> Any:
         with located(self._piece.locate(self.pos)):
             with self.in_angle_brackets():
                 key = self.parse_identifier_or_str_literal()
             if key not in self._resources:
-                raise Error(f"resource '{key}' has no data here; export the file with its weights")
+                return self._parse_elided(f"resource '{key}'", None if key == "__elided__" else key)
             blob = memoryview(dense.from_hex(self._resources[key][2]))[4:]  # After its alignment.
             return DenseAttr(dense.from_bytes(blob, self._parse_constant_type()))
 

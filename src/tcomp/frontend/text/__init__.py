@@ -81,11 +81,16 @@ def pieces_of(text: str, name: str) -> list[Piece]:
 
 
 def parse(
-    pieces: Sequence[Piece], *, unregistered: bool = False, verbatim: bool = True
+    pieces: Sequence[Piece],
+    *,
+    unregistered: bool = False,
+    verbatim: bool = True,
+    elided: bool = False,
 ) -> ModuleOp:
     """One module for all the pieces. Each keeps its own names, as a module inside it.
 
     Unless `verbatim`, constants that the first pass would merge need not all be made.
+    With `elided`, those that the text left out get stand-ins, which must never be run or saved.
     """
     known, shared = (
         context(),
@@ -93,7 +98,7 @@ def parse(
     )
     modules = []
     for piece in pieces:
-        ops = parser.parse(piece, known, unregistered=unregistered, shared=shared)
+        ops = parser.parse(piece, known, unregistered=unregistered, shared=shared, elided=elided)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             modules.append(ops[0])
         elif ops:
