@@ -24,7 +24,10 @@ def add_file(parser: argparse.ArgumentParser) -> None:
 
 def add_compile_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("compile options")
-    group.add_argument("--target", help=f"{', '.join(TARGETS)} (default: wormhole)")
+    group.add_argument(
+        "--target",
+        help=f"{', '.join(TARGETS)}, or a .ttsys file (default: the source's own, or wormhole)",
+    )
     group.add_argument(
         "-O0", dest="optimize", action="store_false", help="lower op by op, with default layouts"
     )
@@ -59,6 +62,8 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
 def options(args: argparse.Namespace) -> Options:
     if args.target is not None:
         family_of(args.target)
+        if args.target not in TARGETS:
+            require_distinct([getattr(args, "output", None)], [args.target])
     choices = (choice.rpartition("=") for choice in args.weight_dtype)
     weights = {name or EVERY_WEIGHT: dtype for name, _, dtype in choices}
     chosen = (args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None)
@@ -76,10 +81,18 @@ def package(args: argparse.Namespace) -> Package:
     if not is_binary(args.file):
         return compiled(args.file, options(args))
     stored = read_file(args.file)
-    if options(args) != Options(stored.target if args.target else None):
+    if options(args) != Options(args.target) or not _is_for(stored, args.target):
         message = f"this is compiled already, for {stored.target}; compile options need its source"
         raise Error(message, Location(args.file))
     return stored
+
+
+def _is_for(stored: Package, target: str | None) -> bool:
+    if target is None or target in TARGETS:
+        return target in (None, stored.target)
+    from tcomp.targets.description import described, figures_of, read_description
+
+    return figures_of(described(*read_description(target))) == stored.device
 
 
 def _program_index(text: str) -> int | None:

@@ -1,5 +1,6 @@
 """The compile options, shared by the command line and the Python functions."""
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
@@ -13,7 +14,7 @@ EVERY_WEIGHT = "*"
 @dataclass(frozen=True)
 class Options:
     target: str | None = None
-    """None is wormhole, unless the source is already written for another target."""
+    """A name, or a path to a Tenstorrent system's description. None leaves it to the source."""
     optimize: bool = True
     """False lowers op by op, with default layouts."""
     narrow: bool = False
@@ -30,6 +31,10 @@ class Options:
     """Under `dtype`, patterns for the ops to leave in f32."""
 
     def __post_init__(self) -> None:
+        if isinstance(self.target, os.PathLike):
+            object.__setattr__(self, "target", os.fsdecode(self.target))
+        if not isinstance(self.target, str | None):
+            raise Error(f"target takes a name or a path, got {self.target!r}")
         if self.dtype not in (None, "bf16"):
             raise Error(f"dtype can only be bf16, got {self.dtype!r}")
         for choice in self.weight_dtypes.values():

@@ -28,7 +28,7 @@ def rounding_weights(module: ModuleOp, target: str, options: Options) -> Iterato
         raise error_at(settled, "its types are settled; --dtype and --weight-dtype need TTIR")
     has_blocks = family_of(target) in ("tenstorrent", "cpu")
     if not has_blocks and FORMATS.keys() & options.weight_dtypes.values():
-        raise Error(f"block floats are for wormhole, blackhole and cpu, not {target}")
+        raise Error(f"block floats are for Tenstorrent's targets and cpu, not {target}")
     if is_marked and not has_blocks:
         message = f"{target} has no block floats, so ttcore.weight_dtype changes nothing"
         warnings.warn(message, stacklevel=1)

@@ -1,5 +1,7 @@
 """Device descriptions, as data."""
 
+import os
+
 from tcomp.core.errors import Error
 
 FAMILIES = {
@@ -14,6 +16,13 @@ TARGETS = {target: family for family, targets in FAMILIES.items() for target in 
 
 
 def family_of(target: str) -> str:
-    if target not in TARGETS:
-        raise Error(f"unknown target {target!r}; the targets are {', '.join(TARGETS)}")
-    return TARGETS[target]
+    """`target` is a name, or a file that describes a Tenstorrent system."""
+    if target in TARGETS:
+        return TARGETS[target]
+    if os.path.isfile(target):  # noqa: PTH113  This one takes any string without raising.
+        return "tenstorrent"
+    if target.endswith((".ttsys", ".toml")):
+        raise Error(f"the target {target!r} is not a file")
+    raise Error(
+        f"unknown target {target!r}; the targets are {', '.join(TARGETS)}, or a path to a .ttsys"
+    )

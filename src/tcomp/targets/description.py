@@ -1,26 +1,30 @@
-"""A Tenstorrent device that differs from a built-in one, as a card with harvested cores does.
+"""A Tenstorrent device as a built-in one, and the figures in which it differs.
 
-base = "wormhole"
-grid = [7, 8]
-l1_base = 107616
+They come from tt-mlir's system descriptors, from a binary, or from a file of TOML:
+
+    base = "wormhole"
+    grid = [7, 8]
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from tcomp.core.errors import Error, Location, located
+from tcomp.targets.system_desc import Chip, chips_in_ttsys, is_ttsys
 from tcomp.targets.tenstorrent import DEVICES, Device, device_named
 
-_ALIASES = {"": "wormhole", "wormhole_b0": "wormhole"}
+Description = tuple[str, dict[str, Any]]
+
+_ALIASES = {"wormhole_b0": "wormhole"}
 _FIGURES = [field.name for field in fields(Device) if field.name not in ("name", "chip")]
 _MOST = {"grid": 64, "dram_channels": 64, "l1_size": 2**30}
+_LONGEST_FILE = 2**24
 _REMEDY = (
-    f"use path={' or path='.join(DEVICES)}, or a .toml file such as: "
+    f"use {', '.join(DEVICES)}, a .ttsys, or a .toml file such as: "
     'base = "wormhole", grid = [7, 8], on a line each'
 )
-
 _FIRST_RELEASE = {
     "wormhole": {"grid": (8, 8), "l1_base": 1_024, "dram_base": 1_024, "dram_end": 2**30},
     "blackhole": {"grid": (10, 13), "l1_base": 98_304, "dram_base": 64, "dram_end": 4_276_383_744},
@@ -28,22 +32,38 @@ _FIRST_RELEASE = {
 """Its binaries record only how their device differs from these, tt-mlir's built-in descriptors."""
 
 
-def read_description(path: str) -> tuple[str, dict[str, Any]]:
-    """The name of a built-in device, and the figures that differ from its own."""
+def read_description(path: str) -> Description:
+    """`path` is a file, or the name of a built-in device."""
     if (name := _ALIASES.get(path, path)) in DEVICES:
         return name, {}
     import tomllib  # A run never needs it.
 
     with located(Location(path)):
-        if Path(path).suffix == ".ttsys":
-            raise Error(f"tcomp cannot read tt-mlir's system descriptors; {_REMEDY}")
         try:
-            figures = tomllib.loads(Path(path).read_text("utf-8-sig"))
+            with Path(path).open("rb") as file:
+                data = file.read(_LONGEST_FILE)
+            if is_ttsys(data) or Path(path).suffix == ".ttsys":
+                return first_of(chips_in_ttsys(data))
+            figures = tomllib.loads(data.decode("utf-8-sig"))
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", error)
             raise Error(f"cannot read this as a device: {reason}; {_REMEDY}") from None
+        if not figures:
+            raise Error(f"this file describes no device; {_REMEDY}")
         name = str(figures.pop("base", "wormhole"))
         described(name, figures)
+    return name, figures
+
+
+def first_of(system: Sequence[Chip]) -> Description:
+    """The chip on which a runtime puts a program for one."""
+    arch, figures = system[0]
+    if (name := _ALIASES.get(arch, arch)) not in DEVICES:
+        raise Error(f"the system's chips are {arch}, and tcomp knows wormhole and blackhole")
+    try:
+        described(name, figures)
+    except Error as error:
+        raise Error(f"the system descriptor is damaged: {error.message}") from None
     return name, figures
 
 

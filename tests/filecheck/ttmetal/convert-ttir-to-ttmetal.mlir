@@ -11,7 +11,7 @@
 // CHECK-NEXT:    %[[SHARDS:.+]] = ttmetal.alloc at [[TO:[0-9]+]] size 4096
 // CHECK-NEXT:    "ttmetal.dispatch"(%arg0, %[[SHARDS]])
 // CHECK-NEXT:      noc_async_read [0, 0] at [[TO]] from [0, 0] at 104224 size 4096
-// CHECK-NEXT:      noc_async_read [1, 0] at [[TO]] from [0, 0] at 5120 size 4096
+// CHECK-NEXT:      noc_async_read [1, 0] at [[TO]] from [0, 0] at 108320 size 4096
 // CHECK-NEXT:    })
 func.func @split_rows(%x: !one) -> !two {
   %a = ttir.empty() : !two

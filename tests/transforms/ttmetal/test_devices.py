@@ -92,8 +92,9 @@ def test_a_description_goes_into_the_binary(opt, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "words"),
     [
-        ("n300.ttsys", "\0\0\0\0\0\0\0\0TTSY", "use path=wormhole"),
-        ("card.toml", "grid = 7x8", "use path=wormhole"),
+        ("n300.ttsys", "@\0\0\0\0\0\0\0TTSY", "damaged: it has 12 bytes of 68"),
+        ("card.toml", "grid = 7x8", "use wormhole, blackhole, n150"),
+        ("card.toml", "", "describes no device"),
         ("card.toml", "cores = 3", "has no 'cores'"),
         ("card.toml", "grid = [0, 8]", "two whole numbers"),
         ("card.toml", "l1_base = 2000000", "must end after its base"),
