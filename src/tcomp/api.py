@@ -71,6 +71,7 @@ def check(
     source: Source,
     *arrays: ArrayLike,
     function: Function = None,
+    against: Source | None = None,
     strict: bool = False,
     device: str = "cpu",
     each_pass: bool = False,
@@ -86,8 +87,10 @@ def check(
 
     With no arrays, every program is checked (or just `function`), on generated arguments.
     A failure names the first op and pass that go wrong; `reproducer` is a folder for a small case.
+    If another compiler made `source` from `against`, the expected results are that one's.
     """
-    compilation = Compilation(source, _options(options), Tolerance(atol, rtol, pcc), device)
+    tolerance = Tolerance(atol, rtol, pcc)
+    compilation = Compilation(source, _options(options), tolerance, device, against)
     names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
     reports = []

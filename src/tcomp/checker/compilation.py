@@ -1,5 +1,6 @@
 """A source compiled, stored and loaded, with the stages on the way that a check compares."""
 
+from dataclasses import replace
 from functools import cached_property
 from io import BytesIO
 
@@ -10,6 +11,7 @@ from tcomp import pipelines
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import read
 from tcomp.binary.writer import write
+from tcomp.checker.against.original import Original, originals
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.equivalence import SameTypes
 from tcomp.core.options import Options
@@ -26,16 +28,26 @@ class Compilation(Observer):
     """A source, and the binary that it gives after a trip through bytes."""
 
     def __init__(
-        self, source: Source | ModuleOp, options: Options, tolerance: Tolerance, device: str = "cpu"
+        self,
+        source: Source | ModuleOp,
+        options: Options,
+        tolerance: Tolerance,
+        device: str = "cpu",
+        against: Source | None = None,
     ) -> None:
+        """`against` is what another compiler made `source` from."""
         self.options, self.tolerance, self.device = options, tolerance, device
         self.source = source if isinstance(source, ModuleOp) else load_ttir(source)
         self.oracle = None if isinstance(source, ModuleOp) else oracle_of(source)
+        self.originals = [] if against is None else originals(self.source, against)
         self.typed = self.source
         """With the types that the options give its values."""
         self.lowered = clone(self.source)
         write(lower(self.lowered, options, self), stored := BytesIO())
         self.package = read(stored.getbuffer().toreadonly())
+        if self.originals:
+            drawing = map(Original.drawing, self.originals, self.package.programs)
+            self.package = replace(self.package, programs=tuple(drawing))
         self.binary = Binary(self.package, device)
         specialized(self.source, options.target)
         if self.is_lossy:

@@ -46,6 +46,10 @@ def _large(draw: Draw) -> Any:
     return draw.values * reach ** draw.random.random(draw.values.shape)
 
 
+def _huge(draw: Draw) -> Any:
+    return draw.values * (2**10 if draw.how == STANDARD_NORMAL else 1)
+
+
 def _small(draw: Draw) -> Any:
     """Whole rows of them, so that a variance comes down to its epsilon."""
     reach = 1e-7 if draw.is_free and draw.how.family is not Family.INTEGERS else 1
@@ -81,12 +85,15 @@ KINDS: dict[str, Callable[[Draw], Any]] = {
     "infinities and NaN": _not_finite,
     "small values": _small,
 }
+HUGE = "huge values"
+"""Past the range of `exp` even after a matmul or two. No op has a case that needs them."""
 
 
 def drawn(program: Program, kind: str, seed: list[int], landmarks: Sequence[float]) -> list[Array]:
     random, arrays = np.random.default_rng(seed), []
+    change = _huge if kind == HUGE else KINDS[kind]
     usual = generate(program, seed=int(random.integers(2**31)))
     for x, port in zip(usual, program.inputs, strict=True):
         draw = Draw(x.astype(np.float64), port.distribution, landmarks, random)
-        arrays.append(saturated(KINDS[kind](draw), DType.of(x.dtype)))
+        arrays.append(saturated(change(draw), DType.of(x.dtype)))
     return arrays

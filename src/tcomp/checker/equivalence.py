@@ -30,23 +30,29 @@ from tcomp.ir.types import dtype_of
 from tcomp.transforms.ttir.fold_literals import literal_of
 from tcomp.transforms.ttir.narrow_types import is_constant
 
-_NOISE = 1 / 8
+NOISE = 1 / 8
 """What passes work out for themselves, such as attention's scale, they round to f32."""
 _SLOPE, _CUBIC = math.sqrt(2 / math.pi), 0.044715
 _OF_GELU = (0.5**0.5, 2**0.5, _CUBIC, _SLOPE, 2 * _SLOPE, _SLOPE * _CUBIC, 2 * _SLOPE * _CUBIC)
 _GATES = (ttir.ErfOp, ttir.ErfcOp, ttir.SigmoidOp, ttir.TanhOp)
 
 
+def floor_of(finest: DType) -> Calibration:
+    """How far apart two runs without rounding may be, if no op is meant to be finer than that."""
+    unit = 2.0**-44 if finest is DType.F64 else 4 * DType.F32.epsilon
+    return Calibration(unit, underflow=UNDERFLOW)
+
+
 class Equivalence:
     """A way to run a module, and any correct compilation of it, so that their results agree."""
 
-    def __init__(self, arithmetic: Arithmetic, unit: float = 4 * DType.F32.epsilon) -> None:
-        self._arithmetic, self._floor = arithmetic, Calibration(unit, underflow=UNDERFLOW)
+    def __init__(self, arithmetic: Arithmetic, finest: DType = DType.F32) -> None:
+        self._arithmetic, self._floor = arithmetic, floor_of(finest)
 
     def expectation(self, function: FuncOp, inputs: Sequence[Array]) -> Expectation:
         arithmetic = self._for(function)
         return Expectation(
-            partial(interpret, function, inputs), arithmetic, noisy(arithmetic, _NOISE)
+            partial(interpret, function, inputs), arithmetic, noisy(arithmetic, NOISE)
         )
 
     def compare(
@@ -77,8 +83,8 @@ class SameTypes(Equivalence):
             types |= {DType.F32} if options.dtype else {DType.F32, DType.BF16}
         if types - {DType.F64}:
             types.add(DType.F32)
-        unit = 2.0**-44 if types == {DType.F64} else 4 * DType.F32.epsilon
-        super().__init__(Arithmetic(frozenset(types), ideals=dict(_ideals(ops))), unit)
+        finest = DType.F64 if types == {DType.F64} else DType.F32
+        super().__init__(Arithmetic(frozenset(types), ideals=dict(ideals(ops))), finest)
         self._coarsest: dict[Attribute, float] = {}
         """By place in the source. Under `--narrow` alone, the device's needs decide."""
         for op in ops if options.dtype or not options.narrow else ():
@@ -128,7 +134,7 @@ def _conversions_to(value: SSAValue) -> Iterator[Operation]:
         value = op.operands[0]
 
 
-def _ideals(ops: Sequence[Operation]) -> Iterator[tuple[float, float]]:
+def ideals(ops: Sequence[Operation]) -> Iterator[tuple[float, float]]:
     """The literals that fusion may replace by the numbers that they stand for.
 
     In bf16, `sum(x) * 0.0013046` is how a framework spells the mean of 768 values.

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from tcomp.checker.against.draws import for_source
 from tcomp.checker.blank import (
     are_to_blame,
     has_no_number,
@@ -66,8 +68,10 @@ def examine(
     coverage, notes = Coverage(function, program, blank, of_ops=is_drawn), []
     if is_drawn:
         coverage.reaches_more(first.inputs)
-    kinds = []
-    for kind, inputs in coverage.draws(seed):
+    kinds, draws = [], coverage.draws(seed)
+    if first.pair and is_drawn:
+        draws = chain(draws, for_source(first.pair.original, program, first.inputs, seed))
+    for kind, inputs in draws:
         progress.show(f"checking with {kind}")
         try:
             other = (trial := Trial(compilation, index, inputs)).run(strict, is_main=False)
@@ -113,7 +117,7 @@ def _blank_results(trial: Trial) -> list[int]:
 def _without_nan_constants(trial: Trial, strict: bool, seed: int) -> Examination | None:
     """If one of them makes a result NaN, no arguments can show whether the rest is right."""
     options, tolerance = trial.compilation.options, trial.compilation.tolerance
-    if (module := with_finite_constants(trial.compilation.source)) is None:
+    if trial.pair or (module := with_finite_constants(trial.compilation.source)) is None:
         return None
     compilation = Compilation(module, options, tolerance, trial.compilation.device)
     return examine(compilation, trial.index, strict=strict, seed=seed)

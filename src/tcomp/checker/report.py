@@ -12,6 +12,7 @@ from tcomp.core.errors import Location
 
 class Question(StrEnum):
     IMPORTED = "was the model imported right?"
+    FAITHFUL = "does it compute what its source does?"
     COMPILED = "was it compiled right?"
     ROUNDED = "does each kernel round as its type says?"
     PRECISE = "is the precision good enough?"

@@ -12,18 +12,17 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from tcomp.checker import imported
+from tcomp.checker.against.pair import Pair
 from tcomp.checker.compare.arrays import (
     VACUOUS,
     Comparison,
-    Tolerance,
     Verdict,
-    agreement,
+    closeness,
     compare,
     worst,
 )
 from tcomp.checker.compare.calibrate import Expectation
 from tcomp.checker.compare.drift import drift
-from tcomp.checker.compare.scale import errors_of
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.declared import Declared
 from tcomp.checker.equivalence import LOSSLESS
@@ -51,6 +50,11 @@ class Trial:
         self.results: list[Array] = []
         """The binary's, once it has run."""
         self._oracles, self._notes = ["the float64 reference"], list[str]()
+        self.pair: Pair | None = None
+        """Under `--against`, the source beside the one that it was compiled from."""
+        if compilation.originals:
+            self.pair = Pair(self.source, compilation.originals[index].function, inputs)
+            self._oracles.append(str(location_of(self.pair.original)))
 
     def function(self, module: ModuleOp) -> FuncOp:
         return programs(module)[self.index]
@@ -93,15 +97,19 @@ class Trial:
         self, fault: Fault | None, is_main: bool
     ) -> Iterator[tuple[Question, list[Comparison]]]:
         oracle, tolerance = self.compilation.oracle, self.compilation.tolerance
-        if tolerance.is_explicit:
+        # Frameworks and compilers disagree with themselves on how infinite arguments propagate.
+        is_defined = is_main or all(np.isfinite(x).all() for x in self.inputs)
+        if tolerance.is_explicit and self.pair:
+            answer = [self.pair.within(tolerance, *each) for each in enumerate(self.results)]
+            yield Question.FAITHFUL, answer if is_defined else self._within_tolerance()
+        elif tolerance.is_explicit:
             yield Question.COMPILED, self._within_tolerance()
         elif self._is_op_by_op:
             yield Question.ROUNDED, self._of_kernels(fault)
             yield Question.COMPILED, self._compiled
         else:
             yield Question.COMPILED, self.as_a_whole(self.results)
-        # Frameworks disagree with themselves on how infinite arguments propagate.
-        if oracle and (is_main or all(np.isfinite(x).all() for x in self.inputs)):
+        if oracle and is_defined:
             try:
                 answer = imported.against(oracle, self.declared, tolerance)
             except CannotRun as reason:
@@ -109,7 +117,14 @@ class Trial:
             else:
                 self._oracles.append(oracle.name)
                 yield Question.IMPORTED, answer
-        yield Question.PRECISE, [self._precise(i, is_main) for i in range(len(self.results))]
+        indices = range(len(self.results))
+        if not self.pair:
+            yield Question.PRECISE, [self._precise(i, is_main) for i in indices]
+        elif is_defined:
+            if not tolerance.is_explicit:
+                yield Question.FAITHFUL, list(map(self.pair.faithful, indices, self.results))
+            precise = partial(self.pair.precise, judge=is_main, pcc=tolerance.pcc)
+            yield Question.PRECISE, list(map(precise, indices, self.results))
 
     @property
     def _is_op_by_op(self) -> bool:
@@ -202,14 +217,4 @@ class Trial:
                     return Comparison(Verdict.DEGRADED, moved.description, moved.share)
                 if not self.compilation.tolerance.is_explicit:
                     return Comparison(Verdict.INCONCLUSIVE, f"{VACUOUS}: {moved.description}")
-        return self._agreement(actual, expected)
-
-    def _agreement(self, actual: Array, expected: Array) -> Comparison:
-        if (pcc := self.compilation.tolerance.pcc) is not None:
-            correlated = compare(actual, expected, Tolerance(np.inf, pcc=pcc))
-            if not correlated.ok:
-                return correlated
-        if not DType.of(actual.dtype).is_float:
-            return agreement(actual, expected, 0)
-        a, e = actual.astype(np.float64), expected.astype(np.float64)
-        return agreement(a, e, float(np.nan_to_num(errors_of(a, e), posinf=0).max(initial=0)))
+        return closeness(actual, expected, self.compilation.tolerance.pcc)

@@ -17,6 +17,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "sources", nargs="+", metavar="SRC", help=".mlir files, or - for standard input"
     )
+    parser.add_argument(
+        "--against", metavar="SRC", help="expect the results of this, which SRC was compiled from"
+    )
     flags.add_compile_flags(parser)
     flags.add_run_flags(parser)
     add = parser.add_argument_group("finding a fault").add_argument
@@ -28,8 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if (args.output or args.html) and len(args.sources) > 1:
         raise Error(f"-o and --html take one source, and there are {len(args.sources)}")
+    if args.against == "-" and (len(args.sources) > 1 or args.sources == ["-"]):
+        raise Error("standard input can be read once, so --against - takes one source, in a file")
     flags.options(args)  # A bad flag is one error, not one for each file.
-    flags.check_run_flags(args, args.sources, args.html)
+    flags.check_run_flags(args, [*args.sources, *filter(None, [args.against])], args.html)
     outcomes = Counter[Status]()
     for number, source in enumerate(args.sources, 1):
         count = f"[{number}/{len(args.sources)}] " * (len(args.sources) > 1)
@@ -54,7 +59,8 @@ def _check(args: argparse.Namespace, source: str, title: str) -> Status:
     from tcomp.checker.examination import examine
 
     with progress.shown(title):
-        compilation = Compilation(source, flags.options(args), flags.tolerance(args), args.device)
+        options, tolerance = flags.options(args), flags.tolerance(args)
+        compilation = Compilation(source, options, tolerance, args.device, args.against)
     asked, status = Inquiry(args.strict, args.each_pass, args.reproducer, True), Status.DONE
     found = {}
     for index in flags.chosen_programs(args, compilation.package.programs):

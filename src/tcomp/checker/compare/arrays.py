@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcomp.checker.compare.scale import scale_of
+from tcomp.checker.compare.scale import errors_of, scale_of
 from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error
 
@@ -192,6 +192,16 @@ def _compare_numbers(
     if np.count_nonzero(unjudged) > _STRAYS * expected.size or bounds.vacuous:
         return Comparison(Verdict.INCONCLUSIVE, VACUOUS, wrong=int(np.count_nonzero(unjudged)))
     return agreement(actual, expected, float(shares.max(initial=0)))
+
+
+def closeness(actual: Array, expected: Array, pcc: float | None) -> Comparison:
+    """How near a result is that has been found right. Only the user's `pcc` can still fail it."""
+    if pcc is not None and not (answer := compare(actual, expected, Tolerance(np.inf, pcc=pcc))).ok:
+        return answer
+    if not DType.of(actual.dtype).is_float:
+        return agreement(actual, expected, 0)
+    a, e = actual.astype(np.float64), expected.astype(np.float64)
+    return agreement(a, e, float(np.nan_to_num(errors_of(a, e), posinf=0).max(initial=0)))
 
 
 def agreement(actual: Array, expected: Array, error: float) -> Comparison:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tcomp.checker.compare.arrays import Verdict
-from tcomp.checker.diagnose import imports, passes, precision
+from tcomp.checker.diagnose import imports, parting, passes, precision
 from tcomp.checker.diagnose.reduce import Reproducer, reduce
 from tcomp.checker.examination import Examination
 from tcomp.checker.report import ProgramReport, Question, place_and_origin
@@ -34,12 +34,18 @@ def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
         notes += passes.table(stages)
         blame = passes.blame(stages)
         report = replace(report, a_pass_failed=blame is not None)
+    if trial.pair and report.verdict is Verdict.DEGRADED and not trial.compilation.is_lossy:
+        place, lines = parting.first_loss(trial.pair)
+        return replace(report, notes=[*notes, *lines], culprit=place)
     if report.verdict is not Verdict.FAIL:
         ranking = precision.ranking(trial, report.verdict is Verdict.DEGRADED)
         return replace(report, notes=[*notes, *precision.lines(ranking)], ranking=ranking)
     failed = [i for i, out in enumerate(report.outputs) if out.comparison.verdict is Verdict.FAIL]
     if failed and report.outputs[failed[0]].question is Question.IMPORTED:
         place, lines = imports.first_difference(trial, failed[0])
+        return replace(report, notes=[*notes, *lines], culprit=place)
+    if trial.pair and failed and report.outputs[failed[0]].question is Question.FAITHFUL:
+        place, lines = parting.first_difference(trial.pair, failed[0])
         return replace(report, notes=[*notes, *lines], culprit=place)
     small = reduce(trial, asked.strict)
     if small is None:

@@ -1,0 +1,116 @@
+"""Telling which values two programs have in common, whatever their layouts and their names."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+from itertools import compress
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.checker.against.pair import Pair
+from tcomp.checker.reference.arithmetic import Arithmetic
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.slicing import variable_values
+from tcomp.core.dtypes import Array, Shape
+from tcomp.ir.types import spec_of
+
+_CLOSE = 1e-6
+"""Fingerprints match within this share of a value's mean magnitude."""
+_MARGIN = 3
+"""And within so many times what the rounding of constants moves them by."""
+_MASK = 1e6
+_WEIGHTS = np.random.default_rng(0).standard_normal(10007)
+
+_SIZE, _RMS, _MEAN, _LEAST, _GREATEST, _ORDER = range(6)
+
+
+def fingerprint(value: Array) -> Array:
+    """Five figures that no permutation or repetition changes, and one that depends on the order.
+
+    >>> x = np.array([[3, -4], [0, 5]])
+    >>> fingerprint(x)[:5].round(2), np.allclose(fingerprint(x), fingerprint(x.T))
+    (array([ 3.  ,  3.54,  1.  , -4.  ,  5.  ]), False)
+    """
+    x = value.astype(np.float64).ravel()
+    if not np.abs(x).max() < _MASK:  # It would hide all else.
+        x = np.arcsinh(np.nan_to_num(x, nan=-1e200, posinf=1e300, neginf=-1e300))
+    order = x @ np.resize(_WEIGHTS, x.size) / x.size**0.5
+    return np.array([np.abs(x).mean(), np.sqrt(x @ x / x.size), x.mean(), x.min(), x.max(), order])
+
+
+class Match(Enum):
+    SAME = auto()
+    REARRANGED = auto()
+    """The numbers of a value of the other program, in another shape or with the other sign."""
+    SHUFFLED = auto()
+    """Its numbers and its shape, in another order."""
+    NONE = auto()
+
+
+class Fingerprints:
+    """Those of one program's values, as a row each, and how far each may rightly be off."""
+
+    def __init__(self, function: FuncOp, pair: Pair) -> None:
+        found = _recorded(function, pair.inputs, pair.arithmetic)
+        self.values = list(found)
+        self._rows = np.array(list(found.values())).reshape(-1, 6)
+        self._slack = _CLOSE * np.maximum(self._rows[:, [_SIZE]], np.abs(self._rows))
+        if loose := pair.loose[function]:
+            nudged = _recorded(function, pair.inputs, next(pair.arithmetic.variants(loose)))
+            moved = np.abs(np.array(list(nudged.values())) - self._rows)
+            self._slack += _MARGIN * np.maximum(moved, moved[:, [_SIZE]])
+        variable = variable_values(function)
+        self._is_variable = np.array([value in variable for value in self.values])
+
+    def matches(self, other: "Fingerprints") -> dict[SSAValue, tuple[Match, SSAValue | None]]:
+        """For each value, how near the other program comes to it, and with which."""
+        return {value: self._match(i, other) for i, value in enumerate(self.values)}
+
+    def _match(self, index: int, other: "Fingerprints") -> tuple[Match, SSAValue | None]:
+        row, allowed = self._rows[index], self._slack[index] + other._slack
+        may_match = other._is_variable == self._is_variable[index]
+
+        def near(figures: Array) -> list[SSAValue]:
+            close = np.abs(other._rows[:, : len(figures)] - figures) <= allowed[:, : len(figures)]
+            return list(compress(other.values, close.all(1) & may_match))
+
+        alike, shape = near(row[:_ORDER]), _squeezed(self.values[index])
+        if same := alike if row[_LEAST] == row[_GREATEST] else near(row):
+            return Match.SAME, same[0]
+        if shuffled := [value for value in alike if _squeezed(value) == shape]:
+            return Match.SHUFFLED, shuffled[0]
+        negated = row[[_SIZE, _RMS, _MEAN, _GREATEST, _LEAST]] * [1, 1, -1, -1, -1]
+        return next(((Match.REARRANGED, v) for v in alike or near(negated)), (Match.NONE, None))
+
+    def blank(self) -> set[SSAValue]:
+        """Those that are all 0 or all 1, as a dead activation is, and so may match by chance."""
+        least, greatest = self._rows[:, _LEAST], self._rows[:, _GREATEST]
+        return set(compress(self.values, (least == greatest) & np.isin(least, (0, 1))))
+
+
+def _squeezed(value: SSAValue) -> Shape:
+    return tuple(size for size in spec_of(value).shape if size != 1)
+
+
+def _recorded(
+    function: FuncOp, inputs: Sequence[Array], arithmetic: Arithmetic
+) -> dict[SSAValue, Array]:
+    found: dict[SSAValue, Array] = {}
+
+    def record(values: Sequence[SSAValue], arrays: Sequence[Any]) -> None:
+        for value, x in zip(values, arrays, strict=True):
+            if isinstance(x, np.ndarray) and x.size:
+                found[value] = fingerprint(x)
+
+    class Recording(Run):
+        def results(self, op: Operation) -> Sequence[Any]:
+            results = super().results(op)
+            if op.parent_op() is function:
+                record(op.results, results)
+            return results
+
+    record(function.args, inputs)
+    Recording(arithmetic).program(function, inputs)
+    return found

@@ -1,0 +1,111 @@
+"""The source behind `--against`, made to take the arguments of what was compiled from it.
+
+tt-mlir changes the types that the device lacks, and once gave every scalar an axis. So
+
+    func.func @main(%ids: tensor<8xi64>)      becomes      func.func @main(%0: tensor<8xi32>)
+                                                             %ids = "ttir.typecast"(%0)
+
+Results keep their types, since narrowing what is expected would hide an overflow.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
+from xdsl.rewriter import InsertPoint
+
+from tcomp.backend.distributions import ANY_INTEGER, distributions
+from tcomp.binary.model import Distribution, Family, Program
+from tcomp.core.errors import Error, plural
+from tcomp.frontend.source import Source
+from tcomp.ir.functions import input_names, outputs_of, programs
+from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import is_memref, spec_of, tensor_type
+from tcomp.pipelines.driver import load_ttir
+from tcomp.transforms.common.reshaping import cast, reshaped
+
+
+class Original(NamedTuple):
+    function: FuncOp
+    distributions: Sequence[Distribution]
+
+    def drawing(self, program: Program) -> Program:
+        """`program`, drawing its arguments as this asks: fusion hides what a weight is for.
+
+        An index stays in the range that `program` needs, where the source may clamp it.
+        """
+        ports = (
+            port if _is_index(port.distribution) else replace(port, distribution=asked)
+            for port, asked in zip(program.inputs, self.distributions, strict=True)
+        )
+        return replace(program, inputs=tuple(ports))
+
+
+def _is_index(distribution: Distribution) -> bool:
+    return distribution.family is Family.INTEGERS and distribution.second != ANY_INTEGER.second
+
+
+def originals(compiled: ModuleOp, source: Source) -> list[Original]:
+    """One for each program of `compiled`."""
+    ours, theirs = programs(compiled), programs(load_ttir(source))
+    if len(ours) == len(theirs) == 1 or _names(ours) == _names(theirs):
+        return list(map(_adapted, theirs, ours))
+    for function in ours:
+        name = function.sym_name.data
+        if (_names(ours).count(name), _names(theirs).count(name)) != (1, 1):
+            listed = ", ".join(f"@{each}" for each in _names(theirs))
+            message = f"--against pairs programs by name, and for @{name} its source has {listed}"
+            raise Error(message, location_of(function))
+    by_name = dict(zip(_names(theirs), theirs, strict=True))
+    return [_adapted(by_name[function.sym_name.data], function) for function in ours]
+
+
+def _names(functions: Sequence[FuncOp]) -> list[str]:
+    return [function.sym_name.data for function in functions]
+
+
+def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
+    for function in (compiled, original):
+        if any(map(is_memref, function.args)):
+            raise Error("--against compares tensors, and this takes memrefs", location_of(function))
+    names, wanted = input_names(original), input_names(compiled)
+    order = list(map(names.index, wanted) if sorted(names) == sorted(wanted) else range(len(names)))
+    old = [original.args[i] for i in order]
+    _require_alike("argument", compiled, compiled.args, original, old)
+    _require_alike("result", compiled, outputs_of(compiled), original, outputs_of(original))
+
+    asked, block = distributions(original), original.body.block
+    emit = Emitter(InsertPoint.at_start(block), original.location)
+    for argument, passed in zip(old, compiled.args, strict=True):
+        new = block.insert_arg(tensor_type(spec_of(passed)), len(block.args), argument.location)
+        shape, dtype = spec_of(argument)
+        argument.replace_all_uses_with(reshaped(emit, cast(emit, new, dtype), shape))
+        block.erase_arg(argument)
+    if attributes := original.arg_attrs:
+        original.arg_attrs = ArrayAttr(attributes.data[i] for i in order)
+    original.update_function_type()
+    return Original(original, [asked[i] for i in order])
+
+
+def _require_alike(
+    what: str,
+    compiled: FuncOp,
+    ours: Sequence[SSAValue],
+    original: FuncOp,
+    theirs: Sequence[SSAValue],
+) -> None:
+    def refusal(here: object, there: object) -> Error:
+        return Error(
+            f"this was not compiled from {location_of(original)}: {here} here, and {there} there",
+            location_of(compiled),
+        )
+
+    if len(ours) != len(theirs):
+        raise refusal(f"it has {plural(len(ours), what)}", len(theirs))
+    for i, (a, b) in enumerate(zip(map(spec_of, ours), map(spec_of, theirs), strict=True)):
+        if a.shape != b.shape and not a.size == b.size == 1:
+            raise refusal(f"{what} {i} is {a}", b)

@@ -1,0 +1,103 @@
+"""A compiled program and its source, on one set of arguments."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+
+from tcomp.checker.against.constants import Unrounded
+from tcomp.checker.compare.arrays import (
+    VACUOUS,
+    Comparison,
+    Tolerance,
+    Verdict,
+    closeness,
+    compare,
+    failure,
+)
+from tcomp.checker.compare.calibrate import Expectation
+from tcomp.checker.declared import Declared
+from tcomp.checker.equivalence import floor_of
+from tcomp.checker.reference.arithmetic import Arithmetic
+from tcomp.checker.reference.interpreter import interpret
+from tcomp.core import progress
+from tcomp.core.dtypes import Array, DType, convert
+from tcomp.ir.functions import outputs_of
+from tcomp.ir.types import is_tensor, spec_of
+
+
+class Pair:
+    def __init__(self, compiled: FuncOp, original: FuncOp, inputs: Sequence[Array]) -> None:
+        self.compiled, self.original, self.inputs = compiled, original, inputs
+        self.arithmetic = Unrounded.of(compiled, original)
+        self.loose = {
+            compiled: self.arithmetic.loose_constants(compiled, original),
+            original: self.arithmetic.loose_constants(original, compiled),
+        }
+        self._specs = list(map(spec_of, outputs_of(original)))
+
+    @cached_property
+    def _unrounded(self) -> list[Expectation]:
+        """That of the compiled program, then that of its source."""
+
+        def evaluate(function: FuncOp, arithmetic: Arithmetic) -> list[Array]:
+            results = interpret(function, self.inputs, arithmetic)
+            return [self._as_original(i, x, DType.F64) for i, x in enumerate(results)]
+
+        progress.show("running both programs without rounding")
+        return [
+            Expectation(partial(evaluate, side), self.arithmetic, self.arithmetic.variants(loose))
+            for side, loose in self.loose.items()
+        ]
+
+    @cached_property
+    def declared(self) -> Declared:
+        progress.show("running the source")
+        return Declared(self.original, self.inputs)
+
+    def _as_original(self, index: int, result: Array, floats: DType | None = None) -> Array:
+        """In the source's type, or in `floats` for a float. tt-mlir holds truth values in bf16."""
+        shape, dtype = self._specs[index]
+        converted = convert(result, floats if floats and dtype.is_float else dtype)
+        is_kept = dtype.is_float or (converted == result).all()
+        return (converted if is_kept else result).reshape(shape)
+
+    def faithful(self, index: int, result: Array) -> Comparison:
+        """The same in exact arithmetic, and no sooner out of range, as a naive softmax is."""
+        answer = self.same_meaning(index)
+        if not answer.ok or np.isfinite(result).all() or self._has_wider_range:
+            return answer
+        actual, expected = self._as_original(index, result), self.declared.results[index]
+        lost = np.isfinite(expected) & ~np.isfinite(actual)
+        return failure(actual.astype(float), expected.astype(float), lost) if lost.any() else answer
+
+    @property
+    def _has_wider_range(self) -> bool:
+        """Whether the source is in f64, which no device has. Its loss is one of precision."""
+        values = (value for op in self.original.body.ops for value in op.operands)
+        return any(spec_of(value).dtype is DType.F64 for value in filter(is_tensor, values))
+
+    def same_meaning(self, index: int) -> Comparison:
+        """With no rounding on either side, they must agree to f32's last places."""
+        (ours, theirs), floor = self._unrounded, floor_of(DType.F32)
+        answer = theirs.compare(index, ours.values[index], floor)
+        if answer.verdict is Verdict.FAIL and self.loose[self.compiled]:
+            backwards = ours.compare(index, theirs.values[index], floor)
+            if backwards.verdict is not Verdict.FAIL:
+                return backwards
+        return replace(answer, detail=f"with no rounding on either side, {answer.detail}")
+
+    def within(self, tolerance: Tolerance, index: int, result: Array) -> Comparison:
+        return compare(self._as_original(index, result), self.declared.results[index], tolerance)
+
+    def precise(self, index: int, result: Array, judge: bool, pcc: float | None) -> Comparison:
+        """The binary's result, against the source's at its own types."""
+        actual, expected = self._as_original(index, result), self.declared.results[index]
+        if judge and (moved := self.declared.drift(index, actual)).ruins:
+            exact = self._unrounded[1].values[index]
+            if self.declared.drift(index, convert(exact, DType.of(expected.dtype))).ruins:
+                return Comparison(Verdict.INCONCLUSIVE, f"{VACUOUS}: {moved.description}")
+            return Comparison(Verdict.DEGRADED, moved.description, moved.share)
+        return closeness(actual, expected, pcc)

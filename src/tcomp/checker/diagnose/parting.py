@@ -1,0 +1,135 @@
+"""The first op at which a compiled program and its source part.
+
+The other compiler has fused, folded and re-laid values, and its locations are often lost, so no op
+says which of the source's it stands for. Values do. Both programs run without rounding, and each
+value leaves a fingerprint that no change of layout alters. One that the source never has is no
+fault by itself: it is cleared if a later value, made from it, is the source's again. The programs
+part at the first value that is not cleared, on the way to the wrong result.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from tcomp.checker.against.fingerprints import Fingerprints, Match
+from tcomp.checker.against.pair import Pair
+from tcomp.checker.compare.drift import drift
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.report import place_and_origin
+from tcomp.core import progress
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Location
+from tcomp.dialects.ops.elementwise import Typecast
+from tcomp.dialects.ops.movement import Movement
+from tcomp.dialects.ttcore import is_weight
+from tcomp.ir.functions import outputs_of
+from tcomp.ir.locations import location_of
+from tcomp.transforms.ttir.dataflow import Dataflow
+
+_LISTED = 4
+
+Parting = tuple[Location | None, list[str]]
+
+
+class _Trail:
+    """One program's way to a result, seen beside the other's values."""
+
+    def __init__(
+        self, function: FuncOp, result: int, own: Fingerprints, other: Fingerprints
+    ) -> None:
+        self.flow, self.matches = Dataflow(function.body.ops), own.matches(other)
+        output, blank = outputs_of(function)[result], own.blank()
+        sound = set(filter(self._is_sound, self.matches)) - blank - {output}
+        suspects = self.sources([output]) - self.sources(sound)
+        stray = {value for value in suspects if self._is_stray(value)} or {output}
+        self.strays = [op for op in function.body.ops if not stray.isdisjoint(op.results)]
+        # Work on weights alone may stand long before its use, and is often folded.
+        live = self.flow.downstream(a for a in function.args if not is_weight(function, a.index))
+        ranked = sorted(self.strays, key=lambda op: live.isdisjoint(op.results))
+        self.first = next(iter(ranked), None)
+
+    def sources(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        return self.flow.upstream(values, lambda _: True)
+
+    def _is_sound(self, value: SSAValue) -> bool:
+        """Moving the right numbers to the wrong places also rearranges them."""
+        how = self.matches[value][0]
+        return how is Match.SAME or (how is Match.REARRANGED and _before_moves(value) is value)
+
+    def _is_stray(self, value: SSAValue) -> bool:
+        return value in self.matches and self.matches[value][0] in (Match.NONE, Match.SHUFFLED)
+
+
+def first_difference(pair: Pair, result: int) -> Parting:
+    if pair.same_meaning(result).ok:
+        return first_loss(pair)
+    progress.show("finding where they part")
+    ours, theirs = Fingerprints(pair.compiled, pair), Fingerprints(pair.original, pair)
+    trail = _Trail(pair.compiled, result, ours, theirs)
+    lines = ["the binary computes what this text says, and that is not what its source says"]
+    if (op := trail.first) is None:
+        return None, [*lines, f"result {result} is an argument here"]
+    lines += [f"the first op to diverge is {_named(op)}", *_operands(trail, op)]
+    if counterpart := _Trail(pair.original, result, theirs, ours).first:
+        lines.append(f"  the source goes on with {_named(counterpart)}")
+    return location_of(op), lines
+
+
+def _operands(trail: _Trail, op: Operation) -> Iterator[str]:
+    """The fault may be one step before: in a constant, a folded weight, or an op done twice."""
+    before = trail.sources(op.operands)
+    feeding = [each for each in trail.strays if not before.isdisjoint(each.results)]
+    feeding = [each for each in feeding if _moved_from(each) not in feeding]
+    for each in feeding[:_LISTED]:
+        yield f"  it depends on {_named(each)}, whose value the source lacks too"
+    if others := feeding[_LISTED:]:
+        yield f"  and on {len(others)} more, up to {_named(others[-1])}"
+    for value in dict.fromkeys(map(_before_moves, op.operands)):
+        _, twin = trail.matches.get(value, (Match.NONE, None))
+        if isinstance(value, OpResult) and isinstance(twin, OpResult) and value.op not in feeding:
+            yield f"  it reads {_named(value.op)}, which agrees with {_named(twin.op)}"
+
+
+def _moved_from(op: Operation) -> Operation | Block | None:
+    moves = isinstance(op, Movement | Typecast) and len(op.tensor_operands()) == 1
+    return op.operands[0].owner if moves else None
+
+
+def _before_moves(value: SSAValue) -> SSAValue:
+    while isinstance(op := value.owner, Operation) and _moved_from(op):
+        value = op.operands[0]
+    return value
+
+
+def _named(op: Operation) -> str:
+    return f"{op.name} at {place_and_origin(location_of(op))}"
+
+
+def first_loss(pair: Pair) -> Parting:
+    """The first op whose value the compiled program's own types have ruined."""
+    progress.show("finding where precision is lost")
+    lost: list[tuple[Operation, str]] = []
+    exact = Run(pair.arithmetic, dict(zip(pair.compiled.args, pair.inputs, strict=True)))
+
+    class Comparing(Run):
+        def results(self, op: Operation) -> Sequence[Any]:
+            results = super().results(op)
+            if lost or op.parent_op() is not pair.compiled:
+                return results
+            exact.values.update(zip(op.results, wanted := exact.results(op), strict=True))
+            for value in exact.values.keys() - self.values.keys() - {*op.results}:
+                del exact.values[value]
+            for got, expected in zip(results, wanted, strict=True):
+                is_float = isinstance(got, np.ndarray) and DType.of(got.dtype).is_float
+                if is_float and (moved := drift(got, expected, in_parts=False)).ruins:
+                    lost.append((op, moved.description))
+            return results
+
+    Comparing().program(pair.compiled, pair.inputs)
+    lines = ["in exact arithmetic it would compute what its source does"]
+    for op, how in lost[:1]:
+        return location_of(op), [*lines, f"the first op to lose its value is {_named(op)}: {how}"]
+    return None, lines
