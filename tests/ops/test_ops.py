@@ -1,6 +1,7 @@
 """Each row of the table against the reference, and the table against the list of ops."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tcomp.dialects.ttir import TTIR
 from tcomp.pipelines.driver import load_ttir
 from tcomp.runtime.kernels import KERNELS
 from tests.ops.table import CASES, each_case
+from tests.ops.ttnn import PROGRAMS
 
 
 @each_case
@@ -29,7 +31,10 @@ def users_of_kernels():
     for case in CASES:
         (program,) = tcomp.compile(case.source(dtype := case.dtypes[0])).summary()["programs"]
         for name in (*program["ops"], *program["load_time_ops"]):
-            users.setdefault(name, (case, dtype))
+            users.setdefault(name, (partial(case.source, dtype), partial(case.arrays, dtype)))
+    for row in PROGRAMS:
+        for op in load_ttir(row.source()).walk():
+            users.setdefault(op.name, (row.source, row.arrays))
     return users
 
 
@@ -50,7 +55,7 @@ _NOT_FROM_TTIR = {"ttnn.to_memory_config", "ttnn.prod"}
 
 @pytest.mark.parametrize("name", sorted(KERNELS.keys() - _NOT_FROM_TTIR))
 def test_a_broken_kernel_fails_the_check(name, users_of_kernels, monkeypatch):
-    (case, dtype), kernel = users_of_kernels[name], KERNELS[name]
+    (source, arrays), kernel = users_of_kernels[name], KERNELS[name]
 
     def broken(*operands, **attributes):
         given = kernel.function(*operands, **attributes)
@@ -58,6 +63,6 @@ def test_a_broken_kernel_fails_the_check(name, users_of_kernels, monkeypatch):
 
     broken.__signature__ = kernel.signature
     monkeypatch.setitem(KERNELS, name, dataclasses.replace(kernel, function=broken, exact=False))
-    report = tcomp.check(case.source(dtype), *case.arrays(dtype))
+    report = tcomp.check(source(), *arrays())
     assert "FAILED" in str(report)
     assert not report.ok

@@ -17,6 +17,7 @@ from tcomp.dialects.ops.movement import *
 from tcomp.dialects.ops.normalization import *
 from tcomp.dialects.ops.pooling import *
 from tcomp.dialects.ops.reduction import *
+from tcomp.dialects.ops.rows import *
 from tcomp.dialects.ops.sorting import *
 from tcomp.dialects.ops.unary import *
 from tcomp.dialects.ops.window import *

@@ -28,7 +28,39 @@ def _scatter(reduce, torch_name):
     )
 
 
+def _windows(t, table, corners):
+    rows = corners[0, 0].long()[:, None] + t.arange(2)
+    return t.where((rows[:, 1:] < 9)[..., None], table[:, rows.clamp(max=8)], 0).flatten(1, 2)
+
+
+def _largest(t, table, corners, source):
+    table = table.clone()
+    for position, (row, column) in enumerate(corners[0].T):
+        if row < 9 and column < 4:
+            table[:, row, column] = t.maximum(table[:, row, column], source[:, position])
+    return table
+
+
 CASES = [
+    written(
+        "rows_gather",
+        "rows_gather",
+        "sizes = [9], windows = [2], fill_out_of_bounds = true",
+        "2x40x4xTYPE",
+        _windows,
+        (2, 9, 4),
+        indices(11, 1, 1, 20),
+    ),
+    written(
+        "rows_scatter",
+        "rows_scatter",
+        "sizes = [9, 4], windows = [1, 1], column = true, reduce = #ttcore.reduce_type<max>",
+        "2x9x4xTYPE",
+        _largest,
+        (2, 9, 4),
+        indices(6, 1, 2, 20),
+        (2, 20),
+    ),
     case(
         "embedding",
         lambda i, w: i.embedding(w),

@@ -138,8 +138,8 @@ def test_tuning_is_dropped_unless_it_names_an_activation():
     assert_checks(
         matmul("compute_config = #ttnn.device_compute_kernel_config<math_fidelity = lofi>")
     )
-    fused = "matmul_program_config = #ttnn.matmul_config<fused_activation = relu>"
-    assert "matmul_program_config" in refusal(matmul, fused)
+    fused = "matmul_program_config = #ttnn.matmul_config<fused_activation = <op_type = i0>>"
+    assert "got 'i0'" in refusal(matmul, fused)
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,20 @@
 It shares no arithmetic with the runtime, so that the two do not share mistakes either.
 """
 
-from tcomp.checker.reference import contraction, elementwise, indexing, movement, reduction, window
+from tcomp.checker.reference import (
+    contraction,
+    elementwise,
+    indexing,
+    movement,
+    prepared,
+    reduction,
+    window,
+)
 from tcomp.checker.reference.rule import Rule
 
 RULES: dict[type, Rule] = {
     op: rule
-    for family in (contraction, elementwise, indexing, movement, reduction, window)
+    for family in (contraction, elementwise, indexing, movement, prepared, reduction, window)
     for op, rule in family.rules.items()
 }
 """By TTIR op. A TTNN op follows its twin's rule."""

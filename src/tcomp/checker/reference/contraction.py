@@ -7,12 +7,19 @@ import numpy as np
 from tcomp.checker.reference import scalar
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array
-from tcomp.dialects import ttir, ttnn
+from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
-from tcomp.dialects.ops.contraction import Contraction
+from tcomp.dialects.ops.base import TensorOp
+from tcomp.dialects.ops.contraction import Activating, Contraction
 from tcomp.ir.attributes import plain
 
 rules = Rules()
+
+
+def activated(op: TensorOp, total: Array) -> Array:
+    if isinstance(op, Activating) and op.activation is not None:
+        return scalar.evaluate(op.activation.data, total)
+    return total
 
 
 def unactivated(op: Contraction, a: Array, b: Array, bias: Array | None = None) -> Any:
@@ -25,10 +32,7 @@ def unactivated(op: Contraction, a: Array, b: Array, bias: Array | None = None) 
 
 @rules.of(ttir.MatmulOp, ttir.LinearOp)
 def matmul(op: Contraction, *operands: Any) -> Any:
-    total = unactivated(op, *operands)
-    if isinstance(op, ttnn.Activated) and op.activation is not None:
-        return scalar.evaluate(op.activation.data, total)
-    return total
+    return activated(op, unactivated(op, *operands))
 
 
 @rules.of(ttir.DotGeneralOp)

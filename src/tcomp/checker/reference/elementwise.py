@@ -1,13 +1,20 @@
 """Rules for elementwise ops, most of which are the function of their name in `scalar`."""
 
+from collections.abc import Mapping
 from functools import partial
+from itertools import count
+
+import numpy as np
+from xdsl.ir import Attribute
 
 from tcomp.checker.reference import scalar
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, convert
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.elementwise import Bitcast, ClampScalar, Elementwise
-from tcomp.ir.attributes import plain_properties
+from tcomp.dialects.ttnn.activations import FusedBinaryOp
+from tcomp.ir.attributes import plain, plain_properties
+from tcomp.targets.ttnn.activations import call_of
 
 
 def _function(name: str, op: Elementwise, *operands: Array) -> Array:
@@ -41,3 +48,27 @@ def clamp_scalar(op: ClampScalar, x: Array) -> Array:
 @rules.of(ttir.BitcastConvertOp)
 def bitcast(op: Bitcast, x: Array) -> Array:
     return convert(x, op.operand_dtype()).view(op.spec.dtype.numpy)
+
+
+_BINARY_NAMES = {"pow_tensor": "power", "remainder": "floored_remainder"}
+
+
+@rules.of(FusedBinaryOp)
+def fused_binary(
+    op: FusedBinaryOp, a: Array, b: Array, factors: Mapping[int, float] | None = None
+) -> Array:
+    """`factors` scale the results of some steps, by their number."""
+    steps = count()
+
+    def step(name: str, *operands: Array) -> Array:
+        value, factor = scalar.evaluate(name, *operands), (factors or {}).get(next(steps))
+        return np.asarray(value * factor if factor and scalar.rounds(name) else value, a.dtype)
+
+    def chain(x: Array, activations: Attribute) -> Array:
+        for name, numbers in map(call_of, plain(activations)):
+            x = step(name, x, *map(np.asarray, numbers))
+        return x
+
+    operands = chain(a, op.input_tensor_a_activations), chain(b, op.input_tensor_b_activations)
+    name = op.function.data
+    return chain(step(_BINARY_NAMES.get(name, name), *operands), op.activations)

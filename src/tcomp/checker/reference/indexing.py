@@ -1,5 +1,7 @@
 """Rules that read and write by index."""
 
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ import numpy as np
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir
-from tcomp.dialects.ops import indexing
+from tcomp.dialects.ops import indexing, rows
 from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.cache import FillCache, UpdateCache
@@ -96,3 +98,38 @@ def scatter(op: indexing.Scatter, x: Array, index: Array, source: Array) -> Arra
     for values, *places in zip(*planes, strict=True):
         result[*places] = combine(result[*places], values)
     return result
+
+
+def _windows(op: rows.IndexedRows, batch: int, indices: Array) -> Iterator[tuple[Any, Any, bool]]:
+    """For each batch and position: where it is in the windows, in the grid, and whether it fits."""
+    sizes, windows = plain(op.sizes), plain(op.windows)
+    for b, position in np.ndindex(batch, indices.shape[2]):
+        corner = indices[b % len(indices), :, position].tolist()
+        starts = [min(max(at, 0), n - w) for at, n, w in zip(corner, sizes, windows, strict=True)]
+        box = (slice(start, start + w) for start, w in zip(starts, windows, strict=True))
+        yield (b, position), (b, *box), starts == corner
+
+
+def _as_grid(op: rows.IndexedRows, table: Array) -> Array:
+    width = 1 if plain(op.column) else math.prod(table.shape[2:])
+    return table.reshape(len(table), *plain(op.sizes), width)
+
+
+@rules.of(ttir.RowsGatherOp)
+def rows_gather(op: rows.RowsGather, table: Array, indices: Array) -> Array:
+    grid = _as_grid(op, table)
+    taken = np.zeros((len(grid), indices.shape[2], *plain(op.windows), grid.shape[-1]), grid.dtype)
+    for position, box, fits in _windows(op, len(grid), indices):
+        if fits or not plain(op.fill_out_of_bounds):
+            taken[position] = grid[box]
+    return taken.reshape(op.spec.shape)
+
+
+@rules.of(ttir.RowsScatterOp)
+def rows_scatter(op: rows.RowsScatter, table: Array, indices: Array, source: Array) -> Array:
+    grid, combine = _as_grid(op, table).copy(), _COMBINERS[op.reduce.data]
+    updates = source.reshape(len(grid), indices.shape[2], *plain(op.windows), grid.shape[-1])
+    for position, box, fits in _windows(op, len(grid), indices):
+        if fits:
+            grid[box] = combine(grid[box], updates[position])
+    return grid.reshape(table.shape)

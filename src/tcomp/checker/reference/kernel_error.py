@@ -12,17 +12,21 @@ import numpy as np
 
 from tcomp.checker.reference import RULES
 from tcomp.checker.reference.contraction import unactivated
+from tcomp.checker.reference.elementwise import fused_binary
 from tcomp.checker.reference.rule import Rule
+from tcomp.checker.reference.window import convolved
 from tcomp.core.dtypes import Array, DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.contraction import Contraction
-from tcomp.dialects.ops.convolution import Convolution
+from tcomp.dialects.ops.convolution import Convolving
 from tcomp.dialects.ops.indexing import Scatter
 from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, TrailingNorm
 from tcomp.dialects.ops.reduction import Reducing
+from tcomp.dialects.ops.rows import RowsScatter
 from tcomp.dialects.ops.window import Windowed
+from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS, FusedBinaryOp
 from tcomp.ir.attributes import plain
 
 STEPS = 8
@@ -76,14 +80,22 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
         mean = 3 if isinstance(op, ttir.BatchNormInferenceOp) else 1
         signed = (-abs(x) if i == mean else abs(x) for i, x in enumerate(_present(operands)))
         return Terms(_finite(np.abs(rule(op, *signed))))
+    if isinstance(op, FusedBinaryOp):
+        return _of_steps(op, operands, value)
     if op.meaning in _EXPONENTIAL:
         return Terms(_finite(np.abs(value) * (1 + np.abs(np.log(np.abs(value))))), 16)
     if op.meaning in (ttir.ProdOp, ttir.CumProdOp):
         return Terms(np.abs(value), _count(op))
-    if not (op.ADDS_TERMS or op.meaning is ttir.CumSumOp or isinstance(op, Scatter)):
+    if not (op.ADDS_TERMS or op.meaning is ttir.CumSumOp or isinstance(op, Scatter | RowsScatter)):
         return Terms(np.abs(value))
     squares = (x if x is None or i == op.SELECTOR else np.square(x) for i, x in enumerate(operands))
-    summing: Rule = unactivated if isinstance(op, Contraction) else rule
+    summing: Rule = (
+        unactivated
+        if isinstance(op, Contraction)
+        else convolved
+        if isinstance(op, Convolving)
+        else rule
+    )
     size = np.sqrt(_finite(summing(op, *squares)))
     return Terms(_unless_overflowing(op, size, size * math.sqrt(_count(op))), _count(op))
 
@@ -92,13 +104,20 @@ def _count(op: TensorOp) -> int:
     match op:
         case Contraction() | ttir.DotGeneralOp():
             return op.depth()
-        case Convolution() | ttir.SpatialConvolution():
+        case Convolving():
             return op.fan_in()
         case Reducing():
             return min(op.count(), 4096)  # Longer ones are summed in pairs.
         case Windowed():
             return math.prod(slide.kernel for slide in op.slides())
     return min(max(shape_of(op.operands[0]), default=1), 4096)
+
+
+def _of_steps(op: FusedBinaryOp, operands: Sequence[Array | None], value: Array) -> Terms:
+    """Each step rounds, and those after it magnify that: by how much, a nudge to it shows."""
+    steps, nudge = 1 + sum(len(plain(op.properties[key])) for key in ACTIVATION_LISTS), 2.0**-20
+    nudged = (fused_binary(op, *_present(operands), {step: 1 + nudge}) for step in range(steps))
+    return Terms(np.abs(value) + sum(_finite(np.abs(x - value)) for x in nudged) / nudge, 16)
 
 
 def _of_norm(op: TrailingNorm | GroupNorm, operands: Sequence[Array | None], value: Array) -> Terms:

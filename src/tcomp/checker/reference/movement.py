@@ -30,13 +30,13 @@ def uniform(op: TensorOp) -> Array:
 
 
 @rules.of(ttir.ArangeOp)
-def arange(op: ttir.ArangeOp) -> Any:
+def arange(op: creation.Arange) -> Any:
     position = np.indices(op.spec.shape, sparse=True)[op.along()]
     return np.broadcast_to(plain(op.start) + position * plain(op.step), op.spec.shape)
 
 
 @rules.of(ttir.RandOp)
-def rand(op: ttir.RandOp) -> Array:
+def rand(op: creation.Rand) -> Array:
     low, high = plain(op.low), plain(op.high)
     unit = np.random.default_rng(plain(op.seed)).random(op.spec.shape)
     values = convert(low + (high - low) * unit, op.spec.dtype)

@@ -39,10 +39,8 @@ def pooling(op: PoolingChoice, run: Run, x: Array) -> Sequence[Array]:
     return _chosen(op, x, *max_pool2d_with_indices(op, _held(op, x)))
 
 
-@rules.of(ttir.SplitQueryKeyValueAndSplitHeadsOp)
-def split_heads(
-    op: ttir.SplitQueryKeyValueAndSplitHeadsOp, run: Run, *operands: Array
-) -> Sequence[Array]:
+@rules.of(ttir.SplitQueryKeyValueAndSplitHeadsOp, ttir.SplitQueryKeyValueAndSplitHeadsOp.TTNN)
+def split_heads(op: ttir.SplitHeads, run: Run, *operands: Array) -> Sequence[Array]:
     sources, results = dict(zip(op.operands, operands, strict=True)), []
     for source, start, count, width, transposed in op.parts():
         x = sources[source]

@@ -89,6 +89,7 @@ def group_norm(
         for group in (np.split(moved, plain(op.num_groups), -1) if x.size else ())
     ]
     y = np.concatenate(normalized or [moved], -1)
+    weight, bias = (v if v is None else v.ravel() for v in (weight, bias))
     return np.moveaxis(_affine(y, weight, bias), -1, op.channel_axis())
 
 

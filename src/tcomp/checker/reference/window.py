@@ -6,10 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tcomp.checker.reference.rule import Rules, extremes
+from tcomp.checker.reference.contraction import activated
+from tcomp.checker.reference.prepared import adjoint, filters_in
+from tcomp.checker.reference.rule import Rule, Rules, extremes
 from tcomp.core.dtypes import Array, Shape
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.convolution import Convolution, TransposedConvolution
+from tcomp.dialects.ops.convolution import (
+    Convolution,
+    Convolving,
+    LibraryConvolution,
+    TransposedConvolution,
+)
 from tcomp.dialects.ops.pooling import Upsample
 from tcomp.dialects.ops.window import Slide, Sliding, Windowed
 from tcomp.ir.attributes import plain
@@ -66,23 +73,39 @@ def _correlate(
         by_group = under.reshape(pixels, groups, inputs).transpose(1, 0, 2)
         total += by_group @ weight[:, :, *tap].reshape(groups, outputs, inputs).mT.copy()
     images = total.transpose(1, 0, 2).reshape(len(canvas), *counts, len(weight))
-    return images if bias is None else images + bias.ravel()
+    return images if bias is None else images + bias.ravel()[: len(weight)]
+
+
+def _filters(op: Convolving, weight: Array) -> Array:
+    """The weight of the plain convolution that does the op's work."""
+    if isinstance(op, LibraryConvolution) and op.is_prepared():
+        return filters_in(weight, op.filters_shape())
+    return adjoint(weight, plain(op.groups)) if isinstance(op, TransposedConvolution) else weight
 
 
 def _sides(slides: Sequence[Slide]) -> list[tuple[int, int]]:
     return [(0, 0), *((slide.before, slide.after) for slide in slides), (0, 0)]
 
 
-@rules.of(ttir.Conv2dOp)
-def conv2d(op: Convolution, x: Array, weight: Array, bias: Array | None) -> Array:
+@rules.of(ttir.Conv2dOp, ttir.ConvTranspose2dOp, ttir.Conv1dOp, ttir.Conv3dOp)
+def convolution(op: Convolving, *operands: Any) -> Array:
+    return activated(op, convolved(op, *operands))
+
+
+def convolved(op: Any, x: Array, weight: Array, bias: Array | None) -> Array:
+    """Before any activation."""
+    rule: Rule = _spatial
+    if isinstance(op, Convolution):
+        rule = _transposed if isinstance(op, TransposedConvolution) else _planar
+    return np.asarray(rule(op, x, _filters(op, weight), bias))
+
+
+def _planar(op: Convolution, x: Array, weight: Array, bias: Array | None) -> Array:
     canvas = np.pad(_images(op, x), _sides(op.slides()))
-    return _result(
-        op, _correlate(canvas, weight, bias, op.slides(), plain(op.properties["groups"]))
-    )
+    return _result(op, _correlate(canvas, weight, bias, op.slides(), plain(op.groups)))
 
 
-@rules.of(ttir.Conv1dOp, ttir.Conv3dOp)
-def conv(op: ttir.SpatialConvolution, x: Array, weight: Array, bias: Array | None) -> Array:
+def _spatial(op: ttir.SpatialConvolution, x: Array, weight: Array, bias: Array | None) -> Array:
     images, sides = np.transpose(x, op.image_axes()), _sides(op.slides())
     replicates = plain(op.properties.get("padding_mode")) == "replicate"
     canvas = np.pad(images, sides, "edge") if replicates else np.pad(images, sides)
@@ -90,10 +113,7 @@ def conv(op: ttir.SpatialConvolution, x: Array, weight: Array, bias: Array | Non
     return np.transpose(result, np.argsort(op.image_axes()))
 
 
-@rules.of(ttir.ConvTranspose2dOp)
-def conv_transpose2d(
-    op: TransposedConvolution, x: Array, weight: Array, bias: Array | None
-) -> Array:
+def _transposed(op: TransposedConvolution, x: Array, mirrored: Array, bias: Array | None) -> Array:
     """A plain convolution by the mirrored kernel, after a base dilation by the stride."""
     (down, across), groups = op.slides(), plain(op.properties["groups"])
     (batch, height, width, channels), (_, rows, columns, _) = op.image(), op.output_image()
@@ -103,7 +123,6 @@ def conv_transpose2d(
         (s.reach - 1, s.reach - 1 + n) for s, n in zip(op.slides(), op.extras(), strict=True)
     ]
     canvas = np.pad(dilated, [(0, 0), *margins, (0, 0)])
-    mirrored = np.concatenate(np.split(weight[..., ::-1, ::-1], groups), 1).swapaxes(0, 1)
     unit = [Slide(s.kernel, 1, s.dilation, 0, 0) for s in (down, across)]
     full = _correlate(canvas, mirrored, bias, unit, groups)
     return _result(op, full[:, down.before :, across.before :][:, :rows, :columns])

@@ -209,10 +209,9 @@ class ScaledDotProductAttentionDecodeOp(DecodeAttention):
         name = "ttnn.scaled_dot_product_attention_decode"
 
 
-class ConcatenateHeadsOp(Movement):
+class ConcatenateHeads(Movement):
     """Batch x Heads x Length x Width becomes Batch x Length x Heads*Width."""
 
-    name = "ttir.concatenate_heads"
     input = operand_def(TensorType)
 
     def __init__(self, input: SSAValue) -> None:
@@ -221,6 +220,13 @@ class ConcatenateHeadsOp(Movement):
     def infer_shape(self) -> Shape:
         batch, heads, length, width = self.of_rank("input", self.input, 4)
         return batch, length, heads * width
+
+
+class ConcatenateHeadsOp(ConcatenateHeads):
+    name = "ttir.concatenate_heads"
+
+    class TTNN(ConcatenateHeads):
+        name = "ttnn.concatenate_heads"
 
 
 class Heads(NamedTuple):
@@ -242,13 +248,12 @@ class Heads(NamedTuple):
         )
 
 
-class SplitQueryKeyValueAndSplitHeadsOp(MultiResultOp):
+class SplitHeads(MultiResultOp):
     """Cuts Batch x Length x Hidden into queries, keys and values of Batch x Heads x Length x Width.
 
     If there is a second operand, it holds the keys and the values.
     """
 
-    name = "ttir.split_query_key_value_and_split_heads"
     input_tensor = operand_def(TensorType)
     kv_input_tensor = opt_operand_def(TensorType)
     num_heads = prop_def(IntegerAttr)
@@ -303,3 +308,10 @@ class SplitQueryKeyValueAndSplitHeadsOp(MultiResultOp):
 
     def infer(self) -> Sequence[TensorSpec]:
         return [TensorSpec(part.shape, self.operand_dtype()) for part in self.parts()]
+
+
+class SplitQueryKeyValueAndSplitHeadsOp(SplitHeads):
+    name = "ttir.split_query_key_value_and_split_heads"
+
+    class TTNN(SplitHeads):
+        name = "ttnn.split_query_key_value_and_split_heads"

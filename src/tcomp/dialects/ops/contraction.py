@@ -76,8 +76,8 @@ ACTIVATIONS = {row.name: _UNARY[f"ttir.{row.name}"] for row in ROWS.values() if 
 """The TTIR op for each name that the library's matmul takes as its `activation`."""
 
 
-class Activated(Contraction):
-    """A matmul that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
+class Activating(TensorOp):
+    """An op that may apply one of `ACTIVATIONS` to its result, before that is rounded."""
 
     activation = opt_prop_def(StringAttr)
 
@@ -91,6 +91,10 @@ class Activated(Contraction):
             )
         if not (dtype := self.operand_dtype()).is_float:
             raise self.error(f"an activation needs floats, got {dtype}")
+
+
+class Activated(Activating, Contraction):
+    pass
 
 
 class Matmul(Contraction):

@@ -12,6 +12,7 @@ from xdsl.irdl import operand_def, opt_operand_def, prop_def
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.window import (
     Flat,
     Image,
@@ -34,12 +35,18 @@ class Convolving(TensorOp):
 
     groups = prop_def(IntegerAttr)
 
+    def weight_shape(self) -> Shape:
+        return shape_of(self.operands[1])
+
     def output_channels(self) -> int:
-        return shape_of(self.operands[1])[0]
+        return self.weight_shape()[0]
+
+    def suits_bias(self, shape: Shape, outputs: int) -> bool:
+        return math.prod(shape) == outputs and outputs in shape
 
     def fan_in(self) -> int:
         """How many products go into one element of the result."""
-        return math.prod(shape_of(self.operands[1])[1:])
+        return math.prod(self.weight_shape()[1:])
 
     def grouped_channels(self, inputs: int, outputs: int, per_group: int) -> int:
         """`outputs`, given that the groups and the weight suit the channels."""
@@ -61,7 +68,7 @@ class Convolving(TensorOp):
         super().verify_()
         outputs = self.output_channels()
         for bias in map(shape_of, self.tensor_operands()[2:]):
-            if math.prod(bias) != outputs or outputs not in bias:
+            if not self.suits_bias(bias, outputs):
                 raise self.error(
                     f"the bias must have one value for each of the {outputs} output channels, "
                     f"got {format_shape(bias)}"
@@ -188,8 +195,8 @@ class ImageConvolution(InAnyLayout, MaybeFlat, Convolution):
         return self.slides_of(self.weight_shape()[2:], self.sides(self.padding))
 
 
-class FlatConvolution(Flat, Convolution):
-    """Four paddings are top, bottom, left, right: unlike TTIR's, and unlike pooling's."""
+class LibraryConvolution(Activating, Convolving):
+    """TTNN's convolutions. The weight and the bias may be prepared: see `ttnn.prepared`."""
 
     input = operand_def(TensorType)
     weight = operand_def(TensorType)
@@ -197,6 +204,34 @@ class FlatConvolution(Flat, Convolution):
     device = operand_def(DeviceType)
     in_channels = prop_def(IntegerAttr)
     out_channels = prop_def(IntegerAttr)
+
+    def window(self) -> Shape:
+        size = plain(self.properties["kernel_size"])
+        return size if isinstance(size, tuple) else (size,)
+
+    def filters_shape(self) -> Shape:
+        """Outputs x Inputs/groups x Window, by the attributes."""
+        inputs = plain(self.in_channels) // max(plain(self.groups), 1)
+        return (plain(self.out_channels), inputs, *self.window())
+
+    def unprepared_shape(self) -> Shape:
+        return self.filters_shape()
+
+    def is_prepared(self) -> bool:
+        (outputs, *rows), shape = self.filters_shape(), shape_of(self.weight)
+        is_matrix = shape != self.unprepared_shape() and len(shape) > 1 and set(shape[:-2]) <= {1}
+        return is_matrix and shape[-2] >= math.prod(rows) > 0 and shape[-1] >= outputs
+
+    def weight_shape(self) -> Shape:
+        return self.unprepared_shape() if self.is_prepared() else super().weight_shape()
+
+    def suits_bias(self, shape: Shape, outputs: int) -> bool:
+        is_padded = self.is_prepared() and math.prod(shape) == shape[-1] >= outputs
+        return is_padded or super().suits_bias(shape, outputs)
+
+
+class FlatConvolution(Flat, LibraryConvolution, Convolution):
+    """Four paddings are top, bottom, left, right: unlike TTIR's, and unlike pooling's."""
 
     def __init__(
         self, like: ImageConvolution, input: SSAValue, bias: SSAValue | None, device: SSAValue
@@ -245,6 +280,10 @@ class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
 
     class TTNN(FlatConvolution, TransposedConvolution):
         name = "ttnn.conv_transpose2d"
+
+        def unprepared_shape(self) -> Shape:
+            outputs = plain(self.out_channels) // max(plain(self.groups), 1)
+            return (plain(self.in_channels), outputs, *self.window())
 
 
 class SpatialConvolution(InAnyLayout):

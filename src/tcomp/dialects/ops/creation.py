@@ -1,6 +1,7 @@
 """Ops that make a tensor from nothing."""
 
 import math
+from abc import abstractmethod
 from typing import ClassVar
 
 from xdsl.dialects.builtin import FloatAttr, IntegerAttr, IntegerType, Signedness, TensorType
@@ -117,24 +118,15 @@ class EmptyOp(Creation):
         return self.spec.shape
 
 
-class ArangeOp(Creation):
+class Arange(Creation):
     """`start`, `start + step`, ... along one axis, and the same across the others."""
 
-    name = "ttir.arange"
     start = prop_def(IntegerAttr)
     end = prop_def(IntegerAttr)
     step = prop_def(IntegerAttr)
-    arange_dimension = prop_def(IntegerAttr)
 
-    def __init__(self, spec: TensorSpec, dimension: int, start: int = 0, step: int = 1) -> None:
-        end = start + spec.shape[dimension] * step
-        first, last, stride = (signed(n, 64) for n in (start, end, step))
-        super().__init__(
-            declared=spec, start=first, end=last, step=stride, arange_dimension=i64(dimension)
-        )
-
-    def along(self) -> int:
-        return self.axis(plain(self.arange_dimension), self.spec.rank)
+    @abstractmethod
+    def along(self) -> int: ...
 
     def infer_shape(self) -> Shape:
         start, end, step = map(plain, (self.start, self.end, self.step))
@@ -148,11 +140,24 @@ class ArangeOp(Creation):
         return resized(self.spec.shape, self.along(), size if size == fewest else most)
 
 
-class RandOp(Creation):
+class ArangeOp(Arange):
+    name = "ttir.arange"
+    arange_dimension = prop_def(IntegerAttr)
+
+    def __init__(self, spec: TensorSpec, dimension: int, start: int = 0, step: int = 1) -> None:
+        end = start + spec.shape[dimension] * step
+        first, last, stride = (signed(n, 64) for n in (start, end, step))
+        super().__init__(
+            declared=spec, start=first, end=last, step=stride, arange_dimension=i64(dimension)
+        )
+
+    def along(self) -> int:
+        return self.axis(plain(self.arange_dimension), self.spec.rank)
+
+
+class Rand(Creation):
     """Uniform from `low` up to `high`. The seed, even 0, decides the values: runs repeat them."""
 
-    name = "ttir.rand"
-    size = prop_def(IntList)
     low = prop_def(FloatAttr, default_value=FloatAttr(0.0, 32))
     high = prop_def(FloatAttr, default_value=FloatAttr(1.0, 32))
     seed = prop_def(IntegerAttr, default_value=IntegerAttr(0, IntegerType(32, Signedness.UNSIGNED)))
@@ -162,7 +167,12 @@ class RandOp(Creation):
             raise self.error(f"low must be less than high, and both finite, got {low} and {high}")
         if plain(self.seed) < 0:
             raise self.error(f"the seed cannot be negative, got {plain(self.seed)}")
-        return tuple(plain(self.size))
+        return tuple(plain(self.properties["size"]))
+
+
+class RandOp(Rand):
+    name = "ttir.rand"
+    size = prop_def(IntList)
 
 
 class GetDimensionSizeOp(Creation):

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import BoolAttr, FloatAttr, IntegerAttr, TensorType
 from xdsl.ir import SSAValue
 from xdsl.irdl import AttrSizedOperandSegments, operand_def, opt_operand_def, opt_prop_def, prop_def
 
-from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.dtypes import TILE, Shape, format_shape
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.ir.attributes import IntList, boolean, f32, i32, i64, i64_array, plain, si32
 from tcomp.ir.types import spec_of
@@ -220,6 +220,9 @@ class GroupNorm(Normalization):
     @abstractmethod
     def channel_axis(self) -> int: ...
 
+    def vector_shapes(self, channels: int) -> list[Shape]:
+        return [(channels,)]
+
     def is_data(self, position: int) -> bool:
         return position != 1 or self.input_mask is None
 
@@ -230,7 +233,7 @@ class GroupNorm(Normalization):
         if groups < 1 or channels % groups:
             raise self.error(f"num_groups must divide the {channels} channels, got {groups}")
         for name, operand in (("weight", self.weight), ("bias", self.bias)):
-            if operand is not None and shape_of(operand) != (channels,):
+            if operand is not None and shape_of(operand) not in self.vector_shapes(channels):
                 raise self.error(
                     f"the {name} must be a vector of {channels}, one for each channel, "
                     f"got {format_shape(shape_of(operand))}"
@@ -287,3 +290,7 @@ class GroupNormOp(GroupNorm):
         def channel_axis(self) -> int:
             self.of_rank("input", self.input, 4)
             return 3
+
+        def vector_shapes(self, channels: int) -> list[Shape]:
+            """The device takes them in rows as wide as a tile."""
+            return [(channels,), *[(1, 1, channels // TILE, TILE)] * (channels % TILE == 0)]

@@ -1,7 +1,8 @@
 """TTNN: one op for each call into Tenstorrent's `ttnn` library.
 
 An op that computes is defined in `dialects.ops`, inside its TTIR twin, and needs a name here only
-if other code names it. What the library demands of each op's operands is in `targets.ttnn`.
+if other code names it. Those that only tt-mlir writes are in this package's other files.
+ What the library demands of each op's operands is in `targets.ttnn`.
 """
 
 from xdsl.ir import Operation
@@ -9,7 +10,7 @@ from xdsl.ir import Operation
 from tcomp.dialects import ttir
 from tcomp.dialects.collect import gather
 from tcomp.dialects.ops.base import Signature
-from tcomp.dialects.ttnn import attributes, memory
+from tcomp.dialects.ttnn import activations, attributes, creation, memory, prepared
 from tcomp.dialects.ttnn.memory import *
 
 TWINS: dict[type[Operation], type[Signature]] = {
@@ -53,5 +54,7 @@ ON_HOST_BECAUSE = "tcomp.host"
 """The attribute that marks an op as running on the host, and holds the reason."""
 
 TTNN = gather(
-    "ttnn", vars(ttir), {op.name: op for op in TWINS.values()}, vars(memory), vars(attributes)
+    "ttnn",
+    {op.name: op for op in TWINS.values()},
+    *map(vars, (ttir, activations, attributes, creation, memory, prepared)),
 )

@@ -1,7 +1,7 @@
 """Elementwise kernels: the functions of `tcomp.scalar`, and the ops that need to know a type."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from tcomp.core.errors import Error
 from tcomp.runtime.kernels.kernel import Kernel, Kernels, stored_as
 from tcomp.scalar.function import Accuracy, Function
 from tcomp.targets.ttnn import ROWS
+from tcomp.targets.ttnn.activations import Activation, call_of
 
 kernels = Kernels()
 
@@ -64,6 +65,30 @@ def activate(x: Array, activation: str) -> Any:
     if (kernel := kernels.get(f"ttnn.{activation}")) is None:
         raise Error(f"there is no activation {activation!r}")
     return kernel.function(x, out=x)
+
+
+@kernels.add("binary_ng")
+def fused_binary(
+    a: Array,
+    b: Array,
+    *,
+    function: str,
+    input_tensor_a_activations: Sequence[Activation],
+    input_tensor_b_activations: Sequence[Activation],
+    activations: Sequence[Activation],
+) -> Array:
+    def chain(x: Array, activations: Sequence[Activation]) -> Array:
+        for name, numbers in map(call_of, activations):
+            given = scalar.BY_OP[name](
+                x, *np.array(numbers, x.dtype if x.dtype.kind == "f" else None)
+            )
+            x = np.asarray(given, x.dtype)
+        return x
+
+    if function not in scalar.BY_TTNN_OP:
+        raise Error(f"there is no function {function!r}")
+    a, b = chain(a, input_tensor_a_activations), chain(b, input_tensor_b_activations)
+    return chain(np.asarray(scalar.BY_TTNN_OP[function](a, b), np.result_type(a, b)), activations)
 
 
 @kernels.add("clamp_scalar", exact=True)

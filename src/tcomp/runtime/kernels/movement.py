@@ -23,6 +23,18 @@ def full(*, shape: Shape, fill_value: float, result: TensorSpec) -> Array:
     return np.broadcast_to(stored_as(fill_value, result.dtype), shape)
 
 
+@kernels.add("arange", exact=True)
+def arange(*, start: int, end: int, step: int, result: TensorSpec) -> Array:
+    line = stored_as(start + step * np.arange(result.shape[-1]), result.dtype)
+    return np.broadcast_to(line, result.shape)
+
+
+@kernels.add("rand", exact=True)
+def rand(*, size: Shape, low: float, high: float, seed: int, result: TensorSpec) -> Array:
+    values = stored_as(np.random.default_rng(seed).uniform(low, high, size), result.dtype)
+    return np.where(values < high, values, stored_as(low, result.dtype))
+
+
 @kernels.add("to_device", "from_device", "to_layout", "to_memory_config", exact=True, view=True)
 def transfer(x: Array) -> Array:
     """The audit has followed the tensor; its logical values stay as they are."""
@@ -42,6 +54,28 @@ def reshape(x: Array, *, shape: Shape, result: TensorSpec) -> Array:
 @kernels.add("permute", exact=True, view=True)
 def permute(x: Array, *, permutation: Shape, pad_value: float = 0.0) -> Array:
     return x.transpose(permutation)
+
+
+@kernels.add("concatenate_heads", exact=True, view=True)
+def concatenate_heads(x: Array, *, result: TensorSpec) -> Array:
+    return x.transpose(0, 2, 1, 3).reshape(result.shape)
+
+
+@kernels.add("split_query_key_value_and_split_heads", exact=True)
+def split_heads(
+    x: Array,
+    keys_and_values: Array | None = None,
+    *,
+    num_heads: int,
+    transpose_key: bool,
+    num_kv_heads: int | None = None,
+) -> list[Array]:
+    shared = num_kv_heads or num_heads
+    if keys_and_values is None:
+        x, keys_and_values = np.split(x, [x.shape[2] // (num_heads + 2 * shared) * num_heads], 2)
+    parts = zip((x, *np.split(keys_and_values, 2, 2)), (num_heads, shared, shared), strict=True)
+    query, key, value = (y.reshape(*y.shape[:2], n, -1).swapaxes(1, 2) for y, n in parts)
+    return [y.copy() for y in (query, key.swapaxes(2, 3) if transpose_key else key, value)]
 
 
 @kernels.add("repeat", exact=True, view=True)

@@ -127,6 +127,7 @@ def group_norm(
     groups = x.reshape(len(x), _count(x, (1, 2)), num_groups, x.shape[3] // num_groups)
     centred = groups - mean(groups, keep_dim=True, dim_arg=(1, 3))
     centred /= np.sqrt(mean(np.square(centred), keep_dim=True, dim_arg=(1, 3)) + epsilon)
+    weight, bias = (v if v is None else v.reshape(-1) for v in (weight, bias))
     return _scaled_and_shifted(centred.reshape(x.shape), weight, bias)
 
 

@@ -1,5 +1,6 @@
 """Convolution and pooling, on channel-last images."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.runtime.kernels.contraction import for_blas
+from tcomp.runtime.kernels.elementwise import activate
 from tcomp.runtime.kernels.kernel import Kernels, blocks, lowest
 from tcomp.targets.ttnn.window import conv_sides, pool_sides
 
@@ -86,6 +88,12 @@ def _fold(patches: Array, combine: np.ufunc) -> Array:
     return total
 
 
+def taps_of(prepared: Array, window: Shape, inputs: int, outputs: int) -> Any:
+    """A prepared weight as Window x Inputs x Outputs, with the inputs of one group."""
+    matrix = prepared.reshape(-1, prepared.shape[-1])[: math.prod(window) * inputs, :outputs]
+    return matrix.reshape(*window, inputs, outputs)
+
+
 @kernels.add("conv2d", memory_order={1: (0, 2, 3, 1)})
 def conv2d(
     x: Array,
@@ -103,7 +111,11 @@ def conv2d(
     dilation: Shape,
     groups: int,
     result: TensorSpec,
-) -> Array:
+    activation: str | None = None,
+) -> Any:
+    if weight.shape != (out_channels, in_channels // groups, *kernel_size):
+        taps = taps_of(weight, kernel_size, in_channels // groups, out_channels)
+        weight = taps.transpose(3, 2, 0, 1)
     images = x.reshape(batch_size, input_height, input_width, in_channels)
     patches = Window(kernel_size, stride, dilation, conv_sides(padding)).patches(images, 0)
     output = np.empty((*patches.shape[:3], out_channels), x.dtype)
@@ -120,8 +132,8 @@ def conv2d(
         for part in blocks(len(patches), patches.shape[1], _PATCH_BYTES // patches[0, 0].nbytes):
             _multiply(patches[part], matrices, output[part])
     if bias is not None:
-        output += bias.reshape(-1)
-    return output.reshape(result.shape)
+        output += bias.reshape(-1)[:out_channels]
+    return (activate(output, activation) if activation else output).reshape(result.shape)
 
 
 def _multiply(patches: Array, matrices: Array, output: Array) -> None:
@@ -149,7 +161,12 @@ def conv_transpose2d(
     dilation: Shape,
     groups: int,
     result: TensorSpec,
-) -> Array:
+    activation: str | None = None,
+) -> Any:
+    if weight.shape != (unprepared := (in_channels, out_channels // groups, *kernel_size)):
+        taps = taps_of(weight, kernel_size, in_channels // groups, out_channels)[::-1, ::-1]
+        by_group = taps.reshape(*taps.shape[:3], groups, -1)
+        weight = by_group.transpose(3, 2, 4, 0, 1).reshape(unprepared)
     sizes, ((top, bottom), (left, right)) = (input_height, input_width), conv_sides(padding)
     extras = output_padding * (2 // len(output_padding))
     rows, columns = (
@@ -167,7 +184,8 @@ def conv_transpose2d(
         added = (pixels @ for_blas(tap)).swapaxes(0, 1).reshape(batch_size, *sizes, out_channels)
         reached[:, :input_height, :input_width] += added
     output = canvas[:, top : rows - bottom, left : columns - right]
-    return (output if bias is None else output + bias.reshape(-1)).reshape(result.shape)
+    output = output if bias is None else output + bias.reshape(-1)[:out_channels]
+    return (activate(output, activation) if activation else output).reshape(result.shape)
 
 
 def pooling(

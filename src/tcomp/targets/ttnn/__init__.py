@@ -5,6 +5,7 @@ tt-mlir's lib/Dialect/TTNN/IR/TTNNWorkaroundsPass.cpp.
 """
 
 from tcomp.targets.ttnn import contraction, elementwise, movement, reduction, window
+from tcomp.targets.ttnn.needs import Attributes
 
 ROWS = {
     f"ttnn.{row.name}": row
@@ -14,3 +15,8 @@ ROWS = {
 
 NEEDS = {name: row.needs for name, row in ROWS.items()}
 IN_PLACE = {name for name, row in ROWS.items() if row.in_place}
+
+
+def has_spelling(name: str, attributes: Attributes) -> bool:
+    """Whether a script can say this. What only tt-mlir writes is read and run, and has no row."""
+    return name in ROWS and not (name.startswith("ttnn.conv") and "activation" in attributes)

@@ -34,3 +34,8 @@ def respell(op: Operation, old: Sequence[str], new: Mapping[str, Attribute]) -> 
         op.attributes.pop(key, None)
         op.properties.pop(key, None)
     op.properties.update(new)
+
+
+def written_on(op: Operation) -> dict[str, Attribute]:
+    """Before MLIR had properties, everything was an attribute."""
+    return {**op.attributes, **op.properties}

@@ -17,9 +17,12 @@ from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attention
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.window import Windowed
+from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activation
 from tcomp.frontend.text.spelling.downgrade import BLIND_IS_NAN, BY_TANH
-from tcomp.frontend.text.spelling.edits import become, respell
+from tcomp.frontend.text.spelling.edits import become, respell, written_on
+from tcomp.frontend.text.spelling.hints import set_hints_aside
 from tcomp.frontend.text.spelling.names import current_name
+from tcomp.frontend.text.spelling.synonyms import read_as_synonym
 from tcomp.frontend.text.spelling.ttir import upgrade_ttir
 from tcomp.frontend.text.spelling.ttnn import upgrade_ttnn
 from tcomp.ir.attributes import i32_array, plain
@@ -66,9 +69,15 @@ def _restore_empty(op: ttir.EmptyOp) -> None:
 
 
 def _upgrade_op(op: Signature) -> None:
-    # Before MLIR had properties, everything was an attribute.
-    written = {**op.attributes, **op.properties}
-    (upgrade_ttir if op.name.startswith("ttir.") else upgrade_ttnn)(op, written)
+    written = written_on(op)
+    if op.name.startswith("ttir."):
+        upgrade_ttir(op, written)
+    else:
+        lift_activation(op)
+        set_hints_aside(op)
+        upgrade_ttnn(op, written_on(op))
+        fuse_binary(op)
+        read_as_synonym(op)
     match op:
         case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
             respell(op, ["approximate"], {})

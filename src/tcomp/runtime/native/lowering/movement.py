@@ -31,6 +31,11 @@ def permute(site: Site, x: Expression, *, permutation: Shape, pad_value: float =
     return x.permuted([axis + len(x.shape) * (axis < 0) for axis in permutation])
 
 
+@rules.add("ttnn.concatenate_heads", is_lazy=True)
+def concatenate_heads(site: Site, x: Expression) -> Expression:
+    return site.schedule.reshaped(x.permuted((0, 2, 1, 3)), site.result.shape)
+
+
 @rules.add("ttnn.slice_static", is_lazy=True)
 def slice_static(
     site: Site, x: Expression, *, begins: Shape, ends: Shape, step: Shape

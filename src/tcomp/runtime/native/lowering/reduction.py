@@ -114,10 +114,7 @@ def group_norm(
 
     centred = groups - schedule.broadcast(mean_of(groups), shape)
     scale = schedule.broadcast(apply(formulas.rsqrt, mean_of(centred * centred) + epsilon), shape)
-    weight, bias = (
-        v and schedule.reshaped(schedule.broadcast(v, (1, 1, 1, channels)), shape[2:])
-        for v in (weight, bias)
-    )
+    weight, bias = (v and schedule.reshaped(v, shape[2:]) for v in (weight, bias))
     return schedule.reshaped(_scaled_and_shifted(site, centred * scale, weight, bias), x.shape)
 
 

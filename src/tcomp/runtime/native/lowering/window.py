@@ -1,5 +1,6 @@
 """Convolution and pooling. Windows are a view of the padded image, so no patch is ever copied."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from tcomp.runtime.kernels.kernel import lowest
 from tcomp.runtime.kernels.window import Window, pooling
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.lowering.contraction import by_rows, contract
+from tcomp.runtime.native.lowering.elementwise import activated
 from tcomp.runtime.native.lowering.movement import padded
 from tcomp.runtime.native.lowering.reduction import reduced
 from tcomp.runtime.native.lowering.rule import Rules, Site, require, require_f32
@@ -53,8 +55,12 @@ def conv2d(
     padding: Shape,
     dilation: Shape,
     groups: int,
+    activation: str | None = None,
 ) -> Expression:
     require_f32(x, weight, bias)
+    activated(x, activation)  # It may refuse.
+    if weight.shape != (out_channels, in_channels // groups, *kernel_size):
+        weight = _unprepared(site, weight, (*kernel_size, in_channels // groups, out_channels))
     schedule, window = site.schedule, Window(kernel_size, stride, dilation, conv_sides(padding))
     images = schedule.reshaped(x, (batch_size, input_height, input_width, in_channels))
     patches = Expression.of(_patches(site, images, window, 0))
@@ -71,8 +77,15 @@ def conv2d(
         total = contract(site, left, filters.permuted((0, 3, 4, 2, 1)), depth_axes=3)
     total = schedule.reshaped(total, site.result.shape)
     if bias is not None:
-        total += schedule.broadcast(schedule.reshaped(bias, (out_channels,)), total.shape)
-    return total
+        line = schedule.reshaped(bias, (math.prod(bias.shape),)).sliced([slice(out_channels)])
+        total += schedule.broadcast(line, total.shape)
+    return activated(total, activation)
+
+
+def _unprepared(site: Site, prepared: Expression, taps: Shape) -> Expression:
+    matrix = site.schedule.reshaped(prepared, prepared.shape[-2:])
+    used = matrix.sliced([slice(math.prod(taps[:-1])), slice(taps[-1])])
+    return site.schedule.reshaped(used, taps).permuted((3, 2, 0, 1))
 
 
 def _pooled(site: Site, x: Expression, fill: float, attributes: Any) -> tuple[Expression, Window]:
