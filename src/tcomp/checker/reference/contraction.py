@@ -96,7 +96,8 @@ def attention(
     window = plain(op.sliding_window_size) or np.inf
     seen = (behind >= 0) & (behind < window) if plain(op.is_causal) else 2 * abs(behind) <= window
     bias = np.where(seen, 0 if mask is None else mask, -np.inf)
-    return _attend(op, query, key, value, bias, None if sink is None else sink.ravel(), as_terms)
+    sinks = None if sink is None else sink.ravel() * op.term_factor()
+    return _attend(op, query, key, value, bias, sinks, as_terms)
 
 
 @rules.of(ttir.ScaledDotProductAttentionDecodeOp)
@@ -110,9 +111,10 @@ def decode_attention(
     sink: Array | None,
     as_terms: bool = False,
 ) -> Array:
-    bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2)
+    bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2) * op.term_factor()
     if plain(op.is_causal):
         bias = np.where(np.arange(key.shape[2]) <= positions[:, None, None, None], 0, -np.inf)
     queries = query.transpose(1, 2, 0, 3)
-    result = _attend(op, queries, key, value, bias, None if sink is None else sink[:, 0], as_terms)
+    sinks = None if sink is None else sink[:, 0] * op.term_factor()
+    result = _attend(op, queries, key, value, bias, sinks, as_terms)
     return result.transpose(2, 0, 1, 3)

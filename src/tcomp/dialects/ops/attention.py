@@ -31,6 +31,15 @@ class Attending(Normalization):
 
     is_causal = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
     scale = opt_prop_def(FloatAttr)
+    scales_terms = opt_prop_def(BoolAttr)
+    """Ours, for what TTNN text means: the library multiplies `terms()` by the scale as well."""
+
+    def terms(self) -> list[SSAValue]:
+        """The operands that the library scales with the scores: a sink, and a mask for decoding."""
+        return [term for term in self.slots()[4:] if term is not None]
+
+    def term_factor(self) -> float:
+        return self.factor() if plain(self.scales_terms) else 1.0
 
     def factor(self) -> float:
         """The scale, which is one over the root of the head size unless it is given."""
@@ -176,6 +185,9 @@ class DecodeAttention(Attending):
             is_causal=boolean(mask is None),
             scale=None if scale is None else f32(scale),
         )
+
+    def terms(self) -> list[SSAValue]:
+        return [term for term in (self.attention_mask, self.attention_sink) if term is not None]
 
     def is_data(self, position: int) -> bool:
         return position != 3 + (self.attention_mask is not None)

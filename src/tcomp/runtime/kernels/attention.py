@@ -41,6 +41,10 @@ def _attend(
     return weighted
 
 
+def _scaled(x: Array, width: int, scale: float | None) -> Array:
+    return x * (max(width, 1) ** -0.5 if scale is None else scale)
+
+
 def _in_blocks(
     query: Array,
     key: Array,
@@ -60,7 +64,7 @@ def _in_blocks(
     result = merged.swapaxes(1, 2).reshape(*grouped, width)
     if not result.size:
         return result.reshape(query.shape)
-    query = (query * (width**-0.5 if scale is None else scale)).reshape(result.shape)
+    query = _scaled(query, width, scale).reshape(result.shape)
     if mask is not None:
         mask = np.broadcast_to(mask, (batch, heads, length, keys)).reshape(*grouped, keys)
     sinks = None if sink is None else sink.reshape(key_heads, -1, 1, 1)
@@ -109,7 +113,10 @@ def attention(
     scale: float | None = None,
     sliding_window_size: int | None = None,
     blind_is_nan: bool = False,
+    scales_terms: bool = False,
 ) -> Array:
+    if scales_terms and sink is not None:
+        sink = _scaled(sink, query.shape[3], scale)
     back, ahead = reach(is_causal, sliding_window_size)
     return _in_blocks(
         query, key, value, mask, sink, scale, back, ahead, np.nan if blind_is_nan else 0.0
@@ -127,7 +134,10 @@ def decode(
     *,
     is_causal: bool,
     scale: float | None = None,
+    scales_terms: bool = False,
 ) -> Array:
+    if scales_terms:
+        mask, sink = (x if x is None else _scaled(x, query.shape[3], scale) for x in (mask, sink))
     if is_causal:
         hidden = np.arange(key.shape[2]) > positions.reshape(-1, 1, 1, 1)
         mask = np.where(hidden, -np.inf, 0).astype(query.dtype)

@@ -14,18 +14,17 @@ from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.attention import Attention
+from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.window import Windowed
 from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activation
-from tcomp.frontend.text.spelling.downgrade import BLIND_IS_NAN, BY_TANH
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
 from tcomp.frontend.text.spelling.hints import set_hints_aside
 from tcomp.frontend.text.spelling.names import current_name
 from tcomp.frontend.text.spelling.synonyms import read_as_synonym
 from tcomp.frontend.text.spelling.ttir import upgrade_ttir
 from tcomp.frontend.text.spelling.ttnn import upgrade_ttnn
-from tcomp.ir.attributes import i32_array, plain
+from tcomp.ir.attributes import boolean, i32_array, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.opaque import OpaqueOp
@@ -81,9 +80,9 @@ def _upgrade_op(op: Signature) -> None:
     match op:
         case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
             respell(op, ["approximate"], {})
-            become(op, BY_TANH[type(op)])
-        case Attention() if BLIND_IS_NAN in written:
-            respell(op, [BLIND_IS_NAN], {"blind_is_nan": written[BLIND_IS_NAN]})
+            become(op, ttir.GeluTanhOp if isinstance(op, ttir.GeluOp) else ttnn.GeluTanhOp)
+        case Attending() if op.TWIN and len(op.operands) > 3 and "scales_terms" not in written:
+            respell(op, [], {"scales_terms": boolean(True)})
         case Windowed():
             for name, sides in _ONE_FOR_EACH_SIDE.items():
                 keys = [f"{name}_{side}" for side in sides]

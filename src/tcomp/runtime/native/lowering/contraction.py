@@ -131,7 +131,9 @@ def attention(
     scale: float | None = None,
     sliding_window_size: int | None = None,
     blind_is_nan: bool = False,
+    scales_terms: bool = False,
 ) -> Expression:
+    require(not (scales_terms and sink))
     require_f32(query, key, value, mask, sink)
     schedule, (batch, heads, length, width), (_, key_heads, keys, _) = (
         site.schedule,
@@ -191,7 +193,9 @@ def decode(
     *,
     is_causal: bool,
     scale: float | None = None,
+    scales_terms: bool = False,
 ) -> Expression:
+    require(not (scales_terms and (mask or sink)))
     schedule, (_, users, heads, width) = site.schedule, query.shape
     if is_causal:
         require(positions and not positions.dtype.is_float and positions.dtype is not DType.U64)
