@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ml_dtypes import bfloat16
 
 import tcomp
 from tcomp.testing import assert_close
-from tests.backend.python.models import MLP, MODELS, SHARDED, SINK
+from tests.backend.python.models import DECODE, MLP, MODELS, SHARDED, SINK
 from tests.harness import cli
 
 PYTHON = os.environ.get("TCOMP_TTNN_PYTHON")
@@ -125,3 +126,33 @@ def test_block_float_weights(tmp_path, format):
 def test_attention_sink(tmp_path):
     """The library's attention is good to a few percent. A sink left unscaled is off by 40."""
     assert_runs(tmp_path, SINK.source("bf16"), SINK.arrays("bf16"), "--no-fallback", steps=8)
+
+
+def test_decode_with_a_mask_and_a_sink(tmp_path):
+    assert_runs(tmp_path, DECODE.source("bf16"), DECODE.arrays("bf16"), "--no-fallback", steps=8)
+
+
+def test_decode_for_one_user_and_one_head_of_keys(tmp_path):
+    """The library would give that head every core, which is more than it can use."""
+    graph, random = tcomp.Graph(), np.random.default_rng(0)
+    shapes = (1, 1, 8, 64), (1, 1, 128, 64), (1, 1, 128, 64)
+    q, k, v = (graph.input(shape, "bf16") for shape in shapes)
+    graph.output(q.scaled_dot_product_attention_decode(k, v, graph.input((1,), "i32")))
+    arrays = [random.uniform(-1, 1, shape).astype(bfloat16).astype("f") for shape in shapes]
+    assert_runs(tmp_path, graph, [*arrays, np.int32([100])], "--no-fallback", steps=8)
+
+
+@pytest.mark.parametrize("decodes", [False, True], ids=["prefill", "decode"])
+def test_a_query_that_sees_nothing_gives_zeros(tmp_path, decodes):
+    graph, random = tcomp.Graph(), np.random.default_rng(0)
+    query, mask = ((1, 1, 8, 32),) * 2 if decodes else ((1, 2, 32, 32), (1, 1, 32, 32))
+    shapes = query, (1, 2, 32, 32), (1, 2, 32, 32), mask
+    q, k, v, m = (graph.input(shape, "bf16") for shape in shapes)
+    if decodes:
+        graph.output(q.scaled_dot_product_attention_decode(k, v, graph.constant([31], "i32"), m))
+    else:
+        graph.output(q.scaled_dot_product_attention(k, v, m))
+    arrays = [random.uniform(0, 1, shape).astype(bfloat16).astype("f") for shape in shapes]
+    arrays[3][..., 3, :] = arrays[3][..., 4, 1:] = -np.inf
+    arrays[3][..., 5, :] = -1e30
+    assert_runs(tmp_path, graph, arrays, "--no-fallback", steps=8)

@@ -21,7 +21,14 @@ from tcomp.targets.ttnn import ROWS
 from tests.backend.python.library import movement, reduction, window
 
 _AS_F32 = (bfloat16, *blockfloat.FORMATS)
-_DEVICE_ONLY = ("compute_kernel_config", "compute_config", "numeric_stable", "stable", "device")
+_DEVICE_ONLY = (
+    "compute_kernel_config",
+    "compute_config",
+    "numeric_stable",
+    "stable",
+    "device",
+    "program_config",
+)
 _SCALED = {
     "scaled_dot_product_attention": {"attention_sink"},
     "scaled_dot_product_attention_decode": {"attention_sink", "attn_mask"},
@@ -127,9 +134,11 @@ def _in_place(name, cache, *arguments, **keywords):
 
 
 def _attend(name, scaled, *arguments, **keywords):
-    """The library applies the scale to more than the scores."""
+    """The library applies the scale to more than the scores, and no score is -inf to it."""
     for key in keywords.keys() & scaled:
         keywords[key] = _plain(keywords[key]) * keywords["scale"]
+    if "attn_mask" in keywords:
+        keywords["attn_mask"] = np.maximum(_plain(keywords["attn_mask"]), np.finfo("f").min)
     return _run(f"ttnn.{name}", *arguments, **keywords)
 
 
@@ -173,6 +182,7 @@ ttnn = SimpleNamespace(
         ["MemoryConfig", "ShardSpec", "CoreRangeSet", "CoreRange", "CoreCoord"], _record
     ),
     WormholeComputeKernelConfig=_record,
+    SDPAProgramConfig=_record,
     Tensor=_from_numpy,
     open_device=lambda *, device_id, l1_small_size: Device(),
     close_device=lambda device: None,

@@ -19,6 +19,8 @@ from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.targets.ttnn import ROWS
 from tcomp.targets.ttnn.row import Code, Site
 from tcomp.testing import assert_close
+from tcomp.transforms.ttir.convert_to_ttnn import TWINS
+from tcomp.transforms.ttir.decompose import movement as decomposed
 from tests.backend.python.models import MLP, MODELS, SHARDED
 from tests.backend.python.standin import Device
 from tests.harness import cli
@@ -35,7 +37,8 @@ func.func @main(%x: tensor<4xi32>) -> (tensor<4xi32>, tensor<4xi32>) {
 """
 GRAPH, ARRAYS = MLP.source("f32"), MLP.arrays("f32")
 _CHOICES = {
-    **dict.fromkeys(["min", "max", "scale"], (1.0, 2.0)),
+    **dict.fromkeys(["min", "max", "scale"], (2.0, 4.0)),
+    "scales_terms": (False, True),
     "begins": ((0, 0), (1, 1)),
     "scatter_reduce_type": ("sum", "prod"),
 }
@@ -48,9 +51,10 @@ def run_as_program(monkeypatch, *words):
 
 
 def test_every_op_has_a_spelling():
-    not_in_binaries = {"ttnn.get_device", "ttnn.to_tensor_spec"}
-    ops = {op.name for op in TTNN.operations} - not_in_binaries - {"ttnn.deallocate"}
-    assert ops == {name for name in (*ROWS, *HAND_WRITTEN) if name.startswith("ttnn.")}
+    """Of those that we lower to. Some that only tt-mlir writes have none."""
+    spelt = {name for name in (*ROWS, *HAND_WRITTEN) if name.startswith("ttnn.")}
+    lowered = {twin.name for op, twin in TWINS.items() if op not in decomposed.RULES}
+    assert lowered <= spelt <= {op.name for op in TTNN.operations}
 
 
 @pytest.mark.parametrize("op", [op for op in TTNN.operations if op.name in ROWS])
@@ -58,8 +62,9 @@ def test_no_attribute_is_dropped(op):
     """But for those that choose how the library works, and those that it needs no telling."""
     hints = {"use_multicore", "reallocate_halo_output", "config_tensors_in_dram", "pad_value"}
     implied = {"operandSegmentSizes", "shape", "numericStable", "stable", "sorted"}
-    implied |= {"blind_is_nan"}  # It is for the host, where a kernel gets every attribute.
-    implied |= {"dilation"} if op.name == "ttnn.avg_pool2d" else set()  # The same.
+    implied |= {"blind_is_nan"}  # With a sink, as here, no query is blind.
+    implied |= {"dilation"} if op.name == "ttnn.avg_pool2d" else set()  # Only the host takes one.
+    implied |= {"activation"} if op.name.startswith("ttnn.conv") else set()  # A script refuses it.
     definition = op.get_irdl_definition()
     operands = [Code(name) for name, _ in definition.operands if name != "device"]
     choices = dict.fromkeys(definition.properties, ((1, 1), (2, 2))) | _CHOICES
@@ -67,7 +72,7 @@ def test_no_attribute_is_dropped(op):
 
     def spelt(**changes):
         spec = TensorSpec((4, 4), DType.F32)
-        site = Site("f", operands, [spec.shape], attributes | changes, spec, IN_DRAM)
+        site = Site("f", operands, [spec.shape] * 2, attributes | changes, spec, IN_DRAM)
         return literal(ROWS[op.name].spell(site))
 
     for name in attributes.keys() - hints - implied:
@@ -241,7 +246,7 @@ def test_other_targets_are_refused(emit):
     emit(TWO_PROGRAMS)
     outcome = cli("compile", "model.mlir", "--emit", "python", "--target", "gfx942")
     assert outcome.status == 2
-    assert "for wormhole and blackhole, not gfx942" in outcome.err
+    assert "for Tenstorrent's targets, not gfx942" in outcome.err
 
 
 def test_sharded_memory_is_spelt_out(emit):

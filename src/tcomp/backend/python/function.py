@@ -23,7 +23,7 @@ from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error, Location
 from tcomp.layout.placement import Layout, Space
-from tcomp.targets.ttnn import ROWS
+from tcomp.targets.ttnn import ROWS, has_spelling
 from tcomp.targets.ttnn.row import Call, Code, Row, Site
 
 _INLINE_ELEMENTS = 8
@@ -179,6 +179,8 @@ class FunctionWriter:
 
     def _call(self, op: Op) -> Call:
         row = ROWS.get(op.name)
+        if any(map(self._on_device, op.results)) and not has_spelling(op.name, op.attributes):
+            raise Error("scripts have no such op")
         if row and self._on_device(op.results[0]):
             return self._library_call(op, row)
         widens = row is not None and not row.copies

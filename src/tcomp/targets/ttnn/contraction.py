@@ -1,6 +1,8 @@
 """The rows of matmuls and attention."""
 
-from tcomp.core.dtypes import TILE, DType, format_shape
+import math
+
+from tcomp.core.dtypes import TILE, DType, Shape, format_shape
 from tcomp.core.errors import Error
 from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes, batches_broadcast
 from tcomp.targets.ttnn.row import PRECISE, Call, Code, Row, Site
@@ -47,16 +49,24 @@ def _scale(op: Site) -> float:
 def _unscaled(op: Site, position: int) -> Code | Call | None:
     """An operand that the library multiplies by the scale and the op does not, so it is divided."""
     operand = op.operands[position]
-    if operand is None:
+    if operand is None or op.get("scales_terms") or _scale(op) == 1:
         return operand
     if not _scale(op):
         raise Error(f"the library would multiply operand {position} by the scale, 0")
     return Call("ttnn.multiply", operand, 1 / _scale(op))
 
 
+def _attend(op: Site, **keywords: object) -> Call:
+    heads, mask = op.operands[:3], op.operands[3]
+    if mask is None or keywords["attention_sink"] is not None:
+        return op.call(*heads, **keywords)
+    blind = math.nan if op.get("blind_is_nan") else 0.0
+    return Call("device_masked", Code(op.function), *heads, mask=mask, blind=blind, **keywords)
+
+
 def _attention(op: Site) -> Call:
-    return op.call(
-        *op.operands[:3],
+    return _attend(
+        op,
         attn_mask=op.operands[3],
         is_causal=op.get("is_causal"),
         scale=_scale(op),
@@ -65,14 +75,31 @@ def _attention(op: Site) -> Call:
     )
 
 
+def decode_grid(key: Shape) -> Shape | None:
+    """The columns and rows of cores to decode on, where the whole grid would be too many.
+
+    The library shares its cores among the users' heads of keys, and fails if one gets over 64.
+    Once it is given a grid, it gives each 16 at most.
+
+    >>> decode_grid((1, 1, 128, 64)), decode_grid((1, 8, 128, 64))
+    ((8, 4), None)
+    """
+    return (8, 4) if key[0] * key[1] <= 2 else None
+
+
 def _decode(op: Site) -> Call:
-    return op.call(
-        *op.operands[:3],
+    config = None
+    if grid := decode_grid(op.shapes[1]):  # With chunks of 0, the library chooses them.
+        sizes = {"q_chunk_size": 0, "k_chunk_size": 0}
+        config = Call("ttnn.SDPAProgramConfig", compute_with_storage_grid_size=grid, **sizes)
+    return _attend(
+        op,
         attn_mask=_unscaled(op, 3),  # tt-metal issue 55337.
         is_causal=op.get("is_causal"),
         scale=_scale(op),
         cur_pos_tensor=op.operands[4],
         attention_sink=_unscaled(op, 5),
+        program_config=config,
     )
 
 

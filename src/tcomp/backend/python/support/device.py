@@ -48,6 +48,19 @@ def device_fill_cache(cache: Any, fill: Any, batch_offset: int) -> Any:
     return cache
 
 
+def device_masked(attend: Any, *heads: Any, mask: Any, blind: float, **keywords: Any) -> Any:
+    """Attention that gives `blind` to a query whose mask hides every key.
+
+    The library would give it the mean of the values.
+    """
+    top = ttnn.max(mask, dim=[3], keepdim=True)
+    if "cur_pos_tensor" in keywords:  # In decoding, the users come second.
+        top = ttnn.permute(top, [1, 0, 2, 3])
+    is_blind = ttnn.lt(top, -3.3895313892515355e38)  # The lowest bf16.
+    memory = {key: keywords[key] for key in keywords.keys() & {"memory_config"}}
+    return ttnn.where(is_blind, blind, attend(*heads, **keywords), **memory)
+
+
 def device_group_norm(
     x: Any, num_groups: int, epsilon: float, weight: Any = None, bias: Any = None, **keywords: Any
 ) -> Any:
