@@ -1,33 +1,105 @@
-"""Our IR as tt-mlir spells it."""
+"""Our IR as tt-mlir spells it: with what it requires, and with our meaning where it has a default.
 
-from xdsl.dialects.builtin import (
-    ModuleOp,
-    StringAttr,
-)
-from xdsl.ir import Operation
+    "ttnn.softmax"(%x) <{dimension = 1 : si32}>
+
+is printed with `numericStable = true`, and with the compute config that tt-mlir's pipeline sets.
+What tt-mlir has no word for keeps its own name here. `ttir-spell-out` removes that.
+"""
+
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, TensorType, UnregisteredAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute
 
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.attention import Attention
-from tcomp.frontend.text.spelling.edits import become
+from tcomp.dialects.ops.attention import Attending, DecodeAttention
+from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.dialects.ops.elementwise import Binary
+from tcomp.dialects.ops.sorting import Sort, TopK
+from tcomp.dialects.ttcore import LoadCachedOp
+from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS
+from tcomp.frontend.text.spelling.activations import restore_activations
+from tcomp.ir.attributes import boolean, i32, plain
+from tcomp.ir.functions import is_public, outputs_of
 from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.walk import walk
+from tcomp.targets.ttnn.contraction import decode_grid
 
-BY_TANH: dict[type[Operation], type[Operation]] = {
-    ttir.GeluOp: ttir.GeluTanhOp,
-    ttnn.GeluOp: ttnn.GeluTanhOp,
-}
-BLIND_IS_NAN = "tcomp.blind_is_nan"
+
+def _verbatim(name: str, body: str) -> Attribute:
+    return UnregisteredAttr.with_name_and_type(name, False)(name, False, False, body)
+
+
+_PRECISE = _verbatim(
+    "ttnn.device_compute_kernel_config", "math_fidelity = hifi4, fp32_dest_acc_en = true"
+)
+_TAKE_COMPUTE_CONFIG = (
+    *(ttir.SumOp, ttir.MeanOp, ttir.MaxOp, ttir.MinOp, ttir.SoftmaxOp, ttir.RMSNormOp),
+    *(ttir.MatmulOp, ttir.LinearOp, ttir.Conv2dOp, ttir.ConvTranspose2dOp),
+    ttnn.BatchNormInferenceOp,
+)
+_FUNCTION_TYPE = "tt.function_type"
 
 
 def downgrade(module: ModuleOp) -> ModuleOp:
-    """For printing, in place: what tt-mlir has no word for, as attributes that it lets pass."""
-    exact = {by_tanh: gelu for gelu, by_tanh in BY_TANH.items()}
+    """For printing, in place."""
     for op in walk(module):
-        if type(op) in exact:
-            op.attributes["approximate"] = StringAttr("tanh")
-            become(op, exact[type(op)])
-        elif isinstance(op, Attention) and op.blind_is_nan is not None:
-            op.attributes[BLIND_IS_NAN] = op.properties.pop("blind_is_nan")
-        elif isinstance(op, OpaqueOp):
+        restore_activations(op)
+    for op in walk(module):
+        if isinstance(op, OpaqueOp):
             op.drop_captures()
+        elif isinstance(op, FuncOp) and is_public(op) and _is_for_runtime(op):
+            _mark(op)
+        elif isinstance(op, Signature):
+            _state_meaning(op)
+            if op.dialect_name() == "ttnn" and all(map(has_layout, op.tensor_operands())):
+                for key, value in _configuration(op).items():
+                    op.properties.setdefault(key, op.attributes.pop(key, value))
     return module
+
+
+def _is_for_runtime(program: FuncOp) -> bool:
+    values = [] if program.is_declaration else [*program.args, *outputs_of(program)]
+    encodings = {value.type.encoding.name for value in values if isinstance(value.type, TensorType)}
+    return encodings == {"ttnn.ttnn_layout"} and all(
+        op.dialect_name() != "ttir" for op in program.body.ops
+    )
+
+
+def _mark(program: FuncOp) -> None:
+    """tt-mlir's binaries leave out a function that does not say what it is for."""
+    program.attributes.setdefault(_FUNCTION_TYPE, StringAttr("forward_device"))
+    for op in program.body.ops:
+        if isinstance(op, LoadCachedOp):
+            op.function().attributes.setdefault(_FUNCTION_TYPE, StringAttr("const_eval"))
+
+
+def _state_meaning(op: Signature) -> None:
+    match op:
+        case _ if op.meaning is ttir.SoftmaxOp:  # Or it gives zeros for scores near 100.
+            op.properties["numericStable"] = boolean(True)
+        case Sort():
+            op.properties["stable"] = boolean(True)
+        case TopK():
+            op.properties["sorted"] = boolean(True)
+            if isinstance(op, ttir.TopKOp):
+                op.properties["dim"] = i32(plain(op.dim))
+        case ttir.TypecastOp() if isinstance(op.input.owner, ttir.TypecastOp):
+            op.properties["conservative_folding"] = boolean(True)  # Or the first would not round.
+        case Attending() if op.dialect_name() == "ttnn":
+            is_scaled = plain(op.properties.pop("scales_terms", None))
+            if not is_scaled and op.terms() and op.factor() != 1:
+                op.properties["scales_terms"] = boolean(False)
+
+
+def _configuration(op: Signature) -> dict[str, Attribute]:
+    """What a call into the library needs, if it does not have its own."""
+    if op.meaning in _TAKE_COMPUTE_CONFIG:
+        return {"compute_config": _PRECISE}
+    if isinstance(op, Binary) and op.meaning is not ttir.Atan2Op:
+        return dict.fromkeys(ACTIVATION_LISTS, ArrayAttr([]))
+    if isinstance(op, DecodeAttention) and (grid := decode_grid(shape_of(op.key))):
+        cores = "compute_with_storage_grid_size = #ttnn.core_coord<{}, {}>".format(*grid)
+        body = f"{cores}, q_chunk_size = 0, k_chunk_size = 0"
+        return {"program_config": _verbatim("ttnn.sdpa_program_config", body)}
+    return {}
