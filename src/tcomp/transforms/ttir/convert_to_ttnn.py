@@ -21,7 +21,7 @@ from tcomp.dialects.ops.attention import Attention, DecodeAttention
 from tcomp.dialects.ops.base import Signature, resized, shape_of, signed
 from tcomp.dialects.ops.contraction import Linear, Matmul
 from tcomp.dialects.ops.creation import fill_attribute
-from tcomp.dialects.ops.elementwise import Elementwise
+from tcomp.dialects.ops.elementwise import Binary, Elementwise
 from tcomp.dialects.ops.movement import Repeat
 from tcomp.dialects.ops.window import flattened
 from tcomp.ir.attributes import boolean, f32, i32_list, plain
@@ -113,19 +113,23 @@ def _sign(op: ttir.SignOp, emit: Emitter) -> SSAValue:
 
 def _remainder(op: ttir.RemainderOp, emit: Emitter) -> SSAValue:
     """The library's has the sign of the divisor."""
-    (a, b), dtype = _broadcastable(op, emit), op.spec.dtype
-    if not dtype.is_signed:
-        return emit(ttnn.RemainderOp(a, b))
+    return truncated_remainder(emit, ttnn.RemainderOp, *_broadcastable(op, emit))
+
+
+def truncated_remainder(emit: Emitter, kind: type[Binary], a: SSAValue, b: SSAValue) -> SSAValue:
+    """With the sign of `a`, from a `kind` of remainder that may have the sign of either."""
+    if not (dtype := spec_of(a).dtype).is_signed:
+        return emit(kind(a, b))
     negative = emit(ttir.LessThanOp(a, scalar(emit, 0, a)))
     if dtype.is_float:
-        size = emit(ttnn.RemainderOp(emit(ttir.AbsOp(a)), emit(ttir.AbsOp(b))))
+        size = emit(kind(emit(ttir.AbsOp(a)), emit(ttir.AbsOp(b))))
         keeps_zero = emit(ttir.WhereOp(emit(ttir.EqualOp(size, a)), a, size))  # As -0 is not < 0.
         return emit(ttir.WhereOp(negative, emit(ttir.NegOp(size)), keeps_zero))
     # The least integer has no absolute value, so integers are corrected afterwards.
-    floored = emit(ttnn.RemainderOp(a, b))
-    opposite = emit(ttir.NotEqualOp(negative, emit(ttir.LessThanOp(b, scalar(emit, 0, b)))))
-    wrong = emit(ttir.LogicalAndOp(opposite, emit(ttir.NotEqualOp(floored, scalar(emit, 0, a)))))
-    return emit(ttir.WhereOp(wrong, emit(ttir.SubtractOp(floored, b)), floored))
+    given = emit(kind(a, b))
+    opposite = emit(ttir.NotEqualOp(negative, emit(ttir.LessThanOp(given, scalar(emit, 0, a)))))
+    wrong = emit(ttir.LogicalAndOp(opposite, emit(ttir.NotEqualOp(given, scalar(emit, 0, a)))))
+    return emit(ttir.WhereOp(wrong, emit(ttir.SubtractOp(given, b)), given))
 
 
 def _repeat(op: Repeat, emit: Emitter) -> SSAValue:

@@ -22,6 +22,7 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout, Placement, Space
+from tcomp.targets.tenstorrent import STORABLE
 
 
 class DecomposeLayouts(Pass):
@@ -68,6 +69,8 @@ def _decompose(op: ttnn.ToTensorSpecOp, emit: Emitter) -> SSAValue:
     steps = _Steps(emit, op.input)
     if not end.on_device:
         steps.move(Placement(Space.HOST, start.layout))
+        if dtype not in STORABLE:  # No tile can hold it.
+            steps.lay_out(end.layout)
     if spec_of(op.input).dtype is not dtype:
         if start.on_device and end.on_device:
             steps.lay_out(Layout.TILE)

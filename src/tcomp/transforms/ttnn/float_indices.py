@@ -11,12 +11,10 @@ from xdsl.ir import SSAValue
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import ttnn
-from tcomp.dialects.ops.base import TensorOp
-from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.ir.attributes import f32
-from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
-from tcomp.transforms.ttnn.placing import default_placement
+from tcomp.transforms.ttnn.placing import placed
 
 
 def guarded(emit: Emitter, indices: SSAValue) -> SSAValue:
@@ -25,12 +23,8 @@ def guarded(emit: Emitter, indices: SSAValue) -> SSAValue:
     if not dtype.is_float:
         return indices
 
-    def placed(op: TensorOp) -> SSAValue:
-        retype(result := emit(op), placed_type(op.spec, default_placement(op.spec)))
-        return result
-
     def number(value: float) -> SSAValue:
-        return placed(ttnn.FullOp(TensorSpec((1,) * len(shape), dtype), f32(value)))
+        return placed(emit, ttnn.FullOp(TensorSpec((1,) * len(shape), dtype), f32(value)))
 
-    is_valid = placed(ttnn.GreaterThanOp(indices, number(-1)))
-    return placed(ttnn.WhereOp(is_valid, indices, number(math.inf)))
+    is_valid = placed(emit, ttnn.GreaterThanOp(indices, number(-1)))
+    return placed(emit, ttnn.WhereOp(is_valid, indices, number(math.inf)))

@@ -6,10 +6,10 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttnn
-from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.base import Signature, TensorOp
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.ir.rewrite import Emitter, rebuilt
+from tcomp.ir.rewrite import Emitter, rebuilt, retype
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.placement import ON_HOST, Placement
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE
@@ -25,6 +25,12 @@ def form_of(value: SSAValue) -> Form:
 
 def default_placement(spec: TensorSpec) -> Placement:
     return IN_DRAM if spec.dtype in STORABLE and spec.size else ON_HOST
+
+
+def placed(emit: Emitter, op: TensorOp) -> SSAValue:
+    """The result of a new op, in the default placement."""
+    retype(result := emit(op), placed_type(op.spec, default_placement(op.spec)))
+    return result
 
 
 def needs_of(op: Operation) -> Needs | None:
