@@ -20,7 +20,7 @@ from tcomp.targets.ttnn import ROWS
 from tcomp.targets.ttnn.row import Code, Site
 from tcomp.testing import assert_close
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS
-from tcomp.transforms.ttir.decompose import movement as decomposed
+from tcomp.transforms.ttir.decompose import _RULES as DECOMPOSED
 from tests.backend.python.models import MLP, MODELS, SHARDED
 from tests.backend.python.standin import Device
 from tests.harness import cli
@@ -53,7 +53,7 @@ def run_as_program(monkeypatch, *words):
 def test_every_op_has_a_spelling():
     """Of those that we lower to. Some that only tt-mlir writes have none."""
     spelt = {name for name in (*ROWS, *HAND_WRITTEN) if name.startswith("ttnn.")}
-    lowered = {twin.name for op, twin in TWINS.items() if op not in decomposed.RULES}
+    lowered = {twin.name for op, twin in TWINS.items() if op not in DECOMPOSED}
     assert lowered <= spelt <= {op.name for op in TTNN.operations}
 
 
