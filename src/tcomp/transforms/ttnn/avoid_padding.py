@@ -39,7 +39,7 @@ from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, last, picked, squarest
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
 from tcomp.transforms.ttmetal.device import device_of
-from tcomp.transforms.ttnn.budget import Budget, tensors_of
+from tcomp.transforms.ttnn.budget import USUAL, Budget, tensors_of
 from tcomp.transforms.ttnn.route import Route
 from tcomp.transforms.ttnn.spelling_out import spelt_out
 
@@ -47,12 +47,15 @@ from tcomp.transforms.ttnn.spelling_out import spelt_out
 class AvoidPadding(Pass):
     name = "ttnn-avoid-padding"
 
+    padding: int = USUAL
+    """In bytes, the most that one tensor should have."""
+
     def run(self, module: ModuleOp) -> None:
         device, changed = device_of(module), False
         for block in plain_blocks(module):
-            budget = Budget.of(block, device)
+            budget = Budget.of(block, device, self.padding)
             if not all(budget.allows_all(op, Layout.TILE) for op in block.ops):
-                wrapping: Rules = {kind: [_Wrapper(budget)] for kind in _NEEDS}
+                wrapping: Rules = {kind: [*map(_Wrapper, budget.and_looser())] for kind in _NEEDS}
                 apply_rules(ops_in(block), together(views.ONE_AT_A_TIME, wrapping))
                 apply_rules(ops_in(block), views.ONE_AT_A_TIME)
                 changed = True
@@ -71,7 +74,11 @@ class _Wrapper:
     budget: Budget
 
     def __call__(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
-        layout = _NEEDS[op.meaning].layout or Layout.ROW_MAJOR
+        needs = _NEEDS[op.meaning]
+        layout = needs.layout or Layout.ROW_MAJOR
+        is_cast = any(spec_of(value).dtype not in needs.dtypes for value in tensors_of(op))
+        if is_cast and isinstance(op, Elementwise) and self.budget.padding != USUAL:
+            layout = Layout.TILE  # That of the casts around it.
         if self.budget.allows_all(op, layout) or self.budget.allows_all(op, Layout.TILE):
             return None
         if not all(spec_of(value).size for value in tensors_of(op)):

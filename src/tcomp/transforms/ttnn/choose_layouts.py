@@ -10,6 +10,7 @@ conversion only if its tiles would be among the largest tensors.
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
@@ -20,8 +21,9 @@ from tcomp.ir.types import spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.targets.tenstorrent import IN_DRAM
+from tcomp.targets.ttnn.needs import WORDS
 from tcomp.transforms.ttmetal.device import device_of
-from tcomp.transforms.ttnn.budget import Budget, tensors_of
+from tcomp.transforms.ttnn.budget import USUAL, Budget, tensors_of
 from tcomp.transforms.ttnn.placing import in_forms, needs_of
 
 _IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
@@ -30,13 +32,16 @@ _IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
 class ChooseLayouts(Pass):
     name = "ttnn-choose-layouts"
 
+    padding: int = USUAL
+    """In bytes, the most that one tensor should have."""
+
     def run(self, module: ModuleOp) -> None:
         device = device_of(module)
         for function in functions(module):
-            budget = Budget.of(function.body.block, device)
+            budget = Budget.of(function.body.block, device, self.padding)
             for op in ops_in(function.body.block):
                 if isinstance(op, TensorOp) and _is_free(op) and _gains(op, budget):
-                    *operands, result = ((spec_of(v).dtype, _IN_ROWS) for v in tensors_of(op))
+                    *operands, result = ((_type(v, op, budget), _IN_ROWS) for v in tensors_of(op))
                     replace_op(op, in_forms(Emitter.before(op), op, operands, result))
 
 
@@ -44,6 +49,13 @@ def _is_free(op: TensorOp) -> bool:
     if (needs := needs_of(op)) is None or needs.layout is not None:
         return False
     return all(has_layout(value) and placement_of(value) == IN_DRAM for value in tensors_of(op))
+
+
+def _type(value: SSAValue, op: TensorOp, budget: Budget) -> DType:
+    """Only a permute takes short integers. To narrow them for it takes a cast, and so tiles."""
+    dtype = spec_of(value).dtype
+    is_pressed = budget.padding != USUAL and not budget.allows_all(op, Layout.TILE)
+    return DType.I32 if is_pressed and dtype not in WORDS else dtype
 
 
 def _gains(op: TensorOp, budget: Budget) -> bool:
