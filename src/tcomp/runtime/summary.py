@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from tcomp.binary.model import Op, Package, Port, Program
-from tcomp.core.dtypes import DType, TensorSpec
+from tcomp.core.dtypes import DType, TensorSpec, format_shape
 from tcomp.core.errors import byte_size, plural
 from tcomp.runtime.machine import machine_for
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets import family_of
+from tcomp.targets.description import figures_of, recorded
 
 Summary = dict[str, Any]
 
@@ -25,7 +26,15 @@ def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
         usages = usages or [machine_for(package, program).audit() for program in package.programs]
         name_of = partial(shown_name, package.target)
         programs = list(map(partial(_program, name_of), package.programs, usages))
-    return {"target": package.target, "programs": programs}
+    return {"target": package.target, **_device(package), "programs": programs}
+
+
+def _device(package: Package) -> Summary:
+    """A Tenstorrent target's name does not tell the figures that its verdicts are for."""
+    if family_of(package.target) != "tenstorrent":
+        return {}
+    device = recorded(package.target, package.device)
+    return {"device": {"chip": device.chip, **figures_of(device), "grid": list(device.grid)}}
 
 
 def shown_name(target: str, op: Op) -> str:
@@ -129,6 +138,12 @@ def brief(summary: Summary) -> str:
 
 def detailed(summary: Summary) -> str:
     lines = [f"target: {summary['target']}"]
+    if device := summary.get("device"):
+        l1 = device["l1_size"] - device["l1_base"] - device["l1_small"]
+        lines.append(
+            f"device: {device['chip']}, {format_shape(device['grid'])} cores with {l1:,} bytes of "
+            f"L1 each, {plural(device['dram_channels'], 'DRAM channel')}"
+        )
     for index, program in enumerate(summary["programs"]):
         transfers = program["transfers"]
         sections = {
