@@ -20,6 +20,7 @@ from tcomp.transforms.ttir.fold_literals import FoldLiterals
 from tcomp.transforms.ttir.fusion import Fuse
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
+from tcomp.transforms.ttir.spell_out import SpellOut
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
 from tcomp.transforms.ttnn.avoid_padding import AvoidPadding
@@ -31,6 +32,7 @@ from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
 from tcomp.transforms.ttnn.fuse import PROFILE, FuseTTNN
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
+from tcomp.transforms.ttnn.normalize_types import NormalizeTypes
 from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
 
@@ -47,6 +49,9 @@ class ToTTNN(Pipeline):
     enable_implicit_broadcast_folding_pass: bool = True
     enable_fusing_pass: bool = True
     enable_const_eval: bool = True
+    spell_out: bool = True
+    normalize_types: bool = False
+    """Both are for text that goes to tt-mlir. The second changes what programs take and give."""
 
     def passes(self, module: ModuleOp, settled: Options | None = None) -> Iterator[ModulePass]:
         """`settled` are the options by which the driver has narrowed the types already."""
@@ -67,6 +72,8 @@ class ToTTNN(Pipeline):
             yield GuardIntegers()
         if self.optimize and self.enable_fusing_pass:
             yield from optimizing(PROFILE)
+        if self.spell_out:
+            yield SpellOut(for_ttnn=True)
         yield ConvertTTIRToTTNN()
         if self.optimize and self.enable_implicit_broadcast_folding_pass:
             yield FoldBroadcasts()
@@ -81,6 +88,8 @@ class ToTTNN(Pipeline):
         yield PlaceOnHost()
         yield PackWeights()
         yield FoldConversions(boundaries=False)
+        if self.normalize_types:
+            yield NormalizeTypes(self.narrow)
         if self.optimize:
             yield ChooseLayouts()
             yield FoldConversions()
@@ -125,6 +134,7 @@ class Tenstorrent(Backend):
     passes: ClassVar[Sequence[type[ModulePass]]] = (
         _FuseAny,
         _EraseInverseAny,
+        SpellOut,
         ConvertTTIRToTTNN,
         FoldBroadcasts,
         FuseTTNN,
@@ -134,6 +144,7 @@ class Tenstorrent(Backend):
         PlaceOnHost,
         PackWeights,
         FoldConversions,
+        NormalizeTypes,
         ChooseLayouts,
         ConvertWeightsOnHost,
         HoistConstants,
@@ -150,7 +161,9 @@ class Tenstorrent(Backend):
         self, module: ModuleOp, target: str, options: Options, until: str | None
     ) -> Iterator[ModulePass]:
         chosen = (options.target or "", options.optimize, options.narrow, options.fallback)
-        return ToTTNN(*chosen).passes(module, settled=options)
+        is_text = until == "ttnn"
+        pipeline = ToTTNN(*chosen, spell_out=is_text, normalize_types=is_text)
+        return pipeline.passes(module, settled=options)
 
     def serialize(self, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         return serialize(module, distributions)
