@@ -1,6 +1,7 @@
 """From TTIR to TTNN."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import ClassVar
 
 from xdsl.dialects.builtin import ModuleOp
@@ -12,6 +13,7 @@ from tcomp.binary.model import Package
 from tcomp.core.options import Options
 from tcomp.pipelines.common import Backend, Pipeline, ToTTIR, check_lowered, optimizing, simplifying
 from tcomp.pipelines.finished_ttnn import finishing, is_laid_out
+from tcomp.pipelines.padding import Plan, plan_that_fits
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
@@ -32,6 +34,7 @@ from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
 from tcomp.transforms.ttnn.fuse import PROFILE, FuseTTNN
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
+from tcomp.transforms.ttnn.move_on_host import MoveOnHost
 from tcomp.transforms.ttnn.normalize_types import NormalizeTypes
 from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
@@ -61,10 +64,10 @@ class ToTTNN(Pipeline):
         if is_laid_out(module):
             yield from finishing(module)
         else:
-            yield from self._lowering(settled)
+            yield from self._lowering(module, settled)
         check_lowered(module, self.fallback)
 
-    def _lowering(self, settled: Options | None) -> Iterator[ModulePass]:
+    def _lowering(self, module: ModuleOp, settled: Options | None) -> Iterator[ModulePass]:
         if self.narrow and settled is None:
             yield NarrowTypes()
         yield from simplifying()
@@ -79,10 +82,17 @@ class ToTTNN(Pipeline):
             yield FoldBroadcasts()
         if self.optimize and self.enable_fusing_pass:
             yield FuseTTNN()
+        placing = partial(self._placing, settled)
+        plan = plan_that_fits(module, placing, self.fallback) if self.optimize else Plan()
+        yield from placing(plan)
+
+    def _placing(self, settled: Options | None, plan: Plan) -> Iterator[ModulePass]:
         if self.optimize:
-            yield AvoidPadding()
+            yield AvoidPadding(plan.padding)
 
         yield AssignLayouts()
+        if plan.uses_host:
+            yield MoveOnHost(plan.padding)
         # In mixed precision, what is still f32 must stay so.
         yield MeetRequirements(self.narrow, keep_f32=bool(settled and settled.dtype))
         yield PlaceOnHost()
@@ -91,7 +101,7 @@ class ToTTNN(Pipeline):
         if self.normalize_types:
             yield NormalizeTypes(self.narrow)
         if self.optimize:
-            yield ChooseLayouts()
+            yield ChooseLayouts(plan.padding)
             yield FoldConversions()
             yield CommonSubexpressions()
         yield ConvertWeightsOnHost()
@@ -140,6 +150,7 @@ class Tenstorrent(Backend):
         FuseTTNN,
         AvoidPadding,
         AssignLayouts,
+        MoveOnHost,
         MeetRequirements,
         PlaceOnHost,
         PackWeights,
