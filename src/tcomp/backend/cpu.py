@@ -18,7 +18,8 @@ class CPUSerializer(LinalgSerializer):
             if _packing(op.input.owner):
                 return replace(written, name="ttnn.typecast", attributes={})
             return in_blocks(written, op.format.data)
-        return in_blocks(written, packing) if (packing := _packing(op)) else written
+        packing = _packing(op)
+        return in_blocks(written, packing, op.properties.get("value")) if packing else written
 
 
 def _packing(op: object) -> str | None:

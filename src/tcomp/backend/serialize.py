@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
@@ -25,6 +26,7 @@ from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.attributes import plain
+from tcomp.ir.dense import DenseAttr, Elided
 from tcomp.ir.functions import (
     function_named,
     input_names,
@@ -58,11 +60,14 @@ def completes(op: Operation) -> tuple[str, ...] | None:
     return names
 
 
-def in_blocks(op: Op, format: str) -> Op:
+def in_blocks(op: Op, format: str, value: Attribute | None = None) -> Op:
     """A constant or a cast, whose result is block floats."""
     if op.name != "ttnn.constant":
         return replace(op, name="bfp.round", attributes={"format": format})
-    data = blockfloat.pack(op.attributes["value"], format)
+    if isinstance(value, DenseAttr) and isinstance(value.data, Elided):
+        data = np.broadcast_to(np.uint8(0), blockfloat.packed_bytes(value.data.spec.shape, format))
+    else:
+        data = blockfloat.pack(op.attributes["value"], format)
     return replace(op, name="bfp.constant", attributes={"format": format, "data": data})
 
 
@@ -121,7 +126,7 @@ class Serializer:
         written = self.stored(op, operands, **self.attributes(op))
         packs = op.name in ("ttnn.constant", "ttnn.typecast")
         if packs and (packing := self.tensors[written.results[0]].placement.packing):
-            return in_blocks(written, packing)
+            return in_blocks(written, packing, op.properties.get("value"))
         return written
 
     def stored(

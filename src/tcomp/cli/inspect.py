@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tcomp.binary.model import Package
+from tcomp.binary.reader import is_binary
 from tcomp.cli import flags
 from tcomp.cli.status import Status
 from tcomp.core import progress
@@ -27,12 +28,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     require_distinct([args.html], [args.file])
     with progress.shown(args.file):
-        package = flags.package(args)
+        package = _package(args)
     if args.html:
         write_page(args.html, args.file, package, {})
     summary = summarize(package)
     print(json.dumps(summary, indent=2) if args.json else detailed(summary))
     return Status.DONE
+
+
+def _package(args: argparse.Namespace) -> Package:
+    """A source needs no weights here, since nothing is run or saved."""
+    if is_binary(args.file):
+        return flags.package(args)
+    from tcomp.frontend.source import Outline
+    from tcomp.pipelines.driver import load_ttir, lower
+
+    options = flags.options(args)
+    return lower(load_ttir(Outline(args.file)), options)
 
 
 def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:

@@ -43,6 +43,10 @@ def tile_bytes(format: str) -> int:
     return _GROUPS_IN_TILE + _TILE * _TILE * _bits(format) // 8
 
 
+def packed_bytes(shape: tuple[int, ...], format: str) -> int:
+    return math.prod(_tile_counts(shape)) * tile_bytes(format)
+
+
 def pack(values: ArrayLike, format: str) -> _Bytes:
     """The bytes that the library stores for `values`, taken as f32."""
     bits = _bits(format)
@@ -123,7 +127,7 @@ class Blocks:
 
 
 def _tiles(data: _Bytes, shape: tuple[int, ...], format: str) -> _Bytes:
-    if data.size != (needed := math.prod(_tile_counts(shape)) * tile_bytes(format)):
+    if data.size != (needed := packed_bytes(shape, format)):
         raise Error(
             f"a {format} tensor of shape {list(shape)} takes {needed:,} bytes, not {data.size:,}"
         )

@@ -1,6 +1,7 @@
 """The one front door: from anything that users hand over, to a module that passes may change."""
 
 import os
+from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,7 +14,7 @@ from tcomp.core.files import PathLike
 from tcomp.frontend import text
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.oracle import Oracle
-from tcomp.ir.functions import programs
+from tcomp.ir.functions import functions, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import clone
 
@@ -28,7 +29,17 @@ class Module:
         return text.to_text(self._module)
 
 
-Source: TypeAlias = PathLike | Graph | Module | Any
+@dataclass(frozen=True)
+class Outline:
+    """A source file that is only to be sized, so that its weights may have been elided.
+
+    What it compiles to holds invented values, and must never be run or saved.
+    """
+
+    path: PathLike
+
+
+Source: TypeAlias = PathLike | Graph | Module | Outline | Any
 """`Any` stands for PyTorch's and JAX's programs, whose packages may not be installed."""
 
 
@@ -57,6 +68,8 @@ def oracle_of(source: Source) -> Oracle | None:
 
 
 def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
+    if is_outline := isinstance(source, Outline):
+        source = source.path
     if isinstance(source, Graph):
         module = source._module()
         if not source._outputs:
@@ -68,7 +81,7 @@ def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
     elif (framework := framework_of(source)) is not None:
         module = import_module(f"tcomp.frontend.{framework}").load(source)
     elif isinstance(source, str | os.PathLike):
-        module = text.parse(text.read_pieces(source), verbatim=verbatim)
+        module = text.parse(text.read_pieces(source), verbatim=verbatim, elided=is_outline)
     else:
         raise Error(
             "a source is a path, a Graph, the result of tcomp.parse, a torch ExportedProgram, "
@@ -76,4 +89,6 @@ def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
         )
     if not programs(module):
         raise Error("there is no public function to compile", location_of(module))
+    if any(function.sym_name.data.startswith("tt.mark") for function in functions(module)):
+        import_module("tcomp.transforms.stablehlo.marks").respell_marking_calls(module)
     return module

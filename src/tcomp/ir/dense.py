@@ -6,7 +6,7 @@ splats, takes 0.0 and -0.0 for a splat, and has two encodings of true.
 
 import re
 import zlib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,9 @@ _LISTED = 100
 
 _SAMPLED = 1024
 """About so many elements of a constant go into its hash."""
+
+_OVERLAPPED = 2**16
+"""Along a longer axis, a stand-in repeats one value."""
 
 _FLOAT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _INTEGER = re.compile(r"-?(0x[0-9a-fA-F]+|[0-9]{1,30})|true|false")
@@ -47,6 +50,10 @@ class Elements:
         self.stored = np.array(array[(0,) * array.ndim]) if self.is_splat else array
         self.array = np.broadcast_to(self.stored, array.shape)
 
+    def mapped(self, function: Callable[[Array], Array], spec: TensorSpec) -> "Elements":
+        """What `function` makes of them, which is of type `spec`. For a pass that folds weights."""
+        return Elements(function(self.array))
+
     @cached_property
     def _checksum(self) -> int:
         """Of a sample, so that no weight is read whole. An even step would skip columns."""
@@ -56,24 +63,40 @@ class Elements:
         return hash((self.spec, self._checksum))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Elements) or self.spec != other.spec:
+        if type(other) is not Elements or self.spec != other.spec:
             return False
         is_tied = self.stored.__array_interface__ == other.stored.__array_interface__
         return is_tied or np.array_equal(_bits(self.stored), _bits(other.stored))
 
 
 class Elided(Elements):
-    """Its values are invented: they serve to size a program, and must never be run or saved."""
+    """A stand-in for a constant that the text left out. Those with one `key` are equal.
 
-    def __init__(self, array: Array, key: Hashable) -> None:
-        self.spec, self.key, self.is_splat = TensorSpec.of(array), key, False
-        self.stored = self.array = array
+    Its values are invented: they serve to size a program, and must never be run or saved. They look
+    like a weight's, but its axes overlap in memory, so that it takes next to none.
+    """
+
+    def __init__(self, spec: TensorSpec, key: Hashable) -> None:
+        self.spec, self.key, self.is_splat = spec, key, False
+        steps = [size <= _OVERLAPPED for size in spec.shape]
+        count = 1 + sum(size * step for size, step in zip(spec.shape, steps, strict=True))
+        drawn = np.random.default_rng(abs(hash(key))).uniform(0.25, 0.75, count)
+        line = convert(drawn if spec.dtype.is_float else drawn.round(), spec.dtype)
+        strides = [step * line.itemsize for step in steps]
+        self.stored = self.array = np.ndarray(spec.shape, line.dtype, line, strides=strides)
+
+    def mapped(self, function: Callable[[Array], Array], spec: TensorSpec) -> "Elements":
+        return Elided(spec, object())
 
     def __hash__(self) -> int:
         return hash((self.spec, self.key))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Elided) and (self.spec, self.key) == (other.spec, other.key)
+
+
+def elided(spec: TensorSpec, key: Hashable) -> Elements:
+    return Elided(spec, key)
 
 
 @irdl_attr_definition
@@ -95,17 +118,6 @@ class DenseAttr(Data[Elements], BuiltinAttribute, PlainAttribute):
 
     def plain(self) -> Array:
         return self.data.array
-
-
-def elided(spec: TensorSpec, key: Hashable) -> Elements:
-    """A stand-in for a constant that the text left out. Those with one `key` are equal.
-
-    It looks like a weight to every pass, but its axes overlap, so that it takes next to no memory.
-    """
-    line = np.random.default_rng(0).uniform(0.5, 1, sum(spec.shape) + 1)
-    values = convert(line if spec.dtype.is_float else np.arange(line.size) % 2, spec.dtype)
-    strides = (spec.dtype.itemsize,) * spec.rank
-    return Elided(np.ndarray(spec.shape, spec.dtype.numpy, values, strides=strides), key)
 
 
 def decode(text: str, spec: TensorSpec) -> Elements:

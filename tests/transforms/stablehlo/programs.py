@@ -25,7 +25,7 @@ def types_of(arrays):
     return ", ".join(map(type_of, arrays))
 
 
-def program(op, inputs, outputs, before=""):
+def program(op, inputs, outputs, before="", after=""):
     """`op` gives the results from `%0`, `%1`, ... `TYPE` stands for its function type."""
     arguments = ", ".join(f"%{i}: {type_of(x)}" for i, x in enumerate(inputs))
     results = ", ".join(f"%r#{i}" for i in range(len(outputs)))
@@ -33,7 +33,7 @@ def program(op, inputs, outputs, before=""):
     return parse(
         f"func.func @main({arguments}) -> ({types_of(outputs)}) {{ {before}\n"
         f"  %r:{len(outputs)} = {op}\n"
-        f"  return {results} : {types_of(outputs)}\n}}"
+        f"  return {results} : {types_of(outputs)}\n}}{after}"
     )
 
 

@@ -5,6 +5,7 @@ from tcomp.dialects.stablehlo.annotations import *
 from tcomp.dialects.stablehlo.attributes import *
 from tcomp.dialects.stablehlo.base import *
 from tcomp.dialects.stablehlo.chlo import *
+from tcomp.dialects.stablehlo.collectives import *
 from tcomp.dialects.stablehlo.contraction import *
 from tcomp.dialects.stablehlo.control import *
 from tcomp.dialects.stablehlo.custom_call import *
@@ -13,6 +14,7 @@ from tcomp.dialects.stablehlo.indexing import *
 from tcomp.dialects.stablehlo.movement import *
 from tcomp.dialects.stablehlo.numerics import *
 from tcomp.dialects.stablehlo.reduction import *
+from tcomp.dialects.stablehlo.shardy import *
 
 StableHLO = gather("stablehlo", globals())
 CHLO = gather("chlo", globals())

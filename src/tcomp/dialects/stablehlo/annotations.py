@@ -1,27 +1,24 @@
-"""Ops that compute nothing: barriers, shardings, and the assertions of StableHLO's own tests."""
+"""Ops that compute nothing: barriers, and the assertions of StableHLO's own tests."""
 
 from typing import ClassVar, NamedTuple, Self
 
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr, StringAttr, TensorType, f64
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, TensorType, f64
 from xdsl.irdl import (
     operand_def,
-    opt_prop_def,
     prop_def,
     var_operand_def,
     var_result_def,
 )
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects.stablehlo.base import FLOATS, Op
 from tcomp.dialects.stablehlo.syntax import (
-    CustomSyntax,
     Properties,
     Types,
     integer,
     parse_clause,
     parse_types,
-    skip_angle_brackets,
 )
 from tcomp.ir.attributes import plain
 from tcomp.ir.dense import DenseAttr
@@ -49,41 +46,6 @@ class OptimizationBarrierOp(Identity):
         parser.parse_punctuation(":")
         types = parse_types(parser)
         return cls.assemble(parser, operands, types, types, named, start)
-
-
-class Sharded(Identity):
-    """One device holds the whole tensor, however it is said to be sharded."""
-
-    sharding = opt_prop_def()
-
-    @classmethod
-    def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
-        operand = parser.parse_unresolved_operand()
-        skip_angle_brackets(parser)
-        return [operand]
-
-
-class ShardingConstraintOp(Sharded):
-    name = "sdy.sharding_constraint"
-
-
-class ReshardOp(Sharded):
-    name = "sdy.reshard"
-
-
-class MeshOp(CustomSyntax):
-    name = "sdy.mesh"
-    sym_name = prop_def(StringAttr)
-    mesh = opt_prop_def()
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        name = parser.parse_symbol_name()
-        parser.parse_punctuation("=")
-        skip_angle_brackets(parser)
-        return cls.create(
-            properties={"sym_name": name}, attributes=parser.parse_optional_attr_dict()
-        )
 
 
 class Expectation(NamedTuple):

@@ -11,7 +11,7 @@ from xdsl.irdl import result_def
 from tcomp.core.dtypes import DType, Shape, TensorSpec, format_shape
 from tcomp.dialects.stablehlo.syntax import CustomSyntax
 from tcomp.ir.attributes import IntList, plain
-from tcomp.ir.dense import DenseAttr
+from tcomp.ir.dense import DenseAttr, Elided
 from tcomp.ir.types import spec_of
 
 Ints: TypeAlias = IntList | DenseAttr
@@ -63,6 +63,8 @@ class Op(CustomSyntax, ABC):
         """The list called `name`, which must have `count` entries. Each is `default` if absent."""
         if (attribute := self.properties.get(name)) is None and default is not None:
             return (default,) * (count or 0)
+        if isinstance(attribute, DenseAttr) and isinstance(attribute.data, Elided):
+            raise self.error(f"{name} was elided; export the file with a higher limit on elements")
         if isinstance(attribute, DenseAttr) and attribute.data.spec.dtype.is_float:
             raise self.error(f"{name} must hold integers, got {attribute.data.spec}")
         written = attribute.plain().flat if isinstance(attribute, DenseAttr) else plain(attribute)

@@ -8,12 +8,12 @@ from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects.stablehlo.annotations import Expectation
 from tcomp.dialects.stablehlo.attributes import Transposition
 from tcomp.dialects.stablehlo.base import Op
-from tcomp.dialects.stablehlo.chlo import ErfOp, TopKOp
+from tcomp.dialects.stablehlo.chlo import AsinhOp, ErfOp, TopKOp
 from tcomp.dialects.stablehlo.elementwise import TanOp
 from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
-from tcomp.dialects.stablehlo.syntax import Properties, skip_angle_brackets
+from tcomp.dialects.stablehlo.syntax import Properties
 from tcomp.ir.attributes import boolean
-from tcomp.ir.syntax import parse_attribute_entry
+from tcomp.ir.parser import _kind_of as kind_of
 from tcomp.ir.types import spec_of
 
 MARKS = ("tt.mark_argument", "tt.weight_dtype_override")
@@ -26,7 +26,38 @@ _ANNOTATIONS = (
     "LayoutConstraint",
     "annotate_device_placement",
     "xla.sdy.FuncResultSharding",
+    "xla.sdy.PropagationBarrier",
 )
+
+_PARTITIONS = (
+    "SPMDFullToShardShape",
+    "SPMDShardToFullShape",
+    "xla.sdy.GlobalToLocalShape",
+    "xla.sdy.LocalToGlobalShape",
+)
+"""Between a tensor and one device's part of it, which here must be the whole."""
+
+TENSTORRENT = (
+    "tenstorrent.argmax",
+    "tenstorrent.gather",
+    "tenstorrent.gather_dim",
+    "tenstorrent.gelu",
+    "tenstorrent.gelu_tanh",
+    "tenstorrent.group_norm",
+    "tenstorrent.layer_norm",
+    "tenstorrent.rms_norm",
+    "tenstorrent.scaled_dot_product_attention",
+    "tenstorrent.topk",
+    "tenstorrent.topk_indices",
+    "tenstorrent.topk_values",
+    "tt.fill_cache",
+    "tt.flash_mla_prefill",
+    "tt.indexer_score_dsa",
+    "tt.scaled_dot_product_attention",
+    "tt.scaled_dot_product_attention_decode",
+    "tt.update_cache",
+)
+"""They name TTIR's ops, and are checked as they become those."""
 
 _CHECKS = {
     "check.expect_eq": Expectation("equal"),
@@ -36,6 +67,7 @@ _CHECKS = {
 """The `check` dialect's ops of the same names are stricter by default."""
 
 _OPS: dict[str, type[Op]] = {
+    "mhlo.asinh": AsinhOp,
     "mhlo.erf": ErfOp,
     "mhlo.tan": TanOp,
     "mhlo.topk": TopKOp,
@@ -48,16 +80,11 @@ _OPS: dict[str, type[Op]] = {
 
 
 def _refusal(target: str) -> str | None:
-    if target in (*_ANNOTATIONS, *_CHECKS, *_OPS):
+    if target in (*_ANNOTATIONS, *_PARTITIONS, *TENSTORRENT, *_CHECKS, *_OPS):
         return None
-    return f"target @{target} is not supported: it is code outside the program, which tcomp lacks"
-
-
-def _skip_layout(parser: Parser) -> None:
-    for word in ("dense", ":", "tensor"):
-        parser.parse_characters(word)
-        if word.isalpha():
-            skip_angle_brackets(parser)
+    kind = kind_of(target) if target.startswith(("tt.", "tenstorrent.")) else None
+    what = kind or "code outside the program, which tcomp lacks"
+    return f"target @{target} is not supported: it is {what}"
 
 
 class CustomCallOp(Op):
@@ -70,6 +97,8 @@ class CustomCallOp(Op):
     api_version = opt_prop_def()
     called_computations = opt_prop_def()
     output_operand_aliases = opt_prop_def()
+    operand_layouts = opt_prop_def()
+    result_layouts = opt_prop_def()
 
     @classmethod
     def parse_arguments(cls, parser: Parser, properties: Properties) -> list[UnresolvedOperand]:
@@ -79,23 +108,6 @@ class CustomCallOp(Op):
             parser.raise_error(f"{cls.name}: {refusal}", start)
         properties["call_target_name"] = target
         return parser.parse_op_args_list()
-
-    @classmethod
-    def parse_attributes(cls, parser: Parser) -> Properties:
-        """Without the layouts in memory, which change no value, and are tensors of `index`."""
-        attributes: Properties = {}
-
-        def entry() -> None:
-            if parser.parse_optional_keyword_in(("operand_layouts", "result_layouts")):
-                parser.parse_punctuation("=")
-                parser.parse_comma_separated_list(
-                    parser.Delimiter.SQUARE, lambda: _skip_layout(parser)
-                )
-            else:
-                attributes.update([parse_attribute_entry(parser)])
-
-        parser.parse_optional_comma_separated_list(parser.Delimiter.BRACES, entry)
-        return attributes
 
     @property
     def target(self) -> str:
@@ -108,11 +120,11 @@ class CustomCallOp(Op):
         return {key: value.data for key, value in entries if isinstance(value, StringAttr)}
 
     def expectation(self) -> Expectation | None:
-        return _CHECKS.get(self.call_target_name.data)
+        return _CHECKS.get(self.target)
 
     def stands_for(self) -> Op | None:
         """The op that the call computes, on the same operands. It is in no block."""
-        if (kind := _OPS.get(self.call_target_name.data)) is None:
+        if (kind := _OPS.get(self.target)) is None:
             return None
         properties: Properties = {}
         if kind is TopKOp:
@@ -136,22 +148,24 @@ class CustomCallOp(Op):
             value = settings.data.get(key) if isinstance(settings, DictionaryAttr) else None
             if isinstance(value, IntegerAttr):
                 return value
-        raise self.error(f"@{self.call_target_name.data} needs the setting '{key}'")
+        raise self.error(f"@{self.target} needs the setting '{key}'")
 
     def _letter(self, key: str) -> str:
         return chr(self._setting(key).value.data % 256)
 
     def infer(self) -> list[TensorSpec]:
-        target, given = self.call_target_name.data, list(map(spec_of, self.inputs))
+        target, given = self.target, list(map(spec_of, self.inputs))
         if refusal := _refusal(target):
             raise self.error(refusal)
-        if target in _ANNOTATIONS:
+        if target in _PARTITIONS and given != list(map(spec_of, self.outputs)):
+            raise self.error(f"@{target} splits among devices, and tcomp compiles for one")
+        if target in (*_ANNOTATIONS, *_PARTITIONS):
             return given
         if (expectation := self.expectation()) is not None:
             if len(given) != 2:
                 raise self.error(f"a check takes 2 operands, got {len(given)}")
             expectation.verify(self, given[1])
             return []
-        if _OPS[target] is CholeskyOp and given:  # LAPACK also says which matrices failed.
+        if _OPS.get(target) is CholeskyOp and given:  # LAPACK also says which matrices failed.
             return [given[0], TensorSpec(given[0].shape[:-2], DType.I32)]
         return list(map(spec_of, self.outputs))  # Those of the op that it stands for.

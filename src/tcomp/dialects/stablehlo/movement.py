@@ -39,10 +39,6 @@ class ConstantOp(Constant):
     name = "stablehlo.constant"
 
 
-class ShardyConstantOp(Constant):
-    name = "sdy.constant"
-
-
 def require_sizes(op: OneResult, count: int, *lists: SSAValue) -> None:
     for value in lists:
         op.require_dtype("a list of sizes", value, INTEGERS)

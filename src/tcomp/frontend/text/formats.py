@@ -10,7 +10,13 @@ _EXPORT = "pass a .pt2 that torch.export.save wrote"
 _ARRAYS = "it holds arrays and no program, and goes with --input"
 _ZIP = rb"PK\x03\x04.{26}"  # The name of the first member follows.
 
+VHLO = (
+    "VHLO, the versioned form in which StableHLO is shipped; pass tt-xla's next dump, "
+    "shlo_*.mlir, or what stablehlo-translate --deserialize makes of it"
+)
+
 _BY_HEAD = {
+    rb"ML\xefR.StableHLO_v": VHLO,
     rb"ML\xefR": "MLIR bytecode; print it as text first, with mlir-opt or ttmlir-opt",
     rb".{8}(TTNN|TTM0)": "a binary of tt-mlir's; pass the .mlir that it was compiled from",
     rb"\x89TCB": "a compiled binary, and a source is needed here",

@@ -19,26 +19,33 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.core.errors import Error
 from tcomp.dialects import host, stablehlo
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import add_function, functions, return_of
+from tcomp.ir.rewrite import Emitter
 from tcomp.ir.verify import verify_op
 from tcomp.ir.walk import ops_in, walk
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.scan import scan_as_loop
+from tcomp.transforms.stablehlo.tenstorrent import from_composite
 
 _CHLO = {op.name: op for op in stablehlo.CHLO.operations}
 
 
 def unwrap(module: ModuleOp) -> None:
-    """Leave no composite, scan, tuple or mesh, and none of the `arith` constants of torch-mlir."""
+    """Leave no composite, scan, tuple, mesh or computation, and no `arith` constant."""
     ops = walk(module)
     for op in ops:
         if isinstance(op, stablehlo.MeshOp):
             Rewriter.erase_op(op)
+        elif isinstance(op, stablehlo.Computation):
+            *_, end = op.body.block.ops
+            Rewriter.inline_block(op.body.block, InsertPoint.before(op), op.operands)
+            Rewriter.replace_op(op, [], end.operands)
+            Rewriter.erase_op(end)
         elif isinstance(op, stablehlo.ScanOp):
             scan_as_loop(op)
         elif op.name == "arith.constant" and isinstance(op.properties["value"], DenseAttr):
@@ -66,7 +73,10 @@ def _replace(op: Operation, kind: type[Operation], **properties: Attribute) -> N
 
 
 def _expand(op: stablehlo.CompositeOp) -> None:
-    """`jax.export` wraps CHLO's ops in composites. Any other is a call of its decomposition."""
+    """`jax.export` wraps CHLO's ops in composites. One that names no op is a call of its body."""
+    if (results := from_composite(op, Emitter.before(op))) is not None:
+        Rewriter.replace_op(op, [], results)
+        return
     given = op.composite_attributes
     properties = given.data if isinstance(given, DictionaryAttr) else {}
     if (kind := _CHLO.get(op.label.data)) is not None:

@@ -11,11 +11,14 @@ from tcomp.ir.dense import DenseAttr
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.verify import verify_op
 from tcomp.transforms.common.reshaping import cast
+from tcomp.transforms.stablehlo.tenstorrent import from_custom_call
 
 
 def _custom_call(op: stablehlo.CustomCallOp, emit: Emitter) -> Sequence[SSAValue]:
     if (expectation := op.expectation()) is not None:
         return _check(op, emit, expectation)
+    if op.target in stablehlo.TENSTORRENT:
+        return from_custom_call(op, emit)
     if (meant := op.stands_for()) is None:
         return op.operands
     emit.insert(meant)
@@ -41,6 +44,7 @@ def _check(op: stablehlo.Op, emit: Emitter, expectation: stablehlo.Expectation) 
 
 RULES: dict[type[Operation], Rule] = {
     stablehlo.Identity: lambda op, emit: op.operands,
+    stablehlo.ShardingGroupOp: lambda op, emit: [],
     stablehlo.CustomCallOp: _custom_call,
     stablehlo.Expect: lambda op, emit: _check(op, emit, op.expectation()),
 }

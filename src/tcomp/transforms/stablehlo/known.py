@@ -8,6 +8,7 @@ from xdsl.ir import SSAValue
 from tcomp.core.dtypes import Array, Shape, convert
 from tcomp.dialects import stablehlo, ttir
 from tcomp.dialects.ops.base import TensorOp
+from tcomp.ir.dense import Elided
 from tcomp.ir.types import spec_of
 from tcomp.transforms.ttir.evaluation import MOVES, evaluated
 
@@ -37,6 +38,8 @@ def known(value: SSAValue) -> Array | None:
 
     def evaluate(value: SSAValue) -> Array | None:
         if not isinstance(op := value.owner, _FOLLOWED):
+            return None
+        if isinstance(op, ttir.ConstantOp) and isinstance(op.value.data, Elided):
             return None
         operands = [x for x in map(visit, op.operands) if x is not None]
         if len(operands) < len(op.operands):

@@ -23,6 +23,7 @@ from tcomp.ir.types import spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import expanded, permuted, reshaped, splat
 from tcomp.transforms.stablehlo.known import known, require_static_shape, static_sizes
+from tcomp.transforms.ttir.evaluation import constant
 
 
 def filled(op: stablehlo.OneResult, emit: Emitter, value: float) -> SSAValue:
@@ -121,7 +122,7 @@ def _iota(op: stablehlo.Iota, emit: Emitter) -> SSAValue:
 
 
 RULES: dict[type[Operation], Rule] = {
-    stablehlo.Constant: lambda op, emit: emit(ttir.ConstantOp(op.value.plain())),
+    stablehlo.Constant: lambda op, emit: constant(emit, op.value.data),
     stablehlo.ConstantLikeOp: lambda op, emit: filled(op, emit, plain(op.value)),
     stablehlo.GetDimensionSizeOp: lambda op, emit: filled(op, emit, op.size()),
     stablehlo.DeviceId: lambda op, emit: filled(op, emit, 0),

@@ -9,6 +9,9 @@ from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.ir.attributes import plain
+from tcomp.ir.dense import DenseAttr, Elements
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import tensor_type
 from tcomp.transforms.ttir.functions import function_of
 
 _RESHAPES = (ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
@@ -30,6 +33,11 @@ def evaluated(op: TensorOp, *operands: Array | float) -> Array:
         return move(op, *operands)
     with np.errstate(all="ignore"):
         return np.asarray(function_of(op).on_arrays(*operands))
+
+
+def constant(emit: Emitter, elements: Elements) -> SSAValue:
+    types, value = [tensor_type(elements.spec)], DenseAttr(elements)
+    return emit(ttir.ConstantOp.create(result_types=types, properties={"value": value}))
 
 
 def splat_element(value: SSAValue) -> Array | None:

@@ -20,7 +20,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.core import blockfloat
-from tcomp.core.dtypes import DType, convert
+from tcomp.core.dtypes import Array, DType, convert
 from tcomp.core.errors import Error
 from tcomp.core.options import EVERY_WEIGHT
 from tcomp.dialects import bfp, ttir
@@ -33,7 +33,7 @@ from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import cast
-from tcomp.transforms.ttir.evaluation import evaluated
+from tcomp.transforms.ttir.evaluation import constant, evaluated
 from tcomp.transforms.ttir.op_patterns import fits
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
@@ -153,9 +153,12 @@ class FoldRoundedWeights(Pass):
 
 def _fold(op: bfp.RoundOp, emit: Emitter) -> None:
     source, path = _path_to(op.input)
-    if isinstance(constant := source.owner, ttir.ConstantOp):
-        values = constant.value.plain()
+
+    def rounded(values: Array) -> Array:
         for step in path:
             values = convert(evaluated(step, values), step.spec.dtype)
-        rounded = convert(blockfloat.rounded(values, op.format.data), op.spec.dtype)
-        op.operands[0] = Emitter(emit.point, constant.location)(ttir.ConstantOp(rounded))
+        return convert(blockfloat.rounded(values, op.format.data), op.spec.dtype)
+
+    if isinstance(weight := source.owner, ttir.ConstantOp):
+        elements = weight.value.data.mapped(rounded, op.spec)
+        op.operands[0] = constant(Emitter(emit.point, weight.location), elements)

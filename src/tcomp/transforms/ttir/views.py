@@ -14,11 +14,13 @@ from tcomp.dialects.ops.base import shape_of
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.movement import Permute, Reshape, Slice
 from tcomp.ir.attributes import plain
+from tcomp.ir.dense import Elided
 from tcomp.ir.rewrite import Emitter
 from tcomp.transforms.common.reshaping import permuted, reshaped, sliced, splat
 from tcomp.transforms.common.rule_tables import Rules, together
 from tcomp.transforms.ttir import canonicalize
 from tcomp.transforms.ttir.axes import inverse, picked
+from tcomp.transforms.ttir.evaluation import constant
 
 Digit = tuple[int, int]
 """A size, and a stride in the tensor that the chain starts from."""
@@ -146,10 +148,10 @@ def _of_constant(op: Reshape | Permute, emit: Emitter) -> SSAValue | None:
         return splat(emit, source.element(), op.spec.shape)
     if not isinstance(source, Constant) or isinstance(op, Permute) or not op.input.has_one_use():
         return None
-    array = source.value.data.array
-    if not array.flags.c_contiguous:
+    elements, spec = source.value.data, source.spec._replace(shape=op.spec.shape)
+    if not (elements.array.flags.c_contiguous or isinstance(elements, Elided)):
         return None
-    return emit(ttir.ConstantOp(array.reshape(op.spec.shape)))
+    return constant(emit, elements.mapped(lambda array: array.reshape(spec.shape), spec))
 
 
 ONE_AT_A_TIME: Rules = together(

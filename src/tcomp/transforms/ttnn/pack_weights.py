@@ -15,7 +15,7 @@ from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, TensorSpec, convert
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.ir.dense import DenseAttr, Elements
+from tcomp.ir.dense import DenseAttr
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, retype, rewrite
 from tcomp.ir.types import spec_of
@@ -38,8 +38,10 @@ def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:
     if isinstance(source, ttnn.ToTensorSpecOp):
         source = source.input.owner
     if isinstance(source, ttnn.ConstantOp):
-        values = blockfloat.rounded(source.value.plain(), op.format.data)  # So that bf16 holds it.
-        elements = Elements(convert(values, DType.BF16))
+        elements = source.value.data.mapped(  # Rounded first, so that bf16 holds it.
+            lambda values: convert(blockfloat.rounded(values, op.format.data), DType.BF16),
+            spec_of(packed_type),
+        )
         packed = Emitter(emit.point, source.location)(ttnn.ConstantOp(DenseAttr(elements)))
         retype(packed, packed_type)
     else:

@@ -1,6 +1,6 @@
 """TTIR's general convolution, pooling, gather and scatter, which tt-mlir had until 2026.
 
-They were StableHLO's ops in other words, and are read as those:
+They were StableHLO's ops in other words, as `batch_norm_training` is, and are read as those:
 
     "ttir.gather"(%x, %i) <{offset_dims = array<i64: 1>, ...}>
 
@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, IntegerAttr
+from xdsl.dialects.builtin import ArrayAttr, DenseArrayBase, FloatAttr, IntegerAttr
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error, plural
 from tcomp.dialects import stablehlo, ttir
 from tcomp.dialects.ops.base import Signature, resized, shape_of
+from tcomp.dialects.ops.creation import Creation
 from tcomp.frontend.text.spelling import retired
 from tcomp.frontend.text.spelling.edits import integers
 from tcomp.ir.attributes import i64, i64_array, plain
@@ -55,6 +56,8 @@ def upgrade_general(op: Signature, written: Mapping[str, Attribute]) -> None:
         case retired.PoolingOp():
             pairs = zip(old.operands(len(op.results)), map(spec_of, op.results), strict=True)
             results = [_pooling(old, x, spec) for x, spec in pairs]
+        case retired.BatchNormTrainingOp():
+            results = list(_batch_norm(old))
         case ttir.GatherOp():
             results = [_gather(old)]
         case _:
@@ -111,14 +114,14 @@ class _General:
         self,
         kind: type[stablehlo.Op],
         operands: Sequence[SSAValue],
-        result: TensorSpec,
+        results: Sequence[TensorSpec],
         regions: Sequence[Region] = (),
         **properties: Attribute,
-    ) -> SSAValue:
+    ) -> Sequence[SSAValue]:
         """StableHLO's op. What its verifier finds is said of the op that the text has."""
         new = kind.create(
             operands=operands,
-            result_types=[tensor_type(result)],
+            result_types=list(map(tensor_type, results)),
             properties=properties,
             regions=regions,
         )
@@ -129,16 +132,16 @@ class _General:
             verify_op(new)
         except Error as error:
             raise self.op.error(error.message.removeprefix(f"{new.name}: ")) from None
-        return new.results[0]
+        return new.results
 
 
 def _convolution(old: _General) -> SSAValue:
     x, kernel, *biases = old.operands(2, 3)
     layout = _layout(old)
-    result = old.twin(
+    (result,) = old.twin(
         stablehlo.ConvolutionOp,
         [x, kernel],
-        old.spec,
+        [old.spec],
         dimension_numbers=layout,
         padding=old.padding(),
         feature_group_count=i64(old.integer("feature_group_count")),
@@ -181,10 +184,10 @@ def _pooling(old: _General, x: SSAValue, result: TensorSpec) -> SSAValue:
     body, initial = (stablehlo.MaximumOp, -math.inf) if method == "Max" else (stablehlo.AddOp, 0)
     if not dtype.is_float:
         initial = max(initial, np.iinfo(dtype.numpy).min if dtype.is_signed else 0)
-    reduced = old.twin(
+    (reduced,) = old.twin(
         stablehlo.ReduceWindowOp,
         [terms, splat(emit, convert(initial, dtype), ())],
-        TensorSpec(result.shape, dtype),
+        [TensorSpec(result.shape, dtype)],
         [_applying(body, dtype)],
         padding=old.padding(),
         **old.lists("window_dimensions", "window_strides", "base_dilations", "window_dilations"),
@@ -200,12 +203,24 @@ def _pooling(old: _General, x: SSAValue, result: TensorSpec) -> SSAValue:
     return cast(emit, reduced, result.dtype)
 
 
+def _batch_norm(old: _General) -> Sequence[SSAValue]:
+    """torch-xla writes a layer norm so, with running statistics that nothing else reads."""
+    *operands, mean, variance = old.operands(5)
+    if not all(isinstance(x.owner, Creation) for x in (mean, variance)):
+        raise old.op.error("it updates running statistics, and training ops are not supported")
+    if not isinstance(epsilon := old.written.get("epsilon"), FloatAttr):
+        raise old.op.error("needs epsilon, a float")
+    results, axis = stablehlo.specs_of(old.op.results), i64(old.integer("dimension"))
+    kind = stablehlo.BatchNormTrainingOp
+    return old.twin(kind, operands, results, epsilon=epsilon, feature_index=axis)
+
+
 def _gather(old: _General) -> SSAValue:
     x, indices = old.operands(2)
-    found = old.twin(
+    (found,) = old.twin(
         stablehlo.GatherOp,
         [x, old.indices(indices)],
-        old.spec._replace(dtype=spec_of(x).dtype),
+        [old.spec._replace(dtype=spec_of(x).dtype)],
         dimension_numbers=old.dimensions(stablehlo.GatherDimensions),
         **old.lists("slice_sizes"),
     )
@@ -218,10 +233,10 @@ def _scatter(old: _General) -> SSAValue:
     return old.twin(
         stablehlo.ScatterOp,
         [cast(old.emit, x, dtype), old.indices(indices), cast(old.emit, updates, dtype)],
-        old.spec,
+        [old.spec],
         [_applying(_combiner(old.op), dtype)],
         scatter_dimension_numbers=old.dimensions(stablehlo.ScatterDimensions),
-    )
+    )[0]
 
 
 def _combiner(op: Signature) -> type[Operation] | None:

@@ -8,6 +8,8 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, Operation, TypeAttribute
 
+from tcomp.core.errors import Error
+from tcomp.frontend.text import formats
 from tcomp.frontend.text.spelling import retired
 from tcomp.ir.syntax import registered_op
 
@@ -15,7 +17,9 @@ _RENAMED = {
     "tensor.empty": "ttir.empty",
     "ttir.batch_norm": "ttir.batch_norm_inference",
     "ttir.clamp": "ttir.clamp_scalar",
+    "ttir.gather_dim": "ttir.gather",
     "ttir.power": "ttir.pow",
+    "ttir.scatter_in_dim": "ttir.scatter",
     "ttir.select": "ttir.index_select",
     "ttir.slice": "ttir.slice_static",
 }
@@ -31,10 +35,11 @@ class RenamingContext(Context):
     def get_optional_op(
         self, name: str, *, dialect_stack: Sequence[str] = ()
     ) -> type[Operation] | None:
-        if name in retired.OPS:
-            return retired.OPS[name]
+        if name.startswith("vhlo."):
+            raise Error(f"this is {formats.VHLO}")
         spellings = (current_name(name), f"func.{name}", f"builtin.{name}")
-        return next(filter(None, (registered_op(self, each) for each in spellings)), None)
+        found = filter(None, (registered_op(self, each) for each in spellings))
+        return next(found, retired.OPS.get(name))
 
     # An unknown one must keep the name that it was written with.
 

@@ -1,11 +1,10 @@
-"""Ops that TTIR once had. They last only until the text has been upgraded."""
+"""Ops of tt-mlir's that our IR says in other words. They last only until the text is upgraded."""
 
 from collections.abc import Sequence
 
 from xdsl.irdl import var_operand_def, var_result_def
 
 from tcomp.core.dtypes import TensorSpec
-from tcomp.dialects.collect import parts
 from tcomp.dialects.ops.base import Signature
 
 
@@ -34,4 +33,30 @@ class YieldOp(Retired):
     name = "ttir.yield"
 
 
-OPS = {op.name: op for op in parts("ttir", Retired, globals())}
+class FillOp(Retired):
+    name = "ttir.fill"
+
+
+class RotaryEmbeddingOp(Retired):
+    name = "ttir.rotary_embedding"
+
+
+class MeshShardOp(Retired):
+    name = "ttir.mesh_shard"
+
+
+class BatchNormTrainingOp(Retired):
+    name = "ttir.batch_norm_training"
+
+
+class CompositeOp(Retired):
+    name = "ttir.composite"
+
+
+class OptimizationBarrierOp(Retired):
+    name = "ttir.optimization_barrier"
+
+
+OPS = {op.name: op for op in Retired.__subclasses__()}
+OPS["ttcore.composite"] = OPS.pop(CompositeOp.name)
+OPS["ttcore.optimization_barrier"] = OPS.pop(OptimizationBarrierOp.name)

@@ -8,22 +8,29 @@ becomes
     %1 = "ttir.add"(%a, %b) : (T, T) -> T
 """
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 import numpy as np
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.dialects.func import CallOp
+from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
 from tcomp.core.dtypes import convert
 from tcomp.dialects import ttir
+from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Signature, shape_of
 from tcomp.frontend.text.spelling import retired
 from tcomp.frontend.text.spelling.edits import integers, respell
-from tcomp.ir.attributes import i32_array, i64_array
-from tcomp.ir.dense import DenseAttr, Elements
-from tcomp.ir.rewrite import Emitter, erase_unused
+from tcomp.ir.attributes import boolean, i32_array, i64_array
+from tcomp.ir.dense import DenseAttr, Elements, Elided
+from tcomp.ir.rewrite import Emitter, erase_unused, replace_op
+from tcomp.ir.types import spec_of
 from tcomp.ir.verify import operand_range
+from tcomp.transforms.common.reshaping import cast, sliced
 
 _SEGMENTS = "operandSegmentSizes"
 
@@ -31,7 +38,7 @@ _SEGMENTS = "operandSegmentSizes"
 def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
     if op.parent is None:  # It was in the body of a general scatter.
         return
-    _drop_destination(op, written)
+    (_drop_destination if len(op.results) == 1 else _drop_destinations)(op, written)
     respell(op, ["operand_constraints"], {})
     match op:
         case _ if _is_general(op, written):
@@ -43,23 +50,39 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
             respell(op, [], {"broadcast_dimensions": i64_array(repeats)})
         case ttir.ConstantOp() if isinstance(value := written.get("value"), DenseAttr):
             _convert_value(op, value.data)
+        case ttir.ScatterOp() if "scatter_reduce_type" not in written:
+            respell(op, [], {"scatter_reduce_type": ReduceTypeAttr(Combiner.REPLACE)})
+        case ttir.BatchNormInferenceOp() if "training" in written:
+            if written["training"] != boolean(False):
+                raise op.error("with training = true it is a training op, which is not supported")
+            respell(op, ["training"], {})
+        case ttir.ScaledDotProductAttentionOp():
+            if len(segments := integers(op.properties.get(_SEGMENTS))) == 4:  # Before sinks.
+                respell(op, [], {_SEGMENTS: i32_array((*segments, 0))})
+        case ttir.RandOp():
+            respell(op, ["dtype"], {})
+        case retired.FillOp():
+            _upgrade_fill(op, written)
+        case retired.RotaryEmbeddingOp():
+            _spell_out_rotation(op)
+        case retired.MeshShardOp():
+            _drop_mesh_shard(op, written)
+        case retired.CompositeOp():
+            _call_decomposition(op, written)
+        case retired.OptimizationBarrierOp():
+            _pass_through(op)
 
 
 def _is_general(op: Signature, written: Mapping[str, Attribute]) -> bool:
     """Today's gather and scatter have the names of the general ones."""
     if isinstance(op, ttir.GatherOp | ttir.ScatterOp):
         return "index_vector_dim" in written
-    return isinstance(op, retired.ConvolutionOp | retired.PoolingOp)
+    return isinstance(op, retired.ConvolutionOp | retired.PoolingOp | retired.BatchNormTrainingOp)
 
 
 def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
     """Until late 2025, each op took a last operand to write its result into."""
-    if isinstance(op, ttir.MaxPool2dWithIndicesOp) and len(op.operands) == 3:
-        op.operands = op.operands[:1]  # This one still may, for both of its results.
-    if isinstance(op, retired.PoolingOp) and len(op.operands) == 2 * len(op.results):
-        op.operands, destinations = op.operands[: len(op.results)], op.operands[len(op.results) :]
-        erase_unused(each.owner for each in destinations if isinstance(each.owner, ttir.EmptyOp))
-    if len(op.operands) <= max(operand_range(op)[0], 1) or len(op.results) != 1:
+    if len(op.operands) <= max(operand_range(op)[0], 1):
         return
     *operands, last = op.operands
     segments, definition = integers(written.get(_SEGMENTS)), op.get_irdl_definition()
@@ -73,11 +96,85 @@ def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
         Rewriter.erase_op(last.owner)
 
 
+def _drop_destinations(op: Signature, written: Mapping[str, Attribute]) -> None:
+    """An op with several results took one for each. `max_pool2d_with_indices` still may."""
+    if not op.results or (count := len(op.operands) - len(op.results)) < 1:
+        return
+    operands, destinations = op.operands[:count], op.operands[count:]
+    empties = [each.owner for each in destinations if isinstance(each.owner, ttir.EmptyOp)]
+    if len(empties) == len(destinations) or isinstance(op, ttir.MaxPool2dWithIndicesOp):
+        op.operands = operands
+        respell(op, [_SEGMENTS], {})
+        erase_unused(empties)
+
+
 def _convert_value(op: ttir.ConstantOp, elements: Elements) -> None:
     """A constant's value may be written in another element type than its result has."""
-    if len(op.results) == 1 and elements.spec.dtype is not op.spec.dtype:
-        values = np.broadcast_to(convert(elements.stored, op.spec.dtype), elements.spec.shape)
-        respell(op, ["value"], {"value": DenseAttr(Elements(values))})
+    if len(op.results) != 1 or elements.spec.dtype is op.spec.dtype:
+        return
+    if isinstance(elements, Elided):
+        elements = Elided(elements.spec._replace(dtype=op.spec.dtype), elements.key)
+    else:
+        values = convert(elements.stored, op.spec.dtype)
+        elements = Elements(np.broadcast_to(values, elements.spec.shape))
+    respell(op, ["value"], {"value": DenseAttr(elements)})
+
+
+def _upgrade_fill(op: retired.FillOp, written: Mapping[str, Attribute]) -> None:
+    """A constant, whose one operand is its destination."""
+    if len(op.results) != 1 or not isinstance(value := written.get("value"), DenseAttr):
+        raise op.error("needs 1 result, and a value that is a dense constant")
+    constant = ttir.ConstantOp.create(result_types=op.result_types, properties={"value": value})
+    replace_op(op, Emitter.before(op)(constant))
+    _convert_value(constant, value.data)
+
+
+def _spell_out_rotation(op: retired.RotaryEmbeddingOp) -> None:
+    """`x * cos + concat(-second half, first half) * sin`, along the last axis."""
+    if len(op.operands) != 3 or len(op.results) != 1:
+        raise op.error("takes an input, its cosines and its sines, and gives 1 result")
+    (x, cos, sin), emit, result = op.operands, Emitter.before(op), spec_of(op.results[0])
+    if result.rank != 4 or (width := result.shape[3]) % 2 or shape_of(x) != result.shape:
+        raise op.error(f"needs 4 axes and an even width, got {spec_of(x)} -> {result}")
+    first, second = (sliced(emit, x, 3, range(at, at + width // 2)) for at in (0, width // 2))
+    turned = emit(ttir.ConcatOp([emit(ttir.NegOp(second)), first], 3))
+    rotated = emit(ttir.AddOp(emit(ttir.MultiplyOp(x, cos)), emit(ttir.MultiplyOp(turned, sin))))
+    if shape_of(rotated) != result.shape:
+        raise op.error(f"{spec_of(cos)} and {spec_of(sin)} must broadcast to {result}")
+    replace_op(op, cast(emit, rotated, result.dtype))
+
+
+def _drop_mesh_shard(op: retired.MeshShardOp, written: Mapping[str, Attribute]) -> None:
+    """On a mesh of one device, the shard is the whole tensor."""
+    devices = max(_devices_around(op), math.prod(integers(written.get("shard_shape"))))
+    if devices > 1:
+        raise op.error(f"its mesh has {devices} devices, and tcomp compiles for one")
+    _pass_through(op)
+
+
+def _pass_through(op: Signature) -> None:
+    if tuple(op.operand_types) != tuple(op.result_types):
+        takes, gives = (", ".join(map(str, side)) for side in (op.operand_types, op.result_types))
+        raise op.error(f"on one device it gives what it takes, got ({takes}) -> ({gives})")
+    Rewriter.replace_op(op, [], op.operands)
+
+
+def _call_decomposition(op: retired.CompositeOp, written: Mapping[str, Attribute]) -> None:
+    if not isinstance(callee := written.get("decomposition"), SymbolRefAttr):
+        raise op.error("needs a decomposition, which names a function")
+    call = CallOp(callee, op.operands, op.result_types)
+    call.location = op.location
+    Rewriter.replace_op(op, call)
+
+
+def _devices_around(op: Operation | None) -> int:
+    """In the largest of the meshes that its modules declare, as `<"mesh" = 2x4>`."""
+    if op is None:
+        return 1
+    declared = (str(value) for key, value in op.attributes.items() if key.endswith(".meshes"))
+    shapes = re.findall(r"=\s*(\d{1,9}(?:x\d{1,9})*)\s*>", " ".join(declared))
+    counts = (math.prod(map(int, shape.split("x"))) for shape in shapes)
+    return max([_devices_around(op.parent_op()), *counts])
 
 
 def _upgrade_axis_map(op: ttir.BroadcastOp, dims: Sequence[int]) -> None:
