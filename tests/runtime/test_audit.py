@@ -21,7 +21,12 @@ VIEW = unary("%v", "reshape", "%a", T, BATCHED, "<{shape = [1 : i32, 64 : i32, 6
         (T, [unary("%0", "exp", "%a", T), free("%0", T)], 4, "result 'out0'"),
         (T, [VIEW, free("%a", T, "true"), unary("%0", "exp", "%v", BATCHED)], 4, "deallocated"),
         (T, [unary("%0", "exp", "%a", T), unary("%1", "exp", "%0", T)], 2, "leaks"),
-        (ROWS, [unary("%0", "exp", "%a", ROWS)], 2, "must be in tile layout"),
+        (
+            ROWS,
+            [unary("%0", "cumsum", "%a", ROWS, ROWS, "<{dim = 1 : i32}>")],
+            2,
+            "must be in tile layout",
+        ),
         (HOST, [unary("%0", "exp", "%a", HOST, T)], 2, "must be on the device"),
         (T, [unary("%0", "exp", "%a", T, HOST)], 2, "gives tile on the device"),
         (HOST, [unary("%0", "from_device", "%a", HOST)], 2, "from the device to the host"),

@@ -4,10 +4,11 @@ A run may send a weight, use it and free it, so that no two are there at once. N
 that way, so the audit counts each of these as if it were there from start to end.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from tcomp.binary.model import Op, Program
+from tcomp.layout.placement import Retained
 from tcomp.targets.ttnn import NEEDS
 
 _CONVERSIONS = """
@@ -22,6 +23,10 @@ def with_residents(program: Program, weights: Collection[int]) -> Program:
 
     def on_device(tensor: int) -> bool:
         return program.tensors[tensor].placement.on_device
+
+    frees = (op for op in program.ops if op.name == "ttnn.deallocate")
+    if retained := {op.operands[0]: why for op in frees if (why := op.attributes.get("retained"))}:
+        return replace(program, residents=_slots(program, retained))
 
     arguments = [program.inputs[position].tensor for position in weights]
     forms = {*arguments, *(tensor for op in program.setup for tensor in op.results)}
@@ -40,6 +45,13 @@ def with_residents(program: Program, weights: Collection[int]) -> Program:
             read = (t for t in forms.intersection(op.operands) if on_device(t) or serves)
             residents.update(homes.get(tensor, tensor) for tensor in read)
     return replace(program, residents=tuple(sorted(residents)))
+
+
+def _slots(program: Program, retained: Mapping[int, str]) -> tuple[int, ...]:
+    """tt-mlir's TTNN says what stays. Only a trace's slots are there before they are made."""
+    slots = {tensor for tensor, why in retained.items() if why == Retained.SLOT}
+    made = {op.results[0] for op in program.ops if op.name in ("ttnn.assign", "ttnn.to_device")}
+    return tuple(sorted(slots & made))
 
 
 def _bound_for_the_device(program: Program) -> set[int]:

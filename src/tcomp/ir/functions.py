@@ -11,9 +11,10 @@ from xdsl.dialects.builtin import (
     StringAttr,
     SymbolRefAttr,
 )
-from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.traits import OpTrait
 
 from tcomp.ir.types import is_memref
 
@@ -31,12 +32,32 @@ def functions(root: Operation) -> Iterator[FuncOp]:
                 yield from functions(op)
 
 
+def outline(root: Operation) -> Iterator[Operation]:
+    """The ops outside functions, and the functions themselves."""
+    for op in (op for region in root.regions for block in region.blocks for op in block.ops):
+        yield op
+        if not isinstance(op, FuncOp):
+            yield from outline(op)
+
+
+class HoldsNoPrograms(OpTrait):
+    """For a module whose functions, though public, are only called by those of another."""
+
+
+def is_hoisted(call: CallOp) -> bool:
+    """Whether tt-mlir has moved the callee's body to such a module."""
+    return call.callee.string_value().startswith(("hoisted_", "cpu_hoisted_")) or any(
+        "hoist" in key for key in call.attributes
+    )
+
+
 def is_public(function: FuncOp) -> bool:
     return function.sym_visibility is None or function.sym_visibility.data == "public"
 
 
 def programs(module: ModuleOp) -> list[FuncOp]:
-    return [function for function in functions(module) if is_public(function)]
+    others = {f for op in outline(module) if op.has_trait(HoldsNoPrograms) for f in functions(op)}
+    return [each for each in functions(module) if is_public(each) and each not in others]
 
 
 def siblings(function: FuncOp) -> dict[str, FuncOp]:

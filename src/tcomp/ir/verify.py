@@ -15,6 +15,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from tcomp.core.errors import Error, located, plural
 from tcomp.ir.forms import form_of
+from tcomp.ir.functions import is_hoisted
 from tcomp.ir.locations import location_of
 from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.types import is_index, is_memref, is_tensor
@@ -116,7 +117,7 @@ def verify_op(op: Operation) -> None:
 
 def _verify_call(call: CallOp, callees: Mapping[str, FuncOp]) -> None:
     name = call.callee.string_value() if "callee" in call.properties else ""
-    if name not in callees or callees[name].is_declaration:
+    if name not in callees or (callees[name].is_declaration and not is_hoisted(call)):
         raise error_at(call, f"@{name} is not defined in this module")
     wanted = callees[name].function_type
     given: tuple[tuple[Attribute, ...], ...] = (tuple(call.operand_types), tuple(call.result_types))

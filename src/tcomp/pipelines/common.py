@@ -30,6 +30,7 @@ from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttir.profile import Profile
 from tcomp.transforms.ttir.weights import weight_arguments
+from tcomp.transforms.ttnn.runtime_calls import InlineRuntimeCalls
 
 
 class Pipeline(Pass):
@@ -75,6 +76,7 @@ class ToTTIR(Pipeline):
     name = "stablehlo-to-ttir-pipeline"
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        yield InlineRuntimeCalls()
         yield Inline()
         yield ConvertStableHLOToTTIR()
         yield FoldLiterals()
@@ -121,6 +123,7 @@ def refuse_host_ops(module: ModuleOp) -> None:
 
 
 PASSES: tuple[type[ModulePass], ...] = (
+    InlineRuntimeCalls,
     Inline,
     ConvertStableHLOToTTIR,
     FoldLiterals,

@@ -23,6 +23,7 @@ from tcomp.runtime.kernels import bfp, host
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native import SEGMENT
+from tcomp.runtime.roundings import with_roundings
 from tcomp.runtime.watcher import TIMINGS, WATCHER, timing_ops
 
 KERNELS = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
@@ -67,7 +68,7 @@ class Executable:
         self, program: Program, known: Mapping[str, Kernel] = KERNELS, engine: Engine = NUMPY
     ) -> None:
         _keep_freed_memory()
-        self._program = program
+        self._program = program = with_roundings(program)
         ops, outputs = computing(program.ops), {port.tensor for port in program.outputs}
         loaded = set_up(program, known)
         callees = partial(Executable, known=known, engine=engine)

@@ -116,7 +116,9 @@ class Run:
         _require_room(function)
         wanted, pairs = [*outputs_of(function), *also], zip(function.args, inputs, strict=True)
         with np.errstate(all="ignore"), within_memory():
-            arguments = [x.copy() if is_memref(value) else x for value, x in pairs]
+            arguments = [
+                x.copy() if is_memref(value) else self._as_stored(value, x) for value, x in pairs
+            ]
             self.block(function.body.block, arguments, wanted)
         return [self.arithmetic.converted(self.values[v], spec_of(v).dtype) for v in wanted]
 
@@ -147,7 +149,7 @@ class Run:
             x, dtype = self.values[op.operands[0]], spec_of(op.results[0]).dtype
             return [x if self.arithmetic.lossless else convert(rounded(x, packing), dtype)]
         if isinstance(op, TensorOp) and op.meaning in RULES:
-            return [self._evaluate(op)]
+            return [self._as_stored(op.result, self._evaluate(op))]
         if isinstance(op, ttnn.GetDeviceOp | ttnn.DeallocateOp):
             return [None] * len(op.results)
         if isinstance(op, LoadCachedOp):
@@ -155,6 +157,13 @@ class Run:
         if (rule := _rules_for(op.dialect_name()).get(type(op))) is None:
             raise error_at(op, "the reference interpreter has no rule for it")
         return rule(op, self, *(self.values[value] for value in op.operands))
+
+    def _as_stored(self, value: SSAValue, x: Array) -> Array:
+        """In TTNN any tensor may be block floats."""
+        packing = placement_of(value).packing if has_layout(value) else None
+        if packing is None or self.arithmetic.lossless:
+            return x
+        return convert(rounded(x, packing), spec_of(value).dtype)
 
     def operands(self, op: TensorOp) -> list[Array | None]:
         """As the op's rule takes them."""

@@ -5,6 +5,7 @@ None has a region. A loop or a branch names private functions, and a body on sca
 
 from tcomp.dialects.collect import gather
 from tcomp.dialects.host.formula import *
+from tcomp.dialects.host.lowered import *
 from tcomp.dialects.host.ops import *
 
 Host = gather("host", globals())

@@ -21,6 +21,7 @@ class Role(StrEnum):
     PARAMETER = "parameter"
     CONSTANT = "constant"
     DEFAULT = "default"
+    KV_CACHE = "kv_cache"
 
 
 @irdl_attr_definition
@@ -54,6 +55,15 @@ class Tile(NamedTuple):
 PACKINGS = {"bfp_bf8": "bfp8", "bfp_bf4": "bfp4"}
 
 
+def dtype_keyword(dtype: DType, packing: str | None) -> str:
+    """
+    >>> [dtype_keyword(*each) for each in ((DType.U16, None), (DType.BF16, "bfp8"))]
+    ['u16', 'bfp_bf8']
+    """
+    keyword = "si32" if dtype is DType.I32 else dtype.replace("ui", "u")
+    return next((name for name in PACKINGS if PACKINGS[name] == packing), keyword)
+
+
 @irdl_attr_definition
 class TileType(Data[Tile], TypeAttribute):
     name = "ttcore.tile"
@@ -74,9 +84,7 @@ class TileType(Data[Tile], TypeAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         height, width, dtype, packing = self.data
-        keyword = "si32" if dtype is DType.I32 else dtype.replace("ui", "u")
-        keyword = next((name for name in PACKINGS if PACKINGS[name] == packing), keyword)
-        printer.print_string(f"<{height}x{width}, {keyword}>")
+        printer.print_string(f"<{height}x{width}, {dtype_keyword(dtype, packing)}>")
 
 
 def cell_of(element: Attribute) -> Tile:

@@ -1,8 +1,9 @@
 """TTNN's attributes, above all the layout that says where and how a tensor is stored."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, reduce
+from itertools import product
 from operator import add, ge, mul
 from typing import ClassVar
 
@@ -15,23 +16,30 @@ from xdsl.printer import Printer
 
 from tcomp.core.dtypes import TILE, DType, Shape, TensorSpec, format_shape
 from tcomp.core.errors import Error
-from tcomp.dialects.ops.attributes import ShapeAttr
 from tcomp.dialects.syntax import Keyword
 from tcomp.dialects.ttcore import Tile, TileType, cell_of
 from tcomp.dialects.ttcore.placed import Placed
 from tcomp.ir.printer import Aliased, format_map
-from tcomp.ir.syntax import parse_bracketed_text
-from tcomp.ir.types import element_type
+from tcomp.ir.syntax import parse_bracketed_text, peek
+from tcomp.ir.types import Encoding, element_type
 from tcomp.layout.placement import Core, Layout, Placement, Sharding, Shards, Space
 from tcomp.layout.tenstorrent import collapse
 from tcomp.targets.tenstorrent import matrix_shape
+
+_MOST_SHARDS = 4096
+_PARTS: dict[str, Space] = {"l1_small": Space.L1, "trace": Space.DRAM}
+"""Regions that the runtime sets aside. A tensor in one counts against the memory that holds it."""
 
 
 @irdl_attr_definition
 class BufferTypeAttr(Keyword[Space], Aliased):
     name = "ttnn.buffer_type"
 
-    CHOICES: ClassVar = tuple(Space)
+    CHOICES: ClassVar = (*Space, *_PARTS)
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Space:
+        return _PARTS.get(written := super().parse_parameter(parser), written)
 
     def alias(self) -> str:
         return self.data
@@ -47,6 +55,8 @@ class TensorLayout:
     """From a logical index to a row and a column of the one matrix that the device sees."""
     grid: Shape
     shard: Shape
+    may_be_stale: bool = field(default=False, compare=False)
+    """tt-mlir does not keep a layout in step with its tensor, so what it wrote is put right."""
 
 
 @irdl_attr_definition
@@ -63,28 +73,25 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
         with parser.in_angle_brackets():
             linear = parser.parse_affine_map()
             parser.parse_punctuation(",")
-            grid = ShapeAttr.parse_parameter(parser)
+            grid, to_cores = _parse_grid(parser)
             parser.parse_punctuation(",")
             if parser.parse_optional_keyword("mesh"):  # There is one device, whatever its name.
                 parser.parse_punctuation("=")
-                parser.parse_optional_characters("#ttcore.tensor_mesh")
+                if peek(parser).startswith("#"):
+                    parser.parse_characters(peek(parser))
                 parse_bracketed_text(parser)
                 parser.parse_punctuation(",")
-            memref = parser.parse_type()
-            if not (
-                isinstance(memref, MemRefType) and isinstance(memref.memory_space, BufferTypeAttr)
-            ):
-                parser.raise_error(
-                    "expected a shard such as memref<2x4xf32, #ttnn.buffer_type<dram>>"
-                )
+            memref = _parse_shard(parser)
             cell, shard = cell_of(memref.element_type), memref.get_shape()
             if len(grid) != 2 or len(shard) != 2 or 0 in grid:
                 parser.raise_error("the grid and the shard must have two dimensions each")
             scalars = tuple(size * cell.height for size in shard)
             shards = _parse_shards(parser, grid, scalars)
-        dtype, layout = cell.dtype, Layout.TILE if cell.height > 1 else Layout.ROW_MAJOR
-        placement = Placement(memref.memory_space.data, layout, shards, packing=cell.packing)
-        return TensorLayout(placement, dtype, linear, grid, shard)
+            if shards and to_cores and _placement(memref, None).space is Space.L1:
+                shards = replace(shards, core_ranges=_cores_of(grid, to_cores))
+        placement, dtype = _placement(memref, shards), cell.dtype
+        by_tt_mlir = "#system_desc" in parser.attribute_aliases
+        return TensorLayout(placement, dtype, linear, grid, shard, may_be_stale=by_tt_mlir)
 
     def print_parameter(self, printer: Printer) -> None:
         layout, placement = self.data, self.data.placement
@@ -110,9 +117,26 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
         return TileType(Tile(TILE, TILE, self.data.dtype, self.data.placement.packing))
 
     def logical(self, written: TensorType) -> TensorType:
-        if written.element_type != self._tile():
-            return written
-        return TensorType(_element_type(self.data.dtype), written.get_shape(), self)
+        spec, placement = TensorSpec(written.get_shape(), self.data.dtype), self.data.placement
+        if self.data.may_be_stale and not self._holds(spec.shape):
+            return placed_type(spec, _regridded(placement, spec.shape))
+        if written.element_type == self._tile() or (
+            self.data.may_be_stale and cell_of(written.element_type).dtype is not spec.dtype
+        ):
+            return TensorType(_element_type(spec.dtype), spec.shape, self)
+        return written
+
+    def _holds(self, shape: Shape) -> bool:
+        layout, placement = self.data, self.data.placement
+        needed = matrix_shape(shape, placement.layout)
+        held = tuple(map(mul, layout.grid, layout.shard))
+        if placement.shards:
+            return all(map(ge, held, needed))
+        if placement.space is Space.L1:
+            return math.prod(held) >= math.prod(needed)
+        # Early in 2025, the matrices of a batch were not yet padded each on its own.
+        merged = matrix_shape(matrix_shape(shape, Layout.ROW_MAJOR), placement.layout)
+        return math.prod(held) in (math.prod(needed), math.prod(merged))
 
     def written(self, logical: TensorType) -> TensorType:
         packed = self.data.placement.packing
@@ -126,16 +150,8 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
         if layout.dtype is not spec.dtype:
             stores = placement.packing or layout.dtype
             raise Error(f"a tensor of {spec.dtype} has a layout that stores {stores}")
-        needed = matrix_shape(spec.shape, placement.layout)
-        held = tuple(map(mul, layout.grid, layout.shard))
-        if placement.shards:
-            agrees = all(map(ge, held, needed))
-        elif placement.space is Space.L1:
-            agrees = math.prod(held) >= math.prod(needed)
-        else:  # Early in 2025, the matrices of a batch were not yet padded each on its own.
-            merged = matrix_shape(matrix_shape(spec.shape, Layout.ROW_MAJOR), placement.layout)
-            agrees = math.prod(held) in (math.prod(needed), math.prod(merged))
-        if not agrees:
+        if not self._holds(spec.shape):
+            needed = matrix_shape(spec.shape, placement.layout)
             unit = "tiles" if placement.layout is Layout.TILE else "scalars"
             raise Error(
                 f"{spec} is {format_shape(needed)} {unit}, but its layout has "
@@ -144,6 +160,100 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
         lone = {Sharding.HEIGHT: 1, Sharding.WIDTH: 0}
         if (cut := placement.shards) and cut.kind in lone and cut.grid[lone[cut.kind]] != 1:
             raise Error(f"{cut.kind} cuts along one axis, but the grid is {format_shape(cut.grid)}")
+
+
+@irdl_attr_definition
+class NDLayoutAttr(Data[LayoutAttr], Encoding):
+    """`<GRID, memref<SHARD, BUFFER>, SHARDING[, ORIENTATION][, STRATEGY]>`, in any rank.
+
+    A tensor with it gets the two-dimensional layout that has as many shards, each as large.
+    """
+
+    name = "ttnn.ttnn_nd_layout"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> LayoutAttr:
+        with parser.in_angle_brackets():
+            grid, _ = _parse_grid(parser)
+            parser.parse_punctuation(",")
+            memref = _parse_shard(parser)
+            words = []
+            while parser.parse_optional_punctuation(","):
+                words.append(parse_bracketed_text(parser))
+        cell = cell_of(memref.element_type)
+        grid, shard = (matrix_shape(s, Layout.ROW_MAJOR) for s in (grid, memref.get_shape()))
+        kind = {grid[0]: Sharding.WIDTH, grid[1]: Sharding.HEIGHT}.get(1, Sharding.BLOCK)
+        shards = Shards(kind, grid, tuple(size * cell.height for size in shard))
+        placement = _placement(memref, None if "interleaved" in words else shards)
+        return LayoutAttr(TensorLayout(placement, cell.dtype, AffineMap.empty(), grid, shard))
+
+    def print_parameter(self, printer: Printer) -> None:
+        self.data.print_parameter(printer)
+
+    def logical(self, written: TensorType) -> TensorType:
+        spec = TensorSpec(written.get_shape(), self.data.data.dtype)
+        return placed_type(spec, self.data.data.placement)
+
+    def check(self, spec: TensorSpec) -> None:
+        self.data.check(spec)
+
+
+def _parse_shard(parser: AttrParser) -> MemRefType:
+    memref = parser.parse_type()
+    if not (isinstance(memref, MemRefType) and isinstance(memref.memory_space, BufferTypeAttr)):
+        parser.raise_error("expected a shard such as memref<2x4xf32, #ttnn.buffer_type<dram>>")
+    return memref
+
+
+def _placement(shard: MemRefType, shards: Shards | None) -> Placement:
+    cell = cell_of(shard.element_type)
+    layout = Layout.TILE if cell.height > 1 else Layout.ROW_MAJOR
+    assert isinstance(shard.memory_space, BufferTypeAttr)
+    return Placement(shard.memory_space.data, layout, shards, packing=cell.packing)
+
+
+def _regridded(placement: Placement, shape: Shape) -> Placement:
+    """With as many shards as it takes to hold such a tensor, which is what the library makes."""
+    if not (cut := placement.shards):
+        return placement
+    needed, each = (matrix_shape(size, placement.layout) for size in (shape, cut.shape))
+    grid = tuple(-(-total // max(size, 1)) for total, size in zip(needed, each, strict=True))
+    return replace(placement, shards=Shards(cut.kind, grid, cut.shape))
+
+
+def _parse_grid(parser: AttrParser) -> tuple[Shape, AffineMap | None]:
+    """Until May 2026, a map from each shard to its chip, row and column might follow the shape."""
+    with parser.in_angle_brackets():
+        grid, maps = tuple(parser.parse_dimension_list()), []
+        while parser.parse_optional_punctuation(","):
+            if parser.parse_optional_identifier():  # With a name, its inverse comes next.
+                parser.parse_punctuation("=")
+            maps.append(parser.parse_affine_map())
+    if not maps or not maps[0].results:
+        return grid, None
+    if (maps[0].num_dims, maps[0].num_symbols, len(maps[0].results)) != (len(grid), 0, 3):
+        parser.raise_error("the grid's map must give a chip, a row and a column for each shard")
+    return grid, maps[0]
+
+
+def _cores_of(grid: Shape, to_cores: AffineMap) -> tuple[tuple[Core, Core], ...]:
+    """
+    >>> _cores_of((7, 1), AffineMap.from_callable(lambda i, _: (0, i // 3, i % 3)))
+    (((0, 0), (1, 2)), ((2, 0), (2, 0)))
+    """
+    if math.prod(grid) > _MOST_SHARDS:
+        raise Error(f"no chip has the cores for a grid of {format_shape(grid)} shards")
+    rows: list[tuple[Core, Core]] = []
+    for _, y, x in (to_cores.eval(index, ()) for index in product(*map(range, grid))):
+        if min(y, x) < 0:
+            raise Error(f"the grid's map puts a shard in row {y}, column {x}")
+        first = rows.pop()[0] if rows and rows[-1][1] == (y, x - 1) else (y, x)
+        rows.append((first, (y, x)))
+    blocks: list[tuple[Core, Core]] = []
+    for (y, left), (_, right) in rows:
+        goes_on = blocks and (blocks[-1][0][1], blocks[-1][1]) == (left, (y - 1, right))
+        blocks.append((blocks.pop()[0] if goes_on else (y, left), (y, right)))
+    return tuple(blocks)
 
 
 def _parse_shards(parser: AttrParser, grid: Shape, shard: Shape) -> Shards | None:
@@ -155,6 +265,8 @@ def _parse_shards(parser: AttrParser, grid: Shape, shard: Shape) -> Shards | Non
         parser.parse_punctuation(">")
     ranges = []
     while parser.parse_optional_punctuation(","):
+        if parser.parse_optional_boolean() is not None:  # `ignorePhysicalLayout`, at first unnamed.
+            continue
         key = parser.parse_keyword_in({"core_ranges", "exactGrid", "ignorePhysicalLayout"})
         parser.parse_punctuation("=")
         if key != "core_ranges":

@@ -1,6 +1,6 @@
 """TTNN's ops that place and free tensors."""
 
-from xdsl.dialects.builtin import BoolAttr, TensorType
+from xdsl.dialects.builtin import BoolAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
     operand_def,
@@ -13,9 +13,10 @@ from xdsl.rewriter import InsertPoint
 from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.dialects.base import DialectOp, PureOp
 from tcomp.dialects.ops.attributes import DeviceType
-from tcomp.dialects.ops.base import InOperandType, shape_of
+from tcomp.dialects.ops.base import InOperandType, TensorOp, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import placed_type
+from tcomp.dialects.ttnn.trace import *  # noqa: F403
 from tcomp.ir.definition import initialize
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.layout.placement import Placement
@@ -47,7 +48,12 @@ class Transfer(Movement):
 
 
 class ToLayoutOp(Transfer):
+    """It may convert the elements too, as a `typecast` does."""
+
     name = "ttnn.to_layout"
+
+    def verify_(self) -> None:
+        TensorOp.verify_(self)
 
 
 class FromDeviceOp(Transfer):
@@ -93,6 +99,8 @@ class DeallocateOp(DialectOp):
     name = "ttnn.deallocate"
     input = operand_def(TensorType)
     force = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+    retained = opt_prop_def(StringAttr)
+    """A `Retained`, if the buffer stays."""
 
     def __init__(self, input: SSAValue) -> None:
         initialize(self, [input])

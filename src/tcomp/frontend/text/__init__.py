@@ -14,8 +14,9 @@ from xdsl.ir import Dialect
 
 from tcomp.core.errors import Error, Location, as_displayed
 from tcomp.core.files import PathLike, reporting
-from tcomp.frontend.text import formats, in_place
+from tcomp.frontend.text import formats, in_place, stages
 from tcomp.frontend.text.spelling.downgrade import downgrade
+from tcomp.frontend.text.spelling.modules import refuse_lowered, upgrade_modules
 from tcomp.frontend.text.spelling.names import RenamingContext
 from tcomp.frontend.text.spelling.upgrade import upgrade
 from tcomp.ir import parser, printer
@@ -77,7 +78,8 @@ def read_pieces(path: PathLike) -> list[Piece]:
 
 
 def pieces_of(text: str, name: str) -> list[Piece]:
-    return parser.split(as_displayed(text), name)
+    parts = parser.split(as_displayed(text), name)
+    return [piece for part in parts for piece in stages.without_log(part)]
 
 
 def parse(
@@ -90,14 +92,15 @@ def parse(
     """One module for all the pieces. Each keeps its own names, as a module inside it.
 
     Unless `verbatim`, constants that the first pass would merge need not all be made.
-    With `elided`, those that the text left out get stand-ins, which must never be run or saved.
+    With `elided`, those that the text left out get stand-ins, as does host code that is already
+    LLVM. Such a module must never be run or saved.
     """
     known, shared = (
         context(),
         () if verbatim else ("stablehlo.constant", "stablehlo.broadcast_in_dim"),
     )
     modules = []
-    for piece in pieces:
+    for piece in stages.last_stages(pieces):
         ops = parser.parse(piece, known, unregistered=unregistered, shared=shared, elided=elided)
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             modules.append(ops[0])
@@ -105,6 +108,9 @@ def parse(
             modules.append(ModuleOp(ops))
     module = modules[0] if len(modules) == 1 else ModuleOp(modules)
     module.location = position(pieces[0].file, 0, 0)
+    if not elided:
+        refuse_lowered(module)
+    upgrade_modules(module)
     upgrade(module)
     in_place.to_values(module)
     verify(module)

@@ -12,6 +12,7 @@ from xdsl.ir import BlockArgument, SSAValue
 from xdsl.rewriter import Rewriter
 
 from tcomp.dialects.ops.cache import CacheWrite
+from tcomp.dialects.ttnn.trace import BeginTraceCaptureOp
 from tcomp.ir.functions import functions, siblings
 from tcomp.ir.rewrite import Emitter, clone, rebuilt
 from tcomp.ir.walk import walk
@@ -34,9 +35,11 @@ def to_values(module: ModuleOp) -> None:
 
 
 def _is_called(function: FuncOp) -> bool:
+    """A trace does not count: inlining one carries its updates over to the program."""
     return any(
         isinstance(op, CallOp) and op.callee.root_reference == function.sym_name
         for caller in siblings(function).values()
+        if not any(isinstance(op, BeginTraceCaptureOp) for op in caller.body.ops)
         for op in caller.walk()
     )
 

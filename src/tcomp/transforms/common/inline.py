@@ -36,6 +36,9 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
     }
     if not any(calls.values()) and all(map(is_public, by_name.values())):
         return
+    for call in (call for ops in calls.values() for call in ops):
+        if by_name[name := call.callee.string_value()].is_declaration:
+            raise error_at(call, f"@{name} is hoisted, but no ttcore.cpu_module defines it")
     callees = {name: [call.callee.string_value() for call in ops] for name, ops in calls.items()}
     try:
         callees_first = list(TopologicalSorter(callees).static_order())

@@ -6,7 +6,6 @@ the compiler's passes: it is the check on them, and on TTNN written by hand.
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
@@ -14,12 +13,10 @@ from tcomp.core.dtypes import TILE, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.layout.placement import Layout, Space
 from tcomp.runtime.devices.tenstorrent.kernel_memory import kernel_of, with_tables
-from tcomp.runtime.devices.tenstorrent.rules import TRANSFERS, check_op
+from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
 from tcomp.targets.ttnn import IN_PLACE
-
-_ONLY_CASTS_PACK = "but only a ttnn.typecast or a constant can make block floats"
 
 
 @dataclass(eq=False)
@@ -42,6 +39,8 @@ class _Walk:
     def __init__(self, program: Program, device: Device) -> None:
         self._program = program
         self._device = device
+        self._is_dump = any("retained" in op.attributes for op in program.ops)
+        """Whether tt-mlir made it, for a release of the library that it does not name."""
         self._live: dict[int, _Buffer] = {}
         self._freed: dict[int, Op] = {}
         self._loaded: set[int] = set()
@@ -61,8 +60,6 @@ class _Walk:
             buffer.may_outlive = True
         for port in program.inputs:
             with located(port.location):
-                if packing := program.tensors[port.tensor].placement.packing:
-                    raise Error(f"argument '{port.name}' is {packing}, {_ONLY_CASTS_PACK}")
                 self._allocate(port.tensor, port.location).may_outlive = True
         self._reserve_for_weights()
         for op in program.ops:
@@ -139,12 +136,13 @@ class _Walk:
             given = [(i, tensor) for i, tensor in enumerate(op.operands) if tensor != ABSENT]
             buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
             types = self._program.tensors
-            check_op(op, _as_read(op, [types[t] for _, t in given]), [types[r] for r in op.results])
-            _check_packing(op, types)
+            operands, results = [types[t] for _, t in given], [types[r] for r in op.results]
+            check_op(op, operands, results, any_release=self._is_dump)
             for called in op.programs:
                 self._call(called)
             if op.name == "ttnn.deallocate":
-                doomed = buffers[0].holders if op.attributes.get("force") else op.operands
+                buffers[0].is_resident |= "retained" in op.attributes
+                doomed = buffers[0].holders if is_forced(op) else op.operands
                 self._release(op, sorted(doomed))
             elif op.name in IN_PLACE:
                 if len(buffers[0].holders) > 1:
@@ -218,34 +216,15 @@ class _Walk:
             self._peak_times[space] = len(self._events)
 
 
+def is_forced(deallocate: Op) -> bool:
+    """Whether it frees the buffer under every tensor that shares it."""
+    return bool(deallocate.attributes.get("force")) and "retained" not in deallocate.attributes
+
+
 def _as_prepared(spec: TensorSpec) -> TensorType:
     """A weight that is handed over on the host, in tiles. A convolution's becomes one matrix."""
     shape = (spec.shape[0], math.prod(spec.shape[1:])) if spec.rank == 4 else spec.shape
     return TensorType(spec._replace(shape=shape), IN_DRAM)
-
-
-def _check_packing(op: Op, types: Sequence[TensorType]) -> None:
-    """No other kernel rounds to block floats, so its result would be better than the device's."""
-    if op.name.startswith("bfp."):
-        return
-    for result in map(types.__getitem__, op.results):
-        if not (packing := result.placement.packing):
-            continue
-        source = types[op.operands[0]] if op.operands else result
-        moves = op.name in TRANSFERS or (op.name == "ttnn.reshape" and is_view(source, result))
-        if not moves or source.placement.packing != packing:
-            raise Error(f"{op.name}: its result is {packing}, {_ONLY_CASTS_PACK}")
-
-
-def _as_read(op: Op, operands: list[TensorType]) -> list[TensorType]:
-    """A matmul unpacks block floats to the type of its other operands."""
-    plain = [spec.dtype for spec, placement in operands if not placement.packing]
-    if op.name not in ("ttnn.matmul", "ttnn.linear") or len(plain) in (0, len(operands)):
-        return operands
-    return [
-        TensorType(spec._replace(dtype=plain[0]) if placement.packing else spec, placement)
-        for spec, placement in operands
-    ]
 
 
 def is_view(source: TensorType, result: TensorType) -> bool:

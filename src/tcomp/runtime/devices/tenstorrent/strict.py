@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tcomp.binary.model import Op, Program
+from tcomp.core import blockfloat
 from tcomp.core.dtypes import Array, convert
 from tcomp.core.errors import located
 from tcomp.layout.allocator import Allocator
@@ -20,6 +21,7 @@ from tcomp.runtime.devices.tenstorrent.audit import is_view
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
 from tcomp.runtime.execute import KERNELS, bound, finished, read_only
 from tcomp.runtime.kernels.kernel import working_type
+from tcomp.runtime.roundings import packed_by
 from tcomp.runtime.watcher import WATCHER
 from tcomp.targets.tenstorrent import Device
 
@@ -63,7 +65,16 @@ class OnDevice(ABC):
             given = self._calls[id(op)](*operands)
             results = given if isinstance(given, tuple | list) else [given][: len(op.results)]
             specs = (self.program.tensors[tensor].spec for tensor in op.results)
-            return [finished(op, *pair) for pair in zip(results, specs, strict=True)]
+            arrays = [finished(op, *pair) for pair in zip(results, specs, strict=True)]
+        packed = packed_by(op, self.program.tensors)
+        return [
+            self.as_stored(tensor, x) if tensor in packed else x
+            for tensor, x in zip(op.results, arrays, strict=True)
+        ]
+
+    def as_stored(self, tensor: int, x: Array) -> Array:
+        packing = self.program.tensors[tensor].placement.packing
+        return blockfloat.rounded(x, packing) if packing else x
 
 
 def logical(value: Array | Buffer) -> Array:
@@ -98,7 +109,8 @@ class _Plan:
     def _step(self, op: Op) -> None:
         source = op.operands[0] if op.operands else None
         if op.name == "ttnn.deallocate":
-            self._drop(op.operands[0], op.attributes.get("force", False))
+            if "retained" not in op.attributes:
+                self._drop(op.operands[0], op.attributes.get("force", False))
         elif op.name == "ttnn.reshape" and self._is_view(op.operands[0], op.results[0]):
             self.views.add(op.results[0])
             if source in self._holders:
@@ -152,7 +164,7 @@ class Strict(OnDevice):
                 buffer.write(array)
 
         for tensor, array in given.items():
-            store(tensor, array)
+            store(tensor, self.as_stored(tensor, array))
         for op in ops:
             first = values.get(op.operands[0]) if op.operands else None
             if op.name == "ttnn.deallocate":

@@ -42,6 +42,11 @@ def case(
     return _owned(branches[chosen](*operands), operands)
 
 
+@kernels.add("lowered")
+def lowered(*operands: Array, function: str) -> list[Array]:
+    raise Error(f"@{function} was already lowered to LLVM, so it can be inspected but not run")
+
+
 @kernels.add("assert")
 def assert_(x: Array, *, message: str, within: Sequence[int] | None = None) -> tuple[()]:
     holds = x != 0 if within is None else (x >= within[0]) & (x <= within[1])

@@ -1,0 +1,121 @@
+"""Inline what tt-mlir leaves to its runtime, and say which tensors that runtime keeps.
+
+Needs: verified IR. Guarantees: no trace or hoisted call is left, nor a `load_cached` that takes or
+frees anything. Each op keeps its location. A tensor that outlives a run has a `deallocate` that
+says why it is `retained`, so memory is what tt-mlir's runtime needs, and values are a first run's.
+
+    %0 = load_cached(@f, [%w])                 %0 = to_device(%w)
+    %1 = matmul(%x, %0)                 ->     %1 = matmul(%x, %0)
+    deallocate(%0)                             deallocate(%0) {retained = "cached"}
+"""
+
+from collections.abc import Sequence
+from importlib import import_module
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import Rewriter
+
+from tcomp.dialects import ttnn
+from tcomp.dialects.ops.cache import CacheWrite
+from tcomp.dialects.ttcore import CPUModuleOp, DeviceOp, LoadCachedOp, is_weight
+from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.dialects.ttnn.trace import TraceCall
+from tcomp.ir.functions import outline, programs, return_of
+from tcomp.ir.passes import Pass
+from tcomp.ir.rewrite import Emitter, users
+from tcomp.ir.walk import ops_in
+from tcomp.layout.placement import Retained
+from tcomp.transforms.ttnn.inlining import copy_of, inlined
+
+
+class InlineRuntimeCalls(Pass):
+    name = "ttnn-inline-runtime-calls"
+
+    def run(self, module: ModuleOp) -> None:
+        for cpu in [op for op in outline(module) if isinstance(op, CPUModuleOp)]:
+            # Only now, so that other programs do not wait for the host's ops to be defined.
+            import_module("tcomp.transforms.ttnn.hoisted").inline_hoisted(cpu)
+        for function in programs(module):
+            _inline_in(function)
+            if _is_from_tt_mlir(function):
+                _end_as_the_runtime_does(function)
+
+
+def _inline_in(function: FuncOp) -> None:
+    for op in ops_in(function.body.block):
+        if isinstance(op, TraceCall):
+            _inline_trace(op, function)
+        elif isinstance(op, LoadCachedOp) and not _is_setup(op):
+            _replace(op, inlined(op, op.function(), op.inputs), Retained.CACHED, function)
+
+
+def _is_setup(op: LoadCachedOp) -> bool:
+    """Whether a binary can run it once, as it is loaded."""
+    return not op.inputs and not any(map(_frees, op.results))
+
+
+def _frees(value: SSAValue) -> list[ttnn.DeallocateOp]:
+    return [user for user in users(value) if isinstance(user, ttnn.DeallocateOp)]
+
+
+def _inline_trace(op: TraceCall, function: FuncOp) -> None:
+    traced, emit, given = op.traced(), Emitter.before(op), []
+    for index, (value, argument) in enumerate(zip(op.inputs, traced.args, strict=False)):
+        if op.has_slot(index) or value.type != argument.type:
+            value = copy_of(emit, value, argument.type)
+            _retain(value, Retained.SLOT, function)
+        given.append(value)
+    why = Retained.CACHED if return_of(traced).operands else Retained.SLOT
+    _replace(op, inlined(op, traced, given), why, function)
+
+
+def _replace(call: Operation, values: Sequence[SSAValue], why: Retained, function: FuncOp) -> None:
+    Rewriter.replace_op(call, [], values)
+    for value in values:
+        _retain(value, why, function)
+
+
+def _retain(value: SSAValue, why: Retained, function: FuncOp) -> None:
+    """The runtime ignores a `deallocate` of such a tensor, but for forgetting its name."""
+    value = _updated(value)
+    if not has_layout(value):
+        return
+    if not _frees(value) and (end := return_of(function)) not in users(value):
+        Emitter.before(end).insert(ttnn.DeallocateOp(value))
+    for op in _frees(value):
+        op.properties.setdefault("retained", StringAttr(why))
+
+
+def _updated(value: SSAValue) -> SSAValue:
+    """The last value that its buffer holds."""
+    while writes := [
+        op for op in users(value) if isinstance(op, CacheWrite) and op.written is value
+    ]:
+        value = writes[0].result
+    return value
+
+
+def _is_from_tt_mlir(function: FuncOp) -> bool:
+    """Whether it is TTNN beside tt-mlir's description of the device, and so is for its runtime."""
+    module = function.parent_op()
+    assert module is not None and function.parent is not None
+    described = any(isinstance(op, DeviceOp) for op in function.parent.ops)
+    return (described or "tt.device" in module.attributes) and any(
+        op.dialect_name() == "ttnn" for op in function.body.ops
+    )
+
+
+def _end_as_the_runtime_does(function: FuncOp) -> None:
+    """Callers keep weights, and tt-xla every argument. All else goes when the run ends."""
+    module, end = function.parent_op(), return_of(function)
+    assert module is not None
+    is_from_xla = any(key.startswith("mhlo.") for key in module.attributes)
+    for argument in function.args:
+        if is_from_xla or is_weight(function, argument.index):
+            _retain(argument, Retained.ARGUMENT, function)
+    made = [op for op in function.body.ops if not isinstance(op, LoadCachedOp)]
+    for value in filter(has_layout, (result for op in made for result in op.results)):
+        if _updated(value) is value and not _frees(value) and end not in users(value):
+            Emitter.before(end).insert(ttnn.DeallocateOp(value))
