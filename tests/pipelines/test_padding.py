@@ -83,3 +83,10 @@ def test_values_that_overflow_the_device_are_still_refused():
 def test_no_plan_is_tried_for_a_program_with_room_to_spare(monkeypatch):
     monkeypatch.delattr(padding, "clone")
     assert summary(tcomp.compile(graph(video_shuffle, (1, 32, 3, 24, 36), "f32")))["fits"]
+
+
+def test_a_convolutions_weights_are_not_taken_for_tiles(monkeypatch):
+    monkeypatch.delattr(padding, "clone")
+    g = tcomp.Graph()
+    g.output(g.input((1, 2, 2, 2048), "f32").conv2d(g.input((2048, 2048, 1, 1), "f32")))
+    assert summary(tcomp.compile(g))["fits"]

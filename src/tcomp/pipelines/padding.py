@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import SSAValue, Use
 from xdsl.passes import ModulePass
 
 from tcomp.core import progress
@@ -26,6 +26,7 @@ from tcomp.targets.tenstorrent import Device, matrix_shape
 from tcomp.transforms.ttmetal.device import device_of
 from tcomp.transforms.ttnn.budget import USUAL, Budget
 from tcomp.transforms.ttnn.footprint import footprint
+from tcomp.transforms.ttnn.placing import needs_of
 
 _FORMS = 3
 """As many as a tensor may be in at once: as it was made, in another layout, and in another type."""
@@ -78,7 +79,15 @@ def _in_tiles(budget: Budget, value: SSAValue) -> int:
     spec = spec_of(value)
     if isinstance(rounding := value.owner, bfp.RoundOp):
         return math.prod(matrix_shape(spec.shape, Layout.TILE)) * tile_bytes(rounding.format.data)
+    if value.uses and all(map(_hands_over, value.uses)):
+        return spec.nbytes
     return budget.stored(spec, Layout.TILE)
+
+
+def _hands_over(use: Use) -> bool:
+    """A convolution takes its weights from the host, and makes one matrix of each."""
+    needs = needs_of(use.operation)
+    return needs is not None and needs.weights_on_host and use.index > 0
 
 
 def _as_placed(device: Device, value: SSAValue) -> int:

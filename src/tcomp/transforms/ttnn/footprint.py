@@ -19,7 +19,7 @@ from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions, functions_named_by, is_public
 from tcomp.ir.rewrite import users
-from tcomp.ir.types import is_tensor
+from tcomp.ir.types import is_tensor, spec_of
 from tcomp.transforms.ttir.weights import weight_arguments
 
 Sizer = Callable[[SSAValue], int]
@@ -49,7 +49,7 @@ def _of_function(function: FuncOp, size: Sizer) -> Footprint:
     ops = list(function.body.block.ops)
     weights: list[SSAValue] = [*weight_arguments(function)] if is_public(function) else []
     weights += (r for op in ops if isinstance(op, Constant | LoadCachedOp) for r in op.results)
-    homes = {weight: _home(weight) for weight in weights}
+    homes = {weight: _home(weight) for weight in filter(is_tensor, weights)}
     counted = {*homes, *homes.values()}
 
     last_use = {value: op for op in ops for value in (*op.operands, *op.results)}
@@ -63,7 +63,8 @@ def _of_function(function: FuncOp, size: Sizer) -> Footprint:
         called = functions_named_by(op) if op and not isinstance(op, LoadCachedOp) else ()
         peak = max(peak, live + max((_of_function(f, size).total for f in called), default=0))
         live -= freed[op] if op else 0
-    return Footprint(sum(map(size, homes.values())), peak)
+    # A weight that stays on the host, as a convolution's does, needs room all the same.
+    return Footprint(sum(size(home) or spec_of(home).nbytes for home in homes.values()), peak)
 
 
 def _home(weight: SSAValue) -> SSAValue:
