@@ -138,7 +138,7 @@ def test_decode_for_one_user_and_one_head_of_keys(tmp_path):
     shapes = (1, 1, 8, 64), (1, 1, 128, 64), (1, 1, 128, 64)
     q, k, v = (graph.input(shape, "bf16") for shape in shapes)
     graph.output(q.scaled_dot_product_attention_decode(k, v, graph.input((1,), "i32")))
-    arrays = [random.uniform(-1, 1, shape).astype(bfloat16).astype("f") for shape in shapes]
+    arrays = [random.uniform(-1, 1, shape).astype(bfloat16) for shape in shapes]
     assert_runs(tmp_path, graph, [*arrays, np.int32([100])], "--no-fallback", steps=8)
 
 
@@ -152,7 +152,7 @@ def test_a_query_that_sees_nothing_gives_zeros(tmp_path, decodes):
         graph.output(q.scaled_dot_product_attention_decode(k, v, graph.constant([31], "i32"), m))
     else:
         graph.output(q.scaled_dot_product_attention(k, v, m))
-    arrays = [random.uniform(0, 1, shape).astype(bfloat16).astype("f") for shape in shapes]
+    arrays = [random.uniform(0, 1, shape).astype(bfloat16) for shape in shapes]
     arrays[3][..., 3, :] = arrays[3][..., 4, 1:] = -np.inf
     arrays[3][..., 5, :] = -1e30
     assert_runs(tmp_path, graph, arrays, "--no-fallback", steps=8)

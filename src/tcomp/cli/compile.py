@@ -58,13 +58,13 @@ def _save_binary(args: argparse.Namespace, stem: str) -> None:
 
 def _emit_stage(args: argparse.Namespace) -> None:
     from tcomp.frontend.text import to_text
+    from tcomp.pipelines import tt_mlir
     from tcomp.pipelines.driver import load_ttir, lower_to
 
     options = flags.options(args)
     with progress.shown(args.source):
         module = load_ttir(args.source)
-        if args.emit != "ttir":
-            lower_to(args.emit, module, options)
+        (tt_mlir.export if args.emit in tt_mlir.STAGES else lower_to)(args.emit, module, options)
         text = to_text(module)
     emit_text(text, args.output)
 
@@ -91,7 +91,7 @@ def _emit_script(args: argparse.Namespace, stem: str) -> None:
     with progress.shown(args.source):
         package = flags.compiled(args.source, options)
         if package.target not in DEVICES:
-            raise Error(f"ttnn scripts are for {' and '.join(DEVICES)}, not {package.target}")
+            raise Error(f"ttnn scripts are for Tenstorrent's targets, not {package.target}")
         Binary(package)  # Refuses what the device would, and what does not fit it.
         script = generate(package, weights.name)
 

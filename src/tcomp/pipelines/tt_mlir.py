@@ -1,0 +1,100 @@
+"""TTIR and TTNN that are to be handed to tt-mlir.
+
+What it would take and compute otherwise is refused. What it cannot run at all is printed with a
+warning, since tcomp reads that back.
+"""
+
+import warnings
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Error, plural
+from tcomp.core.options import Options
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.attention import Attending
+from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.ir.attributes import plain
+from tcomp.ir.locations import location_of
+from tcomp.ir.types import is_tensor, spec_of
+from tcomp.ir.verify import error_at
+from tcomp.ir.walk import walk
+from tcomp.pipelines.driver import lower_to
+from tcomp.targets.tenstorrent import STORABLE
+from tcomp.transforms.ttir.spell_out import SpellOut
+
+STAGES = ("ttir", "ttnn")
+
+
+def export(stage: str, module: ModuleOp, options: Options) -> None:
+    """From inlined TTIR to one of `STAGES`, in place."""
+    if stage == "ttir":
+        SpellOut().run(module)
+    else:
+        lower_to(stage, module, options)
+    ops = list(walk(module))
+    for op in ops:
+        if isinstance(op, Signature) and (what := _unspoken(op)):
+            raise error_at(op, f"tt-mlir has no word for {what}; emit it from TTIR with no layouts")
+    if on_host := [op for op in ops if _on_host_because(op)]:
+        first = on_host[0]
+        warnings.warn(
+            f"{location_of(first)}: tt-mlir cannot run this text, which has "
+            f"{plural(len(on_host), 'op')} for tcomp's host, first {first.name}: "
+            f"{_on_host_because(first)}"
+            + "; --narrow may put more on the device"
+            * (stage == "ttnn" and not options.narrow),
+            stacklevel=1,
+        )
+    elif stage == "ttnn":
+        _require_held_types(ops)
+    else:
+        _warn_of_signs(ops)
+
+
+def _unspoken(op: Signature) -> str | None:
+    if op.meaning is ttir.GeluTanhOp:
+        return "the tanh GELU"
+    if not isinstance(op, Attending):
+        return None
+    if plain(op.properties.get("blind_is_nan")):
+        return "blind_is_nan"
+    is_unscaled = op.TWIN and op.terms() and op.term_factor() != op.factor()
+    return "a sink or a mask that the scale leaves alone" if is_unscaled else None
+
+
+def _on_host_because(op: Operation) -> str | None:
+    if ttnn.ON_HOST_BECAUSE in op.attributes:
+        return str(plain(op.attributes[ttnn.ON_HOST_BECAUSE]))
+    return "TTIR has no such op" if op.dialect_name() == "host" else None
+
+
+def _tensors(op: Operation) -> list[SSAValue]:
+    values = op.args if isinstance(op, FuncOp) and not op.is_declaration else op.results
+    return list(filter(is_tensor, values))
+
+
+def _require_held_types(ops: list[Operation]) -> None:
+    for op in ops:
+        for value in filter(has_layout, _tensors(op)):
+            if (dtype := spec_of(value).dtype) not in STORABLE:
+                raise Error(
+                    f"tt-mlir's runtime holds {', '.join(STORABLE)}, not {dtype}; "
+                    "--narrow gives it a type that it holds",
+                    location_of(op),
+                )
+
+
+def _warn_of_signs(ops: list[Operation]) -> None:
+    for op in ops:
+        for value in _tensors(op) if op.dialect_name() == "ttir" else ():
+            if (dtype := spec_of(value).dtype) in (DType.I8, DType.I16):
+                warnings.warn(
+                    f"{location_of(op)}: tt-mlir's pipeline takes {dtype} as u{dtype}, which "
+                    "changes a negative value; --emit ttnn keeps the sign",
+                    stacklevel=1,
+                )
+                return
