@@ -28,6 +28,8 @@ _DEVICE_ONLY = (
     "stable",
     "device",
     "program_config",
+    "conv_config",
+    "config_tensor_in_dram",
 )
 _SCALED = {
     "scaled_dot_product_attention": {"attention_sink"},
@@ -183,6 +185,7 @@ ttnn = SimpleNamespace(
     ),
     WormholeComputeKernelConfig=_record,
     SDPAProgramConfig=_record,
+    Conv2dConfig=_record,
     Tensor=_from_numpy,
     open_device=lambda *, device_id, l1_small_size: Device(),
     close_device=lambda device: None,

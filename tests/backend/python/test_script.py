@@ -39,6 +39,7 @@ GRAPH, ARRAYS = MLP.source("f32"), MLP.arrays("f32")
 _CHOICES = {
     **dict.fromkeys(["min", "max", "scale"], (2.0, 4.0)),
     "scales_terms": (False, True),
+    "input_width": (8, 9),
     "begins": ((0, 0), (1, 1)),
     "scatter_reduce_type": ("sum", "prod"),
 }
@@ -70,9 +71,11 @@ def test_no_attribute_is_dropped(op):
     choices = dict.fromkeys(definition.properties, ((1, 1), (2, 2))) | _CHOICES
     attributes = {name: choices[name][0] for name in definition.properties}
 
+    shapes = [(1, 1, 4, 4)] * 2 if "attention" in op.name else [(4, 4)]
+
     def spelt(**changes):
         spec = TensorSpec((4, 4), DType.F32)
-        site = Site("f", operands, [spec.shape] * 2, attributes | changes, spec, IN_DRAM)
+        site = Site("f", operands, shapes, attributes | changes, spec, IN_DRAM)
         return literal(ROWS[op.name].spell(site))
 
     for name in attributes.keys() - hints - implied:

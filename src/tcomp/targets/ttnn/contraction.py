@@ -1,6 +1,7 @@
 """The rows of matmuls and attention."""
 
 import math
+from typing import NamedTuple
 
 from tcomp.core.dtypes import TILE, DType, Shape, format_shape
 from tcomp.core.errors import Error
@@ -75,23 +76,37 @@ def _attention(op: Site) -> Call:
     )
 
 
-def decode_grid(key: Shape) -> Shape | None:
-    """The columns and rows of cores to decode on, where the whole grid would be too many.
+class DecodeConfig(NamedTuple):
+    grid: Shape
+    """Columns and rows of cores. Once it is given these, the library gives a head 16 at most."""
+    keys: int
+    """How many a core reads at a time. With 0, the library chooses up to 512."""
 
-    The library shares its cores among the users' heads of keys, and fails if one gets over 64.
-    Once it is given a grid, it gives each 16 at most.
 
-    >>> decode_grid((1, 1, 128, 64)), decode_grid((1, 8, 128, 64))
-    ((8, 4), None)
+def decode_config(key: Shape) -> DecodeConfig | None:
+    """How to decode, where the library's own way fails.
+
+    It shares its cores among the users' heads of keys, and fails if one gets over 64. And 512 keys
+    of a head that is wider than 128 leave too little of L1.
+
+    >>> decode_config((1, 1, 128, 64)), decode_config((1, 8, 128, 64))
+    (DecodeConfig(grid=(8, 4), keys=0), None)
+    >>> decode_config((1, 4, 4096, 256))
+    DecodeConfig(grid=(8, 8), keys=256)
     """
-    return (8, 4) if key[0] * key[1] <= 2 else None
+    users, heads, length, width = key
+    most = max(TILE, (512 * 128) >> (width - 1).bit_length())
+    keys = most if most < min(length & -length, 512) else 0
+    if users * heads <= 2:
+        return DecodeConfig((8, 4), keys)
+    return DecodeConfig((8, 8), keys) if keys and users <= 64 else None
 
 
 def _decode(op: Site) -> Call:
     config = None
-    if grid := decode_grid(op.shapes[1]):  # With chunks of 0, the library chooses them.
-        sizes = {"q_chunk_size": 0, "k_chunk_size": 0}
-        config = Call("ttnn.SDPAProgramConfig", compute_with_storage_grid_size=grid, **sizes)
+    if chosen := decode_config(op.shapes[1]):
+        sizes = {"q_chunk_size": 0, "k_chunk_size": chosen.keys}
+        config = Call("ttnn.SDPAProgramConfig", compute_with_storage_grid_size=chosen.grid, **sizes)
     return _attend(
         op,
         attn_mask=_unscaled(op, 3),  # tt-metal issue 55337.

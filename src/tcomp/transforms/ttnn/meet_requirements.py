@@ -42,7 +42,7 @@ class MeetRequirements(Pass):
             return converted(emit, op.input, form_of(op.result))
         if not isinstance(op, Signature) or (needs := needs_of(op)) is None:
             return None
-        if (dtype := self._device_dtype(op, needs)) is None:
+        if (dtype := self.device_dtype(op, needs)) is None:
             return None
         layout = needs.layout or Layout.TILE
         operands = [_operand_form(i, needs, dtype, layout) for i in slot_specs(op)]
@@ -57,7 +57,7 @@ class MeetRequirements(Pass):
                 op.operands[i] = guarded(emit, op.operands[i])
         return in_forms(emit, op, operands, *results)
 
-    def _device_dtype(self, op: Signature, needs: Needs) -> DType | None:
+    def device_dtype(self, op: Signature, needs: Needs) -> DType | None:
         """The type in which the device can run `op`, if there is one."""
         specs, result = slot_specs(op), spec_of(op.results[0])
         shapes = [spec.shape for spec in specs.values()]

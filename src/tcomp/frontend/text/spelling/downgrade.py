@@ -23,7 +23,7 @@ from tcomp.ir.attributes import boolean, i32, plain
 from tcomp.ir.functions import is_public, outputs_of
 from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.walk import walk
-from tcomp.targets.ttnn.contraction import decode_grid
+from tcomp.targets.ttnn.contraction import decode_config
 
 
 def _verbatim(name: str, body: str) -> Attribute:
@@ -98,8 +98,8 @@ def _configuration(op: Signature) -> dict[str, Attribute]:
         return {"compute_config": _PRECISE}
     if isinstance(op, Binary) and op.meaning is not ttir.Atan2Op:
         return dict.fromkeys(ACTIVATION_LISTS, ArrayAttr([]))
-    if isinstance(op, DecodeAttention) and (grid := decode_grid(shape_of(op.key))):
-        cores = "compute_with_storage_grid_size = #ttnn.core_coord<{}, {}>".format(*grid)
-        body = f"{cores}, q_chunk_size = 0, k_chunk_size = 0"
+    if isinstance(op, DecodeAttention) and (chosen := decode_config(shape_of(op.key))):
+        cores = "compute_with_storage_grid_size = #ttnn.core_coord<{}, {}>".format(*chosen.grid)
+        body = f"{cores}, q_chunk_size = 0, k_chunk_size = {chosen.keys}"
         return {"program_config": _verbatim("ttnn.sdpa_program_config", body)}
     return {}
