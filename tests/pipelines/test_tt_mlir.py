@@ -87,6 +87,21 @@ def test_defaults_that_are_not_ours_are_written(text, stage):
     assert f"dim = -1 : {'i32' if stage == 'ttir' else 'si32'}" in topk
 
 
+def test_attributes_have_the_types_that_tt_mlir_takes(text):
+    source = function(
+        "%a: tensor<4x4xf32>",
+        '%0 = "ttir.index"(%a) <{dim = 0, begin = 0, end = 2, step = 1}> '
+        ": (tensor<4x4xf32>) -> tensor<2x4xf32>",
+        '%1 = "ttir.leaky_relu"(%0) <{parameter = 0.5}> : (tensor<2x4xf32>) -> tensor<2x4xf32>',
+        '%2 = "ttir.softmax"(%1) <{dimension = 1}> : (tensor<2x4xf32>) -> tensor<2x4xf32>',
+    )
+    assert "dim = 0 : i32, begin = 0 : i32, end = 2 : i32, step = 1 : i32" in text(source, "ttir")
+    for stage in STAGES:
+        emitted = text(source, stage)
+        assert "parameter = 5.000000e-01 : f32" in emitted
+        assert "dimension = 1 : si32" in emitted
+
+
 def test_a_round_trip_through_a_type_is_not_to_be_folded(text):
     ttir = text(graph_of(lambda x: x.typecast("bf16").typecast("f32"), (4,)), "ttir")
     assert "conservative_folding = true" in ttir

@@ -16,9 +16,11 @@ from tcomp.core.options import Options
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.attributes import plain
 from tcomp.ir.locations import location_of
+from tcomp.ir.rewrite import users
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.ir.walk import walk
@@ -39,14 +41,14 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
     for op in ops:
         if isinstance(op, Signature) and (what := _unspoken(op)):
             raise error_at(op, f"tt-mlir has no word for {what}; emit it from TTIR with no layouts")
-    if on_host := [op for op in ops if _on_host_because(op)]:
-        first = on_host[0]
+    if ours := [(op, reason) for op in ops if (reason := _only_ours_because(op))]:
+        first, reason = ours[0]
+        may_narrow = stage == "ttnn" and not options.narrow
         warnings.warn(
-            f"{location_of(first)}: tt-mlir cannot run this text, which has "
-            f"{plural(len(on_host), 'op')} for tcomp's host, first {first.name}: "
-            f"{_on_host_because(first)}"
+            f"{location_of(first)}: tt-mlir cannot run this text, for {plural(len(ours), 'op')} "
+            f"that only tcomp has. {first.name}: {reason}"
             + "; --narrow may put more on the device"
-            * (stage == "ttnn" and not options.narrow),
+            * may_narrow,
             stacklevel=1,
         )
     elif stage == "ttnn":
@@ -66,9 +68,11 @@ def _unspoken(op: Signature) -> str | None:
     return "a sink or a mask that the scale leaves alone" if is_unscaled else None
 
 
-def _on_host_because(op: Operation) -> str | None:
+def _only_ours_because(op: Operation) -> str | None:
     if ttnn.ON_HOST_BECAUSE in op.attributes:
         return str(plain(op.attributes[ttnn.ON_HOST_BECAUSE]))
+    if isinstance(op, CacheWrite) and any(map(op.is_before_in_block, users(op.written))):
+        return "the cache is read as it was, after its update"
     return "TTIR has no such op" if op.dialect_name() == "host" else None
 
 

@@ -1,7 +1,8 @@
 """Spell out each op that tt-mlir would compute otherwise than we do.
 
 Needs: inlined TTIR, decomposed if it is `for_ttnn`. Guarantees: the same values but for rounding,
-from ops on whose meaning the two agree. Ops on tensors with layouts are left as they are.
+from ops on whose meaning the two agree, with attributes of the types that tt-mlir takes. Ops on
+tensors with layouts are not rewritten.
 
     gelu_tanh(%x)                          ->     %x * sigmoid(1.596 * %x + 0.071 * %x**3)
     attention(%q, ..., %sink) {scale = s}  ->     attention(%q * s, ..., %sink) {scale = 1}
@@ -16,12 +17,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, convert
+from tcomp.core.errors import located
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.ir.attributes import f32, plain
 from tcomp.ir.functions import functions
+from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, replace_op
 from tcomp.ir.types import is_plain, spec_of
@@ -35,8 +38,9 @@ from tcomp.transforms.common.reshaping import (
     unpermuted,
     widened,
 )
+from tcomp.transforms.ttir.attribute_types import retype_attributes
 from tcomp.transforms.ttir.convert_to_ttnn import truncated_remainder
-from tcomp.transforms.ttir.decompose import elementwise
+from tcomp.transforms.ttir.decompose import elementwise, rows
 from tcomp.transforms.ttir.functions import expand_formula, function_of
 
 _Rules = dict[type[Operation], Callable[[Any, Emitter], Any]]
@@ -52,6 +56,9 @@ class SpellOut(Pass):
         rules = _ALWAYS | (_FOR_ITS_RUNTIME if self.for_ttnn else _FOR_ITS_COMPILER)
         # Not by `rewrite`: some rules keep the op, which they must not see again.
         for op in [op for each in functions(module) for op in ops_in(each.body.block)]:
+            if op.dialect_name() == "ttir":
+                with located(location_of(op)):
+                    retype_attributes(op)
             if type(op) not in rules or op.parent is None:
                 continue
             if not all(map(is_plain, (*op.operands, *op.results))):
@@ -139,8 +146,8 @@ def _group_norm(op: ttir.GroupNormOp, emit: Emitter) -> SSAValue:
     batch, channels, *pixels = shape_of(moved)
     groups = plain(op.num_groups)
     size = channels // groups * math.prod(pixels)
-    rows = reshaped(emit, moved, (batch, groups, size))
-    normal = emit(ttir.LayerNormOp(rows, None, None, [size], plain(op.epsilon)))
+    grouped = reshaped(emit, moved, (batch, groups, size))
+    normal = emit(ttir.LayerNormOp(grouped, None, None, [size], plain(op.epsilon)))
     x = unpermuted(emit, reshaped(emit, normal, shape_of(moved)), order)
     for kind, vector in ((ttir.MultiplyOp, op.weight), (ttir.AddOp, op.bias)):
         if vector is not None:
@@ -168,6 +175,7 @@ _ALWAYS: _Rules = {
 _FOR_ITS_COMPILER: _Rules = {
     ttir.RemainderOp: _remainder,
     ttir.TypecastOp: _to_bool,
+    **rows.RULES,
     **{op: elementwise.RULES[op] for op in _ON_BITS},
 }
 _FOR_ITS_RUNTIME: _Rules = {ttir.GroupNormOp: _group_norm, ttir.FillCacheOp: _fill_cache}
