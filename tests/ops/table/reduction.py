@@ -1,6 +1,8 @@
+from functools import reduce
+
 import numpy as np
 
-from tests.ops.case import FLOATS, NUMBERS, RAGGED, between, case, mask, one_of, positive
+from tests.ops.case import FLOATS, NUMBERS, RAGGED, between, case, mask, one_of, positive, written
 
 
 def _reducing(name, oracle, given=RAGGED, dtypes=FLOATS):
@@ -26,7 +28,34 @@ def _prod(t, x, axes, keep):
     return x
 
 
+def _cumulative(combiner, reverse, oracle):
+    return written(
+        f"cumulative-{combiner}",
+        "cumulative",
+        f"dim = 1, reduction = #ttcore.reduce_type<{combiner}>, reverse = {reverse}",
+        "3x11xTYPE",
+        oracle,
+        (3, 11),
+    )
+
+
+def _bitwise(name):
+    return written(
+        f"reduce_bitwise_{name}",
+        f"reduce_bitwise_{name}",
+        "dim_arg = [0, 2], keep_dim = false",
+        "40xTYPE",
+        lambda t, x: reduce(getattr(t, f"bitwise_{name}"), x[0].T),
+        one_of((-1, -2, -5, 1, 8, 7, 15), 1, 40, 5),
+        dtypes=("i32", "i8"),
+    )
+
+
 CASES = [
+    _cumulative("max", "false", lambda t, x: x.cummax(1).values),
+    _cumulative("min", "true", lambda t, x: x.flip(1).cummin(1).values.flip(1)),
+    _cumulative("logsumexp", "false", lambda t, x: x.logcumsumexp(1)),
+    *map(_bitwise, ("and", "or", "xor")),
     *_reducing("sum", lambda t, x, *how: x.sum(*how, dtype=x.dtype), dtypes=(*FLOATS, "i32")),
     *_reducing("mean", lambda t, x, *how: x.mean(*how)),
     *_reducing("max", lambda t, x, *how: x.amax(*how), dtypes=NUMBERS),

@@ -105,6 +105,27 @@ CASES = [
         for mode in ("nearest", "bilinear")
     ),
     written(
+        "avg_pool2d-divisor",
+        "avg_pool2d",
+        "kernel = 3, stride = 2, dilation = 1, padding = 1, ceil_mode = false, "
+        "divisor_override = 2",
+        "1x3x3x5xTYPE",
+        lambda t, x: t.nn.functional.avg_pool2d(
+            x.movedim(3, 1), 3, 2, 1, divisor_override=2
+        ).movedim(1, 3),
+        (1, 6, 5, 5),
+        dtypes=("bf16", "f32"),
+    ),
+    written(
+        "conv3d-dilated",
+        "conv3d",
+        "stride = 1, padding = 1, dilation = [2, 3, 1], groups = 1",
+        "1x4x3x4x3xTYPE",
+        lambda t, x, w: t.conv3d(x.movedim(4, 1), w, None, 1, 1, (2, 3, 1)).movedim(1, 4),
+        (1, 4, 4, 3, 2),
+        (3, 2, 2, 2, 2),
+    ),
+    written(
         "max_pool2d-flattened",
         "max_pool2d",
         "kernel = 2, stride = 2, dilation = 1, padding = 0, ceil_mode = false, "

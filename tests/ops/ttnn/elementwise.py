@@ -33,7 +33,42 @@ def _group_norm(x, weight, bias):
     return y.reshape(x.shape) * weight.ravel() + bias.ravel()
 
 
+def _bits(name, combine):
+    attributes = "dim_arg = [1 : i32], keep_dim = false"
+    return one(
+        f"reduce_bitwise_{name}", attributes, "9xi32", lambda x: combine.reduce(x, 1), "9x3xi32"
+    )
+
+
+def _running(combiner, reverse, oracle):
+    attributes = f"dim = 1 : si32, reduction = #ttcore.reduce_type<{combiner}>, reverse = {reverse}"
+    return one("cumulative", attributes, "3x9", oracle, "3x9", name=f"cumulative-{combiner}")
+
+
+def _four_bits(x):
+    fraction, exponent = np.frexp(x)
+    return np.ldexp(np.rint(fraction * 16) / 16, exponent)
+
+
 PROGRAMS = [
+    one("pow_scalar", "rhs = 3 : i32", "3x9", lambda x: x**3, "3x9"),
+    one("round", "", "3x9", np.rint, "3x9"),
+    one(
+        "reduce_precision",
+        "exponent_bits = 8 : si32, mantissa_bits = 3 : si32",
+        "9",
+        _four_bits,
+        "9",
+    ),
+    one("mulhi", "", "99xi32", lambda a, b: a.astype(int) * b >> 32, "99xi32", "99xi32"),
+    one("bitwise_right_shift", "", "99xi32", lambda a, b: a >> b % 32, "99xi32", "99xi32"),
+    one("dropout", "seed = 3 : ui32", "9", lambda x: x, "9"),
+    _bits("and", np.bitwise_and),
+    _bits("or", np.bitwise_or),
+    _bits("xor", np.bitwise_xor),
+    _running("max", "false", lambda x: np.maximum.accumulate(x, 1)),
+    _running("min", "true", lambda x: np.minimum.accumulate(x[:, ::-1], 1)[:, ::-1]),
+    _running("logsumexp", "false", lambda x: np.log(np.exp(x).cumsum(1))),
     _fused("add", [], [], [], np.add),
     _fused("subtract", [], [], ["exp"], lambda a, b: np.exp(a - b)),
     _fused("multiply", [], ["abs", "rsqrt"], [], lambda a, b: a / np.sqrt(abs(b)), "bf16"),

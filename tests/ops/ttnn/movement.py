@@ -43,6 +43,7 @@ PROGRAMS = [
         "2x3",
         np.random.default_rng(7).uniform(1, 3, (2, 3)),
     ),
+    one("transpose", "dim0 = -1 : si32, dim1 = 0 : si32", "4x3x2", np.transpose, "2x3x4"),
     one("concatenate_heads", "", "2x5x12", lambda x: np.dstack(x.swapaxes(0, 1)), "2x3x5x4"),
     one(
         "split_query_key_value_and_split_heads",

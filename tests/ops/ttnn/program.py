@@ -61,7 +61,8 @@ class Program(NamedTuple):
                 f'{_values(names)} = "ttnn.{op}"({_values(operands.split())}) <{{{attributes}}}>'
                 f" : ({taken}) -> ({', '.join(given)})"
             )
-        lines += [f'"ttnn.deallocate"(%{n}) : ({types[n]}) -> ()' for n in made if n not in names]
+        if self.steps[0].op != "empty":  # A destination is its op's result.
+            lines += [f'"ttnn.deallocate"(%{n}) : ({types[n]}) -> ()' for n in made[: -len(names)]]
         lines.append(f"return {_values(names)} : {', '.join(given)}")
         body = "\n".join(lines)
         return f"func.func @main({signature}) -> ({', '.join(given)}) {{\n{body}\n}}"

@@ -10,13 +10,12 @@ from tcomp.checker.reference import (
     movement,
     prepared,
     reduction,
+    transformer,
     window,
 )
 from tcomp.checker.reference.rule import Rule
 
-RULES: dict[type, Rule] = {
-    op: rule
-    for family in (contraction, elementwise, indexing, movement, prepared, reduction, window)
-    for op, rule in family.rules.items()
-}
+_FAMILIES = (contraction, elementwise, indexing, movement, prepared, reduction, transformer, window)
+
+RULES: dict[type, Rule] = {op: rule for family in _FAMILIES for op, rule in family.rules.items()}
 """By TTIR op. A TTNN op follows its twin's rule."""

@@ -47,7 +47,7 @@ def dot_general(op: ttir.DotGeneralOp, lhs: Array, rhs: Array) -> Array:
     return result
 
 
-def _attend(
+def attend(
     op: Attending,
     query: Array,
     key: Array,
@@ -61,7 +61,7 @@ def _attend(
     With `as_terms`, the magnitude of what goes into each element: an error in a score is a relative
     one in its weight.
     """
-    result, share = np.empty(query.shape), query.shape[1] // key.shape[1]
+    result, share = np.empty((*query.shape[:3], value.shape[3])), query.shape[1] // key.shape[1]
     bias = np.broadcast_to(bias, (*query.shape[:3], key.shape[2]))
     blind = np.nan if plain(op.properties.get("blind_is_nan")) else 0
     for b, h in np.ndindex(query.shape[:2]):
@@ -97,7 +97,7 @@ def attention(
     seen = (behind >= 0) & (behind < window) if plain(op.is_causal) else 2 * abs(behind) <= window
     bias = np.where(seen, 0 if mask is None else mask, -np.inf)
     sinks = None if sink is None else sink.ravel() * op.term_factor()
-    return _attend(op, query, key, value, bias, sinks, as_terms)
+    return attend(op, query, key, value, bias, sinks, as_terms)
 
 
 @rules.of(ttir.ScaledDotProductAttentionDecodeOp)
@@ -112,9 +112,10 @@ def decode_attention(
     as_terms: bool = False,
 ) -> Array:
     bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2) * op.term_factor()
-    if plain(op.is_causal):
-        bias = np.where(np.arange(key.shape[2]) <= positions[:, None, None, None], 0, -np.inf)
+    last = positions[:, None, None, None] if plain(op.is_causal) else key.shape[2] - 1
+    behind = np.asarray(last, np.int64) - np.arange(key.shape[2])
+    bias = np.where((behind >= 0) & (behind < (op.window() or np.inf)), bias, -np.inf)
     queries = query.transpose(1, 2, 0, 3)
     sinks = None if sink is None else sink[:, 0] * op.term_factor()
-    result = _attend(op, queries, key, value, bias, sinks, as_terms)
+    result = attend(op, queries, key, value, bias, sinks, as_terms)
     return result.transpose(2, 0, 1, 3)

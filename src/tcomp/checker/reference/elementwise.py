@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from functools import partial
 from itertools import count
+from typing import Any
 
 import numpy as np
 from xdsl.ir import Attribute
@@ -12,6 +13,7 @@ from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, convert
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.elementwise import Bitcast, ClampScalar, Elementwise
+from tcomp.dialects.ttnn import arithmetic
 from tcomp.dialects.ttnn.activations import FusedBinaryOp
 from tcomp.ir.attributes import plain, plain_properties
 from tcomp.targets.ttnn.activations import call_of
@@ -28,6 +30,8 @@ rules = Rules(
 )
 rules[ttir.SignOp] = partial(_function, "signum")
 rules[ttnn.RemainderOp] = partial(_function, "floored_remainder")
+rules[arithmetic.RoundOp] = partial(_function, "round_nearest_even")
+rules[arithmetic.MulHiOp] = partial(_function, "mulhi")
 
 
 @rules.of(ttir.TypecastOp, ttnn.ToTensorSpecOp)
@@ -45,12 +49,27 @@ def clamp_scalar(op: ClampScalar, x: Array) -> Array:
     return clamp_tensor(op, x, *(bound.astype(x.dtype) for bound in op.bounds()))
 
 
+@rules.of(arithmetic.PowScalarOp)
+def pow_scalar(op: arithmetic.PowScalarOp, x: Array) -> Array:
+    return scalar.evaluate("power", x, np.asarray(plain(op.rhs)).astype(x.dtype))
+
+
+@rules.of(arithmetic.ReducePrecisionOp)
+def reduce_precision(op: arithmetic.ReducePrecisionOp, x: Array) -> Any:
+    bits = plain(op.exponent_bits), plain(op.mantissa_bits)
+    return scalar.reduce_precision(x, op.spec.dtype, *bits)
+
+
 @rules.of(ttir.BitcastConvertOp)
 def bitcast(op: Bitcast, x: Array) -> Array:
     return convert(x, op.operand_dtype()).view(op.spec.dtype.numpy)
 
 
-_BINARY_NAMES = {"pow_tensor": "power", "remainder": "floored_remainder"}
+_BINARY_NAMES = {
+    "pow_tensor": "power",
+    "remainder": "floored_remainder",
+    "bitwise_right_shift": "right_shift",
+}
 
 
 @rules.of(FusedBinaryOp)

@@ -15,7 +15,7 @@ from tcomp.checker.reference.contraction import unactivated
 from tcomp.checker.reference.elementwise import fused_binary
 from tcomp.checker.reference.rule import Rule
 from tcomp.checker.reference.window import convolved
-from tcomp.core.dtypes import Array, DType
+from tcomp.core.dtypes import TILE, Array, DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import TensorOp, shape_of
@@ -23,10 +23,11 @@ from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.convolution import Convolving
 from tcomp.dialects.ops.indexing import Scatter
 from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, TrailingNorm
-from tcomp.dialects.ops.reduction import Reducing
+from tcomp.dialects.ops.reduction import Cumulative, Reducing
 from tcomp.dialects.ops.rows import RowsScatter
 from tcomp.dialects.ops.window import Windowed
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS, FusedBinaryOp
+from tcomp.dialects.ttnn.transformer import DitRMSNormUnaryFusedOp, Rotary
 from tcomp.ir.attributes import plain
 
 STEPS = 8
@@ -72,7 +73,7 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
     rule = RULES[op.meaning]
     if not value.size:
         return Terms(np.abs(value))
-    if isinstance(op, Attending):
+    if isinstance(op, Attending | DitRMSNormUnaryFusedOp):
         return Terms(_finite(rule(op, *operands, as_terms=True)), 64)
     if isinstance(op, TrailingNorm | GroupNorm):
         return _of_norm(op, operands, value)
@@ -82,6 +83,11 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
         return Terms(_finite(np.abs(rule(op, *signed))))
     if isinstance(op, FusedBinaryOp):
         return _of_steps(op, operands, value)
+    if isinstance(op, Rotary):
+        squared = map(np.square, _present(operands))
+        return Terms(np.sqrt(_finite(rule(op, *squared, as_terms=True))), TILE)
+    if isinstance(op, Cumulative) and op.reduction.data == "logsumexp":
+        return Terms(_finite(np.abs(value)) + 1, _count(op))
     if op.meaning in _EXPONENTIAL:
         return Terms(_finite(np.abs(value) * (1 + np.abs(np.log(np.abs(value))))), 16)
     if op.meaning in (ttir.ProdOp, ttir.CumProdOp):

@@ -1,6 +1,7 @@
 """Rules for the multi-result ops of TTIR and TTNN."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 import numpy as np
 
@@ -9,9 +10,10 @@ from tcomp.checker.reference.rule import Rules
 from tcomp.checker.reference.window import max_pool2d_with_indices
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.base import Signature, shape_of
 from tcomp.dialects.ops.pooling import PoolingChoice
 from tcomp.dialects.ops.sorting import Choice, Ranking
+from tcomp.dialects.ttnn.transformer import NLPCreateQKVHeadsDecodeOp
 from tcomp.ir.types import spec_of
 
 rules = Rules()
@@ -48,3 +50,14 @@ def split_heads(op: ttir.SplitHeads, run: Run, *operands: Array) -> Sequence[Arr
         heads = np.stack(np.split(columns, count, -1), 1).astype(x.dtype)
         results.append(heads.mT if transposed else heads)
     return results
+
+
+@rules.of(NLPCreateQKVHeadsDecodeOp)
+def decode_heads(
+    op: NLPCreateQKVHeadsDecodeOp, run: Run, x: Array, offset: Array | None = None
+) -> Sequence[Array]:
+    first, (_, users, _, width) = 0 if offset is None else int(offset.flat[0]), shape_of(op.query)
+    if not 0 <= first <= x.shape[2] - users:
+        raise op.error(f"{users} users from {first} on reach outside the {x.shape[2]}")
+    heads = iter(np.split(x[0, :, first : first + users], x.shape[3] // width, -1))
+    return [np.stack(list(islice(heads, count)), 2) for count in op.heads()]

@@ -43,6 +43,17 @@ def transposed_weights(op: prepared.PrepareConvTranspose2dWeightsOp, weight: Arr
     return _as_columns(op, filters if plain(op.mirror_kernel) else filters[..., ::-1, ::-1])
 
 
+@rules.of(prepared.PrepareConv3dWeightsOp)
+def volume_weights(op: prepared.PrepareConv3dWeightsOp, weight: Array) -> Array:
+    (outputs, inputs, *window), groups = weight.shape, plain(op.groups)
+    dense = np.zeros((outputs, op.aligned_inputs(), *window), weight.dtype)
+    for output, each in enumerate(weight):
+        first = output * groups // outputs * inputs
+        dense[output, first : first + inputs] = each
+    blocks = np.split(dense, dense.shape[1] // (plain(op.c_in_block) or dense.shape[1]), 1)
+    return np.hstack([np.moveaxis(block, 1, -1).reshape(outputs, -1) for block in blocks]).T
+
+
 @rules.of(prepared.PrepareConv2dBiasOp, prepared.PrepareConvTranspose2dBiasOp)
 def bias(op: TensorOp, values: Array) -> Array:
     return _as_columns(op, values.reshape(-1, 1))

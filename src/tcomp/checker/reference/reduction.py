@@ -1,5 +1,6 @@
 """Rules for reductions and normalizations."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from tcomp.checker.reference.rule import Rules, extremes
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, Softmax
-from tcomp.dialects.ops.reduction import ArgMax, Reducing, Reduction, Scan
+from tcomp.dialects.ops.reduction import ArgMax, Cumulative, Reducing, Reduction, Scan
 from tcomp.ir.attributes import plain
 
 rules = Rules()
@@ -33,6 +34,24 @@ def prod(op: Reducing, x: Array) -> Any:
 def scan(op: Scan, x: Array) -> Array:
     combine = np.add if op.meaning is ttir.CumSumOp else np.multiply
     return combine.accumulate(x, plain(op.dim), x.dtype)
+
+
+@rules.of(ttir.CumulativeOp)
+def cumulative(op: Cumulative, x: Array) -> Array:
+    combine: Any = {"max": np.maximum, "min": np.minimum, "logsumexp": np.logaddexp}
+    lines = np.moveaxis(x, plain(op.dim), 0).copy()
+    for before, line in pairwise(lines[:: -1 if plain(op.reverse) else 1, None]):
+        line[...] = combine[op.reduction.data](before, line)
+    return np.moveaxis(lines, 0, plain(op.dim))
+
+
+@rules.of(ttir.ReduceBitwiseAndOp, ttir.ReduceBitwiseOrOp, ttir.ReduceBitwiseXorOp)
+def bitwise(op: Reduction, x: Array) -> Any:
+    """Bit by bit, from how many of the elements have it."""
+    bits = np.ones((), x.dtype) << np.arange(op.operand_dtype().bits).astype(x.dtype)
+    counts = np.count_nonzero(candidates(op, x)[..., None] & bits.astype(x.dtype), -2)
+    tests = {"and": counts == op.count(), "or": counts > 0, "xor": counts % 2 == 1}
+    return np.sum(bits * tests[op.name.rpartition("_")[2]], -1).astype(x.dtype)
 
 
 @rules.of(ttir.MeanOp)

@@ -10,15 +10,16 @@ from tcomp.checker.reference.contraction import activated
 from tcomp.checker.reference.prepared import adjoint, filters_in
 from tcomp.checker.reference.rule import Rule, Rules, extremes
 from tcomp.core.dtypes import Array, Shape
-from tcomp.dialects import ttir, ttnn
+from tcomp.dialects import ttir
 from tcomp.dialects.ops.convolution import (
     Convolution,
     Convolving,
     LibraryConvolution,
     TransposedConvolution,
 )
-from tcomp.dialects.ops.pooling import Upsample
+from tcomp.dialects.ops.pooling import Averaging, Upsample
 from tcomp.dialects.ops.window import Slide, Sliding, Windowed
+from tcomp.dialects.ttnn.convolution import Conv3dOp
 from tcomp.ir.attributes import plain
 
 rules = Rules()
@@ -78,6 +79,11 @@ def _correlate(
 
 def _filters(op: Convolving, weight: Array) -> Array:
     """The weight of the plain convolution that does the op's work."""
+    if isinstance(op, Conv3dOp) and op.is_prepared():
+        blocks = np.split(weight, plain(op.in_channels) // op.block())
+        return np.hstack(
+            [filters_in(x, (weight.shape[1], op.block(), *op.window())) for x in blocks]
+        )
     if isinstance(op, LibraryConvolution) and op.is_prepared():
         return filters_in(weight, op.filters_shape())
     return adjoint(weight, plain(op.groups)) if isinstance(op, TransposedConvolution) else weight
@@ -105,12 +111,13 @@ def _planar(op: Convolution, x: Array, weight: Array, bias: Array | None) -> Arr
     return _result(op, _correlate(canvas, weight, bias, op.slides(), plain(op.groups)))
 
 
-def _spatial(op: ttir.SpatialConvolution, x: Array, weight: Array, bias: Array | None) -> Array:
+def _spatial(op: ttir.AlongAxes, x: Array, weight: Array, bias: Array | None) -> Array:
     images, sides = np.transpose(x, op.image_axes()), _sides(op.slides())
     replicates = plain(op.properties.get("padding_mode")) == "replicate"
     canvas = np.pad(images, sides, "edge") if replicates else np.pad(images, sides)
-    result = _correlate(canvas, weight, bias, op.slides(), plain(op.groups))
-    return np.transpose(result, np.argsort(op.image_axes()))
+    groups = images.shape[-1] // weight.shape[1] if weight.shape[1] else plain(op.groups)
+    result = _correlate(canvas, weight, bias, op.slides(), groups)
+    return np.transpose(result, np.argsort(op.image_axes())).reshape(op.spec.shape)
 
 
 def _transposed(op: TransposedConvolution, x: Array, mirrored: Array, bias: Array | None) -> Array:
@@ -135,10 +142,10 @@ def max_pool2d(op: Windowed, x: Array) -> Array:
 
 
 @rules.of(ttir.AvgPool2dOp)
-def avg_pool2d(op: ttir.AvgPool2dOp | ttnn.AvgPool2dOp, x: Array) -> Array:
+def avg_pool2d(op: Averaging, x: Array) -> Array:
     images, counted = _images(op, x), plain(op.count_include_pad)
     total = sum(_taps(op, images, 0, 0))
-    count = sum(_taps(op, np.ones_like(images), counted, 0))
+    count = plain(op.divisor_override) or sum(_taps(op, np.ones_like(images), counted, 0))
     return _result(op, np.divide(total, count))
 
 

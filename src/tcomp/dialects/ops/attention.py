@@ -56,9 +56,18 @@ class Attending(Normalization):
             raise self.error(
                 f"the key must have the query's batch, {batch}, and head size, {width}, got {key}"
             )
+        self.require_sharing(heads, key_heads)
+        return length
+
+    def require_sharing(self, heads: int, key_heads: int) -> None:
         if key_heads == 0 or heads % key_heads:
             raise self.error(f"the {key_heads} key heads must divide the {heads} query heads")
-        return length
+
+    def window(self) -> int | None:
+        size: int | None = plain(self.properties.get("sliding_window_size"))
+        if size is not None and size < 1:
+            raise self.error(f"the sliding window must hold at least 1 key, got {size}")
+        return size
 
     def check_mask(self, mask: SSAValue | None, scores: Shape) -> None:
         if mask is None:
@@ -78,7 +87,8 @@ class Attending(Normalization):
 
     def verify_(self) -> None:
         super().verify_()
-        if (query := spec_of(self.operands[0])) != self.spec:
+        self.window()
+        if (query := spec_of(self.operands[0])).dtype is not self.spec.dtype:
             raise self.error(f"the result must have the query's type, {query}, got {self.spec}")
 
     def infer_dtype(self) -> DType:
@@ -134,8 +144,6 @@ class Attention(Attending):
         self.check_mask(self.attention_mask, (batch, heads, length, keys))
         if plain(self.is_causal) and length != keys:
             raise self.error(f"is_causal needs as many queries as keys, got {length} and {keys}")
-        if (window := plain(self.sliding_window_size)) is not None and window < 1:
-            raise self.error(f"the sliding window must hold at least 1 key, got {window}")
         if self.attention_sink and (sink := shape_of(self.attention_sink)) != (1, heads, 1, 1):
             raise self.error(f"the attention sink must be 1x{heads}x1x1, got {format_shape(sink)}")
         return shape
@@ -160,7 +168,7 @@ class DecodeAttention(Attending):
     key = operand_def(TensorType)
     value = operand_def(TensorType)
     attention_mask = opt_operand_def(TensorType)
-    cur_pos_tensor = operand_def(TensorType)
+    cur_pos_tensor = opt_operand_def(TensorType)
     attention_sink = opt_operand_def(TensorType)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
@@ -190,7 +198,7 @@ class DecodeAttention(Attending):
         return [term for term in (self.attention_mask, self.attention_sink) if term is not None]
 
     def is_data(self, position: int) -> bool:
-        return position != 3 + (self.attention_mask is not None)
+        return self.cur_pos_tensor is None or position != 3 + (self.attention_mask is not None)
 
     def infer_shape(self) -> Shape:
         steps, users, heads, width = shape = self.of_rank("query", self.query, 4)
@@ -198,11 +206,7 @@ class DecodeAttention(Attending):
             raise self.error(
                 f"the query must be 1 x Users x Heads x Width, got {format_shape(shape)}"
             )
-        self.require_integers("current positions", self.cur_pos_tensor)
-        if (positions := spec_of(self.cur_pos_tensor)).shape != (users,):
-            raise self.error(
-                f"each of the {users} users needs one current position, got {positions}"
-            )
+        self._check_positions(users)
         self.check_mask(self.attention_mask, (users, 1, heads, self.keys(users, heads, width)))
         if self.attention_sink is not None:
             rows, columns = self.of_rank("attention sink", self.attention_sink, 2)
@@ -213,12 +217,25 @@ class DecodeAttention(Attending):
                 )
         return shape
 
+    def _check_positions(self, users: int) -> None:
+        """TTNN's op may go without them, unless it is causal."""
+        if (positions := self.cur_pos_tensor) is not None:
+            self.require_integers("current positions", positions)
+        elif self.TWIN and not plain(self.is_causal):
+            return
+        if positions is None or shape_of(positions) != (users,):
+            given = spec_of(positions) if positions else "none"
+            raise self.error(f"each of the {users} users needs one current position, got {given}")
+
 
 class ScaledDotProductAttentionDecodeOp(DecodeAttention):
     name = "ttir.scaled_dot_product_attention_decode"
 
     class TTNN(DecodeAttention):
+        """In a sliding window of n, a user sees only the last n keys that it would without."""
+
         name = "ttnn.scaled_dot_product_attention_decode"
+        sliding_window_size = opt_prop_def(IntegerAttr)
 
 
 class ConcatenateHeads(Movement):

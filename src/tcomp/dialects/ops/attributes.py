@@ -42,7 +42,11 @@ class Combiner(StrEnum):
     STD = "std"
     VAR = "var"
     PROD = "prod"
+    LOGSUMEXP = "logsumexp"
     REPLACE = "invalid"
+
+
+SCATTERING = (Combiner.SUM, Combiner.PROD, Combiner.MIN, Combiner.MAX, Combiner.REPLACE)
 
 
 @irdl_attr_definition

@@ -258,7 +258,8 @@ class MultiResultOp(Signature):
         names = (name for name, _ in self.get_irdl_definition().results)
         for name, result, spec in zip(names, self.results, self.infer(), strict=True):
             self.require_shape(f"result '{name}'", result, spec.shape)
-        dtypes = {spec_of(value).dtype for value in (*self.operands, *self.data_results())}
+        data = (value for position, value in enumerate(self.operands) if self.is_data(position))
+        dtypes = {spec_of(value).dtype for value in (*data, *self.data_results())}
         if len(dtypes) > 1:
             raise self.error(f"the element type cannot change, got {' and '.join(sorted(dtypes))}")
 

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, StringAttr, TensorType
 from xdsl.ir import Attribute, SSAValue
-from xdsl.irdl import operand_def, opt_operand_def, prop_def
+from xdsl.irdl import operand_def, opt_operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.attributes import DeviceType
@@ -41,6 +41,10 @@ class Convolving(TensorOp):
     def output_channels(self) -> int:
         return self.weight_shape()[0]
 
+    def check_bias_rank(self) -> None:
+        for bias in self.tensor_operands()[2:]:
+            self.of_rank("bias", bias, len(shape_of(self.operands[0])))
+
     def suits_bias(self, shape: Shape, outputs: int) -> bool:
         return math.prod(shape) == outputs and outputs in shape
 
@@ -51,8 +55,7 @@ class Convolving(TensorOp):
     def grouped_channels(self, inputs: int, outputs: int, per_group: int) -> int:
         """`outputs`, given that the groups and the weight suit the channels."""
         groups = plain(self.groups)
-        for bias in self.tensor_operands()[2:]:
-            self.of_rank("bias", bias, len(shape_of(self.operands[0])))
+        self.check_bias_rank()
         if groups < 1 or inputs % groups or outputs % groups:
             raise self.error(
                 f"{groups} groups must divide the {inputs} input and {outputs} output channels"
@@ -286,19 +289,22 @@ class ConvTranspose2dOp(ImageConvolution, TransposedConvolution):
             return (plain(self.in_channels), outputs, *self.window())
 
 
-class SpatialConvolution(InAnyLayout):
+class AlongAxes(Convolving):
     """Cross-correlation on any number of axes, by a weight of Outputs x Inputs/groups x Kernel."""
 
-    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+    @abstractmethod
+    def image_axes(self) -> Shape: ...
 
     @abstractmethod
     def slides(self) -> Sequence[Slide]: ...
 
     def infer_shape(self) -> Shape:
         axes = self.image_axes()
-        shape = self.of_rank("input", self.input, len(axes))
+        shape = self.of_rank("input", self.operands[0], len(axes))
         batch, *sizes, inputs = (shape[axis] for axis in axes)
-        outputs, per_group, *_ = self.of_rank("weight", self.weight, len(axes))
+        if len(self.weight_shape()) != len(axes):
+            self.of_rank("weight", self.operands[1], len(axes))
+        outputs, per_group, *_ = self.weight_shape()
         result = [batch]
         for axis, size, slide in zip(axes[1:-1], sizes, self.slides(), strict=True):
             padded = slide.before + size + slide.after
@@ -311,9 +317,43 @@ class SpatialConvolution(InAnyLayout):
         return tuple(result[axes.index(axis)] for axis in range(len(axes)))
 
 
-class Conv1dOp(SpatialConvolution):
+class AlongOneAxis(AlongAxes):
     """Two paddings are left and right."""
 
+    def slides(self) -> Sequence[Slide]:
+        (stride,), (dilation,) = (
+            per_spatial_axis(self, name, self.properties[name], 1)
+            for name in ("stride", "dilation")
+        )
+        padding = self.properties["padding"]
+        lone = isinstance(written := plain(padding), tuple) and len(written) == 1
+        sides = per_spatial_axis(self, "padding", padding, 1 if lone else 2, least=0)
+        return [Slide(self.weight_shape()[2], stride, dilation, sides[0], sides[-1])]
+
+
+class AlongThreeAxes(AlongAxes):
+    """Padding is the same on both sides: zeros, or with `replicate` copies of the edge."""
+
+    dilation = opt_prop_def(IntOrList)
+    padding_mode = prop_def(StringAttr, default_value=StringAttr("zeros"))
+
+    def slides(self) -> Sequence[Slide]:
+        if (mode := self.padding_mode.data) not in ("zeros", "replicate"):
+            raise self.error(f"padding_mode must be 'zeros' or 'replicate', got {mode!r}")
+        if mode == "replicate" and not (spec := spec_of(self.operands[0])).size:
+            raise self.error(f"{spec} has no edge to replicate")
+        strides = per_spatial_axis(self, "stride", self.properties["stride"], 3)
+        dilations = per_spatial_axis(self, "dilation", self.properties.get("dilation", i32(1)), 3)
+        paddings = per_spatial_axis(self, "padding", self.properties["padding"], 3, least=0)
+        sizes = zip(self.weight_shape()[2:], strides, dilations, paddings, paddings, strict=True)
+        return [Slide(*each) for each in sizes]
+
+
+class SpatialConvolution(InAnyLayout, AlongAxes):
+    batch_dim = prop_def(IntegerAttr, default_value=IntegerAttr(0, 64))
+
+
+class Conv1dOp(SpatialConvolution, AlongOneAxis):
     name = "ttir.conv1d"
 
     DIMS: ClassVar = ("batch_dim", "length_dim", "channel_dim")
@@ -322,17 +362,8 @@ class Conv1dOp(SpatialConvolution):
     length_dim = prop_def(IntegerAttr, default_value=IntegerAttr(1, 64))
     channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
 
-    def slides(self) -> Sequence[Slide]:
-        (stride,) = per_spatial_axis(self, "stride", self.stride, 1)
-        (dilation,) = per_spatial_axis(self, "dilation", self.dilation, 1)
-        lone = isinstance(written := plain(self.padding), tuple) and len(written) == 1
-        sides = per_spatial_axis(self, "padding", self.padding, 1 if lone else 2, least=0)
-        return [Slide(shape_of(self.weight)[2], stride, dilation, sides[0], sides[-1])]
 
-
-class Conv3dOp(SpatialConvolution):
-    """Padding is the same on both sides: zeros, or with `replicate` copies of the edge."""
-
+class Conv3dOp(SpatialConvolution, AlongThreeAxes):
     name = "ttir.conv3d"
 
     DIMS: ClassVar = ("batch_dim", "depth_dim", "height_dim", "width_dim", "channel_dim")
@@ -341,7 +372,6 @@ class Conv3dOp(SpatialConvolution):
     height_dim = prop_def(IntegerAttr, default_value=IntegerAttr(2, 64))
     width_dim = prop_def(IntegerAttr, default_value=IntegerAttr(3, 64))
     channel_dim = prop_def(IntegerAttr, default_value=IntegerAttr(4, 64))
-    padding_mode = prop_def(StringAttr, default_value=StringAttr("zeros"))
 
     def __init__(
         self,
@@ -366,13 +396,3 @@ class Conv3dOp(SpatialConvolution):
             padding_mode=StringAttr(padding_mode),
             **self.dims(image_axes),
         )
-
-    def slides(self) -> Sequence[Slide]:
-        if (mode := self.padding_mode.data) not in ("zeros", "replicate"):
-            raise self.error(f"padding_mode must be 'zeros' or 'replicate', got {mode!r}")
-        if mode == "replicate" and not (spec := spec_of(self.input)).size:
-            raise self.error(f"{spec} has no edge to replicate")
-        strides = per_spatial_axis(self, "stride", self.stride, 3)
-        paddings = per_spatial_axis(self, "padding", self.padding, 3, least=0)
-        sizes = zip(shape_of(self.weight)[2:], strides, paddings, strict=True)
-        return [Slide(kernel, stride, 1, padding, padding) for kernel, stride, padding in sizes]

@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import Shape, TensorSpec, format_shape
-from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
+from tcomp.dialects.ops.attributes import SCATTERING, Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import IntList, i32, i32_list, plain
@@ -108,7 +108,7 @@ class Scatter(AlongAxis):
         super().__init__(input, index, source, dim=i32(dim), scatter_reduce_type=reduce_type)
 
     def infer_shape(self) -> Shape:
-        if (combiner := self.scatter_reduce_type.data) in ("mean", "std", "var"):
+        if (combiner := self.scatter_reduce_type.data) not in SCATTERING:
             raise self.error(
                 f"combines by sum, prod, min, max or invalid (replace), not {combiner}"
             )

@@ -136,8 +136,7 @@ class PermuteOp(Permute):
         pad_value = opt_prop_def(FloatAttr)
 
 
-class TransposeOp(Movement):
-    name = "ttir.transpose"
+class Transpose(Movement):
     input = operand_def(TensorType)
     dim0 = prop_def(IntegerAttr)
     dim1 = prop_def(IntegerAttr)
@@ -157,6 +156,10 @@ class TransposeOp(Movement):
     def verify_(self) -> None:
         self.require_rank("input", self.input, 2)
         super().verify_()
+
+
+class TransposeOp(Transpose):
+    name = "ttir.transpose"
 
 
 class RearrangeOp(Movement):

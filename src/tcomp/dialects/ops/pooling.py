@@ -80,6 +80,7 @@ class FlatPooling(Flat):
             padding=i32_array((down.before, across.before, down.after, across.after)),
             ceil_mode=boolean(down.ceil_mode),
             count_include_pad=like.properties.get("count_include_pad"),
+            divisor_override=like.properties.get("divisor_override"),
             **flat_window(down, across),
         )
 
@@ -101,17 +102,25 @@ class MaxPool2dOp(Pooling, Windowed):
         PRECISION: ClassVar = Precision.EXACT
 
 
-class AvgPool2dOp(Pooling, Windowed):
+class Averaging(Windowed):
     """The divisor counts padding if `count_include_pad`, and never what hangs over in ceil mode."""
 
-    name = "ttir.avg_pool2d"
     FLOAT_ONLY: ClassVar = True
-    count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
-    class TTNN(FlatPooling, Windowed):
+    count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+    divisor_override = opt_prop_def(IntegerAttr)
+
+    def verify_(self) -> None:
+        super().verify_()
+        if plain(self.divisor_override) == 0:
+            raise self.error("divisor_override cannot be 0")
+
+
+class AvgPool2dOp(Pooling, Averaging):
+    name = "ttir.avg_pool2d"
+
+    class TTNN(FlatPooling, Averaging):
         name = "ttnn.avg_pool2d"
-        FLOAT_ONLY: ClassVar = True
-        count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
 
 
 class PoolingChoice(Sliding, Choice):
@@ -132,10 +141,9 @@ class MaxPool2dWithIndicesOp(Pooling, PoolingChoice):
         name = "ttnn.max_pool2d_with_indices"
 
 
-class GlobalAvgPool2dOp(TensorOp):
+class GlobalAverage(TensorOp):
     """The mean over height and width, which are the two axes before the last."""
 
-    name = "ttir.global_avg_pool2d"
     ADDS_TERMS: ClassVar = True
     FLOAT_ONLY: ClassVar = True
     input = operand_def(TensorType)
@@ -150,6 +158,10 @@ class GlobalAvgPool2dOp(TensorOp):
                 f"the batch must be kept, but in {format_shape(shape)} it is also the height"
             )
         return (*shape[:-3], 1, 1, shape[-1])
+
+
+class GlobalAvgPool2dOp(GlobalAverage):
+    name = "ttir.global_avg_pool2d"
 
 
 class Upsample(TensorOp):

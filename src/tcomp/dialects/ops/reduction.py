@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.irdl import operand_def, opt_prop_def, prop_def
 
 from tcomp.core.dtypes import DType, Shape
+from tcomp.dialects.ops.attributes import ReduceTypeAttr
 from tcomp.dialects.ops.base import InOperandType, Precision, TensorOp, shape_of
 from tcomp.ir.attributes import IntList, boolean, i32_list, i64, plain, si32
 from tcomp.ir.types import spec_of
@@ -124,6 +125,24 @@ class ReduceAndOp(LogicalReduction):
     name = "ttir.reduce_and"
 
 
+class BitwiseReduction(Reduction, InOperandType):
+    def verify_(self) -> None:
+        self.require_integers("input", self.input)
+        super().verify_()
+
+
+class ReduceBitwiseAndOp(BitwiseReduction):
+    name = "ttir.reduce_bitwise_and"
+
+
+class ReduceBitwiseOrOp(BitwiseReduction):
+    name = "ttir.reduce_bitwise_or"
+
+
+class ReduceBitwiseXorOp(BitwiseReduction):
+    name = "ttir.reduce_bitwise_xor"
+
+
 class ArgMax(Reducing, InOperandType):
     """Where the first largest element is, counted in row-major order over the reduced axes."""
 
@@ -180,3 +199,21 @@ class CumProdOp(Scan):
 
     class TTNN(Scan):
         name = "ttnn.cumprod"
+
+
+class Cumulative(Scan):
+    """With `reverse`, each is combined with all after it. NaN wins."""
+
+    reduction = prop_def(ReduceTypeAttr)
+    reverse = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+
+    def verify_(self) -> None:
+        super().verify_()
+        if (combiner := self.reduction.data) not in ("max", "min", "logsumexp"):
+            raise self.error(f"combines by max, min or logsumexp, not {combiner}")
+        if combiner == "logsumexp" and not self.operand_dtype().is_float:
+            raise self.error(f"logsumexp takes floats, got {spec_of(self.input)}")
+
+
+class CumulativeOp(Cumulative):
+    name = "ttir.cumulative"

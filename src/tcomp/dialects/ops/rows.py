@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import BoolAttr, TensorType
 from xdsl.irdl import operand_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
-from tcomp.dialects.ops.attributes import ReduceTypeAttr
+from tcomp.dialects.ops.attributes import SCATTERING, ReduceTypeAttr
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.attributes import IntList, plain
@@ -73,7 +73,7 @@ class RowsScatter(IndexedRows):
     reduce = prop_def(ReduceTypeAttr)
 
     def infer_shape(self) -> Shape:
-        if (combiner := self.reduce.data) in ("mean", "std", "var"):
+        if (combiner := self.reduce.data) not in SCATTERING:
             raise self.error(
                 f"combines by sum, prod, min, max or invalid (replace), not {combiner}"
             )

@@ -2,7 +2,7 @@
 
 An op that computes is defined in `dialects.ops`, inside its TTIR twin, and needs a name here only
 if other code names it. Those that only tt-mlir writes are in this package's other files.
- What the library demands of each op's operands is in `targets.ttnn`.
+What the library demands of each op's operands is in `targets.ttnn`.
 """
 
 from xdsl.ir import Operation
@@ -10,7 +10,16 @@ from xdsl.ir import Operation
 from tcomp.dialects import ttir
 from tcomp.dialects.collect import gather
 from tcomp.dialects.ops.base import Signature
-from tcomp.dialects.ttnn import activations, attributes, creation, memory, prepared
+from tcomp.dialects.ttnn import (
+    activations,
+    arithmetic,
+    attributes,
+    convolution,
+    creation,
+    memory,
+    prepared,
+    transformer,
+)
 from tcomp.dialects.ttnn.memory import *
 
 TWINS: dict[type[Operation], type[Signature]] = {
@@ -56,5 +65,6 @@ ON_HOST_BECAUSE = "tcomp.host"
 TTNN = gather(
     "ttnn",
     {op.name: op for op in TWINS.values()},
+    *map(vars, (arithmetic, convolution, transformer)),
     *map(vars, (ttir, activations, attributes, creation, memory, prepared)),
 )

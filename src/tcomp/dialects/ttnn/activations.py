@@ -71,8 +71,10 @@ class FusedBinaryOp(Binary):
                     raise self.error(f"{key} may name {', '.join(sorted(FUSED))}, got {name}")
                 if (wanted := FUSED[name].parameters) and len(parameters) != wanted:
                     raise self.error(f"{name} takes {wanted} parameter, got {parameters}")
+                if name == "round" and any(parameters):
+                    raise self.error(f"round keeps no decimals here, got {parameters}")
                 if not (self.operand_dtype().is_float or FUSED[name].function in _ON_INTEGERS):
                     raise self.error(f"{name} needs floats, got {self.operand_dtype()}")
 
 
-_ON_INTEGERS = "abs neg relu relu6 sign square logical_not eq ne lt le gt ge".split()  # noqa: SIM905
+_ON_INTEGERS = "abs bitwise_not neg relu relu6 sign square logical_not eq ne lt le gt ge".split()  # noqa: SIM905

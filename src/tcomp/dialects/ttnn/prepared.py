@@ -11,7 +11,7 @@ from typing import ClassVar
 from xdsl.dialects.builtin import BoolAttr, IntegerAttr, TensorType
 from xdsl.irdl import operand_def, prop_def
 
-from tcomp.core.dtypes import Shape, format_shape
+from tcomp.core.dtypes import Shape, format_shape, round_up
 from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.ir.attributes import plain
@@ -67,3 +67,31 @@ class PrepareConv2dBiasOp(BiasPreparation):
 
 class PrepareConvTranspose2dBiasOp(BiasPreparation):
     name = "ttnn.prepare_conv_transpose2d_bias"
+
+
+class PrepareConv3dWeightsOp(Preparation):
+    """This one has the library's order, since tt-mlir used to spell it out.
+
+    Groups become zeros, and so do more inputs up to a multiple of `alignment`. The rows go through
+    blocks of `c_in_block` inputs, in each through the window, and at each place through the block.
+    """
+
+    name = "ttnn.prepare_conv3d_weights"
+    groups = prop_def(IntegerAttr)
+    c_in_block = prop_def(IntegerAttr)
+    alignment = prop_def(IntegerAttr)
+
+    def aligned_inputs(self) -> int:
+        return round_up(shape_of(self.input)[1] * plain(self.groups), plain(self.alignment))
+
+    def infer_shape(self) -> Shape:
+        outputs, _, *window = self.of_rank("weight", self.input, 5)
+        groups, block, alignment = map(plain, (self.groups, self.c_in_block, self.alignment))
+        if min(groups, alignment, block + 1) < 1 or outputs % groups:
+            raise self.error(
+                f"groups must divide the {outputs} outputs, and alignment be positive, got "
+                f"{groups} and {alignment}, with blocks of {block}"
+            )
+        if block and self.aligned_inputs() % block:
+            raise self.error(f"blocks of {block} must divide {self.aligned_inputs()} inputs")
+        return self.aligned_inputs() * math.prod(window), outputs

@@ -3,12 +3,14 @@
 from tcomp.runtime.kernels import (
     attention,
     contraction,
+    convolution,
     elementwise,
     indexing,
     movement,
     prepared,
     reduction,
     rows,
+    transformer,
     window,
 )
 from tcomp.runtime.kernels.kernel import Kernel
@@ -16,12 +18,14 @@ from tcomp.runtime.kernels.kernel import Kernel
 _FAMILIES = (
     attention,
     contraction,
+    convolution,
     elementwise,
     indexing,
     movement,
     prepared,
     reduction,
     rows,
+    transformer,
     window,
 )
 

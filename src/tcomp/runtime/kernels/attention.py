@@ -134,6 +134,7 @@ def decode(
     *,
     is_causal: bool,
     scale: float | None = None,
+    sliding_window_size: int | None = None,
     scales_terms: bool = False,
 ) -> Array:
     if scales_terms:
@@ -141,6 +142,11 @@ def decode(
     if is_causal:
         hidden = np.arange(key.shape[2]) > positions.reshape(-1, 1, 1, 1)
         mask = np.where(hidden, -np.inf, 0).astype(query.dtype)
+    if sliding_window_size:
+        last = positions.astype(np.int64).reshape(-1, 1, 1, 1) if is_causal else key.shape[2] - 1
+        behind = last - np.arange(key.shape[2]).reshape(1, 1, 1, -1)
+        mask = np.where(behind < sliding_window_size, 0 if mask is None else mask, -np.inf)
+        mask = mask.astype(query.dtype)
     mask = None if mask is None else mask.swapaxes(1, 2)
     sink = None if sink is None else sink[: query.shape[2], 0]
     return _in_blocks(query[0, :, :, None], key, value, mask, sink, scale).reshape(query.shape)

@@ -60,6 +60,25 @@ kernels.update(
 )
 
 
+kernels["ttnn.round"] = _kernel(scalar.primitives.round_nearest_even)
+kernels["ttnn.mulhi"] = _kernel(scalar.primitives.mulhi)
+kernels["ttnn.bitwise_right_shift"] = Kernel(_of_ufunc(np.right_shift), exact=True)
+
+
+@kernels.add("pow_scalar")
+def pow_scalar(x: Array, *, rhs: float) -> Any:
+    return scalar.primitives.power(x, np.asarray(rhs).astype(x.dtype))
+
+
+@kernels.add("reduce_precision")
+def reduce_precision(
+    x: Array, *, exponent_bits: int, mantissa_bits: int, result: TensorSpec
+) -> Any:
+    return scalar.primitives.reduce_precision(
+        convert(x, result.dtype), exponent_bits, mantissa_bits
+    )
+
+
 def activate(x: Array, activation: str) -> Any:
     """In place."""
     if (kernel := kernels.get(f"ttnn.{activation}")) is None:
@@ -85,10 +104,10 @@ def fused_binary(
             x = np.asarray(given, x.dtype)
         return x
 
-    if function not in scalar.BY_TTNN_OP:
+    if (kernel := kernels.get(f"ttnn.{function}")) is None:
         raise Error(f"there is no function {function!r}")
     a, b = chain(a, input_tensor_a_activations), chain(b, input_tensor_b_activations)
-    return chain(np.asarray(scalar.BY_TTNN_OP[function](a, b), np.result_type(a, b)), activations)
+    return chain(np.asarray(kernel.function(a, b), np.result_type(a, b)), activations)
 
 
 @kernels.add("clamp_scalar", exact=True)

@@ -56,7 +56,7 @@ def permute(x: Array, *, permutation: Shape, pad_value: float = 0.0) -> Array:
     return x.transpose(permutation)
 
 
-@kernels.add("concatenate_heads", exact=True, view=True)
+@kernels.add("concatenate_heads", "nlp_concat_heads", exact=True, view=True)
 def concatenate_heads(x: Array, *, result: TensorSpec) -> Array:
     return x.transpose(0, 2, 1, 3).reshape(result.shape)
 

@@ -1,5 +1,7 @@
 """A convolution's weight and bias as matrices, padded at the end to the shape that is declared."""
 
+import math
+
 import numpy as np
 
 from tcomp.core.dtypes import Array, TensorSpec
@@ -26,6 +28,19 @@ def prepare_transposed_weights(
     by_group = weight.reshape(groups, -1, *weight.shape[1:]).transpose(3, 4, 1, 0, 2)
     mirrored = by_group[::-1, ::-1] if mirror_kernel else by_group
     return _padded(mirrored.reshape(-1, groups * weight.shape[1]), result)
+
+
+@kernels.add("prepare_conv3d_weights", exact=True)
+def prepare_volume_weights(
+    weight: Array, *, groups: int, c_in_block: int, alignment: int, result: TensorSpec
+) -> Array:
+    (outputs, inputs), places = weight.shape[:2], math.prod(weight.shape[2:])
+    dense = np.zeros((result.shape[0] // places, places, outputs), weight.dtype)
+    for g, part in enumerate(np.split(weight.reshape(outputs, inputs, places), groups)):
+        rows, columns = (slice(g * n, (g + 1) * n) for n in (inputs, len(part)))
+        dense[rows, :, columns] = part.transpose(1, 2, 0)
+    blocks = dense.reshape(-1, c_in_block or len(dense), places, outputs)
+    return blocks.swapaxes(1, 2).reshape(result.shape)
 
 
 @kernels.add("prepare_conv2d_bias", "prepare_conv_transpose2d_bias", exact=True)

@@ -60,6 +60,31 @@ def cumprod(x: Array, *, dim: int) -> Array:
     return np.cumprod(x, dim, _running(x))
 
 
+@kernels.add("cumulative")
+def cumulative(x: Array, *, dim: int, reduction: str, reverse: bool) -> Any:
+    ordered = np.flip(x, dim) if reverse else x
+    if reduction == "logsumexp":
+        running = np.logaddexp.accumulate(ordered, dim, np.float64)
+    else:
+        running = (np.maximum if reduction == "max" else np.minimum).accumulate(ordered, dim)
+    return np.flip(running, dim) if reverse else running
+
+
+@kernels.add("reduce_bitwise_and", exact=True)
+def reduce_and(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return np.bitwise_and.reduce(x, dim_arg, keepdims=keep_dim)
+
+
+@kernels.add("reduce_bitwise_or", exact=True)
+def reduce_or(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return np.bitwise_or.reduce(x, dim_arg, keepdims=keep_dim)
+
+
+@kernels.add("reduce_bitwise_xor", exact=True)
+def reduce_xor(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return np.bitwise_xor.reduce(x, dim_arg, keepdims=keep_dim)
+
+
 @kernels.add("mean")
 def mean(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
     return _total(x, dim_arg, keep_dim) / _count(x, dim_arg)

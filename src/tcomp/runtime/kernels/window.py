@@ -215,10 +215,15 @@ def max_pool2d(x: Array, *, result: TensorSpec, **attributes: Any) -> Array:
 
 @kernels.add("avg_pool2d")
 def avg_pool2d(
-    x: Array, *, count_include_pad: bool, result: TensorSpec, **attributes: Any
+    x: Array,
+    *,
+    count_include_pad: bool,
+    result: TensorSpec,
+    divisor_override: int = 0,
+    **attributes: Any,
 ) -> Array:
     images, window = pooling(x, **attributes)
-    counts = window.counts(images.shape[1], images.shape[2], count_include_pad)
+    counts = divisor_override or window.counts(images.shape[1], images.shape[2], count_include_pad)
     return (_fold(window.patches(images, 0), np.add) / counts).reshape(result.shape)
 
 

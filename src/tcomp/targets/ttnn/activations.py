@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 class Fused(NamedTuple):
     function: str
-    """The elementwise op of TTIR that computes it."""
+    """By the name of its op in TTIR, or else in StableHLO."""
     parameters: int = 0
     """How many are passed on after the operand. If none, any that are written choose a method."""
     constants: tuple[float, ...] = ()
@@ -13,8 +13,9 @@ class Fused(NamedTuple):
 
 
 _NAMED_ALIKE = """
-    abs acos asin asinh atan cbrt ceil cos erf erfc exp exp2 expm1 floor gelu gelu_tanh hardsigmoid
-    log log10 log1p log2 mish neg relu relu6 rsqrt sigmoid sign silu sin sqrt square tan tanh
+    abs acos asin asinh atan bitwise_not cbrt ceil cos erf erfc exp exp2 expm1 floor gelu
+    gelu_tanh hardsigmoid log log10 log1p log2 mish neg relu relu6 rsqrt sigmoid sign silu sin sqrt
+    square tan tanh
 """.split()  # noqa: SIM905
 
 FUSED = {
@@ -22,6 +23,7 @@ FUSED = {
     **{f"{name}z": Fused(name, constants=(0,)) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     **{f"unary_{name}": Fused(name, 1) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
     "Lez": Fused("le", constants=(0,)),
+    "round": Fused("round_nearest_even"),
     "abs_int32": Fused("abs"),
     "recip": Fused("reciprocal"),
     "is_finite": Fused("isfinite"),

@@ -27,6 +27,8 @@ def lift_activation(op: Signature) -> None:
     if not isinstance(op, Activating):
         return
     written = written_on(op)
+    if "ttnn.fused_swiglu" in written:
+        raise op.error("a fused SwiGLU is not supported")
     name = written.get("activation")
     for key in written.keys() & _CONFIGS:
         if (found := _NAMED.search(str(written[key]))) and found[found.lastindex or 0]:

@@ -15,7 +15,7 @@ _OF_THE_CONVOLUTION = """
 
 _HINTS = {
     Preparation: _OF_THE_CONVOLUTION,
-    Activating: ("conv2d_config", "matmul_program_config"),
+    Activating: ("conv2d_config", "conv3d_config", "matmul_program_config"),
     FlatPooling: ("in_place_halo",),
     GroupNorm: ("core_grid",),
 }

@@ -21,9 +21,11 @@ from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activatio
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
 from tcomp.frontend.text.spelling.hints import set_hints_aside
 from tcomp.frontend.text.spelling.names import current_name
+from tcomp.frontend.text.spelling.older import drop_destination, upgrade_attributes
 from tcomp.frontend.text.spelling.synonyms import read_as_synonym
 from tcomp.frontend.text.spelling.ttir import upgrade_ttir
 from tcomp.frontend.text.spelling.ttnn import upgrade_ttnn
+from tcomp.frontend.text.spelling.windows import read_window
 from tcomp.ir.attributes import boolean, i32_array, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
@@ -47,6 +49,8 @@ def upgrade(module: ModuleOp) -> None:
                 for entry in function.arg_attrs
             )
         for op in walk(function):
+            drop_destination(op)
+        for op in walk(function):
             if isinstance(op, Signature):
                 with located(location_of(op)):
                     _upgrade_op(op)
@@ -68,15 +72,17 @@ def _restore_empty(op: ttir.EmptyOp) -> None:
 
 
 def _upgrade_op(op: Signature) -> None:
-    written = written_on(op)
     if op.name.startswith("ttir."):
-        upgrade_ttir(op, written)
+        upgrade_ttir(op, written_on(op))
     else:
         lift_activation(op)
+        upgrade_attributes(op)
+        read_window(op)
         set_hints_aside(op)
         upgrade_ttnn(op, written_on(op))
         fuse_binary(op)
         read_as_synonym(op)
+    written = written_on(op)
     match op:
         case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
             respell(op, ["approximate"], {})

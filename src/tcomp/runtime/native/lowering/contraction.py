@@ -193,9 +193,10 @@ def decode(
     *,
     is_causal: bool,
     scale: float | None = None,
+    sliding_window_size: int | None = None,
     scales_terms: bool = False,
 ) -> Expression:
-    require(not (scales_terms and (mask or sink)))
+    require(not (sliding_window_size or (scales_terms and (mask or sink))))
     schedule, (_, users, heads, width) = site.schedule, query.shape
     if is_causal:
         require(positions and not positions.dtype.is_float and positions.dtype is not DType.U64)

@@ -31,7 +31,7 @@ def permute(site: Site, x: Expression, *, permutation: Shape, pad_value: float =
     return x.permuted([axis + len(x.shape) * (axis < 0) for axis in permutation])
 
 
-@rules.add("ttnn.concatenate_heads", is_lazy=True)
+@rules.add("ttnn.concatenate_heads", "ttnn.nlp_concat_heads", is_lazy=True)
 def concatenate_heads(site: Site, x: Expression) -> Expression:
     return site.schedule.reshaped(x.permuted((0, 2, 1, 3)), site.result.shape)
 

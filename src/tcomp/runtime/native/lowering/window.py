@@ -103,11 +103,16 @@ def max_pool2d(site: Site, x: Expression, **attributes: Any) -> Expression:
 
 @rules.add("ttnn.avg_pool2d")
 def avg_pool2d(
-    site: Site, x: Expression, *, count_include_pad: bool, **attributes: Any
+    site: Site,
+    x: Expression,
+    *,
+    count_include_pad: bool,
+    divisor_override: int = 0,
+    **attributes: Any,
 ) -> Expression:
     require_f32(x)
     patches, window = _pooled(site, x, 0, attributes)
     counts = window.counts(attributes["input_height"], attributes["input_width"], count_include_pad)
     total = reduced(site, patches.folded(m.add), (4, 5))
-    means = total / Expression.of(View.of(counts[..., None, None]))
+    means = total / (divisor_override or Expression.of(View.of(counts[..., None, None])))
     return site.schedule.reshaped(means, site.result.shape)

@@ -94,6 +94,7 @@ def _decode(op: DecodeAttention, emit: Emitter) -> SSAValue:
         return _hidden(score, key <= position)
 
     def causal(scores: SSAValue) -> SSAValue:
+        assert op.cur_pos_tensor is not None
         positions = reshaped(emit, op.cur_pos_tensor, (users, 1, 1, 1, 1))
         return computed(emit, up_to, scores, positions, loops=(_KEYS,))
 

@@ -22,9 +22,11 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.common.reshaping import cast
-from tcomp.transforms.ttir.decompose import elementwise, movement, reduction, rows, window
+from tcomp.transforms.ttir.decompose import elementwise, movement, reduction, rows, scans, window
 
-_RULES = elementwise.RULES | movement.RULES | reduction.RULES | rows.RULES | window.RULES
+_RULES = (
+    elementwise.RULES | movement.RULES | reduction.RULES | rows.RULES | scans.RULES | window.RULES
+)
 
 
 class Decompose(Pass):

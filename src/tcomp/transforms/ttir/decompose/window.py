@@ -73,7 +73,8 @@ def _conv3d(op: ttir.Conv3dOp, emit: Emitter) -> SSAValue:
     outputs, per_group, *_ = shape_of(op.weight)
     groups, span = plain(op.groups), (planes - 1) * deep.stride + 1
     shifted = [
-        sliced(emit, volumes, 1, range(k, k + span, deep.stride)) for k in range(deep.kernel)
+        sliced(emit, volumes, 1, range(k, k + span, deep.stride))
+        for k in range(0, deep.reach, deep.dilation)
     ]
     # A group's channels must stay together, so the planes are stacked inside each group.
     by_group = (batch * planes, height, width * groups, per_group)
@@ -85,7 +86,7 @@ def _conv3d(op: ttir.Conv3dOp, emit: Emitter) -> SSAValue:
         _bias(op, emit),
         (down.stride, across.stride),
         padding,
-        1,
+        (down.dilation, across.dilation),
         groups,
     )
     return _from_images(op, emit, emit(conv))
