@@ -68,9 +68,10 @@ ON_HOST = Placement(Space.HOST, Layout.ROW_MAJOR)
 
 
 class Retained(StrEnum):
-    """Why tt-mlir's runtime keeps a tensor on the device from one run to the next."""
+    """Why tt-mlir's runtime keeps a tensor on the device to the end of a run."""
 
     ARGUMENT = "argument"
     CACHED = "cached"
     SLOT = "slot"
     """A trace reads or writes it, so it is there before a run starts."""
+    UNFREED = "unfreed"

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcomp.binary.conversions import with_conversions
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.core.dtypes import Array, TensorSpec, convert
 from tcomp.core.errors import Error, located
@@ -23,7 +24,6 @@ from tcomp.runtime.kernels import bfp, host
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native import SEGMENT
-from tcomp.runtime.roundings import with_roundings
 from tcomp.runtime.watcher import TIMINGS, WATCHER, timing_ops
 
 KERNELS = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
@@ -68,7 +68,7 @@ class Executable:
         self, program: Program, known: Mapping[str, Kernel] = KERNELS, engine: Engine = NUMPY
     ) -> None:
         _keep_freed_memory()
-        self._program = program = with_roundings(program)
+        self._program = program = with_conversions(program)
         ops, outputs = computing(program.ops), {port.tensor for port in program.outputs}
         loaded = set_up(program, known)
         callees = partial(Executable, known=known, engine=engine)

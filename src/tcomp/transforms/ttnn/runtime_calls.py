@@ -13,20 +13,20 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.dialects.func import FuncOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ttcore import CPUModuleOp, DeviceOp, LoadCachedOp, is_weight
-from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.dialects.ttnn.trace import TraceCall
-from tcomp.ir.functions import outline, programs, return_of
+from tcomp.ir.functions import functions, outline, programs, return_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.walk import ops_in
-from tcomp.layout.placement import Retained
+from tcomp.layout.placement import Retained, Space
 from tcomp.transforms.ttnn.inlining import copy_of, inlined
 
 
@@ -37,18 +37,17 @@ class InlineRuntimeCalls(Pass):
         for cpu in [op for op in outline(module) if isinstance(op, CPUModuleOp)]:
             # Only now, so that other programs do not wait for the host's ops to be defined.
             import_module("tcomp.transforms.ttnn.hoisted").inline_hoisted(cpu)
+        theirs = {function for function in functions(module) if _is_from_tt_mlir(function)}
+        for function in theirs:
+            _restore_frees(function)
         for function in programs(module):
-            _inline_in(function)
-            if _is_from_tt_mlir(function):
+            for op in ops_in(function.body.block):
+                if isinstance(op, TraceCall):
+                    _inline_trace(op, function)
+                elif isinstance(op, LoadCachedOp) and (function in theirs or not _is_setup(op)):
+                    _replace(op, inlined(op, op.function(), op.inputs), Retained.CACHED, function)
+            if function in theirs:
                 _end_as_the_runtime_does(function)
-
-
-def _inline_in(function: FuncOp) -> None:
-    for op in ops_in(function.body.block):
-        if isinstance(op, TraceCall):
-            _inline_trace(op, function)
-        elif isinstance(op, LoadCachedOp) and not _is_setup(op):
-            _replace(op, inlined(op, op.function(), op.inputs), Retained.CACHED, function)
 
 
 def _is_setup(op: LoadCachedOp) -> bool:
@@ -102,20 +101,37 @@ def _is_from_tt_mlir(function: FuncOp) -> bool:
     module = function.parent_op()
     assert module is not None and function.parent is not None
     described = any(isinstance(op, DeviceOp) for op in function.parent.ops)
-    return (described or "tt.device" in module.attributes) and any(
-        op.dialect_name() == "ttnn" for op in function.body.ops
+    is_ttnn = (
+        op.dialect_name() == "ttnn" or isinstance(op, LoadCachedOp) for op in function.body.ops
     )
+    return (described or "tt.device" in module.attributes) and any(is_ttnn)
+
+
+def _restore_frees(function: FuncOp) -> None:
+    """tt-mlir writes none for what a convolution frees, and one for all views of a buffer."""
+    ops = ops_in(function.body.block)
+    if not any(isinstance(op, ttnn.DeallocateOp) for op in ops):
+        return
+    last_uses = {value: op for op in ops for value in op.operands}
+    for value, op in last_uses.items():
+        if not has_layout(value) or isinstance(op, ttnn.DeallocateOp | ReturnOp | CacheWrite):
+            continue
+        is_consumed = op.name.startswith("ttnn.conv") and value is op.operands[0]
+        has_view = any(isinstance(each, ttnn.ReshapeOp) for each in (value.owner, *users(value)))
+        if (has_view or (is_consumed and placement_of(value).space is Space.L1)) and not _frees(
+            value
+        ):
+            Emitter(InsertPoint.after(op), op.location).insert(ttnn.DeallocateOp(value))
 
 
 def _end_as_the_runtime_does(function: FuncOp) -> None:
     """Callers keep weights, and tt-xla every argument. All else goes when the run ends."""
-    module, end = function.parent_op(), return_of(function)
+    module = function.parent_op()
     assert module is not None
     is_from_xla = any(key.startswith("mhlo.") for key in module.attributes)
     for argument in function.args:
         if is_from_xla or is_weight(function, argument.index):
             _retain(argument, Retained.ARGUMENT, function)
-    made = [op for op in function.body.ops if not isinstance(op, LoadCachedOp)]
-    for value in filter(has_layout, (result for op in made for result in op.results)):
-        if _updated(value) is value and not _frees(value) and end not in users(value):
-            Emitter.before(end).insert(ttnn.DeallocateOp(value))
+    for value in [result for op in function.body.ops for result in op.results]:
+        if _updated(value) is value and not _frees(value):
+            _retain(value, Retained.UNFREED, function)

@@ -3,7 +3,6 @@
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolRefAttr, UnregisteredAttr
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Operation
-from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import Error
 from tcomp.dialects import ttir, ttnn
@@ -14,7 +13,7 @@ from tcomp.dialects.ttnn.trace import TraceCall
 from tcomp.frontend.text.spelling.edits import integers, respell
 from tcomp.ir.functions import functions, outline, siblings
 from tcomp.ir.locations import location_of
-from tcomp.ir.rewrite import Emitter, retype, users
+from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.verify import operand_range
 from tcomp.ir.walk import ops_in
 
@@ -31,8 +30,6 @@ def upgrade_modules(module: ModuleOp) -> None:
                 _upgrade_device(op)
             elif isinstance(op, RuntimeCall):
                 _upgrade_call(op, function)
-            elif op.name == "ttnn.empty":
-                _drop_destination(op)
 
 
 def refuse_lowered(module: ModuleOp) -> None:
@@ -67,22 +64,6 @@ def _make_callees_private(op: Operation, by_name: dict[str, FuncOp]) -> None:
             callee.sym_visibility = StringAttr("private")
             for call in (inner for inner in callee.walk() if isinstance(inner, CallOp)):
                 _make_callees_private(call, by_name)
-
-
-def _drop_destination(empty: Operation) -> None:
-    """Until March 2025 an op wrote into its last tensor operand, which was then the one freed."""
-    if len(empty.results) != 1:
-        return
-    buffer = empty.results[0]
-    writers = [op for op in users(buffer) if not isinstance(op, ttnn.DeallocateOp)]
-    if len(writers) != 1 or not isinstance(op := writers[0], Signature) or len(op.results) != 1:
-        return
-    *inputs, last = op.tensor_operands()
-    is_spare = len(op.operands) > max(operand_range(op)[0], 1)
-    if last is buffer and inputs and is_spare and buffer.type == op.results[0].type:
-        op.operands = [value for value in op.operands if value is not buffer]
-        buffer.replace_all_uses_with(op.results[0])
-        Rewriter.erase_op(empty)
 
 
 def _give_own_destination(function: FuncOp) -> None:

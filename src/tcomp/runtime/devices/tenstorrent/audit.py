@@ -16,7 +16,7 @@ from tcomp.runtime.devices.tenstorrent.kernel_memory import kernel_of, with_tabl
 from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
-from tcomp.targets.ttnn import IN_PLACE
+from tcomp.targets.ttnn import IN_PLACE, NEEDS
 
 
 @dataclass(eq=False)
@@ -156,7 +156,22 @@ class _Walk:
             else:
                 for tensor in op.results:
                     self._allocate(tensor, op.location)
+            self._count_sent_weights(op)
             self._run_kernel(op)
+
+    def _count_sent_weights(self, op: Op) -> None:
+        """A convolution keeps on the device, while it runs, what it is handed on the host."""
+        if not (self._is_dump and op.name in NEEDS and NEEDS[op.name].weights_on_host):
+            return
+        given = (self._program.tensors[tensor] for tensor in op.operands[1:] if tensor != ABSENT)
+        sent = [_as_prepared(spec) for spec, placement in given if not placement.on_device]
+        buffers = [
+            _Buffer(Allocation(held, self._device.stored_bytes(*held), op.location), {}, set())
+            for held in ([] if op.host_reason else sent)
+        ]
+        for sign in (+1, -1):
+            for buffer in buffers:
+                self._count(buffer, sign)
 
     def _run_kernel(self, op: Op) -> None:
         """Its buffers are in L1 together with its operands and its results."""

@@ -35,6 +35,8 @@ def check_op(
         fault = _on_host([*operands, *results])
     elif bool(results) != gives or (takes_one and (len(operands), len(results)) != (1, gives)):
         fault = f"has {len(operands)} operands and {len(results)} results"
+    elif len(results) > 1 and any(placement.packing for _, placement in results):
+        fault = "block floats are not supported among several results"
     elif op.name in TRANSFERS:
         fault = _transfer(operands[0], results[0], TRANSFERS[op.name])
     elif op.name == "ttnn.to_layout":  # It once took a device and a memory too.

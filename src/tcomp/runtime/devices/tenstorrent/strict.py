@@ -11,17 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from tcomp.binary.conversions import with_conversions
 from tcomp.binary.model import Op, Program
-from tcomp.core import blockfloat
 from tcomp.core.dtypes import Array, convert
 from tcomp.core.errors import located
 from tcomp.layout.allocator import Allocator
 from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import is_view
+from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
-from tcomp.runtime.execute import KERNELS, bound, finished, read_only
+from tcomp.runtime.execute import bound, finished, read_only
 from tcomp.runtime.kernels.kernel import working_type
-from tcomp.runtime.roundings import packed_by
 from tcomp.runtime.watcher import WATCHER
 from tcomp.targets.tenstorrent import Device
 
@@ -35,10 +35,11 @@ class OnDevice(ABC):
     def __init__(self, program: Program, device: Device) -> None:
         self.program = program
         self.device = device
+        known = kernels_for(program)
         self._calls: dict[int, Callable[..., Any]] = {
-            id(op): bound(program, op, KERNELS, lambda body: Strict(body, device))
+            id(op): bound(program, op, known, lambda body: Strict(body, device))
             for op in (*program.setup, *program.ops)
-            if op.name in KERNELS
+            if op.name in known
         }
 
     @abstractmethod
@@ -65,16 +66,7 @@ class OnDevice(ABC):
             given = self._calls[id(op)](*operands)
             results = given if isinstance(given, tuple | list) else [given][: len(op.results)]
             specs = (self.program.tensors[tensor].spec for tensor in op.results)
-            arrays = [finished(op, *pair) for pair in zip(results, specs, strict=True)]
-        packed = packed_by(op, self.program.tensors)
-        return [
-            self.as_stored(tensor, x) if tensor in packed else x
-            for tensor, x in zip(op.results, arrays, strict=True)
-        ]
-
-    def as_stored(self, tensor: int, x: Array) -> Array:
-        packing = self.program.tensors[tensor].placement.packing
-        return blockfloat.rounded(x, packing) if packing else x
+            return [finished(op, *pair) for pair in zip(results, specs, strict=True)]
 
 
 def logical(value: Array | Buffer) -> Array:
@@ -137,7 +129,7 @@ class Strict(OnDevice):
     """Weights have a memory of their own, which runs only read."""
 
     def __init__(self, program: Program, device: Device) -> None:
-        super().__init__(program, device)
+        super().__init__(program := with_conversions(program), device)
         self._loaded = self._execute(_Plan(program, device, [], program.setup), program.setup, {})
         arguments = [port.tensor for port in program.inputs]
         self._plan = _Plan(program, device, arguments, program.ops)
@@ -164,7 +156,7 @@ class Strict(OnDevice):
                 buffer.write(array)
 
         for tensor, array in given.items():
-            store(tensor, self.as_stored(tensor, array))
+            store(tensor, array)
         for op in ops:
             first = values.get(op.operands[0]) if op.operands else None
             if op.name == "ttnn.deallocate":
