@@ -30,6 +30,7 @@ from tcomp.transforms.ttnn.choose_layouts import ChooseLayouts
 from tcomp.transforms.ttnn.convert_weights_on_host import ConvertWeightsOnHost
 from tcomp.transforms.ttnn.deallocate import Deallocate
 from tcomp.transforms.ttnn.decompose_layouts import DecomposeLayouts
+from tcomp.transforms.ttnn.fit_l1 import FitL1
 from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
 from tcomp.transforms.ttnn.fuse import PROFILE, FuseTTNN
@@ -89,12 +90,13 @@ class ToTTNN(Pipeline):
     def _placing(self, settled: Options | None, plan: Plan) -> Iterator[ModulePass]:
         if self.optimize:
             yield AvoidPadding(plan.padding)
+        keep_f32 = bool(settled and settled.dtype)  # In mixed precision, what is still f32.
+        yield FitL1(self.narrow, keep_f32)
 
         yield AssignLayouts()
         if plan.uses_host:
             yield MoveOnHost(plan.padding)
-        # In mixed precision, what is still f32 must stay so.
-        yield MeetRequirements(self.narrow, keep_f32=bool(settled and settled.dtype))
+        yield MeetRequirements(self.narrow, keep_f32)
         yield PlaceOnHost()
         yield PackWeights()
         yield FoldConversions(boundaries=False)
@@ -149,6 +151,7 @@ class Tenstorrent(Backend):
         FoldBroadcasts,
         FuseTTNN,
         AvoidPadding,
+        FitL1,
         AssignLayouts,
         MoveOnHost,
         MeetRequirements,

@@ -9,7 +9,7 @@ from tcomp.binary.model import Op, Package, Port, Program
 from tcomp.core.dtypes import DType, TensorSpec, format_shape
 from tcomp.core.errors import byte_size, plural
 from tcomp.runtime.machine import machine_for
-from tcomp.runtime.usage import Allocation, Usage
+from tcomp.runtime.usage import Allocation, Usage, memory_name
 from tcomp.targets import family_of
 from tcomp.targets.description import figures_of, recorded
 
@@ -94,6 +94,11 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
             for space, peak in usage.peaks.items()
             if peak.live
         },
+        "kernels_at_peak": {
+            str(space): {"location": str(peak.location), **peak.kernel._asdict()}
+            for space, peak in usage.peaks.items()
+            if peak.kernel and peak.kernel.bytes
+        },
         "transfers": {"descriptors": usage.descriptors, "bytes": usage.transferred},
     }
 
@@ -111,7 +116,7 @@ def headline(program: Summary) -> str:
     peak, capacity = program["peak_bytes"], program["capacity_bytes"]
     used = [space for space in peak if peak[space] or space == "dram"]
     memory = ", ".join(
-        f"{byte_size(peak[space])} of {byte_size(capacity[space])} {space.upper()}"
+        f"{byte_size(peak[space])} of {byte_size(capacity[space])} {memory_name(space)}"
         for space in used
     )
     ops = plural(sum(program["ops"].values()), "op")
@@ -160,6 +165,10 @@ def detailed(summary: Summary) -> str:
                 )
                 for space, peak in program["at_peak"].items()
             },
+            "kernels at the peaks": [
+                (memory_name(space), each["op"], byte_size(each["bytes"]), each["location"])
+                for space, each in program["kernels_at_peak"].items()
+            ],
             "transfers, each run": [
                 (plural(transfers["descriptors"], "transfer"), byte_size(transfers["bytes"]))
             ],

@@ -7,6 +7,13 @@ from typing import NamedTuple
 from tcomp.binary.model import Program, TensorType
 from tcomp.core.errors import Error, Location, byte_size
 
+L1_SMALL = "l1_small"
+"""The part of a Tenstorrent core's L1 in which kernels keep tables from one run to the next."""
+
+
+def memory_name(space: str) -> str:
+    return "L1-small" if space == L1_SMALL else space.upper()
+
 
 class Allocation(NamedTuple):
     tensor: TensorType
@@ -75,12 +82,20 @@ class Usage:
     def require_fit(self, program: Program, target: str) -> None:
         for space, peak in self.peaks.items():
             if peak.bytes > peak.capacity:
-                memory = "L1 on one core" if space == "l1" else space.upper()
-                largest = sorted(peak.live, key=lambda live: -live.stored_bytes)[:5]
+                memory = memory_name(space) + " on one core" * space.startswith("l1")
                 raise Error(
                     f"@{program.name} does not fit {target}: here it needs "
                     f"{byte_size(peak.bytes)} of {memory} ({peak.bytes:,} bytes), and there is "
-                    f"{byte_size(peak.capacity)} ({peak.capacity:,}). The largest live tensors:"
-                    + "".join(f"\n  {allocation}" for allocation in largest),
+                    f"{byte_size(peak.capacity)} ({peak.capacity:,}).{_causes(space, peak)}",
                     peak.location,
                 )
+
+
+def _causes(space: str, peak: Peak) -> str:
+    causes = ""
+    if peak.kernel and peak.kernel.bytes:
+        what = "tables, which stay" if space == L1_SMALL else "kernel's buffers"
+        causes = f" {peak.kernel.op} takes {peak.kernel.bytes:,} for its {what}."
+    if largest := sorted(peak.live, key=lambda live: -live.stored_bytes)[:5]:
+        causes += " The largest live tensors:" + "".join(f"\n  {each}" for each in largest)
+    return causes

@@ -1,7 +1,8 @@
 """The rows of convolution, pooling and resizing.
 
 The library's four paddings are top, bottom, left and right. With no memory config, each of these
-ops would leave its result sharded in L1.
+ops would leave its result sharded in L1. With no config, convolution and pooling would keep the
+tables of their halos in L1-small, which a hundred different shapes fill.
 """
 
 from tcomp.core.dtypes import TILE, DType, Shape
@@ -35,6 +36,7 @@ def _no_cropping(_: Shapes, attributes: Attributes) -> str | None:
 
 def _convolve(op: Site) -> Call:
     x, weight, bias = op.operands
+    config = Call("ttnn.Conv2dConfig", config_tensors_in_dram=True)
     return op.call(
         input_tensor=x,
         weight_tensor=weight,
@@ -43,6 +45,7 @@ def _convolve(op: Site) -> Call:
         **op.named("kernel_size", "stride"),
         padding=sum(conv_sides(op.get("padding")), ()),
         **op.named("dilation", "groups"),
+        conv_config=config if op.placement.on_device else None,
     )
 
 
@@ -61,6 +64,7 @@ def _pool(op: Site) -> Call:
         **op.named("channels", "kernel_size", "stride"),
         padding=sum(pool_sides(op.get("padding")), ()),
         **op.named("dilation", "ceil_mode", "count_include_pad"),
+        config_tensor_in_dram=op.placement.on_device or None,
     )
 
 

@@ -1,0 +1,223 @@
+"""Reshape or split each op whose kernel would need more L1 than a core has.
+
+Needs: TTNN with no layouts. Guarantees: the same values, though a convolution that is split by its
+inputs sums them in another order. An op that nothing helps is left for the audit to refuse.
+
+Kernels hold whole rows, so a long row is cut or turned into a column. Convolution, pooling and
+upsampling hold whole images or slices of them, so they get fewer images or channels.
+
+    pad(%x : 1x480000, last axis)     ->      permute(pad(permute(%x) : 480000x1, first axis))
+    upsample(%x : 1x256x256x256)      ->      concat of two upsamples, of 128 channels each
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tcomp.core.dtypes import TILE, DType, TensorSpec
+from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
+from tcomp.dialects.ops.convolution import FlatConvolution
+from tcomp.dialects.ops.indexing import Embedding, SliceDynamic
+from tcomp.dialects.ops.movement import Concat, Pad, Repeat, RepeatInterleave, Slice
+from tcomp.dialects.ops.pooling import Upsample
+from tcomp.dialects.ops.reduction import ArgMax
+from tcomp.dialects.ops.sorting import TopK
+from tcomp.dialects.ops.window import Flat, flattened
+from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.ir.attributes import i32, plain
+from tcomp.ir.passes import Pass
+from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
+from tcomp.ir.types import spec_of, tensor_type
+from tcomp.layout.placement import Layout, Placement, Space
+from tcomp.targets.tenstorrent import Device
+from tcomp.targets.ttnn import NEEDS
+from tcomp.targets.ttnn.l1 import Launch, kernel_bytes
+from tcomp.transforms.common.reshaping import cast, permuted, reshaped, sliced
+from tcomp.transforms.ttir import axes
+from tcomp.transforms.ttir.convert_to_ttnn import convert_to_ttnn
+from tcomp.transforms.ttir.fusion.matmul import swapped
+from tcomp.transforms.ttmetal.device import device_of
+from tcomp.transforms.ttnn.budget import tensors_of
+from tcomp.transforms.ttnn.cuts import Cut, Piece, cuts
+from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
+from tcomp.transforms.ttnn.placing import needs_of
+
+_PIECES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
+"""How many one cut may make. Its pieces may be cut again."""
+
+_LEAST_WIDTH = 3
+
+_Mendable = (
+    Pad | Slice | SliceDynamic | Concat | Repeat | RepeatInterleave | Embedding
+    | ArgMax | TopK | Upsample | Flat
+)  # fmt: skip
+
+
+class FitL1(Pass):
+    """The options are those of --ttnn-workaround, which chooses the types that ops run in."""
+
+    name = "ttnn-fit-l1"
+
+    narrow: bool = False
+    keep_f32: bool = False
+
+    def run(self, module: ModuleOp) -> None:
+        rewrite(module, _Fitter(device_of(module), MeetRequirements(self.narrow, self.keep_f32)))
+
+
+@dataclass(frozen=True)
+class _Fitter:
+    device: Device
+    requirements: MeetRequirements
+
+    def __call__(self, op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
+        if op.dialect_name() == "ttir":  # What was just written.
+            return convert_to_ttnn(op, emit)
+        if not isinstance(op, _Mendable) or any(map(has_layout, tensors_of(op))):
+            return None
+        if (needs := needs_of(op)) is None:
+            return None
+        if (dtype := self.requirements.device_dtype(op, needs)) is None:
+            return None
+        if isinstance(op, FlatConvolution) and _is_too_narrow(op):
+            return _widened(op, emit)
+        if (need := kernel_need(op, self.device, dtype)) <= self.device.l1_capacity:
+            return None
+        if max(spec_of(value).nbytes for value in tensors_of(op)) > self.device.dram_capacity:
+            return None  # There is no helping it, and both of its last axes may be too long.
+        if choice := self._best_cut(op, dtype, need):
+            cut, pieces = choice
+            return cut.apply(op, emit, pieces)
+        return _reformed(op, emit)
+
+    def _best_cut(self, op: Signature, dtype: DType, need: int) -> tuple[Cut, int] | None:
+        """The fewest pieces that fit. Failing that, the fewest that come much nearer."""
+
+        def need_of(cut: Cut, pieces: int) -> int:
+            count = min(len(cut.shares(pieces)[0]) + 2 * cut.overlap, cut.count)
+            held = DType.F32 if cut.result is None else dtype
+            return kernel_need(op, self.device, held, piece=cut.piece(op, count))
+
+        trials = [(cut, pieces) for pieces in _PIECES for cut in cuts(op)]
+        for limit in (self.device.l1_capacity, 0.7 * need):
+            if found := next((trial for trial in trials if need_of(*trial) <= limit), None):
+                return found
+        return None
+
+
+def kernel_need(
+    op: Signature,
+    device: Device,
+    dtype: DType,
+    layout: Layout = Layout.TILE,
+    piece: Piece | None = None,
+) -> int:
+    """The L1 for `op` or a piece of it, in that type, and in that layout if it takes either."""
+    needs = NEEDS[op.name]
+    placement = Placement(Space.DRAM, needs.layout or layout)
+    if piece is None:
+        slots = [None if value is None else spec_of(value) for value in op.slots()]
+        piece = Piece(slots, list(map(spec_of, op.results)), op.properties)
+    operands = [
+        spec and (spec if needs.holds_indices(i) else TensorSpec(spec.shape, dtype), placement)
+        for i, spec in enumerate(piece.operands)
+    ]
+    results = [(spec, placement) for spec in piece.results]
+    return kernel_bytes(op.name, Launch(device, operands, results, _plain(piece.properties)))
+
+
+def _plain(properties: Mapping[str, Attribute]) -> dict[str, Any]:
+    return {name: plain(value) for name, value in properties.items()}
+
+
+def _is_too_narrow(op: FlatConvolution) -> bool:
+    """Its kernel has a table of two bytes for each pixel of the result, and a row takes four."""
+    result = op.output_image()
+    return result.width < _LEAST_WIDTH and result.batch * result.height >= TILE // 2
+
+
+def _widened(op: FlatConvolution, emit: Emitter) -> SSAValue:
+    """With zeros to the right of its images, and less the columns that they add to its result."""
+    image, result, (_, across) = op.image(), op.output_image(), op.slides()
+    extra = (_LEAST_WIDTH - result.width) * across.stride
+    padded = emit(ttir.PadOp(reshaped(emit, op.input, image), (0, 0, 0, 0, 0, extra, 0, 0), 0.0))
+    pixels = reshaped(emit, padded, flattened(image._replace(width=image.width + extra)))
+    wide = rebuilt(op, [pixels, *op.operands[1:]], op.result.type)
+    wide.properties["input_width"] = i32(image.width + extra)
+    retype(wide.result, tensor_type(TensorSpec(wide.infer_shape(), op.spec.dtype)))
+    images = reshaped(emit, emit(wide), wide.output_image())
+    return reshaped(emit, sliced(emit, images, 2, range(result.width)), op.spec.shape)
+
+
+def _reformed(op: Signature, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
+    if isinstance(op, TopK):
+        return _by_sorting(op, emit)
+    if isinstance(op, ArgMax):
+        return _into_column(op, emit)
+    if not isinstance(op, Pad | Slice | Repeat | Concat | SliceDynamic):
+        return None
+    if op.spec.rank == 1:
+        columns = [reshaped(emit, value, (-1, 1)) for value in _data(op)]
+        return reshaped(emit, emit(_on_columns(op, columns, emit)), op.spec.shape)
+    shapes = [shape_of(value) for value in (*_data(op), op.result)]
+    if max(shape[-2] for shape in shapes) >= max(shape[-1] for shape in shapes):
+        return None
+    order = swapped(range(op.spec.rank))
+    operands = [permuted(emit, value, order) for value in _data(op)]
+    return permuted(emit, emit(_reordered(op, operands, order, emit)), order)
+
+
+def _data(op: TensorOp) -> list[SSAValue]:
+    return [value for i, value in enumerate(op.operands) if op.is_data(i)]
+
+
+def _reordered(
+    op: TensorOp, operands: Sequence[SSAValue], order: Sequence[int], emit: Emitter
+) -> Operation:
+    if not isinstance(op, SliceDynamic):
+        return axes.reordered(op, operands, order)
+    begins, ends = (
+        emit(ttir.ConcatOp([sliced(emit, bounds, 0, range(i, i + 1)) for i in order], 0))
+        for bounds in (op.begins, op.ends)
+    )
+    shape, steps = (axes.picked(sizes, order) for sizes in (op.spec.shape, op.steps()))
+    return ttir.SliceDynamicOp(operands[0], begins, ends, shape, steps)
+
+
+def _on_columns(op: TensorOp, columns: Sequence[SSAValue], emit: Emitter) -> Operation:
+    """An op on vectors, with one more axis that it leaves alone."""
+    if isinstance(op, Pad):
+        return ttir.PadOp(columns[0], (*op.pairs()[0], 0, 0), plain(op.value))
+    if isinstance(op, Repeat):
+        return ttir.RepeatOp(columns[0], (*op.repeats, 1))
+    if isinstance(op, Slice):
+        (taken,) = op.ranges()
+        return ttir.SliceStaticOp(columns[0], (taken.start, 0), (taken.stop, 1), (taken.step, 1))
+    if isinstance(op, SliceDynamic):
+        begins = emit(ttir.PadOp(op.begins, (0, 1), 0))
+        ends = emit(ttir.PadOp(op.ends, (0, 1), 1))
+        return ttir.SliceDynamicOp(columns[0], begins, ends, (*op.spec.shape, 1), (*op.steps(), 1))
+    return ttir.ConcatOp(columns, 0)
+
+
+def _by_sorting(op: TopK, emit: Emitter) -> list[SSAValue]:
+    """A sort shares a long row among cores, where top-k holds all k on one."""
+    emit.insert(sort := ttir.SortOp(op.input, op.along(), op.is_descending()))
+    return [
+        cast(emit, sliced(emit, ranked, op.along(), range(op.kept())), spec_of(result).dtype)
+        for ranked, result in zip(sort.results, op.results, strict=True)
+    ]
+
+
+def _into_column(op: ArgMax, emit: Emitter) -> SSAValue | None:
+    """Its kernel holds a row of the result, which in a column is one index."""
+    rank = spec_of(op.input).rank
+    if len(op.axes()) != 1 or op.spec.shape[-1:] in ((), (1,)):
+        return None
+    rows = permuted(emit, op.input, axes.last(op.axes()[0], rank))
+    column = emit(ttnn.ArgMaxOp(rows, rank - 1, True))
+    return cast(emit, reshaped(emit, column, op.spec.shape), op.spec.dtype)
