@@ -17,6 +17,8 @@ USUAL = 0
 _TIMES_THE_LARGEST = 8
 _TRIFLE = 32 * 1024
 """Eight tiles of f32, which are not worth an op to save."""
+_ROWS_IN_L1 = 7
+"""More than a kernel holds at once: that of a reshape has up to six, and some bytes to spare."""
 
 
 def tensors_of(op: Operation) -> Iterator[SSAValue]:
@@ -60,9 +62,16 @@ class Budget:
 
     def allows(self, spec: TensorSpec, layout: Layout) -> bool:
         stored = self.stored(spec, layout)
-        if self.padding != USUAL and stored > _held(spec).nbytes + self.padding:
+        if self.padding == USUAL:
+            return stored <= self.limit
+        if layout is Layout.ROW_MAJOR and self.has_long_rows(spec):
             return False
-        return stored <= self.limit
+        return stored <= min(self.limit, _held(spec).nbytes + self.padding)
+
+    def has_long_rows(self, spec: TensorSpec) -> bool:
+        """Whether L1 may be too small for them, so that an op on it has to run in tiles."""
+        row = TensorSpec(spec.shape[-1:], spec.dtype)
+        return _ROWS_IN_L1 * self.stored(row, Layout.ROW_MAJOR) > self.device.l1_capacity
 
     def allows_all(self, op: Operation, layout: Layout) -> bool:
         return all(self.allows(spec_of(value), layout) for value in tensors_of(op))

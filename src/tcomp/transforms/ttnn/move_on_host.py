@@ -39,9 +39,10 @@ class MoveOnHost(Pass):
 
 
 def _place(op: Movement, budget: Budget) -> None:
-    # Other types are widened before the op and narrowed after it, and a cast needs tiles.
-    layout = Layout.ROW_MAJOR if op.spec.dtype in WORDS else Layout.TILE
     specs = list(map(spec_of, tensors_of(op)))
+    # Other types are widened before the op and narrowed after it, and a cast needs tiles.
+    takes_rows = op.spec.dtype in WORDS and not any(map(budget.has_long_rows, specs))
+    layout = Layout.ROW_MAJOR if takes_rows else Layout.TILE
     if padded := [spec for spec in specs if budget.is_far_over(spec, layout)]:
         reason = f"the device has no room for the padding of {padded[0]}"
         op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr(reason)
