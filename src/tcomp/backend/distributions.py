@@ -103,7 +103,9 @@ def _asked_by(
             yield operands[1], _indices(shape_of(operands[0])[op.along()])
         case SliceDynamic():
             yield op.begins, _begins(op)
-        case DecodeAttention():
+        case ttir.IndexedRows():
+            yield operands[1], _indices(min(plain(op.sizes)))
+        case DecodeAttention() if op.cur_pos_tensor is not None:
             yield op.cur_pos_tensor, _indices(shape_of(op.key)[2])
         case Shift():
             yield op.rhs, _indices(op.operand_dtype().bits)
@@ -115,7 +117,7 @@ def _asked_by(
             yield operands[1], _weights(op.depth())
             if isinstance(op, Linear) and op.bias is not None:
                 yield op.bias, _SMALL
-        case Convolution() | ttir.SpatialConvolution():
+        case Convolution() | ttir.AlongAxes():
             yield operands[1], _weights(op.fan_in())
             yield from ((bias, _SMALL) for bias in operands[2:])
         case TrailingNorm() | GroupNorm():

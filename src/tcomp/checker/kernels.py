@@ -100,6 +100,7 @@ class KernelCheck:
         self._running: list[FuncOp] = []
         self._loaded: set[SSAValue] = set()
         self._uses = Counter[SSAValue]()
+        self._implied: list[Array] = []
 
     def entered(self, program: Program) -> None:
         function = self._functions[program.name]
@@ -120,10 +121,20 @@ class KernelCheck:
             return
         if function not in self._numbered:
             self._numbered[function] = [*function.args, *_results(function)]
-        twin = self._numbered[function][op.results[0]].owner
-        assert isinstance(twin, Operation)
+        numbered = self._numbered[function]
+        if op.results[0] >= len(numbered):  # A step that types imply: see `binary.conversions`.
+            self._implied = [x.copy() for x in results]
+            return
+        if not isinstance(twin := numbered[op.results[0]].owner, Operation):
+            self._values[numbered[op.results[0]]] = results[0].copy()  # An argument, now packed.
+            return
+        packs = op.name == "bfp.round" and op.operands[0] >= len(numbered)
         with np.errstate(all="ignore"):
-            kept = self._check(twin, results)
+            if packs and isinstance(twin, TensorOp) and _rounds_once(twin):
+                self._check(twin, self._implied)
+                kept = [x.copy() for x in results]
+            else:
+                kept = self._check(twin, results)
         self._values.update(zip(twin.results, kept, strict=True))
         if function not in self._running:
             self._loaded.update(twin.results)
