@@ -90,3 +90,8 @@ def test_a_convolutions_weights_are_not_taken_for_tiles(monkeypatch):
     g = tcomp.Graph()
     g.output(g.input((1, 2, 2, 2048), "f32").conv2d(g.input((2048, 2048, 1, 1), "f32")))
     assert summary(tcomp.compile(g))["fits"]
+
+
+def test_rows_too_long_for_l1_are_no_way_round_padding():
+    g = graph(channels_last_shuffle, (227_701, 100, 37, 4), "f32")
+    assert summary(tcomp.compile(g, target="p150"))["fits"]

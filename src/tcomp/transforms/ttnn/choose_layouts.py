@@ -24,6 +24,7 @@ from tcomp.targets.tenstorrent import IN_DRAM
 from tcomp.targets.ttnn.needs import WORDS
 from tcomp.transforms.ttmetal.device import device_of
 from tcomp.transforms.ttnn.budget import USUAL, Budget, tensors_of
+from tcomp.transforms.ttnn.fit_l1 import kernel_need
 from tcomp.transforms.ttnn.placing import in_forms, needs_of
 
 _IN_ROWS = Placement(Space.DRAM, Layout.ROW_MAJOR)
@@ -59,6 +60,9 @@ def _type(value: SSAValue, op: TensorOp, budget: Budget) -> DType:
 
 
 def _gains(op: TensorOp, budget: Budget) -> bool:
+    device = budget.device
+    if kernel_need(op, device, _type(op.result, op, budget), Layout.ROW_MAJOR) > device.l1_capacity:
+        return False  # Its kernel would hold whole rows.
     waste = max(budget.waste(spec_of(value)) for value in tensors_of(op))
     if waste > budget.limit // 4 or not budget.allows_all(op, Layout.TILE):
         return True
