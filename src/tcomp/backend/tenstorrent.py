@@ -1,6 +1,7 @@
 """TTNN and ttmetal to a `Package`."""
 
 from dataclasses import replace
+from importlib import import_module
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -9,6 +10,7 @@ from xdsl.ir import Operation
 from tcomp.backend.serialize import Distributions, Serializer
 from tcomp.binary.model import Package
 from tcomp.ir.attributes import plain_properties
+from tcomp.ir.walk import walk
 from tcomp.targets.description import figures_of
 from tcomp.transforms.ttmetal.device import device_of
 
@@ -24,5 +26,8 @@ class _Serializer(Serializer):
 
 def serialize(module: ModuleOp, distributions: Distributions) -> Package:
     device = device_of(module)
-    package = _Serializer.package(module, device.name, distributions)
+    serializer: type[Serializer] = _Serializer
+    if any(op.dialect_name() in ("arith", "linalg", "tensor") for op in walk(module)):
+        serializer = import_module("tcomp.backend.linalg").LinalgSerializer  # For hoisted code.
+    package = serializer.package(module, device.name, distributions)
     return replace(package, device=figures_of(device))

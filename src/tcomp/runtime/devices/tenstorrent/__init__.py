@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from tcomp.runtime.devices.tenstorrent.audit import audit
+from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import Executable, require_kernels
 from tcomp.runtime.machine import Machine, Runner
@@ -29,12 +30,12 @@ class Tenstorrent(Machine):
             usage = Audit(self.program, self.device).usage
         else:
             usage = audit(self.program, self.device)
-        require_kernels(replace(self.program, ops=tuple(computing)))
+        require_kernels(replace(self.program, ops=tuple(computing)), kernels_for(self.program))
         return usage
 
     def prepare(self, strict: bool, engine: Engine) -> Runner:
         if not (strict or self._is_metal):
-            return Executable(self.program, engine=engine).run
+            return Executable(self.program, kernels_for(self.program), engine).run
         from tcomp.runtime.devices.tenstorrent.metal import Metal
         from tcomp.runtime.devices.tenstorrent.strict import Strict
 
