@@ -63,7 +63,7 @@ def _pool(op: Site) -> Call:
         input_w=op.get("input_width"),
         **op.named("channels", "kernel_size", "stride"),
         padding=sum(pool_sides(op.get("padding")), ()),
-        **op.named("dilation", "ceil_mode", "count_include_pad"),
+        **op.named("dilation", "ceil_mode", "count_include_pad", "divisor_override"),
         config_tensor_in_dram=op.placement.on_device or None,
     )
 
