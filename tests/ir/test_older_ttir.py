@@ -72,6 +72,7 @@ CASES = {
     "scatter": (SCATTER, [TABLE, AT, ROWS], [scattered(lambda _, new: new)]),
     "scatter with a body": (SCATTER + ADDING, [TABLE, AT, ROWS], [scattered(np.add)]),
     "scatter_in_dim": ('"ttir.scatter_in_dim"(%0, %1, %2) <{dim = 0 : i32}>', [TABLE, EVERY, ROWS], [scattered(lambda _, new: new)]),
+    "embedding_backward": ('"ttir.embedding_backward"(%1, %0, %2)', [TABLE, AT, ROWS], [np.eye(7, dtype=np.float32)[:, AT[:, 0]] @ ROWS]),
     "gather_dim": ('"ttir.gather_dim"(%0, %1) <{dim = 0 : i32}>', [TABLE, EVERY], [TABLE[AT[:, 0]]]),
     "rotary_embedding": ('"ttir.rotary_embedding"(%0, %1, %2)', [IMAGE, np.cos(ANGLES), np.sin(ANGLES)], [ROTATED]),
     "batch_norm": ('"ttir.batch_norm"(%0, %1, %1, %1, %2) <{dimension = 1 : i32, epsilon = 0.0 : f32, training = false}>', [TABLE, ROWS[0], np.float32([4] * 3)], [(TABLE - ROWS[0]) / 2 * ROWS[0] + ROWS[0]]),
@@ -114,6 +115,20 @@ def test_attention_before_it_had_sinks(destinations, segments):
     op = f'"ttir.scaled_dot_product_attention"(%0, %0, %0) <{{is_causal = true, operandSegmentSizes = array<i32: {segments}>}}>'
     x = IMAGE[:, :, :1]
     assert_gives(source(op, [x], [x], destinations), [x], [x])
+
+
+VECTORS_OF_ONE = {
+    "sum": ('"ttir.sum"(%0) <{dim_arg = [0 : i32, 1 : i32], keep_dim = false}>', [TABLE], [TABLE.sum().reshape(1)]),
+    "dot": ('"ttir.dot_general"(%0, %0) <{batch_dims_lhs = array<i64>, batch_dims_rhs = array<i64>, contract_dims_lhs = array<i64: 0>, contract_dims_rhs = array<i64: 0>}>', [ROWS[0]], [ROWS[:1] @ ROWS[0]]),
+    "broadcast": ('"ttir.broadcast"(%0) <{dimension = []}>', [ROWS[0, :1]], [np.full((2, 3), ROWS[0, 0])]),
+    "gather": (GATHER.replace("dim = 1", "dim = 0").replace("<i64: 1>", "<i64>").replace("1, 3", "1"), [TABLE[:, 0], AT[0]], [TABLE[5, :1]]),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", VECTORS_OF_ONE)
+def test_a_scalar_was_a_vector_of_one(name):
+    op, inputs, outputs = VECTORS_OF_ONE[name]
+    assert_gives(source(op, inputs, outputs, destinations=True), inputs, outputs, rtol=1e-4)
 
 
 def test_fill_barrier_and_composite():

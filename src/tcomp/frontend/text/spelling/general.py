@@ -1,6 +1,7 @@
 """TTIR's general convolution, pooling, gather and scatter, which tt-mlir had until 2026.
 
-They were StableHLO's ops in other words, as `batch_norm_training` is, and are read as those:
+They were StableHLO's ops in other words, as two training ops that inference also uses still are.
+All are read as those:
 
     "ttir.gather"(%x, %i) <{offset_dims = array<i64: 1>, ...}>
 
@@ -29,7 +30,7 @@ from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.rewrite import Emitter, replace_op
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.verify import verify_op
-from tcomp.transforms.common.reshaping import cast, expanded, scalar, splat, widened
+from tcomp.transforms.common.reshaping import cast, expanded, reshaped, scalar, splat, widened
 from tcomp.transforms.stablehlo.window import pooled
 
 DimensionsT = TypeVar("DimensionsT", bound=stablehlo.Dimensions)
@@ -58,6 +59,8 @@ def upgrade_general(op: Signature, written: Mapping[str, Attribute]) -> None:
             results = [_pooling(old, x, spec) for x, spec in pairs]
         case retired.BatchNormTrainingOp():
             results = list(_batch_norm(old))
+        case retired.EmbeddingBackwardOp():
+            results = [_summed_rows(old)]
         case ttir.GatherOp():
             results = [_gather(old)]
         case _:
@@ -116,6 +119,7 @@ class _General:
         operands: Sequence[SSAValue],
         results: Sequence[TensorSpec],
         regions: Sequence[Region] = (),
+        /,
         **properties: Attribute,
     ) -> Sequence[SSAValue]:
         """StableHLO's op. What its verifier finds is said of the op that the text has."""
@@ -216,15 +220,18 @@ def _batch_norm(old: _General) -> Sequence[SSAValue]:
 
 
 def _gather(old: _General) -> SSAValue:
-    x, indices = old.operands(2)
+    """Until mid-2025, a scalar was a vector of one."""
+    (x, indices), shape = old.operands(2), old.spec.shape
+    is_scalar = shape == (1,) and spec_of(indices).rank == 1 and not old.integers("offset_dims")
+    is_scalar &= old.integer("index_vector_dim") == 0
     (found,) = old.twin(
         stablehlo.GatherOp,
         [x, old.indices(indices)],
-        [old.spec._replace(dtype=spec_of(x).dtype)],
+        [TensorSpec(() if is_scalar else shape, spec_of(x).dtype)],
         dimension_numbers=old.dimensions(stablehlo.GatherDimensions),
         **old.lists("slice_sizes"),
     )
-    return cast(old.emit, found, old.spec.dtype)
+    return cast(old.emit, reshaped(old.emit, found, shape), old.spec.dtype)
 
 
 def _scatter(old: _General) -> SSAValue:
@@ -237,6 +244,28 @@ def _scatter(old: _General) -> SSAValue:
         [_applying(_combiner(old.op), dtype)],
         scatter_dimension_numbers=old.dimensions(stablehlo.ScatterDimensions),
     )[0]
+
+
+def _summed_rows(old: _General) -> SSAValue:
+    """tt-mlir writes any scatter that adds whole rows so. The table only gives its shape."""
+    (indices, table, rows), emit, (shape, dtype) = old.operands(3), old.emit, old.spec
+    count = spec_of(indices).size
+    if len(shape) != 2 or shape_of(table) != shape or spec_of(rows).size != count * shape[1]:
+        raise old.op.error(f"needs a row of {old.spec} for each of {count} indices")
+    dimensions = stablehlo.ScatterDimensions.of(
+        update_window_dims=(1,),
+        inserted_window_dims=(0,),
+        scatter_dims_to_operand_dims=(0,),
+        index_vector_dim=1,
+    )
+    operands = (
+        splat(emit, convert(0, dtype), shape),
+        reshaped(emit, old.indices(indices), (count,)),
+        reshaped(emit, cast(emit, rows, dtype), (count, shape[1])),
+    )
+    body = _applying(stablehlo.AddOp, dtype)
+    kind = stablehlo.ScatterOp
+    return old.twin(kind, operands, [old.spec], [body], scatter_dimension_numbers=dimensions)[0]
 
 
 def _combiner(op: Signature) -> type[Operation] | None:

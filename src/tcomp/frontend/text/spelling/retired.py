@@ -49,6 +49,10 @@ class BatchNormTrainingOp(Retired):
     name = "ttir.batch_norm_training"
 
 
+class EmbeddingBackwardOp(Retired):
+    name = "ttir.embedding_backward"
+
+
 class CompositeOp(Retired):
     name = "ttir.composite"
 
@@ -57,6 +61,10 @@ class OptimizationBarrierOp(Retired):
     name = "ttir.optimization_barrier"
 
 
+General = ConvolutionOp | PoolingOp | BatchNormTrainingOp | EmbeddingBackwardOp
+"""Those that are read as StableHLO's."""
+
 OPS = {op.name: op for op in Retired.__subclasses__()}
+# These two are named as TTIR's only so that they are upgraded with those.
 OPS["ttcore.composite"] = OPS.pop(CompositeOp.name)
 OPS["ttcore.optimization_barrier"] = OPS.pop(OptimizationBarrierOp.name)

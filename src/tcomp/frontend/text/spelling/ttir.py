@@ -23,14 +23,15 @@ from tcomp.core.dtypes import convert
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.dialects.ops.reduction import Reduction
 from tcomp.frontend.text.spelling import retired
 from tcomp.frontend.text.spelling.edits import integers, respell
 from tcomp.ir.attributes import boolean, i32_array, i64_array
 from tcomp.ir.dense import DenseAttr, Elements, Elided
-from tcomp.ir.rewrite import Emitter, erase_unused, replace_op
-from tcomp.ir.types import spec_of
+from tcomp.ir.rewrite import Emitter, erase_unused, rebuilt, replace_op
+from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.verify import operand_range
-from tcomp.transforms.common.reshaping import cast, sliced
+from tcomp.transforms.common.reshaping import cast, reshaped, sliced
 
 _SEGMENTS = "operandSegmentSizes"
 
@@ -38,14 +39,15 @@ _SEGMENTS = "operandSegmentSizes"
 def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
     if op.parent is None:  # It was in the body of a general scatter.
         return
+    count = len(op.operands)
     (_drop_destination if len(op.results) == 1 else _drop_destinations)(op, written)
     respell(op, ["operand_constraints"], {})
     match op:
         case _ if _is_general(op, written):
             # Only now, so that other texts do not wait for StableHLO to be defined.
             import_module("tcomp.frontend.text.spelling.general").upgrade_general(op, written)
-        case ttir.BroadcastOp() if dims := integers(written.get("dimension")):
-            _upgrade_axis_map(op, dims)
+        case ttir.BroadcastOp() if "dimension" in written:
+            _upgrade_axis_map(op, integers(written["dimension"]))
         case ttir.BroadcastOp() if repeats := integers(written.get("broadcast_dimensions")):
             respell(op, [], {"broadcast_dimensions": i64_array(repeats)})
         case ttir.ConstantOp() if isinstance(value := written.get("value"), DenseAttr):
@@ -59,6 +61,10 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
         case ttir.ScaledDotProductAttentionOp():
             if len(segments := integers(op.properties.get(_SEGMENTS))) == 4:  # Before sinks.
                 respell(op, [], {_SEGMENTS: i32_array((*segments, 0))})
+        case Reduction() if len(op.operands) < count and written.get("keep_dim") != boolean(True):
+            _upgrade_scalar(op, written.get("dim_arg"))
+        case ttir.DotGeneralOp():
+            _upgrade_scalar(op, written.get("contract_dims_lhs"))
         case ttir.RandOp():
             respell(op, ["dtype"], {})
         case retired.FillOp():
@@ -77,7 +83,7 @@ def _is_general(op: Signature, written: Mapping[str, Attribute]) -> bool:
     """Today's gather and scatter have the names of the general ones."""
     if isinstance(op, ttir.GatherOp | ttir.ScatterOp):
         return "index_vector_dim" in written
-    return isinstance(op, retired.ConvolutionOp | retired.PoolingOp | retired.BatchNormTrainingOp)
+    return isinstance(op, retired.General)
 
 
 def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
@@ -106,6 +112,15 @@ def _drop_destinations(op: Signature, written: Mapping[str, Attribute]) -> None:
         op.operands = operands
         respell(op, [_SEGMENTS], {})
         erase_unused(empties)
+
+
+def _upgrade_scalar(op: Signature, summed: Attribute | None) -> None:
+    """Until mid-2025 TTIR had no scalars, and what removed every axis gave a vector of one."""
+    if [shape_of(result) for result in op.results] != [(1,)]:
+        return
+    if summed is None or all(spec_of(x).rank == len(integers(summed)) for x in op.operands):
+        emit, scalar = Emitter.before(op), spec_of(op.results[0])._replace(shape=())
+        replace_op(op, reshaped(emit, emit(rebuilt(op, op.operands, tensor_type(scalar))), (1,)))
 
 
 def _convert_value(op: ttir.ConstantOp, elements: Elements) -> None:
@@ -182,6 +197,8 @@ def _upgrade_axis_map(op: ttir.BroadcastOp, dims: Sequence[int]) -> None:
     if len(op.operands) != 1 or len(op.results) != 1:
         return
     shape, result = shape_of(op.input), op.spec.shape
+    if not dims and shape == (1,) and result:  # A scalar.
+        dims = [0]
     if len(dims) != len(shape) or list(dims) != sorted(set(dims) & set(range(len(result)))):
         raise op.error(f"dimension {list(dims)} must map each input axis to a later result axis")
     aligned = tuple(shape[dims.index(axis)] if axis in dims else 1 for axis in range(len(result)))
