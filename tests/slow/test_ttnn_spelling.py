@@ -7,15 +7,19 @@ import pytest
 from xdsl.irdl import OptionalDef, VariadicDef
 
 import tcomp
+from tcomp.backend.python.function import HAND_WRITTEN
 from tcomp.core.options import Options
 from tcomp.dialects.ttnn import TTNN
 from tcomp.frontend.text import to_text
 from tcomp.pipelines.driver import load_ttir, lower_to
+from tcomp.targets.ttnn import ROWS
 from tests.ops.table import CASES
 
 SEGMENTS = "operandSegmentSizes"
-RESPELT = {"ttnn.gelu_tanh", "blind_is_nan"}
-"""Ours alone. In text they are attributes that tt-mlir may discard."""
+RESPELT = {"ttnn.gelu_tanh", "blind_is_nan", "scales_terms", "retained"}
+"""Ours alone. Text for tt-mlir has none of them."""
+LOWERED_TO = {*ROWS, *HAND_WRITTEN, "ttnn.get_device", "ttnn.deallocate"} - RESPELT
+"""The others are only read, in the spellings of several years."""
 
 SPELLINGS = {
     "BoolAttr": "true|false",
@@ -43,7 +47,7 @@ def upstream(corpus):
 
 
 @pytest.mark.parametrize(
-    "op", [op for op in TTNN.operations if op.name not in RESPELT], ids=lambda op: op.name
+    "op", [op for op in TTNN.operations if op.name in LOWERED_TO], ids=lambda op: op.name
 )
 def test_definition(upstream, op):
     ours, theirs = op.get_irdl_definition(), upstream[op.name]
@@ -55,6 +59,7 @@ def test_definition(upstream, op):
     assert (SEGMENTS in ours.properties) == ("AttrSizedOperandSegments" in theirs["traits"])
 
     names = {each["name"] for each in theirs["attributes"]}
+    names |= {"activation"} if "conv2d_config" in names else set()  # It is printed in that.
     required = {each["name"] for each in theirs["attributes"] if each["required"]}
     assert required <= ours.properties.keys() - {SEGMENTS} - RESPELT <= names
 

@@ -9,8 +9,7 @@ tensors with layouts are not rewritten.
 """
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -26,7 +25,7 @@ from tcomp.ir.attributes import f32, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, rebuilt, replace_op
+from tcomp.ir.rewrite import Emitter, Rule, rebuilt, replace_op
 from tcomp.ir.types import is_plain, spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import (
@@ -43,7 +42,7 @@ from tcomp.transforms.ttir.convert_to_ttnn import truncated_remainder
 from tcomp.transforms.ttir.decompose import elementwise, rows
 from tcomp.transforms.ttir.functions import expand_formula, function_of
 
-_Rules = dict[type[Operation], Callable[[Any, Emitter], Any]]
+_Rules = dict[type[Operation], Rule]
 
 
 class SpellOut(Pass):
@@ -133,7 +132,7 @@ def _remainder(op: ttir.RemainderOp, emit: Emitter) -> SSAValue | None:
     return cast(emit, remainder, op.spec.dtype)
 
 
-def _to_bool(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
+def _to_bool(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
     """tt-mlir holds an i1 as a bf16, so its cast would keep the number."""
     return elementwise.RULES[type(op)](op, emit) if op.spec.dtype is DType.BOOL else None
 
