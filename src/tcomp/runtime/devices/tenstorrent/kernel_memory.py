@@ -7,7 +7,7 @@ with no regard to kernels. They count for nothing there, so that it still opens.
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.runtime.usage import L1_SMALL, Kernel, Peak, Usage
 from tcomp.targets.tenstorrent import Device
-from tcomp.targets.ttnn.l1 import TABLES, Launch, kernel_bytes, table_bytes
+from tcomp.targets.ttnn.l1 import TABLES, Launch, kernel_bytes
 
 
 def kernel_of(op: Op, program: Program, device: Device) -> Kernel:
@@ -28,7 +28,7 @@ def with_tables(usage: Usage, program: Program, device: Device) -> Usage:
                 launch = _launch(op, caller, device)
                 if (key := (op.name, *launch.tensors(), str(op.attributes))) not in seen:
                     seen.add(key)
-                    size = table_bytes(op.name, launch)
+                    size = TABLES[op.name](launch)
                     peak.reach(peak.bytes + size, op.location, kernel=Kernel(op.name, size))
 
     if device.l1_small:

@@ -55,8 +55,7 @@ def _argmax(op: Launch) -> int:
     if op.is_tiled or (axis is not None and axis % len(shape) < len(shape) - 1):
         return max(op.tile + 4 * width, 5 * op.tile)
     cores = len(op.device.cores)
-    share = op.row(max(ceil_div(shape[-1], cores), 1))
-    share = max(share, 256 // 4 * op.itemsize)
+    share = op.row(max(ceil_div(shape[-1], cores), 2 * TILE))
     used = min(cores, ceil_div(op.row(shape[-1]), op.device.dram_alignment))
     return 2 * share + round_up(4 * width, 32) + used * (round_up(4 * width, 32) + op.row(width))
 
@@ -64,7 +63,7 @@ def _argmax(op: Launch) -> int:
 def _sort(op: Launch) -> int:
     """One core takes up to 64 tiles with their indices. Longer rows are shared out."""
     width = 1 << (tiles(op.shape()[op.get("dim", -1)]) - 1).bit_length()
-    tile = WIDE_TILE if op.tensors()[0][0].dtype.is_float is False else op.tile
+    tile = op.tile if op.tensors()[0][0].dtype.is_float else WIDE_TILE
     return (2 * max(width, 2) + 14) * tile if width <= 64 else 24 * WIDE_TILE
 
 

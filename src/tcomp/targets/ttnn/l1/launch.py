@@ -28,6 +28,14 @@ class Launch(NamedTuple):
     def tensors(self) -> list[Typed]:
         return [*filter(None, self.operands), *self.results]
 
+    @property
+    def runs_on_cores(self) -> bool:
+        """It takes no kernel to make a tensor, or to move it to or from the host."""
+        if not (any(self.operands) and self.results):
+            return False
+        on_device = self.tensors()[0][1].on_device and self.results[0][1].on_device
+        return on_device and all(spec.size for spec, _ in self.tensors())
+
     def has(self, position: int) -> bool:
         return position < len(self.operands) and self.operands[position] is not None
 

@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 from tcomp.core.dtypes import TILE, round_up
-from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, ceil_div
+from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, ceil_div, tiles
 
 _NOC_ALIGNMENT = 16
 
@@ -179,10 +179,10 @@ def _scatter(op: Launch) -> int:
 
 
 def _update_cache(op: Launch) -> int:
-    """A band of tiles across the head, for 32 users twice over and for its steps. Measured."""
+    """Bands of tiles across the head: one for each of 32 users, and some in hand. Measured."""
     at_once = 1 if op.shape()[0] % 2 else 2
-    own, untilized = 2 * TILE + 8 * at_once, 4 + 4 * at_once if op.itemsize == 2 else 4
-    return ceil_div(op.shape()[-1], TILE) * (own + untilized) * op.tile
+    bands = TILE + 2 + at_once * (6 if op.itemsize == 2 else 4)
+    return bands * tiles(op.shape()[-1]) * op.tile
 
 
 RULES: dict[str, Rule] = {
