@@ -109,11 +109,7 @@ class Averaging(Windowed):
 
     count_include_pad = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
     divisor_override = opt_prop_def(IntegerAttr)
-
-    def verify_(self) -> None:
-        super().verify_()
-        if plain(self.divisor_override) == 0:
-            raise self.error("divisor_override cannot be 0")
+    """The divisor for every window, unless it is 0."""
 
 
 class AvgPool2dOp(Pooling, Averaging):

@@ -18,6 +18,7 @@ from tcomp.dialects.ttnn import (
     creation,
     memory,
     prepared,
+    trace,
     transformer,
 )
 from tcomp.dialects.ttnn.memory import *
@@ -65,6 +66,6 @@ ON_HOST_BECAUSE = "tcomp.host"
 TTNN = gather(
     "ttnn",
     {op.name: op for op in TWINS.values()},
-    *map(vars, (arithmetic, convolution, transformer)),
-    *map(vars, (ttir, activations, attributes, creation, memory, prepared)),
+    *map(vars, (activations, arithmetic, convolution, creation, prepared, transformer)),
+    *map(vars, (ttir, attributes, memory, trace)),
 )

@@ -16,6 +16,7 @@ from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.pooling import Averaging
 from tcomp.dialects.ops.window import Windowed
 from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activation
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
@@ -26,7 +27,7 @@ from tcomp.frontend.text.spelling.synonyms import read_as_synonym
 from tcomp.frontend.text.spelling.ttir import upgrade_ttir
 from tcomp.frontend.text.spelling.ttnn import upgrade_ttnn
 from tcomp.frontend.text.spelling.windows import read_window
-from tcomp.ir.attributes import boolean, i32_array, plain
+from tcomp.ir.attributes import boolean, i32, i32_array, plain
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.opaque import OpaqueOp
@@ -89,6 +90,8 @@ def _upgrade_op(op: Signature) -> None:
             become(op, ttir.GeluTanhOp if isinstance(op, ttir.GeluOp) else ttnn.GeluTanhOp)
         case Attending() if op.TWIN and len(op.operands) > 3 and "scales_terms" not in written:
             respell(op, [], {"scales_terms": boolean(True)})
+        case Averaging() if written.get("divisor_override") == i32(0):
+            respell(op, ["divisor_override"], {})
         case Windowed():
             for name, sides in _ONE_FOR_EACH_SIDE.items():
                 keys = [f"{name}_{side}" for side in sides]
