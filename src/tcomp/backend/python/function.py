@@ -18,6 +18,7 @@ from typing import Any
 from tcomp.backend.python import formula, host, spelling
 from tcomp.backend.python.spelling import INDENT, WIDTH, call, filled
 from tcomp.backend.python.weights import Weights
+from tcomp.binary.conversions import with_conversions
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, convert
@@ -32,7 +33,7 @@ _INLINE_ELEMENTS = 8
 
 class FunctionWriter:
     def __init__(self, program: Program, name: str, weights: Weights) -> None:
-        self._program = program
+        self._program = with_conversions(program)
         self._name = name
         self._weights = weights
         self._names: dict[int, Code] = {}

@@ -114,6 +114,7 @@ def _decode(op: Site) -> Call:
         scale=_scale(op),
         cur_pos_tensor=op.operands[4],
         attention_sink=_unscaled(op, 5),
+        sliding_window_size=op.get("sliding_window_size"),
         program_config=config,
     )
 

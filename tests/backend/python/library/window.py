@@ -123,11 +123,13 @@ def avg_pool2d(
     channels: int,
     count_include_pad: bool,
     dilation: Ints = (1, 1),
+    divisor_override: int | None = None,
     **window: Any,
 ) -> Any:
     images = x.reshape(batch_size, input_h, input_w, channels)
     ones = np.ones((1, input_h, input_w, 1))
     counts = sum(taps(ones, count_include_pad, dilation=dilation, overhang=0, **window))
+    counts = divisor_override or counts
     return flat_images(np.sum(taps(images, 0, dilation=dilation, **window), axis=0) / counts)
 
 

@@ -19,6 +19,7 @@ from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS
 from tcomp.frontend.text.spelling.activations import restore_activations
+from tcomp.frontend.text.spelling.windows import print_window
 from tcomp.ir.attributes import boolean, i32, plain
 from tcomp.ir.functions import is_public, outputs_of
 from tcomp.ir.opaque import OpaqueOp
@@ -44,6 +45,7 @@ _FUNCTION_TYPE = "tt.function_type"
 def downgrade(module: ModuleOp) -> ModuleOp:
     """For printing, in place."""
     for op in walk(module):
+        print_window(op)
         restore_activations(op)
     for op in walk(module):
         if isinstance(op, OpaqueOp):
