@@ -7,6 +7,7 @@ the computation; they are carried along as text.
 from tcomp.dialects.collect import gather
 from tcomp.dialects.ops.attributes import ReduceTypeAttr as ReduceTypeAttr
 from tcomp.dialects.ttcore.attributes import *
+from tcomp.dialects.ttcore.control import *
 from tcomp.dialects.ttcore.layout import *
 from tcomp.dialects.ttcore.ops import *
 

@@ -16,7 +16,6 @@ from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import InOperandType, TensorOp, shape_of
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttnn.attributes import placed_type
-from tcomp.dialects.ttnn.trace import *  # noqa: F403
 from tcomp.ir.definition import initialize
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.layout.placement import Placement

@@ -1,8 +1,9 @@
 """Inline what tt-mlir leaves to its runtime, and say which tensors that runtime keeps.
 
 Needs: verified IR. Guarantees: no trace or hoisted call is left, nor a `load_cached` that takes or
-frees anything. Each op keeps its location. A tensor that outlives a run has a `deallocate` that
-says why it is `retained`, so memory is what tt-mlir's runtime needs, and values are a first run's.
+frees anything, and loops and branches are the host's. Each op keeps its location. A tensor that
+stays to the end has a `deallocate` that says why it is `retained`, so memory is what tt-mlir's
+runtime needs, and values are those of a first run.
 
     %0 = load_cached(@f, [%w])                 %0 = to_device(%w)
     %1 = matmul(%x, %0)                 ->     %1 = matmul(%x, %0)
@@ -20,9 +21,10 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ttcore import CPUModuleOp, DeviceOp, LoadCachedOp, is_weight
+from tcomp.dialects.ttcore.control import Steering
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.dialects.ttnn.trace import TraceCall
-from tcomp.ir.functions import functions, outline, programs, return_of
+from tcomp.ir.functions import functions, functions_named_by, outline, programs, return_of, siblings
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.walk import ops_in
@@ -40,14 +42,19 @@ class InlineRuntimeCalls(Pass):
         theirs = {function for function in functions(module) if _is_from_tt_mlir(function)}
         for function in theirs:
             _restore_frees(function)
-        for function in programs(module):
+        ops = (op for function in functions(module) for op in ops_in(function.body.block))
+        steering = [op for op in ops if isinstance(op, Steering)]
+        steered = dict.fromkeys(function for op in steering for function in functions_named_by(op))
+        for op in steering:
+            import_module("tcomp.transforms.ttnn.control").to_host(op)
+        for function in (*programs(module), *steered):
             for op in ops_in(function.body.block):
                 if isinstance(op, TraceCall):
                     _inline_trace(op, function)
                 elif isinstance(op, LoadCachedOp) and (function in theirs or not _is_setup(op)):
                     _replace(op, inlined(op, op.function(), op.inputs), Retained.CACHED, function)
             if function in theirs:
-                _end_as_the_runtime_does(function)
+                _end_as_the_runtime_does(function, is_lent=function in steered)
 
 
 def _is_setup(op: LoadCachedOp) -> bool:
@@ -101,10 +108,10 @@ def _is_from_tt_mlir(function: FuncOp) -> bool:
     module = function.parent_op()
     assert module is not None and function.parent is not None
     described = any(isinstance(op, DeviceOp) for op in function.parent.ops)
-    is_ttnn = (
-        op.dialect_name() == "ttnn" or isinstance(op, LoadCachedOp) for op in function.body.ops
+    ops = (op for each in siblings(function).values() for op in each.body.ops)
+    return (described or "tt.device" in module.attributes) and any(
+        op.dialect_name() == "ttnn" for op in ops
     )
-    return (described or "tt.device" in module.attributes) and any(is_ttnn)
 
 
 def _restore_frees(function: FuncOp) -> None:
@@ -124,13 +131,13 @@ def _restore_frees(function: FuncOp) -> None:
             Emitter(InsertPoint.after(op), op.location).insert(ttnn.DeallocateOp(value))
 
 
-def _end_as_the_runtime_does(function: FuncOp) -> None:
-    """Callers keep weights, and tt-xla every argument. All else goes when the run ends."""
+def _end_as_the_runtime_does(function: FuncOp, is_lent: bool) -> None:
+    """Callers keep weights. tt-xla and loops keep every argument. All else goes at the end."""
     module = function.parent_op()
     assert module is not None
     is_from_xla = any(key.startswith("mhlo.") for key in module.attributes)
     for argument in function.args:
-        if is_from_xla or is_weight(function, argument.index):
+        if is_lent or is_from_xla or is_weight(function, argument.index):
             _retain(argument, Retained.ARGUMENT, function)
     for value in [result for op in function.body.ops for result in op.results]:
         if _updated(value) is value and not _frees(value):

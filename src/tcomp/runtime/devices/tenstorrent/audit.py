@@ -6,6 +6,7 @@ the compiler's passes: it is the check on them, and on TTNN written by hand.
 
 import math
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
@@ -36,8 +37,10 @@ def audit(program: Program, device: Device) -> Usage:
 
 
 class _Walk:
-    def __init__(self, program: Program, device: Device) -> None:
+    def __init__(self, program: Program, device: Device, lent: Collection[int] = ()) -> None:
+        """The caller of this program has counted the `lent` arguments already."""
         self._program = program
+        self._lent = lent
         self._device = device
         self._is_dump = any("retained" in op.attributes for op in program.ops)
         """Whether tt-mlir made it, for a release of the library that it does not name."""
@@ -115,10 +118,13 @@ class _Walk:
             live = (buffer.allocation for buffer, count in events.items() if count == 1)
             self._usage.peaks[space].live += [a for a in live if a.tensor.placement.space == space]
 
-    def _call(self, called: Program) -> None:
+    def _call(self, op: Op, called: Program) -> None:
         """A loop's body needs its memory on top of what is live around it."""
         in_use = self._in_use()
-        for space, inner in _Walk(called, self._device).run().peaks.items():
+        carried = len(op.results) if op.name == "host.while" else 0
+        passed = zip(called.inputs[carried:][::-1], op.operands[::-1], strict=False)
+        lent = {port.tensor for port, t in passed if self._program.tensors[t].placement.on_device}
+        for space, inner in _Walk(called, self._device, lent).run().peaks.items():
             peak = self._usage.peaks[space]
             if peak.reach(in_use[space] + inner.bytes, inner.location, inner.live, inner.kernel):
                 self._peak_times[space] = len(self._events)
@@ -139,7 +145,7 @@ class _Walk:
             operands, results = [types[t] for _, t in given], [types[r] for r in op.results]
             check_op(op, operands, results, any_release=self._is_dump)
             for called in op.programs:
-                self._call(called)
+                self._call(op, called)
             if op.name == "ttnn.deallocate":
                 buffers[0].is_resident |= "retained" in op.attributes
                 doomed = buffers[0].holders if is_forced(op) else op.operands
@@ -198,7 +204,10 @@ class _Walk:
         allocation = Allocation(tensor, self._device.stored_bytes(spec, placement), location)
         buffer = self._share(number, _Buffer(allocation, self._per_core(tensor), set()))
         self._usage.allocations.append(allocation)
-        self._count(buffer, +1)
+        if number in self._lent:
+            buffer.is_resident = True
+        else:
+            self._count(buffer, +1)
         return buffer
 
     def _per_core(self, tensor: TensorType) -> dict[int, int]:

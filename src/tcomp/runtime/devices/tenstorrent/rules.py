@@ -31,8 +31,8 @@ def check_op(
     given = (i for i, tensor in enumerate(op.operands) if tensor != ABSENT)
     slots = dict(zip(given, operands, strict=True))
     gives = op.name != "ttnn.deallocate"
-    if op.name.startswith("host."):
-        fault = _on_host([*operands, *results])
+    if op.name.startswith("host."):  # tt-mlir's loops leave their tensors on the device.
+        fault = None if op.programs and any_release else _on_host([*operands, *results])
     elif bool(results) != gives or (takes_one and (len(operands), len(results)) != (1, gives)):
         fault = f"has {len(operands)} operands and {len(results)} results"
     elif len(results) > 1 and any(placement.packing for _, placement in results):
