@@ -95,3 +95,9 @@ def test_a_convolutions_weights_are_not_taken_for_tiles(monkeypatch):
 def test_rows_too_long_for_l1_are_no_way_round_padding():
     g = graph(channels_last_shuffle, (227_701, 100, 37, 4), "f32")
     assert summary(tcomp.compile(g, target="p150"))["fits"]
+
+
+def test_an_argument_that_is_only_returned_needs_no_tiles(small):
+    x = np.arange(512 * 64, dtype=np.float32).reshape(512, 1, 64)
+    binary = tcomp.compile(graph(lambda x: x, x.shape, "f32"), target=small(2 * x.nbytes))
+    np.testing.assert_array_equal(binary.run(x, strict=True)[0], x)

@@ -77,8 +77,8 @@ class Budget:
         return all(self.allows(spec_of(value), layout) for value in tensors_of(op))
 
     def is_far_over(self, spec: TensorSpec, layout: Layout) -> bool:
-        """Whether it is over the budget, and a quarter or more of it is padding."""
-        is_sparse = 3 * self.stored(spec, layout) >= 4 * _held(spec).nbytes
+        """Whether it is over the budget, and an eighth or more of it is padding."""
+        is_sparse = 7 * self.stored(spec, layout) >= 8 * _held(spec).nbytes
         return is_sparse and not self.allows(spec, layout)
 
     def waste(self, spec: TensorSpec) -> int:

@@ -8,15 +8,17 @@ conversion only if its tiles would be among the largest tensors.
 """
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
-from tcomp.ir.functions import functions
+from tcomp.dialects.ttnn.attributes import placed_type
+from tcomp.ir.functions import functions, is_public
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, replace_op, users
+from tcomp.ir.rewrite import Emitter, replace_op, retype, users
 from tcomp.ir.types import spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.layout.placement import Layout, Placement, Space
@@ -44,6 +46,18 @@ class ChooseLayouts(Pass):
                 if isinstance(op, TensorOp) and _is_free(op) and _gains(op, budget):
                     *operands, result = ((_type(v, op, budget), _IN_ROWS) for v in tensors_of(op))
                     replace_op(op, in_forms(Emitter.before(op), op, operands, result))
+            if self.padding != USUAL and is_public(function):
+                _place_idle_arguments(function, budget)
+
+
+def _place_idle_arguments(function: FuncOp, budget: Budget) -> None:
+    """No op asks for a layout of one that is unused, or only returned."""
+    for argument in filter(has_layout, function.args):
+        is_idle = all(isinstance(user, ReturnOp) for user in users(argument))
+        is_tiled = placement_of(argument) == IN_DRAM
+        if is_idle and is_tiled and not budget.allows(spec := spec_of(argument), Layout.TILE):
+            retype(argument, placed_type(spec, _IN_ROWS))
+    function.update_function_type()
 
 
 def _is_free(op: TensorOp) -> bool:
