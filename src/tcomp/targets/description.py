@@ -18,7 +18,7 @@ from tcomp.targets.tenstorrent import DEVICES, Device, device_named
 Description = tuple[str, dict[str, Any]]
 
 _ALIASES = {"wormhole_b0": "wormhole"}
-_FIGURES = [field.name for field in fields(Device) if field.name not in ("name", "chip")]
+_FIGURES = [f.name for f in fields(Device) if f.name not in ("name", "chip", "counts_kernels")]
 _MOST = {"grid": 64, "dram_channels": 64, "l1_size": 2**30}
 _LONGEST_FILE = 2**24
 _REMEDY = (
@@ -94,4 +94,5 @@ def figures_of(device: Device) -> dict[str, Any]:
 
 def recorded(name: str, figures: Mapping[str, Any]) -> Device:
     """The device that a binary was made for."""
-    return described(name, {**_FIRST_RELEASE.get(name, {}), "l1_small": 0, **figures})
+    device = described(name, {**_FIRST_RELEASE.get(name, {}), "l1_small": 0, **figures})
+    return replace(device, counts_kernels="l1_small" in figures)

@@ -60,6 +60,8 @@ class Device:
     dram_base: int
     dram_end: int
     dram_alignment: int
+    counts_kernels: bool = True
+    """Whether their L1 is part of a verdict. The first release had no regard to it."""
 
     @property
     def cores(self) -> list[Core]:
