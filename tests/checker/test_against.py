@@ -88,6 +88,17 @@ def test_a_case_that_the_compiler_lost_is_drawn():
     assert verdict_of(compiled, against=source) == "FAILED"
 
 
+def test_indices_from_the_end_are_drawn():
+    def lookup(length):
+        g = tcomp.Graph()
+        table, ids = g.input((20, 4), "f32"), g.input((32,), "i32")
+        g.output((ids < 0).where(ids + length, ids).clamp(0, 19).embedding(table))
+        return g
+
+    assert verdict_of(lookup(20), against=lookup(20)) == "ok"
+    assert verdict_of(lookup(19), against=lookup(20)) == "FAILED"
+
+
 def test_a_softmax_that_overflows_is_not_the_stable_one():
     naive = graph_of(lambda x: x.exp() / x.exp().sum(-1, keepdims=True), (4, 8))
     report = tcomp.check(naive, against=graph_of(lambda x: x.softmax(-1), (4, 8)))

@@ -46,7 +46,16 @@ def _large(draw: Draw) -> Any:
     return draw.values * reach ** draw.random.random(draw.values.shape)
 
 
+def _from_the_end(draw: Draw) -> Any:
+    """Indices as they are, counted back from the end, and 0, which is between the two."""
+    if draw.how.family is not Family.INTEGERS or draw.is_free or draw.how.second <= 2:
+        return draw.values
+    choices = (draw.values, draw.values - draw.how.second, 0)
+    return np.choose(draw.random.integers(3, size=draw.values.shape), choices)
+
+
 def _huge(draw: Draw) -> Any:
+    """Past the range of `exp`, even after a matmul or two."""
     return draw.values * (2**10 if draw.how == STANDARD_NORMAL else 1)
 
 
@@ -85,13 +94,14 @@ KINDS: dict[str, Callable[[Draw], Any]] = {
     "infinities and NaN": _not_finite,
     "small values": _small,
 }
-HUGE = "huge values"
-"""Past the range of `exp` even after a matmul or two. No op has a case that needs them."""
+HUGE, FROM_THE_END = "huge values", "negative indices"
+_FOR_TWO_PROGRAMS = {HUGE: _huge, FROM_THE_END: _from_the_end}
+"""On these a kernel does nothing new, but two spellings of one program may part."""
 
 
 def drawn(program: Program, kind: str, seed: list[int], landmarks: Sequence[float]) -> list[Array]:
     random, arrays = np.random.default_rng(seed), []
-    change = _huge if kind == HUGE else KINDS[kind]
+    change = (KINDS | _FOR_TWO_PROGRAMS)[kind]
     usual = generate(program, seed=int(random.integers(2**31)))
     for x, port in zip(usual, program.inputs, strict=True):
         draw = Draw(x.astype(np.float64), port.distribution, landmarks, random)

@@ -25,6 +25,7 @@ from tcomp.core.errors import Location
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore import is_weight
+from tcomp.dialects.ttnn.activations import FusedBinaryOp
 from tcomp.ir.functions import outputs_of
 from tcomp.ir.locations import location_of
 from tcomp.transforms.ttir.dataflow import Dataflow
@@ -105,7 +106,8 @@ def _before_moves(value: SSAValue) -> SSAValue:
 
 
 def _named(op: Operation) -> str:
-    return f"{op.name} at {place_and_origin(location_of(op))}"
+    name = f"ttnn.{op.function.data}" if isinstance(op, FusedBinaryOp) else op.name
+    return f"{name} at {place_and_origin(location_of(op))}"
 
 
 def first_loss(pair: Pair) -> Parting:
