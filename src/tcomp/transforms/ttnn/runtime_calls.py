@@ -10,7 +10,7 @@ runtime needs, and values are those of a first run.
     deallocate(%0)                             deallocate(%0) {retained = "cached"}
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import import_module
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -24,7 +24,7 @@ from tcomp.dialects.ttcore import CPUModuleOp, DeviceOp, LoadCachedOp, is_weight
 from tcomp.dialects.ttcore.control import Steering
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.dialects.ttnn.trace import TraceCall
-from tcomp.ir.functions import functions, functions_named_by, outline, programs, return_of, siblings
+from tcomp.ir.functions import functions, functions_named_by, outline, programs, return_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.walk import ops_in
@@ -39,7 +39,7 @@ class InlineRuntimeCalls(Pass):
         for cpu in [op for op in outline(module) if isinstance(op, CPUModuleOp)]:
             # Only now, so that other programs do not wait for the host's ops to be defined.
             import_module("tcomp.transforms.ttnn.hoisted").inline_hoisted(cpu)
-        theirs = {function for function in functions(module) if _is_from_tt_mlir(function)}
+        theirs = set(_from_tt_mlir(module))
         for function in theirs:
             _restore_frees(function)
         ops = (op for function in functions(module) for op in ops_in(function.body.block))
@@ -103,15 +103,13 @@ def _updated(value: SSAValue) -> SSAValue:
     return value
 
 
-def _is_from_tt_mlir(function: FuncOp) -> bool:
-    """Whether it is TTNN beside tt-mlir's description of the device, and so is for its runtime."""
-    module = function.parent_op()
-    assert module is not None and function.parent is not None
-    described = any(isinstance(op, DeviceOp) for op in function.parent.ops)
-    ops = (op for each in siblings(function).values() for op in each.body.ops)
-    return (described or "tt.device" in module.attributes) and any(
-        op.dialect_name() == "ttnn" for op in ops
-    )
+def _from_tt_mlir(root: ModuleOp) -> Iterator[FuncOp]:
+    """TTNN that stands beside tt-mlir's description of the device, and so is for its runtime."""
+    for module in (op for op in (root, *outline(root)) if isinstance(op, ModuleOp)):
+        if "tt.device" in module.attributes or any(isinstance(op, DeviceOp) for op in module.ops):
+            own = list(functions(module))
+            if any(op.dialect_name() == "ttnn" for function in own for op in function.body.ops):
+                yield from own
 
 
 def _restore_frees(function: FuncOp) -> None:
