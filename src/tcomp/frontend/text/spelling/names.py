@@ -22,6 +22,18 @@ _RENAMED = {
     "ttir.scatter_in_dim": "ttir.scatter",
     "ttir.select": "ttir.index_select",
     "ttir.slice": "ttir.slice_static",
+    "ttnn.batch_norm": "ttnn.batch_norm_inference",
+    "ttnn.clamp": "ttnn.clamp_scalar",
+    "ttnn.construct_tensor": "ttnn.empty",
+    "ttnn.div": "ttnn.divide",
+    "ttnn.moreh_cumsum": "ttnn.cumsum",
+    "ttnn.pow": "ttnn.pow_tensor",
+    "ttnn.slice": "ttnn.slice_static",
+    "ttnn.to_dtype": "ttnn.typecast",
+    # These are as StableHLO's, and are lowered as those.
+    "ttir.mulhi": "chlo.mulhi",
+    "ttir.reduce_precision": "stablehlo.reduce_precision",
+    "ttir.round": "stablehlo.round_nearest_even",
 }
 
 
