@@ -122,6 +122,13 @@ def test_more_devices_are_refused(axes, local):
     assert ":5:" in message and "its mesh has 4 devices, and tcomp compiles for one" in message
 
 
+@pytest.mark.parametrize(("groups", "partitions"), [("1x2", 1), ("1x1", 2)])
+def test_a_collective_among_several_devices_is_refused(groups, partitions):
+    lone = str(program(HINTS["lone all-reduce"][0], [W], [W])).replace("1x1xi64", f"{groups}xi64")
+    text = f"module attributes {{mhlo.num_partitions = {partitions} : i32}} {{ {lone} }}"
+    assert "all_reduce: it is a multi-device op" in refusal(tcomp.parse, text)
+
+
 def normalized(x, axes, centre=True):
     x = x - centre * x.mean(axes, keepdims=True)
     return x / np.sqrt((x * x).mean(axes, keepdims=True) + np.float32(0.25))

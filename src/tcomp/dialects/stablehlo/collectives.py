@@ -1,9 +1,12 @@
 """Collectives in which each device is alone, as JAX writes them on a mesh of one."""
 
+from xdsl.dialects.builtin import IntegerAttr
+from xdsl.ir import Operation
 from xdsl.irdl import opt_prop_def, prop_def, region_def
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects.stablehlo.annotations import Identity
+from tcomp.ir.attributes import plain
 from tcomp.ir.dense import DenseAttr
 
 
@@ -14,9 +17,18 @@ class Collective(Identity):
 
     def infer(self) -> list[TensorSpec]:
         groups = self.replica_groups
-        if not isinstance(groups, DenseAttr) or groups.data.spec.shape != (1, 1):
+        is_alone = isinstance(groups, DenseAttr) and groups.data.spec.shape == (1, 1)
+        if not is_alone or _is_partitioned(self):
             raise self.error("it is a multi-device op, and tcomp compiles for one device")
         return super().infer()
+
+
+def _is_partitioned(op: Operation | None) -> bool:
+    """Then a group of one replica may span all its partitions."""
+    if op is None:
+        return False
+    count = op.attributes.get("mhlo.num_partitions")
+    return (isinstance(count, IntegerAttr) and plain(count) > 1) or _is_partitioned(op.parent_op())
 
 
 class AllGatherOp(Collective):
