@@ -49,8 +49,8 @@ def spoiled(result):
     return result
 
 
-_NOT_FROM_TTIR = {"ttnn.to_memory_config", "ttnn.prod"}
-"""Only TTNN text and sharded layouts have these, and they are tested there."""
+_NOT_FROM_TTIR = {"ttnn.to_memory_config"}
+"""Only sharded layouts have it, and it is tested there."""
 
 
 @pytest.mark.parametrize("name", sorted(KERNELS.keys() - _NOT_FROM_TTIR))

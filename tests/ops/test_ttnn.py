@@ -13,6 +13,8 @@ from tcomp.ir.functions import programs
 from tests.ops.ttnn import PROGRAMS
 from tests.ops.ttnn.program import Step, laid_out, spec
 
+NAMED = {program.name: program for program in PROGRAMS}
+
 each_program = pytest.mark.parametrize("program", PROGRAMS, ids=lambda program: program.name)
 
 
@@ -44,7 +46,7 @@ def test_the_reference_computes_it_once_it_is_printed_and_read_back(program):
 
 
 def _with(name, old, new):
-    (program,) = (program for program in PROGRAMS if program.name == name)
+    program = NAMED[name]
     assert old in program.text()
     return program.text().replace(old, new)
 
@@ -64,7 +66,9 @@ def _with(name, old, new):
         ("rows_gather", "10, 5>", "9, 5>", "sizes [9, 5] do not fill 2x10x5"),
         ("dropout", "seed = 3 : ui32", "prob = 0.5 : f32", "training is not supported"),
         ("batch_norm", "training = false", "training = true", "training is not supported"),
-        ("round", "ttnn.round", "ttnn.paged_update_cache", "it is a paged-attention op"),
+        ("paged_update_cache", "<{}>", "<{share_cache = true}>", "its own cache"),
+        ("rotary_embedding_llama", "rotary_embedding_llama", "paged_update_cache", "a page table"),
+        ("round", "ttnn.round", "ttnn.paged_fill_cache", "it is a paged-attention op"),
         ("round", "ttnn.round", "ttnn.all_gather", "it is a multi-device op"),
     ],
 )
@@ -76,7 +80,7 @@ def test_what_it_cannot_compute_is_refused(name, old, new, message):
 
 def test_a_destination_is_freed_in_its_results_stead():
     """So only one of the two counts."""
-    (added,) = (program for program in PROGRAMS if program.name == "add-destination")
+    added = NAMED["add-destination"]
     kind, steps = laid_out("3x4"), (*added.steps, Step("neg", "1", "", "3x4"))
     source = added._replace(steps=steps).text()
     source = source.replace("return", f'"ttnn.deallocate"(%0) : ({kind}) -> ()\nreturn')
@@ -95,7 +99,7 @@ def test_prepared_weights_take_the_memory_that_they_declare():
 
 @pytest.mark.parametrize("name", ["round", "reduce_precision", "mulhi"])
 def test_ttir_has_the_same_op(name):
-    (program,) = (program for program in PROGRAMS if program.name == name)
+    program = NAMED[name]
     ((_, operands, attributes, result),) = program.steps
     kind, names = f"tensor<{spec(result)}>", [f"%{each}" for each in operands.split()]
     source = f"""func.func @main({", ".join(f"{each}: {kind}" for each in names)}) -> {kind} {{
@@ -104,3 +108,9 @@ def test_ttir_has_the_same_op(name):
       return %0 : {kind}
     }}"""
     assert_right(program, tcomp.compile(tcomp.parse(source)).run(*program.arrays()))
+
+
+def test_an_unpaged_cache_is_updated_in_place():
+    program = NAMED["paged_update_cache"]
+    (summary,) = tcomp.compile(program.source()).summary()["programs"]
+    assert summary["peak_bytes"]["dram"] < (6 + 2 + 1) * 32 * 32 * 4

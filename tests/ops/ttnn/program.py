@@ -40,10 +40,15 @@ class Program(NamedTuple):
     """From the arguments, with floats as float64, to the results of the last step."""
 
     def arrays(self):
-        """Integers are from -2 to 11."""
+        """Integers are below 12, and from -2 if they have a sign."""
         random, specs = np.random.default_rng(0), (spec(x.split()[-1]) for x in self.arguments)
         return [
-            convert(random.normal(0, 1, shape) if t.is_float else random.integers(-2, 12, shape), t)
+            convert(
+                random.normal(0, 1, shape)
+                if t.is_float
+                else random.integers(-2 * t.is_signed, 12, shape),
+                t,
+            )
             for shape, t in specs
         ]
 

@@ -46,9 +46,15 @@ def _heads_of(users):
     return np.split(users.reshape(1, -1, 8, 3), [4, 6], 2)
 
 
+def _updated(cache, update, positions):
+    cache[np.arange(2), :, positions] = update[0, :, :3]
+    return cache
+
+
 _HEADS = "num_heads = 4 : ui32, num_kv_heads = 2 : ui32"
 
 PROGRAMS = [
+    one("paged_update_cache", "", "2x3x12x4", _updated, "2x3x12x4", "1x2x8x4", "rows 2xui32"),
     one(
         "nlp_concat_heads",
         "",

@@ -13,6 +13,7 @@ from tcomp.dialects.ops import indexing, rows
 from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.cache import FillCache, UpdateCache
+from tcomp.dialects.ttnn.transformer import PagedUpdateCacheOp
 from tcomp.ir.attributes import plain
 
 rules = Rules()
@@ -45,6 +46,14 @@ def update_cache(op: UpdateCache, cache: Array, update: Array, index: Array) -> 
     updated = cache.astype(np.result_type(cache, update))
     for user, position in enumerate(np.broadcast_to(positions, update.shape[2])):
         updated[plain(op.batch_offset) + user, :, position, :] = update[0, :, user, :]
+    return updated
+
+
+@rules.of(PagedUpdateCacheOp)
+def update_unpaged_cache(op: TensorOp, cache: Array, update: Array, index: Array) -> Array:
+    updated = cache.astype(np.result_type(cache, update))
+    for user, position in enumerate(_index(op, index, cache.shape[2], "positions of the cache")):
+        updated[user, :, position] = update[0, user, : cache.shape[1]]
     return updated
 
 

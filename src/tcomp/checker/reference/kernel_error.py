@@ -122,7 +122,8 @@ def _count(op: TensorOp) -> int:
 def _of_steps(op: FusedBinaryOp, operands: Sequence[Array | None], value: Array) -> Terms:
     """Each step rounds, and those after it magnify that: by how much, a nudge to it shows."""
     steps, nudge = 1 + sum(len(plain(op.properties[key])) for key in ACTIVATION_LISTS), 2.0**-20
-    nudged = (fused_binary(op, *_present(operands), {step: 1 + nudge}) for step in range(steps))
+    a, b = _present(operands)
+    nudged = (fused_binary(op, a, b, {step: 1 + nudge}) for step in range(steps))
     return Terms(np.abs(value) + sum(_finite(np.abs(x - value)) for x in nudged) / nudge, 16)
 
 

@@ -28,10 +28,10 @@ class ChannelsLast(convolution.LibraryConvolution, convolution.AlongAxes):
     def verify_(self) -> None:
         super().verify_()
         shape, weight = shape_of(self.input), self.weight_shape()
-        said = (*(plain(self.properties[name]) for name in self.SIZES), self.unprepared_shape())
-        if said != (*shape, weight):
+        said = tuple(plain(self.properties[name]) for name in self.SIZES), self.unprepared_shape()
+        if said != (shape, weight):
             raise self.error(
-                f"the attributes are for {format_shape(said[:-1])} by {format_shape(said[-1])}, "
+                f"the attributes are for {' by '.join(map(format_shape, said))}, "
                 f"but the operands are {format_shape(shape)} and {format_shape(weight)}"
             )
 

@@ -16,6 +16,7 @@ from xdsl.irdl import (
 from tcomp.core.dtypes import TILE, Shape, TensorSpec, format_shape, round_up
 from tcomp.dialects.ops import attention
 from tcomp.dialects.ops.base import MultiResultOp, Signature, TensorOp, resized, shape_of
+from tcomp.dialects.ops.cache import UpdateCache
 from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ops.normalization import Normalization
@@ -89,6 +90,26 @@ class NLPCreateQKVHeadsDecodeOp(MultiResultOp):
             users = size
         dtype = self.operand_dtype()
         return [TensorSpec((1, users, count, hidden // sum(heads)), dtype) for count in heads]
+
+
+class PagedUpdateCacheOp(UpdateCache):
+    """With no page table, which is how tt-mlir writes every `update_cache` since late 2025.
+
+    `input[0, b, h]` is written at `cache[b, h, update_index[b]]`. Further heads are padding.
+    """
+
+    name = "ttnn.paged_update_cache"
+    batch_offset = opt_prop_def(IntegerAttr)  # type: ignore[assignment]
+    share_cache = prop_def(BoolAttr, default_value=BoolAttr.from_bool(False))
+
+    def infer_shape(self) -> Shape:
+        users, heads, _, width = cache = self.of_rank("cache", self.cache, 4)
+        if plain(self.share_cache) or self.batch_offset is not None:
+            raise self.error("each user must have its own cache, with no sharing and no offset")
+        padded = max(heads, self.of_rank("input", self.input, 4)[2])
+        self.require_shape("input", self.input, (1, users, padded, width))
+        self.require_shape("update_index", self.update_index, (users,))
+        return cache
 
 
 class Rotary(TensorOp):

@@ -1,12 +1,13 @@
 """Reductions and normalizations."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from tcomp.core.dtypes import Array, Shape
-from tcomp.runtime.kernels.kernel import Kernels, highest, lowest
+from tcomp.runtime.kernels.kernel import Kernel, Kernels, highest, lowest
 
 kernels = Kernels()
 
@@ -70,19 +71,14 @@ def cumulative(x: Array, *, dim: int, reduction: str, reverse: bool) -> Any:
     return np.flip(running, dim) if reverse else running
 
 
-@kernels.add("reduce_bitwise_and", exact=True)
-def reduce_and(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
-    return np.bitwise_and.reduce(x, dim_arg, keepdims=keep_dim)
+def _bitwise(combine: Any, x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
+    return combine.reduce(x, dim_arg, keepdims=keep_dim)
 
 
-@kernels.add("reduce_bitwise_or", exact=True)
-def reduce_or(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
-    return np.bitwise_or.reduce(x, dim_arg, keepdims=keep_dim)
-
-
-@kernels.add("reduce_bitwise_xor", exact=True)
-def reduce_xor(x: Array, *, keep_dim: bool, dim_arg: Shape | None = None) -> Any:
-    return np.bitwise_xor.reduce(x, dim_arg, keepdims=keep_dim)
+kernels.update(
+    (f"ttnn.reduce_{combine.__name__}", Kernel(partial(_bitwise, combine), exact=True))
+    for combine in (np.bitwise_and, np.bitwise_or, np.bitwise_xor)
+)
 
 
 @kernels.add("mean")

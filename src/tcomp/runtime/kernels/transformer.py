@@ -7,7 +7,7 @@ import numpy as np
 from tcomp.core.dtypes import TILE, Array, TensorSpec
 from tcomp.runtime.kernels.attention import attention
 from tcomp.runtime.kernels.elementwise import activate
-from tcomp.runtime.kernels.indexing import checked_indices
+from tcomp.runtime.kernels.indexing import checked_indices, update_cache
 from tcomp.runtime.kernels.kernel import Kernels
 from tcomp.runtime.kernels.reduction import rms_norm
 
@@ -40,6 +40,14 @@ def create_heads_decode(
         users = users[checked_indices(offset, starts, "starts of a slice").item() :][:slice_size]
     heads = users.reshape(1, len(users), num_heads + 2 * shared, -1)
     return [part.copy() for part in np.split(heads, [num_heads, num_heads + shared], 2)]
+
+
+@kernels.add("paged_update_cache", exact=True)
+def update_unpaged_cache(
+    cache: Array, update: Array, index: Array, *, share_cache: bool, out: Array | None = None
+) -> Array:
+    by_head = update[:, :, : cache.shape[1]].swapaxes(1, 2)
+    return update_cache(cache, by_head, index, batch_offset=0, out=out)
 
 
 @kernels.add("rotary_embedding")

@@ -14,7 +14,7 @@ ROWS = {
 """By op name. Ops that only create a tensor or change its placement have no row."""
 
 NEEDS = {name: row.needs for name, row in ROWS.items()}
-IN_PLACE = {name for name, row in ROWS.items() if row.in_place}
+IN_PLACE = {name for name, row in ROWS.items() if row.in_place} | {"ttnn.paged_update_cache"}
 
 
 def has_spelling(name: str, attributes: Attributes) -> bool:

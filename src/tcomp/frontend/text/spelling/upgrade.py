@@ -18,6 +18,7 @@ from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.pooling import Averaging
 from tcomp.dialects.ops.window import Windowed
+from tcomp.dialects.ttnn.transformer import PagedUpdateCacheOp
 from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activation
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
 from tcomp.frontend.text.spelling.hints import set_hints_aside
@@ -90,6 +91,8 @@ def _upgrade_op(op: Signature) -> None:
             become(op, ttir.GeluTanhOp if isinstance(op, ttir.GeluOp) else ttnn.GeluTanhOp)
         case Attending() if op.TWIN and len(op.operands) > 3 and "scales_terms" not in written:
             respell(op, [], {"scales_terms": boolean(True)})
+        case PagedUpdateCacheOp() if len(op.operands) > 3:
+            raise op.error("a page table is not supported: with one, it is a paged-attention op")
         case Averaging() if written.get("divisor_override") == i32(0):
             respell(op, ["divisor_override"], {})
         case Windowed():
