@@ -6,7 +6,7 @@ import pytest
 import tcomp
 from tcomp.checker.inputs import generate
 from tests.checker.diagnose.test_faults import Replace
-from tests.harness import break_kernel, graph_of, normal, verdict_of
+from tests.harness import break_kernel, function, graph_of, normal, verdict_of
 
 W = normal(16, 16) / 4
 
@@ -146,3 +146,19 @@ def switch(ops):
 def test_every_branch_is_taken(at):
     source = switch(["sine" if i == at else "negate" for i in range(7)])
     assert verdict_of(source, passes=[Replace("ttir.sin", "ttir.cos")]) == "FAILED"
+
+
+def test_weights_are_drawn_as_such_through_a_folded_norm():
+    held = "{ttcore.argument_type = #ttcore.argument_type<parameter>}"
+    x, w, v = "tensor<4x400xf32>", "tensor<400x64xf32>", "tensor<64xf32>"
+    source = function(
+        f"%x: {x}, %w: {w} {held}, %variance: {v} {held}",
+        f'%0 = "ttir.constant"() <{{value = dense<1.0e-5> : {v}}}> : () -> {v}',
+        f'%1 = "ttir.add"(%variance, %0) : ({v}, {v}) -> {v}',
+        f'%2 = "ttir.rsqrt"(%1) : ({v}) -> {v}',
+        f'%3 = "ttir.multiply"(%w, %2) : ({w}, {v}) -> {w}',
+        f'%4 = "ttir.matmul"(%x, %3) : ({x}, {w}) -> tensor<4x64xf32>',
+    )
+    _, weight, variance = generate(tcomp.compile(tcomp.parse(source))._package.programs[0])
+    assert 0.04 < weight.std() < 0.06
+    assert variance.min() >= 0.5

@@ -26,6 +26,7 @@ from tcomp.dialects.ops.movement import Movement, Repeat, Reshape
 from tcomp.dialects.ops.normalization import BatchNorm, GroupNorm, TrailingNorm
 from tcomp.dialects.ops.reduction import Reducing, Scan
 from tcomp.dialects.ttcore import Role, is_weight, role_of
+from tcomp.dialects.ttnn.prepared import Preparation
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import input_names
 from tcomp.ir.rewrite import users
@@ -35,6 +36,7 @@ ANY_INTEGER = Distribution(Family.INTEGERS, -10, 11)
 _POSITIONS = Distribution(Family.INTEGERS, 0, 4096)
 _POSITIVE = Distribution(Family.UNIFORM, 0.5, 1.5)
 _SMALL = Distribution(Family.NORMAL, 0.0, 0.1)
+_CONVERTING = (Typecast, ttnn.ToTensorSpecOp, Preparation)
 _NEEDS_POSITIVE = (ttir.SqrtOp, ttir.RsqrtOp, ttir.LogOp, ttir.Log1pOp, ttir.ReciprocalOp)
 
 
@@ -86,13 +88,25 @@ def _begins(op: SliceDynamic) -> Distribution:
     return Distribution(Family.INTEGERS, low, max(high, low + 1))
 
 
+def _alike(function: FuncOp, op: TensorOp, of_result: Distribution) -> list[SSAValue]:
+    """The operands to draw as the result should be, also through a norm that was folded."""
+    if op.PRECISION is Precision.COPIES or isinstance(op, _CONVERTING):
+        return [value for i, value in enumerate(op.operands) if op.is_data(i)]
+    adds_epsilon = op.meaning is ttir.AddOp and of_result == _POSITIVE
+    scales = op.meaning is ttir.MultiplyOp and of_result.family is Family.NORMAL
+    if not (adds_epsilon or scales):
+        return []
+    weights = [value for value in op.operands if _is_parameter(function, value)]
+    return weights if len(weights) == 1 and shape_of(weights[0]) == op.spec.shape else []
+
+
 def _asked_by(
     function: FuncOp, op: TensorOp, of_result: Distribution | None
 ) -> Iterator[tuple[SSAValue, Distribution]]:
-    if of_result and (
-        op.PRECISION is Precision.COPIES or isinstance(op, Typecast | ttnn.ToTensorSpecOp)
-    ):
-        yield from ((value, of_result) for i, value in enumerate(op.operands) if op.is_data(i))
+    if of_result and (alike := _alike(function, op, of_result)):
+        yield from ((value, of_result) for value in alike)
+        if op.PRECISION is Precision.ROUNDS:
+            return
     operands = op.tensor_operands()
     match op:
         case Embedding():
