@@ -11,6 +11,7 @@ import tcomp
 from tcomp.core import blockfloat
 from tcomp.frontend.source import load
 from tcomp.ir.functions import programs
+from tcomp.pipelines.driver import load_ttir
 from tests.harness import assert_checks, cli, normal, refusal
 from tests.runtime.ttnn_text import tensor
 
@@ -47,12 +48,12 @@ def dump(functions, cpu=None, *, xla=False, **types):
     return written(text, **types)
 
 
-def results_of(text, *arrays):
+def results_of(text, *arrays, engines=()):
     """Which every engine gives alike, and which the reference confirms."""
     binary = tcomp.compile(source := tcomp.parse(text))
     assert_checks(source, *arrays)
     results = binary.to("numpy").run(*arrays)
-    for other in (binary.run(*arrays, strict=True), binary.to("native").run(*arrays)):
+    for other in (binary.run(*arrays, strict=True), *(binary.to(e).run(*arrays) for e in engines)):
         for got, wanted in zip(other, results, strict=True):
             np.testing.assert_array_equal(got, wanted)
     return results
@@ -335,7 +336,7 @@ INTEGERS, HALVES = (X * 100).astype(np.int32), W.astype(bfloat16)
     ],
 )
 def test_what_the_library_takes_beyond_our_own_choices(op, operands, result, arrays, wanted):
-    (got,) = results_of(lone(op, operands, result), *arrays)
+    (got,) = results_of(lone(op, operands, result), *arrays, engines=["native"])
     np.testing.assert_array_equal(got.astype(np.float64), wanted.astype(np.float64))
 
 
@@ -418,3 +419,90 @@ def test_of_several_stages_the_last_is_read(text):
     np.testing.assert_array_equal(tcomp.compile(tcomp.parse(text)).run(X)[0], abs(X))
     line = text[: text.index("ttnn.abs")].count("\n") + 1
     assert refusal(tcomp.parse, text.replace("ttnn.abs", "ttnn.oops")).startswith(f"<text>:{line}:")
+
+
+STEERED = """
+func.func private @step(%w: T, %x: T) -> T {
+  %0 = ttnn.add(%x, %w) : (T, T) -> T
+  free %w : T
+  free %x : T
+  return %0 : T
+}
+func.func private @keep(%w: T, %x: T) -> T { return %x : T }
+func.func private @small(%w: T, %x: T) -> SCALAR {
+  %0 = ttnn.max(%x) <{keep_dim = false}> : (T) -> SCALAR
+  %1 = ttnn.neg(%0) : (SCALAR) -> SCALAR
+  %2 = ttnn.relu(%1) : (SCALAR) -> SCALAR
+  return %2 : SCALAR
+}
+func.func @main(%n: SCALAR, %w: T, %x: T) -> T {
+  %0 = OP
+  return %0 : T
+}"""
+SCALAR = tensor(1, 1).replace("1x1xf32", "f32").replace("(d0, d1) -> (d0, d1)", "() -> (0, 0)")
+LOOP = '"ttcore.while_loop"(%w, %x) <{{body_program = @step, state_count = 2 : i32, '
+LOOP += "output_indices = array<i32: 1>, {}}}> : (T, T) -> T"
+BOUNDS = "initial = #ttcore.loop_bound<1>, limit = #ttcore.loop_bound<{}>, "
+BOUNDS += "step = #ttcore.loop_bound<{}>"
+CASE = '"ttcore.case"(%n, %w, %x) <{branch_programs = [@keep, @step]}> : (SCALAR, T, T) -> T'
+
+
+def steered(op):
+    return dump(STEERED.replace("OP", op), xla=True, SCALAR=SCALAR)
+
+
+@pytest.mark.parametrize(
+    ("op", "n", "steps"),
+    [
+        (LOOP.format(BOUNDS.format(8, 2)), 0, 4),
+        (LOOP.format(BOUNDS.format(-3, 1)), 0, 0),
+        (LOOP.format("condition_program = @small"), 0, 5),
+        (CASE, 0, 0),
+        (CASE, 1, 1),
+    ],
+)
+def test_loops_and_branches(op, n, steps):
+    ones = np.ones((64, 64), np.float32)
+    (got,) = results_of(steered(op), np.float32(n), ones, -4.5 * ones)
+    np.testing.assert_array_equal(got, (steps - 4.5) * ones)
+
+
+def test_a_loop_counts_what_it_only_reads_once():
+    """The three arguments, and the state before and after a step."""
+    assert peaks_of(steered(LOOP.format(BOUNDS.format(8, 2))))["dram"] == 4096 + 4 * SIZE
+
+
+@pytest.mark.parametrize(
+    ("bounds", "words"),
+    [(BOUNDS.format(8, 0), "must be positive"), (BOUNDS.format("0, 1 : i32", 1), "no scalar")],
+)
+def test_bounds_that_a_loop_cannot_have(bounds, words):
+    assert words in refusal(tcomp.parse, steered(LOOP.format(bounds)))
+
+
+def test_a_convolution_frees_its_input_in_l1():
+    def image(space, **sharding):
+        flat = tensor(64, 32, space, **sharding).replace("tensor<", "tensor<1x1x")
+        return flat.replace("(d0, d1) -> (d0, d1)", "(d0, d1, d2, d3) -> (d2, d3)")
+
+    text = """
+    func.func @main(%x: IMAGE, %w: FILTER) -> IMAGE {
+      %d = ttnn.get_device() : () -> DEVICE
+      %0 = ttnn.to_memory_config(%x) : (IMAGE) -> SHARDS
+      free %x : IMAGE
+      %1 = ttnn.conv2d(%0, %w, %d) <{batch_size = 1 : i32, groups = 1 : i32,
+        conv2d_config = #ttnn.conv2d_config<deallocate_activation = true>,
+        in_channels = 32 : i32, out_channels = 32 : i32, input_height = 8 : i32,
+        input_width = 8 : i32, kernel_size = array<i32: 1, 1>, stride = array<i32: 1, 1>,
+        padding = array<i32: 0, 0>, dilation = array<i32: 1, 1>}>
+        : (SHARDS, FILTER, DEVICE) -> IMAGE
+      %2 = ttnn.neg(%1) : (IMAGE) -> IMAGE
+      return %2 : IMAGE
+    }"""
+    weight = tensor(1024, 1, "system_memory", tiled=False).replace(
+        "tensor<1024x1", "tensor<32x32x1x1"
+    )
+    shards = image("l1", sharding="height_sharded", grid=(2, 1))
+    module = load_ttir(tcomp.parse(dump(text, IMAGE=image("dram"), SHARDS=shards, FILTER=weight)))
+    (conv,) = (op for op in module.walk() if op.name == "ttnn.conv2d")
+    assert (conv.next_op.name, *conv.next_op.operands) == ("ttnn.deallocate", conv.operands[0])
