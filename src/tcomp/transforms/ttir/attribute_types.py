@@ -25,7 +25,7 @@ _WINDOW = "kernel stride padding dilation output_padding"
 _INTEGERS = _table(
     {
         i32: f"{_WINDOW} groups batch_offset k begin end step scatter.dim gather.dim index.dim "
-        "topk.dim get_dimension_size.dimension batch_norm_inference.dimension",
+        "divisor_override topk.dim get_dimension_size.dimension batch_norm_inference.dimension",
         si32: "dim dim0 dim1 softmax.dimension scale_factor index_select.begin "
         "index_select.length index_select.stride",
         i64: "cumsum.dim cumprod.dim arange_dimension num_groups batch_dim channel_dim length_dim "
