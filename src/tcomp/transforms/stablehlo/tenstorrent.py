@@ -172,13 +172,13 @@ def _gather(call: _Call) -> Sequence[SSAValue]:
 
 
 def _attend(call: _Call, *operands: Any, scale: float | None = None) -> SSAValue:
-    query, key, value, mask, sink = (*operands, None)[:5]
+    query, key, value, mask, *sinks = operands
     attention = ttir.ScaledDotProductAttentionOp(
         query,
         key,
         value,
         mask,
-        sink,
+        sinks[0] if sinks else None,
         is_causal=call.setting("is_causal", bool, True),
         scale=call.optional("scale", float) if scale is None else scale,
         sliding_window=call.optional("sliding_window_size", int),
