@@ -5,7 +5,7 @@ import pytest
 
 import tcomp
 from tcomp.transforms.ttnn.fit_l1 import FitL1
-from tests.harness import assert_checks, refusal
+from tests.harness import assert_checks, ops_of, refusal
 
 
 @pytest.fixture
@@ -151,6 +151,15 @@ def test_many_narrow_rows_of_a_convolution_are_widened(case):
     """The library's table of a core's rows has no room for them."""
     assert_checks(program := source(*case), fallback=False)
     assert "ttnn.pad" in tcomp.compile(program).summary()["programs"][0]["ops"]
+
+
+@pytest.mark.parametrize(("image", "result"), [("2x41x9", "2x82x18"), ("1x1x400", "1x2x800")])
+def test_a_transposed_convolution_is_not_left_to_the_librarys_slicing(card, image, result):
+    program = source(
+        "conv_transpose2d", f"{image}x4xf32 4x4x3x3xf32", f"{result}x4xf32", TRANSPOSED
+    )
+    assert_checks(program, target=card, fallback=False)
+    assert ops_of(program, target=card)["ttnn.conv_transpose2d"] > 1
 
 
 def test_long_rows_are_reshaped_in_tiles(card):

@@ -17,7 +17,7 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from tcomp.core.dtypes import TILE, DType, TensorSpec
+from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
 from tcomp.dialects.ops.convolution import FlatConvolution
@@ -26,21 +26,22 @@ from tcomp.dialects.ops.movement import Concat, Pad, Repeat, RepeatInterleave, S
 from tcomp.dialects.ops.pooling import Upsample
 from tcomp.dialects.ops.reduction import ArgMax
 from tcomp.dialects.ops.sorting import TopK
-from tcomp.dialects.ops.window import Flat, flattened
+from tcomp.dialects.ops.window import Flat
 from tcomp.dialects.ttcore.placed import has_layout
-from tcomp.ir.attributes import i32, plain
+from tcomp.ir.attributes import plain
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, rebuilt, retype, rewrite
-from tcomp.ir.types import spec_of, tensor_type
+from tcomp.ir.rewrite import Emitter, rewrite
+from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.targets.tenstorrent import Device
 from tcomp.targets.ttnn import NEEDS
-from tcomp.targets.ttnn.l1 import Launch, kernel_bytes
+from tcomp.targets.ttnn.l1 import Launch, safe_bytes
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped, sliced
 from tcomp.transforms.ttir import axes
 from tcomp.transforms.ttir.convert_to_ttnn import convert_to_ttnn
 from tcomp.transforms.ttir.fusion.matmul import swapped
 from tcomp.transforms.ttmetal.device import device_of
+from tcomp.transforms.ttnn import strips
 from tcomp.transforms.ttnn.budget import tensors_of
 from tcomp.transforms.ttnn.cuts import Cut, Piece, cuts
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
@@ -48,8 +49,6 @@ from tcomp.transforms.ttnn.placing import needs_of
 
 _PIECES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 """How many one cut may make. Its pieces may be cut again."""
-
-_LEAST_WIDTH = 3
 
 _Mendable = (
     Pad | Slice | SliceDynamic | Concat | Repeat | RepeatInterleave | Embedding
@@ -83,12 +82,14 @@ class _Fitter:
             return None
         if (dtype := self.requirements.device_dtype(op, needs)) is None:
             return None
-        if isinstance(op, FlatConvolution) and _is_too_narrow(op):
-            return _widened(op, emit)
+        if isinstance(op, FlatConvolution) and strips.is_too_narrow(op):
+            return strips.widened(op, emit)
         if (need := kernel_need(op, self.device, dtype)) <= self.device.l1_capacity:
             return None
         if max(spec_of(value).nbytes for value in tensors_of(op)) > self.device.dram_capacity:
             return None  # There is no helping it, and both of its last axes may be too long.
+        if isinstance(op, ttnn.ConvTranspose2dOp) and (halves := strips.in_halves(op, emit)):
+            return halves
         if choice := self._best_cut(op, dtype, need):
             cut, pieces = choice
             return cut.apply(op, emit, pieces)
@@ -116,7 +117,7 @@ def kernel_need(
     layout: Layout = Layout.TILE,
     piece: Piece | None = None,
 ) -> int:
-    """The L1 for `op` or a piece of it, in that type, and in that layout if it takes either."""
+    """Enough L1 for `op` or a piece of it, in that type, and in that layout if it takes either."""
     needs = NEEDS[op.name]
     placement = Placement(Space.DRAM, needs.layout or layout)
     if piece is None:
@@ -127,30 +128,11 @@ def kernel_need(
         for i, spec in enumerate(piece.operands)
     ]
     results = [(spec, placement) for spec in piece.results]
-    return kernel_bytes(op.name, Launch(device, operands, results, _plain(piece.properties)))
+    return safe_bytes(op.name, Launch(device, operands, results, _plain(piece.properties)))
 
 
 def _plain(properties: Mapping[str, Attribute]) -> dict[str, Any]:
     return {name: plain(value) for name, value in properties.items()}
-
-
-def _is_too_narrow(op: FlatConvolution) -> bool:
-    """Its kernel has a table of two bytes for each pixel of the result, and a row takes four."""
-    result = op.output_image()
-    return result.width < _LEAST_WIDTH and result.batch * result.height >= TILE // 2
-
-
-def _widened(op: FlatConvolution, emit: Emitter) -> SSAValue:
-    """With zeros to the right of its images, and less the columns that they add to its result."""
-    image, result, (_, across) = op.image(), op.output_image(), op.slides()
-    extra = (_LEAST_WIDTH - result.width) * across.stride
-    padded = emit(ttir.PadOp(reshaped(emit, op.input, image), (0, 0, 0, 0, 0, extra, 0, 0), 0.0))
-    pixels = reshaped(emit, padded, flattened(image._replace(width=image.width + extra)))
-    wide = rebuilt(op, [pixels, *op.operands[1:]], op.result.type)
-    wide.properties["input_width"] = i32(image.width + extra)
-    retype(wide.result, tensor_type(TensorSpec(wide.infer_shape(), op.spec.dtype)))
-    images = reshaped(emit, emit(wide), wide.output_image())
-    return reshaped(emit, sliced(emit, images, 2, range(result.width)), op.spec.shape)
 
 
 def _reformed(op: Signature, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:

@@ -1,8 +1,4 @@
-"""What a program's kernels take of L1, on top of its tensors.
-
-A device that sets no L1-small apart is that of a binary from the first release, which was made
-with no regard to kernels. They count for nothing there, so that it still opens.
-"""
+"""What a program's kernels take of L1, on top of its tensors."""
 
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.runtime.usage import L1_SMALL, Kernel, Peak, Usage
@@ -12,7 +8,7 @@ from tcomp.targets.ttnn.l1 import TABLES, Launch, kernel_bytes
 
 def kernel_of(op: Op, program: Program, device: Device) -> Kernel:
     """What `op` takes on its fullest core while it runs."""
-    counts = device.l1_small and not op.host_reason
+    counts = device.counts_kernels and not op.host_reason
     return Kernel(op.name, kernel_bytes(op.name, _launch(op, program, device)) if counts else 0)
 
 
@@ -31,7 +27,7 @@ def with_tables(usage: Usage, program: Program, device: Device) -> Usage:
                     size = TABLES[op.name](launch)
                     peak.reach(peak.bytes + size, op.location, kernel=Kernel(op.name, size))
 
-    if device.l1_small:
+    if device.counts_kernels:
         count(program)
     if peak.bytes:
         usage.peaks[L1_SMALL] = peak

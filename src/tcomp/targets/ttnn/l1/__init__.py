@@ -8,7 +8,7 @@ ttnn 0.81.1; benchmarks/l1.py holds them to its mock device.
 from tcomp.targets.ttnn.l1 import compute, movement, window
 from tcomp.targets.ttnn.l1.launch import Launch, Rule
 
-__all__ = ["TABLES", "Launch", "kernel_bytes"]
+__all__ = ["TABLES", "Launch", "kernel_bytes", "safe_bytes"]
 
 _RULES = {
     f"ttnn.{op}": rule for op, rule in (movement.RULES | compute.RULES | window.RULES).items()
@@ -27,3 +27,9 @@ def kernel_bytes(name: str, launch: Launch) -> int:
         # Kernels work on shards where they lie, in blocks that the op's config chooses.
         return 0 if name == "ttnn.to_memory_config" else compute.streaming(launch)
     return _RULES.get(name, compute.streaming)(launch)
+
+
+def safe_bytes(name: str, launch: Launch) -> int:
+    """What the compiler leaves room for. It is more where the library misjudges its own slices."""
+    rule = window.UNSLICED.get(name.removeprefix("ttnn."))
+    return rule(launch) if rule else kernel_bytes(name, launch)

@@ -8,6 +8,7 @@ The sources are op_slicing.cpp, conv2d_utils.cpp and conv2d_op_program_factory_c
 tt-metal. Pooling and upsampling follow what the mock device reports.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -156,7 +157,11 @@ def _convolution(op: Launch, sweep: Sweep) -> int:
 
 
 def _sliced_convolution(op: Launch, sweep: Sweep) -> int:
-    return min(_convolution(op, sweep.cut(rows=1)), _convolution(op, sweep.cut(columns=TILE)))
+    """The rows of a slice are padded to whole tiles, so narrow images do better as they are."""
+    columns = round_up(sweep.across.positions, TILE)
+    padded = sweep._replace(across=sweep.across._replace(positions=columns))
+    parts = sweep, padded.cut(rows=1), padded.cut(columns=TILE)
+    return min(_convolution(op, part) for part in parts)
 
 
 def _conv2d(op: Launch) -> int:
@@ -174,18 +179,21 @@ def _conv_transpose2d(op: Launch) -> int:
 
 
 def _pooling(op: Launch, sweep: Sweep, result_size: int) -> int:
-    """It shards for the smallest share of the result, with no regard to the halo."""
-    cores, needs = len(op.device.cores), {}
+    """It shards for the smallest result and buffers, with no regard to the halo."""
+    cores, whole, needs = len(op.device.cores), round_up(op.get("channels"), 8), []
     for by_pixels, by_channels in ((cores, 1), op.device.grid, (1, cores)):
         run = ceil_div(sweep.pixels, by_pixels if sweep.pixels > TILE else 1)
-        channels = round_up(
-            ceil_div(op.get("channels"), by_channels), 8 if by_channels == 1 else 16
-        )
-        shard = ceil_div(sweep.padded_pixels, ceil_div(sweep.pixels, run)) * channels * op.itemsize
-        share = run * round_up(channels, 16) * result_size
-        halo = sweep.halo(run) * channels * op.itemsize
-        needs[halo + max(shard, share + 12 * WIDE_TILE) + WIDE_TILE] = share
-    return max(need for need, share in needs.items() if share <= 2 * min(needs.values()))
+        channels = min(round_up(ceil_div(whole, by_channels), TILE), whole)
+        pixel, share = channels * op.itemsize, run * round_up(channels, 16) * result_size
+        shard = ceil_div(sweep.padded_pixels, ceil_div(sweep.pixels, run)) * pixel
+        needs.append((share, sweep.halo(run) * pixel + max(shard, share + 12 * WIDE_TILE)))
+    buffers = 8 * WIDE_TILE * _has_large_window(op)  # These shrink with the channels.
+    most = 2 * min(needs)[0] + buffers
+    return max(need for share, need in needs if share <= most) + WIDE_TILE
+
+
+def _has_large_window(op: Launch) -> bool:
+    return math.prod(op.get("kernel_size")) > TILE // 2
 
 
 def _pool(op: Launch) -> int:
@@ -205,10 +213,21 @@ def _pool(op: Launch) -> int:
     return min(_pooling(op, part, op.itemsize) for part in parts[: 1 if rows + columns > 2 else 2])
 
 
-def _avg_pool(op: Launch) -> int:
-    image = op.get("input_height"), op.get("input_width")
-    is_mean = tuple(op.get("kernel_size")) == image and not any(op.get("padding"))
-    return compute.reduction(op) if is_mean else _pool(op)
+def _unsliced_pool(op: Launch) -> int:
+    if not _has_large_window(op):
+        return _pool(op)
+    return _pooling(op, _sweep(op, pool_sides(op.get("padding"))), op.itemsize)
+
+
+def _averaging(pool: Rule) -> Rule:
+    """Over whole images, it is a reduction."""
+
+    def rule(op: Launch) -> int:
+        image = op.get("input_height"), op.get("input_width")
+        is_mean = tuple(op.get("kernel_size")) == image and not any(op.get("padding"))
+        return compute.reduction(op) if is_mean else pool(op)
+
+    return rule
 
 
 def _pool_with_indices(op: Launch) -> int:
@@ -247,7 +266,13 @@ RULES: dict[str, Rule] = {
     "conv2d": _conv2d,
     "conv_transpose2d": _conv_transpose2d,
     "max_pool2d": _pool,
-    "avg_pool2d": _avg_pool,
+    "avg_pool2d": _averaging(_pool),
     "max_pool2d_with_indices": _pool_with_indices,
     "upsample": _upsample,
 }
+UNSLICED: dict[str, Rule] = {
+    "conv_transpose2d": lambda op: _convolution(op, _transposed_sweep(op)),
+    "max_pool2d": _unsliced_pool,
+    "avg_pool2d": _averaging(_unsliced_pool),
+}
+"""The library takes the first slices that it expects to fit, and for these it can be far out."""
