@@ -353,6 +353,16 @@ def test_what_the_library_refuses(op, operands, words):
     assert words in refusal(tcomp.compile, tcomp.parse(lone(op, operands, "T")))
 
 
+def test_a_dump_is_held_only_to_what_every_release_refuses():
+    f16 = T.replace("f32", "f16")
+    text = dump(lone("add", ["NARROW", "INT"], "NARROW", NARROW=f16), xla=True)
+    halves = W.astype(np.float16)
+    wanted = (halves.astype(np.float32) + INTEGERS).astype(np.float16)
+    np.testing.assert_array_equal(results_of(text, halves, INTEGERS)[0], wanted)
+    text = dump(lone("matmul", ["INT", "INT"], "INT"), xla=True)
+    assert "not i32" in refusal(tcomp.compile, tcomp.parse(text))
+
+
 SHARD = "memref<1x2x!ttcore.tile<32x32, f32>, #ttnn.buffer_type<l1>>, <height_sharded>"
 
 
@@ -361,6 +371,7 @@ SHARD = "memref<1x2x!ttcore.tile<32x32, f32>, #ttnn.buffer_type<l1>>, <height_sh
     [
         (f"ttnn_layout<(d0, d1) -> (d0, d1), <2x1, (d0, d1) -> (0, 3, d0)>, {SHARD}>", SIZE),
         (f"ttnn_layout<(d0, d1) -> (d0, d1), <2x1>, {SHARD}, true>", SIZE),
+        (f"ttnn_layout<(d0, d1) -> (d0, d1), <2x2, (d0, d1) -> (0, d0, d1)>, {SHARD}>", SIZE),
         (f"ttnn_layout<(d0, d1) -> (d0, d1), <1x1>, {SHARD}>", SIZE),
         (f"ttnn_layout<(d0, d1) -> (d0, d1), <2x1>, {SHARD.replace('<l1', '<l1_small')}>", SIZE),
         (f"ttnn_layout<(d0, d1) -> (d0, d1), <2x1>, {SHARD.replace('<l1', '<dram')}>", 0),
@@ -368,7 +379,7 @@ SHARD = "memref<1x2x!ttcore.tile<32x32, f32>, #ttnn.buffer_type<l1>>, <height_sh
     ],
 )
 def test_layouts(layout, l1):
-    """Two tensors in halves. The third grid is stale, which only tt-mlir's text may be."""
+    """Two tensors in halves. Two of the grids are stale, as only tt-mlir's may be."""
     type_ = f"tensor<64x64xf32, #ttnn.{layout}>"
     text = "#system_desc = unit\n" + lone("assign", ["S"], "S", S=type_)
     np.testing.assert_array_equal(results_of(text, X)[0], X)

@@ -95,10 +95,6 @@ class Elided(Elements):
         return isinstance(other, Elided) and (self.spec, self.key) == (other.spec, other.key)
 
 
-def elided(spec: TensorSpec, key: Hashable) -> Elements:
-    return Elided(spec, key)
-
-
 @irdl_attr_definition
 class DenseAttr(Data[Elements], BuiltinAttribute, PlainAttribute):
     name = "tcomp.dense"

@@ -60,7 +60,7 @@ _KINDS = {
 """The kinds of op that are left out on purpose, by what their names contain."""
 
 
-def _kind_of(name: str) -> str | None:
+def kind_of(name: str) -> str | None:
     return next((kind for kind, names in _KINDS.items() if re.search(names, name)), None)
 
 
@@ -350,14 +350,14 @@ class _Parser(Parser):
             firsts.setdefault(match[1], match.start(1))
             counts[match[1]] += 1
         lines = [f"op '{name}' is not supported"]
-        if kind := _kind_of(name):
+        if kind := kind_of(name):
             lines[0] += f": it is {kind}"
         elif self._unregistered and self._text[here - 1 : here] != '"':
             lines[0] += ": only in generic form can an op of an unknown dialect be kept"
         if len(firsts) > 1:
             lines[0] += "; the unsupported ops are:"
             lines += [
-                f"  {op}{f' ({kind})' if (kind := _kind_of(op)) else ''}: "
+                f"  {op}{f' ({kind})' if (kind := kind_of(op)) else ''}: "
                 f"{plural(counts[op] or 1, 'use')}, first at {self._piece.locate(offset)}"
                 for op, offset in firsts.items()
             ]
@@ -379,7 +379,7 @@ class _Parser(Parser):
                     parsed = check_type(parsed)
             except Error as error:
                 # Quantized and sharded types come before their ops, which explain more.
-                ops = (m for m in self._unknown_ops() if _kind_of(m[1]))
+                ops = (m for m in self._unknown_ops() if kind_of(m[1]))
                 raise next((self._unsupported(m[1], m.start(1)) for m in ops), error) from None
             if written:
                 self._tensor_types[written[0]] = parsed
@@ -399,7 +399,7 @@ class _Parser(Parser):
                 f"{what} has no data here; export the file with its weights, "
                 "which only tcomp inspect can do without"
             )
-        return DenseAttr(dense.elided(self._parse_constant_type(), key or object()))
+        return DenseAttr(dense.Elided(self._parse_constant_type(), key or object()))
 
     def _parse_builtin_dense_attr(self) -> Any:
         if self._current_token.kind is not MLIRTokenKind.LESS:

@@ -13,7 +13,7 @@ from tcomp.dialects.stablehlo.elementwise import TanOp
 from tcomp.dialects.stablehlo.numerics import CholeskyOp, TriangularSolveOp
 from tcomp.dialects.stablehlo.syntax import Properties
 from tcomp.ir.attributes import boolean
-from tcomp.ir.parser import _kind_of as kind_of
+from tcomp.ir.parser import kind_of
 from tcomp.ir.types import spec_of
 
 MARKS = ("tt.mark_argument", "tt.weight_dtype_override")

@@ -89,8 +89,10 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
             shards = _parse_shards(parser, grid, scalars)
             if shards and to_cores and _placement(memref, None).space is Space.L1:
                 shards = replace(shards, core_ranges=_cores_of(grid, to_cores))
-        placement, dtype = _placement(memref, shards), cell.dtype
         by_tt_mlir = "#system_desc" in parser.attribute_aliases
+        if by_tt_mlir and shards and not _cuts_as_named(shards):
+            shards = replace(shards, kind=Sharding.BLOCK)
+        placement, dtype = _placement(memref, shards), cell.dtype
         return TensorLayout(placement, dtype, linear, grid, shard, may_be_stale=by_tt_mlir)
 
     def print_parameter(self, printer: Printer) -> None:
@@ -157,8 +159,7 @@ class LayoutAttr(Data[TensorLayout], Aliased, Placed):
                 f"{spec} is {format_shape(needed)} {unit}, but its layout has "
                 f"{format_shape(layout.grid)} shards of {format_shape(layout.shard)}"
             )
-        lone = {Sharding.HEIGHT: 1, Sharding.WIDTH: 0}
-        if (cut := placement.shards) and cut.kind in lone and cut.grid[lone[cut.kind]] != 1:
+        if (cut := placement.shards) and not _cuts_as_named(cut):
             raise Error(f"{cut.kind} cuts along one axis, but the grid is {format_shape(cut.grid)}")
 
 
@@ -212,13 +213,20 @@ def _placement(shard: MemRefType, shards: Shards | None) -> Placement:
     return Placement(shard.memory_space.data, layout, shards, packing=cell.packing)
 
 
+def _cuts_as_named(shards: Shards) -> bool:
+    whole = {Sharding.HEIGHT: 1, Sharding.WIDTH: 0}.get(shards.kind)
+    return whole is None or shards.grid[whole] == 1
+
+
 def _regridded(placement: Placement, shape: Shape) -> Placement:
     """With as many shards as it takes to hold such a tensor, which is what the library makes."""
     if not (cut := placement.shards):
         return placement
     needed, each = (matrix_shape(size, placement.layout) for size in (shape, cut.shape))
     grid = tuple(-(-total // max(size, 1)) for total, size in zip(needed, each, strict=True))
-    return replace(placement, shards=Shards(cut.kind, grid, cut.shape))
+    shards = Shards(cut.kind, grid, cut.shape)
+    kind = cut.kind if _cuts_as_named(shards) else Sharding.BLOCK
+    return replace(placement, shards=replace(shards, kind=kind))
 
 
 def _parse_grid(parser: AttrParser) -> tuple[Shape, AffineMap | None]:
@@ -229,7 +237,8 @@ def _parse_grid(parser: AttrParser) -> tuple[Shape, AffineMap | None]:
             if parser.parse_optional_identifier():  # With a name, its inverse comes next.
                 parser.parse_punctuation("=")
             maps.append(parser.parse_affine_map())
-    if not maps or not maps[0].results:
+    in_place = AffineMap.from_callable(lambda y, x: (0, y, x))  # Written on any grid, at first.
+    if not maps or not maps[0].results or maps[0] == in_place:
         return grid, None
     if (maps[0].num_dims, maps[0].num_symbols, len(maps[0].results)) != (len(grid), 0, 3):
         parser.raise_error("the grid's map must give a chip, a row and a column for each shard")

@@ -58,7 +58,8 @@ _BY_NAMES = {
     "relu relu6 abs repeat repeat_interleave concat slice_static": _EITHER._replace(
         dtypes=STORABLE
     ),
-    "logical_not pad": _EITHER._replace(dtypes=_WIDE),
+    "logical_not": _EITHER._replace(dtypes=_WIDE),
+    "pad": _EITHER._replace(dtypes=_WIDE, on_host=True),
     "bitwise_not clamp_tensor": _EITHER._replace(dtypes=WORDS),
     "add subtract logical_and logical_or logical_xor": _ARITHMETIC,
     "eq ne lt le gt ge": _ARITHMETIC._replace(dtypes=STORABLE),

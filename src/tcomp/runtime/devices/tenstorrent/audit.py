@@ -10,7 +10,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
-from tcomp.core.dtypes import TILE, TensorSpec
+from tcomp.core.dtypes import TILE, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.layout.placement import Layout, Space
 from tcomp.runtime.devices.tenstorrent.kernel_memory import kernel_of, with_tables
@@ -199,7 +199,8 @@ class _Walk:
     def _allocate(self, number: int, location: Location) -> _Buffer:
         tensor = self._program.tensors[number]
         spec, placement = tensor
-        if placement.on_device and spec.dtype not in STORABLE:
+        is_theirs = self._is_dump and spec.dtype is DType.F16  # tt-mlir's devices list it too.
+        if placement.on_device and spec.dtype not in STORABLE and not is_theirs:
             raise Error(f"the device stores {', '.join(STORABLE)}, not {spec.dtype}")
         allocation = Allocation(tensor, self._device.stored_bytes(spec, placement), location)
         buffer = self._share(number, _Buffer(allocation, self._per_core(tensor), set()))
