@@ -107,6 +107,14 @@ def test_a_round_trip_through_a_type_is_not_to_be_folded(text):
     assert "conservative_folding = true" in ttir
 
 
+def test_a_transposed_convolution_has_four_paddings(text):
+    graph = graph_of(lambda x, w: x.conv_transpose2d(w, padding=(2, 1)), (1, 8, 8, 4), (4, 4, 3, 3))
+    arrays = normal(1, 8, 8, 4), normal(4, 4, 3, 3)
+    ttnn = text(graph, "ttnn")
+    assert " padding = array<i32: 2, 1, 2, 1>" in ttnn
+    assert_close(*results(ttnn, *arrays), *tcomp.compile(graph).run(*arrays))
+
+
 def test_functions_say_what_they_are_for(text):
     kinds = re.findall(r'tt\.function_type = "(\w+)"', text(MLP.source("bf16"), "ttnn"))
     assert kinds == ["const_eval", "forward_device"]

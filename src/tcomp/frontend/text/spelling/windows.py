@@ -21,8 +21,8 @@ def print_window(op: Operation) -> None:
     if isinstance(op, Conv3dOp) and "conv3d_config" in op.attributes:
         respell(op, ["c_in_block"], {})
     _swap_sides(op)
-    if isinstance(op, ttnn.ConvTranspose2dOp) and (sides := integers(op.padding))[:2] == sides[2:]:
-        respell(op, [], {"padding": i32_array(sides[:2])})  # Older runtimes take no more.
+    if isinstance(op, ttnn.ConvTranspose2dOp) and len(sides := integers(op.padding)) == 2:
+        respell(op, [], {"padding": i32_array(sides * 2)})  # tt-mlir's verifier takes no fewer.
 
 
 def _swap_sides(op: Operation) -> None:
