@@ -114,3 +114,11 @@ def test_an_unpaged_cache_is_updated_in_place():
     program = NAMED["paged_update_cache"]
     (summary,) = tcomp.compile(program.source()).summary()["programs"]
     assert summary["peak_bytes"]["dram"] < (6 + 2 + 1) * 32 * 32 * 4
+
+
+def test_a_fused_step_may_underflow():
+    """In f32 the sigmoid is 0, and the product then is too."""
+    source = _with("multiply-abs-rsqrt", "op_type = abs", "op_type = neg").replace("rsqrt", "silu")
+    a, b = NAMED["multiply-abs-rsqrt"].arrays()
+    b[0] = 90
+    assert tcomp.check(tcomp.parse(source), a * 4096, b).ok

@@ -127,7 +127,7 @@ PROGRAMS = [
         "flash_mla_prefill",
         "head_dim_v = 6 : ui32, is_causal = false, operandSegmentSizes = array<i32: 1, 1, 1, 1>",
         "1x2x5x6",
-        lambda q, k, v, mask: _attended(q @ k.mT / 2 + mask, v),
+        lambda q, k, v, mask: _attended((q @ k.mT + mask) / 2, v),
         *("1x2x5x4", "1x1x5x4", "1x1x5x6", "1x1x5x5"),
         name="flash_mla_prefill-values",
     ),

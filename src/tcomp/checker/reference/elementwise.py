@@ -1,6 +1,6 @@
 """Rules for elementwise ops, most of which are the function of their name in `scalar`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from itertools import count
 from typing import Any
@@ -65,6 +65,9 @@ def bitcast(op: Bitcast, x: Array) -> Array:
     return convert(x, op.operand_dtype()).view(op.spec.dtype.numpy)
 
 
+StepError = Callable[[str, Array], Array]
+"""From a function's name and its exact result, what a kernel might give."""
+
 _BINARY_NAMES = {
     "pow_tensor": "power",
     "remainder": "floored_remainder",
@@ -74,14 +77,14 @@ _BINARY_NAMES = {
 
 @rules.of(FusedBinaryOp)
 def fused_binary(
-    op: FusedBinaryOp, a: Array, b: Array, factors: Mapping[int, float] | None = None
+    op: FusedBinaryOp, a: Array, b: Array, errors: Mapping[int, StepError] | None = None
 ) -> Array:
-    """`factors` scale the results of some steps, by their number."""
+    """`errors` change the results of some steps, by their number."""
     steps = count()
 
     def step(name: str, *operands: Array) -> Array:
-        value, factor = scalar.evaluate(name, *operands), (factors or {}).get(next(steps))
-        return np.asarray(value * factor if factor and scalar.rounds(name) else value, a.dtype)
+        value, error = scalar.evaluate(name, *operands), (errors or {}).get(next(steps))
+        return np.asarray(error(name, value) if error and scalar.rounds(name) else value, a.dtype)
 
     def chain(x: Array, activations: Attribute) -> Array:
         for name, numbers in map(call_of, plain(activations)):

@@ -120,11 +120,22 @@ def _count(op: TensorOp) -> int:
 
 
 def _of_steps(op: FusedBinaryOp, operands: Sequence[Array | None], value: Array) -> Terms:
-    """Each step rounds, and those after it magnify that: by how much, a nudge to it shows."""
-    steps, nudge = 1 + sum(len(plain(op.properties[key])) for key in ACTIVATION_LISTS), 2.0**-20
-    a, b = _present(operands)
-    nudged = (fused_binary(op, a, b, {step: 1 + nudge}) for step in range(steps))
-    return Terms(np.abs(value) + sum(_finite(np.abs(x - value)) for x in nudged) / nudge, 16)
+    """Each step errs, and those after it magnify that: by how much, a run with its error shows."""
+    (a, b), size, nudge = _present(operands), np.abs(value), 2.0**-20
+
+    def rounded(name: str, x: Array) -> Any:
+        is_exponential = any(kind.name == f"ttir.{name}" for kind in _EXPONENTIAL)
+        return x * (1 + nudge * (1 + is_exponential * _finite(np.abs(np.log(np.abs(x))))))
+
+    def in_range(name: str, x: Array) -> Array:
+        return np.select([abs(x) < UNDERFLOW, abs(x) > DType.F32.largest], [x * 0, x * np.inf], x)
+
+    for step in range(1 + sum(len(plain(op.properties[key])) for key in ACTIVATION_LISTS)):
+        size = size + _finite(np.abs(fused_binary(op, a, b, {step: rounded}) - value)) / nudge
+        if op.compute_dtype() is not DType.F64:
+            lost = np.abs(fused_binary(op, a, b, {step: in_range}) - value)
+            size = size + _finite(lost) / (STEPS * DType.F32.epsilon)
+    return Terms(size, 16)
 
 
 def _of_norm(op: TrailingNorm | GroupNorm, operands: Sequence[Array | None], value: Array) -> Terms:

@@ -54,7 +54,7 @@ def latent_attention(
     mask: Array | None,
     as_terms: bool = False,
 ) -> Array:
-    bias = np.zeros(()) if mask is None else mask
+    bias = np.zeros(()) if mask is None else mask * op.factor()
     if plain(op.is_causal):
         bias = np.where(np.tri(query.shape[2]), 0, -np.inf)
     values = key[..., : plain(op.head_dim_v)] if value is None else value

@@ -175,7 +175,10 @@ class RotaryEmbeddingLlamaOp(Rotary):
 
 
 class FlashMlaPrefillOp(attention.Attending):
-    """Attention whose values are `head_dim_v` wide. If absent, they are the start of each key."""
+    """Attention whose values are `head_dim_v` wide. If absent, they are the start of each key.
+
+    The library multiplies the mask by the scale as well.
+    """
 
     name = "ttnn.flash_mla_prefill"
     query = operand_def(TensorType)

@@ -82,7 +82,7 @@ def latent_attention(
 ) -> Array:
     """Zeros bring all three to one width, and add nothing to a score."""
     scale = query.shape[3] ** -0.5 if scale is None else scale
-    width = max(query.shape[3], head_dim_v)
+    mask, width = None if mask is None else mask * scale, max(query.shape[3], head_dim_v)
     query, key, value = (
         _padded(x, 3, width) for x in (query, key, key if value is None else value)
     )
