@@ -11,7 +11,25 @@ def _with_destination(op, operands, attributes, result, oracle, *arguments):
     return Program(f"{op}-destination", arguments, steps, oracle)
 
 
+def _replaced(x, index, source):
+    x[index] = source
+    return x
+
+
+def _masked(query, key, value, mask):
+    powers = np.exp(query @ key.mT / 4 + mask)
+    return powers @ value / powers.sum(-1, keepdims=True)
+
+
 PROGRAMS = [
+    one("scatter", "dim = 0 : i32", "rows 12", _replaced, "rows 12", "rows 2xui32", "rows 2"),
+    one(
+        "scaled_dot_product_attention",
+        "is_causal = false, scale = 0.25 : f32",
+        "1x1x3x32xbf16",
+        _masked,
+        *(*["1x1x3x32xbf16"] * 3, "1x1x3x3xbf16"),
+    ),
     one("div", "operandSegmentSizes = array<i32: 2, 0>", "3x4", np.divide, "3x4", "3x4"),
     one("pow", "", "1", np.power, "1", "1"),
     one("clamp", "min = 0.0 : f32, max = 0.5 : f32", "9", lambda x: x.clip(0, 0.5), "9"),

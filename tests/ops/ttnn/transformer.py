@@ -131,6 +131,13 @@ PROGRAMS = [
         *("1x2x5x4", "1x1x5x4", "1x1x5x6", "1x1x5x5"),
         name="flash_mla_prefill-values",
     ),
+    one(
+        "indexer_score_dsa",
+        "chunk_start_idx = 2 : ui32",
+        "1x1x3x6",
+        lambda q, k, w: np.where(np.tri(3, 6, 2), ((q @ k.mT).clip(0) * w).sum(1)[None], -np.inf),
+        *("1x4x3x8", "1x1x6x8", "1x4x3x1"),
+    ),
     _decode("no-positions", "is_causal = false", "0, 0, 0", lambda keys: keys >= 0),
     _decode(
         "last", "is_causal = false, sliding_window_size = 3 : ui32", "0, 0, 0", lambda k: k > 28

@@ -27,7 +27,7 @@ from tcomp.dialects.ops.reduction import Cumulative, Reducing
 from tcomp.dialects.ops.rows import RowsScatter
 from tcomp.dialects.ops.window import Windowed
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS, FusedBinaryOp
-from tcomp.dialects.ttnn.transformer import DitRMSNormUnaryFusedOp, Rotary
+from tcomp.dialects.ttnn.transformer import DitRMSNormUnaryFusedOp, IndexerScoreOp, Rotary
 from tcomp.ir.attributes import plain
 
 STEPS = 8
@@ -83,7 +83,7 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
         return Terms(_finite(np.abs(rule(op, *signed))))
     if isinstance(op, FusedBinaryOp):
         return _of_steps(op, operands, value)
-    if isinstance(op, Rotary):
+    if isinstance(op, Rotary | IndexerScoreOp):
         squared = map(np.square, _present(operands))
         return Terms(np.sqrt(_finite(rule(op, *squared, as_terms=True))), TILE)
     if isinstance(op, Cumulative) and op.reduction.data == "logsumexp":

@@ -61,6 +61,16 @@ def latent_attention(
     return attend(op, query, key, values, bias, None, as_terms)
 
 
+@rules.of(transformer.IndexerScoreOp)
+def indexer_score(
+    op: transformer.IndexerScoreOp, query: Array, key: Array, weights: Array, as_terms: bool = False
+) -> Array:
+    """With `as_terms`, the operands are squares."""
+    scores = np.sum(np.clip(query @ key.mT, 0, None) * weights, 1, keepdims=True)
+    places, keys = np.indices(scores.shape[2:], sparse=True)
+    return np.where(keys > places + plain(op.chunk_start_idx), 0 if as_terms else -np.inf, scores)
+
+
 @rules.of(transformer.DitRMSNormUnaryFusedOp)
 def activated_rms_norm(
     op: transformer.DitRMSNormUnaryFusedOp,

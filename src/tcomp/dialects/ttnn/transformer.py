@@ -15,7 +15,7 @@ from xdsl.irdl import (
 
 from tcomp.core.dtypes import TILE, Shape, TensorSpec, format_shape, round_up
 from tcomp.dialects.ops import attention
-from tcomp.dialects.ops.base import MultiResultOp, Signature, TensorOp, resized, shape_of
+from tcomp.dialects.ops.base import MultiResultOp, Signature, TensorOp, resized, shape_of, unsigned
 from tcomp.dialects.ops.cache import UpdateCache
 from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.movement import Movement
@@ -200,6 +200,28 @@ class FlashMlaPrefillOp(attention.Attending):
             raise self.error(f"head_dim_v must be from 1 to the key's {width}, got {size}")
         self.check_mask(self.attention_mask, (batch, heads, length, length))
         return batch, heads, length, size
+
+
+class IndexerScoreOp(TensorOp):
+    """DeepSeek's score of each key for each query: over the heads, the sum of `relu(q . k) * w`.
+
+    Query i stands at position `chunk_start_idx + i`, and later keys get minus infinity.
+    """
+
+    name = "ttnn.indexer_score_dsa"
+    FLOAT_ONLY: ClassVar = True
+
+    query = operand_def(TensorType)
+    key = operand_def(TensorType)
+    weights = operand_def(TensorType)
+    chunk_start_idx = prop_def(IntegerAttr, default_value=unsigned(0))
+
+    def infer_shape(self) -> Shape:
+        batch, heads, queries, width = self.of_rank("query", self.query, 4)
+        keys = self.of_rank("key", self.key, 4)[2]
+        self.require_shape("key", self.key, (batch, 1, keys, width))
+        self.require_shape("weights", self.weights, (batch, heads, queries, 1))
+        return batch, 1, queries, keys
 
 
 class DitRMSNormUnaryFusedOp(Activating, Normalization):

@@ -90,6 +90,16 @@ def latent_attention(
     return attended[..., :head_dim_v]
 
 
+@kernels.add("indexer_score_dsa")
+def indexer_score(query: Array, key: Array, weights: Array, *, chunk_start_idx: int) -> Array:
+    """A head at a time, since the scores of all would be large."""
+    total = np.zeros((len(query), query.shape[2], key.shape[2]), query.dtype)
+    for head in range(query.shape[1]):
+        total += np.maximum(query[:, head] @ key[:, 0].swapaxes(1, 2), 0) * weights[:, head]
+    seen = np.tri(*total.shape[1:], chunk_start_idx, bool)
+    return np.where(seen, total, -np.inf)[:, None]
+
+
 @kernels.add("dit_rms_norm_unary_fused")
 def activated_rms_norm(
     x: Array,
