@@ -60,6 +60,7 @@ def test_definition(upstream, op):
 
     names = {each["name"] for each in theirs["attributes"]}
     names |= {"activation"} if "conv2d_config" in names else set()  # It is printed in that.
+    names |= {"divisor_override"} if op.name == "ttnn.avg_pool2d" else set()  # It is newer.
     required = {each["name"] for each in theirs["attributes"] if each["required"]}
     assert required <= ours.properties.keys() - {SEGMENTS} - RESPELT <= names
 

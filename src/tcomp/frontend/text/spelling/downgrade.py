@@ -13,7 +13,9 @@ from xdsl.ir import Attribute
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending, DecodeAttention
 from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.elementwise import Binary
+from tcomp.dialects.ops.pooling import FlatPooling
 from tcomp.dialects.ops.sorting import Sort, TopK
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout
@@ -34,6 +36,8 @@ def _verbatim(name: str, body: str) -> Attribute:
 _PRECISE = _verbatim(
     "ttnn.device_compute_kernel_config", "math_fidelity = hifi4, fp32_dest_acc_en = true"
 )
+_TABLES_IN_DRAM = _verbatim("ttnn.conv2d_config", "config_tensors_in_dram = true")
+"""As in scripts: a hundred different shapes would fill L1-small."""
 _TAKE_COMPUTE_CONFIG = (
     *(ttir.SumOp, ttir.MeanOp, ttir.MaxOp, ttir.MinOp, ttir.SoftmaxOp, ttir.RMSNormOp),
     *(ttir.MatmulOp, ttir.LinearOp, ttir.Conv2dOp, ttir.ConvTranspose2dOp),
@@ -96,6 +100,10 @@ def _state_meaning(op: Signature) -> None:
 
 def _configuration(op: Signature) -> dict[str, Attribute]:
     """What a call into the library needs, if it does not have its own."""
+    if isinstance(op, FlatConvolution):
+        return {"compute_config": _PRECISE, "conv2d_config": _TABLES_IN_DRAM}
+    if isinstance(op, FlatPooling):
+        return {"config_tensors_in_dram": boolean(True)}
     if op.meaning in _TAKE_COMPUTE_CONFIG:
         return {"compute_config": _PRECISE}
     if isinstance(op, Binary) and op.meaning is not ttir.Atan2Op:
