@@ -115,6 +115,14 @@ def test_a_transposed_convolution_has_four_paddings(text):
     assert_close(*results(ttnn, *arrays), *tcomp.compile(graph).run(*arrays))
 
 
+@pytest.mark.parametrize(("count", "dtype"), [(50257, "ui16"), (65505, "ui32")])
+def test_topk_declares_the_indices_that_the_library_gives(text, count, dtype):
+    ttnn = text(graph_of(lambda x: x.topk(1), (1, count), dtype="bf16"), "ttnn")
+    assert f"tensor<1x1x{dtype}," in line_of("ttnn.topk", ttnn)
+    _, index = results(ttnn, np.eye(1, count, count - 1).astype(bfloat16))
+    assert index.item() == count - 1
+
+
 def test_functions_say_what_they_are_for(text):
     kinds = re.findall(r'tt\.function_type = "(\w+)"', text(MLP.source("bf16"), "ttnn"))
     assert kinds == ["const_eval", "forward_device"]

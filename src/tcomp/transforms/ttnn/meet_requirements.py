@@ -12,11 +12,11 @@ but with `keep_f32` not that from f32 to bf16.
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import DType
+from tcomp.core.dtypes import TILE, DType, round_up
 from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import Precision, Signature
 from tcomp.dialects.ops.elementwise import Predicate
-from tcomp.dialects.ops.sorting import Choice
+from tcomp.dialects.ops.sorting import Choice, TopK
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite
@@ -48,7 +48,7 @@ class MeetRequirements(Pass):
         operands = [_operand_form(i, needs, dtype, layout) for i in slot_specs(op)]
         given = [spec_of(op.results[0]).dtype if needs.converts else needs.result_dtype or dtype]
         if isinstance(op, Choice):
-            given.append(chosen_index_dtype(op.count()))
+            given.append(_index_dtype(op))
         results = [(held, Placement(Space.DRAM, needs.result_layout or layout)) for held in given]
         if [*operands, *results] == list(map(form_of, [*op.tensor_operands(), *op.results])):
             return None
@@ -86,6 +86,13 @@ class MeetRequirements(Pass):
             return None
         floats = [DType.F32, DType.BF16] if dtype.is_float and not self.keep_f32 else [DType.F32]
         return next((lossy for lossy in floats if lossy in needs.dtypes), None)
+
+
+def _index_dtype(op: Choice) -> DType:
+    """A sort pads its axis to a power of two, and `topk` only to whole tiles."""
+    if isinstance(op, TopK) and round_up(op.count(), TILE) < 2**16:
+        return DType.U16
+    return chosen_index_dtype(op.count())
 
 
 def _operand_form(position: int, needs: Needs, dtype: DType, layout: Layout) -> Form:
