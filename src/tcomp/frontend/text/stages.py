@@ -21,6 +21,7 @@ _DUMP = re.compile(
 )
 _NAME = re.compile(r"^module (@\S+)", re.MULTILINE)
 _STAGES = ("vhlo", "stablehlo", "ttir", "ttnn")
+_UNKNOWN = -1
 
 
 def without_log(piece: Piece) -> list[Piece]:
@@ -36,7 +37,7 @@ def last_stages(pieces: Sequence[Piece]) -> list[Piece]:
     for name, group in groupby(pieces, _module_name) if len(pieces) > 1 else [(None, pieces)]:
         dumps = list(group)
         stages = [_stage(dump) for dump in dumps] if name else []
-        if len(set(stages)) < 2:
+        if len(set(stages)) < 2 or _UNKNOWN in stages:
             kept += dumps
             continue
         ends = [i for i in range(len(dumps) - 1) if stages[i + 1] < stages[i]]
@@ -56,4 +57,4 @@ def _module_name(piece: Piece) -> str | None:
 
 def _stage(piece: Piece) -> int:
     has = (re.search(rf'= "?{dialect}\.', piece.text) for dialect in _STAGES)
-    return max((stage for stage, found in enumerate(has) if found), default=0)
+    return max((stage for stage, found in enumerate(has) if found), default=_UNKNOWN)

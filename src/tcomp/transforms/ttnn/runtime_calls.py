@@ -45,8 +45,8 @@ class InlineRuntimeCalls(Pass):
         ops = (op for function in functions(module) for op in ops_in(function.body.block))
         steering = [op for op in ops if isinstance(op, Steering)]
         steered = dict.fromkeys(function for op in steering for function in functions_named_by(op))
-        for op in steering:
-            import_module("tcomp.transforms.ttnn.control").to_host(op)
+        for each in steering:
+            import_module("tcomp.transforms.ttnn.control").to_host(each)
         for function in (*programs(module), *steered):
             for op in ops_in(function.body.block):
                 if isinstance(op, TraceCall):
