@@ -145,17 +145,18 @@ def ttnn_tensor(element, mesh=""):
 
 
 @pytest.mark.parametrize(
-    ("op", "before", "after", "words"),
+    ("op", "before", "after", "format"),
     [
-        ("typecast", "bfp_bf8", "bf16", "argument 'arg0' is bfp8"),
-        ("exp", "bf16", "bfp_bf4", "ttnn.exp: its result is bfp4"),
-        ("to_memory_config", "bf16", "bfp_bf8", "its result is bfp8"),
+        ("typecast", "bfp_bf8", "bf16", "bfp8"),
+        ("abs", "bf16", "bfp_bf4", "bfp4"),
+        ("to_memory_config", "bf16", "bfp_bf8", "bfp8"),
     ],
 )
-def test_block_floats_that_nothing_would_round_are_refused(op, before, after, words):
+def test_any_tensor_of_block_floats_is_rounded(op, before, after, format):
     before, after = ttnn_tensor(before), ttnn_tensor(after)
     text = function(f"%a: {before}", f'%0 = "ttnn.{op}"(%a) : ({before}) -> {after}')
-    assert words in refusal(tcomp.compile, tcomp.parse(text))
+    binary, x = tcomp.compile(tcomp.parse(text)), convert(abs(normal(32, 32)), DType.BF16)
+    np.testing.assert_array_equal(binary.run(x)[0], blockfloat.rounded(x, format))
 
 
 @pytest.mark.parametrize("mesh", ['mesh = <"m">, ', 'mesh = #ttcore.tensor_mesh<"m">, '])
