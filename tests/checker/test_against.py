@@ -128,6 +128,13 @@ def test_types_that_the_device_lacks_are_paired():
     assert verdict_of(compared("ge", "i32", "bf16"), against=source) == "FAILED"
 
 
+def test_any_number_but_zero_is_true():
+    g = tcomp.Graph()
+    g.output((g.input((64, 3), "f32") > 0).reduce_or(1))
+    counts = graph_of(lambda x: (x > 0).typecast("bf16").sum(1), (64, 3))
+    assert verdict_of(counts, against=g) == "ok"
+
+
 def test_an_integer_that_overflows_the_narrower_type_fails():
     def squared(dtype):
         return text("%a: T", '%0 = "ttir.multiply"(%a, %a) : (T, T) -> T', T=f"2x{dtype}")

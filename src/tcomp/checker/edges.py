@@ -50,7 +50,7 @@ def _from_the_end(draw: Draw) -> Any:
     """Indices as they are, counted back from the end, and 0, which is between the two."""
     if draw.how.family is not Family.INTEGERS or draw.is_free or draw.how.second <= 2:
         return draw.values
-    choices = (draw.values, draw.values - draw.how.second, 0)
+    choices = (draw.values, draw.values - draw.how.second, np.zeros(()))
     return np.choose(draw.random.integers(3, size=draw.values.shape), choices)
 
 

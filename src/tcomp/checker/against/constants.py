@@ -53,7 +53,9 @@ class Unrounded(Arithmetic):
         for number, each in enumerate(noisy(self, NOISE)):
             signs = np.random.default_rng(number // 2).choice([-1, 1], len(loose)) * (-1) ** number
             steps = [op.spec.dtype.epsilon for op in loose]
-            nudges = dict(zip(loose, signs * steps * _NUDGE, strict=True))
+            nudges = dict[Operation, float](
+                zip(loose, _NUDGE * signs * np.array(steps), strict=True)
+            )
             yield replace(self, noise=each.noise, nudges=nudges)
 
     def loose_constants(self, function: FuncOp, other: FuncOp) -> list[TensorOp]:

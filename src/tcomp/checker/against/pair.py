@@ -58,11 +58,9 @@ class Pair:
         return Declared(self.original, self.inputs)
 
     def _as_original(self, index: int, result: Array, floats: DType | None = None) -> Array:
-        """In the source's type, or in `floats` for a float. tt-mlir holds truth values in bf16."""
+        """In the source's type, as tt-mlir's runtime hands it back, or in `floats` for a float."""
         shape, dtype = self._specs[index]
-        converted = convert(result, floats if floats and dtype.is_float else dtype)
-        is_kept = dtype.is_float or (converted == result).all()
-        return (converted if is_kept else result).reshape(shape)
+        return convert(result, floats if floats and dtype.is_float else dtype).reshape(shape)
 
     def faithful(self, index: int, result: Array) -> Comparison:
         """The same in exact arithmetic, and no sooner out of range, as a naive softmax is."""
