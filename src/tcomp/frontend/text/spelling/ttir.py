@@ -23,6 +23,7 @@ from tcomp.core.dtypes import convert
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.reduction import Reduction
 from tcomp.frontend.text.spelling import retired
 from tcomp.frontend.text.spelling.edits import integers, respell
@@ -51,7 +52,7 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
         case ttir.BroadcastOp() if repeats := integers(written.get("broadcast_dimensions")):
             respell(op, [], {"broadcast_dimensions": i64_array(repeats)})
         case ttir.ConstantOp() if isinstance(value := written.get("value"), DenseAttr):
-            _convert_value(op, value.data)
+            convert_value(op, value.data)
         case ttir.ScatterOp() if "scatter_reduce_type" not in written:
             respell(op, [], {"scatter_reduce_type": ReduceTypeAttr(Combiner.REPLACE)})
         case ttir.BatchNormInferenceOp() if "training" in written:
@@ -123,7 +124,7 @@ def _upgrade_scalar(op: Signature, summed: Attribute | None) -> None:
         replace_op(op, reshaped(emit, emit(rebuilt(op, op.operands, tensor_type(scalar))), (1,)))
 
 
-def _convert_value(op: ttir.ConstantOp, elements: Elements) -> None:
+def convert_value(op: Constant, elements: Elements) -> None:
     """A constant's value may be written in another element type than its result has."""
     if len(op.results) != 1 or elements.spec.dtype is op.spec.dtype:
         return
@@ -141,7 +142,7 @@ def _upgrade_fill(op: retired.FillOp, written: Mapping[str, Attribute]) -> None:
         raise op.error("needs 1 result, and a value that is a dense constant")
     constant = ttir.ConstantOp.create(result_types=op.result_types, properties={"value": value})
     replace_op(op, Emitter.before(op)(constant))
-    _convert_value(constant, value.data)
+    convert_value(constant, value.data)
 
 
 def _spell_out_rotation(op: retired.RotaryEmbeddingOp) -> None:

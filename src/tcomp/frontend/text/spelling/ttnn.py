@@ -12,7 +12,9 @@ from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttcore import dtype_keyword
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.frontend.text.spelling.edits import integers, respell
+from tcomp.frontend.text.spelling.ttir import convert_value
 from tcomp.ir.attributes import i32_array, plain
+from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.placement import Sharding, Space
 
@@ -40,6 +42,8 @@ def upgrade_ttnn(op: Signature, written: Mapping[str, Attribute]) -> None:
     elif isinstance(op, ttnn.FullOp) and "fillValue" in written and len(op.results) == 1:
         filled = {"fill_value": written["fillValue"], "shape": ShapeAttr(op.spec.shape)}
         respell(op, ["fillValue"], filled)
+    elif isinstance(op, ttnn.ConstantOp) and isinstance(value := written.get("value"), DenseAttr):
+        convert_value(op, value.data)
     for stem, name in (("kernel", "kernel_size"), ("padding", "padding")):
         keys = [f"{stem}_height", f"{stem}_width"]
         if name in own and all(isinstance(written.get(key), IntegerAttr) for key in keys):
