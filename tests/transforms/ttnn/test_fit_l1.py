@@ -87,6 +87,9 @@ CASES = {
     "upsample-rows": ("upsample2d", "1x61x20x32xbf16", "1x122x60x32xbf16", BILINEAR),
     "upsample-columns": ("upsample2d", "1x2x400x32xbf16", "1x4x1200x32xbf16", BILINEAR),
     "pool": ("max_pool2d_with_indices", "2x32x32x64xbf16", "2x16x16x64xbf16 2x16x16x64xi32", POOL),
+    "pool-channels": (
+        *("max_pool2d_with_indices", "1x32x32x128xbf16", "1x16x16x128xbf16 1x16x16x128xi32", POOL),
+    ),
     "conv-images": ("conv2d", "64x8x8x16xf32 8x16x3x3xf32", "64x8x8x8xf32", window(1)),
     "conv-groups": (
         "conv2d",

@@ -17,7 +17,7 @@ from tcomp.dialects.ops.pooling import FlatPooling, Upsample
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
-from tcomp.transforms.common.reshaping import cast, sliced, widened
+from tcomp.transforms.common.reshaping import cast, reshaped, sliced, widened
 
 
 class Piece(NamedTuple):
@@ -74,11 +74,19 @@ class Cut(NamedTuple):
     def apply(self, op: Signature, emit: Emitter, pieces: int) -> list[SSAValue]:
         """The op's results, from so many copies of it."""
         parts = zip(*(self._emit(op, emit, share) for share in self.shares(pieces)), strict=True)
+        if isinstance(op, FlatPooling):
+            return [self._join_images(op, emit, each) for each in parts]
         if self.result is not None:
             return [emit(ttir.ConcatOp(each, self.result)) for each in parts]
         bias = [widened(emit, value) for value in op.tensor_operands()[2:]]
         total = reduce(lambda a, b: emit(ttir.AddOp(a, b)), [*next(parts), *bias])
         return [cast(emit, total, spec_of(op.results[0]).dtype)]
+
+    def _join_images(self, op: FlatPooling, emit: Emitter, parts: Sequence[SSAValue]) -> SSAValue:
+        """The library leaves a pool's result unflattened if it slices it, so each is reshaped."""
+        axis = 3 if self.result == 3 else 0
+        images = [reshaped(emit, part, resized(op.output_image(), axis, -1)) for part in parts]
+        return reshaped(emit, emit(ttir.ConcatOp(images, axis)), shape_of(op.results[0]))
 
     def _emit(self, op: Signature, emit: Emitter, share: range) -> list[SSAValue]:
         taken = self.with_overlap(share)

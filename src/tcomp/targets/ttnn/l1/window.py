@@ -82,6 +82,11 @@ class Sweep(NamedTuple):
         span += images * max(down.extent - down.positions * down.stride, 0) * pitch
         return min(span, self.padded_pixels)
 
+    def as_slice(self) -> "Sweep":
+        """A convolution pads the rows of a slice to whole tiles."""
+        columns = round_up(self.across.positions, TILE)
+        return self._replace(across=self.across._replace(positions=columns))
+
     def cut(self, rows: int | None = None, columns: int | None = None) -> "Sweep":
         """A slice of so many rows or columns of results."""
         return Sweep(self.batch, self.down.cut(rows), self.across.cut(columns))
@@ -157,10 +162,8 @@ def _convolution(op: Launch, sweep: Sweep) -> int:
 
 
 def _sliced_convolution(op: Launch, sweep: Sweep) -> int:
-    """The rows of a slice are padded to whole tiles, so narrow images do better as they are."""
-    columns = round_up(sweep.across.positions, TILE)
-    padded = sweep._replace(across=sweep.across._replace(positions=columns))
-    parts = sweep, padded.cut(rows=1), padded.cut(columns=TILE)
+    """Narrow images do better as they are."""
+    parts = sweep, sweep.as_slice().cut(rows=1), sweep.as_slice().cut(columns=TILE)
     return min(_convolution(op, part) for part in parts)
 
 
@@ -178,15 +181,24 @@ def _conv_transpose2d(op: Launch) -> int:
     return _sliced_convolution(op, _transposed_sweep(op))
 
 
+def _unsliced_transposed(op: Launch) -> int:
+    """Room for any slice, or so much that it makes none: it may expect thrice what it needs."""
+    sweep = _transposed_sweep(op)
+    whole = _convolution(op, sweep)
+    return max(whole, min(3 * whole, _convolution(op, sweep.as_slice())))
+
+
 def _pooling(op: Launch, sweep: Sweep, result_size: int) -> int:
     """It shards for the smallest result and buffers, with no regard to the halo."""
     cores, whole, needs = len(op.device.cores), round_up(op.get("channels"), 8), []
     for by_pixels, by_channels in ((cores, 1), op.device.grid, (1, cores)):
         run = ceil_div(sweep.pixels, by_pixels if sweep.pixels > TILE else 1)
         channels = min(round_up(ceil_div(whole, by_channels), TILE), whole)
-        pixel, share = channels * op.itemsize, run * round_up(channels, 16) * result_size
+        pixel = channels * op.itemsize
         shard = ceil_div(sweep.padded_pixels, ceil_div(sweep.pixels, run)) * pixel
-        needs.append((share, sweep.halo(run) * pixel + max(shard, share + 12 * WIDE_TILE)))
+        working = run * round_up(channels, 16) * result_size + 12 * WIDE_TILE
+        share = run * round_up(ceil_div(whole, by_channels), 16) * op.itemsize
+        needs.append((share, sweep.halo(run) * pixel + max(shard, working)))
     buffers = 8 * WIDE_TILE * _has_large_window(op)  # These shrink with the channels.
     most = 2 * min(needs)[0] + buffers
     return max(need for share, need in needs if share <= most) + WIDE_TILE
@@ -210,7 +222,8 @@ def _pool(op: Launch) -> int:
     parts = [sweep.cut(columns=columns), sweep.cut(rows=rows)]
     if op.get("input_height") > 3 * op.get("input_width"):
         parts.reverse()
-    return min(_pooling(op, part, op.itemsize) for part in parts[: 1 if rows + columns > 2 else 2])
+    tried = parts[:1] if any(op.get("padding")) else parts
+    return min(_pooling(op, part, op.itemsize) for part in (sweep, *tried))
 
 
 def _unsliced_pool(op: Launch) -> int:
@@ -271,7 +284,7 @@ RULES: dict[str, Rule] = {
     "upsample": _upsample,
 }
 UNSLICED: dict[str, Rule] = {
-    "conv_transpose2d": lambda op: _convolution(op, _transposed_sweep(op)),
+    "conv_transpose2d": _unsliced_transposed,
     "max_pool2d": _unsliced_pool,
     "avg_pool2d": _averaging(_unsliced_pool),
 }
