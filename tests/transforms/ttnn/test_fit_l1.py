@@ -165,6 +165,16 @@ def test_a_transposed_convolution_is_not_left_to_the_librarys_slicing(card, imag
     assert ops_of(program, target=card)["ttnn.conv_transpose2d"] > 1
 
 
+@pytest.mark.parametrize("key_heads", [1, 2])
+def test_many_heads_are_decoded_in_groups(card, key_heads):
+    query, keys = "1x1x128x32xbf16", f"1x{key_heads}x32x32xbf16"
+    segments = "operandSegmentSizes = array<i32: 1, 1, 1, 0, 1, 0>"
+    decode = "scaled_dot_product_attention_decode"
+    program = source(decode, f"{query} {keys} {keys} 1xi32", query, segments)
+    assert_checks(program, target=card, fallback=False)
+    assert ops_of(program, target=card)[f"ttnn.{decode}"] > 1
+
+
 def test_long_rows_are_reshaped_in_tiles(card):
     """Tiles pad a vector 32 times, but in row major the kernel would hold all of it."""
     program = source("reshape", "40000xf32", "2x20000xf32", bounds(shape=(2, 20000)))

@@ -9,6 +9,7 @@ from xdsl.ir import Attribute, SSAValue
 
 from tcomp.core.dtypes import TILE, DType, TensorSpec, round_up
 from tcomp.dialects import ttir
+from tcomp.dialects.ops.attention import DecodeAttention
 from tcomp.dialects.ops.base import Signature, resized, shape_of
 from tcomp.dialects.ops.convolution import FlatConvolution, TransposedConvolution
 from tcomp.dialects.ops.indexing import Embedding
@@ -130,6 +131,10 @@ def cuts(op: Signature) -> Iterator[Cut]:
         yield Cut(channels, [3], 3, grain=TILE)
         yield Cut(height, [1], 1, overlap=1)
         yield Cut(width, [2], 2, overlap=1)
+    elif isinstance(op, DecodeAttention) and not op.terms() and op.attention_mask is None:
+        heads, key_heads = op.spec.shape[2], shape_of(op.key)[1]
+        keys = 1 if key_heads > 1 else None
+        yield Cut(key_heads if keys else heads, [2, keys, keys, None, None, None], 2)
     elif isinstance(op, Embedding):
         yield Cut(op.spec.shape[-1], [None, 1], op.spec.rank - 1, grain=TILE)
     elif isinstance(op, Pad | Concat | Repeat | RepeatInterleave):

@@ -19,6 +19,7 @@ from xdsl.ir import Attribute, Operation, SSAValue
 
 from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttir, ttnn
+from tcomp.dialects.ops.attention import DecodeAttention
 from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
 from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.indexing import Embedding, SliceDynamic
@@ -52,7 +53,7 @@ _PIECES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 
 _Mendable = (
     Pad | Slice | SliceDynamic | Concat | Repeat | RepeatInterleave | Embedding
-    | ArgMax | TopK | Upsample | Flat
+    | ArgMax | TopK | Upsample | Flat | DecodeAttention
 )  # fmt: skip
 
 

@@ -5,13 +5,14 @@ to the memory that is free, so each rule gives the least that its op can do with
 ttnn 0.81.1; benchmarks/l1.py holds them to its mock device.
 """
 
-from tcomp.targets.ttnn.l1 import compute, movement, window
+from tcomp.targets.ttnn.l1 import compute, movement, related, window
 from tcomp.targets.ttnn.l1.launch import Launch, Rule
 
 __all__ = ["TABLES", "Launch", "kernel_bytes", "safe_bytes"]
 
 _RULES = {
-    f"ttnn.{op}": rule for op, rule in (movement.RULES | compute.RULES | window.RULES).items()
+    f"ttnn.{op}": rule
+    for op, rule in (movement.RULES | compute.RULES | window.RULES | related.RULES).items()
 }
 """Any other op streams its tiles."""
 

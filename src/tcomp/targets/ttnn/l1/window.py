@@ -117,6 +117,12 @@ def _transposed_sweep(op: Launch) -> Sweep:
     return Sweep(op.get("batch_size"), *axes)
 
 
+def _input_pixels(op: Launch, sweep: Sweep) -> int:
+    """Those that a slice reads, with no padding."""
+    rows = min(sweep.down.extent, op.get("input_height"))
+    return int(sweep.batch * rows * min(sweep.across.extent, op.get("input_width")))
+
+
 class _Stages(NamedTuple):
     """A core's bytes while it gathers its halo, and then while it computes."""
 
@@ -138,7 +144,7 @@ def _convolved(op: Launch, sweep: Sweep, by_pixels: int, by_channels: int) -> _S
         taps = sweep.across.kernel if sweep.across.kernel * pixel <= _NOC_BURST else 1
         blocks = 3 * height * tiles(channels) * taps
     halo = (sweep.halo(TILE * height) + 2) * pixel + WIDE_TILE
-    shard = round_up(ceil_div(sweep.padded_pixels, cores), TILE) * pixel
+    shard = round_up(ceil_div(_input_pixels(op, sweep), cores), TILE) * pixel
     return _Stages(halo + shard, halo + (blocks + (height + op.has(2)) * outputs) * op.tile)
 
 
@@ -195,7 +201,7 @@ def _pooling(op: Launch, sweep: Sweep, result_size: int) -> int:
         run = ceil_div(sweep.pixels, by_pixels if sweep.pixels > TILE else 1)
         channels = min(round_up(ceil_div(whole, by_channels), TILE), whole)
         pixel = channels * op.itemsize
-        shard = ceil_div(sweep.padded_pixels, ceil_div(sweep.pixels, run)) * pixel
+        shard = ceil_div(_input_pixels(op, sweep), ceil_div(sweep.pixels, run)) * pixel
         working = run * round_up(channels, 16) * result_size + 12 * WIDE_TILE
         share = run * round_up(ceil_div(whole, by_channels), 16) * op.itemsize
         needs.append((share, sweep.halo(run) * pixel + max(shard, working)))
