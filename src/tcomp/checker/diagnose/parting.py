@@ -55,6 +55,9 @@ class _Trail:
     def sources(self, values: Iterable[SSAValue]) -> set[SSAValue]:
         return self.flow.upstream(values, lambda _: True)
 
+    def twin(self, value: SSAValue) -> SSAValue | None:
+        return self.matches[value][1] if value in self.matches else None
+
     def _is_sound(self, value: SSAValue) -> bool:
         """Moving the right numbers to the wrong places also rearranges them."""
         how = self.matches[value][0]
@@ -73,7 +76,7 @@ def first_difference(pair: Pair, result: int) -> Parting:
     lines = ["the binary computes what this text says, and that is not what its source says"]
     if (op := trail.first) is None:
         return None, [*lines, f"result {result} is an argument here"]
-    lines += [f"the first op to diverge is {_named(op)}", *_operands(trail, op)]
+    lines += [f"the first op to diverge is {_named(op, in_full=True)}", *_operands(trail, op)]
     if counterpart := _Trail(pair.original, result, theirs, ours).first:
         lines.append(f"  the source goes on with {_named(counterpart)}")
     return location_of(op), lines
@@ -89,9 +92,13 @@ def _operands(trail: _Trail, op: Operation) -> Iterator[str]:
     if others := feeding[_LISTED:]:
         yield f"  and on {len(others)} more, up to {_named(others[-1])}"
     for value in dict.fromkeys(map(_before_moves, op.operands)):
-        _, twin = trail.matches.get(value, (Match.NONE, None))
+        twin = trail.twin(value)
         if isinstance(value, OpResult) and isinstance(twin, OpResult) and value.op not in feeding:
-            yield f"  it reads {_named(value.op)}, which agrees with {_named(twin.op)}"
+            # A step too small to tell may be the wrong one, such as adding what should multiply.
+            steps = (v.owner for v in trail.sources([value]) - {value} if trail.twin(v) is twin)
+            idle = [s for s in steps if isinstance(s, Operation) and not _moved_from(s)]
+            after = "".join(f" after {_named(s)}" for s in sorted(idle, key=_line, reverse=True))
+            yield f"  it reads {_named(value.op)}{after}, which agrees with {_named(twin.op)}"
 
 
 def _moved_from(op: Operation) -> Operation | Block | None:
@@ -105,9 +112,13 @@ def _before_moves(value: SSAValue) -> SSAValue:
     return value
 
 
-def _named(op: Operation) -> str:
+def _named(op: Operation, in_full: bool = False) -> str:
     name = f"ttnn.{op.function.data}" if isinstance(op, FusedBinaryOp) else op.name
-    return f"{name} at {place_and_origin(location_of(op))}"
+    return f"{name} at {place_and_origin(location_of(op)) if in_full else location_of(op)}"
+
+
+def _line(op: Operation) -> int:
+    return place.line if (place := location_of(op)) else 0
 
 
 def first_loss(pair: Pair) -> Parting:
@@ -133,5 +144,6 @@ def first_loss(pair: Pair) -> Parting:
     Comparing().program(pair.compiled, pair.inputs)
     lines = ["in exact arithmetic it would compute what its source does"]
     for op, how in lost[:1]:
-        return location_of(op), [*lines, f"the first op to lose its value is {_named(op)}: {how}"]
+        first = f"the first op to lose its value is {_named(op, in_full=True)}: {how}"
+        return location_of(op), [*lines, first]
     return None, lines
