@@ -255,3 +255,23 @@ def test_finished_ttnn_that_means_more_than_tt_mlir_reads_is_refused(emit):
     status, _, err = emit(to_text(module), "ttnn")
     assert status == 2
     assert "tt-mlir has no word for a sink" in err
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a, b: a.typecast("f32") * 0.5,
+        lambda a, b: (a.maximum(b) * b, a < b, a.sum(0), a.abs().argmax(0)),
+        lambda a, b: (a.typecast("f32") * 300.5).typecast(a.dtype),
+        lambda a, b: (a.pad([(1, 1)], -3), *a.sort(0)),
+    ],
+)
+def test_short_integers_give_the_same_bits_if_taken_as_unsigned(text, build, bits):
+    graph = graph_of(build, (6,), (6,), dtype=f"i{bits}")
+    arrays = np.array([[-128, -56, -1, 0, 100, 127], [3, -70, 1, -1, 100, -128]], f"int{bits}")
+    expected, ttir = tcomp.interpret(graph, *arrays), text(graph, "ttir")
+    unsigned = re.sub(rf"xs?i{bits}>", f"xui{bits}>", ttir)
+    for source, given in ((ttir, arrays), (unsigned, arrays.view(f"uint{bits}"))):
+        for got, wanted in zip(results(source, *given), expected, strict=True):
+            np.testing.assert_array_equal(got.view(wanted.dtype), wanted)

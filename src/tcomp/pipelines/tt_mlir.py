@@ -10,7 +10,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error, plural
 from tcomp.core.options import Options
 from tcomp.dialects import ttir, ttnn
@@ -53,8 +52,6 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
         )
     elif stage == "ttnn":
         _require_held_types(ops)
-    else:
-        _warn_of_signs(ops)
 
 
 def _unspoken(op: Signature) -> str | None:
@@ -90,15 +87,3 @@ def _require_held_types(ops: list[Operation]) -> None:
                     "--narrow gives it a type that it holds",
                     location_of(op),
                 )
-
-
-def _warn_of_signs(ops: list[Operation]) -> None:
-    for op in ops:
-        for value in _tensors(op) if op.dialect_name() == "ttir" else ():
-            if (dtype := spec_of(value).dtype) in (DType.I8, DType.I16):
-                warnings.warn(
-                    f"{location_of(op)}: tt-mlir's pipeline takes {dtype} as u{dtype}, which "
-                    "changes a negative value; --emit ttnn keeps the sign",
-                    stacklevel=1,
-                )
-                return

@@ -40,6 +40,7 @@ from tcomp.transforms.common.reshaping import (
 from tcomp.transforms.ttir.attribute_types import retype_attributes
 from tcomp.transforms.ttir.convert_to_ttnn import truncated_remainder
 from tcomp.transforms.ttir.decompose import elementwise, rows
+from tcomp.transforms.ttir.extend_signs import with_signs
 from tcomp.transforms.ttir.functions import expand_formula, function_of
 
 _Rules = dict[type[Operation], Rule]
@@ -53,17 +54,24 @@ class SpellOut(Pass):
 
     def run(self, module: ModuleOp) -> None:
         rules = _ALWAYS | (_FOR_ITS_RUNTIME if self.for_ttnn else _FOR_ITS_COMPILER)
-        # Not by `rewrite`: some rules keep the op, which they must not see again.
-        for op in [op for each in functions(module) for op in ops_in(each.body.block)]:
-            if op.dialect_name() == "ttir":
-                with located(location_of(op)):
-                    retype_attributes(op)
-            if type(op) not in rules or op.parent is None:
-                continue
-            if not all(map(is_plain, (*op.operands, *op.results))):
-                continue
-            if (replacement := rules[type(op)](op, Emitter.before(op))) is not None:
-                replace_op(op, replacement)
+        for op in _ttir_ops(module):
+            with located(location_of(op)):
+                retype_attributes(op)
+            _apply(rules.get(type(op)), op)
+        for op in () if self.for_ttnn else _ttir_ops(module):
+            _apply(with_signs, op)
+
+
+def _ttir_ops(module: ModuleOp) -> list[Operation]:
+    ops = (op for each in functions(module) for op in ops_in(each.body.block))
+    return [op for op in ops if op.dialect_name() == "ttir"]
+
+
+def _apply(rule: Rule | None, op: Operation) -> None:
+    """Not by `rewrite`: some rules keep the op, which they must not see again."""
+    applies = op.parent and all(map(is_plain, (*op.operands, *op.results)))
+    if rule and applies and (replacement := rule(op, Emitter.before(op))) is not None:
+        replace_op(op, replacement)
 
 
 def _computed_on(op: Elementwise, emit: Emitter) -> list[SSAValue]:
