@@ -30,15 +30,15 @@ class Piece(NamedTuple):
 
 
 class Cut(NamedTuple):
-    """A way to share out `count` things, such as images or channels."""
+    """A way to share out `total` things, such as images or channels."""
 
-    count: int
+    total: int
     operands: Sequence[int | None]
     """The axis along which each operand has them. One with None goes whole to each piece."""
     result: int | None
     """None if the pieces give terms of a sum, which are then computed in f32."""
     counters: Sequence[str] = ()
-    """The properties that are in proportion to the count."""
+    """The properties that are in proportion to the total."""
     grain: int = 1
     """Pieces begin at multiples of this."""
     overlap: int = 0
@@ -49,17 +49,17 @@ class Cut(NamedTuple):
         >>> Cut(100, (1,), 1, grain=32).shares(2)
         [range(0, 64), range(64, 100)]
         """
-        step = round_up(-(-self.count // pieces), self.grain)
-        return [range(at, min(at + step, self.count)) for at in range(0, self.count, step)]
+        step = round_up(-(-self.total // pieces), self.grain)
+        return [range(at, min(at + step, self.total)) for at in range(0, self.total, step)]
 
     def with_overlap(self, share: range) -> range:
-        return range(max(share.start - self.overlap, 0), min(share.stop + self.overlap, self.count))
+        return range(max(share.start - self.overlap, 0), min(share.stop + self.overlap, self.total))
 
     def piece(self, op: Signature, count: int) -> Piece:
         def part(value: SSAValue, axis: int | None) -> TensorSpec:
             shape, dtype = spec_of(value)
             if axis is not None:
-                shape = resized(shape, axis, shape[axis] * count // self.count)
+                shape = resized(shape, axis, shape[axis] * count // self.total)
             is_term = self.result is None and dtype is not DType.F64
             return TensorSpec(shape, DType.F32 if is_term else dtype)
 
@@ -67,7 +67,7 @@ class Cut(NamedTuple):
         for name in self.counters:
             whole = properties[name]
             assert isinstance(whole, IntegerAttr)
-            properties[name] = IntegerAttr(plain(whole) * count // self.count, whole.type)
+            properties[name] = IntegerAttr(plain(whole) * count // self.total, whole.type)
         pairs = zip(op.slots(), self.operands, strict=True)
         operands = [None if value is None else part(value, axis) for value, axis in pairs]
         return Piece(operands, [part(result, self.result) for result in op.results], properties)
@@ -93,7 +93,7 @@ class Cut(NamedTuple):
         taken = self.with_overlap(share)
         pairs = zip(op.slots(), self.operands, strict=True)
         operands = [
-            _part(emit, value, axis, taken, self.count)
+            _part(emit, value, axis, taken, self.total)
             for value, axis in pairs
             if value is not None
         ]
@@ -152,9 +152,12 @@ def _of_images(op: FlatConvolution | FlatPooling, others: int) -> Cut:
 
 def _of_convolution(op: FlatConvolution) -> Iterator[Cut]:
     yield _of_images(op, others=2)
+    if op.is_prepared():
+        return
     if (groups := plain(op.groups)) > 1:
         yield Cut(groups, [3, 0, 3], 3, ["groups", "in_channels", "out_channels"])
         return
     outputs, inputs = (1, 0) if isinstance(op, TransposedConvolution) else (0, 1)
     yield Cut(op.output_channels(), [None, outputs, 3], 3, ["out_channels"], grain=TILE)
-    yield Cut(op.image().channels, [3, inputs, None], None, ["in_channels"], grain=8)
+    if op.activation is None:
+        yield Cut(op.image().channels, [3, inputs, None], None, ["in_channels"], grain=8)

@@ -100,7 +100,7 @@ class _Fitter:
         """The fewest pieces that fit. Failing that, the fewest that come much nearer."""
 
         def need_of(cut: Cut, pieces: int) -> int:
-            count = min(len(cut.shares(pieces)[0]) + 2 * cut.overlap, cut.count)
+            count = min(len(cut.shares(pieces)[0]) + 2 * cut.overlap, cut.total)
             held = DType.F32 if cut.result is None else dtype
             return kernel_need(op, self.device, held, piece=cut.piece(op, count))
 
