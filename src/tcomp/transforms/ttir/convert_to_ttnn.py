@@ -149,6 +149,14 @@ def _embedding(op: ttir.EmbeddingOp, emit: Emitter) -> SSAValue:
     return reshaped(emit, emit(ttnn.EmbeddingOp(indices, table)), op.spec.shape)
 
 
+def _gather(op: ttir.GatherOp, emit: Emitter) -> SSAValue:
+    """The library cannot give a vector its shape back."""
+    if op.spec.rank > 1:
+        return _twin(op, emit)[0]
+    rows = (reshaped(emit, vector, (1, spec_of(vector).size)) for vector in op.operands)
+    return reshaped(emit, emit(ttir.GatherOp(*rows, 1)), op.spec.shape)
+
+
 def _fill_cache(op: ttir.FillCacheOp, emit: Emitter) -> SSAValue:
     """The library writes whole tiles, so the rest of the last one is written back as it is."""
     (users, heads, length, width), first = shape_of(op.input), plain(op.batch_offset)
@@ -276,6 +284,7 @@ _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAVa
     ttir.ReshapeOp: lambda op, emit: emit(ttnn.ReshapeOp(op.input, op.spec.shape)),
     ttir.PadOp: _pad,
     ttir.EmbeddingOp: _embedding,
+    ttir.GatherOp: _gather,
     ttir.SignOp: _sign,
     ttir.ScaledDotProductAttentionOp: _attention,
     ttir.ScaledDotProductAttentionDecodeOp: _attention,
