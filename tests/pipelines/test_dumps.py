@@ -209,7 +209,7 @@ TRACES = {
 }
 
 
-@pytest.mark.parametrize(("era", "tensors"), zip(TRACES, (3, 4, 4), strict=True))
+@pytest.mark.parametrize(("era", "tensors"), [*zip(TRACES, (3, 4, 4), strict=True)])
 def test_a_trace_runs_its_function_and_keeps_its_slots(era, tensors):
     text = dump(TRACES[era])
     assert [each.sym_name.data for each in programs(load(tcomp.parse(text)))] == ["main"]

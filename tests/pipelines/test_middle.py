@@ -113,3 +113,10 @@ def test_finished_ttnn_runs_on_other_families(target, flags, tmp_path):
     ttnn = tmp_path / "mlp.mlir"
     assert cli("compile", SAMPLES / "mlp.mlir", "--emit=ttnn", "-o", ttnn, *flags).status == 0
     assert_checks(ttnn, target=target)
+
+
+def test_linalg_with_a_host_op_reads_back_for_a_gpu(tmp_path):
+    (source := tmp_path / "a.mlir").write_text(str(graph_of(lambda x: x.cumsum(0).exp(), (8, 8))))
+    text = cli("compile", source, "--emit", "linalg").out
+    assert "ttnn.cumsum" in text
+    assert tcomp.compile(tcomp.parse(text)).summary()["target"] == "gfx942"

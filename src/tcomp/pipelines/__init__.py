@@ -74,8 +74,6 @@ def level_of(module: ModuleOp) -> Level:
     """By its ops, and by its types: memrefs, encodings and layouts may come with no op."""
     dialects = {op.dialect_name() for op in module.walk()}
     found = {_LEVEL_OF_DIALECT.get(dialect) for dialect in dialects}
-    if "ttnn" in dialects:  # Beside TTNN, linalg is what tt-mlir has hoisted to the CPU.
-        found.discard(Level.LINALG)
     for function in functions(module):
         values = [*function.args, *(result for op in function.body.ops for result in op.results)]
         encodings = {v.type.encoding.name for v in values if isinstance(v.type, TensorType)}
@@ -87,6 +85,8 @@ def level_of(module: ModuleOp) -> Level:
         moves_data = "ttnn.ttnn_layout" in encodings and "ttir" in dialects
         if moves_data or "ttcore.metal_layout" in encodings:
             found.add(Level.LAID_OUT)
+        elif "ttnn.ttnn_layout" in encodings:  # Any linalg is what tt-mlir has hoisted to the CPU.
+            found.discard(Level.LINALG)
     return next((level for level in Level if level in found), Level.GRAPH)
 
 
