@@ -3,7 +3,7 @@
 import pytest
 
 import tcomp
-from tests.harness import SAMPLES, assert_checks, cli, refusal
+from tests.harness import SAMPLES, assert_checks, cli, graph_of, refusal
 from tests.pipelines.aie.programs import graph
 
 
