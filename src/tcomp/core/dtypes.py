@@ -172,6 +172,14 @@ def saturated(values: ArrayLike, dtype: DType) -> Array:
     return result
 
 
+def unbroadcast(array: Array) -> Array:
+    """
+    >>> unbroadcast(np.broadcast_to([1, 2], (3, 2)))
+    array([[1, 2]])
+    """
+    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
+
+
 def ceil_div(count: int, divisor: int) -> int:
     return -(-count // divisor)
 

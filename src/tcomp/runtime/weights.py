@@ -8,7 +8,7 @@ import numpy as np
 from tcomp.binary.model import Op
 from tcomp.binary.pages import release
 from tcomp.core.blockfloat import Blocks
-from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
 from tcomp.runtime.kernels import movement
 from tcomp.runtime.kernels.elementwise import typecast
 from tcomp.runtime.kernels.kernel import Kernel, widened
@@ -78,7 +78,7 @@ def _elementwise(change: Callable[[Array], Array], x: Array) -> Array:
     """A broadcast stays one."""
     if all(x.strides):
         return change(x)
-    compact = x[(*(slice(None if stride else 1) for stride in x.strides), ...)]
+    compact = unbroadcast(x)
     return np.broadcast_to(change(compact), x.shape)
 
 

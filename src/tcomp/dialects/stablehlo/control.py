@@ -40,8 +40,7 @@ from tcomp.ir.functions import function_named
 from tcomp.ir.syntax import peek
 
 
-class ReturnOp(CustomSyntax):
-    name = "stablehlo.return"
+class Return(CustomSyntax):
     values = var_operand_def()
     traits = traits_def(IsTerminator())
 
@@ -52,6 +51,10 @@ class ReturnOp(CustomSyntax):
     @classmethod
     def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:
         return types, ()
+
+
+class ReturnOp(Return):
+    name = "stablehlo.return"
 
     def verify_(self) -> None:
         if self.next_op is not None:

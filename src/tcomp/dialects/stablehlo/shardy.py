@@ -15,16 +15,15 @@ from xdsl.irdl import (
     opt_prop_def,
     prop_def,
     region_def,
-    traits_def,
     var_operand_def,
     var_result_def,
 )
 from xdsl.parser import Parser, UnresolvedOperand
-from xdsl.traits import IsTerminator
 
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects.stablehlo.annotations import Identity
 from tcomp.dialects.stablehlo.base import Op, Signature, specs_of
+from tcomp.dialects.stablehlo.control import Return
 from tcomp.dialects.stablehlo.movement import Constant
 from tcomp.dialects.stablehlo.syntax import (
     CustomSyntax,
@@ -123,18 +122,8 @@ def _devices(mesh: object) -> int:
     return math.prod(int(size) for size in re.findall(r"""["']\s*=\s*(\d{1,9})""", str(mesh)))
 
 
-class ShardyReturnOp(CustomSyntax):
+class ShardyReturnOp(Return):
     name = "sdy.return"
-    values = var_operand_def()
-    traits = traits_def(IsTerminator())
-
-    @classmethod
-    def parse(cls, parser: Parser) -> Self:
-        return super().parse(parser) if peek(parser)[:1] == "%" else cls.create()
-
-    @classmethod
-    def expand_types(cls, types: Types, count: int) -> tuple[Types, Types]:
-        return types, ()
 
     def verify_(self) -> None:
         if self.next_op is not None or not isinstance(self.parent_op(), Computation):

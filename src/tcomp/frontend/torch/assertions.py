@@ -10,12 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import SSAValue
 
-from tcomp.core.dtypes import Array, DType
+from tcomp.core.dtypes import Array, DType, unbroadcast
 from tcomp.dialects import host, ttir
 from tcomp.dialects.ops.movement import Movement, Pad
 from tcomp.dialects.ops.sorting import Ranking
 from tcomp.frontend.graph.tensor import Tensor
-from tcomp.frontend.torch.values import Stored, unbroadcast
+from tcomp.frontend.torch.values import Stored
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.types import spec_of
 

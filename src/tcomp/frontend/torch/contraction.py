@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tcomp.core.dtypes import DType, Shape
+from tcomp.core.dtypes import DType, Shape, unbroadcast
 from tcomp.core.errors import Error
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.rule import Call, Rules
-from tcomp.frontend.torch.values import Known, cast, expand, reshape, type_of, unbroadcast, widened
+from tcomp.frontend.torch.values import Known, cast, expand, reshape, type_of, widened
 
 rules = Rules()
 

@@ -9,12 +9,12 @@ import torch
 from torch.fx import Node
 from torch.fx.node import map_arg
 
-from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
+from tcomp.core.dtypes import DType, Shape, TensorSpec, convert, unbroadcast
 from tcomp.core.errors import Error
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.arrays import torch_dtype
 from tcomp.frontend.torch.assertions import require_within
-from tcomp.frontend.torch.values import Builder, Known, cast, type_of, unbroadcast
+from tcomp.frontend.torch.values import Builder, Known, cast, type_of
 
 Operand: TypeAlias = Tensor | float
 Results: TypeAlias = Tensor | Sequence[Tensor]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
 from tcomp.core.errors import Error, Location
 from tcomp.dialects import host, ttir
 from tcomp.frontend.graph import Graph
@@ -116,14 +116,6 @@ class Known(Stored):
     def typecast(self, dtype: DTypeLike) -> "Known":
         converted = convert(unbroadcast(self.array), DType.of(dtype))
         return Known(self._graph, np.broadcast_to(converted, self.shape), self._name)
-
-
-def unbroadcast(array: Array) -> Array:
-    """
-    >>> unbroadcast(np.broadcast_to([1, 2], (3, 2)))
-    array([[1, 2]])
-    """
-    return array[(*(slice(None if stride else 1) for stride in array.strides), ...)]
 
 
 def type_of(x: Tensor) -> DType:

@@ -11,7 +11,7 @@ import numpy as np
 
 from tcomp.binary.pages import release
 from tcomp.core.blockfloat import Blocks
-from tcomp.core.dtypes import Array, DType, Shape
+from tcomp.core.dtypes import Array, DType, Shape, unbroadcast
 from tcomp.layout.access import merge_loops, row_major_strides
 from tcomp.runtime.weights import Deferred, Stored
 
@@ -67,7 +67,7 @@ class View(NamedTuple):
             return View.later(weight.shape, DType.BF16, weight.as_bf16, weight)
         if isinstance(weight, Deferred):
             return View.later(weight.shape, weight.dtype, weight.values)
-        compact = weight[(*(slice(None if stride else 1) for stride in weight.strides), ...)]
+        compact = unbroadcast(weight)
         order = memory_order(compact.strides)
         dense = compact.transpose(order)
         view = View.later(dense.shape, DType.of(dense.dtype), partial(_unmapped_if_small, dense))

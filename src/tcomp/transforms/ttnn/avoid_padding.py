@@ -41,7 +41,7 @@ from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
 from tcomp.transforms.ttmetal.device import device_of
 from tcomp.transforms.ttnn.budget import USUAL, Budget, tensors_of
 from tcomp.transforms.ttnn.route import Route
-from tcomp.transforms.ttnn.spelling_out import spelt_out
+from tcomp.transforms.ttnn.tiny_matrices import spelt_out
 
 
 class AvoidPadding(Pass):

@@ -12,6 +12,8 @@ from xdsl.rewriter import Rewriter
 
 from tcomp.ir.attributes import plain
 
+SEGMENTS = "operandSegmentSizes"
+
 
 def become(op: Operation, kind: type[Operation]) -> None:
     new = kind.create(

@@ -10,14 +10,12 @@ from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttcore import CPUModuleOp, RuntimeCall
 from tcomp.dialects.ttnn.trace import TraceCall
-from tcomp.frontend.text.spelling.edits import integers, respell
+from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell
 from tcomp.ir.functions import functions, outline, siblings
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.verify import operand_range
 from tcomp.ir.walk import ops_in
-
-_SEGMENTS = "operandSegmentSizes"
 
 
 def upgrade_modules(module: ModuleOp) -> None:
@@ -52,9 +50,9 @@ def _upgrade_device(op: ttnn.GetDeviceOp) -> None:
 def _upgrade_call(op: RuntimeCall, caller: FuncOp) -> None:
     """Until late 2025 the functions that the runtime calls were public, as programs are."""
     if isinstance(op, TraceCall):
-        if any(integers(op.properties.get(_SEGMENTS))[2:]):
+        if any(integers(op.properties.get(SEGMENTS))[2:]):
             raise op.error("semaphores are for a mesh of chips, and tcomp takes programs for one")
-        respell(op, [_SEGMENTS], {})
+        respell(op, [SEGMENTS], {})
     _make_callees_private(op, siblings(caller))
 
 

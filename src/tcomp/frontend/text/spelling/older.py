@@ -14,11 +14,9 @@ from tcomp.dialects.ops.attention import Attention
 from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Signature, TensorOp
 from tcomp.dialects.ttnn.creation import EmptyOp
-from tcomp.frontend.text.spelling.edits import integers, respell, written_on
+from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell, written_on
 from tcomp.ir.attributes import i32_array, plain
 from tcomp.ir.verify import operand_range
-
-_SEGMENTS = "operandSegmentSizes"
 
 
 def drop_destination(op: Operation) -> None:
@@ -32,7 +30,7 @@ def drop_destination(op: Operation) -> None:
         if any(use.operation is not op and not _frees(use.operation) for use in last.uses):
             return
         op.operands = [operand for operand in op.operands if operand is not last]
-        respell(op, [_SEGMENTS], {})
+        respell(op, [SEGMENTS], {})
         last.replace_all_uses_with(op.result)
         Rewriter.erase_op(empty)
 
@@ -55,8 +53,8 @@ def upgrade_attributes(op: Signature) -> None:
             respell(op, ["training", "momentum"], {})
         case ttir.ScatterOp.TTNN() if "scatter_reduce_type" not in written:
             respell(op, [], {"scatter_reduce_type": ReduceTypeAttr(Combiner.REPLACE)})
-        case Attention() if max(len(integers(written.get(_SEGMENTS))), len(op.operands)) < 5:
+        case Attention() if max(len(integers(written.get(SEGMENTS))), len(op.operands)) < 5:
             segments = i32_array((1, 1, 1, len(op.operands) == 4, 0))  # There were no sinks yet.
-            respell(op, [_SEGMENTS], {_SEGMENTS: segments})
+            respell(op, [SEGMENTS], {SEGMENTS: segments})
         case ttnn.ArgMaxOp():
             respell(op, ["use_multicore"], {})

@@ -12,7 +12,7 @@ from xdsl.rewriter import Rewriter
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttnn import arithmetic, creation, transformer
-from tcomp.frontend.text.spelling.edits import become, respell
+from tcomp.frontend.text.spelling.edits import SEGMENTS, become, respell
 from tcomp.ir.attributes import boolean, i32, i32_array, i32_list, i64_array
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.verify import verify_op
@@ -53,6 +53,6 @@ def _add_and_normalize(op: transformer.RMSNormResidualOp, emit: Emitter) -> list
     norm = ttnn.RMSNormOp.create(
         operands=[total, *op.operands[2:]],
         result_types=[op.output.type],
-        properties={"epsilon": op.epsilon, "operandSegmentSizes": segments},
+        properties={"epsilon": op.epsilon, SEGMENTS: segments},
     )
     return [emit(norm), total]

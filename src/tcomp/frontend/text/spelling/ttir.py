@@ -26,15 +26,13 @@ from tcomp.dialects.ops.base import Signature, shape_of
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.reduction import Reduction
 from tcomp.frontend.text.spelling import retired
-from tcomp.frontend.text.spelling.edits import integers, respell
+from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell
 from tcomp.ir.attributes import boolean, i32_array, i64_array
 from tcomp.ir.dense import DenseAttr, Elements, Elided
 from tcomp.ir.rewrite import Emitter, erase_unused, rebuilt, replace_op
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.verify import operand_range
 from tcomp.transforms.common.reshaping import cast, reshaped, sliced
-
-_SEGMENTS = "operandSegmentSizes"
 
 
 def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
@@ -60,8 +58,8 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
                 raise op.error("with training = true it is a training op, which is not supported")
             respell(op, ["training"], {})
         case ttir.ScaledDotProductAttentionOp():
-            if len(segments := integers(op.properties.get(_SEGMENTS))) == 4:  # Before sinks.
-                respell(op, [], {_SEGMENTS: i32_array((*segments, 0))})
+            if len(segments := integers(op.properties.get(SEGMENTS))) == 4:  # Before sinks.
+                respell(op, [], {SEGMENTS: i32_array((*segments, 0))})
         case Reduction() if len(op.operands) < count and written.get("keep_dim") != boolean(True):
             _upgrade_scalar(op, written.get("dim_arg"))
         case ttir.DotGeneralOp():
@@ -92,13 +90,13 @@ def _drop_destination(op: Signature, written: Mapping[str, Attribute]) -> None:
     if len(op.operands) <= max(operand_range(op)[0], 1):
         return
     *operands, last = op.operands
-    segments, definition = integers(written.get(_SEGMENTS)), op.get_irdl_definition()
-    has_segments = _SEGMENTS in definition.properties
+    segments, definition = integers(written.get(SEGMENTS)), op.get_irdl_definition()
+    has_segments = SEGMENTS in definition.properties
     announced = len(segments) > len(definition.operands) if has_segments else segments[1:] == (1,)
     if last.type != op.results[0].type or not (announced or isinstance(last.owner, ttir.EmptyOp)):
         return
     op.operands = operands
-    respell(op, [_SEGMENTS], {_SEGMENTS: i32_array(segments[:-1])} if has_segments else {})
+    respell(op, [SEGMENTS], {SEGMENTS: i32_array(segments[:-1])} if has_segments else {})
     if isinstance(last.owner, ttir.EmptyOp) and not last.uses:
         Rewriter.erase_op(last.owner)
 
@@ -111,7 +109,7 @@ def _drop_destinations(op: Signature, written: Mapping[str, Attribute]) -> None:
     empties = [each.owner for each in destinations if isinstance(each.owner, ttir.EmptyOp)]
     if len(empties) == len(destinations) or isinstance(op, ttir.MaxPool2dWithIndicesOp):
         op.operands = operands
-        respell(op, [_SEGMENTS], {})
+        respell(op, [SEGMENTS], {})
         erase_unused(empties)
 
 

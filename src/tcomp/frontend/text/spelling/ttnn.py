@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 
-from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Attribute
 
 from tcomp.dialects import ttnn
@@ -11,9 +10,8 @@ from tcomp.dialects.ops.attributes import DeviceType, ShapeAttr
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttcore import dtype_keyword
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
-from tcomp.frontend.text.spelling.edits import integers, respell
+from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell
 from tcomp.frontend.text.spelling.ttir import convert_value
-from tcomp.ir.attributes import i32_array, plain
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.placement import Sharding, Space
@@ -26,7 +24,6 @@ _TUNING = (
     "matmul_program_config",
     "program_config",
 )
-_SEGMENTS = "operandSegmentSizes"
 
 
 def upgrade_ttnn(op: Signature, written: Mapping[str, Attribute]) -> None:
@@ -35,8 +32,8 @@ def upgrade_ttnn(op: Signature, written: Mapping[str, Attribute]) -> None:
     _drop_device(op)
     if op.results and is_tensor(op.results[0]):
         _drop_restatements(op, {key: op.properties[key] for key in op.properties.keys() - own})
-    if _SEGMENTS not in own:
-        respell(op, [_SEGMENTS], {})
+    if SEGMENTS not in own:
+        respell(op, [SEGMENTS], {})
     if isinstance(op, ttnn.RepeatOp) and (repeats := integers(written.get("shape"))):
         respell(op, ["shape"], {"repeat_dims": ShapeAttr(repeats)})
     elif isinstance(op, ttnn.FullOp) and "fillValue" in written and len(op.results) == 1:
@@ -44,10 +41,6 @@ def upgrade_ttnn(op: Signature, written: Mapping[str, Attribute]) -> None:
         respell(op, ["fillValue"], filled)
     elif isinstance(op, ttnn.ConstantOp) and isinstance(value := written.get("value"), DenseAttr):
         convert_value(op, value.data)
-    for stem, name in (("kernel", "kernel_size"), ("padding", "padding")):
-        keys = [f"{stem}_height", f"{stem}_width"]
-        if name in own and all(isinstance(written.get(key), IntegerAttr) for key in keys):
-            respell(op, keys, {name: i32_array(plain(written[key]) for key in keys)})
 
 
 def _drop_tuning(op: Signature, written: Mapping[str, Attribute]) -> None:

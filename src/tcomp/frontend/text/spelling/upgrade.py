@@ -5,7 +5,6 @@ from importlib import import_module
 from xdsl.dialects.builtin import (
     ArrayAttr,
     DictionaryAttr,
-    IntegerAttr,
     ModuleOp,
     StringAttr,
     TensorType,
@@ -27,20 +26,13 @@ from tcomp.frontend.text.spelling.older import drop_destination, upgrade_attribu
 from tcomp.frontend.text.spelling.synonyms import read_as_synonym
 from tcomp.frontend.text.spelling.ttir import upgrade_ttir
 from tcomp.frontend.text.spelling.ttnn import upgrade_ttnn
-from tcomp.frontend.text.spelling.windows import read_window
-from tcomp.ir.attributes import boolean, i32, i32_array, plain
+from tcomp.frontend.text.spelling.windows import join_sides, read_window
+from tcomp.ir.attributes import boolean, i32
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.walk import walk
-
-_ONE_FOR_EACH_SIDE = {
-    "kernel": ("height", "width"),
-    "stride": ("height", "width"),
-    "dilation": ("height", "width"),
-    "padding": ("top", "left", "bottom", "right"),
-}
 
 
 def upgrade(module: ModuleOp) -> None:
@@ -96,7 +88,4 @@ def _upgrade_op(op: Signature) -> None:
         case Averaging() if written.get("divisor_override") == i32(0):
             respell(op, ["divisor_override"], {})
         case Windowed():
-            for name, sides in _ONE_FOR_EACH_SIDE.items():
-                keys = [f"{name}_{side}" for side in sides]
-                if all(isinstance(written.get(key), IntegerAttr) for key in keys):
-                    respell(op, keys, {name: i32_array(plain(written[key]) for key in keys)})
+            join_sides(op)

@@ -1,13 +1,34 @@
-"""The attributes of TTNN's convolutions that our ops hold in another form than its text does."""
+"""The attributes of convolutions and pools that our ops hold in another form than the text does."""
 
 import re
 
+from xdsl.dialects.builtin import IntegerAttr
 from xdsl.ir import Operation
 
 from tcomp.dialects import ttnn
+from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ttnn.convolution import Conv3dOp
 from tcomp.frontend.text.spelling.edits import integers, respell, written_on
-from tcomp.ir.attributes import i32, i32_array
+from tcomp.ir.attributes import i32, i32_array, plain
+
+_AXES, _EDGES = ("height", "width"), ("top", "left", "bottom", "right")
+_ONE_FOR_EACH_SIDE = (
+    ("kernel", "kernel", _AXES),
+    ("kernel_size", "kernel", _AXES),
+    ("stride", "stride", _AXES),
+    ("dilation", "dilation", _AXES),
+    ("padding", "padding", _AXES),
+    ("padding", "padding", _EDGES),
+)
+
+
+def join_sides(op: Signature) -> None:
+    """`stride_height` and `stride_width` are now one `stride`."""
+    written, own = written_on(op), op.get_irdl_definition().properties
+    for name, stem, sides in _ONE_FOR_EACH_SIDE:
+        keys = [f"{stem}_{side}" for side in sides]
+        if name in own and all(isinstance(written.get(key), IntegerAttr) for key in keys):
+            respell(op, keys, {name: i32_array(plain(written[key]) for key in keys)})
 
 
 def read_window(op: Operation) -> None:
