@@ -9,6 +9,7 @@ import contextlib
 import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -22,6 +23,7 @@ from tcomp.runtime.usage import Usage
 from tcomp.transforms.ttnn import choose_layouts
 from tcomp.transforms.ttnn.fit_l1 import FitL1
 
+MOCK = Path(__file__).absolute().with_name("l1_mock.py")
 BUG = 3
 """The exit status for a fault of tcomp's own."""
 QUIET = {"OMPI_MCA_btl": "self", "TT_METAL_INSPECTOR": "0", "TT_METAL_INSPECTOR_RPC": "0"}
@@ -55,8 +57,11 @@ def refusals(scripts: list[Path], python: str, descriptor: Path) -> dict[Path, s
     environment = os.environ | QUIET | {"TT_METAL_MOCK_CLUSTER_DESC_PATH": str(descriptor)}
     answers: dict[Path, str | None] = {}
     while pending := [script for script in scripts if script not in answers]:
-        command = [python, str(Path(__file__).with_name("l1_mock.py")), *map(str, pending)]
-        run = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+        command = [python, str(MOCK), *map(str, pending)]
+        folder = pending[0].parent  # The library leaves its logs where it runs.
+        run = subprocess.run(
+            command, cwd=folder, env=environment, capture_output=True, text=True, check=False
+        )
         lines = [line for line in run.stdout.splitlines() if line.startswith("verdict ")]
         answers |= {Path(path): why for path, why in (json.loads(line[8:]) for line in lines)}
         if run.returncode > 0:
@@ -110,12 +115,13 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0, help="that of the first case")
     parser.add_argument("--count", type=int, default=200)
     args = parser.parse_args()
+    python = str(Path(shutil.which(args.python) or args.python).absolute())
     with TemporaryDirectory() as name:
         folder, sources = Path(name), list(args.sources)
         for stem, text in map(case, range(args.seed, args.seed + args.count)):
             sources.append(folder / f"{stem}.mlir")
             sources[-1].write_text(text)
-        sys.exit(not compare(sources, folder, args.python, args.mock.resolve()))
+        sys.exit(not compare(sources, folder, python, args.mock.resolve()))
 
 
 if __name__ == "__main__":
