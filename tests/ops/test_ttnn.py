@@ -10,6 +10,7 @@ from tcomp.checker.reference import interpreter
 from tcomp.core.dtypes import DType
 from tcomp.frontend import text
 from tcomp.ir.functions import programs
+from tests.harness import refusal
 from tests.ops.ttnn import PROGRAMS
 from tests.ops.ttnn.program import Step, laid_out, spec
 
@@ -95,6 +96,15 @@ def test_prepared_weights_take_the_memory_that_they_declare():
         if program.name in ("conv2d-prepared", "conv2d-padded")
     )
     assert padded - plain == 2 * 32 * 32 * 4
+
+
+def test_a_prepared_weight_is_neither_taken_nor_given():
+    padded = NAMED["conv2d-padded"]
+    taken = padded._replace(steps=(padded.steps[2]._replace(operands="a b c device"),))
+    taken = taken.text().replace(laid_out("rows 6x2x3x2"), laid_out("1x1x96x32"))
+    assert "pass it as 6x2x3x2" in refusal(tcomp.compile, tcomp.parse(taken))
+    given = padded._replace(steps=padded.steps[:1]).source()
+    assert "only a convolution can read its result" in refusal(tcomp.compile, given)
 
 
 @pytest.mark.parametrize("name", ["round", "reduce_precision", "mulhi"])
