@@ -7,6 +7,7 @@ a constant, which only one side has, may be off by half a step of its type. All 
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 
 import numpy as np
 from xdsl.dialects.builtin import FloatAttr
@@ -18,7 +19,7 @@ from tcomp.checker.equivalence import NOISE, ideals
 from tcomp.checker.reference.arithmetic import FLOATS, Arithmetic, Operands
 from tcomp.checker.reference.rule import Rule
 from tcomp.checker.slicing import with_bodies
-from tcomp.core.dtypes import Array, DType
+from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
 
@@ -37,9 +38,10 @@ class Unrounded(Arithmetic):
     """By what share of itself each of these constants moves."""
 
     @staticmethod
-    def of(*functions: FuncOp) -> "Unrounded":
-        ops = [op for function in functions for op in with_bodies(function.body.ops)]
-        return Unrounded(FLOATS, ideals=dict(ideals(ops)), lossless=True)
+    def of(compiled: FuncOp, original: FuncOp) -> "Unrounded":
+        ops = [op for function in (compiled, original) for op in with_bodies(function.body.ops)]
+        known = dict(chain(_narrowed(compiled, original), ideals(ops)))
+        return Unrounded(FLOATS, ideals=known, lossless=True)
 
     def _integers(self, dtype: DType) -> DType:
         return dtype
@@ -60,10 +62,7 @@ class Unrounded(Arithmetic):
 
     def loose_constants(self, function: FuncOp, other: FuncOp) -> list[TensorOp]:
         """Those of `function` that may have been rounded from what `other` has in their place."""
-        ops = list(with_bodies(other.body.ops))
-        known = {extremes for op in ops if (extremes := _extremes(op))}
-        floats = (a for op in ops for a in op.properties.values() if isinstance(a, FloatAttr))
-        known |= {(abs(n),) * 2 for n in (*(a.value.data for a in floats), *self.ideals)}
+        known = _constants(other) | {(abs(number),) * 2 for number in self.ideals}
         return [
             op
             for op in with_bodies(function.body.ops)
@@ -72,6 +71,24 @@ class Unrounded(Arithmetic):
             and extremes not in known
             and not all(map(_is_round, extremes))
         ]
+
+
+def _constants(function: FuncOp) -> set[Extremes]:
+    """With attributes, such as a norm's epsilon."""
+    ops = list(with_bodies(function.body.ops))
+    floats = (a for op in ops for a in op.properties.values() if isinstance(a, FloatAttr))
+    return {*filter(None, map(_extremes, ops)), *((abs(a.value.data),) * 2 for a in floats)}
+
+
+def _narrowed(compiled: FuncOp, original: FuncOp) -> Iterator[tuple[float, float]]:
+    """Each literal of `compiled` that just one of the source's rounds to, with that one."""
+    numbers = np.array([least for least, most in _constants(original) if least == most])
+    for op in with_bodies(compiled.body.ops):
+        if isinstance(op, Full) and op.spec.dtype.is_float:
+            literal = float(op.element())
+            sources = numbers[convert(numbers, op.spec.dtype) == abs(literal)]
+            if len(sources) == 1 and not _is_round(literal):
+                yield literal, math.copysign(sources[0], literal)
 
 
 def _extremes(op: Operation) -> Extremes | None:

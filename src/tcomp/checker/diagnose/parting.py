@@ -30,7 +30,7 @@ from tcomp.ir.functions import outputs_of
 from tcomp.ir.locations import location_of
 from tcomp.transforms.ttir.dataflow import Dataflow
 
-_LISTED = 4
+_LISTED = 12
 
 Parting = tuple[Location | None, list[str]]
 
@@ -87,10 +87,11 @@ def _operands(trail: _Trail, op: Operation) -> Iterator[str]:
     before = trail.sources(op.operands)
     feeding = [each for each in trail.strays if not before.isdisjoint(each.results)]
     feeding = [each for each in feeding if _moved_from(each) not in feeding]
-    for each in feeding[:_LISTED]:
-        yield f"  it depends on {_named(each)}, whose value the source lacks too"
+    if feeding:
+        yield "  the fault may be in what it depends on, whose values the source lacks too:"
+    yield from (f"    {_named(each)}" for each in feeding[:_LISTED])
     if others := feeding[_LISTED:]:
-        yield f"  and on {len(others)} more, up to {_named(others[-1])}"
+        yield f"    and {len(others)} more, up to {_named(others[-1])}"
     for value in dict.fromkeys(map(_before_moves, op.operands)):
         twin = trail.twin(value)
         if isinstance(value, OpResult) and isinstance(twin, OpResult) and value.op not in feeding:
