@@ -106,6 +106,70 @@ def test_a_softmax_that_overflows_is_not_the_stable_one():
     assert first_op(report)[0] == "ttir.exp"
 
 
+def test_the_librarys_unstable_softmax_fails_even_after_a_norm():
+    def classifier(flag):
+        graph = graph_of(lambda x, w: (x.layer_norm() @ w).softmax(-1), (4, 8), (8, 8))
+        return tcomp.parse(str(graph).replace("numericStable = true", f"numericStable = {flag}"))
+
+    report = tcomp.check(classifier("false"), against=classifier("true"))
+    assert "FAILED" in str(report)
+    assert first_op(report)[0] == "ttir.softmax"
+    assert verdict_of(classifier("false"), against=classifier("false")) == "ok"
+
+
+def test_a_lone_position_is_drawn_often_enough_to_wrap():
+    def wrapped(length):
+        return graph_of(lambda i: (i < 0).where(i + length, i).clamp(0, 15), (1,), dtype="i32")
+
+    for seed in range(3):
+        assert verdict_of(wrapped(-16), against=wrapped(16), seed=seed) == "FAILED"
+
+
+def test_nothing_is_asked_of_a_division_by_zero():
+    def quotient(of_divisor):
+        def build(a, b):
+            return (a.typecast("f32") / of_divisor(b).typecast("f32")).typecast("i32")
+
+        return graph_of(build, (64,), (64,), dtype="i32")
+
+    source = text("%a: T, %b: T", '%0 = "ttir.div"(%a, %b) : (T, T) -> T', T="64xi32")
+    through_floats = quotient(lambda b: b)
+    assert verdict_of(through_floats, against=source) == "ok"
+    given = np.arange(64, dtype=np.int32)
+    assert verdict_of(through_floats, given + 1, given, against=source) == "inconclusive"
+    assert verdict_of(quotient(abs), against=source) == "FAILED"
+
+
+def test_the_search_goes_on_inside_a_loop():
+    def loop(step):
+        return tcomp.parse(f"""func.func @main(%x: tensor<8xf32>) -> tensor<8xf32> {{
+          %zero = stablehlo.constant dense<0> : tensor<i32>
+          %n, %y = stablehlo.while(%i = %zero, %h = %x) : tensor<i32>, tensor<8xf32> cond {{
+            %end = stablehlo.constant dense<3> : tensor<i32>
+            %more = stablehlo.compare LT, %i, %end : (tensor<i32>, tensor<i32>) -> tensor<i1>
+            stablehlo.return %more : tensor<i1>
+          }} do {{
+            %one = stablehlo.constant dense<1> : tensor<i32>
+            %j = stablehlo.add %i, %one : tensor<i32>
+            %a = stablehlo.sine %h : tensor<8xf32>
+            %b = stablehlo.{step} %a : tensor<8xf32>
+            %c = stablehlo.add %b, %h : tensor<8xf32>
+            stablehlo.return %j, %c : tensor<i32>, tensor<8xf32>
+          }}
+          return %y : tensor<8xf32>
+        }}""")
+
+    report = tcomp.check(loop("logistic"), against=loop("tanh"))
+    assert first_op(report) == ("ttir.sigmoid", "11")
+    assert "inside host.while" in str(report)
+
+
+def test_truth_values_are_taken_and_expected_for_bf16(tmp_path):
+    (source := tmp_path / "a.mlir").write_text(str(graph_of(lambda x: x + x, (2,), dtype="bf16")))
+    np.save(mask := tmp_path / "mask.npy", [True, False])
+    assert "golden ok: exact" in cli("run", source, "--input", mask, "--golden", mask).out
+
+
 @pytest.mark.parametrize(("factor", "verdict"), [(1 / 3, "ok"), (0.345, "FAILED")])
 def test_a_folded_constant_may_be_rounded_and_no_more(factor, verdict):
     compiled = graph_of(lambda x: x * factor, (64,), dtype="bf16")

@@ -53,9 +53,9 @@ class Coverage:
         variable = variable_values(function)
         ops = [op for op in with_bodies(function.body.ops) if not variable.isdisjoint(op.operands)]
         sizes = (spec_of(v).size for op in ops for v in (*op.operands, *op.results) if is_tensor(v))
-        self._is_small = sum(sizes) < _SMALL
+        self.is_small = sum(sizes) < _SMALL
         watched = ops if of_ops else ()
-        self._cases = {op: cases for op in watched if (cases := cases_of(op, self._is_small))}
+        self._cases = {op: cases for op in watched if (cases := cases_of(op, self.is_small))}
         self.unreached: dict[Operation, list[str]] = {op: [] for op in self._cases}
         """An empty list stands for all the cases of an op that has not run."""
         self._idle = set(self._cases)
@@ -115,8 +115,8 @@ class Coverage:
                 yield kind, arrays
 
     def _kinds(self) -> Iterator[str]:
-        yield from [*KINDS] * (6 if self._is_small else 1)
-        for _ in range(8 * len(self._landmarks) * self._is_small):  # An index takes one at a time.
+        yield from [*KINDS] * (6 if self.is_small else 1)
+        for _ in range(8 * len(self._landmarks) * self.is_small):  # An index takes one at a time.
             if any(isinstance(op, host.CaseOp) for op in self.unreached):
                 yield "ties"
 

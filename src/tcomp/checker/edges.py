@@ -12,6 +12,7 @@ from tcomp.core.dtypes import Array, DType, saturated
 
 FAR = 100
 """Past this, `exp` overflows in f32."""
+DIVISORS = ANY_INTEGER._replace(first=1)
 
 
 class Draw(NamedTuple):
@@ -47,16 +48,13 @@ def _large(draw: Draw) -> Any:
 
 
 def _from_the_end(draw: Draw) -> Any:
-    """Indices as they are, counted back from the end, and 0, which is between the two."""
+    """Indices as they are, counted back from the end, and 0. A divisor only changes its sign."""
+    if draw.how == DIVISORS:
+        return draw.values * draw.random.choice([-1, 1], draw.values.shape)
     if draw.how.family is not Family.INTEGERS or draw.is_free or draw.how.second <= 2:
         return draw.values
     choices = (draw.values, draw.values - draw.how.second, np.zeros(()))
     return np.choose(draw.random.integers(3, size=draw.values.shape), choices)
-
-
-def _huge(draw: Draw) -> Any:
-    """Past the range of `exp`, even after a matmul or two."""
-    return draw.values * (2**10 if draw.how == STANDARD_NORMAL else 1)
 
 
 def _small(draw: Draw) -> Any:
@@ -94,14 +92,13 @@ KINDS: dict[str, Callable[[Draw], Any]] = {
     "infinities and NaN": _not_finite,
     "small values": _small,
 }
-HUGE, FROM_THE_END = "huge values", "negative indices"
-_FOR_TWO_PROGRAMS = {HUGE: _huge, FROM_THE_END: _from_the_end}
+FROM_THE_END = "other indices"
 """On these a kernel does nothing new, but two spellings of one program may part."""
 
 
 def drawn(program: Program, kind: str, seed: list[int], landmarks: Sequence[float]) -> list[Array]:
     random, arrays = np.random.default_rng(seed), []
-    change = (KINDS | _FOR_TWO_PROGRAMS)[kind]
+    change = _from_the_end if kind == FROM_THE_END else KINDS[kind]
     usual = generate(program, seed=int(random.integers(2**31)))
     for x, port in zip(usual, program.inputs, strict=True):
         draw = Draw(x.astype(np.float64), port.distribution, landmarks, random)

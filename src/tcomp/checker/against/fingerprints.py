@@ -42,11 +42,17 @@ def fingerprint(value: Array) -> Array:
 
 class Match(Enum):
     SAME = auto()
+    BLANK = auto()
+    """All 0 or all 1 on both sides, as a dead activation is, and so perhaps by chance."""
     REARRANGED = auto()
     """The numbers of a value of the other program, in another shape or with the other sign."""
     SHUFFLED = auto()
     """Its numbers and its shape, in another order."""
     NONE = auto()
+
+
+Matches = dict[SSAValue, tuple[Match, SSAValue | None]]
+"""For each value, how near the other program comes to it, and with which."""
 
 
 class Fingerprints:
@@ -59,13 +65,12 @@ class Fingerprints:
         self._slack = _CLOSE * np.maximum(self._rows[:, [_SIZE]], np.abs(self._rows))
         if loose := pair.loose[function]:
             nudged = _recorded(function, pair.inputs, next(pair.arithmetic.variants(loose)))
-            moved = np.abs(np.array(list(nudged.values())) - self._rows)
+            moved = np.abs([nudged.get(value, row) - row for value, row in found.items()])
             self._slack += _MARGIN * np.maximum(moved, moved[:, [_SIZE]])
         variable = variable_values(function)
         self._is_variable = np.array([value in variable for value in self.values])
 
-    def matches(self, other: "Fingerprints") -> dict[SSAValue, tuple[Match, SSAValue | None]]:
-        """For each value, how near the other program comes to it, and with which."""
+    def matches(self, other: "Fingerprints") -> Matches:
         return {value: self._match(i, other) for i, value in enumerate(self.values)}
 
     def _match(self, index: int, other: "Fingerprints") -> tuple[Match, SSAValue | None]:
@@ -77,17 +82,14 @@ class Fingerprints:
             return list(compress(other.values, close.all(1) & may_match))
 
         alike, shape = near(row[:_ORDER]), _squeezed(self.values[index])
-        if same := alike if row[_LEAST] == row[_GREATEST] else near(row):
+        if alike and row[_LEAST] == row[_GREATEST]:
+            return Match.BLANK if row[_LEAST] in (0, 1) else Match.SAME, alike[0]
+        if same := near(row):
             return Match.SAME, same[0]
         if shuffled := [value for value in alike if _squeezed(value) == shape]:
             return Match.SHUFFLED, shuffled[0]
         negated = row[[_SIZE, _RMS, _MEAN, _GREATEST, _LEAST]] * [1, 1, -1, -1, -1]
         return next(((Match.REARRANGED, v) for v in alike or near(negated)), (Match.NONE, None))
-
-    def blank(self) -> set[SSAValue]:
-        """Those that are all 0 or all 1, as a dead activation is, and so may match by chance."""
-        least, greatest = self._rows[:, _LEAST], self._rows[:, _GREATEST]
-        return set(compress(self.values, (least == greatest) & np.isin(least, (0, 1))))
 
 
 def _squeezed(value: SSAValue) -> Shape:
@@ -101,13 +103,13 @@ def _recorded(
 
     def record(values: Sequence[SSAValue], arrays: Sequence[Any]) -> None:
         for value, x in zip(values, arrays, strict=True):
-            if isinstance(x, np.ndarray) and x.size:
+            if isinstance(x, np.ndarray) and x.size and value not in found:  # A loop's first turn.
                 found[value] = fingerprint(x)
 
     class Recording(Run):
         def results(self, op: Operation) -> Sequence[Any]:
             results = super().results(op)
-            if op.parent_op() is function:
+            if isinstance(op.parent_op(), FuncOp):
                 record(op.results, results)
             return results
 

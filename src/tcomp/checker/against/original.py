@@ -14,12 +14,16 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from tcomp.backend.distributions import ANY_INTEGER, distributions
 from tcomp.binary.model import Distribution, Family, Program
+from tcomp.checker.edges import DIVISORS
 from tcomp.core.errors import Error, plural
+from tcomp.dialects import ttir
+from tcomp.dialects.ops.elementwise import Elementwise
+from tcomp.dialects.ops.movement import Movement
 from tcomp.frontend.source import Source
 from tcomp.ir.functions import input_names, outputs_of, programs
 from tcomp.ir.locations import location_of
@@ -27,6 +31,7 @@ from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import is_memref, spec_of, tensor_type
 from tcomp.pipelines.driver import load_ttir
 from tcomp.transforms.common.reshaping import cast, reshaped
+from tcomp.transforms.ttir.dataflow import Dataflow
 
 
 class Original(NamedTuple):
@@ -78,7 +83,7 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     _require_alike("argument", compiled, compiled.args, original, old)
     _require_alike("result", compiled, outputs_of(compiled), original, outputs_of(original))
 
-    asked, block = distributions(original), original.body.block
+    asked, block = _distributions(original), original.body.block
     emit = Emitter(InsertPoint.at_start(block), original.location)
     for argument, passed in zip(old, compiled.args, strict=True):
         new = block.insert_arg(tensor_type(spec_of(passed)), len(block.args), argument.location)
@@ -89,6 +94,19 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
         original.arg_attrs = ArrayAttr(attributes.data[i] for i in order)
     original.update_function_type()
     return Original(original, [asked[i] for i in order])
+
+
+def divides_integers(op: Operation) -> bool:
+    return isinstance(op, ttir.DivOp | ttir.RemainderOp) and not op.compute_dtype().is_float
+
+
+def _distributions(function: FuncOp) -> list[Distribution]:
+    """No divisor is 0, since two compilers need not agree on what that gives."""
+    ops = function.body.ops
+    divisors = (op.operands[1] for op in ops if divides_integers(op))
+    sources = Dataflow(ops).upstream(divisors, lambda op: isinstance(op, Movement | Elementwise))
+    pairs = zip(function.args, distributions(function), strict=True)
+    return [DIVISORS if arg in sources and asked == ANY_INTEGER else asked for arg, asked in pairs]
 
 
 def _require_alike(

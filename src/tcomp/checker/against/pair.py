@@ -6,8 +6,11 @@ from functools import cached_property, partial
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 
 from tcomp.checker.against.constants import Unrounded
+from tcomp.checker.against.original import divides_integers
+from tcomp.checker.against.overflow import Overflowing, has_unstable_softmax
 from tcomp.checker.compare.arrays import (
     VACUOUS,
     Comparison,
@@ -20,11 +23,13 @@ from tcomp.checker.compare.arrays import (
 from tcomp.checker.compare.calibrate import Expectation
 from tcomp.checker.declared import Declared
 from tcomp.checker.equivalence import floor_of
-from tcomp.checker.reference.arithmetic import Arithmetic
-from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.reference.arithmetic import DECLARED, Arithmetic
+from tcomp.checker.reference.interpreter import first_op, interpret
+from tcomp.checker.slicing import with_bodies
 from tcomp.core import progress
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.ir.functions import outputs_of
+from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_tensor, spec_of
 
 
@@ -36,6 +41,8 @@ class Pair:
             compiled: self.arithmetic.loose_constants(compiled, original),
             original: self.arithmetic.loose_constants(original, compiled),
         }
+        is_riskier = has_unstable_softmax(compiled) and not has_unstable_softmax(original)
+        self.on_device = Overflowing() if is_riskier else DECLARED
         self._specs = list(map(spec_of, outputs_of(original)))
 
     @cached_property
@@ -64,12 +71,30 @@ class Pair:
 
     def faithful(self, index: int, result: Array) -> Comparison:
         """The same in exact arithmetic, and no sooner out of range, as a naive softmax is."""
-        answer = self.same_meaning(index)
+        answer = self._if_defined(self.same_meaning(index))
+        if answer.ok and self.on_device is not DECLARED:
+            result = self._overflowing[index]
         if not answer.ok or np.isfinite(result).all() or self._has_wider_range:
             return answer
         actual, expected = self._as_original(index, result), self.declared.results[index]
         lost = np.isfinite(expected) & ~np.isfinite(actual)
         return failure(actual.astype(float), expected.astype(float), lost) if lost.any() else answer
+
+    @cached_property
+    def _overflowing(self) -> list[Array]:
+        return interpret(self.compiled, self.inputs, self.on_device)
+
+    def _if_defined(self, answer: Comparison) -> Comparison:
+        """What an integer division by 0 gives is the device's to choose."""
+
+        def by_zero(op: Operation, operands: Sequence[Array], _: Sequence[Array]) -> bool:
+            return divides_integers(op) and not operands[1].all()
+
+        has_any = any(map(divides_integers, with_bodies(self.original.body.ops)))
+        if answer.ok or not (has_any and (op := first_op(self.original, self.inputs, by_zero))):
+            return answer
+        reason = f"the source divides integers by 0 at {location_of(op)}"
+        return Comparison(Verdict.INCONCLUSIVE, f"{answer.detail}; {reason}")
 
     @property
     def _has_wider_range(self) -> bool:
@@ -97,5 +122,5 @@ class Pair:
             exact = self._unrounded[1].values[index]
             if self.declared.drift(index, convert(exact, DType.of(expected.dtype))).ruins:
                 return Comparison(Verdict.INCONCLUSIVE, f"{VACUOUS}: {moved.description}")
-            return Comparison(Verdict.DEGRADED, moved.description, moved.share)
+            return self._if_defined(Comparison(Verdict.DEGRADED, moved.description, moved.share))
         return closeness(actual, expected, pcc)

@@ -14,7 +14,8 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from tcomp.checker.against.fingerprints import Fingerprints, Match
+from tcomp.checker.against.fingerprints import Fingerprints, Match, Matches
+from tcomp.checker.against.overflow import is_unstable
 from tcomp.checker.against.pair import Pair
 from tcomp.checker.compare.drift import drift
 from tcomp.checker.reference.interpreter import Run
@@ -22,11 +23,12 @@ from tcomp.checker.report import place_and_origin
 from tcomp.core import progress
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import Location
+from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore import is_weight
 from tcomp.dialects.ttnn.activations import FusedBinaryOp
-from tcomp.ir.functions import outputs_of
+from tcomp.ir.functions import functions_named_by, outputs_of
 from tcomp.ir.locations import location_of
 from tcomp.transforms.ttir.dataflow import Dataflow
 
@@ -38,19 +40,24 @@ Parting = tuple[Location | None, list[str]]
 class _Trail:
     """One program's way to a result, seen beside the other's values."""
 
-    def __init__(
-        self, function: FuncOp, result: int, own: Fingerprints, other: Fingerprints
-    ) -> None:
-        self.flow, self.matches = Dataflow(function.body.ops), own.matches(other)
-        output, blank = outputs_of(function)[result], own.blank()
-        sound = set(filter(self._is_sound, self.matches)) - blank - {output}
-        suspects = self.sources([output]) - self.sources(sound)
-        stray = {value for value in suspects if self._is_stray(value)} or {output}
+    def __init__(self, function: FuncOp, wrong: set[SSAValue], matches: Matches) -> None:
+        self.flow, self.matches = Dataflow(function.body.ops), matches
+        on_the_way = self.sources(wrong)
+        suspects = on_the_way - self.sources(filter(self._is_sound, on_the_way - wrong))
+        stray = set(filter(self._is_stray, suspects)) or wrong
         self.strays = [op for op in function.body.ops if not stray.isdisjoint(op.results)]
         # Work on weights alone may stand long before its use, and is often folded.
         live = self.flow.downstream(a for a in function.args if not is_weight(function, a.index))
         ranked = sorted(self.strays, key=lambda op: live.isdisjoint(op.results))
         self.first = next(iter(ranked), None)
+
+    def within(self) -> Iterator["_Trail"]:
+        """This one, then that in the body of its first op, if that is a loop or a branch."""
+        yield self
+        for body in functions_named_by(self.first) if self.first else ():
+            if wrong := set(filter(self._is_stray, outputs_of(body))):
+                yield from _Trail(body, wrong, self.matches).within()
+                return
 
     def sources(self, values: Iterable[SSAValue]) -> set[SSAValue]:
         return self.flow.upstream(values, lambda _: True)
@@ -60,11 +67,15 @@ class _Trail:
 
     def _is_sound(self, value: SSAValue) -> bool:
         """Moving the right numbers to the wrong places also rearranges them."""
-        how = self.matches[value][0]
+        how, _ = self.matches.get(value, (Match.NONE, None))
         return how is Match.SAME or (how is Match.REARRANGED and _before_moves(value) is value)
 
     def _is_stray(self, value: SSAValue) -> bool:
         return value in self.matches and self.matches[value][0] in (Match.NONE, Match.SHUFFLED)
+
+
+def _trails(function: FuncOp, result: int, matches: Matches) -> list[_Trail]:
+    return list(_Trail(function, {outputs_of(function)[result]}, matches).within())
 
 
 def first_difference(pair: Pair, result: int) -> Parting:
@@ -72,12 +83,14 @@ def first_difference(pair: Pair, result: int) -> Parting:
         return first_loss(pair)
     progress.show("finding where they part")
     ours, theirs = Fingerprints(pair.compiled, pair), Fingerprints(pair.original, pair)
-    trail = _Trail(pair.compiled, result, ours, theirs)
+    *around, trail = _trails(pair.compiled, result, ours.matches(theirs))
     lines = ["the binary computes what this text says, and that is not what its source says"]
     if (op := trail.first) is None:
         return None, [*lines, f"result {result} is an argument here"]
-    lines += [f"the first op to diverge is {_named(op, in_full=True)}", *_operands(trail, op)]
-    if counterpart := _Trail(pair.original, result, theirs, ours).first:
+    lines.append(f"the first op to diverge is {_named(op, in_full=True)}")
+    lines += [f"  inside {_named(outer.first)}" for outer in reversed(around) if outer.first]
+    lines += _operands(trail, op)
+    if counterpart := _trails(pair.original, result, theirs.matches(ours))[-1].first:
         lines.append(f"  the source goes on with {_named(counterpart)}")
     return location_of(op), lines
 
@@ -115,6 +128,9 @@ def _before_moves(value: SSAValue) -> SSAValue:
 
 def _named(op: Operation, in_full: bool = False) -> str:
     name = f"ttnn.{op.function.data}" if isinstance(op, FusedBinaryOp) else op.name
+    if isinstance(op, Activating) and op.activation is not None:
+        name += f" with {op.activation.data}"
+    name += " with no numericStable" * (is_unstable(op) and op.dialect_name() == "ttnn")
     return f"{name} at {place_and_origin(location_of(op)) if in_full else location_of(op)}"
 
 
@@ -142,7 +158,7 @@ def first_loss(pair: Pair) -> Parting:
                     lost.append((op, moved.description))
             return results
 
-    Comparing().program(pair.compiled, pair.inputs)
+    Comparing(pair.on_device).program(pair.compiled, pair.inputs)
     lines = ["in exact arithmetic it would compute what its source does"]
     for op, how in lost[:1]:
         first = f"the first op to lose its value is {_named(op, in_full=True)}: {how}"

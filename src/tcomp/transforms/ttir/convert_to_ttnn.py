@@ -153,8 +153,8 @@ def _gather(op: ttir.GatherOp, emit: Emitter) -> SSAValue:
     """The library cannot give a vector its shape back."""
     if op.spec.rank > 1:
         return _twin(op, emit)[0]
-    rows = (reshaped(emit, vector, (1, spec_of(vector).size)) for vector in op.operands)
-    return reshaped(emit, emit(ttir.GatherOp(*rows, 1)), op.spec.shape)
+    x, index = (reshaped(emit, vector, (1, spec_of(vector).size)) for vector in op.operands)
+    return reshaped(emit, emit(ttir.GatherOp(x, index, 1)), op.spec.shape)
 
 
 def _fill_cache(op: ttir.FillCacheOp, emit: Emitter) -> SSAValue:

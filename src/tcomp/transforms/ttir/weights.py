@@ -14,7 +14,7 @@ from tcomp.ir.types import is_tensor
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.dataflow import Dataflow
 
-_LAYERS = (Contraction, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, Embedding)
+LAYERS = (Contraction, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, Embedding)
 
 
 def weight_arguments(function: FuncOp) -> list[BlockArgument]:
@@ -34,10 +34,10 @@ def _weight_sources(ops: list[Operation]) -> set[SSAValue]:
 
     A weight may be unpacked, scaled or picked from a stack on its way, so any op is followed.
     """
-    flow, layers = Dataflow(ops), [op for op in ops if isinstance(op, _LAYERS)]
+    flow, layers = Dataflow(ops), [op for op in ops if isinstance(op, LAYERS)]
 
     def sources(values: list[SSAValue]) -> set[SSAValue]:
-        return flow.upstream(values, lambda owner: not isinstance(owner, _LAYERS))
+        return flow.upstream(values, lambda owner: not isinstance(owner, LAYERS))
 
     lefts, rights = ([op.operands[side] for op in layers] for side in (0, 1))
     carried = (value for op in ops if functions_named_by(op) for value in op.operands)
