@@ -517,3 +517,54 @@ def test_a_convolution_frees_its_input_in_l1():
     module = load_ttir(tcomp.parse(dump(text, IMAGE=image("dram"), SHARDS=shards, FILTER=weight)))
     (conv,) = (op for op in module.walk() if op.name == "ttnn.conv2d")
     assert (conv.next_op.name, *conv.next_op.operands) == ("ttnn.deallocate", conv.operands[0])
+
+
+PASTED = """#map = affine_map<(d0) -> (d0)>
+module @m {
+  func.func @main(%x: tensor<2xf32> loc(#loc1)) -> tensor<2xf32> {
+    %0 = "ttir.neg"(%x) : (tensor<2xf32>) -> tensor<2xf32> loc(#loc2)
+    return %0 : tensor<2xf32> loc(#loc)
+  }
+}
+"""
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PASTED,
+        re.sub("(?m)^", "2026-01-05T10:00:00.1234567Z ", PASTED),
+        re.sub("(?m)^", "(EngineCore_DP0 pid=123) ", PASTED),
+        f"Here is my dump:\n```mlir\n{PASTED}```\nThanks!",
+        f"2026-01-05 10:00:00.123 (  1.2s) [ A1B2] builder.cc:1007  1| TTIR Module: {PASTED}",
+    ],
+)
+def test_a_dump_is_read_as_it_was_pasted_without_its_locations(saved):
+    (result,) = tcomp.compile(tcomp.parse(saved)).run(np.float32([1, -2]))
+    np.testing.assert_array_equal(result, [-1, 2])
+
+
+def test_tt_mlir_may_multiply_matrices_of_f16():
+    text = dump(
+        """func.func @main(%x: F, %w: F) -> F {
+        %0 = ttnn.matmul(%x, %w) : (F, F) -> F
+        free %x : F
+        return %0 : F }""",
+        xla=True,
+        F=T.replace("f32", "f16"),
+    )
+    (result,) = results_of(text, X.astype(np.float16), np.eye(64, dtype=np.float16))
+    np.testing.assert_array_equal(result, X.astype(np.float16))
+
+
+def test_a_boolean_mask_in_ttir_says_which_keys_are_seen():
+    text = written(
+        """func.func @main(%q: Q, %mask: M) -> Q {
+        %0 = "ttir.scaled_dot_product_attention"(%q, %q, %q, %mask)
+          <{is_causal = false, operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>}> : (Q, Q, Q, M) -> Q
+        return %0 : Q }""",
+        Q="tensor<1x1x4x8xf32>",
+        M="tensor<1x1x4x4xi1>",
+    )
+    x, own = normal(1, 1, 4, 8), np.eye(4, dtype=bool)[None, None]
+    np.testing.assert_allclose(tcomp.interpret(tcomp.parse(text), x, own)[0], x, 1e-6)

@@ -101,6 +101,8 @@ def deliver(
     status = Status.DONE
     for kind, arrays, calibration in expectations:
         for name, result, expected in zip(names, results, arrays, strict=False):
+            if expected.dtype == bool and DType.of(result.dtype) is DType.BF16:
+                result = result != 0  # As tt-mlir's runtime reads a truth value.
             comparison = compare(result, expected, flags.tolerance(args), calibration)
             print(f"  {name} {kind} {comparison}")
             status = status if comparison.ok else Status.DIFFERENT

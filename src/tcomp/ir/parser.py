@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import (
     FileLineColLoc,
     LocationAttr,
     ModuleOp,
+    UnknownLoc,
     UnregisteredOp,
 )
 from xdsl.dialects.func import FuncOp
@@ -427,6 +428,9 @@ class _Parser(Parser):
         token = self._current_token
         if token.kind is MLIRTokenKind.HASH_IDENT and token.text not in self.attribute_aliases:
             if token.text not in self._location_aliases:
+                if re.fullmatch(r"#loc\d*", token.text):  # They end a dump, and are often cut off.
+                    self._consume_token()
+                    return UnknownLoc()
                 self.raise_error(f"location alias {token.text} is not defined")
             self._resume_from(self._location_aliases[token.text])
             self.attribute_aliases[token.text] = self.parse_attribute()

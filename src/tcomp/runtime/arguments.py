@@ -51,9 +51,9 @@ def conform(
 def _conform(given: ArrayLike, wanted: Parameter) -> Array:
     """`given` as an array of the wanted type.
 
-    A type that widens to it is converted silently. numpy makes f64 and i64 unless told otherwise,
-    and its files cannot hold bf16, so those are narrowed, with a warning. Any other mismatch is
-    more likely a mistake.
+    A type that widens to it is converted silently, as is a bool for bf16, in which tt-mlir holds
+    one. numpy makes f64 and i64 unless told otherwise, and its files cannot hold bf16, so those are
+    narrowed, with a warning. Any other mismatch is more likely a mistake.
     """
     name, spec, location = wanted
     try:
@@ -61,7 +61,7 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
     except Error as error:
         raise Error(f"'{name}' needs an array of {spec}: {error}", location) from None
     kind = array.dtype.name
-    is_exact = widens(array, spec.dtype)
+    is_exact = widens(array, spec.dtype) or (kind == "bool" and spec.dtype is DType.BF16)
     narrows = (
         (kind == "float64" and spec.dtype.is_float)
         or (kind == "float32" and spec.dtype is DType.BF16)

@@ -7,8 +7,15 @@ from itertools import groupby
 from tcomp.ir.parser import Piece
 
 _LOG_LINE = re.compile(
-    r"^(?:\x1b\[[\d;]*m)*(?:\d{4}-\d\d-\d\d[ T]\d\d:\d\d|-+ END OF MLIR MODULE|MLIR Module \w+)",
+    r"^(?:\x1b\[[\d;]*m)*(?:\d{4}-\d\d-\d\d[ T]\d\d:\d\d|-+ END OF MLIR|MLIR Module \w+|```)",
     re.MULTILINE,
+)
+_PREFIX = re.compile(
+    r"""
+    ^(?:(?:\d{4}-[\d-]+T[\d:.]+Z | \(\w+\ pid=\d+\)) (?:\ |$))+     # On each line, from CI or vLLM,
+    | ^\d{4}-[\d-]+\ [^\n"]*?[:|]\ (?=\#\w+\ =\ |module\ .*\{$)     # or before a dump's first.
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
 _DUMP = re.compile(
     r"""
@@ -26,8 +33,10 @@ _UNKNOWN = -1
 
 def without_log(piece: Piece) -> list[Piece]:
     """Each module that a log holds. Any other text stays whole, so its mistakes are reported."""
-    if not (_LOG_LINE.search(piece.text) and (dumps := list(_DUMP.finditer(piece.text)))):
+    text, prefixes = _PREFIX.subn("", piece.text)
+    if not ((prefixes or _LOG_LINE.search(text)) and (dumps := list(_DUMP.finditer(text)))):
         return [piece]
+    piece = Piece(text, piece.file, piece.first_line)
     return [Piece(dump[0], piece.file, piece.locate(dump.start()).line) for dump in dumps]
 
 

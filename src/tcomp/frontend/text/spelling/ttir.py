@@ -19,7 +19,7 @@ from xdsl.dialects.func import CallOp
 from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
-from tcomp.core.dtypes import convert
+from tcomp.core.dtypes import DType, convert
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Signature, shape_of
@@ -30,9 +30,9 @@ from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell
 from tcomp.ir.attributes import boolean, i32_array, i64_array
 from tcomp.ir.dense import DenseAttr, Elements, Elided
 from tcomp.ir.rewrite import Emitter, erase_unused, rebuilt, replace_op
-from tcomp.ir.types import spec_of, tensor_type
+from tcomp.ir.types import is_plain, spec_of, tensor_type
 from tcomp.ir.verify import operand_range
-from tcomp.transforms.common.reshaping import cast, reshaped, sliced
+from tcomp.transforms.common.reshaping import cast, reshaped, scalar, sliced
 
 
 def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
@@ -60,6 +60,8 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
         case ttir.ScaledDotProductAttentionOp():
             if len(segments := integers(op.properties.get(SEGMENTS))) == 4:  # Before sinks.
                 respell(op, [], {SEGMENTS: i32_array((*segments, 0))})
+            if segments[3:4] == (1,) and len(op.operands) > 3:
+                _add_boolean_mask(op)
         case Reduction() if len(op.operands) < count and written.get("keep_dim") != boolean(True):
             _upgrade_scalar(op, written.get("dim_arg"))
         case ttir.DotGeneralOp():
@@ -111,6 +113,15 @@ def _drop_destinations(op: Signature, written: Mapping[str, Attribute]) -> None:
         op.operands = operands
         respell(op, [SEGMENTS], {})
         erase_unused(empties)
+
+
+def _add_boolean_mask(op: Signature) -> None:
+    """As in PyTorch, and in tt-mlir's golden, it says which keys are seen."""
+    query, _, _, mask, *_ = op.operands
+    if is_plain(mask) and spec_of(mask).dtype is DType.BOOL and spec_of(query).dtype.is_float:
+        emit = Emitter.before(op)
+        seen, hidden = (scalar(emit, number, query) for number in (0, -math.inf))
+        op.operands[3] = emit(ttir.WhereOp(mask, seen, hidden))
 
 
 def _upgrade_scalar(op: Signature, summed: Attribute | None) -> None:

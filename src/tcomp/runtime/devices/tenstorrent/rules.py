@@ -49,6 +49,8 @@ def check_op(
         fault = _on_host([*operands, *results]) or _host_types(NEEDS[op.name], slots, results[0])
     else:
         needs, accepted = NEEDS[op.name], ACCEPTED.get(op.name, Accepted())
+        if any_release:  # tt-mlir's devices list f16 too.
+            accepted = accepted._replace(dtypes=(*accepted.dtypes, DType.F16))
         fault = _misplaced(needs, accepted, slots, results)
         if (
             operands
