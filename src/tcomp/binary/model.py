@@ -34,6 +34,11 @@ class Op:
     """The TTIR ops that it finishes, where recorded: none, if it is only a step towards one."""
 
     @property
+    def keywords(self) -> dict[str, Any]:
+        """The attributes for its kernel. A config only says how a device goes about the work."""
+        return {name: value for name, value in self.attributes.items() if name != "config"}
+
+    @property
     def programs(self) -> "list[Program]":
         """The programs that this op calls, such as a loop's body."""
         values = self.attributes.values()

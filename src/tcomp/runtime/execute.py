@@ -56,7 +56,7 @@ def require_kernels(program: Program, known: Mapping[str, Kernel] = KERNELS) -> 
         given = dict.fromkeys(kernel.signature.parameters.keys() & {"result", "results"})
         try:
             if not kernel.binds:
-                kernel.signature.bind(*op.operands, **op.attributes, **given)
+                kernel.signature.bind(*op.operands, **op.keywords, **given)
         except TypeError as error:
             raise Error(f"{op.name} does not match its kernel: {error}", op.location) from None
 
@@ -208,7 +208,7 @@ def bound(
         return call
     offered = {"result": specs[0] if specs else None, "results": specs}
     keywords = {name: offered[name] for name in offered.keys() & kernel.signature.parameters}
-    return partial(kernel.function, **{k: ready(v) for k, v in op.attributes.items()}, **keywords)
+    return partial(kernel.function, **{k: ready(v) for k, v in op.keywords.items()}, **keywords)
 
 
 def _plan(
