@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tcomp
-from tests.harness import SAMPLES, cli, function, graph_of, refusal, verdict_of
+from tests.harness import SAMPLES, cli, function, graph_of, normal, refusal, verdict_of
 
 
 def first_op(report):
@@ -190,6 +190,27 @@ def test_types_that_the_device_lacks_are_paired():
     source = compared("gt", "i64", "i1")
     assert verdict_of(compared("gt", "i32", "bf16"), against=source) == "ok"
     assert verdict_of(compared("ge", "i32", "bf16"), against=source) == "FAILED"
+
+
+@pytest.mark.parametrize("flags", [["--dtype=bf16"], ["--weight-dtype=bfp8"]])
+def test_weights_may_be_stored_rounded(tmp_path, flags):
+    def layer(weight):
+        g = tcomp.Graph()
+        g.output((g.input((4, 32), "f32") @ g.constant(weight)).tanh())
+        return g
+
+    (source := tmp_path / "a.mlir").write_text(str(layer(weight := normal(32, 32) / 6)))
+    compiled = tcomp.parse(cli("compile", source, "--emit=ttnn", *flags).out)
+    assert verdict_of(compiled, against=source) == "ok"
+    weight[3, 5] += 0.05
+    assert verdict_of(compiled, against=layer(weight)) == "FAILED"
+
+
+def test_arguments_are_drawn_within_the_sources_types():
+    def scaled(dtype):
+        return graph_of(lambda x: x.typecast("f32").clamp(-1e4, 1e4), (64,), dtype=dtype)
+
+    assert verdict_of(scaled("i32"), against=scaled("i8")) == "ok"
 
 
 def test_any_number_but_zero_is_true():

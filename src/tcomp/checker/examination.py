@@ -51,7 +51,8 @@ def examine(
     function = programs(compilation.source)[index]
     given = generate(program, init, seed) if arrays is None else list(arrays)
     given = ending_loops(function, program, given, seed) if is_drawn else given
-    first = Trial(compilation, index, given)
+    admitted = compilation.originals[index].admitted if compilation.originals else list[Array]
+    first = Trial(compilation, index, admitted(given) if arrays is None else given)
     try:
         report = first.run(strict)
     except Error as error:
@@ -74,7 +75,9 @@ def examine(
     for kind, inputs in draws:
         progress.show(f"checking with {kind}")
         try:
-            other = (trial := Trial(compilation, index, inputs)).run(strict, is_main=False)
+            other = (trial := Trial(compilation, index, admitted(inputs))).run(
+                strict, is_main=False
+            )
         except Error:  # The program refuses these arguments.
             continue
         if other.verdict is Verdict.FAIL:

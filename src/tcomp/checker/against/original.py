@@ -20,6 +20,7 @@ from xdsl.rewriter import InsertPoint
 from tcomp.backend.distributions import ANY_INTEGER, distributions
 from tcomp.binary.model import Distribution, Family, Program
 from tcomp.checker.edges import DIVISORS
+from tcomp.core.dtypes import Array, DType, convert, saturated
 from tcomp.core.errors import Error, plural
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.elementwise import Elementwise
@@ -37,6 +38,13 @@ from tcomp.transforms.ttir.dataflow import Dataflow
 class Original(NamedTuple):
     function: FuncOp
     distributions: Sequence[Distribution]
+    dtypes: Sequence[DType]
+    """Those that its arguments had."""
+
+    def admitted(self, arrays: Sequence[Array]) -> list[Array]:
+        """Drawn arguments, with only the values that the source's own types hold."""
+        pairs = zip(arrays, self.dtypes, strict=True)
+        return [convert(saturated(x, dtype), DType.of(x.dtype)) for x, dtype in pairs]
 
     def drawing(self, program: Program) -> Program:
         """`program`, drawing its arguments as this asks: fusion hides what a weight is for.
@@ -83,6 +91,7 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     _require_alike("argument", compiled, compiled.args, original, old)
     _require_alike("result", compiled, outputs_of(compiled), original, outputs_of(original))
 
+    dtypes = [spec_of(argument).dtype for argument in old]
     asked, block = _distributions(original), original.body.block
     emit = Emitter(InsertPoint.at_start(block), original.location)
     for argument, passed in zip(old, compiled.args, strict=True):
@@ -93,7 +102,7 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     if attributes := original.arg_attrs:
         original.arg_attrs = ArrayAttr(attributes.data[i] for i in order)
     original.update_function_type()
-    return Original(original, [asked[i] for i in order])
+    return Original(original, [asked[i] for i in order], dtypes)
 
 
 def divides_integers(op: Operation) -> bool:
