@@ -275,3 +275,10 @@ def test_short_integers_give_the_same_bits_if_taken_as_unsigned(text, build, bit
     for source, given in ((ttir, arrays), (unsigned, arrays.view(f"uint{bits}"))):
         for got, wanted in zip(results(source, *given), expected, strict=True):
             np.testing.assert_array_equal(got.view(wanted.dtype), wanted)
+
+
+def test_no_option_is_ignored_in_silence_for_ttir(emit):
+    assert "change nothing here" in emit(graph_of(abs, (4,)), "ttir", "--dtype=bf16").err
+    counting = function("%a: tensor<4xi32>", "%0 = stablehlo.popcnt %a : tensor<4xi32>")
+    status, _, err = emit(counting, "ttir", "--no-fallback")
+    assert (status, "fallback is off" in err) == (2, True)

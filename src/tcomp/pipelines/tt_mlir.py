@@ -33,6 +33,11 @@ STAGES = ("ttir", "ttnn")
 def export(stage: str, module: ModuleOp, options: Options) -> None:
     """From inlined TTIR to one of `STAGES`, in place."""
     if stage == "ttir":
+        if options.dtype or options.weight_dtypes:
+            warnings.warn(
+                "--dtype and --weight-dtype change nothing here: TTIR keeps the source's types",
+                stacklevel=1,
+            )
         SpellOut().run(module)
     else:
         lower_to(stage, module, options)
@@ -42,6 +47,8 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
             raise error_at(op, f"tt-mlir has no word for {what}; emit it from TTIR with no layouts")
     if ours := [(op, reason) for op in ops if (reason := _only_ours_because(op))]:
         first, reason = ours[0]
+        if not options.fallback and first.dialect_name() == "host":
+            raise error_at(first, f"only tcomp can run it, and fallback is off: {reason}")
         may_narrow = stage == "ttnn" and not options.narrow
         warnings.warn(
             f"{location_of(first)}: tt-mlir cannot run this text, for {plural(len(ours), 'op')} "
