@@ -15,7 +15,9 @@ from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.convolution import LibraryConvolution
 from tcomp.dialects.ops.elementwise import Binary
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS, FusedBinaryOp
+from tcomp.frontend.text.spelling.configs import keep_config
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
+from tcomp.targets.ttnn.l1 import CONFIG
 
 _CONFIGS = ("conv2d_config", "matmul_program_config")
 _NAMED = re.compile(r'\b(?:fused_)?activation = (?:"(\w*)"|[#\w.]*<\s*op_type = (\w+)|([^,>]*))')
@@ -24,6 +26,7 @@ _NAMED = re.compile(r'\b(?:fused_)?activation = (?:"(\w*)"|[#\w.]*<\s*op_type = 
 
 def lift_activation(op: Signature) -> None:
     """As in tt-mlir's runtime, one in a config is applied in place of the op's own."""
+    keep_config(op)  # Before any of it is dropped.
     if not isinstance(op, Activating):
         return
     written = written_on(op)
@@ -51,7 +54,8 @@ def fuse_binary(op: Signature) -> None:
 
 
 def restore_activations(op: Operation) -> None:
-    """For printing."""
+    """For printing. An activation is all that is printed of the configs that an op had."""
+    op.attributes.pop(CONFIG, None)
     if isinstance(op, FusedBinaryOp):
         name = f"ttnn.{op.function.data}"
         del op.properties["function"]

@@ -13,7 +13,7 @@ from tcomp.binary.model import ABSENT, Op, Program, TensorType
 from tcomp.core.dtypes import TILE, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.layout.placement import Layout, Space
-from tcomp.runtime.devices.tenstorrent.kernel_memory import kernel_of, with_tables
+from tcomp.runtime.devices.tenstorrent.kernel_memory import is_dump, kernel_of, with_tables
 from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
@@ -42,7 +42,7 @@ class _Walk:
         self._program = program
         self._lent = lent
         self._device = device
-        self._is_dump = any("retained" in op.attributes for op in program.ops)
+        self._is_dump = is_dump(program)
         """Whether tt-mlir made it, for a release of the library that it does not name."""
         self._live: dict[int, _Buffer] = {}
         self._freed: dict[int, Op] = {}
@@ -181,9 +181,9 @@ class _Walk:
 
     def _run_kernel(self, op: Op) -> None:
         """Its buffers are in L1 together with its operands and its results."""
-        kernel = kernel_of(op, self._program, self._device)
-        used = self._in_use()[Space.L1] + kernel.bytes
-        if self._usage.peaks[Space.L1].reach(used, op.location, kernel=kernel):
+        held = self._in_use()[Space.L1]
+        kernel = kernel_of(op, self._program, self._device, held, self._is_dump)
+        if self._usage.peaks[Space.L1].reach(held + kernel.bytes, op.location, kernel=kernel):
             self._peak_times[Space.L1] = len(self._events)
 
     def _share(self, tensor: int, buffer: _Buffer) -> _Buffer:

@@ -5,10 +5,12 @@ to the memory that is free, so each rule gives the least that its op can do with
 ttnn 0.81.1; benchmarks/l1.py holds them to its mock device.
 """
 
-from tcomp.targets.ttnn.l1 import compute, movement, related, window
-from tcomp.targets.ttnn.l1.launch import Launch, Rule
+from functools import partial
 
-__all__ = ["TABLES", "Launch", "kernel_bytes", "safe_bytes"]
+from tcomp.targets.ttnn.l1 import compute, matmul, movement, related, sharded_window, window
+from tcomp.targets.ttnn.l1.launch import CONFIG, Launch, Rule
+
+__all__ = ["CONFIG", "TABLES", "Launch", "kernel_bytes", "safe_bytes"]
 
 _RULES = {
     f"ttnn.{op}": rule
@@ -16,18 +18,45 @@ _RULES = {
 }
 """Any other op streams its tiles."""
 
-TABLES: dict[str, Rule] = {"ttnn.upsample": window.interpolation_tables}
-"""What an op keeps in L1-small while the device is open, if it cannot be told to use DRAM."""
+_TIED: dict[str, Rule] = {
+    "ttnn.matmul": matmul.matmul,
+    "ttnn.linear": matmul.matmul,
+    "ttnn.conv2d": sharded_window.convolution,
+    "ttnn.conv1d": lambda op: sharded_window.convolution(related.as_conv2d(op)),
+    "ttnn.conv_transpose2d": sharded_window.transposed_convolution,
+    "ttnn.max_pool2d": sharded_window.pool,
+    "ttnn.avg_pool2d": window.averaging(sharded_window.pool),
+    "ttnn.layer_norm": partial(compute.sharded_norm, moments=2),
+    "ttnn.rms_norm": partial(compute.sharded_norm, moments=1),
+}
+"""For an op with a config, with shards, or beside tensors in L1. Our own layouts have none."""
+
+_SHARDING = "ttnn.max_pool2d_with_indices", "ttnn.upsample"
+"""Their rules count shards of the operand and of the result, which may be there already."""
+
+TABLES: dict[str, Rule] = {
+    "ttnn.upsample": window.interpolation_tables,
+    "ttnn.conv2d": sharded_window.convolution_tables,
+    "ttnn.max_pool2d": sharded_window.pool_tables,
+    "ttnn.avg_pool2d": sharded_window.pool_tables,
+}
+"""What an op keeps in L1-small while the device is open, unless it is told to use DRAM."""
 
 
 def kernel_bytes(name: str, launch: Launch) -> int:
     """What the op takes of its fullest core while it runs."""
     if not (name.startswith("ttnn.") and launch.runs_on_cores):
         return 0
-    if any(placement.shards for _, placement in launch.tensors()):
-        # Kernels work on shards where they lie, in blocks that the op's config chooses.
-        return 0 if name == "ttnn.to_memory_config" else compute.streaming(launch)
-    return _RULES.get(name, compute.streaming)(launch)
+    is_sharded = any(placement.shards for _, placement in launch.tensors())
+    if name in _TIED and (is_sharded or launch.held or launch.config is not None):
+        return _TIED[name](launch)
+    if is_sharded and name == "ttnn.to_memory_config":
+        return 0
+    need = _RULES.get(name, compute.streaming)(launch)
+    if is_sharded and name in _SHARDING:
+        shards = (launch.l1_bytes(position) for position in (0, -1) if launch.shards(position))
+        return max(need - sum(shards), compute.streaming(launch))
+    return need
 
 
 def safe_bytes(name: str, launch: Launch) -> int:

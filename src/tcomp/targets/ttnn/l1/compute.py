@@ -6,11 +6,9 @@ mock device reports. A bare number of tiles is the most that was seen in the lea
 
 import math
 
-from tcomp.core.dtypes import TILE, round_up
-from tcomp.targets.ttnn.contraction import decode_config
-from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, ceil_div, tiles
-
-_BF16_TILE = WIDE_TILE // 2
+from tcomp.core.dtypes import TILE, ceil_div, round_up
+from tcomp.targets.ttnn.contraction import DecodeConfig, decode_config
+from tcomp.targets.ttnn.l1.launch import BF16_TILE, WIDE_TILE, Launch, Rule, tiles
 
 
 def streaming(op: Launch) -> int:
@@ -33,6 +31,20 @@ _norm = _fixed(50)
 """It holds a whole band of tiles if there is room, and otherwise makes several passes."""
 
 
+def sharded_norm(op: Launch, moments: int) -> int:
+    """Two copies of the shard, and for each moment a partial result from each core of the row.
+
+    A layer norm, which has two moments, works in f32. An RMS norm does so only if it is told to.
+    """
+    if not op.shards(0):
+        return _norm(op)
+    height, width = op.shard_tiles(0)
+    is_wide = op.setting("fp32_dest_acc_en", moments == 2 or op.config is None)
+    sums = moments * (2 * height + ceil_div(tiles(op.shape()[-1]), width)) + height
+    terms = width * (op.tile_of(1) + op.tile_of(2))
+    return (2 * height * width + sums + 5) * (WIDE_TILE if is_wide else BF16_TILE) + terms
+
+
 def _softmax(op: Launch) -> int:
     """Along the last axis it holds a band of tiles and their exponentials, or else 80 of each.
 
@@ -42,7 +54,7 @@ def _softmax(op: Launch) -> int:
     if op.get("dimension", -1) % len(shape) < len(shape) - 1 or len(shape) > 4:
         return 13 * WIDE_TILE
     others = 16 * WIDE_TILE
-    whole = round_up(tiles(shape[-1]), 4) * (op.tile + WIDE_TILE)
+    whole = round_up(tiles(shape[-1]), 4) * (op.tile + (WIDE_TILE if op.sums_in_f32 else BF16_TILE))
     if whole <= 0.9 * op.unreserved:
         return whole + others
     return 80 * (op.tile + 2 * WIDE_TILE) + others
@@ -71,7 +83,7 @@ def _topk(op: Launch) -> int:
     """Three bands of k values with their indices, or for a small k, what each core has found."""
     width, kept = op.shape()[op.get("dim", -1)], tiles(op.get("k"))
     narrow = op.itemsize == 2 and width <= 1 << 16
-    value, index = (op.tile, _BF16_TILE) if narrow else (WIDE_TILE, WIDE_TILE)
+    value, index = (op.tile, BF16_TILE) if narrow else (WIDE_TILE, WIDE_TILE)
     alone = (2 * kept + 6) * (value + index) + kept * (op.tile + index)
     shared = kept <= 2 and 4096 <= width < 1 << 16 and width.bit_count() == 1
     return max(alone, 136 * (value + index) if shared else 0)
@@ -80,7 +92,7 @@ def _topk(op: Launch) -> int:
 def _attention(op: Launch) -> int:
     """32 queries by 32 keys at a time: nine bands of tiles across the head."""
     bands = 9 if op.get("is_causal", True) else 8
-    return (bands * tiles(op.shape()[-1]) + 16) * _BF16_TILE
+    return (bands * tiles(op.shape()[-1]) + 16) * BF16_TILE
 
 
 def _decode(op: Launch) -> int:
@@ -88,15 +100,19 @@ def _decode(op: Launch) -> int:
     (_, users, heads, width), (_, key_heads, length, _) = op.shape(0), op.shape(1)
     across, chunk = tiles(width), min(length & -length, 512) // TILE
     halved = op.get("is_causal", True) and heads <= TILE // 2
-    band = tiles(heads) * _BF16_TILE // (2 if halved else 1)
-    if config := decode_config(op.shape(1)):
-        sharing = min(math.prod(config.grid) // (users * key_heads), 16)
+    band = tiles(heads) * BF16_TILE // (2 if halved else 1)
+    config = decode_config(op.shape(1)) if op.config is None else None
+    if op.setting("rows"):
+        grid = op.setting("columns"), op.setting("rows")
+        config = DecodeConfig(grid, op.setting("k_chunk_size", 0))
+    sharing = len(op.device.cores) // (users * key_heads)
+    if config:
+        most = op.setting("max_cores_per_head_batch", 16)
+        sharing = min(math.prod(config.grid) // (users * key_heads), most)
         chunk = config.keys // TILE or chunk
-    else:
-        sharing = len(op.device.cores) // (users * key_heads)
-    keys = 4 * chunk * across * _BF16_TILE
+    keys = 4 * chunk * across * min(op.tile_of(1), BF16_TILE)
     partial = max(sharing - 1, 0) * (across + 2) * band
-    own = (8 * across + 2 * chunk + 13 + op.has(5)) * band + 3 * _BF16_TILE + 8 * users
+    own = (8 * across + 2 * chunk + 13 + op.has(5)) * band + 3 * BF16_TILE + 8 * users
     return keys + partial + own
 
 

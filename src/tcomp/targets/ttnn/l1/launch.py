@@ -1,10 +1,12 @@
 """One call into the library, as the rules for its L1 see it."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from tcomp.core.dtypes import TILE, Shape, TensorSpec, round_up
-from tcomp.layout.placement import Layout, Placement
+from tcomp.core.blockfloat import tile_bytes
+from tcomp.core.dtypes import TILE, Shape, TensorSpec, ceil_div, round_up
+from tcomp.layout.placement import Layout, Placement, Shards, Space
 from tcomp.targets.tenstorrent import Device
 from tcomp.targets.ttnn.needs import Attributes
 
@@ -12,6 +14,10 @@ Typed = tuple[TensorSpec, Placement]
 
 WIDE_TILE = TILE * TILE * 4
 """A tile of f32, in which kernels accumulate whatever their operands hold."""
+BF16_TILE = WIDE_TILE // 2
+
+CONFIG = "tcomp.config"
+"""The attribute in which an op that was read keeps what its configs say. A binary has `config`."""
 
 
 class Launch(NamedTuple):
@@ -20,6 +26,13 @@ class Launch(NamedTuple):
     """An optional operand that is absent is None."""
     results: Sequence[Typed]
     attributes: Attributes
+    config: Attributes | None = None
+    """The fields of its configs. With None, it is called as our scripts call it."""
+    held: int = 0
+    """The bytes of tensors on the fullest core, its operands and results among them."""
+
+    def setting(self, field: str, default: Any = None) -> Any:
+        return (self.config or {}).get(field, default)
 
     def get(self, attribute: str, default: Any = None) -> Any:
         value = self.attributes.get(attribute)
@@ -44,6 +57,51 @@ class Launch(NamedTuple):
         operand = self.operands[position]
         assert operand is not None
         return operand[0].shape or (1,)
+
+    def typed(self, position: int) -> Typed:
+        """An operand, or at -1 the first result. So it is for the methods below."""
+        tensor = self.results[0] if position < 0 else self.operands[position]
+        assert tensor is not None
+        return tensor
+
+    def shards(self, position: int) -> Shards | None:
+        return self.typed(position)[1].shards
+
+    def shard_tiles(self, position: int) -> tuple[int, int]:
+        shards = self.shards(position)
+        assert shards is not None
+        *rows, columns = shards.shape
+        return tiles(math.prod(rows)), tiles(columns)
+
+    def tile_of(self, position: int) -> int:
+        """The bytes of a tile as it is stored, or 0 for an operand that is absent."""
+        if position >= 0 and not self.has(position):
+            return 0
+        spec, placement = self.typed(position)
+        packing = placement.packing
+        return tile_bytes(packing) if packing else TILE * TILE * spec.dtype.itemsize
+
+    def l1_bytes(self, position: int) -> int:
+        spec, placement = self.typed(position)
+        return self.device.bank_bytes(spec, placement) if placement.space is Space.L1 else 0
+
+    @property
+    def result_bytes(self) -> int:
+        return self.l1_bytes(-1)
+
+    @property
+    def room(self) -> int:
+        """What is free of L1 as the op is called, and has yet to allocate its result."""
+        return self.device.l1_capacity - self.held + self.result_bytes
+
+    @property
+    def sums_in_f32(self) -> bool:
+        by_default = self.config is None or self.tile_of(-1) == WIDE_TILE
+        return bool(self.setting("fp32_dest_acc_en", by_default))
+
+    @property
+    def is_result_tiled(self) -> bool:
+        return self.results[0][1].layout is Layout.TILE
 
     @property
     def result(self) -> Shape:
@@ -75,8 +133,9 @@ class Launch(NamedTuple):
 Rule = Callable[[Launch], int]
 
 
-def ceil_div(amount: int, parts: int) -> int:
-    return -(-amount // parts)
+def divisors(number: int) -> list[int]:
+    small = [n for n in range(1, math.isqrt(number) + 1) if number % n == 0]
+    return small + [number // n for n in small]
 
 
 def tiles(elements: int) -> int:

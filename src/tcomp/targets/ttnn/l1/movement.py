@@ -7,8 +7,8 @@ The sources are in the library's ttnn/cpp/ttnn/operations/data_movement.
 import math
 from collections.abc import Sequence
 
-from tcomp.core.dtypes import TILE, round_up
-from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, ceil_div, tiles
+from tcomp.core.dtypes import TILE, ceil_div, round_up
+from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, tiles
 
 _NOC_ALIGNMENT = 16
 

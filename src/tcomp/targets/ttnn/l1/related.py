@@ -6,15 +6,15 @@ from tcomp.targets.ttnn.l1 import compute, window
 from tcomp.targets.ttnn.l1.launch import Launch, Rule, tiles
 
 
-def _conv1d(op: Launch) -> int:
-    """The library calls `conv2d`, on images one pixel high."""
+def as_conv2d(op: Launch) -> Launch:
+    """For `conv1d` the library calls `conv2d`, on images one pixel high."""
     plane = {
         **{name: (1, op.get(name)) for name in ("kernel_size", "stride", "dilation")},
         "input_height": 1,
         "input_width": op.get("input_length"),
         "padding": (0, 0, op.get("padding")[0], op.get("padding")[-1]),
     }
-    return window.RULES["conv2d"](op._replace(attributes={**op.attributes, **plane}))
+    return op._replace(attributes={**op.attributes, **plane})
 
 
 def _conv3d(op: Launch) -> int:
@@ -24,7 +24,7 @@ def _conv3d(op: Launch) -> int:
 
 
 RULES: dict[str, Rule] = {
-    "conv1d": _conv1d,
+    "conv1d": lambda op: window.RULES["conv2d"](as_conv2d(op)),
     "conv3d": _conv3d,
     "dit_rms_norm_unary_fused": compute.RULES["rms_norm"],
     "flash_mla_prefill": compute.RULES["scaled_dot_product_attention"],

@@ -12,9 +12,9 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tcomp.core.dtypes import TILE, Shape, round_up
+from tcomp.core.dtypes import TILE, Shape, ceil_div, round_up
 from tcomp.targets.ttnn.l1 import compute
-from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, ceil_div, tiles
+from tcomp.targets.ttnn.l1.launch import WIDE_TILE, Launch, Rule, tiles
 from tcomp.targets.ttnn.window import conv_sides, pool_sides
 
 _NOC_BURST = 16 * 1024
@@ -99,7 +99,7 @@ def _windows(op: Launch, sides: Sequence[Shape]) -> Iterator[tuple[int, int, int
     return zip(sizes, map(sum, sides), *moves, strict=True)
 
 
-def _sweep(op: Launch, sides: Sequence[Shape]) -> Sweep:
+def sweep_of(op: Launch, sides: Sequence[Shape]) -> Sweep:
     axes = [
         Axis.over(size + padding + (stride - 1) * op.get("ceil_mode", 0), kernel, stride, dilation)
         for size, padding, kernel, stride, dilation in _windows(op, sides)
@@ -107,7 +107,7 @@ def _sweep(op: Launch, sides: Sequence[Shape]) -> Sweep:
     return Sweep(op.get("batch_size"), *axes)
 
 
-def _transposed_sweep(op: Launch) -> Sweep:
+def transposed_sweep(op: Launch) -> Sweep:
     """It is a convolution of the images with zeros between their pixels."""
     axes, extras = [], op.get("output_padding", (0,))
     windows = _windows(op, conv_sides(op.get("padding")))
@@ -117,7 +117,7 @@ def _transposed_sweep(op: Launch) -> Sweep:
     return Sweep(op.get("batch_size"), *axes)
 
 
-def _input_pixels(op: Launch, sweep: Sweep) -> int:
+def input_pixels(op: Launch, sweep: Sweep) -> int:
     """Those that a slice reads, with no padding."""
     rows = min(sweep.down.extent, op.get("input_height"))
     return int(sweep.batch * rows * min(sweep.across.extent, op.get("input_width")))
@@ -144,7 +144,7 @@ def _convolved(op: Launch, sweep: Sweep, by_pixels: int, by_channels: int) -> _S
         taps = sweep.across.kernel if sweep.across.kernel * pixel <= _NOC_BURST else 1
         blocks = 3 * height * tiles(channels) * taps
     halo = (sweep.halo(TILE * height) + 2) * pixel + WIDE_TILE
-    shard = round_up(ceil_div(_input_pixels(op, sweep), cores), TILE) * pixel
+    shard = round_up(ceil_div(input_pixels(op, sweep), cores), TILE) * pixel
     return _Stages(halo + shard, halo + (blocks + (height + op.has(2)) * outputs) * op.tile)
 
 
@@ -175,7 +175,7 @@ def _sliced_convolution(op: Launch, sweep: Sweep) -> int:
 
 def _conv2d(op: Launch) -> int:
     """Where windows tile the images, it folds them into the channels, and is a matmul."""
-    sweep = _sweep(op, conv_sides(op.get("padding")))
+    sweep = sweep_of(op, conv_sides(op.get("padding")))
     tile_images = all(a.reach == a.kernel == a.stride and not a.spare for a in sweep[1:])
     if any(op.get("padding")) or not tile_images:
         return _sliced_convolution(op, sweep)
@@ -184,12 +184,12 @@ def _conv2d(op: Launch) -> int:
 
 
 def _conv_transpose2d(op: Launch) -> int:
-    return _sliced_convolution(op, _transposed_sweep(op))
+    return _sliced_convolution(op, transposed_sweep(op))
 
 
 def _unsliced_transposed(op: Launch) -> int:
     """Room for any slice, or so much that it makes none: it may expect thrice what it needs."""
-    sweep = _transposed_sweep(op)
+    sweep = transposed_sweep(op)
     whole = _convolution(op, sweep)
     return max(whole, min(3 * whole, _convolution(op, sweep.as_slice())))
 
@@ -201,16 +201,16 @@ def _pooling(op: Launch, sweep: Sweep, result_size: int) -> int:
         run = ceil_div(sweep.pixels, by_pixels if sweep.pixels > TILE else 1)
         channels = min(round_up(ceil_div(whole, by_channels), TILE), whole)
         pixel = channels * op.itemsize
-        shard = ceil_div(_input_pixels(op, sweep), ceil_div(sweep.pixels, run)) * pixel
+        shard = ceil_div(input_pixels(op, sweep), ceil_div(sweep.pixels, run)) * pixel
         working = run * round_up(channels, 16) * result_size + 12 * WIDE_TILE
         share = run * round_up(ceil_div(whole, by_channels), 16) * op.itemsize
         needs.append((share, sweep.halo(run) * pixel + max(shard, working)))
-    buffers = 8 * WIDE_TILE * _has_large_window(op)  # These shrink with the channels.
+    buffers = 8 * WIDE_TILE * has_large_window(op)  # These shrink with the channels.
     most = 2 * min(needs)[0] + buffers
     return max(need for share, need in needs if share <= most) + WIDE_TILE
 
 
-def _has_large_window(op: Launch) -> bool:
+def has_large_window(op: Launch) -> bool:
     return math.prod(op.get("kernel_size")) > TILE // 2
 
 
@@ -220,7 +220,7 @@ def _pool(op: Launch) -> int:
     It refuses thinner ones only once it has settled on a direction, which is across if it can be.
     """
     sides = pool_sides(op.get("padding"))
-    sweep = _sweep(op, sides)
+    sweep = sweep_of(op, sides)
     rows, columns = (
         1 + 2 * ceil_div(max(side), axis.stride)
         for side, axis in zip(sides, sweep[1:], strict=True)
@@ -233,12 +233,12 @@ def _pool(op: Launch) -> int:
 
 
 def _unsliced_pool(op: Launch) -> int:
-    if not _has_large_window(op):
+    if not has_large_window(op):
         return _pool(op)
-    return _pooling(op, _sweep(op, pool_sides(op.get("padding"))), op.itemsize)
+    return _pooling(op, sweep_of(op, pool_sides(op.get("padding"))), op.itemsize)
 
 
-def _averaging(pool: Rule) -> Rule:
+def averaging(pool: Rule) -> Rule:
     """Over whole images, it is a reduction."""
 
     def rule(op: Launch) -> int:
@@ -251,7 +251,7 @@ def _averaging(pool: Rule) -> Rule:
 
 def _pool_with_indices(op: Launch) -> int:
     """This one is never sliced."""
-    return _pooling(op, _sweep(op, pool_sides(op.get("padding"))), op.itemsize + 4)
+    return _pooling(op, sweep_of(op, pool_sides(op.get("padding"))), op.itemsize + 4)
 
 
 def _interpolated(op: Launch) -> tuple[int, int, int]:
@@ -285,13 +285,13 @@ RULES: dict[str, Rule] = {
     "conv2d": _conv2d,
     "conv_transpose2d": _conv_transpose2d,
     "max_pool2d": _pool,
-    "avg_pool2d": _averaging(_pool),
+    "avg_pool2d": averaging(_pool),
     "max_pool2d_with_indices": _pool_with_indices,
     "upsample": _upsample,
 }
 UNSLICED: dict[str, Rule] = {
     "conv_transpose2d": _unsliced_transposed,
     "max_pool2d": _unsliced_pool,
-    "avg_pool2d": _averaging(_unsliced_pool),
+    "avg_pool2d": averaging(_unsliced_pool),
 }
 """The library takes the first slices that it expects to fit, and for these it can be far out."""
