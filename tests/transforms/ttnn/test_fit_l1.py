@@ -45,6 +45,12 @@ def bounds(**lists):
     )
 
 
+def sliding(**sizes):
+    """Sizes for each axis, and four paddings. The dilation is 1 unless it is given."""
+    sizes = {"dilation": (1, 1), "padding": (0, 0, 0, 0)} | sizes
+    return ", ".join(f"{name} = array<i32: {str(each)[1:-1]}>" for name, each in sizes.items())
+
+
 POOL = (
     "kernel = 2 : i32, stride = 2 : i32, dilation = 1 : i32, padding = 0 : i32, ceil_mode = false"
 )
@@ -130,6 +136,63 @@ def test_it_fits_with_the_same_values(case, card, monkeypatch):
     assert_checks(program, target=card, fallback=False)
     monkeypatch.setattr(FitL1, "run", lambda *_: None)
     assert "of L1 on one core" in refusal(tcomp.compile, program, target=card)
+
+
+ONE_GROUP, TWO_GROUPS = ", groups = 1 : i32", ", groups = 2 : i32"
+LARGE_WINDOWS = {
+    "stft": (
+        *("conv2d", "1x1x2000x1xf32 6x1x1x400xf32", "1x1x12x6xf32"),
+        sliding(stride=(1, 160), padding=(0, 200, 0, 30)) + ONE_GROUP,
+    ),
+    "patches": (
+        *("conv2d", "2x50x70x4xbf16 6x2x24x30xbf16 1x1x1x6xbf16", "2x2x3x6xbf16"),
+        sliding(stride=(24, 20), padding=(1, 2, 3, 4)) + TWO_GROUPS,
+    ),
+    "istft": (
+        *("conv_transpose2d", "1x1x9x6xbf16 6x1x1x400xbf16", "1x1x1450x1xbf16"),
+        sliding(stride=(1, 160), padding=(0, 200, 0, 30), output_padding=(0, 0)) + ONE_GROUP,
+    ),
+    "deconvolution": (
+        *("conv_transpose2d", "2x3x4x4xf32 4x3x16x20xf32 1x1x1x6xf32", "2x29x45x6xf32"),
+        sliding(stride=(8, 9), padding=(4, 3, 1, 2), output_padding=(2, 3)) + TWO_GROUPS,
+    ),
+    "filter": (
+        *("conv2d", "1x1x300x1xbf16 2x1x1x101xbf16 1x1x1x2xbf16", "1x1x85x2xbf16"),
+        sliding(stride=(1, 2), dilation=(1, 2), padding=(0, 60, 0, 10)) + ONE_GROUP,
+    ),
+    "transposed-filter": (
+        *("conv_transpose2d", "1x1x20x1xf32 1x2x1x75xf32", "1x1x74x2xf32"),
+        sliding(stride=(1, 2), padding=(0, 30, 0, 10), output_padding=(0, 1)) + ONE_GROUP,
+    ),
+    "max-pool": (
+        *("max_pool2d", "1x90x100x2xbf16", "1x3x6x2xbf16"),
+        sliding(kernel=(84, 45), stride=(6, 7), dilation=(1, 2), padding=(4, 9, 0, 12))
+        + ", ceil_mode = true",
+    ),
+    "average-pool": (
+        *("avg_pool2d", "1x90x100x2xbf16", "1x3x6x2xbf16"),
+        sliding(kernel=(84, 89), stride=(6, 7), padding=(4, 9, 0, 12))
+        + ", ceil_mode = true, count_include_pad = false",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", LARGE_WINDOWS)
+def test_a_large_window_takes_few_ops(case, card, monkeypatch):
+    program = source(*LARGE_WINDOWS[case])
+    assert_checks(program, target=card, fallback=False)
+    ops = ops_of(program, target=card)
+    assert sum(ops.values()) - ops["ttnn.deallocate"] < 100
+    monkeypatch.setattr(FitL1, "run", lambda *_: None)
+    assert "of L1 on one core" in refusal(tcomp.compile, program, target=card)
+
+
+def test_an_infinity_reaches_only_the_windows_that_hold_it(card):
+    signal = np.zeros((1, 1, 2000, 1), np.float32)
+    signal[0, 0, 250] = np.inf  # Past the first window, but within its last stride.
+    binary = tcomp.compile(source(*LARGE_WINDOWS["stft"]), target=card, fallback=False)
+    (got,) = binary.run(signal, np.ones((6, 1, 1, 400), np.float32))
+    assert got[0, 0, :, 0].tolist() == [0, np.inf, np.inf, *[0] * 9]
 
 
 @pytest.mark.parametrize(("shape", "begins"), [((20000,), (7,)), ((3, 20000), (1, 9))])

@@ -1,17 +1,18 @@
 """Reshape or split each op whose kernel would need more L1 than a core has.
 
-Needs: TTNN with no layouts. Guarantees: the same values, though a convolution that is split by its
-inputs sums them in another order. An op that nothing helps is left for the audit to refuse.
+Needs: TTNN with no layouts. Guarantees: the same values, though a convolution or an average may
+sum them in another order. An op that nothing helps is left for the audit to refuse.
 
 Kernels hold whole rows, so a long row is cut or turned into a column. Convolution, pooling and
-upsampling hold whole images or slices of them, so they get fewer images or channels.
+upsampling hold whole images or slices of them, so they get fewer images or channels. If it is the
+window that is too large, see `frames`, `taps` and `doubling`.
 
     pad(%x : 1x480000, last axis)     ->      permute(pad(permute(%x) : 480000x1, first axis))
     upsample(%x : 1x256x256x256)      ->      concat of two upsamples, of 128 channels each
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -23,7 +24,7 @@ from tcomp.dialects.ops.attention import DecodeAttention
 from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
 from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.indexing import Embedding, SliceDynamic
-from tcomp.dialects.ops.movement import Concat, Pad, Repeat, RepeatInterleave, Slice
+from tcomp.dialects.ops.movement import Concat, Pad, Repeat, RepeatInterleave, Reshape, Slice
 from tcomp.dialects.ops.pooling import Upsample
 from tcomp.dialects.ops.reduction import ArgMax
 from tcomp.dialects.ops.sorting import TopK
@@ -42,11 +43,12 @@ from tcomp.transforms.ttir import axes
 from tcomp.transforms.ttir.convert_to_ttnn import convert_to_ttnn
 from tcomp.transforms.ttir.fusion.matmul import swapped
 from tcomp.transforms.ttmetal.device import device_of
-from tcomp.transforms.ttnn import strips
+from tcomp.transforms.ttnn import doubling, frames, strips
 from tcomp.transforms.ttnn.budget import tensors_of
-from tcomp.transforms.ttnn.cuts import Cut, Piece, cuts
+from tcomp.transforms.ttnn.cuts import Piece, cuts
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
 from tcomp.transforms.ttnn.placing import needs_of
+from tcomp.transforms.ttnn.taps import taps
 
 _PIECES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 """How many one cut may make. Its pieces may be cut again."""
@@ -73,10 +75,14 @@ class FitL1(Pass):
 class _Fitter:
     device: Device
     requirements: MeetRequirements
+    written: set[SSAValue] = field(default_factory=set)
 
     def __call__(self, op: Operation, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
         if op.dialect_name() == "ttir":  # What was just written.
-            return convert_to_ttnn(op, emit)
+            self.written.update(values := convert_to_ttnn(op, emit) or ())
+            return values
+        if isinstance(op, Reshape):
+            return self._merged(op, emit)
         if not isinstance(op, _Mendable) or any(map(has_layout, tensors_of(op))):
             return None
         if (needs := needs_of(op)) is None:
@@ -89,25 +95,37 @@ class _Fitter:
             return None
         if max(spec_of(value).nbytes for value in tensors_of(op)) > self.device.dram_capacity:
             return None  # There is no helping it, and both of its last axes may be too long.
+        if isinstance(op, FlatConvolution) and frames.suits(op, self.device.dram_capacity // 16):
+            return frames.by_matmul(op, emit)
         if isinstance(op, ttnn.ConvTranspose2dOp) and (halves := strips.in_halves(op, emit)):
             return halves
-        if choice := self._best_cut(op, dtype, need):
-            cut, pieces = choice
-            return cut.apply(op, emit, pieces)
-        return _reformed(op, emit)
+        if pieces := self._in_pieces(op, emit, dtype, self.device.l1_capacity):
+            return pieces
+        if isinstance(op, doubling.Pool):
+            return doubling.by_doubling(op, emit)
+        # Pieces that come much nearer to fitting are cut again.
+        return self._in_pieces(op, emit, dtype, 0.7 * need) or _reformed(op, emit)
 
-    def _best_cut(self, op: Signature, dtype: DType, need: int) -> tuple[Cut, int] | None:
-        """The fewest pieces that fit. Failing that, the fewest that come much nearer."""
+    def _merged(self, op: Reshape, emit: Emitter) -> SSAValue | None:
+        """Two reshapes as one, unless both were there before: those may be avoiding padding."""
+        if isinstance(first := op.input.owner, Reshape) and self.written & {op.input, op.result}:
+            return reshaped(emit, first.input, op.spec.shape)
+        return None
 
-        def need_of(cut: Cut, pieces: int) -> int:
-            count = min(len(cut.shares(pieces)[0]) + 2 * cut.overlap, cut.total)
-            held = DType.F32 if cut.result is None else dtype
-            return kernel_need(op, self.device, held, piece=cut.piece(op, count))
-
-        trials = [(cut, pieces) for pieces in _PIECES for cut in cuts(op)]
-        for limit in (self.device.l1_capacity, 0.7 * need):
-            if found := next((trial for trial in trials if need_of(*trial) <= limit), None):
-                return found
+    def _in_pieces(
+        self, op: Signature, emit: Emitter, dtype: DType, limit: float
+    ) -> SSAValue | Sequence[SSAValue] | None:
+        """The fewest that need no more than `limit`."""
+        for pieces in _PIECES:
+            for cut in cuts(op):
+                count = min(len(cut.shares(pieces)[0]) + 2 * cut.overlap, cut.total)
+                held = DType.F32 if cut.result is None else dtype
+                if kernel_need(op, self.device, held, piece=cut.piece(op, count)) <= limit:
+                    return cut.apply(op, emit, pieces)
+            for way in taps(op) if isinstance(op, FlatConvolution) else ():
+                piece = way.piece(len(way.shares(pieces)[0]))
+                if kernel_need(op, self.device, DType.F32, piece=piece) <= limit:
+                    return way.apply(emit, pieces)
         return None
 
 
