@@ -130,9 +130,10 @@ def trial(seed):
     capacity = view.total_bytes_per_bank
     device.clear_program_cache()
     if isinstance(result := attempt(op, 0), str):
-        ttnn.graph.begin_graph_capture(ttnn.graph.RunMode.NO_DISPATCH)  # Here all things fit.
+        graph = ttnn._ttnn.graph  # The public one needs torch.
+        graph.begin_graph_capture(graph.RunMode.NO_DISPATCH)  # Here all things fit.
         planned = attempt(op, 0)
-        ttnn.graph.end_graph_capture()
+        graph.end_graph_capture()
         if isinstance(planned, str):
             return {"refusal": planned}
         return {"result": planned, "least": capacity + 1, "verdicts": [(capacity, False)]}

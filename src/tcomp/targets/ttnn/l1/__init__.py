@@ -2,7 +2,7 @@
 
 That is their circular buffers, and the shards and halos that last for one op. Many ops suit those
 to the memory that is free, so each rule gives the least that its op can do with. The rules are for
-ttnn 0.81.1; benchmarks/l1.py holds them to its mock device.
+ttnn 0.81.1; benchmarks/l1.py and l1_dumps.py hold them to its mock device.
 """
 
 from functools import partial

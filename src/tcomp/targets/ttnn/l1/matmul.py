@@ -10,8 +10,11 @@ from typing import NamedTuple
 
 from tcomp.core.dtypes import ceil_div, round_up
 from tcomp.layout.placement import Sharding, Space
-from tcomp.targets.ttnn.l1 import compute
 from tcomp.targets.ttnn.l1.launch import BF16_TILE, WIDE_TILE, Launch, divisors, tiles
+
+_TRANSPOSES = "transpose_a", "transpose_b"
+LEAST = 9 * WIDE_TILE
+"""With no config and no shards, its blocks shrink to what is free, down to about this."""
 
 
 class Blocks(NamedTuple):
@@ -111,7 +114,8 @@ def _configured(op: Launch) -> int:
 def _expected(op: Launch, height: int, depth: int, width: int) -> int:
     """The library's own estimate, by which it chooses blocks."""
     tile, partial = op.tile_of(0), WIDE_TILE if op.sums_in_f32 else max(op.tile_of(-1), BF16_TILE)
-    operands = depth * (2 * height * tile + 2 * width * op.tile_of(1) + op.tile_of(2))
+    first = 2 * height * tile * (1 + bool(op.get("transpose_a")))
+    operands = depth * (first + 2 * width * op.tile_of(1) + op.tile_of(2))
     shard = height * op.shard_tiles(0)[1] * tile if op.shards(0) else 0
     return operands + shard + height * width * (tile + partial)
 
@@ -128,36 +132,38 @@ def _chosen(op: Launch, share: tuple[int, int], depth: int) -> int:
     return _multicast(op, Blocks(share, height, depth, width))
 
 
-def _sharding(op: Launch, side: int) -> Sharding | None:
-    """The library lays squares of tiles on the cores, and they may not lie as it was asked."""
+def _sharding(op: Launch, side: int, asked: Sharding | None) -> Sharding | None:
+    """How squares of the result lie on the cores. With None, it falls back to a tile at a time."""
     rows, columns = (ceil_div(tiles(n), side) for n in (math.prod(op.result[:-1]), op.result[-1]))
-    shards, (down, across) = op.shards(-1), op.device.grid
-    if not shards or rows * columns > down * across:
+    down, across = op.device.grid
+    if rows * columns > down * across:
         return None
     if rows > down or columns > across or rows == columns == 1:
-        return shards.kind
+        return asked
     return Sharding.WIDTH if rows == 1 else Sharding.HEIGHT if columns == 1 else Sharding.BLOCK
 
 
-def _into_shards(op: Launch, kind: Sharding) -> int:
-    """It takes the largest square that it expects to fit, and fails if that does not suit."""
+def _for_squares(op: Launch, asked: Sharding | None) -> int:
+    """It takes the largest square that it expects to fit. If that will not do, one that would."""
     needs = {side: _expected(op, side, 2, side) for side in (1, 2, 4, 8, 16)}
     side, if_empty = (
         max((side for side, need in needs.items() if need < room), default=1)
         for room in (op.room, op.device.l1_capacity)
     )
-    suited = kind, _sharding(op, if_empty)
-    wanted = min((n for n in needs if n >= side and _sharding(op, n) in suited), default=side)
-    if wanted > side:
-        return needs[wanted] - op.result_bytes
-    return _chosen(op, op.shard_tiles(-1), 2 - _inner(op) % 2)
+    suited = [asked, _sharding(op, if_empty, asked)] if asked else list(Sharding)
+    larger = range(side, if_empty)
+    unsuited = [n for n in needs if n in larger and _sharding(op, n, asked) not in suited]
+    if side not in unsuited:
+        return 0
+    return needs[next(n for n in needs if n > side and n not in unsuited)] - op.result_bytes
 
 
 def _unconfigured(op: Launch) -> int:
     if not (shards := op.shards(0)):
         if asked := op.shards(-1):
-            return _into_shards(op, asked.kind)
-        return compute.matmul(op) + op.l1_bytes(0) * bool(op.get("transpose_a"))  # It may copy.
+            depth = 2 - _inner(op) % 2
+            return max(_for_squares(op, asked.kind), _chosen(op, op.shard_tiles(-1), depth))
+        return LEAST + op.l1_bytes(0) * bool(op.get("transpose_a"))  # It may copy.
     (height, across), inner, columns = op.shard_tiles(0), _inner(op), tiles(op.result[-1])
     if math.prod(op.shape(1)[:-2]) > 1:
         return _batched(op, height, across, columns)
@@ -169,7 +175,9 @@ def _unconfigured(op: Launch) -> int:
 def matmul(op: Launch) -> int:
     if op.setting("in0_block_w"):
         return _configured(op)
-    if op.has(2) and op.result_bytes:  # The bias is added by an op of its own.
-        product = _unconfigured(op._replace(operands=op.operands[:2]))
-        return max(product, op.result_bytes + 8 * op.tile_of(-1))
-    return _unconfigured(op)
+    if not (op.has(2) and op.result_bytes):
+        return _unconfigured(op)
+    # The bias is added by an op of its own, which fails after a transposed product by single tiles.
+    product, is_turned = op._replace(operands=op.operands[:2]), any(map(op.get, _TRANSPOSES))
+    squares = _for_squares(product, None) if is_turned and not op.shards(0) else 0
+    return max(_unconfigured(product), squares, op.result_bytes + 8 * op.tile_of(-1))

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tcomp.core.blockfloat import tile_bytes
 from tcomp.core.dtypes import TILE, ceil_div, round_up
 from tcomp.layout.placement import Layout, Sharding, Space
-from tcomp.targets.ttnn.l1 import compute, matmul, window
+from tcomp.targets.ttnn.l1 import matmul, window
 from tcomp.targets.ttnn.l1.launch import BF16_TILE, WIDE_TILE, Launch, divisors, tiles
 from tcomp.targets.ttnn.l1.window import Sweep, input_pixels
 from tcomp.targets.ttnn.window import conv_sides, pool_sides
@@ -250,7 +250,7 @@ def _slice(op: Launch, sweep: Sweep) -> Sweep | None:
     by_rows = op.setting("slice_type", "dram_height" * is_tall) == "dram_height"
     units = sweep.down.positions if by_rows else tiles(sweep.across.positions)
     size = ceil_div(units, op.setting("num_slices") or units)
-    if size == units:
+    if size == units or sweep.across.positions < TILE:
         return None
     return sweep.as_slice().cut(rows=size) if by_rows else sweep.as_slice().cut(columns=TILE * size)
 
@@ -259,17 +259,20 @@ def convolution(op: Launch) -> int:
     sweep = window.sweep_of(op, conv_sides(op.get("padding")))
     if _is_pointwise(op):
         is_sharded = op.shards(0) or op.setting("shard_layout")
-        return _convolution(op, sweep, _pointwise) if is_sharded else compute.matmul(op)
+        return _convolution(op, sweep, _pointwise) if is_sharded else matmul.LEAST
     if _is_whole(op):
         return _convolution(op, sweep)
     if not (op.held or any(map(op.setting, _TYING))):
         return window.RULES["conv2d"](op)
+    whole, rows = _convolution(op, sweep), _as_rows(op)
     if (part := _slice(op, sweep)) is None:
-        return _convolution(op, sweep)
-    sliced = max(_convolution(_as_rows(op), part), 7 * WIDE_TILE)  # To cut it out takes some too.
-    return (
-        sliced if op.setting("num_slices") else min(_convolution(op, sweep), int(_MARGIN * sliced))
-    )
+        return whole
+    sliced = max(_convolution(rows, part), 7 * WIDE_TILE)  # To cut it out takes some too.
+    if op.setting("num_slices"):
+        return sliced
+    if op.shape()[-1] % TILE and _convolution(rows, sweep) <= op.room:
+        return whole  # It expects room, as it forgets that tiles pad the channels.
+    return min(whole, int(_MARGIN * sliced))
 
 
 def transposed_convolution(op: Launch) -> int:
