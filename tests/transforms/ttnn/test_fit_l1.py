@@ -161,8 +161,9 @@ LARGE_WINDOWS = {
         sliding(stride=(1, 2), dilation=(1, 2), padding=(0, 60, 0, 10)) + ONE_GROUP,
     ),
     "transposed-filter": (
-        *("conv_transpose2d", "1x1x20x1xf32 1x2x1x75xf32", "1x1x74x2xf32"),
-        sliding(stride=(1, 2), padding=(0, 30, 0, 10), output_padding=(0, 1)) + ONE_GROUP,
+        *("conv_transpose2d", "1x1x20x1xf32 1x2x1x75xf32", "1x1x148x2xf32"),
+        sliding(stride=(1, 2), dilation=(1, 2), padding=(0, 30, 0, 10), output_padding=(0, 1))
+        + ONE_GROUP,
     ),
     "max-pool": (
         *("max_pool2d", "1x90x100x2xbf16", "1x3x6x2xbf16"),
@@ -185,6 +186,19 @@ def test_a_large_window_takes_few_ops(case, card, monkeypatch):
     assert sum(ops.values()) - ops["ttnn.deallocate"] < 100
     monkeypatch.setattr(FitL1, "run", lambda *_: None)
     assert "of L1 on one core" in refusal(tcomp.compile, program, target=card)
+
+
+def test_a_long_transposed_kernel_is_not_left_to_the_library():
+    properties = sliding(stride=(1, 2), output_padding=(0, 0)) + ONE_GROUP
+    program = source("conv_transpose2d", "1x1x9x1xf32 1x2x1x75xf32", "1x1x91x2xf32", properties)
+    assert_checks(program, fallback=False)
+    assert "ttnn.conv_transpose2d" not in ops_of(program)
+
+
+def test_a_pools_halo_has_no_more_pixels_than_a_buffer_can_count():
+    properties = sliding(kernel=(189, 189), stride=(1, 1)) + ", ceil_mode = false"
+    program = source("avg_pool2d", "1x341x372x8xbf16", "1x153x184x8xbf16", properties)
+    assert "ttnn.avg_pool2d" not in ops_of(program, target="p150", fallback=False)
 
 
 def test_an_infinity_reaches_only_the_windows_that_hold_it(card):

@@ -53,6 +53,12 @@ from tcomp.transforms.ttnn.taps import taps
 _PIECES = (2, 3, 4, 6, 8, 12, 16, 24, 32)
 """How many one cut may make. Its pieces may be cut again."""
 
+_FRAMES_SHARE = 32
+"""A convolution's frames may take one part in so many of DRAM."""
+
+_LARGEST_HALO = 0xFFFF * 16
+"""A circular buffer counts its pages in 16 bits, and a pool's page may be a pixel of 16 bytes."""
+
 _Mendable = (
     Pad | Slice | SliceDynamic | Concat | Repeat | RepeatInterleave | Embedding
     | ArgMax | TopK | Upsample | Flat | DecodeAttention
@@ -89,17 +95,22 @@ class _Fitter:
             return None
         if (dtype := self.requirements.device_dtype(op, needs)) is None:
             return None
-        if isinstance(op, FlatConvolution) and strips.is_too_narrow(op):
-            return strips.widened(op, emit)
-        if (need := kernel_need(op, self.device, dtype)) <= self.device.l1_capacity:
+        need, room = kernel_need(op, self.device, dtype), self.device.l1_capacity
+        if isinstance(op, doubling.Pool):
+            room = min(room, _LARGEST_HALO)
+        if isinstance(op, FlatConvolution):
+            is_unfit = need > room or frames.is_too_long(op)
+            if is_unfit and frames.suits(op, self.device.dram_capacity // _FRAMES_SHARE):
+                return frames.by_matmul(op, emit)
+            if strips.is_too_narrow(op):
+                return strips.widened(op, emit)
+        if need <= room:
             return None
         if max(spec_of(value).nbytes for value in tensors_of(op)) > self.device.dram_capacity:
             return None  # There is no helping it, and both of its last axes may be too long.
-        if isinstance(op, FlatConvolution) and frames.suits(op, self.device.dram_capacity // 16):
-            return frames.by_matmul(op, emit)
         if isinstance(op, ttnn.ConvTranspose2dOp) and (halves := strips.in_halves(op, emit)):
             return halves
-        if pieces := self._in_pieces(op, emit, dtype, self.device.l1_capacity):
+        if pieces := self._in_pieces(op, emit, dtype, room):
             return pieces
         if isinstance(op, doubling.Pool):
             return doubling.by_doubling(op, emit)

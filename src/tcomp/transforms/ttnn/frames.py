@@ -2,14 +2,13 @@
 
 A convolution multiplies the frames that its windows see by its weights. A transposed one makes a
 frame from each pixel, and adds the frames up where they overlap. Frames are cut from blocks of one
-stride, so each axis takes `kernel / stride` slices. No weight is padded, as 0 * inf would be NaN.
+stride, in log2(kernel / stride) steps an axis. No weight is padded, as 0 * inf would be NaN.
 
     conv(%x : 16000x1, 402x1x400, stride 160)     ->      matmul(frames : 98x400, 402x400)
 """
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 from xdsl.ir import SSAValue
 
@@ -26,14 +25,19 @@ from tcomp.transforms.ttnn.taps import excerpt, finished
 
 _LEAST_STEP = 8
 """The product of the strides, below which the library's convolution wastes little."""
-_MOST_BLOCKS = 32
+_MOST_TAPS = 64
 _SIDEWAYS = (0, 2, 1, 3)
 
 
+def is_too_long(op: FlatConvolution) -> bool:
+    """To plan a transposed one of 128 taps, the library can take gigabytes of the host's memory."""
+    return isinstance(op, TransposedConvolution) and max(op.window()) > _MOST_TAPS
+
+
 def suits(op: FlatConvolution, room: int) -> bool:
-    """Whether it takes long strides, few to a window, and its frames take at most `room` bytes."""
+    """Whether it takes long strides or is too long, and its frames take at most `room` bytes."""
     slides = op.slides()
-    if op.is_prepared() or any(s.reach > s.kernel or _blocks(s) > _MOST_BLOCKS for s in slides):
+    if op.is_prepared() or any(s.reach > s.kernel for s in slides):
         return False
     coarse, fine = op.output_image(), op.image()
     if isinstance(op, TransposedConvolution):
@@ -42,7 +46,7 @@ def suits(op: FlatConvolution, room: int) -> bool:
     # Tiles pad the channels of each group, where in the op's own images they pad only the last.
     padding = TensorSpec((*fine[:3], plain(op.groups) - 1, TILE), DType.F32)
     is_coarse = math.prod(s.stride for s in slides) >= _LEAST_STEP
-    return is_coarse and frames.nbytes + padding.nbytes <= room
+    return (is_coarse or is_too_long(op)) and frames.nbytes + padding.nbytes <= room
 
 
 def by_matmul(op: FlatConvolution, emit: Emitter) -> SSAValue:
@@ -87,40 +91,43 @@ def _blocks(slide: Slide) -> int:
     return -(-slide.kernel // slide.stride)
 
 
-def _shares(slide: Slide, channels: int) -> list[range]:
-    """The part of a frame that lies in each of its blocks.
-
-    >>> _shares(Slide(400, 160, 1, 0, 0), channels=1)
-    [range(0, 160), range(160, 320), range(320, 400)]
-    """
-    frame, block = slide.kernel * channels, slide.stride * channels
-    return [range(at, min(at + block, frame)) for at in range(0, frame, block)]
-
-
 def _unfolded(emit: Emitter, images: SSAValue, slide: Slide) -> SSAValue:
-    """From N x H x W x C, the frames along the width: N x H x Positions x (Kernel * C)."""
+    """From N x H x W x C, the frames along the width: N x H x Positions x (Kernel * C).
+
+    Each step adds to a frame the end of a later one. With a stride of 160, 100 frames of 160
+    become 99 of 320, and then 98 of 400.
+    """
     batch, height, width, channels = shape_of(images)
-    positions = slide.positions(width)
-    count = positions + _blocks(slide) - 1
+    block, frame = slide.stride * channels, slide.kernel * channels
+    count, held = slide.positions(width) + _blocks(slide) - 1, 1
     pixels = excerpt(emit, images, 2, -slide.before, count * slide.stride)
-    blocks = reshaped(emit, pixels, (batch, height, count, slide.stride * channels))
-    parts = [
-        sliced(emit, sliced(emit, blocks, 2, range(i, i + positions)), 3, range(len(share)))
-        for i, share in enumerate(_shares(slide, channels))
-    ]
-    return emit(ttir.ConcatOp(parts, 3)) if len(parts) > 1 else parts[0]
+    frames = reshaped(emit, pixels, (batch, height, count, block))
+    while step := min(held, _blocks(slide) - held):
+        later = sliced(emit, frames, 2, range(step, count))
+        ends = range((held - step) * block, min(held * block, frame - step * block))
+        count, held = count - step, held + step
+        parts = [sliced(emit, frames, 2, range(count)), sliced(emit, later, 3, ends)]
+        frames = emit(ttir.ConcatOp(parts, 3))
+    return sliced(emit, frames, 3, range(frame))
 
 
 def _overlap_added(emit: Emitter, frames: SSAValue, slide: Slide, width: int) -> SSAValue:
-    """The adjoint of `_unfolded`, for images of that width."""
-    batch, height, positions, frame = shape_of(frames)
-    channels, count = frame // slide.kernel, positions + _blocks(slide) - 1
-    parts = (
-        excerpt(emit, sliced(emit, frames, 3, share), 3, 0, slide.stride * channels)
-        for share in _shares(slide, channels)
-    )
-    shifted = (excerpt(emit, part, 2, -i, count) for i, part in enumerate(parts))
-    blocks = reduce(lambda a, b: emit(ttir.AddOp(a, b)), shifted)
+    """The adjoint of `_unfolded`, for images of that width.
+
+    Each step adds the second half of a frame to the first half of a later one.
+    """
+    batch, height, count, frame = shape_of(frames)
+    channels, held = frame // slide.kernel, _blocks(slide)
+    block = slide.stride * channels
+    while held > 1:
+        held = -(-held // 2)
+        count += held
+        first, second = (
+            excerpt(emit, excerpt(emit, frames, 3, shift * block, held * block), 2, -shift, count)
+            for shift in (0, held)
+        )
+        frames = emit(ttir.AddOp(first, second))
+    blocks = excerpt(emit, frames, 3, 0, block)
     pixels = reshaped(emit, blocks, (batch, height, count * slide.stride, channels))
     return excerpt(emit, pixels, 2, slide.before, width)
 
