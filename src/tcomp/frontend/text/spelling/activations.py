@@ -15,7 +15,6 @@ from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.convolution import LibraryConvolution
 from tcomp.dialects.ops.elementwise import Binary
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS, FusedBinaryOp
-from tcomp.frontend.text.spelling.configs import keep_config
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
 from tcomp.targets.ttnn.l1 import CONFIG
 
@@ -26,7 +25,6 @@ _NAMED = re.compile(r'\b(?:fused_)?activation = (?:"(\w*)"|[#\w.]*<\s*op_type = 
 
 def lift_activation(op: Signature) -> None:
     """As in tt-mlir's runtime, one in a config is applied in place of the op's own."""
-    keep_config(op)  # Before any of it is dropped.
     if not isinstance(op, Activating):
         return
     written = written_on(op)

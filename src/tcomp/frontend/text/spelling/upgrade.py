@@ -19,6 +19,7 @@ from tcomp.dialects.ops.pooling import Averaging
 from tcomp.dialects.ops.window import Windowed
 from tcomp.dialects.ttnn.transformer import PagedUpdateCacheOp
 from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activation
+from tcomp.frontend.text.spelling.configs import keep_config
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
 from tcomp.frontend.text.spelling.hints import set_hints_aside
 from tcomp.frontend.text.spelling.names import current_name
@@ -69,6 +70,7 @@ def _upgrade_op(op: Signature) -> None:
     if op.name.startswith("ttir."):
         upgrade_ttir(op, written_on(op))
     else:
+        keep_config(op)
         lift_activation(op)
         upgrade_attributes(op)
         read_window(op)
