@@ -121,17 +121,20 @@ def _spatial(op: ttir.AlongAxes, x: Array, weight: Array, bias: Array | None) ->
 
 
 def _transposed(op: TransposedConvolution, x: Array, mirrored: Array, bias: Array | None) -> Array:
-    """A plain convolution by the mirrored kernel, after a base dilation by the stride."""
+    """A plain convolution by the mirrored kernel, after a base dilation by the stride.
+
+    The zeros between pixels are never made: each tap adds only to the results that meet a pixel.
+    """
     (down, across), groups = op.slides(), plain(op.properties["groups"])
-    (batch, height, width, channels), (_, rows, columns, _) = op.image(), op.output_image()
-    dilated = np.zeros((batch, height * down.stride, width * across.stride, channels), x.dtype)
-    dilated[:, :: down.stride, :: across.stride] = _images(op, x)
-    margins = [
-        (s.reach - 1, s.reach - 1 + n) for s, n in zip(op.slides(), op.extras(), strict=True)
-    ]
-    canvas = np.pad(dilated, [(0, 0), *margins, (0, 0)])
-    unit = [Slide(s.kernel, 1, s.dilation, 0, 0) for s in (down, across)]
-    full = _correlate(canvas, mirrored, bias, unit, groups)
+    images, (batch, rows, columns, outputs) = _images(op, x), op.output_image()
+    uncropped = down.before + rows + down.after, across.before + columns + across.after
+    full = np.zeros((batch, *uncropped, outputs), x.dtype)
+    kernel, unit = mirrored[:, :, ::-1, ::-1], [Slide(1, 1, 1, 0, 0)] * 2
+    for tap in np.ndindex(down.kernel, across.kernel):
+        reached = _under(full, (down, across), tap, images.shape[1:3])
+        reached += _correlate(images, kernel[:, :, *tap, None, None], None, unit, groups)
+    if bias is not None:
+        full += bias.ravel()[:outputs]
     return _result(op, full[:, down.before :, across.before :][:, :rows, :columns])
 
 
