@@ -134,6 +134,13 @@ def test_buffers_are_as_measured(tiles, op, call):
     assert tiles <= kernel_bytes(f"ttnn.{op}", call) / TILE <= 1.05 * tiles
 
 
+def test_a_softmax_that_sums_in_bf16_works_in_blocks_of_eight():
+    _, placement = bf16(on=(8, 10), shard=(4, 1))
+    x = TensorSpec((1024, 320), DType.F32), placement
+    call = launch([x], x, {"fp32_dest_acc_en": False})
+    assert 86 <= kernel_bytes("ttnn.softmax", call) / TILE <= 1.15 * 86
+
+
 def test_l1_full_forbids_slicing():
     def need(**config):
         config["config_tensors_in_dram"] = True

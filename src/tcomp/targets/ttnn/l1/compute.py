@@ -53,8 +53,9 @@ def _softmax(op: Launch) -> int:
     shape = op.shape()
     if op.get("dimension", -1) % len(shape) < len(shape) - 1 or len(shape) > 4:
         return 13 * WIDE_TILE
-    others = 16 * WIDE_TILE
-    whole = round_up(tiles(shape[-1]), 4) * (op.tile + (WIDE_TILE if op.sums_in_f32 else BF16_TILE))
+    block, exponential = (4, WIDE_TILE) if op.sums_in_f32 else (8, BF16_TILE)
+    others = max(16 * WIDE_TILE, 2 * block * op.tile + 8 * WIDE_TILE)
+    whole = round_up(tiles(shape[-1]), block) * (op.tile + exponential)
     if whole <= 0.9 * op.unreserved:
         return whole + others
     return 80 * (op.tile + 2 * WIDE_TILE) + others
