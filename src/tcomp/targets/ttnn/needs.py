@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tcomp.core.dtypes import DType, Shape, TensorSpec
+from tcomp.core.dtypes import TILE, DType, Shape, TensorSpec
 from tcomp.layout.placement import Layout
 
 Shapes = Sequence[Shape]
@@ -75,6 +75,15 @@ class Needs(NamedTuple):
 def chosen_index_dtype(count: int) -> DType:
     """The type in which sorting and pooling say which of `count` places they chose."""
     return DType.U16 if count <= 2**15 else DType.U32
+
+
+def can_tilize(spec: TensorSpec) -> bool:
+    """On the device. Observed: the kernel that pads takes every stored type but ui8.
+
+    >>> can_tilize(TensorSpec((32, 64), DType.U8)), can_tilize(TensorSpec((64,), DType.U8))
+    (True, False)
+    """
+    return spec.dtype is not DType.U8 or not any(size % TILE for size in (1, 1, *spec.shape)[-2:])
 
 
 def broadcasts_implicitly(shapes: Shapes) -> bool:

@@ -23,6 +23,7 @@ from tcomp.ir.rewrite import Emitter, rebuilt, rewrite, users
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.targets.tenstorrent import STORABLE
+from tcomp.targets.ttnn.needs import can_tilize
 
 
 class DecomposeLayouts(Pass):
@@ -50,9 +51,12 @@ class _Steps:
         self._step(ttnn.TypecastOp, dtype, placement_of(self.value))
 
     def lay_out(self, layout: Layout) -> None:
+        """It leaves the value wider, if the device can tilize it only so."""
         if (now := placement_of(self.value)).layout is not layout:
             if now.shards:  # They are counted in tiles or in scalars, so they cannot carry over.
                 self.move(now := Placement(Space.DRAM, now.layout))
+            if now.on_device and layout is Layout.TILE and not can_tilize(spec_of(self.value)):
+                self.cast(DType.I32)
             self._step(ttnn.ToLayoutOp, spec_of(self.value).dtype, replace(now, layout=layout))
 
     def move(self, placement: Placement) -> None:
@@ -82,6 +86,7 @@ def _decompose(op: ttnn.ToTensorSpecOp, emit: Emitter) -> SSAValue:
                 f"the device cannot round to {dtype}"
             )
     steps.lay_out(end.layout)
+    steps.cast(dtype)
     steps.move(end)
     return steps.value
 
