@@ -111,6 +111,10 @@ def _sign(op: ttir.SignOp, emit: Emitter) -> SSAValue:
     )
 
 
+def _to_whole_number(op: ttir.FloorOp | ttir.CeilOp, emit: Emitter) -> SSAValue:
+    return _twin(op, emit)[0] if op.operand_dtype().is_float else op.input
+
+
 def _remainder(op: ttir.RemainderOp, emit: Emitter) -> SSAValue:
     """The library's has the sign of the divisor."""
     return truncated_remainder(emit, ttnn.RemainderOp, *_broadcastable(op, emit))
@@ -286,6 +290,8 @@ _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAVa
     ttir.EmbeddingOp: _embedding,
     ttir.GatherOp: _gather,
     ttir.SignOp: _sign,
+    ttir.FloorOp: _to_whole_number,
+    ttir.CeilOp: _to_whole_number,
     ttir.ScaledDotProductAttentionOp: _attention,
     ttir.ScaledDotProductAttentionDecodeOp: _attention,
     ttir.RemainderOp: _remainder,

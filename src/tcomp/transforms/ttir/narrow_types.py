@@ -119,6 +119,11 @@ def is_constant(value: SSAValue) -> bool:
     return isinstance(value.owner, Constant | Full)
 
 
+def crosses_64_bits(op: Operation) -> bool:
+    """A cast that no reshape should move through: devices hold only its narrow side."""
+    return isinstance(op, Typecast) and 64 in (spec_of(op.input).dtype.bits, op.spec.dtype.bits)
+
+
 def _dtype(value: SSAValue) -> DType | None:
     return spec_of(value).dtype if is_tensor(value) else None
 

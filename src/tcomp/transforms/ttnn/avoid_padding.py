@@ -38,6 +38,7 @@ from tcomp.transforms.common.rule_tables import Rules, apply_rules, plain_blocks
 from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, last, picked, squarest
 from tcomp.transforms.ttir.convert_to_ttnn import TWINS, ConvertTTIRToTTNN
+from tcomp.transforms.ttir.narrow_types import crosses_64_bits
 from tcomp.transforms.ttmetal.device import device_of
 from tcomp.transforms.ttnn.budget import USUAL, Budget, tensors_of
 from tcomp.transforms.ttnn.route import Route
@@ -74,6 +75,8 @@ class _Wrapper:
     budget: Budget
 
     def __call__(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
+        if crosses_64_bits(op):
+            return None
         needs = _NEEDS[op.meaning]
         layout = needs.layout or Layout.ROW_MAJOR
         is_cast = any(spec_of(value).dtype not in needs.dtypes for value in tensors_of(op))
@@ -96,6 +99,8 @@ class _Wrapper:
     def _flat(self, op: Elementwise, emit: Emitter) -> SSAValue | None:
         if not self._fit(op, Layout.TILE, flat := squarest(op.spec.size)):
             return None
+        if {shape_of(value) for value in tensors_of(op)} <= {flat, (1, 1)}:
+            return None  # What is over the budget is the one tile of a scalar.
         operands = [
             reshaped(emit, expanded(emit, value, op.spec.shape), flat)
             if spec_of(value).size > 1

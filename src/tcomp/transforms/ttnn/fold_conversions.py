@@ -20,6 +20,9 @@ from tcomp.dialects import ttnn
 from tcomp.dialects.ops.base import Precision, TensorOp
 from tcomp.dialects.ops.creation import fill_attribute
 from tcomp.dialects.ops.elementwise import Predicate
+from tcomp.dialects.ops.movement import Pad, Permute, Reshape
+from tcomp.dialects.ops.sorting import Ranking
+from tcomp.ir.attributes import plain
 from tcomp.ir.functions import functions, return_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
@@ -54,6 +57,12 @@ class _Folder:
             self._narrowest[op.result] = DType.BOOL
         elif isinstance(op, ttnn.ToTensorSpecOp):
             return self._fold(op, emit)
+        elif isinstance(op, Pad):
+            content, value = self.content(op.input), plain(op.value)
+            if float(convert(value, content)) == value:
+                self._note(op.result, content)
+        elif isinstance(op, Ranking):
+            self._note(op.results[0], self.content(op.input))
         elif isinstance(op, TensorOp) and op.PRECISION is Precision.COPIES and op.spec.size:
             sources = [operand for i, operand in enumerate(op.operands) if op.is_data(i)]
             self._note(op.result, promote(*map(self.content, sources)))
@@ -67,7 +76,7 @@ class _Folder:
         source = op.input.owner
         if form_of(op.input) == form_of(op.result):
             return op.input
-        if isinstance(source, ttnn.ToTensorSpecOp) and self._can_skip(source, op.spec.dtype):
+        if isinstance(source, ttnn.ToTensorSpecOp) and self._can_skip(source, op):
             return converted(emit, source.input, form_of(op.result))
         if isinstance(source, ttnn.FullOp) and (fill := _fill(source, op.spec.dtype)) is not None:
             full = emit(ttnn.FullOp(op.spec, fill))
@@ -77,13 +86,25 @@ class _Folder:
         self._note(op.result, self.content(op.input))
         return None
 
-    def _can_skip(self, first: ttnn.ToTensorSpecOp, final: DType) -> bool:
-        start, middle = spec_of(first.input).dtype, first.spec.dtype
+    def _can_skip(self, first: ttnn.ToTensorSpecOp, second: ttnn.ToTensorSpecOp) -> bool:
+        start, middle, final = spec_of(first.input).dtype, first.spec.dtype, second.spec.dtype
         if start is middle or (middle is final and first.result.has_one_use()):
+            return True
+        if start is final and start.holds(middle) and _is_rounded_later(second.result, middle):
             return True
         # Out of range, a float saturates where an integer wraps: the route would show.
         content = self.content(first.input)
         return middle.holds(content) and (final.is_float or final.holds(content))
+
+
+def _is_rounded_later(value: SSAValue, dtype: DType) -> bool:
+    """Whether it is only rearranged, and then converted to `dtype`."""
+    return all(
+        _is_rounded_later(user.result, dtype)
+        if isinstance(user, Reshape | Permute)
+        else isinstance(user, ttnn.ToTensorSpecOp) and user.spec.dtype is dtype
+        for user in users(value)
+    )
 
 
 def _fill(op: ttnn.FullOp, dtype: DType) -> Attribute | None:

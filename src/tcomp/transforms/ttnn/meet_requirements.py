@@ -2,7 +2,7 @@
 
 Needs: layouts. Guarantees: an op that the device can run with no loss has operands that it takes,
 and its result is converted back; any other op is left as it is. With `narrow`, a loss is allowed,
-but with `keep_f32` not that from f32 to bf16.
+but with `keep_f32` not that from f32 to bf16, and for integers only in `GuardIntegers`' arithmetic.
 
     %1 = add(%a, %b) : f16, on the host       %a32, %b32 = to_tensor_spec(...) : f32, in DRAM
                                       ->      %sum = add(%a32, %b32)
@@ -23,6 +23,7 @@ from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import ON_HOST, Layout, Placement, Space
 from tcomp.targets.ttnn.needs import Needs, chosen_index_dtype
+from tcomp.transforms.ttir.guard_integers import computes_only_in_floats
 from tcomp.transforms.ttnn.float_indices import guarded
 from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs
 
@@ -82,7 +83,7 @@ class MeetRequirements(Pass):
             )
         if wider or not self.narrow:
             return wider[0] if wider else None
-        if isinstance(op, ttnn.NegOp) and not dtype.is_signed:  # It wraps for all but 0.
+        if not dtype.is_float and not computes_only_in_floats(op, needs):
             return None
         floats = [DType.F32, DType.BF16] if dtype.is_float and not self.keep_f32 else [DType.F32]
         return next((lossy for lossy in floats if lossy in needs.dtypes), None)
