@@ -7,17 +7,21 @@ from typing import ClassVar
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from tcomp.backend.serialize import Distributions, Serializer, completes
 from tcomp.binary.model import Package
+from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error, plural
 from tcomp.core.options import Options
 from tcomp.dialects import ttnn
+from tcomp.dialects.ops.base import Signature
 from tcomp.ir.attributes import plain
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.verify import verify
+from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
@@ -96,17 +100,18 @@ def optimizing(profile: Profile) -> Iterator[ModulePass]:
     yield Fuse(profile)  # For the patterns that had permutes in them.
 
 
-def check_lowered(module: ModuleOp, fallback: bool) -> None:
+def check_lowered(module: ModuleOp, fallback: bool, options: Options | None = None) -> None:
     """Invalid IR is now our own fault. With no `fallback`, an op left on the host is an error."""
     try:
         verify(module)
     except Error as error:
         raise AssertionError(f"lowering made invalid IR: {error}") from error
     if not fallback:
-        refuse_host_ops(module)
+        refuse_host_ops(module, options)
 
 
-def refuse_host_ops(module: ModuleOp) -> None:
+def refuse_host_ops(module: ModuleOp, options: Options | None = None) -> None:
+    """With the `options` of this compilation, it says which others might help."""
     on_host = (op for op in module.walk() if ttnn.ON_HOST_BECAUSE in op.attributes)
     if not (refused := [op for op in on_host if completes(op) != ()]):
         return
@@ -116,10 +121,25 @@ def refuse_host_ops(module: ModuleOp) -> None:
         for op in refused[:20]
     ]
     raise Error(
-        f"{plural(len(refused), 'op')} would run on the host, and fallback is off "
-        "(--narrow may put more on the device):\n" + "\n".join(lines),
+        f"{plural(len(refused), 'op')} would run on the host, and fallback is off"
+        f"{_advice(refused, options) if options else ''}:\n" + "\n".join(lines),
         location_of(refused[0]),
     )
+
+
+def _advice(refused: Sequence[Operation], options: Options) -> str:
+    if not options.narrow:
+        return " (--narrow may put more on the device)"
+    if options.dtype and any(map(_lacks_only_f32, refused)):
+        return " (--dtype bf16 keeps f32 where it matters; --narrow alone rounds that to bf16)"
+    return ""
+
+
+def _lacks_only_f32(op: Operation) -> bool:
+    if not isinstance(op, Signature) or (needs := NEEDS.get(op.name)) is None:
+        return False
+    floats = [dtype for dtype in needs.dtypes if dtype.is_float]
+    return op.operand_dtype() is DType.F32 and floats == [DType.BF16]
 
 
 PASSES: tuple[type[ModulePass], ...] = (
