@@ -93,3 +93,9 @@ def test_bytes_are_widened_before_they_are_padded_into_tiles(tmp_path):
     lines = cli("compile", tmp_path / "a.mlir", "--emit", "ttnn").out.splitlines()
     (tilize,) = (line for line in lines if "ttnn.to_layout" in line)
     assert "1x3x30x50xsi32" in tilize
+
+
+def test_a_reshape_is_not_moved_onto_the_wide_side_of_a_cast():
+    x = ends_of("i64")
+    reshaped = run_on_device(lambda x: x.reshape(10, 100), x, narrow=True)
+    np.testing.assert_array_equal(reshaped, x.reshape(10, 100))

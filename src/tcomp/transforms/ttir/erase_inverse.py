@@ -35,6 +35,7 @@ from tcomp.transforms.ttir import axes, views
 from tcomp.transforms.ttir.axes import inverse, of_rank, picked
 from tcomp.transforms.ttir.broadcasts import broadcast_of, shape_under
 from tcomp.transforms.ttir.fusion import matmul
+from tcomp.transforms.ttir.narrow_types import crosses_64_bits
 from tcomp.transforms.ttir.profile import Profile
 
 _VIEW = Permute | Reshape
@@ -107,7 +108,9 @@ class Region(ABC):
     def improve(cls, block: Block, profile: Profile) -> None:
         if not any(isinstance(op, cls.VIEW) for op in block.ops):
             return
-        tensor_ops = (op for op in block.ops if isinstance(op, TensorOp))
+        tensor_ops = (
+            op for op in block.ops if isinstance(op, TensorOp) and not crosses_64_bits(op)
+        )
         frames = {op: frame for op in tensor_ops if (frame := cls.frame(op)) is not None}
         linked = DisjointSet(list(frames))
         for op, frame in frames.items():
