@@ -57,7 +57,7 @@ class _AIE(Backend):
         yield ConvertLinalgToAIE(target) if is_read else ConvertLinalgToStoredAIE(target)
         yield LeaveOnHost(NO_DESIGN, ttir_names=True)
         if not options.fallback:
-            refuse_host_ops(module)
+            refuse_host_ops(module, options)
 
 
 BACKEND = _AIE()

@@ -39,7 +39,7 @@ class _CPU(Backend):
             yield FoldBroadcasts()
             yield CommonSubexpressions()
             yield HoistConstants()
-        check_lowered(module, options.fallback)
+        check_lowered(module, options.fallback, options)
 
 
 BACKEND = _CPU()

@@ -66,7 +66,7 @@ class ToTTNN(Pipeline):
             yield from finishing(module)
         else:
             yield from self._lowering(module, settled)
-        check_lowered(module, self.fallback)
+        check_lowered(module, self.fallback, settled or Options(narrow=self.narrow))
 
     def _lowering(self, module: ModuleOp, settled: Options | None) -> Iterator[ModulePass]:
         if self.narrow and settled is None:

@@ -105,3 +105,13 @@ def test_what_another_target_left_on_the_host_is_placed_anew(tmp_path):
     text = cli("compile", tmp_path / "a.mlir", "--emit", "aie").out
     assert "tcomp.host" in text
     assert tcomp.check(tcomp.parse(text), fallback=False)
+
+
+def test_a_refusal_advises_only_what_may_help():
+    def advice(keys, **options):
+        graph = graph_of(lambda x: x.sort()[0], (4, 8), dtype=keys)
+        return refusal(tcomp.compile, graph, fallback=False, **options).partition("\n")[0]
+
+    assert "--narrow may put more on the device" in advice("f32")
+    assert "--narrow alone rounds that to bf16" in advice("f32", dtype="bf16")
+    assert "--narrow" not in advice("i32", narrow=True) + advice("i32", dtype="bf16")
