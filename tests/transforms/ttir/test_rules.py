@@ -73,7 +73,7 @@ _BROKEN = [
     (_ATTEND, _PLAIN, _QKV[:-3] + "bf16", "1x4x8x16xf32", "key and the value must have one type"),
     (_ATTEND, _PLAIN, _QKV, "1x4x8x16xbf16", "must have the query's type"),
     (_ATTEND, f"is_causal = false, {_MASKED}", f"{_QKV} 1x2x8x8xf32", "1x4x8x16xf32", "be 1x4x8x8"),
-    (_ATTEND, f"is_causal = false, {_MASKED}", f"{_QKV} 1x1x8x8xi32", "1x4x8x16xf32", "is added to"),
+    (f"ttnn.{_ATTEND}", f"is_causal = false, {_MASKED}", f"{_QKV} 1x1x8x8xi1", "1x4x8x16xf32", "is added to"),
     (f"{_ATTEND}_decode", _DECODE, f"1x1x4x16xf32 {_QKV[13:]} 2xi32", "1x1x4x16xf32", "got 2xi32"),
     ("ttnn.matmul", 'activation = "swish"', "2x2xf32 2x2xf32", "2x2xf32", "got 'swish'"),
 ]
