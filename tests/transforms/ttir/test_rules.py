@@ -9,6 +9,7 @@ from tests.transforms.ttir.text import program
 _QKV = "1x4x8x16xf32 1x2x8x16xf32 1x2x8x16xf32"
 _PLAIN = "operandSegmentSizes = array<i32: 1, 1, 1, 0, 0>"
 _MASKED = "operandSegmentSizes = array<i32: 1, 1, 1, 1, 0>"
+_NOT_CAUSAL = f"is_causal = false, {_MASKED}"
 _DECODE = "operandSegmentSizes = array<i32: 1, 1, 1, 0, 1, 0>"
 _GROUPS = "operandSegmentSizes = array<i32: 1, 0, 0, 0>, num_groups"
 _CONV = "stride = 1, padding = 0, groups = 1"
@@ -72,8 +73,8 @@ _BROKEN = [
     (_ATTEND, _PLAIN, "1x3x8x16xf32 " + _QKV[13:], "1x3x8x16xf32", "divide the 3 query heads"),
     (_ATTEND, _PLAIN, _QKV[:-3] + "bf16", "1x4x8x16xf32", "key and the value must have one type"),
     (_ATTEND, _PLAIN, _QKV, "1x4x8x16xbf16", "must have the query's type"),
-    (_ATTEND, f"is_causal = false, {_MASKED}", f"{_QKV} 1x2x8x8xf32", "1x4x8x16xf32", "be 1x4x8x8"),
-    (f"ttnn.{_ATTEND}", f"is_causal = false, {_MASKED}", f"{_QKV} 1x1x8x8xi1", "1x4x8x16xf32", "is added to"),
+    (_ATTEND, _NOT_CAUSAL, f"{_QKV} 1x2x8x8xf32", "1x4x8x16xf32", "be 1x4x8x8"),
+    (f"ttnn.{_ATTEND}", _NOT_CAUSAL, f"{_QKV} 1x1x8x8xi1", "1x4x8x16xf32", "is added to"),
     (f"{_ATTEND}_decode", _DECODE, f"1x1x4x16xf32 {_QKV[13:]} 2xi32", "1x1x4x16xf32", "got 2xi32"),
     ("ttnn.matmul", 'activation = "swish"', "2x2xf32 2x2xf32", "2x2xf32", "got 'swish'"),
 ]
