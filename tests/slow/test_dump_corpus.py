@@ -62,3 +62,9 @@ def test_tt_mlirs_output_computes_what_its_input_does(corpus, name, tmp_path):
             status, out, _ = _against_its_source(corpus, name, path)
             assert (status, "FAILED" in out) == (1, True), f"{old} on line {number + 1}: {out}"
             assert f"changed.mlir:{number + 1}:" in out
+
+
+def test_a_whole_model_computes_what_its_source_does(corpus):
+    folder = corpus / "dumps/clip-vision"
+    outcome = cli("check", folder / "ttnn.mlir", "--against", folder / "stablehlo.mlir")
+    assert outcome.status == 0, outcome.out + outcome.err

@@ -183,7 +183,8 @@ def test_a_config_reaches_a_saved_binary_and_changes_no_value_and_no_text(tmp_pa
     tcomp.compile(squared(2), target="p150").save(path := tmp_path / "squared.tcb")
     binary, x = tcomp.load(path), np.eye(256, dtype=np.float32) * 3
     assert binary.summary()["programs"][0]["peak_bytes"]["l1"] == (32 + 32 + 64) * 4096
-    np.testing.assert_array_equal(binary.run(x)[0], x @ x)
+    for device in ("numpy", "native"):
+        np.testing.assert_array_equal(binary.to(device).run(x)[0], x @ x)
     assert str(squared(2)) == str(squared(None))
 
 

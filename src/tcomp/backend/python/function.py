@@ -195,7 +195,7 @@ class FunctionWriter:
             result = self._spelt(op, row, row.on_host, operand)
             is_typed = row.copies and all(self._dtype(t) is specs[0].dtype for t in op.operands)
             return result if is_typed else Call("cast", result, specs[0].dtype)
-        attributes = {name: self._attribute(op, value) for name, value in op.attributes.items()}
+        attributes = {name: self._attribute(op, value) for name, value in op.keywords.items()}
         operands = [None if tensor == ABSENT else operand(tensor) for tensor in op.operands]
         return host.spell(op.name, operands, attributes, specs)
 
@@ -220,7 +220,7 @@ class FunctionWriter:
         spec, placement = self._result(op)
         operands = [None if tensor == ABSENT else operand(tensor) for tensor in op.operands]
         shapes = [self._program.tensors[t].spec.shape for t in op.operands if t != ABSENT]
-        return row.spell(Site(function, operands, shapes, op.attributes, spec, placement))
+        return row.spell(Site(function, operands, shapes, op.keywords, spec, placement))
 
     def _library_call(self, op: Op, row: Row) -> Call:
         def operand(tensor: int) -> Code | Call:

@@ -86,7 +86,7 @@ class _Walk:
             require(all(tensors[t].spec.size for t in (*op.operands, *op.results) if t != ABSENT))
             (result,), spec = op.results, tensors[op.results[0]].spec
             operands = [None if t == ABSENT else self._value(t) for t in op.operands]
-            value = RULES[op.name].lower(Site(schedule, spec), *operands, **op.attributes)
+            value = RULES[op.name].lower(Site(schedule, spec), *operands, **op.keywords)
             sources = {tensors[t].spec.dtype for t in op.operands if t != ABSENT}
             rounds = not (is_exact and sources <= {spec.dtype})
             value = value.converted(spec.dtype if rounds else widened(spec.dtype))
