@@ -13,3 +13,8 @@ ONCE_FAILED = [
 @pytest.mark.parametrize("number", [*range(14), *ONCE_FAILED])
 def test_on_every_family(number):
     assert_no_alarm(number, quick=False)
+
+
+@pytest.mark.parametrize("number", range(48, 120))
+def test_on_one_target(number):
+    assert_no_alarm(number, quick=True)
