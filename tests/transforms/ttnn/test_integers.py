@@ -99,3 +99,10 @@ def test_a_reshape_is_not_moved_onto_the_wide_side_of_a_cast():
     x = ends_of("i64")
     reshaped = run_on_device(lambda x: x.reshape(10, 100), x, narrow=True)
     np.testing.assert_array_equal(reshaped, x.reshape(10, 100))
+
+
+@pytest.mark.parametrize("options", [{"narrow": True}, {"dtype": "bf16"}])
+def test_a_mask_of_i64_becomes_truth_values_on_the_device(options):
+    graph = graph_of(lambda x: x.typecast("i1"), (4,), dtype="i64")
+    (got,) = tcomp.compile(graph, fallback=False, **options).run(np.int64([0, 1, -1, 2**32]))
+    assert got.tolist() == [False, True, True, True]

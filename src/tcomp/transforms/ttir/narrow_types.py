@@ -36,6 +36,7 @@ NARROWED = {
     DType.I64: DType.I32,
     DType.U64: DType.U32,
 }
+_LONG = (DType.I64, DType.U64)
 _IN_BF16 = NARROWED | {DType.F64: DType.BF16, DType.F32: DType.BF16}
 _IN_F32 = NARROWED | {DType.F16: DType.F32}
 
@@ -80,6 +81,8 @@ class _Narrower:
             retype(result, tensor_type(spec._replace(dtype=table.get(spec.dtype, spec.dtype))))
         if isinstance(op, Typecast) and op.spec.dtype is DType.BF16 and before is not DType.BF16:
             self._saturate(op)
+        if isinstance(op, Typecast) and before is DType.BOOL and declared[0] in _LONG:
+            return [DType.F32]  # It becomes a comparison with 0, which f32 gets right for all.
         if isinstance(op, Typecast | bfp.RoundOp):  # Either would round twice.
             return [None]
         wanted: list[DType | None] = []
