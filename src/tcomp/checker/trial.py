@@ -53,7 +53,7 @@ class Trial:
         self.pair: Pair | None = None
         """Under `--against`, the source beside the one that it was compiled from."""
         if compilation.originals:
-            self.pair = Pair(self.source, compilation.originals[index].function, inputs)
+            self.pair = Pair(self.source, compilation.originals[index], inputs)
             self._oracles.append(str(location_of(self.pair.original)))
 
     def function(self, module: ModuleOp) -> FuncOp:

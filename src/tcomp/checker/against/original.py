@@ -8,7 +8,7 @@ tt-mlir changes the types that the device lacks, and once gave every scalar an a
 Results keep their types, since narrowing what is expected would hide an overflow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from xdsl.rewriter import InsertPoint
 
 from tcomp.backend.distributions import ANY_INTEGER, distributions
 from tcomp.binary.model import Distribution, Family, Program
+from tcomp.checker.against.constants import Unrounded
 from tcomp.checker.edges import DIVISORS
 from tcomp.core.dtypes import Array, DType, convert, saturated
 from tcomp.core.errors import Error, plural
@@ -40,6 +41,9 @@ class Original(NamedTuple):
     distributions: Sequence[Distribution]
     dtypes: Sequence[DType]
     """Those that its arguments had."""
+    arithmetic: Unrounded
+    loose: Mapping[FuncOp, Sequence[Operation]]
+    """The constants that may have been rounded: the compiled program's, then this one's."""
 
     def admitted(self, arrays: Sequence[Array]) -> list[Array]:
         """Drawn arguments, with only the values that the source's own types hold."""
@@ -102,7 +106,10 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     if attributes := original.arg_attrs:
         original.arg_attrs = ArrayAttr(attributes.data[i] for i in order)
     original.update_function_type()
-    return Original(original, [asked[i] for i in order], dtypes)
+    arithmetic = Unrounded.of(compiled, original)
+    sides = ((compiled, original), (original, compiled))
+    loose = {side: arithmetic.loose_constants(side, other) for side, other in sides}
+    return Original(original, [asked[i] for i in order], dtypes, arithmetic, loose)
 
 
 def divides_integers(op: Operation) -> bool:

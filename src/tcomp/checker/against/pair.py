@@ -8,8 +8,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
-from tcomp.checker.against.constants import Unrounded
-from tcomp.checker.against.original import divides_integers
+from tcomp.checker.against.original import Original, divides_integers
 from tcomp.checker.against.overflow import Overflowing, has_unstable_softmax
 from tcomp.checker.compare.arrays import (
     VACUOUS,
@@ -34,16 +33,12 @@ from tcomp.ir.types import is_tensor, spec_of
 
 
 class Pair:
-    def __init__(self, compiled: FuncOp, original: FuncOp, inputs: Sequence[Array]) -> None:
-        self.compiled, self.original, self.inputs = compiled, original, inputs
-        self.arithmetic = Unrounded.of(compiled, original)
-        self.loose = {
-            compiled: self.arithmetic.loose_constants(compiled, original),
-            original: self.arithmetic.loose_constants(original, compiled),
-        }
-        is_riskier = has_unstable_softmax(compiled) and not has_unstable_softmax(original)
+    def __init__(self, compiled: FuncOp, original: Original, inputs: Sequence[Array]) -> None:
+        self.compiled, self.original, self.inputs = compiled, original.function, inputs
+        self.arithmetic, self.loose = original.arithmetic, original.loose
+        is_riskier = has_unstable_softmax(compiled) and not has_unstable_softmax(self.original)
         self.on_device = Overflowing() if is_riskier else DECLARED
-        self._specs = list(map(spec_of, outputs_of(original)))
+        self._specs = list(map(spec_of, outputs_of(self.original)))
 
     @cached_property
     def _unrounded(self) -> list[Expectation]:
