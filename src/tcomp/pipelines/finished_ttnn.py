@@ -11,8 +11,6 @@ from tcomp.core.dtypes import format_shape
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.creation import Constant
-from tcomp.dialects.ops.elementwise import Typecast
-from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.dialects.ttnn.prepared import Preparation
 from tcomp.ir.functions import functions, programs
@@ -47,8 +45,7 @@ def _require_unprepared_ports(function: FuncOp) -> None:
     flow = Dataflow(function.body.ops)
 
     def origins(value: SSAValue) -> list[object]:
-        moved = flow.upstream([value], lambda op: isinstance(op, Movement | Typecast))
-        return [each.owner for each in moved]
+        return [each.owner for each in flow.before_moves([value])]
 
     for op in function.body.ops:
         if isinstance(op, FlatConvolution) and op.is_prepared():

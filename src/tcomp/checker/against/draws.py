@@ -14,8 +14,7 @@ from tcomp.checker.inputs import generate
 from tcomp.checker.slicing import with_bodies
 from tcomp.core.dtypes import Array, DType, saturated
 from tcomp.dialects import ttir
-from tcomp.dialects.ops.elementwise import BinaryPredicate, Typecast
-from tcomp.dialects.ops.movement import Movement
+from tcomp.dialects.ops.elementwise import BinaryPredicate
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.transforms.ttir.dataflow import Dataflow
 from tcomp.transforms.ttir.weights import LAYERS
@@ -65,8 +64,7 @@ def _scaling_exponents(function: FuncOp) -> set[SSAValue]:
     flow, arguments = Dataflow(ops), set[SSAValue](function.args)
 
     def weights(op: Operation) -> set[SSAValue]:
-        moved = flow.upstream([op.operands[1]], lambda op: isinstance(op, Movement | Typecast))
-        return arguments & moved
+        return arguments & flow.before_moves([op.operands[1]])
 
     layers = {op: found for op in ops if isinstance(op, LAYERS) and (found := weights(op))}
     exponents = (op.input for op in ops if isinstance(op, ttir.ExpOp | ttir.SoftmaxOp))

@@ -37,7 +37,8 @@ class ReducePrecisionOp(ExactUnary):
     def verify_(self) -> None:
         super().verify_()
         exponent, mantissa = plain(self.exponent_bits), plain(self.mantissa_bits)
-        if exponent < 1 or mantissa < 0 or not self.spec.dtype is self.operand_dtype() in FLOATS:
+        keeps_type = self.spec.dtype is self.operand_dtype() and self.spec.dtype in FLOATS
+        if exponent < 1 or mantissa < 0 or not keeps_type:
             raise self.error(
                 f"keeps a float's type, and at least e1m0 of it, got e{exponent}m{mantissa} of "
                 f"{self.operand_dtype()} as {self.spec.dtype}"

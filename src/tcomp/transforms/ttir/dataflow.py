@@ -7,6 +7,8 @@ from itertools import chain, product
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import host
+from tcomp.dialects.ops.elementwise import Typecast
+from tcomp.dialects.ops.movement import Movement
 from tcomp.ir.functions import functions_named_by, return_of
 
 Through = Callable[[object], bool]
@@ -28,6 +30,10 @@ class Dataflow:
     def upstream(self, values: Iterable[SSAValue], through: Through) -> set[SSAValue]:
         """With `values`, and with those at which it stops."""
         return _closure(values, lambda value: self.sources[value] if through(value.owner) else ())
+
+    def before_moves(self, values: Iterable[SSAValue]) -> set[SSAValue]:
+        """With `values`, those that were only moved or cast to give them."""
+        return self.upstream(values, lambda op: isinstance(op, Movement | Typecast))
 
     def downstream(
         self, values: Iterable[SSAValue], through: Through = lambda op: True
