@@ -4,9 +4,13 @@ Their integers have no sign, so each op says how it reads them. A comparison's p
 name. What MLIR leaves undefined is as for the function.
 """
 
+from typing import NamedTuple
+
+from tcomp.core.dtypes import DType
+from tcomp.core.errors import Error
 from tcomp.scalar import formulas
 from tcomp.scalar import primitives as m
-from tcomp.scalar.function import Function
+from tcomp.scalar.function import Definition, Function
 
 _ORDERINGS = (m.lt, m.le, m.gt, m.ge)
 
@@ -82,3 +86,56 @@ ON_UNSIGNED: dict[str, Function] = {
     **{f"arith.cmpi u{each.name}": each for each in _ORDERINGS},
     **dict.fromkeys(("arith.extui", "arith.uitofp"), m.convert),
 }
+
+_OTHER_PREDICATES: dict[str, Definition] = {
+    "one": lambda a, b: (a < b) | (a > b),
+    "ueq": lambda a, b: ~((a < b) | (a > b)),
+    "ult": lambda a, b: ~(a >= b),
+    "ule": lambda a, b: ~(a > b),
+    "ugt": lambda a, b: ~(a <= b),
+    "uge": lambda a, b: ~(a < b),
+    "ord": lambda a, b: (a == a) & (b == b),
+    "uno": lambda a, b: (a != a) | (b != b),
+    "false": lambda a, b: (a < b) & (a > b),
+    "true": lambda a, b: ~((a < b) & (a > b)),
+}
+"""Those of `arith.cmpf` that are none of the six comparisons."""
+
+FUNCTIONS: dict[str, Function] = {
+    **(ON_FLOATS | ON_EITHER | ON_SIGNED | ON_UNSIGNED),
+    **{
+        f"arith.cmpf {name}": Function(name, accuracy=m.EXACT, formula=definition)
+        for name, definition in _OTHER_PREDICATES.items()
+    },
+    "arith.fptoui": m.convert,
+}
+"""All that a body may compute, but for `arith.bitcast`."""
+
+_COUNTING = (m.add, m.subtract, m.multiply, m.shift_left)
+"""Truth values have none of these."""
+
+
+class Meaning(NamedTuple):
+    """An op is its function on operands in some type, rounded or wrapped to the result's."""
+
+    function: Function
+    reads: DType | None = None
+    """What the operands are converted to first, if anything. As signed, a set i1 is -1."""
+
+
+def meaning(name: str, predicate: str, source: DType) -> Meaning:
+    """`source` is the type of the first operand. Integers are held signed, and an i1 as a bool.
+
+    >>> function, reads = meaning("arith.cmpi", "ult", DType.I16)
+    >>> print(function, reads, meaning("arith.addi", "", DType.BOOL).reads)
+    lt ui16 i8
+    """
+    if (function := FUNCTIONS.get(spelt := f"{name} {predicate}".strip())) is None:
+        raise Error(f"this tcomp has no kernel for {spelt}")
+    if name == "arith.fptoui":
+        return Meaning(function, DType.U64)
+    if spelt in ON_UNSIGNED and not (source is DType.BOOL and function in (m.maximum, m.minimum)):
+        return Meaning(function, DType.of(f"ui{8 * source.itemsize}"))
+    if source is DType.BOOL and (spelt in ON_SIGNED or function in _COUNTING):
+        return Meaning(function, DType.I8)
+    return Meaning(function)

@@ -52,6 +52,14 @@ def _shift(name: str, a: Vector, b: Vector) -> Vector:
     return b.op("icmp ult", a.dtype.bits, DType.BOOL).where(a.op(name, b), a.like(0))
 
 
+def _from_bits(x: Vector) -> Vector:
+    """Of 16 bits, an f16."""
+    value = x.cast("bitcast", DType.of(f"f{x.dtype.bits}"))
+    return value.cast("fpext", DType.F32) if value.dtype is DType.F16 else value
+
+
+as_f16_bits = Function("as_f16_bits", accuracy=m.EXACT)
+
 _ON_FLOATS: Mapping[Function, Build] = {
     m.add: _op("fadd"),
     m.subtract: _op("fsub"),
@@ -64,10 +72,9 @@ _ON_FLOATS: Mapping[Function, Build] = {
     m.round_nearest_even: _call("roundeven"),
     **{each: _call(each.name) for each in (m.sqrt, m.floor, m.ceil, formulas.trunc, m.copysign)},
     **_comparisons("fcmp", "o", "o", "une"),
-}
-_ON_F32: Mapping[Function, Build] = {
     m.fma: _call("fma"),
-    elementary.as_bits: lambda x: x.cast("bitcast", DType.I32),
+    elementary.as_bits: lambda x: x.cast("bitcast", DType.of(f"i{x.dtype.bits}")),
+    as_f16_bits: lambda x: x.cast("fptrunc", DType.F16).cast("bitcast", DType.I16),
 }
 _ON_BOOLS: Mapping[Function, Build] = {
     **{each: _op(each.name) for each in (m.and_, m.or_, m.xor)},
@@ -90,7 +97,7 @@ _ON_SIGNED: Mapping[Function, Build] = {
     m.minimum: _call("smin"),
     m.abs: _call("abs", "i1 false"),
     **_comparisons("icmp", "", "s", "ne"),
-    elementary.from_bits: lambda x: x.cast("bitcast", DType.F32),
+    elementary.from_bits: _from_bits,
     elementary.to_float: lambda x: x.cast("sitofp", DType.F32),
 }
 
@@ -117,8 +124,6 @@ class _Vectors(Tracer[Vector]):
             return Vector.where
         if dtype is DType.F32 and function in elementary.ELEMENTARY:
             return partial(self.trace, elementary.ELEMENTARY[function])
-        if dtype is DType.F32 and function in _ON_F32:
-            return _ON_F32[function]
         if function in (instructions := _instructions(dtype)):
             return instructions[function]
         if function.numpy and function.accuracy is Accuracy.APPROXIMATE:
@@ -137,9 +142,13 @@ def result_type(function: Function, dtypes: tuple[DType, ...], attributes: Attri
     return applied(function, *(fn.constant(0, t, 1) for t in dtypes), attributes=attributes).dtype
 
 
+def suits_cpu(function: Function, dtypes: tuple[DType, ...], attributes: Attributes = ()) -> bool:
+    """Whether its generated code is as fast on a CPU as numpy's kernel, and as close."""
+    return function is not m.fma or DType.F64 not in dtypes
+
+
 def converts(source: DType, target: DType) -> bool:
-    """Not if it would round twice, by way of f32."""
-    return target not in (DType.BF16, DType.F16) or DType.F32.holds(source)
+    return True
 
 
 def converted(x: Vector, dtype: DType) -> Vector:
@@ -150,9 +159,9 @@ def converted(x: Vector, dtype: DType) -> Vector:
     if dtype is DType.BOOL:
         return x.op("fcmp une" if source.is_float else "icmp ne", 0, dtype)
     if dtype is DType.F16:
-        return converted(x, DType.F32).cast("fptrunc", dtype).cast("fpext", DType.F32)
+        return _rounded_to_odd(x).cast("fptrunc", dtype).cast("fpext", DType.F32)
     if dtype is DType.BF16:
-        return _rounded_to_bf16(converted(x, DType.F32))
+        return _rounded_to_bf16(_rounded_to_odd(x))
     if source.is_float and dtype.is_float:
         return x.cast("fpext" if dtype.bits > source.bits else "fptrunc", dtype)
     if dtype.is_float:
@@ -163,6 +172,27 @@ def converted(x: Vector, dtype: DType) -> Vector:
     if dtype.bits > source.bits:
         return x.cast("sext" if source.is_signed else "zext", dtype)
     return x.cast("trunc" if dtype.bits < source.bits else "bitcast", dtype)
+
+
+def _rounded_to_odd(x: Vector) -> Vector:
+    """An f32 whose last bit is set if any was lost, so that rounding it is as rounding `x`."""
+    if DType.F32.holds(x.dtype):
+        return converted(x, DType.F32)
+    if not DType.F64.holds(x.dtype):
+        lost = x.op("and", 0x7FF).op("add", 0x7FF)
+        is_long = converted(x, DType.F64).call("fabs").op("fcmp oge", 2.0**53, DType.BOOL)
+        x = is_long.where(x.op("or", lost).op("and", ~0x7FF), x)
+    nearest = converted(x := converted(x, DType.F64), DType.F32)
+    size, given = converted(nearest, DType.F64).call("fabs"), x.call("fabs")
+    grew, differs = (
+        size.op(f"fcmp {how}", given, DType.BOOL).cast("zext", DType.I32) for how in ("ogt", "one")
+    )
+    return (
+        nearest.cast("bitcast", DType.I32)
+        .op("sub", grew)
+        .op("or", differs)
+        .cast("bitcast", DType.F32)
+    )
 
 
 def _rounded_to_bf16(x: Vector) -> Vector:
