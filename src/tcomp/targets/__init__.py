@@ -7,10 +7,19 @@ from tcomp.core.errors import Error
 FAMILIES = {
     "tenstorrent": ("wormhole", "blackhole", "n150", "p100", "p150"),
     "aie": ("npu1", "npu2"),
-    "gpu": ("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201", "sm_80"),
+    "gpu": (
+        *("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"),
+        *("sm_80", "sm_90", "sm_90a"),
+    ),
     "cpu": ("cpu",),
 }
 """Each family has a module of its name in `pipelines` and in `runtime.devices`."""
+
+ASSEMBLY = {
+    **dict.fromkeys(("sm_80", "sm_90", "sm_90a"), "ptx"),
+    **dict.fromkeys(("gfx90a", "gfx942"), "amdgcn"),
+}
+"""The GPUs that kernels are generated for, and in what language. The others are only simulated."""
 
 TARGETS = {target: family for family, targets in FAMILIES.items() for target in targets}
 

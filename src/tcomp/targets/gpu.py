@@ -1,10 +1,10 @@
 """GPUs with matrix units, and how far each unrolls its instruction.
 
-The AMD figures are from IREE's KnownTargets.cpp. IREE gives none for sm_80, and so leaves it
-untiled: ours are its 128-bit loads, its four sub-cores and, rounded up, its 255 registers.
+The AMD figures, and how tiles follow from them, are IREE's (KnownTargets.cpp). IREE leaves NVIDIA's
+untiled. Their figures are from the CUDA programming guide's table of compute capabilities.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -14,13 +14,16 @@ from tcomp.targets.mma import ACC, LHS, RHS, Intrinsic, TiledMMA, find_intrinsic
 
 _WORKGROUPS = 512
 """IREE keeps tiles small enough that a matmul has this many to share out, if it can."""
+_LOAD_COST = 100
+"""A multiprocessor does some 2,048 multiply-adds in the time that it gets 20 elements from L2."""
+_LARGE = 1 << 14
 
 
 @dataclass(frozen=True)
 class GPU:
     name: str
     intrinsics: tuple[str, ...]
-    """Of those for one set of types, tiling takes the deepest."""
+    """Of those for one set of types, tiling takes the deepest, and of those the last."""
     register_bits: int
     """For one lane."""
     memory: int = 0
@@ -30,9 +33,13 @@ class GPU:
     simds: int = 4
 
     def tiled_mma(
-        self, types: Sequence[str], rows: int | None = None, columns: int | None = None
+        self,
+        types: Sequence[str],
+        rows: int | None = None,
+        columns: int | None = None,
+        batch: int = 1,
     ) -> TiledMMA | None:
-        """For a matmul of these three element types; None if no instruction takes them.
+        """For `batch` matmuls of these three element types; None if no instruction takes them.
 
         A size that is None is not known, and taken to be large.
 
@@ -43,7 +50,11 @@ class GPU:
         wanted, known = tuple(map(str.lower, types)), map(find_intrinsic, self.intrinsics)
         if not (able := [each for each in known if each and each.types == wanted]):
             return None
-        intrinsic = max(reversed(able), key=lambda each: each.k)
+        return self._tiled(max(reversed(able), key=lambda each: each.k), rows, columns, batch)
+
+    def _tiled(
+        self, intrinsic: Intrinsic, rows: int | None, columns: int | None, batch: int
+    ) -> TiledMMA:
         depth = max(1, self.load_bits // min(map(intrinsic.lane_bits, (LHS, RHS))))
         m, n = self._unrolled(intrinsic, depth, rows, columns)
         splits = [(sm, min(self.simds // sm, n)) for sm in _powers(min(m, self.simds))]
@@ -69,6 +80,41 @@ class GPU:
             and loaded + m * n * c <= self.register_bits
         )
         return max(fitting, key=lambda unrolled: _reuse(*unrolled), default=(1, 1))
+
+
+@dataclass(frozen=True)
+class _Nvidia(GPU):
+    """Tiles go through shared memory, 64 deep. That gives a lane of `mma.sync` 128-bit loads."""
+
+    multiprocessors: int = 1
+
+    def _tiled(
+        self, intrinsic: Intrinsic, rows: int | None, columns: int | None, batch: int
+    ) -> TiledMMA:
+        """Whichever the busiest multiprocessor is done with soonest.
+
+        >>> [GPUS["sm_90a"].tiled_mma(["bf16", "bf16", "f32"], m, 768).tile for m in (128, 8192)]
+        [(64, 16, 64), (128, 256, 64)]
+        """
+
+        def time(mma: TiledMMA) -> int:
+            m, n, _ = mma.tile
+            tiles = batch * ceil_div(rows or _LARGE, m) * ceil_div(columns or _LARGE, n)
+            return ceil_div(tiles, self.multiprocessors) * (m * n + _LOAD_COST * (m + n))
+
+        return min(self._tiles(intrinsic), key=time)
+
+    def _tiles(self, intrinsic: Intrinsic) -> Iterator[TiledMMA]:
+        """Up to 128x256. A lane then has 128 sums, which is half of its registers."""
+        depth = 64 // intrinsic.k
+        for m in _powers(128 // intrinsic.m):
+            for n in _powers(256 // intrinsic.n):
+                if intrinsic.family == "NV_WGMMA":  # One instruction spans the tile's width.
+                    yield TiledMMA(intrinsic, 1, m, n, 1, depth)
+                else:
+                    down = min(m, 2)
+                    across = max(min(n, self.simds // down), n // 8)
+                    yield TiledMMA(intrinsic, m // down, down, n // across, across, depth)
 
 
 def _reuse(m: int, n: int) -> Fraction:
@@ -105,6 +151,9 @@ _RDNA4 = (*_wmma("WMMAR4"), *_f8("WMMAR4_F32_16x16x16", "F8E5M2", "F8E4M3FN"))
 _AMPERE = tuple(
     f"NV_MMA_SYNC_{t}" for t in ("F32_16x8x16_F16", "F16_16x8x16_F16", "F32_16x8x16_BF16")
 )
+_H100 = 79 << 30
+"""Of the 80 GB card. Its driver reports 81,559 MiB, and keeps some for a context."""
+_HOPPER = tuple(f"NV_WGMMA_F32_64x8x16_{t}" for t in ("F16", "BF16"))
 
 GPUS = {
     gpu.name: gpu
@@ -115,7 +164,10 @@ GPUS = {
         GPU("gfx950", _CDNA4, 512 * 32, 288 << 30, shared_bytes=160 * 1024),  # Instinct MI355X
         GPU("gfx1100", _wmma("WMMAR3"), 256 * 32, memory=24 << 30),  # Radeon RX 7900 XTX
         GPU("gfx1201", _RDNA4, 256 * 32, memory=16 << 30),  # Radeon RX 9070
-        GPU("sm_80", _AMPERE, 256 * 32, memory=40 << 30),  # A100
+        # An A100, but with the shared memory of the least GPU that runs its code.
+        _Nvidia("sm_80", _AMPERE, 256 * 32, 40 << 30, 99 * 1024, multiprocessors=108),
+        _Nvidia("sm_90", _AMPERE, 256 * 32, _H100, 227 * 1024, multiprocessors=132),
+        _Nvidia("sm_90a", (*_AMPERE, *_HOPPER), 256 * 32, _H100, 227 * 1024, multiprocessors=132),
     )
 }
 DEFAULT = "gfx942"

@@ -2,7 +2,8 @@
 
 The lanes of a subgroup run one instruction together, each holding a few elements of each operand.
 A tile is stored in the order in which the lanes load it, so that every load is contiguous.
-The fragments are those of IREE's IREEGPUAttrs.cpp.
+The fragments are those of IREE's IREEGPUAttrs.cpp, and `wgmma`'s those of the PTX ISA. Its subgroup
+is four warps, and it reads its factors from shared memory, as 8x8 core matrices.
 """
 
 import math
@@ -20,12 +21,13 @@ LHS, RHS, ACC = range(3)
 Pair = tuple[int, int]
 
 _NAME = re.compile(
-    r"(MFMA|WMMAR3|WMMAR4|NV_MMA_SYNC)_([A-Z]+\d+)_(\d+)x(\d+)x(\d+)_([A-Z]+\d\w*?)(?:_(F8\w+))?"
+    r"(MFMA|WMMAR3|WMMAR4|NV_MMA_SYNC|NV_WGMMA)"
+    r"_([A-Z]+\d+)_(\d+)x(\d+)x(\d+)_([A-Z]+\d\w*?)(?:_(F8\w+))?"
 )
 
 
 class Fragment(NamedTuple):
-    """How each of an operand's two axes is shared out. Its size is outer x lanes x elements."""
+    """How each of an operand's two axes is shared out. Its size is the product of the parts."""
 
     lanes: Pair
     lane_strides: Pair
@@ -34,6 +36,8 @@ class Fragment(NamedTuple):
     """Neighbours that one lane holds."""
     outer: Pair = (1, 1)
     """How often that pattern repeats, in further registers."""
+    warps: Pair = (1, 1)
+    """How often all of that repeats, in further warps."""
 
 
 def _fragments(family: str, m: int, n: int, k: int, acc: str) -> tuple[Fragment, ...] | None:
@@ -54,6 +58,9 @@ def _fragments(family: str, m: int, n: int, k: int, acc: str) -> tuple[Fragment,
             return factor, factor, Fragment((2, 16), (16, 1), (8, 1))
         case "NV_MMA_SYNC", 16, 8, 16:
             return tuple(Fragment((8, 4), (4, 1), (1, 2), o) for o in ((2, 2), (1, 2), (2, 1)))
+        case "NV_WGMMA", 64, 8, 16:
+            lhs, rhs, sums = (Fragment((8, 4), (4, 1), (1, 2), o) for o in ((8, 2), (1, 2), (2, 1)))
+            return lhs, rhs, sums._replace(warps=(4, 1))
     return None
 
 
@@ -107,10 +114,19 @@ class TiledMMA:
         """What `of` takes."""
         return {**vars(self), "intrinsic": self.intrinsic.name}
 
+    @property
+    def tile(self) -> tuple[int, int, int]:
+        """M, N and K."""
+        return (
+            self.intrinsic.m * self.intrinsics_m * self.subgroups_m,
+            self.intrinsic.n * self.intrinsics_n * self.subgroups_n,
+            self.intrinsic.k * self.intrinsics_k,
+        )
+
     def packing(self, operand: int) -> Packing:
         """For a matrix with that operand's two axes.
 
-        Each axis splits into subgroup, instruction, outer, lane and element. The instructions
+        Each axis splits into subgroup, instruction, warp, outer, lane and element. The instructions
         along K are stored inside the lanes, so that one load feeds several. Here M is 2 subgroups
         x 4 instructions x 16 lanes, and K is 4 instructions x 4 lanes:
 
@@ -121,17 +137,24 @@ permuted [0, 1, 4, 2, 3]
         """
         m, n = (self.subgroups_m, self.intrinsics_m), (self.subgroups_n, self.intrinsics_n)
         unrolled = ((m, (1, self.intrinsics_k)), (n, (1, self.intrinsics_k)), (m, n))[operand]
-        lanes, strides, elements, outer = self.intrinsic.fragments[operand]
+        lanes, strides, elements, outer, warps = self.intrinsic.fragments[operand]
         sizes = {
             f"{kind}{axis}": size
             for axis in (0, 1)
             for kind, size in zip(
-                "SIOLE", (*unrolled[axis], outer[axis], lanes[axis], elements[axis]), strict=True
+                "SIWOLE",
+                (*unrolled[axis], warps[axis], outer[axis], lanes[axis], elements[axis]),
+                strict=True,
             )
             if size > 1
         }
         by_lane = "L0 L1" if strides[0] > strides[1] else "L1 L0"
-        order = f"S0 S1 I0 I1 O1 O0 {by_lane}" if operand == ACC else f"S0 I0 O1 O0 {by_lane} I1"
+        if operand == ACC:
+            order = f"S0 S1 I0 I1 O1 O0 W0 {by_lane}"
+        elif self.intrinsic.family == "NV_WGMMA":
+            order = f"S0 I0 O0 I1 O1 {by_lane}"
+        else:
+            order = f"S0 I0 O1 O0 {by_lane} I1"
         factors = tuple(tuple(n for name, n in sizes.items() if name[1] == axis) for axis in "01")
         stored = (list(sizes).index(name) for name in f"{order} E0 E1".split() if name in sizes)
         return Packing((0, 1), tuple(map(math.prod, factors)), (0, 1), factors, tuple(stored))
