@@ -1,6 +1,7 @@
 """linalg in a binary. Whatever computes is stored as a generic: loops, maps and a list of steps.
 
 The values of a body are numbered: the elements of the operands, then the result of each step.
+A tensor that the body names in a `tensor.extract` is an operand with the map `()`, and stays whole.
 """
 
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from tcomp.backend.serialize import Serializer
 from tcomp.binary.model import Op, TensorType
 from tcomp.core.dtypes import TensorSpec
 from tcomp.dialects import linalg
+from tcomp.ir.types import is_tensor
 from tcomp.layout.placement import ON_HOST
 
 _BY_NAME = (
@@ -27,7 +29,7 @@ _BY_NAME = (
 
 
 def describe(op: linalg.Structured) -> tuple[list[SSAValue], dict[str, Any]]:
-    """The op's operands and the scalars that its body takes from outside; and its attributes.
+    """The op's operands and the values that its body takes from outside; and its attributes.
 
     These are what `tcomp.runtime.kernels.linalg.Generic` runs.
     """
@@ -35,8 +37,10 @@ def describe(op: linalg.Structured) -> tuple[list[SSAValue], dict[str, Any]]:
     *steps, end = body.ops
     used = dict.fromkeys(value for step in body.ops for value in step.operands)
     outer = [v for v in used if v.owner is not body and v.owner.parent is not body]
-    constants = [v.owner for v in outer if isinstance(v.owner, linalg.ConstantOp)]
-    captured = [v for v in outer if not isinstance(v.owner, linalg.ConstantOp)]
+    constants = [
+        c for v in outer if isinstance(c := v.owner, linalg.ConstantOp) and not is_tensor(v)
+    ]
+    captured = [v for v in outer if v.owner not in constants]
     maps = [tuple(map(_index, affine.results)) for affine in op.maps()]
     return [*op.operands, *captured], {
         "loops": op.loops(),
@@ -77,6 +81,8 @@ def _details(op: Operation) -> dict[str, Any]:
         return {"value": op.array()}
     if isinstance(op, linalg.IndexOp):
         return {"loop": op.loop}
+    if isinstance(op, linalg.ExtractOp) and op.counts:
+        return {"counts": op.counts}
     return {"predicate": linalg.predicate_of(op)} if "predicate" in op.properties else {}
 
 
@@ -104,6 +110,8 @@ class LinalgSerializer(Serializer):
         if linalg.is_scalar_op(op):
             linalg.check_scalar_op(op)
             return _body(op.operands, [op], op.results)
+        if isinstance(op, linalg.ExtractSliceOp | linalg.PadOp):
+            return op.bounds()
         if isinstance(op, linalg.Tiling):
             return {"packing": op.packing().fields()}
         return {} if isinstance(op, linalg.Regrouping) else super().attributes(op)

@@ -8,6 +8,7 @@ from tcomp.dialects.linalg.generic import *
 from tcomp.dialects.linalg.named import *
 from tcomp.dialects.linalg.packing import *
 from tcomp.dialects.linalg.scalar import *
+from tcomp.dialects.linalg.slicing import *
 from tcomp.dialects.linalg.structured import *
 from tcomp.dialects.linalg.tensor import *
 

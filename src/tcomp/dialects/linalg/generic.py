@@ -25,11 +25,13 @@ from tcomp.dialects.linalg.scalar import (
     element_of,
     is_scalar_op,
 )
+from tcomp.dialects.linalg.slicing import ExtractOp
 from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
 from tcomp.dialects.syntax import write
 from tcomp.ir.attributes import plain
 from tcomp.ir.types import is_memref, is_tensor
 from tcomp.ir.verify import error_at
+from tcomp.ir.walk import ops_in
 
 
 class IndexOp(PureOp):
@@ -85,6 +87,10 @@ class GenericOp(Structured):
     def reduced(self) -> tuple[int, ...]:
         return reductions_in(self.iterator_types)
 
+    def extracts(self) -> bool:
+        """Whether its body reads a tensor for itself, at indices that it computes."""
+        return any(type(op) is ExtractOp for op in ops_in(self.body()))
+
     def verify_(self) -> None:
         count = len(self.iterator_types)
         if any(affine.num_dims != count for affine in self.maps()):
@@ -98,6 +104,8 @@ class GenericOp(Structured):
         if not isinstance(end, YieldOp) or list(end.operand_types) != stored:
             raise self.error(f"the body must end in a linalg.yield of {syntax.listed(stored)}")
         for op in body.ops:
+            if isinstance(op, ExtractOp) and self.results:
+                continue
             on_scalars = not any(is_tensor(v) or is_memref(v) for v in (*op.operands, *op.results))
             if not on_scalars or not (is_scalar_op(op) or isinstance(op, IndexOp | YieldOp)):
                 raise error_at(op, "a generic's body may hold only arith and math ops on scalars")

@@ -21,7 +21,7 @@ from tcomp.ir.definition import copied
 from tcomp.ir.functions import add_function, functions, programs
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, is_pure, users
-from tcomp.ir.types import spec_of
+from tcomp.ir.types import is_tensor, spec_of
 from tcomp.ir.walk import ops_in
 
 
@@ -96,8 +96,8 @@ def _hoist(function: FuncOp, hoisted: set[object]) -> None:
     first = next(op for op in block.ops if not isinstance(op, ttnn.GetDeviceOp))
     Emitter(InsertPoint.before(first), function.location).insert(load := LoadCachedOp(setup))
     for value, loaded in zip(cached, load.results, strict=True):
-        # A linalg body that names a constant has it compiled in, so there the constant stays.
-        stays = value.op.has_trait(ConstantLike)
+        # A linalg body that names a scalar constant has it compiled in, so there it stays.
+        stays = value.op.has_trait(ConstantLike) and not is_tensor(value)
         for use in list(value.uses):
             if use.operation.parent is block or not stays:
                 use.operation.operands[use.index] = loaded

@@ -69,6 +69,8 @@ def stored_map(operand: Sequence[Digit], output: Sequence[Digit]) -> Axes | None
 
 
 def can_swizzle(op: linalg.Structured) -> bool:
+    if isinstance(op, linalg.GenericOp) and op.extracts():  # Padding would give it bad indices.
+        return False
     if op.reduced() or None in map(linalg.axes_of, op.maps()):
         return False
     return all(None not in axes for _, axes in reads(op)[len(op.inputs) :])

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
+from xdsl.dialects.builtin import IndexType, StringAttr
 from xdsl.ir import Attribute, Block, SSAValue
 
 from tcomp.core.dtypes import Shape
@@ -25,6 +26,38 @@ def empty(emit: Emitter, shape: Sequence[int], element: Attribute) -> SSAValue:
 def filled(emit: Emitter, shape: Shape, element: Attribute, number: Any) -> SSAValue:
     value = emit(linalg.ConstantOp.of(number, element))
     return emit(linalg.FillOp([value], [empty(emit, shape, element)]))
+
+
+def padded(
+    emit: Emitter, x: SSAValue, low: Sequence[int], high: Sequence[int], number: Any
+) -> SSAValue:
+    if not any((*low, *high)):
+        return x
+    return emit(
+        linalg.PadOp(x, emit(linalg.ConstantOp.of(number, linalg.element_of(x))), low, high)
+    )
+
+
+def sliced(emit: Emitter, x: SSAValue, kept: Sequence[range]) -> SSAValue:
+    """The elements at these indices along each axis, which must not descend."""
+    if list(kept) == list(map(range, linalg.extents(x))):
+        return x
+    offsets, strides = [each.start for each in kept], [each.step for each in kept]
+    return emit(linalg.ExtractSliceOp(x, offsets, list(map(len, kept)), strides))
+
+
+def concatenated(emit: Emitter, parts: Sequence[SSAValue], axis: int) -> SSAValue:
+    return emit(linalg.ConcatOp(parts, axis)) if len(parts) > 1 else parts[0]
+
+
+def extracted(
+    s: Scalars, x: SSAValue, indices: Sequence[SSAValue], counts: str | None = None
+) -> SSAValue:
+    """In a body, one element of `x`. The indices are signed integers of any type."""
+    op = linalg.ExtractOp(x, [s.cast(index, IndexType()) for index in indices])
+    if counts:
+        op.attributes[op.COUNTS] = StringAttr(counts)
+    return s.add(op)
 
 
 def generic(
@@ -57,6 +90,7 @@ def is_parallel_generic(op: object) -> TypeGuard[linalg.GenericOp]:
         and bool(op.results)
         and not op.reduced()
         and None not in map(linalg.axes_of, op.maps())
+        and not op.extracts()
     )
 
 

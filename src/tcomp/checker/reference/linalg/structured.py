@@ -42,21 +42,36 @@ class _Body:
         needed = _needed_for(wanted)
         for op in self._block.ops:
             if op.results and op.results[0] in needed and op.results[0] not in self._values:
-                self._values[op.results[0]] = (
-                    self._counters[op.loop]
-                    if isinstance(op, linalg.IndexOp)
-                    else arith.evaluate(op, self._run, *map(self._known, op.operands))
-                )
+                self._values[op.results[0]] = self._computed(op)
         return self._known(wanted)
+
+    def _computed(self, op: Operation) -> Any:
+        if isinstance(op, linalg.IndexOp):
+            return self._counters[op.loop]
+        operands = map(self._known, op.operands)
+        if isinstance(op, linalg.ExtractOp):
+            return _extract(op, *operands)
+        return arith.evaluate(op, self._run, *operands)
 
     def _known(self, value: SSAValue) -> Any:
         return self._values[value] if value in self._values else self._run.values[value]
 
 
+def _extract(op: linalg.ExtractOp, x: Array, *indices: Any) -> Any:
+    for axis, (index, size) in enumerate(zip(map(np.asarray, indices), x.shape, strict=True)):
+        if (outside := index[(index < 0) | (index >= size)]).size:
+            what = op.counts or f"elements of dimension {axis}"
+            raise op.error(f"index {outside[0]} is outside the {size} {what}")
+    return x[indices]
+
+
 def _needed_for(value: SSAValue) -> set[SSAValue]:
     needed, pending = {value}, [value]
     while pending:
-        if isinstance(op := pending.pop().owner, Operation) and linalg.is_scalar_op(op):
+        op = pending.pop().owner
+        if isinstance(op, linalg.ExtractOp) or (
+            isinstance(op, Operation) and linalg.is_scalar_op(op)
+        ):
             pending += set(op.operands) - needed
             needed.update(op.operands)
     return needed

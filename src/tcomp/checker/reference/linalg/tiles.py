@@ -1,5 +1,6 @@
 """Packing, by pad, reshape and transpose; and the tensor ops that go with it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.linalg.structured import written
 from tcomp.checker.reference.rule import Rules
-from tcomp.core.dtypes import Array, Shape
+from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.dialects import linalg
 from tcomp.ir.types import spec_of
 
@@ -50,6 +51,32 @@ def unpack(op: linalg.UnpackOp, run: Run, x: Array, dest: Array) -> list[Array]:
 def empty(op: linalg.EmptyOp, run: Run) -> list[Array]:
     shape, dtype = spec_of(op.result)
     return [np.broadcast_to(np.zeros((), dtype.numpy), shape)]
+
+
+@rules.of(linalg.ExtractSliceOp)
+def extract_slice(op: linalg.ExtractSliceOp, run: Run, x: Array) -> list[Array]:
+    bounds = zip(*op.bounds().values(), strict=True)
+    return [np.asarray(x[np.ix_(*(start + step * np.arange(n) for start, n, step in bounds))])]
+
+
+@rules.of(linalg.PadOp)
+def pad(op: linalg.PadOp, run: Run, x: Array, value: Any) -> list[Array]:
+    x, value = _alike([x, value])
+    widths = list(zip(*op.bounds().values(), strict=True))
+    return [np.pad(x, widths, constant_values=value) if widths else x]
+
+
+@rules.of(linalg.ConcatOp)
+def concat(op: linalg.ConcatOp, run: Run, *parts: Array) -> list[Array]:
+    return [np.concatenate(_alike(parts), op.axis)]
+
+
+def _alike(values: Sequence[Any]) -> list[Array]:
+    """With rounding off, floats of one declared type may be held in several."""
+    arrays = list(map(np.asarray, values))
+    return (
+        arrays if len({x.dtype for x in arrays}) == 1 else [convert(x, DType.F64) for x in arrays]
+    )
 
 
 @rules.of(linalg.ExpandShapeOp, linalg.CollapseShapeOp)

@@ -121,6 +121,8 @@ class Generic:
 
     def _view(self, x: Array, indices: tuple[Any, ...], counters: Sequence[Array]) -> Array:
         x, loops = np.asarray(x), [index for index in indices if index != ZERO]
+        if x.ndim and not indices:  # The body extracts from it.
+            return x
         if all(isinstance(index, int) for index in loops) and len({*loops}) == len(loops):
             corner = x[(*(0 if index == ZERO else slice(None) for index in indices), ...)]
             return on_loops(corner, loops, len(counters))
@@ -155,7 +157,8 @@ class Generic:
         totals = [views[output] for output in self._outputs]
         for point in np.ndindex(*(self._loops[loop] for loop in self._reduced)):
             at = dict(zip(self._reduced, point, strict=True))
-            arguments = [_slab(view, at) for view in views]
+            pairs = zip(views, self._maps, strict=True)
+            arguments = [_slab(view, at) if indices else view for view, indices in pairs]
             for output, total in zip(self._outputs, totals, strict=True):
                 arguments[output] = total
             totals = self._evaluate(arguments, [_slab(counter, at) for counter in counters])

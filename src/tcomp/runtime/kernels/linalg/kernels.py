@@ -65,6 +65,23 @@ def reshape(x: Array, *, result: TensorSpec) -> Array:
     return x.reshape(result.shape)
 
 
+def cuts(offsets: Shape, sizes: Shape, strides: Shape) -> tuple[slice, ...]:
+    bounds = zip(offsets, sizes, strides, strict=True)
+    return tuple(slice(start, start + count * step, step) for start, count, step in bounds)
+
+
+@_tensor.add("extract_slice", exact=True, view=True)
+def extract_slice(x: Array, *, offsets: Shape, sizes: Shape, strides: Shape) -> Array:
+    return np.asarray(x[cuts(offsets, sizes, strides)])
+
+
+@_tensor.add("pad", exact=True)
+def pad(x: Array, value: Array, *, low: Shape, high: Shape, result: TensorSpec) -> Array:
+    padded = np.full_like(x, value, shape=result.shape)
+    padded[cuts(low, x.shape, (1,) * x.ndim)] = x
+    return padded
+
+
 def _scalar(op: Op, program: Program) -> Callable[..., Array]:
     """An arith or math op outside any generic, on scalars or on tensors."""
     body = scalars.Body(op.attributes)
@@ -75,6 +92,7 @@ def _scalar(op: Op, program: Program) -> Callable[..., Array]:
 KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(scalars.NAMES, Kernel(_scalar, binds=True, exact=True)),
     "arith.constant": movement.kernels["ttnn.constant"],
+    "tensor.concat": movement.kernels["ttnn.concat"],
     **_linalg,
     **_tensor,
 }

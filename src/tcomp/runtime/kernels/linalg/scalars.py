@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.core.errors import Error
+from tcomp.runtime.kernels.indexing import checked_indices
 from tcomp.runtime.kernels.kernel import stored_as, working_type
 from tcomp.scalar import arith
 from tcomp.scalar import primitives as m
@@ -69,6 +70,33 @@ def _computing(step: Mapping[str, Any], source: DType, result: DType) -> Step:
     return by(function.on_arrays, exact=exact, takes_out=function.takes_out)
 
 
+def _extract(counts: str | None, x: Array, *indices: Array) -> Any:
+    """Where the last indices run through all of their axes, whole rows are copied."""
+    if not indices:
+        return x
+    places = [
+        checked_indices(index, size, counts or f"elements of dimension {axis}")
+        for axis, (index, size) in enumerate(zip(indices, x.shape, strict=True))
+    ]
+    rows = 0
+    while rows < x.ndim - 1 and _runs_through(places, x.shape, -1 - rows):
+        rows += 1
+    outer = (
+        index[(..., *[0] * rows)] if index.ndim else index for index in places[: x.ndim - rows]
+    )
+    found = np.asarray(x[(*outer, ...)])
+    return found.reshape(np.broadcast_shapes(*(index.shape for index in places)))
+
+
+def _runs_through(indices: Sequence[Array], shape: Shape, axis: int) -> bool:
+    """Whether that axis's index counts along the same axis of the loops, and no other does."""
+    counter = np.arange(shape[axis]).reshape(-1, *[1] * (-1 - axis))
+    own, others = indices[axis], (index for index in indices[:axis] if index.ndim)
+    if own.size != counter.size or own.shape[axis:] != counter.shape:
+        return False
+    return bool((own == counter).all()) and all(index.shape[axis] == 1 for index in others)
+
+
 class Body:
     """Steps on numbered values: first the arguments, then each step's result."""
 
@@ -83,6 +111,8 @@ class Body:
         name, operands, result = step["op"], tuple(step["operands"]), self.types[number]
         if "loop" in step:
             return Step(name, (), None, step["loop"])
+        if name == "tensor.extract":
+            return Step(name, operands, partial(_extract, step.get("counts")), exact=True)
         if "value" in step:
             return Step(name, (), partial(np.asarray, stored_as(step["value"], result)), exact=True)
         return _computing(step, self.types[operands[0]], result)

@@ -81,6 +81,16 @@ def empty(site: Site) -> Expression:
     return Expression.full(site.result.shape, 0, site.result.dtype)
 
 
+@rules.add("tensor.extract_slice", is_lazy=True)
+def extract_slice(site: Site, x: Expression, **bounds: Shape) -> Expression:
+    return x.sliced(kernels.cuts(**bounds))
+
+
+@rules.add("tensor.pad")
+def pad(site: Site, x: Expression, value: Expression, *, low: Shape, high: Shape) -> Expression:
+    return Expression.of(padded(site, x, low, high, value)) if x.shape else x
+
+
 @rules.add("linalg.pack", is_lazy=True)
 def pack(
     site: Site, x: Expression, dest: Any = None, padding: Any = None, *, packing: Mapping[str, Any]
@@ -128,6 +138,7 @@ def inner_tiled(
 @rules.add("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
 def generic(site: Site, *operands: Expression, **attributes: Any) -> Expression:
     """One whose maps only permute and broadcast, and that reduces by a sum or an extremum."""
+    require(all(step["op"] != "tensor.extract" for step in attributes["steps"]))
     schedule, loops, summed = site.schedule, attributes["loops"], attributes["reduced"]
     (output,), maps = attributes["outputs"], attributes["maps"]
     walked = [[index for index in indices if index != ZERO] for indices in maps]

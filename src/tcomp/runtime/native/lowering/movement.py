@@ -86,7 +86,7 @@ def _along(view: View, axis: int, start: int, stop: int) -> View:
     )
 
 
-@rules.add("ttnn.concat")
+@rules.add("ttnn.concat", "tensor.concat")
 def concat(site: Site, *parts: Expression, dim: int) -> Expression:
     require(len({part.dtype for part in parts}) == 1)
     joined, axis, start = View.new(site.result.shape, parts[0].dtype), dim % site.result.rank, 0
