@@ -93,7 +93,7 @@ class _Nvidia(GPU):
     ) -> TiledMMA:
         """Whichever the busiest multiprocessor is done with soonest.
 
-        >>> [GPUS["sm_90a"].tiled_mma(["bf16", "bf16", "f32"], m, 768).tile for m in (128, 8192)]
+        >>> [GPUS["sm_90a"].tiled_mma(["bf16", "bf16", "f32"], m, 768).tile for m in (128, 4096)]
         [(64, 16, 64), (128, 256, 64)]
         """
 

@@ -18,7 +18,7 @@ import numpy as np
 from tcomp.core.dtypes import DType, Shape
 from tcomp.runtime.kernels.kernel import stored_as, widened
 from tcomp.runtime.native import scalars
-from tcomp.runtime.native.scalars import Attributes, Unsupported
+from tcomp.runtime.native.scalars import Attributes
 from tcomp.runtime.native.views import Buffer, View
 from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Function
@@ -124,8 +124,6 @@ class Expression:
     def converted(self, dtype: DType) -> "Expression":
         if dtype in (self.dtype, self.steps[-1].dtype):
             return self
-        if not scalars.converts(self.dtype, dtype):
-            raise Unsupported
         return Expression(
             self.shape, (*self.steps, Apply(m.convert, (len(self.steps) - 1,), dtype))
         )

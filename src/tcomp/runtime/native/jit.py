@@ -73,20 +73,23 @@ def _host(vectors: Vectors) -> Processor:
 
 
 @cache
-def _machine(processor: Processor) -> Any:
+def _machine(processor: Processor, level: int = 2) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(processor.triple)
-    return target.create_target_machine(processor.name, processor.features, 2, "pic", "small")
+    return target.create_target_machine(processor.name, processor.features, level, "pic", "small")
 
 
-def object_code(text: str, processor: Processor) -> bytes:
+def object_code(text: str, processor: Processor, level: int = 2) -> bytes:
     """Only the back end runs. IR passes would double the time, and gain nothing on these loops."""
     with _lock:
-        machine = _machine(processor)
+        machine = _machine(processor, level)
         with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
             module.triple, module.data_layout = machine.triple, str(machine.target_data)
             module.verify()
+            if "@llvm.coro." in text:  # The back end cannot take coroutines until they are split.
+                passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0))
+                passes.getModulePassManager().run(module, passes)
             code: bytes = machine.emit_object(module)
     return code
 
@@ -99,12 +102,13 @@ def _linker() -> Any:
     return llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
 
 
-def compiled(name: str, text: Callable[[], str], vectors: Vectors) -> Code:
-    """`name` must tell `text` from any other that this tcomp writes."""
+def compiled(name: str, text: Callable[[], str], vectors: Vectors, level: int = 2) -> Code:
+    """`name` must tell `text` from any other that this tcomp writes. At the back end's `level` 0,
+    the code takes a third of the time to compile, and several times as long to run."""
     processor = _host(vectors)
-    key = "\n".join((objects.version(), llvmlite.__version__, *processor, name))
+    key = "\n".join((objects.version(), llvmlite.__version__, *processor, str(level), name))
     if (code := objects.find(key)) is None:
-        objects.keep(key, code := object_code(text(), processor))
+        objects.keep(key, code := object_code(text(), processor, level))
     with _lock:
         library = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
         linked = library.export_symbol(ENTRY).link(_linker(), f"kernel{next(_names)}")
