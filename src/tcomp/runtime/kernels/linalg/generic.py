@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tcomp.core.dtypes import Array, Shape
 from tcomp.runtime.kernels.contraction import multiply
@@ -23,13 +24,53 @@ AFFINE_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _evaluate(index: Any, counters: Sequence[Array]) -> Any:
+def _evaluate(index: Any, counters: Sequence[Any]) -> Any:
     if isinstance(index, int):
         return counters[index]
     name, *operands = index
     if name == "constant":
         return operands[0]
     return AFFINE_OPERATORS[name](*(_evaluate(operand, counters) for operand in operands))
+
+
+class Walk(NamedTuple):
+    """How a linear map goes through memory: from `offset`, with a stride for each loop."""
+
+    offset: int
+    shape: Shape
+    """The loops' sizes, with 1 for those that it does not depend on."""
+    strides: Shape
+
+
+def walk_of(indices: Sequence[Any], loops: Shape, shape: Shape, strides: Shape) -> Walk | None:
+    """None if an index divides, or leaves its axis. Here 4 windows of 3 start at 1, 3, 5 and 7:
+
+    >>> index = ("+", ("+", ("*", 0, ("constant", 2)), 1), ("constant", 1))
+    >>> walk_of([index], loops=(4, 3, 5), shape=(10,), strides=(8,))
+    Walk(offset=8, shape=(4, 3, 1), strides=(16, 8, 0))
+    """
+    if not all(map(_is_linear, indices)):
+        return None
+    points = np.eye(len(loops), len(loops) + 1, 1, np.int64)  # The origin, then one step each way.
+    total, last = np.zeros(len(loops) + 1, np.int64), np.array(loops, np.int64) - 1
+    for index, size, stride in zip(indices, shape, strides, strict=True):
+        values = np.broadcast_to(_evaluate(index, list(points)), total.shape)
+        spans = (values[1:] - values[0]) * last
+        if values[0] + spans.clip(max=0).sum() < 0 or values[0] + spans.clip(min=0).sum() >= size:
+            return None
+        total += values * stride
+    steps = ((total[1:] - total[0]) * (last > 0)).tolist()
+    sizes = (size if step else 1 for size, step in zip(loops, steps, strict=True))
+    return Walk(int(total[0]), tuple(sizes), tuple(steps))
+
+
+def _is_linear(index: Any) -> bool:
+    match index:
+        case int() | ("constant", _):
+            return True
+        case ("+", a, b) | ("*", a, ("constant", _) as b) | ("*", ("constant", _) as a, b):
+            return _is_linear(a) and _is_linear(b)
+    return False
 
 
 def on_loops(x: Array, axes: Sequence[int], rank: int) -> Array:
@@ -126,6 +167,9 @@ class Generic:
         if all(isinstance(index, int) for index in loops) and len({*loops}) == len(loops):
             corner = x[(*(0 if index == ZERO else slice(None) for index in indices), ...)]
             return on_loops(corner, loops, len(counters))
+        if walk := walk_of(indices, self._loops, x.shape, x.strides):
+            first = x[(*(slice(_evaluate(i, [0] * len(counters)), None) for i in indices), ...)]
+            return as_strided(first, walk.shape, walk.strides, writeable=False)
         return self._ranked(x[tuple(_evaluate(index, counters) for index in indices)])
 
     def _ranked(self, x: Any) -> Array:

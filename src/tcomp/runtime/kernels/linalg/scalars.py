@@ -7,38 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.core.dtypes import Array, DType, Shape, convert
-from tcomp.core.errors import Error
 from tcomp.runtime.kernels.indexing import checked_indices
 from tcomp.runtime.kernels.kernel import stored_as, working_type
 from tcomp.scalar import arith
 from tcomp.scalar import primitives as m
-from tcomp.scalar.arrays import as_unsigned
 from tcomp.scalar.function import Accuracy, Definition
 
-FUNCTIONS = arith.ON_FLOATS | arith.ON_EITHER | arith.ON_SIGNED | arith.ON_UNSIGNED
-
-NAMES = {"arith.bitcast", "arith.fptoui", *(name.split()[0] for name in FUNCTIONS)}
+NAMES = {"arith.bitcast", *(name.split()[0] for name in arith.FUNCTIONS)}
 
 _EXTREMA = (m.maximum, m.minimum, m.maximum_number, m.minimum_number)
 ASSOCIATIVE = {each.numpy for each in (m.add, m.multiply, m.and_, m.or_, m.xor, *_EXTREMA)}
 """A step that is one of these ufuncs can reduce a whole axis in one call."""
-
-_OTHER_PREDICATES: dict[str, Definition] = {
-    "one": lambda a, b: (a < b) | (a > b),
-    "ueq": lambda a, b: ~((a < b) | (a > b)),
-    "ult": lambda a, b: ~(a >= b),
-    "ule": lambda a, b: ~(a > b),
-    "ugt": lambda a, b: ~(a <= b),
-    "uge": lambda a, b: ~(a < b),
-    "ord": lambda a, b: (a == a) & (b == b),
-    "uno": lambda a, b: (a != a) | (b != b),
-    "false": lambda a, b: (a < b) & (a > b),
-    "true": lambda a, b: ~((a < b) & (a > b)),
-}
-"""Those of `arith.cmpf` that are none of the six comparisons."""
-
-_COUNTING = ("arith.addi", "arith.subi", "arith.muli", "arith.shli")
-"""numpy would take these for logic on bools, or refuse them."""
 
 
 class Step(NamedTuple):
@@ -54,28 +33,27 @@ class Step(NamedTuple):
 def _computing(step: Mapping[str, Any], source: DType, result: DType) -> Step:
     name, predicate = step["op"], step.get("predicate", "")
     by = partial(Step, name, tuple(step["operands"]))
-    if name == "arith.cmpf" and predicate in _OTHER_PREDICATES:
-        return by(_OTHER_PREDICATES[predicate])
     if name == "arith.bitcast":
         return by(lambda x: convert(x, source).view(result.numpy))
-    if name == "arith.fptoui":
-        return by(lambda x: convert(x, DType.U64))
-    if (function := FUNCTIONS.get(spelt := f"{name} {predicate}".strip())) is None:
-        raise Error(f"this tcomp has no kernel for {spelt}")
+    function, reads = arith.meaning(name, predicate, source)
+    if reads:
+        return by(lambda *operands: function(*(_read(x, reads) for x in operands)))
     exact = function.accuracy is Accuracy.EXACT
-    if spelt in arith.ON_UNSIGNED and not (source is DType.BOOL and function in _EXTREMA):
-        return by(lambda *operands: function(*map(as_unsigned, operands)))
-    if source is DType.BOOL and (spelt in arith.ON_SIGNED or name in _COUNTING):
-        return by(lambda *bits: function(*(-x.view(np.int8) for x in bits)))  # A set bit is -1.
     return by(function.on_arrays, exact=exact, takes_out=function.takes_out)
 
 
-def _extract(counts: str | None, x: Array, *indices: Array) -> Any:
+def checked(step: Mapping[str, Any], axis: int, indices: Any, size: int) -> Array:
+    """The indices of a `tensor.extract` along an axis of that size. One outside is an `Error`."""
+    what = step.get("counts", f"elements of dimension {axis}")
+    return checked_indices(np.asarray(indices), size, what)
+
+
+def _extract(step: Mapping[str, Any], x: Array, *indices: Array) -> Any:
     """Where the last indices run through all of their axes, whole rows are copied."""
     if not indices:
         return x
     places = [
-        checked_indices(index, size, counts or f"elements of dimension {axis}")
+        checked(step, axis, index, size)
         for axis, (index, size) in enumerate(zip(indices, x.shape, strict=True))
     ]
     rows = 0
@@ -97,6 +75,12 @@ def _runs_through(indices: Sequence[Array], shape: Shape, axis: int) -> bool:
     return bool((own == counter).all()) and all(index.shape[axis] == 1 for index in others)
 
 
+def _read(x: Array, dtype: DType) -> Array:
+    if x.dtype.kind == "f":
+        return convert(x, dtype)
+    return -x.view(dtype.numpy) if dtype.is_signed else x.view(dtype.numpy)
+
+
 class Body:
     """Steps on numbered values: first the arguments, then each step's result."""
 
@@ -112,7 +96,7 @@ class Body:
         if "loop" in step:
             return Step(name, (), None, step["loop"])
         if name == "tensor.extract":
-            return Step(name, operands, partial(_extract, step.get("counts")), exact=True)
+            return Step(name, operands, partial(_extract, step), exact=True)
         if "value" in step:
             return Step(name, (), partial(np.asarray, stored_as(step["value"], result)), exact=True)
         return _computing(step, self.types[operands[0]], result)

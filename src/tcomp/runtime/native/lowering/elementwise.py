@@ -1,10 +1,14 @@
 """Functions on scalars."""
 
+from collections.abc import Sequence
 from functools import partial
 
 from tcomp import scalar
-from tcomp.runtime.native.expressions import Expression, apply, common_shape
+from tcomp.runtime.kernels.kernel import widened
+from tcomp.runtime.native.arith import power
+from tcomp.runtime.native.expressions import Apply, Expression, apply, common_shape
 from tcomp.runtime.native.lowering.rule import Rule, Rules, Site, require
+from tcomp.runtime.native.scalars import suits_cpu
 from tcomp.scalar import formulas
 from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Function
@@ -16,22 +20,25 @@ def elementwise(
     function: Function, site: Site, *operands: Expression, **attributes: float
 ) -> Expression:
     require(len({x.dtype for x in operands[function is m.select :]}) == 1)
-    if function is m.power:
-        return _power(*operands)
+    given = aligned(site, operands)
+    return if_better(
+        power(*given) if function is m.power else apply(function, *given, **attributes)
+    )
+
+
+def aligned(site: Site, operands: Sequence[Expression]) -> list[Expression]:
+    """With one shape, and fit to be computed in one kernel."""
     shape = common_shape(*operands)
-    spread = [site.schedule.broadcast(x, shape) for x in operands]
-    return apply(function, *site.schedule.meeting(spread), **attributes)
+    return site.schedule.meeting([site.schedule.broadcast(x, shape) for x in operands])
 
 
-def _power(x: Expression, exponent: Expression) -> Expression:
-    """As norms and GELU spell a square and a cube, and as `exp2` is lowered."""
-    shape = common_shape(x, exponent)
-    require(x.dtype.is_float)
-    if x.constant == 2:
-        return apply(formulas.exp2, exponent.broadcast(shape))
-    require(exponent.constant in (2, 3))
-    x = x.broadcast(shape)
-    return x * x if exponent.constant == 2 else x * x * x
+def if_better(value: Expression) -> Expression:
+    """Every function has generated code, but some are better left to numpy."""
+    for step in value.steps:
+        if isinstance(step, Apply):
+            dtypes = tuple(widened(value.steps[i].dtype) for i in step.operands)
+            require(suits_cpu(step.function, dtypes, step.attributes))
+    return value
 
 
 rules.update(
@@ -42,7 +49,7 @@ rules.update(
 
 def activated(x: Expression, activation: str | None) -> Expression:
     require(activation is None or activation in scalar.BY_TTNN_OP)
-    return x if activation is None else apply(scalar.BY_TTNN_OP[activation], x)
+    return x if activation is None else if_better(apply(scalar.BY_TTNN_OP[activation], x))
 
 
 @rules.add("ttnn.clamp_scalar", is_lazy=True)

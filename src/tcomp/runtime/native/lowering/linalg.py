@@ -4,27 +4,27 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from tcomp.core.dtypes import DType, Shape
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.linalg import kernels, tiled
-from tcomp.runtime.kernels.linalg.generic import ZERO, Generic
+from tcomp.runtime.kernels.linalg.generic import ZERO, Generic, walk_of
+from tcomp.runtime.kernels.linalg.scalars import NAMES
+from tcomp.runtime.native.arith import computed
 from tcomp.runtime.native.expressions import Expression, apply
 from tcomp.runtime.native.lowering.contraction import matmul
-from tcomp.runtime.native.lowering.elementwise import elementwise
+from tcomp.runtime.native.lowering.elementwise import aligned, if_better
 from tcomp.runtime.native.lowering.movement import padded
 from tcomp.runtime.native.lowering.reduction import reduced
 from tcomp.runtime.native.lowering.rule import Rules, Site, require, require_f32
-from tcomp.runtime.native.views import inverse
-from tcomp.scalar import arith
+from tcomp.runtime.native.scalars import Unsupported
+from tcomp.runtime.native.views import View, inverse
 from tcomp.scalar import primitives as m
-from tcomp.scalar.function import Accuracy
 from tcomp.targets.mma import LHS, RHS
 
 rules = Rules()
 
-_FUNCTIONS = arith.ON_FLOATS | arith.ON_EITHER | arith.ON_SIGNED
-_ON_BITS = ("arith.andi", "arith.ori", "arith.xori", "arith.select", "arith.extui", "arith.uitofp")
-"""The steps that do not read an i1 as signed."""
 _FOLDS = {each.numpy: each for each in (m.add, m.maximum, m.minimum)}
 
 
@@ -137,23 +137,19 @@ def inner_tiled(
 @rules.add("linalg.generic", "linalg.fill", is_lazy=True)
 @rules.add("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
 def generic(site: Site, *operands: Expression, **attributes: Any) -> Expression:
-    """One whose maps only permute and broadcast, and that reduces by a sum or an extremum."""
+    """One whose maps are linear, and that reduces by a sum or an extremum."""
     require(all(step["op"] != "tensor.extract" for step in attributes["steps"]))
     schedule, loops, summed = site.schedule, attributes["loops"], attributes["reduced"]
     (output,), maps = attributes["outputs"], attributes["maps"]
-    walked = [[index for index in indices if index != ZERO] for indices in maps]
-    for x, axes in zip(operands, walked, strict=True):
-        require(all(type(axis) is int for axis in axes) and len({*axes}) == len(axes))
-        require(math.prod(loops[axis] for axis in axes) == math.prod(x.shape))
+    written = _plain_loops(maps[output], loops, operands[output])
+    if written is None:
+        raise Unsupported
+    require(
+        all(walk_of(each, loops, x.shape, x.shape) for each, x in zip(maps, operands, strict=True))
+    )
     folds = Generic(attributes).folds
     require(not summed or (folds and folds[0].combine in _FOLDS))
-
-    def on_loops(x: Expression, axes: list[int]) -> Expression:
-        return _on_loops(
-            site, schedule.reshaped(x, tuple(loops[a] for a in axes)), axes, len(loops)
-        )
-
-    arguments = list(map(on_loops, operands, walked))
+    arguments = [_read(site, x, each, loops) for x, each in zip(operands, maps, strict=True)]
     if summed:
         combine, old = _FOLDS[folds[0].combine], arguments[output]
         factors = _evaluate(site, attributes, arguments, folds[0].factors)
@@ -162,8 +158,26 @@ def generic(site: Site, *operands: Expression, **attributes: Any) -> Expression:
     else:
         (total,) = _evaluate(site, attributes, arguments, attributes["yielded"])
     kept = tuple(1 if axis in summed else size for axis, size in enumerate(loops))
-    ordered = schedule.broadcast(total, kept).permuted([*walked[output], *summed])
+    ordered = schedule.broadcast(total, kept).permuted([*written, *summed])
     return schedule.reshaped(ordered, site.result.shape).converted(site.result.dtype)
+
+
+def _plain_loops(indices: Sequence[Any], loops: Shape, x: Expression) -> list[int] | None:
+    """Those of a map that only permutes and broadcasts all of `x`."""
+    axes = [index for index in indices if index != ZERO]
+    is_plain = all(type(axis) is int for axis in axes) and len({*axes}) == len(axes)
+    return axes if is_plain and math.prod(loops[a] for a in axes) == math.prod(x.shape) else None
+
+
+def _read(site: Site, x: Expression, indices: Sequence[Any], loops: Shape) -> Expression:
+    """With an axis for each loop. Windows may overlap, so what they read is computed first."""
+    if (axes := _plain_loops(indices, loops, x)) is not None:
+        compact = site.schedule.reshaped(x, tuple(loops[a] for a in axes))
+        return _on_loops(site, compact, axes, len(loops))
+    view = site.schedule.stored(x)
+    walk = walk_of(indices, loops, view.shape, view.strides)
+    assert walk is not None
+    return Expression.of(View(view.buffer, walk.shape, walk.strides, view.offset + walk.offset))
 
 
 def _fold(
@@ -190,26 +204,18 @@ def _evaluate(
 
     def value(number: int) -> Expression:
         if number not in values:
-            values[number] = computed(body["steps"][number - len(arguments)], types[number])
+            values[number] = evaluated(body["steps"][number - len(arguments)], types[number])
         return values[number]
 
-    def computed(step: Mapping[str, Any], dtype: DType) -> Expression:
+    def evaluated(step: Mapping[str, Any], dtype: DType) -> Expression:
         if "value" in step:
             return Expression.full(ones, step["value"], dtype)
-        name, operands = step["op"], list(map(value, step["operands"]))
-        spelt = f"{name} {step.get('predicate', '')}".strip()
-        if operands and operands[0].dtype is DType.BOOL:
-            require(name in _ON_BITS)
-            function = _FUNCTIONS.get(spelt, m.convert)
-        else:
-            require(
-                spelt in _FUNCTIONS and (dtype is not DType.BOOL or name.startswith("arith.cmp"))
-            )
-            function = _FUNCTIONS[spelt]
-        if function is m.convert:
-            return operands[0].converted(dtype)
-        result = elementwise(function, site, *operands)
-        return result if function.accuracy is Accuracy.EXACT else result.converted(dtype)
+        if "loop" in step:
+            counter = Expression.of(View.of(np.arange(body["loops"][step["loop"]])))
+            return _on_loops(site, counter, [step["loop"]], len(ones))
+        require(step["op"] in NAMES)
+        operands = aligned(site, list(map(value, step["operands"])))
+        return if_better(computed(step, operands, [types[i] for i in step["operands"]], dtype))
 
     require(len(body["steps"]) <= 200)
     return list(map(value, wanted))
