@@ -9,14 +9,15 @@ of them is one expression, which one loop can store.
 ((3, 2), ['View', 'Apply', 'Constant', 'Apply'], (1, 3))
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcomp.core.dtypes import DType, Shape
-from tcomp.runtime.kernels.kernel import stored_as, widened
+from tcomp.runtime.kernels.kernel import highest, lowest, stored_as, widened
 from tcomp.runtime.native import scalars
 from tcomp.runtime.native.scalars import Attributes
 from tcomp.runtime.native.views import Buffer, View
@@ -50,8 +51,25 @@ class Fold(NamedTuple):
     operands: tuple[int, ...]
     dtype: DType
 
+    @property
+    def neutral(self) -> float:
+        ends = {m.maximum: lowest, m.minimum: highest}
+        if self.combine in ends:
+            end: float = ends[self.combine](np.dtype(self.dtype.numpy))
+            return end
+        skipping = dict.fromkeys((m.maximum_number, m.minimum_number), math.nan)
+        return {m.multiply: 1, m.and_: -1, **skipping}.get(self.combine, 0)
 
-Step = View | Constant | Apply | Fold
+
+@dataclass(frozen=True)
+class Fetch:
+    """What a GPU's kernels have in place of views: see `gpu.fetches`."""
+
+    dtype: DType
+    operands: tuple[int, ...] = field(default=(), kw_only=True)
+
+
+Step = View | Fetch | Constant | Apply | Fold
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,9 +151,9 @@ class Expression:
         scalars.result_type(combine, (self.dtype, self.dtype), ())
         return _joined((self, *factor), lambda operands: Fold(combine, operands, self.dtype))
 
-    def substituted(self, view: View, value: "Expression") -> "Expression":
+    def substituted(self, leaf: View | Fetch, value: "Expression") -> "Expression":
         steps = _Steps()
-        steps.extend(self, {view: steps.extend(value)})
+        steps.extend(self, {leaf: steps.extend(value)})
         return Expression(self.shape, tuple(steps))
 
     def __add__(self, other: "Expression | float") -> "Expression":
@@ -180,12 +198,14 @@ def _joined(operands: Sequence[Expression], last: Callable[[Shape], Step]) -> Ex
 class _Steps(dict[Step, int]):
     """Each step once, with its position."""
 
-    def extend(self, expression: Expression, given: Mapping[View, int] = {}) -> int:
-        """The position of its value. Those of the views in `given` are known already."""
+    def extend(self, expression: Expression, given: Mapping[Step, int] = {}) -> int:
+        """The position of its value. Those of the leaves in `given` are known already."""
         positions: list[int] = []
         for step in expression.steps:
             if isinstance(step, Apply | Fold):
                 step = step._replace(operands=tuple(positions[i] for i in step.operands))
-            known = given.get(step) if isinstance(step, View) else None
+            elif isinstance(step, Fetch) and step.operands:
+                step = replace(step, operands=tuple(positions[i] for i in step.operands))
+            known = given.get(step) if given else None
             positions.append(self.setdefault(step, len(self)) if known is None else known)
         return positions[-1]

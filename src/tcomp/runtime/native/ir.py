@@ -15,7 +15,7 @@ br i1 %v..., label %loop0, label %loop0.end
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
@@ -27,41 +27,48 @@ ENTRY = "kernel"
 
 
 def element_type(dtype: DType) -> str:
-    """bf16 is only ever loaded, as its bits."""
+    """bf16 is only ever loaded and stored, as its bits."""
     floats = {DType.BF16: "i16", DType.F16: "half", DType.F32: "float", DType.F64: "double"}
     return floats.get(dtype, f"i{dtype.bits}")
 
 
 @dataclass(frozen=True, slots=True)
 class Index:
-    """An i64 that is known only when the kernel runs. It is divided only if it is not negative."""
+    """An integer that is known only when the kernel runs. It is divided only if not negative."""
 
     fn: "Builder"
     name: str
+    type: str = "i64"
 
     def __str__(self) -> str:
         return self.name
 
-    def _op(self, name: str, other: "Number") -> "Index":
-        return Index(self.fn, self.fn.let(f"{name} i64 {self}, {other}"))
+    def op(self, name: str, other: "Number") -> "Index":
+        return Index(self.fn, self.fn.let(f"{name} {self.type} {self}, {other}"), self.type)
+
+    def cast(self, type: str) -> "Index":
+        if type == self.type:
+            return self
+        how = "sext" if type == "i64" else "trunc"
+        return Index(self.fn, self.fn.let(f"{how} {self.type} {self} to {type}"), type)
 
     def __add__(self, other: "Number") -> "Number":
-        return self._op("add", other) if other else self
+        return self.op("add", other) if other else self
 
     def __sub__(self, other: "Number") -> "Number":
-        return self._op("sub", other) if other else self
+        return self.op("sub", other) if other else self
 
     def __rsub__(self, other: int) -> "Number":
-        return Index(self.fn, self.fn.let(f"sub i64 {other}, {self}"))
+        return Index(self.fn, self.fn.let(f"sub {self.type} {other}, {self}"), self.type)
 
     def __mul__(self, other: "Number") -> "Number":
-        return self if other == 1 else self._op("mul", other) if other else 0
+        return self if other == 1 else self.op("mul", other) if other else 0
 
     def __floordiv__(self, other: "Number") -> "Number":
-        return self if other == 1 else self._op("udiv", other)
+        return self if other == 1 else self.op("udiv", other)
 
     def __mod__(self, other: "Number") -> "Number":
-        return 0 if other == 1 else self._op("urem", other)
+        return 0 if other == 1 else self.op("urem", other)
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -114,6 +121,10 @@ class Vector:
         name = self.fn.let(f"shufflevector {self}, {other or self.like(0)}, {mask}")
         return Vector(self.fn, name, self.dtype, len(lanes))
 
+    def lane(self, number: int) -> str:
+        """As an operand: its type and its name."""
+        return f"{element_type(self.dtype)} {self.fn.let(f'extractelement {self}, i64 {number}')}"
+
     def resized(self, width: int) -> "Vector":
         """Its first lanes, or all of them and then zeros."""
         if width == self.width:
@@ -126,25 +137,32 @@ class Pointer:
     fn: "Builder"
     name: str
     dtype: DType
+    space: int = 0
+    """A GPU has several. There, a load or a store must be aligned to its whole size."""
+
+    def __str__(self) -> str:
+        return f"ptr addrspace({self.space}) {self.name}" if self.space else f"ptr {self.name}"
 
     def at(self, offset: Number) -> "Pointer":
         if not offset:
             return self
-        element = f"i{8 * self.dtype.itemsize}"
-        name = self.fn.let(f"getelementptr {element}, ptr {self.name}, i64 {offset}")
-        return Pointer(self.fn, name, self.dtype)
+        element, index = f"i{8 * self.dtype.itemsize}", getattr(offset, "type", "i64")
+        return replace(self, name=self.fn.let(f"getelementptr {element}, {self}, {index} {offset}"))
+
+    def _aligned(self, count: int) -> str:
+        return f"{self}, align {count * self.dtype.itemsize if self.space else 1}"
 
     def load(self, width: int, stride: int = 1, count: int | None = None) -> Vector:
         """It reads `count` elements, and no others. bf16 and f16 widen to f32."""
         count, stored = count or width, DType.U8 if self.dtype is DType.BOOL else self.dtype
         element, fn = element_type(stored), self.fn
         if stride == 1:
-            text = f"load <{count} x {element}>, ptr {self.name}, align 1"
+            text = f"load <{count} x {element}>, {self._aligned(count)}"
             value = Vector(fn, fn.let(text), stored, count).resized(width)
         else:
             value = fn.constant(0, stored, width)
             for lane in range(count if stride else 1):
-                one = fn.let(f"load {element}, ptr {self.at(lane * stride).name}, align 1")
+                one = fn.let(f"load {element}, {self.at(lane * stride)._aligned(1)}")
                 value = value.new(f"insertelement {value}, {element} {one}, i64 {lane}")
             value = value if stride else value.shuffled([0] * width)
         match self.dtype:
@@ -157,16 +175,22 @@ class Pointer:
         return value
 
     def store(self, value: Vector, stride: int = 1, count: int | None = None) -> None:
-        """Its first `count` lanes."""
-        assert value.dtype is self.dtype
-        value = value.cast("zext", DType.U8) if value.dtype is DType.BOOL else value
-        count, element = count or value.width, element_type(value.dtype)
+        """Its first `count` lanes. For bf16 and f16 they are f32, and have been rounded."""
+        match self.dtype:
+            case DType.BOOL:
+                value = value.cast("zext", DType.U8)
+            case DType.BF16:
+                value = value.cast("bitcast", DType.I32).op("lshr", 16).cast("trunc", DType.BF16)
+            case DType.F16:
+                value = value.cast("fptrunc", DType.F16)
+            case _:
+                assert value.dtype is self.dtype
+        count = count or value.width
         if stride == 1:
-            self.fn.do(f"store {value.resized(count)}, ptr {self.name}, align 1")
+            self.fn.do(f"store {value.resized(count)}, {self._aligned(count)}")
             return
         for lane in range(count):
-            one = self.fn.let(f"extractelement {value}, i64 {lane}")
-            self.fn.do(f"store {element} {one}, ptr {self.at(lane * stride).name}, align 1")
+            self.fn.do(f"store {value.lane(lane)}, {self.at(lane * stride)._aligned(1)}")
 
     def prefetch(self) -> None:
         """Into the second cache. Any address will do: it cannot fault."""
@@ -184,11 +208,13 @@ class Builder:
         self.task = Index(self, "%task")
 
     def text(self, name: str = ENTRY) -> str:
-        header = f"define void @{name}(ptr noalias %arguments, i64 %task, ptr %scratch) nounwind {{"
         indented = (
             line if line.endswith(":") else f"  {line}" for line in self._stack + self.lines
         )
-        return "\n".join([header, "entry:", *indented, "  ret void", "}\n"])
+        return "\n".join([f"{self.header(name)} {{", "entry:", *indented, "  ret void", "}\n"])
+
+    def header(self, name: str) -> str:
+        return f"define void @{name}(ptr noalias %arguments, i64 %task, ptr %scratch) nounwind"
 
     def do(self, text: str) -> None:
         self.lines.append(text)
@@ -221,6 +247,13 @@ class Builder:
             with np.errstate(over="ignore"):
                 spelt = "0x" + struct.pack(">d", dtype.numpy.type(number)).hex()
         return Vector(self, f"splat ({element_type(dtype)} {spelt})", dtype, width, number)
+
+    def vector(self, lanes: Sequence[str], dtype: DType) -> Vector:
+        """Of these operands."""
+        value = Vector(self, "poison", dtype, len(lanes))
+        for number, lane in enumerate(lanes):
+            value = value.new(f"insertelement {value}, {lane}, i64 {number}")
+        return value
 
     def splat(self, number: Number, width: int) -> Vector:
         """As i32."""
@@ -261,6 +294,13 @@ class Builder:
         self._enter(label)
         yield
         self.do(f"br label %{label}.end")
+        self._enter(f"{label}.end")
+
+    def spin(self, condition: Callable[[], str]) -> None:
+        """Until it holds."""
+        self.do(f"br label %{(label := f'spin{next(self._numbers)}')}")
+        self._enter(label)
+        self.do(f"br i1 {condition()}, label %{label}.end, label %{label}")
         self._enter(f"{label}.end")
 
     def range(self, trips: Number) -> Iterator[Number]:

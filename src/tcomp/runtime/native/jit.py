@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from itertools import count
 from pathlib import Path
@@ -91,6 +91,20 @@ def object_code(text: str, processor: Processor, level: int = 2) -> bytes:
                 passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(0))
                 passes.getModulePassManager().run(module, passes)
             code: bytes = machine.emit_object(module)
+    return code
+
+
+def assembly(texts: Sequence[str], processor: Processor) -> str:
+    """Of those modules as one."""
+    with _lock, llvm.create_context() as context, llvm.parse_assembly("", context) as module:
+        machine = _machine(processor)
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        for text in texts:
+            part = llvm.parse_assembly(text, context)
+            part.triple, part.data_layout = module.triple, module.data_layout
+            module.link_in(part)
+        module.verify()
+        code: str = machine.emit_assembly(module)
     return code
 
 

@@ -1,10 +1,10 @@
 """An expression's steps as vectors, at one place in a loop."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
 
 from tcomp.runtime.native import scalars
-from tcomp.runtime.native.expressions import Apply, Constant, Expression
+from tcomp.runtime.native.expressions import Apply, Constant, Expression, Step
 from tcomp.runtime.native.ir import Builder, Vector
 from tcomp.runtime.native.kernels.kernel import Pointers
 from tcomp.runtime.native.views import View
@@ -26,24 +26,38 @@ class Lanes(NamedTuple):
         self.at[view].store(value, self.strides[view], self.filled)
 
 
+class Loader(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    @property
+    def load(self) -> Callable[..., Vector]:
+        """From a view, or from a fetch and its operands."""
+
+
 def evaluate(
-    fn: Builder, expression: Expression, lanes: Lanes, known: dict[int, Vector], position: int = -1
+    fn: Builder, expression: Expression, lanes: Loader, known: dict[int, Vector], position: int = -1
 ) -> Vector:
     """The step at `position`. `known` gains all that is worked out, and must have any fold."""
     position %= len(expression.steps)
-    if position in known:
-        return known[position]
-    match step := expression.steps[position]:
-        case View():
-            value = lanes.load(step)
-        case Constant():
-            value = fn.constant(step.number, step.dtype, lanes.width)
-        case _:
-            assert isinstance(step, Apply)
-            operands = [evaluate(fn, expression, lanes, known, each) for each in step.operands]
-            if step.function is m.convert:
-                value = scalars.converted(operands[0], step.dtype)
-            else:
-                value = scalars.applied(step.function, *operands, attributes=step.attributes)
-    known[position] = value
-    return value
+    pending = [position]
+    while pending:
+        step = expression.steps[pending[-1]]
+        sources = getattr(step, "operands", ())
+        if pending[-1] in known:
+            pending.pop()
+        elif missing := [each for each in sources if each not in known]:
+            pending += reversed(missing)
+        else:
+            known[pending.pop()] = _value(fn, step, lanes, [known[each] for each in sources])
+    return known[position]
+
+
+def _value(fn: Builder, step: Step, lanes: Loader, operands: list[Vector]) -> Vector:
+    if isinstance(step, Constant):
+        return fn.constant(step.number, step.dtype, lanes.width)
+    if not isinstance(step, Apply):
+        return lanes.load(step, *operands)
+    if step.function is m.convert:
+        return scalars.converted(operands[0], step.dtype)
+    return scalars.applied(step.function, *operands, attributes=step.attributes)

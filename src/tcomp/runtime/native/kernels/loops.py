@@ -9,10 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-
 from tcomp.core.dtypes import DType, Shape, ceil_div
-from tcomp.runtime.kernels.kernel import highest, lowest
 from tcomp.runtime.kernels.reduction import SHORT_SUM
 from tcomp.runtime.native import scalars
 from tcomp.runtime.native.expressions import Apply, Expression, Fold
@@ -186,7 +183,7 @@ class Loops(Kernel):
         in_turn = trips(self._inner) // (self._width if self.along_lanes else 1)
         is_long = fold.combine is m.add and in_turn > SHORT_SUM
         dtype = DType.F64 if is_long and fold.dtype.is_float else fold.dtype
-        neutral = fn.constant(_neutral(fold), dtype, self._width)
+        neutral = fn.constant(fold.neutral, dtype, self._width)
 
         def step(here: Lanes, totals: list[Vector]) -> list[Vector]:
             values = dict(known)
@@ -232,8 +229,3 @@ class Loops(Kernel):
         else:
             carried = fn.fold(count, trip, carried)
         return trip(count, carried, rest) if rest else carried
-
-
-def _neutral(fold: Fold) -> float:
-    end = {m.maximum: lowest, m.minimum: highest}.get(fold.combine)
-    return end(np.dtype(fold.dtype.numpy)) if end else 0

@@ -1,0 +1,128 @@
+"""The leaves of a GPU's expressions. Each has an index, in terms of the expression's axes.
+
+So any move of elements is a substitution. A transpose and then a reshape, which no strides can say:
+
+>>> x = contents(Buffer(DType.F32, 6), (2, 3))
+>>> print(reshaped(reindexed(x, (3, 2), axes((3, 2))[::-1]), (6,)).steps[0].index)
+3 * (v0 % 2) + v0 // 2
+
+A padded tensor reads outside the one that it pads, and selects its padding there. Such a read may
+give anything, and is kept within its buffer when the kernel is written.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from tcomp.core.dtypes import DType, Shape
+from tcomp.runtime.native.expressions import Apply, Expression, Fetch, apply
+from tcomp.runtime.native.gpu.affine import ZERO, Affine, axes, flattened, unflattened
+from tcomp.runtime.native.views import Buffer
+from tcomp.scalar import primitives as m
+
+
+@dataclass(frozen=True)
+class Indexed(Fetch):
+    index: Affine
+
+    def at(self, place: Sequence[Affine]) -> Self:
+        return replace(self, index=self.index.at(dict(enumerate(place))))
+
+
+@dataclass(frozen=True)
+class Element(Indexed):
+    """Of a buffer. With an operand, so many elements further on."""
+
+    buffer: Buffer
+
+    @staticmethod
+    def of(buffer: Buffer, index: Affine) -> "Element":
+        return Element(buffer.dtype, index, buffer)
+
+
+@dataclass(frozen=True)
+class Counter(Indexed):
+    """The index itself."""
+
+
+@dataclass(frozen=True)
+class Inside(Indexed):
+    """Whether the index is from 0 up to `size`."""
+
+    size: int
+
+    @staticmethod
+    def of(index: Affine, size: int) -> "Inside":
+        return Inside(DType.BOOL, index, size)
+
+    @property
+    def is_certain(self) -> bool:
+        return self.index.lowest >= 0 and self.index.highest < self.size
+
+    def normalized(self) -> "Inside":
+        """So that the elements of a vector, which is all inside or all outside, agree.
+
+        >>> t = Affine.variable(0, 100)
+        >>> {Inside.of(4 * t + e, 40).normalized() for e in range(4)} == {Inside.of(t, 10)}
+        True
+        """
+        if not (unit := self.index.alignment):
+            return Inside.of(ZERO, int(self.is_certain))
+        first, stop = (-((self.index.constant - end) // unit) for end in (0, self.size))
+        return Inside.of((self.index - self.index.constant) // unit - first, stop - first)
+
+
+class Destination(NamedTuple):
+    """Where each element of an expression is stored, if all the guards hold for it."""
+
+    element: Element
+    guards: tuple[Inside, ...] = ()
+
+    def at(self, place: Sequence[Affine]) -> "Destination":
+        return Destination(self.element.at(place), tuple(each.at(place) for each in self.guards))
+
+    def guarded(self, guards: Iterable[Inside]) -> "Destination":
+        return Destination(self.element, (*self.guards, *guards))
+
+
+def whole(buffer: Buffer, shape: Shape) -> Element:
+    return Element.of(buffer, flattened(axes(shape), shape))
+
+
+def contents(buffer: Buffer, shape: Shape) -> Expression:
+    return Expression(shape, (whole(buffer, shape),))
+
+
+def elements(value: Expression) -> list[Element]:
+    return [step for step in value.steps if isinstance(step, Element)]
+
+
+def varying_axes(value: Expression) -> set[int]:
+    return {axis for x in value.steps if isinstance(x, Indexed) for axis in x.index.variables}
+
+
+def only_moves(value: Expression) -> bool:
+    """Padding and concatenation select, which is as cheap to do again as a load."""
+    return all(step.function is m.select for step in value.steps if isinstance(step, Apply))
+
+
+def mapped(value: Expression, change: Callable[[Indexed], Indexed], shape: Shape) -> Expression:
+    return Expression(shape, tuple(change(x) if isinstance(x, Indexed) else x for x in value.steps))
+
+
+def reindexed(value: Expression, shape: Shape, place: Sequence[Affine]) -> Expression:
+    """`result[axes] = value[place]`, where `place` is in terms of the new shape's axes."""
+    return mapped(value, lambda step: step.at(place), shape)
+
+
+def reshaped(value: Expression, shape: Shape) -> Expression:
+    if shape == value.shape:
+        return value
+    return reindexed(value, shape, unflattened(flattened(axes(shape), shape), value.shape))
+
+
+def where_inside(guards: Iterable[Inside], value: Expression, otherwise: Expression) -> Expression:
+    for guard in guards:
+        if not guard.is_certain:
+            value = apply(m.select, Expression(value.shape, (guard,)), value, otherwise)
+    return value

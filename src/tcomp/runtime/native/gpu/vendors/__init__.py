@@ -1,0 +1,1 @@
+"""What each vendor's threads can do, and the assembly that LLVM makes of their kernels."""
