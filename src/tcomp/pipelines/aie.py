@@ -15,10 +15,12 @@ from tcomp.transforms.aie.convert_from_linalg import ConvertLinalgToAIE, Convert
 from tcomp.transforms.aie.nests import NO_DESIGN, TYPES
 from tcomp.transforms.aie.select_ops import SelectArrayOps
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
+from tcomp.transforms.linalg.sink_reshapes import SinkReshapes
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
 
-# Not attention, whose matmuls would leave the array; nor convolutions, which run on the host.
+# Not attention, whose matmuls would leave the array; nor convolutions, since a batch norm
+# would be folded into their weights in every run.
 _PROFILE = Profile(
     {
         **dict.fromkeys((Fused.ACTIVATION, Fused.LINEAR, Fused.NARROWED), TYPES),
@@ -50,6 +52,8 @@ class _AIE(Backend):
             yield from optimizing(_PROFILE)
         yield SelectArrayOps()
         if options.optimize:
+            yield FuseElementwise(max_inputs=CORE.channels)
+            yield SinkReshapes()
             yield FuseElementwise(max_inputs=CORE.channels)
         if until == "linalg":
             return

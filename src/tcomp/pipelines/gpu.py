@@ -17,21 +17,20 @@ from tcomp.transforms.encoding.materialize import MaterializeEncodings
 from tcomp.transforms.encoding.resolve import ResolveEncodings, check_encoded_ops, described_gpu
 from tcomp.transforms.encoding.set_encoding import SetEncodings
 from tcomp.transforms.linalg.fuse_elementwise import FuseElementwise
+from tcomp.transforms.linalg.sink_reshapes import SinkReshapes
 from tcomp.transforms.ttir.convert_to_linalg import ConvertTTIRToLinalg
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
 
 # Not attention: it would be spelt out again with f32 weights, which not every matrix unit takes.
-# Nor convolutions, which run on the host and would take their batch norms with them.
-_PROFILE = Profile(
-    dict.fromkeys((Fused.ACTIVATION, Fused.NORMALIZATION, Fused.LINEAR, Fused.NARROWED), ANY_TYPE)
-)
+_PROFILE = Profile({fused: ANY_TYPE for fused in Fused if fused is not Fused.ATTENTION})
 
 
 class _GPU(Backend):
     passes = (
         ConvertTTIRToLinalg,
         FuseElementwise,
+        SinkReshapes,
         SetEncodings,
         ResolveEncodings,
         MaterializeEncodings,
@@ -52,8 +51,10 @@ class _GPU(Backend):
         yield ConvertTTIRToLinalg(target)
         if options.optimize:
             yield FuseElementwise()
+            yield SinkReshapes()
+            yield FuseElementwise()
 
-        yield SetEncodings(propagate=options.optimize)
+        yield SetEncodings(propagate=options.optimize, target=target)
         yield MaterializeEncodings(target, guard_padding=True)
         if options.optimize:
             yield CommonSubexpressions()

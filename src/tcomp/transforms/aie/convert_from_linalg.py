@@ -70,12 +70,14 @@ class _Placer:
         for op in list(block.ops):
             if isinstance(op, linalg.Structured) and op.parent and op.results:
                 if reason := obstacle(op):
-                    op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr(reason)
+                    op.attributes.setdefault(ttnn.ON_HOST_BECAUSE, StringAttr(reason))
                     continue
                 with located(location_of(op)):
                     self._place(op)
-            elif isinstance(op, linalg.Tiling) or (linalg.is_scalar_op(op) and op.operands):
-                op.attributes[ttnn.ON_HOST_BECAUSE] = StringAttr(NO_DESIGN)
+            elif isinstance(op, linalg.Tiling | linalg.PadOp) or (
+                linalg.is_scalar_op(op) and op.operands
+            ):
+                op.attributes.setdefault(ttnn.ON_HOST_BECAUSE, StringAttr(NO_DESIGN))
         erase_unused(block.ops)
 
     def _place(self, op: linalg.Structured) -> None:

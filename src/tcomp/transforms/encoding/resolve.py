@@ -112,7 +112,9 @@ def tiled_mma(use: Use, gpu: GPU) -> TiledMMA | None:
         return None
     sizes = use.iteration_sizes
     rows, columns = ((sizes[loops[-1]] if sizes else None) if loops else 1 for loops in roles[1:3])
-    return gpu.tiled_mma(list(map(str, use.element_types)), rows, columns)
+    untiled = (*roles.batch, *roles.m[:-1], *roles.n[:-1])
+    batch = math.prod(sizes[loop] or 1 for loop in untiled) if sizes else 1
+    return gpu.tiled_mma(list(map(str, use.element_types)), rows, columns, batch)
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ with its reason.
                                         linalg.generic ins(%0, %b) { arith.addf }
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import FuncOp
@@ -31,6 +31,7 @@ from tcomp.transforms.ttir.convert_to_linalg import (
     elementwise,
     movement,
     reduction,
+    window,
 )
 from tcomp.transforms.ttir.leave_on_host import explain
 
@@ -64,13 +65,18 @@ class ConvertTTIRToLinalg(Pass):
 
 
 def convert_to_linalg(
-    module: ModuleOp, narrow_factors: Collection[DType], obstacle: Obstacle, label_all: bool = False
+    module: ModuleOp,
+    narrow_factors: Collection[DType],
+    obstacle: Obstacle,
+    label_all: bool = False,
+    own_rules: Mapping[type[Operation], Rule] | None = None,
 ) -> None:
     """A matmul takes factors of the types `narrow_factors` from before a cast that widens them.
 
     `label_all` is for a target that may yet leave any generic on the host.
     """
-    rules = _RULES | contraction.rules(narrow_factors)
+    rules = _RULES | contraction.rules(narrow_factors) | window.rules(narrow_factors)
+    rules |= own_rules or {}
 
     def convert(op: Operation, emit: Emitter) -> SSAValue | None:
         if not isinstance(op, TensorOp) or type(op) not in rules or not op.result.uses:
