@@ -10,9 +10,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tcomp.core.dtypes import DType, promote
-from tcomp.runtime.native.elementary import as_bits, from_bits
 from tcomp.runtime.native.expressions import Expression, apply
-from tcomp.runtime.native.scalars import as_f16_bits
+from tcomp.runtime.native.floats import as_bits, as_f16_bits, from_bits
 from tcomp.scalar import arith, formulas
 from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Accuracy

@@ -6,11 +6,11 @@ from functools import lru_cache, partial
 from typing import Any
 
 from tcomp.core.dtypes import DType
-from tcomp.runtime.native import elementary
+from tcomp.runtime.native import elementary, exact, floats, trigonometry
 from tcomp.runtime.native.ir import Builder, Vector, element_type
 from tcomp.scalar import formulas
 from tcomp.scalar import primitives as m
-from tcomp.scalar.function import Accuracy, Function
+from tcomp.scalar.function import Accuracy, Definition, Function
 from tcomp.scalar.tracing import Tracer
 
 Build = Callable[..., Vector]
@@ -58,8 +58,6 @@ def _from_bits(x: Vector) -> Vector:
     return value.cast("fpext", DType.F32) if value.dtype is DType.F16 else value
 
 
-as_f16_bits = Function("as_f16_bits", accuracy=m.EXACT)
-
 _ON_FLOATS: Mapping[Function, Build] = {
     m.add: _op("fadd"),
     m.subtract: _op("fsub"),
@@ -73,8 +71,8 @@ _ON_FLOATS: Mapping[Function, Build] = {
     **{each: _call(each.name) for each in (m.sqrt, m.floor, m.ceil, formulas.trunc, m.copysign)},
     **_comparisons("fcmp", "o", "o", "une"),
     m.fma: _call("fma"),
-    elementary.as_bits: lambda x: x.cast("bitcast", DType.of(f"i{x.dtype.bits}")),
-    as_f16_bits: lambda x: x.cast("fptrunc", DType.F16).cast("bitcast", DType.I16),
+    floats.as_bits: lambda x: x.cast("bitcast", DType.of(f"i{x.dtype.bits}")),
+    floats.as_f16_bits: lambda x: x.cast("fptrunc", DType.F16).cast("bitcast", DType.I16),
 }
 _ON_BOOLS: Mapping[Function, Build] = {
     **{each: _op(each.name) for each in (m.and_, m.or_, m.xor)},
@@ -87,6 +85,7 @@ _ON_UNSIGNED: Mapping[Function, Build] = {
     m.add: _op("add"),
     m.subtract: _op("sub"),
     m.multiply: _op("mul"),
+    exact.quotient: _op("udiv"),
     m.shift_left: partial(_shift, "shl"),
     m.shift_right_logical: partial(_shift, "lshr"),
     m.shift_right_arithmetic: partial(_shift, "ashr"),
@@ -97,8 +96,8 @@ _ON_SIGNED: Mapping[Function, Build] = {
     m.minimum: _call("smin"),
     m.abs: _call("abs", "i1 false"),
     **_comparisons("icmp", "", "s", "ne"),
-    elementary.from_bits: _from_bits,
-    elementary.to_float: lambda x: x.cast("sitofp", DType.F32),
+    floats.from_bits: _from_bits,
+    exact.quotient: _op("sdiv"),
 }
 
 
@@ -106,6 +105,14 @@ def _instructions(dtype: DType) -> Mapping[Function, Build]:
     if dtype.is_float:
         return _ON_FLOATS
     return _ON_BOOLS if dtype is DType.BOOL else _ON_SIGNED if dtype.is_signed else _ON_UNSIGNED
+
+
+_CASTS = {function: dtype for dtype, function in floats.CASTS.items()}
+_FLOAT_FORMULAS = elementary.FORMULAS | trigonometry.FORMULAS | exact.ON_FLOATS
+
+
+def _formulas(dtype: DType) -> Mapping[Function, Definition]:
+    return _FLOAT_FORMULAS if dtype.is_float else {} if dtype is DType.BOOL else exact.ON_INTEGERS
 
 
 class _Vectors(Tracer[Vector]):
@@ -122,13 +129,26 @@ class _Vectors(Tracer[Vector]):
     def builder(self, function: Function, dtype: DType) -> Build | None:
         if function is m.select:
             return Vector.where
-        if dtype is DType.F32 and function in elementary.ELEMENTARY:
-            return partial(self.trace, elementary.ELEMENTARY[function])
+        if function in _CASTS:
+            return partial(converted, dtype=_CASTS[function])
+        if definition := _formulas(dtype).get(function):
+            return partial(self.trace, definition)
         if function in (instructions := _instructions(dtype)):
             return instructions[function]
         if function.numpy and function.accuracy is Accuracy.APPROXIMATE:
             raise Unsupported  # If it has a formula, numpy's function is closer than that.
         return None
+
+
+class _OnCpu(_Vectors):
+    """There numpy has the C library's functions, which are closer than the rarer formulas."""
+
+    def builder(self, function: Function, dtype: DType) -> Build | None:
+        is_common = dtype is DType.F32 and function in elementary.COMMON
+        is_rare = function in _FLOAT_FORMULAS and function not in exact.ON_FLOATS and not is_common
+        if is_rare:
+            raise Unsupported
+        return super().builder(function, dtype)
 
 
 def applied(function: Function, *operands: Vector, attributes: Attributes = ()) -> Vector:
@@ -142,9 +162,17 @@ def result_type(function: Function, dtypes: tuple[DType, ...], attributes: Attri
     return applied(function, *(fn.constant(0, t, 1) for t in dtypes), attributes=attributes).dtype
 
 
+@lru_cache(4096)
 def suits_cpu(function: Function, dtypes: tuple[DType, ...], attributes: Attributes = ()) -> bool:
     """Whether its generated code is as fast on a CPU as numpy's kernel, and as close."""
-    return function is not m.fma or DType.F64 not in dtypes
+    if function is m.convert:
+        return True
+    fn = Builder()
+    try:
+        _OnCpu().trace(function, *(fn.constant(0, t, 1) for t in dtypes), **dict(attributes))
+    except NotImplementedError:
+        return False
+    return True
 
 
 def converts(source: DType, target: DType) -> bool:
