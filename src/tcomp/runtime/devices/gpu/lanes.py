@@ -1,6 +1,8 @@
 """Which element of its operands each lane of a matrix instruction holds in each register.
 
-These are the formulas of the hardware. They owe nothing to how the compiler derives a swizzle.
+These are the formulas of the hardware, from the PTX ISA's matrix fragments and AMD's matrix
+instruction calculator. They owe nothing to how the compiler derives a swizzle. Strict mode and the
+emulator both compute by them.
 """
 
 from collections.abc import Callable
@@ -21,6 +23,9 @@ class Registers(NamedTuple):
 def registers(intrinsic: Intrinsic, operand: int) -> Registers:
     if intrinsic.family == "NV_MMA_SYNC":
         return _nvidia(operand)
+    if intrinsic.family == "NV_WGMMA":
+        assert operand == ACC, "its factors are in shared memory"
+        return Registers(128, 2, warpgroup_sum)
     return _amd_sum(intrinsic) if operand == ACC else _amd_factor(intrinsic)
 
 
@@ -54,3 +59,21 @@ def _nvidia(operand: int) -> Registers:
         return (row + r // 2 * 8, column) if operand == ACC else (row, column + r // 2 * 8)
 
     return Registers(32, 2, element)
+
+
+def warpgroup_sum(lane: Any, r: Any) -> tuple[Any, Any]:
+    """wgmma.m64nNk16. Each of four warps has 16 rows: N / 8 sums of mma.m16n8k16 in a row."""
+    row, column = _nvidia(ACC).element(lane % 32, r % 4)
+    return lane // 32 * 16 + row, r // 4 * 8 + column
+
+
+def core_matrix_offset(row: Any, k: Any, leading: int, stride: int) -> Any:
+    """Where wgmma finds a 16-bit element of a K-major factor in shared memory, with no swizzle.
+
+    A core matrix is 8 rows of 8 elements, row after row. The next along K is `leading` elements
+    on, and the next along M or N is `stride`.
+
+    >>> core_matrix_offset(9, 10, leading=64, stride=128)
+    202
+    """
+    return row // 8 * stride + k // 8 * leading + row % 8 * 8 + k % 8

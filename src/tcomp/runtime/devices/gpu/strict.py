@@ -11,7 +11,7 @@ from tcomp.layout.execution import execute
 from tcomp.layout.maps import Layout
 from tcomp.layout.planner import plan_copy
 from tcomp.layout.swizzle import Packing
-from tcomp.runtime.devices.gpu.lanes import registers
+from tcomp.runtime.devices.gpu.lanes import core_matrix_offset, registers
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.kernels.linalg.tiled import TiledMatmul
 from tcomp.targets.mma import ACC, LHS, RHS, TiledMMA
@@ -29,6 +29,8 @@ def loads(mma: TiledMMA, operand: int) -> Array:
     >>> loads(TiledMMA.of("MFMA_F32_16x16x4_F32", intrinsics_k=2), LHS)[:2].tolist()
     [[0, 32, 64, 96, 1, 33, 65, 97], [2, 34, 66, 98, 3, 35, 67, 99]]
     """
+    if mma.intrinsic.family == "NV_WGMMA" and operand != ACC:
+        return _core_matrices(mma.tile[operand], mma.tile[2])
     intrinsic, held = mma.intrinsic, registers(mma.intrinsic, operand)
     m, n = (mma.subgroups_m, mma.intrinsics_m), (mma.subgroups_n, mma.intrinsics_n)
     height = intrinsic.n if operand == RHS else intrinsic.m
@@ -47,6 +49,13 @@ def loads(mma: TiledMMA, operand: int) -> Array:
     offsets = np.empty((row.max() + 1, column.max() + 1), np.intp)
     offsets[row, column] = np.arange(len(row))
     return offsets
+
+
+def _core_matrices(rows: int, depth: int) -> Array:
+    """No lane loads a factor of `wgmma`. The tile is copied to shared memory as it is, and read
+    there as 8x8 core matrices, of which those along K are side by side."""
+    row, k = np.indices((rows, depth))
+    return np.asarray(core_matrix_offset(row, k, leading=8 * 8, stride=8 * depth))
 
 
 class LaneMatmul(TiledMatmul):
