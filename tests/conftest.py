@@ -1,6 +1,7 @@
 """What holds for every test."""
 
 import gc
+from contextlib import ExitStack
 
 import pytest
 
@@ -24,3 +25,21 @@ def _default_device(request):
             of = Engine.of
             patch.setattr(Engine, "of", lambda name, to: of(chosen if name == "cpu" else name, to))
         yield
+
+
+@pytest.fixture
+def cuda():
+    """Within it `to("cuda")` works: on this machine's GPU, or else on a stand-in for an H100."""
+    from tests.runtime.gpu.gpus import watched
+
+    with watched() as gpu:
+        yield gpu
+
+
+@pytest.fixture
+def standin():
+    """Called with the fields of a `StandIn`, it makes that the driver, even beside a real GPU."""
+    from tests.runtime.gpu.gpus import standing_in
+
+    with ExitStack() as stack:
+        yield lambda **machine: stack.enter_context(standing_in(**machine))
