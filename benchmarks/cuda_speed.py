@@ -26,11 +26,11 @@ import ml_dtypes
 import numpy as np
 import torch
 import transformers
-from tcomp.runtime.devices.gpu.emulator import Emulator
 from timing import disagreement
 
 import tcomp
 from tcomp.runtime.devices.gpu.cuda import Cuda, card, driver
+from tcomp.runtime.devices.gpu.emulator import Emulator
 from tcomp.runtime.native.gpu.device import Call
 
 Contender = Callable[[], np.ndarray]

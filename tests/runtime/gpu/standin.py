@@ -19,10 +19,10 @@ from functools import cache, partial
 from unittest import mock
 
 import numpy as np
-from tcomp.runtime.devices.gpu.emulator import Emulator
 
 import tcomp
 from tcomp.runtime.devices.gpu.cuda import device, driver
+from tcomp.runtime.devices.gpu.emulator import Emulator
 from tcomp.runtime.native.gpu.device import Call
 
 
