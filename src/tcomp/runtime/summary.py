@@ -8,6 +8,7 @@ from typing import Any
 from tcomp.binary.model import Op, Package, Port, Program
 from tcomp.core.dtypes import DType, TensorSpec, format_shape
 from tcomp.core.errors import byte_size, plural
+from tcomp.runtime.flops import flops_of
 from tcomp.runtime.machine import machine_for
 from tcomp.runtime.usage import Allocation, Usage, memory_name
 from tcomp.targets import family_of
@@ -81,6 +82,7 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
             {"op": name_of(op), "location": str(op.location), "reason": op.host_reason}
             for op in on_host
         ],
+        "flops": flops_of(program),
         "fits": usage.fits,
         "peak_bytes": {str(space): peak.bytes for space, peak in usage.peaks.items()},
         "capacity_bytes": {str(space): peak.capacity for space, peak in usage.peaks.items()},
@@ -158,6 +160,7 @@ def detailed(summary: Summary) -> str:
             "fused ops in those kernels": list(program["fused_in_kernels"].items()),
             "ops at load": list(program["load_time_ops"].items()),
             "on the host": [(e["location"], e["op"], e["reason"]) for e in program["on_host"]],
+            "FLOPs of matmuls and convolutions": _shares(program["flops"]),
             "largest tensors (stored, logical)": list(map(_sized, program["largest_tensors"])),
             **{
                 f"live at the peak of {space.upper()}, {peak['location']}": list(
@@ -177,6 +180,11 @@ def detailed(summary: Summary) -> str:
         for title, rows in sections.items():
             lines += [f"  {title}", *_table(rows)] if rows else []
     return "\n".join(lines)
+
+
+def _shares(flops: dict[str, int]) -> list[tuple[object, ...]]:
+    total = sum(flops.values())
+    return [(side, f"{count:,}", f"{count / total:.2%}") for side, count in flops.items() if total]
 
 
 def _sized(tensor: Summary) -> tuple[object, ...]:

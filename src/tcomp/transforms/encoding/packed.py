@@ -12,6 +12,9 @@ from tcomp.ir.rewrite import Emitter
 from tcomp.layout.swizzle import Packing
 from tcomp.transforms.linalg.building import empty
 
+ITERATION_SIZES = "tcomp.iteration_sizes"
+"""An attribute of an `inner_tiled`: the trips of its matmul's loops, before they were padded."""
+
 
 @dataclass(frozen=True)
 class Packed:

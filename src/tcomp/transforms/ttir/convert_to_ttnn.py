@@ -41,6 +41,7 @@ from tcomp.transforms.common.reshaping import (
     unpermuted,
     widened,
 )
+from tcomp.transforms.linalg.labels import label, labels
 from tcomp.transforms.ttir.decompose import elementwise
 
 TWINS = dict(ttnn.TWINS)
@@ -82,6 +83,7 @@ def _twin(op: Signature, emit: Emitter) -> Sequence[SSAValue]:
     emit.insert(
         call := twin.create(operands=operands, result_types=op.result_types, properties=shared)
     )
+    label(call, labels(op))
     return call.results
 
 

@@ -11,6 +11,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped, scalar, widened
+from tcomp.transforms.linalg.labels import label
 from tcomp.transforms.ttir.axes import of_rank
 from tcomp.transforms.ttir.fusion.matmul import swapped
 
@@ -35,7 +36,9 @@ def _small_matmul(op: ttnn.Activated, emit: Emitter) -> SSAValue:
         shape.insert(op.spec.rank - new_axis, 1)
         return reshaped(emit, value, shape)
 
-    total = emit(ttir.SumOp(emit(ttir.MultiplyOp(factor(0, 0), factor(1, 2))), [-2], False))
+    terms = ttir.MultiplyOp(factor(0, 0), factor(1, 2))
+    label(terms, [ttir.MatmulOp.name])  # For the summary to count them as a matmul's.
+    total = emit(ttir.SumOp(emit(terms), [-2], False))
     for bias in op.operands[2:]:
         total = emit(ttir.AddOp(total, widened(emit, bias)))
     if op.activation is not None:
