@@ -209,7 +209,7 @@ def test_a_wrong_kernel_is_named(body, message, monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "message"),
     [
-        ({"threads": 1025}, "has 1,025 threads in a block, and sm_80 allows 1 to 1,024"),
+        ({"threads": 1025}, "has 1,025 threads in a block, and on sm_80 it may have 1 to 1,024"),
         ({"blocks": 0}, "has 0 blocks"),
         ({"chip": "gfx942", "shared": 65537}, "has 65,537 shared bytes"),
         ({"chip": "gfx1100"}, "not gfx1100"),
@@ -219,6 +219,17 @@ def test_a_wrong_kernel_is_named(body, message, monkeypatch):
 def test_a_launch_that_a_gpu_would_refuse(shape, message):
     with pytest.raises(Error, match=message):
         run(BUTTERFLY, X, **shape)
+
+
+@pytest.mark.parametrize(
+    ("chip", "bound"),
+    [("sm_80", '"nvvm.maxntid"="32"'), ("gfx942", '"amdgpu-flat-work-group-size"="128,128"')],
+)
+def test_a_launch_keeps_to_the_kernels_own_bounds(chip, bound):
+    unbounded = entry("", 0, chip)
+    bounded = unbounded._replace(ir=unbounded.ir.replace("nounwind", bound))
+    with pytest.raises(Error, match="has 64 threads in a block"):
+        Emulator().record([Call(bounded, [])])
 
 
 def test_addresses_must_be_of_live_buffers():

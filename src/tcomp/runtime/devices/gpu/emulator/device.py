@@ -1,5 +1,6 @@
 """The emulator as a `Device`. A call is done when what starts it returns."""
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from weakref import WeakSet
@@ -7,14 +8,15 @@ from weakref import WeakSet
 import numpy as np
 
 from tcomp.core.dtypes import Array
-from tcomp.core.errors import Error, byte_size, plural
+from tcomp.core.errors import Error, plural
+from tcomp.core.limits import require_memory
 from tcomp.runtime.devices.gpu.emulator.launch import Kernel, Launch, load
 from tcomp.runtime.devices.gpu.emulator.memory import Buffer, global_bytes
 from tcomp.runtime.native.gpu.device import Call, Device
+from tcomp.targets import ASSEMBLY
+from tcomp.targets.gpu import GPUS
 
-_SHARED_KIB = {"sm_80": 163, "sm_90": 227, "sm_90a": 227, "gfx90a": 64, "gfx942": 64}
-"""The most that a block can have: from the CUDA Programming Guide's table of compute capabilities,
-and the size of the LDS in AMD's guides to CDNA 2 and 3."""
+_LAUNCH_BOUND = re.compile(r'"(?:nvvm\.maxntid"="|amdgpu-flat-work-group-size"="(\d+),)(\d+)"')
 
 
 class Emulator(Device):
@@ -22,10 +24,8 @@ class Emulator(Device):
         self._buffers, self._lock = WeakSet[Buffer](), threading.Lock()
 
     def allocate(self, size: int) -> Buffer:
-        try:
-            buffer = Buffer(size)
-        except MemoryError:
-            raise Error(f"the host has no room for {byte_size(size)} of the emulator's") from None
+        require_memory(size, "the GPU emulator")
+        buffer = Buffer(size)
         with self._lock:
             self._buffers.add(buffer)
         return buffer
@@ -60,15 +60,17 @@ class Emulator(Device):
 
 def _kernel(call: Call) -> Kernel:
     entry = call.entry
-    if entry.chip not in _SHARED_KIB:
-        raise Error(f"the emulator runs kernels for {', '.join(_SHARED_KIB)}, not {entry.chip}")
+    if entry.chip not in ASSEMBLY:
+        raise Error(f"the emulator runs kernels for {', '.join(ASSEMBLY)}, not {entry.chip}")
+    bound = _LAUNCH_BOUND.search(entry.ir)
+    threads = (int(bound[1] or 1), min(int(bound[2]), 1024)) if bound else (1, 1024)
     for what, count, least, most in (
         ("blocks", entry.blocks, 1, 2**31 - 1),
-        ("threads in a block", entry.threads, 1, 1024),
-        ("shared bytes", entry.shared_bytes, 0, _SHARED_KIB[entry.chip] << 10),
+        ("threads in a block", entry.threads, *threads),
+        ("shared bytes", entry.shared_bytes, 0, GPUS[entry.chip].shared_bytes),
     ):
         if not least <= count <= most:
-            allowed = f"{entry.chip} allows {least} to {most:,}"
+            allowed = f"on {entry.chip} it may have {least} to {most:,}"
             raise Error(f"kernel {entry.name} has {count:,} {what}, and {allowed}")
     kernel = load(entry)
     if len(call.arguments) != kernel.parameters:
