@@ -37,7 +37,7 @@ def described(name, thing):
 def keys(prefix, value):
     if isinstance(value, list):
         yield from keys(f"{prefix}[]", value[0])
-    elif isinstance(value, dict) and not prefix.endswith("ops"):
+    elif isinstance(value, dict) and not prefix.endswith((".ops", "_ops")):
         for key, item in value.items():
             yield from keys(f"{prefix}.{key}", item)
     else:
