@@ -5,11 +5,11 @@ from contextlib import ExitStack
 
 import pytest
 
-from tcomp.runtime.engine import DEVICES, Engine
+from tcomp.runtime.engine import ON_THE_CPU, Engine
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", choices=DEVICES, help="take it wherever a test would take cpu")
+    parser.addoption("--device", choices=ON_THE_CPU, help="take it wherever a test would take cpu")
 
 
 def pytest_collection_finish():

@@ -49,18 +49,18 @@ class Compilation(Observer):
             drawing = map(Original.drawing, self.originals, self.package.programs)
             self.package = replace(self.package, programs=tuple(drawing))
         self.binary = Binary(self.package, device)
+        self.engine = Engine.of(device, self.package.target)
         specialized(self.source, options.target)
         if self.is_lossy:
             specialized(self.typed, options.target)
 
     def prepared(self, package: Package, program: Program) -> Runner:
         """Another form of one of its programs, on the same device."""
-        return machine_for(package, program).prepare(False, Engine.of(self.device, package.target))
+        return machine_for(package, program).prepare(False, self.engine)
 
     @property
     def is_generated(self) -> bool:
-        engine = Engine.of(self.device, self.package.target)
-        return any(map(engine.vectors_for, self.package.programs))
+        return any(map(self.engine.vectors_for, self.package.programs))
 
     @property
     def device_for_parts(self) -> str:

@@ -152,8 +152,10 @@ class Trial:
                     raise
                 message = f"{check.fault}; after that, {error.message}"
                 raise CheckFailed(f"FAILED: {message}", location_of(check.fault.op)) from None
-        if compilation.is_generated and not strict and check.fault is None:
-            self.results = run()  # Unwatched, its buffers lie elsewhere. It must give the same.
+        is_generated = compilation.engine.gpu or (compilation.is_generated and not strict)
+        if is_generated and check.fault is None:
+            # Unwatched, its buffers lie elsewhere and a GPU's ops are fused. It must give the same.
+            self.results = run()
         return check.delivered(self.results)
 
     def _of_kernels(self, fault: Fault | None) -> list[Comparison]:

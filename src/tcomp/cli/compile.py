@@ -4,6 +4,7 @@ import argparse
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
 
 from tcomp.cli import flags
@@ -12,11 +13,14 @@ from tcomp.core import progress
 from tcomp.core.errors import Error
 from tcomp.core.files import replacing, reporting, require_distinct
 from tcomp.runtime.binary import Binary
-from tcomp.runtime.engine import required_vectors
+from tcomp.runtime.engine import require_llvm
 from tcomp.runtime.summary import brief
+from tcomp.targets import ASSEMBLY, family_of
 from tcomp.targets.tenstorrent import DEVICES
 
-_STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie", "python", "llvm")
+_KERNELS = {"cpu": "llvm", **ASSEMBLY}
+"""For each target that has generated kernels, their language. Its first target is the default."""
+_STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie", "python", "llvm", "ptx", "amdgcn")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     stem = "stdin" if args.source == "-" else Path(args.source).stem
     if args.emit == "python":
         _emit_script(args, stem)
-    elif args.emit == "llvm":
+    elif args.emit in _KERNELS.values():
         _emit_kernels(args)
     elif args.emit:
         _emit_stage(args)
@@ -70,13 +74,14 @@ def _emit_stage(args: argparse.Namespace) -> None:
 
 
 def _emit_kernels(args: argparse.Namespace) -> None:
-    from tcomp.runtime.devices.cpu.listing import listing
-
-    if args.target not in (None, "cpu"):
-        raise Error(f"--emit llvm is for the target cpu, not {args.target}")
+    targets = [target for target, language in _KERNELS.items() if language == args.emit]
+    if (target := args.target or targets[0]) not in targets:
+        which = f"the target{'s' * (len(targets) > 1)} {', '.join(targets)}"
+        raise Error(f"--emit {args.emit} is for {which}, not {target}")
+    require_llvm()
+    listing = import_module(f"tcomp.runtime.devices.{family_of(target)}.listing").listing
     with progress.shown(args.source):
-        package = flags.compiled(args.source, replace(flags.options(args), target="cpu"))
-        text = listing(package, required_vectors())
+        text = listing(flags.compiled(args.source, replace(flags.options(args), target=target)))
     emit_text(text, args.output)
 
 

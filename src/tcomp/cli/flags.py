@@ -12,7 +12,7 @@ from tcomp.core.errors import Error, Location
 from tcomp.core.files import require_distinct
 from tcomp.core.options import EVERY_WEIGHT, Options
 from tcomp.runtime.arguments import select
-from tcomp.runtime.engine import DEVICES
+from tcomp.runtime.engine import known_device
 from tcomp.targets import TARGETS, family_of
 
 
@@ -101,6 +101,13 @@ def _program_index(text: str) -> int | None:
     return None if text == "all" else int(text)
 
 
+def _device(text: str) -> str:
+    try:
+        return known_device(text)
+    except Error as error:
+        raise argparse.ArgumentTypeError(error.message) from None
+
+
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("run options")
     add = group.add_argument
@@ -137,12 +144,13 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--device",
-        choices=DEVICES,
+        type=_device,
         default="cpu",
-        help="cpu has generated kernels where they pay, numpy none, and native all that there are",
+        help="cpu has generated kernels where they pay, numpy none, and native all that there are; "
+        "a GPU's own kernels run in the emulator, or on cuda or cuda:N",
     )
     add("--strict", action="store_true", help="keep tensors in device memory, in their layouts")
-    add("--profile", action="store_true", help="show the time that each op takes on this CPU")
+    add("--profile", action="store_true", help="show the time that each op takes")
     add("--atol", type=float, help="with --rtol, replaces tcomp's own tolerance")
     add("--rtol", type=float)
     add("--pcc", type=float, help="also require this correlation")

@@ -18,24 +18,27 @@ class Binary:
     """Programs that the target would accept and has room for. Get one from `compile` or `load`."""
 
     def __init__(self, package: Package, device: str = "cpu") -> None:
-        self._package, self._engine = package, Engine.of(device, package.target)
+        self._package, self._device = package, device
+        self._engine = Engine.of(device, package.target)
         self._ready: dict[tuple[int, bool], Runner] = {}
         with package.distrusted():
             self._usages = [machine_for(package, each).audit() for each in package.programs]
         for program, usage in zip(package.programs, self._usages, strict=True):
             usage.require_fit(program, package.target)
 
-    def __getstate__(self) -> dict[str, object]:
-        """A copy prepares its programs again: generated code belongs to this process."""
-        return {**vars(self), "_ready": {}}
+    def __reduce__(self) -> tuple[type["Binary"], tuple[Package, str]]:
+        """A copy prepares its programs again: generated code and a GPU belong to this process."""
+        return Binary, (self._package, self._device)
 
     def run(
         self, *arrays: ArrayLike, function: Function = None, strict: bool = False
     ) -> list[Array]:
         """Run one program, by name or number if there are several. The arrays stay as they are.
 
-        With `strict`, tensors live in simulated device memory, in their real layouts.
+        With `strict`, tensors live in simulated device memory, in their real layouts. A GPU's own
+        kernels have them so in any case.
         """
+        strict = strict and not self._engine.gpu
         index = select([program.name for program in self._package.programs], function)
         program = self._package.programs[index]
         inputs = conform(arrays, parameters(program), program.location)
@@ -51,6 +54,7 @@ class Binary:
 
         "cpu" is the default, with generated kernels where they pay. "numpy" has none, and "native"
         has them wherever there is one; "native:avx2" and the like choose the instructions too.
+        "emulator" runs a GPU's kernels on this machine, and "cuda" or "cuda:N" on an NVIDIA GPU.
         """
         return Binary(self._package, device)
 

@@ -1,15 +1,19 @@
-"""What a `device` means on this machine: whose kernels run a program, numpy's or generated ones."""
+"""What a `device` means: whose kernels run a program, numpy's or generated ones, and where."""
 
 import math
+import re
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.core.errors import Error
+from tcomp.runtime.native.gpu.device import Device
 from tcomp.runtime.native.processors import INSTRUCTION_SETS, Vectors
-from tcomp.targets import family_of
+from tcomp.targets import ASSEMBLY, family_of
 
-DEVICES = ("cpu", "numpy", "native", *(f"native:{name}" for name in INSTRUCTION_SETS))
+ON_THE_CPU = ("cpu", "numpy", "native", *(f"native:{name}" for name in INSTRUCTION_SETS))
+_CUDA = re.compile(r"cuda(?::([0-9]{1,6}))?")
 
 _WORTH_IT = {"cpu": 0.5e-3}
 _WORTH_SIMULATING = 10e-3
@@ -28,11 +32,14 @@ class Engine:
     smallest: int = _SMALLEST
     vectors: Vectors | None = None
     """None for the processor's best."""
+    gpu: Device | None = None
+    """What runs the kernels that are generated for `chip`, if not this processor's."""
+    chip: str = ""
 
     @staticmethod
     def of(device: str, target: str) -> "Engine":
-        if device not in DEVICES:
-            raise Error(f"unknown device {device!r}; the devices are {', '.join(DEVICES)}")
+        if known_device(device) not in ON_THE_CPU:
+            return Engine(gpu=_gpu(device, target), chip=target)
         if device == "numpy":
             return Engine()
         if device == "cpu":
@@ -49,6 +56,30 @@ class Engine:
 NUMPY = Engine()
 
 
+def known_device(device: str) -> str:
+    if device not in (*ON_THE_CPU, "emulator") and not _CUDA.fullmatch(str(device)):
+        devices = ", ".join((*ON_THE_CPU, "emulator", "cuda", "cuda:N"))
+        raise Error(f"unknown device {device!r}; the devices are {devices}")
+    return device
+
+
+def _gpu(device: str, target: str) -> Device:
+    require_llvm()
+    gpu: Device
+    if cuda := _CUDA.fullmatch(device):
+        gpu = import_module("tcomp.runtime.devices.gpu.cuda").Cuda(int(cuda[1] or 0), target)
+    elif target in ASSEMBLY:
+        gpu = import_module("tcomp.runtime.devices.gpu.emulator").Emulator()
+    else:
+        raise Error(f"the emulator runs kernels for {', '.join(ASSEMBLY)}, and {target} has none")
+    return gpu
+
+
+def require_llvm() -> None:
+    if find_spec("llvmlite") is None:
+        raise Error("generated kernels need llvmlite, which is not installed")
+
+
 def _supported() -> list[Vectors]:
     if find_spec("llvmlite") is None:
         return []
@@ -59,8 +90,7 @@ def _supported() -> list[Vectors]:
 
 def required_vectors(name: str = "") -> Vectors:
     """The best that this machine can run, or the one of that name."""
-    if find_spec("llvmlite") is None:
-        raise Error("generated kernels need llvmlite, which is not installed")
+    require_llvm()
     if found := [each for each in _supported() if name in ("", each.name)]:
         return found[0]
     has = ", ".join(each.name for each in _supported()) or "none that tcomp generates code for"

@@ -72,7 +72,18 @@ class Executable:
         ops, outputs = computing(program.ops), {port.tensor for port in program.outputs}
         loaded = set_up(program, known)
         callees = partial(Executable, known=known, engine=engine)
-        if vectors := engine.vectors_for(program):
+        self._narrow = set[int]()
+        """The tensors that no kernel of numpy's reads, which need not be widened for a GPU."""
+        if engine.gpu:
+            from tcomp.runtime.native.gpu import partition as on_gpu
+            from tcomp.runtime.native.gpu import segment
+
+            ops = on_gpu.partition(program, ops, loaded, engine.chip)
+            if not WATCHER.get():
+                read = (tensor for op in ops if op.name != SEGMENT for tensor in op.operands)
+                self._narrow = set(range(len(program.tensors))).difference(read)
+            known = {**known, SEGMENT: segment.segment_kernel(ops, engine.gpu, self._narrow)}
+        elif vectors := engine.vectors_for(program):
             from tcomp.runtime.native.partition import partition
             from tcomp.runtime.native.segment import segment_kernel
 
@@ -86,9 +97,14 @@ class Executable:
 
         The first `spare` inputs are results of another call, and may be overwritten.
         """
+        pairs = zip(self._results(inputs, spare), self._program.outputs, strict=True)
+        return [np.asarray(x, working_type(self._program.spec(port).dtype)) for x, port in pairs]
+
+    def _results(self, inputs: Sequence[Array], spare: int = 0) -> list[Array]:
         program, values = self._program, list(self._loaded)
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
-            working = np.asarray(array, working_type(program.spec(port).dtype))
+            dtype = None if port.tensor in self._narrow else working_type(program.spec(port).dtype)
+            working = np.asarray(array, dtype)
             is_lent = i >= spare and np.may_share_memory(working, array)
             values[port.tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
@@ -104,7 +120,8 @@ class Executable:
 
     def run(self, inputs: Sequence[Array]) -> list[Array]:
         specs = map(self._program.spec, self._program.outputs)
-        results = (convert(x, spec.dtype) for x, spec in zip(self(*inputs), specs, strict=True))
+        pairs = zip(self._results(inputs), specs, strict=True)
+        results = (convert(x, spec.dtype) for x, spec in pairs)
         return [np.array(x, order="C", copy=not _stands_alone(x) or None) for x in results]
 
 
@@ -243,7 +260,7 @@ def _plan(
                 op,
                 bound(program, op, known, prepare),
                 results,
-                rounds=not (kernel.exact and unchanged) and op.name != SEGMENT,
+                rounds=not (kernel.exact and unchanged),
                 reusable=reusable,
                 dead=liveness.dying(index),
             )
@@ -289,7 +306,10 @@ def _run(steps: Sequence[_Step], values: Values) -> None:
             spare = [values[tensor] for tensor in step.reusable if _takes_result(values[tensor])]
             with located(step.op.location):
                 result = step.call(*operands, out=spare[0]) if spare else step.call(*operands)
-            if isinstance(result, tuple | list):
+            if step.op.name == SEGMENT:
+                for tensor, item in zip(step.op.results, result, strict=True):
+                    values[tensor] = item
+            elif isinstance(result, tuple | list):
                 for tensor, spec, item in zip(step.op.results, step.results, result, strict=True):
                     values[tensor] = finished(step.op, item, spec, step.rounds)
             elif step.results:

@@ -17,7 +17,7 @@ FAMILIES = {
 
 ASSEMBLY = {
     **dict.fromkeys(("sm_80", "sm_90", "sm_90a"), "ptx"),
-    **dict.fromkeys(("gfx90a", "gfx942"), "amdgcn"),
+    **dict.fromkeys(("gfx942", "gfx90a"), "amdgcn"),
 }
 """The GPUs that kernels are generated for, and in what language. The others are only simulated."""
 

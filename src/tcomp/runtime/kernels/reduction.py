@@ -13,13 +13,13 @@ kernels = Kernels()
 
 SHORT_SUM = 64
 """Up to this many terms, even adding them one by one loses next to nothing in f32."""
-_SHORT_DOT = 32 * SHORT_SUM
+SHORT_DOT = 32 * SHORT_SUM
 """The same for BLAS's dot product, which keeps 32 totals or more."""
 
 
 def row_sums(x: Array, *, squared: bool = False) -> Any:
     """Along the last axis, which is kept. On short rows, BLAS is twice as fast as `sum`."""
-    if x.shape[-1] > _SHORT_DOT or x.strides[-1] != x.itemsize:
+    if x.shape[-1] > SHORT_DOT or x.strides[-1] != x.itemsize:
         return _total(np.square(x) if squared else x, (-1,), True)
     other = x if squared else np.ones(x.shape[-1], x.dtype)
     return (x[..., None, :] @ other[..., None])[..., 0]

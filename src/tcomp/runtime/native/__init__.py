@@ -6,10 +6,16 @@
     jit        that IR as machine code, by way of the cache
     segment    consecutive ops as one table of kernels, with their buffers planned
     threads    the pool that works through such a table
+    gpu        the same for a GPU, on these expressions, scalar functions and IR
 
-Kernels reach memory only through views, each of which is held to its buffer before it is launched,
-and no address depends on data. An op that does index by data, such as a gather, is numpy's.
+The CPU's kernels reach memory only through views, each of which is held to its buffer before it is
+launched, and no address depends on data. An op that indexes by data, such as a gather, is numpy's.
 """
 
 SEGMENT = "native.segment"
 """The name of the op that stands for one, in a program that is ready to run."""
+
+
+def comment(marker: str, text: str) -> str:
+    """A line of a listing. A name may hold a line break."""
+    return f"{marker} {text.encode('unicode_escape').decode()}"

@@ -4,38 +4,36 @@ from collections.abc import Iterator
 
 from tcomp.binary.model import Package, Program
 from tcomp.runtime.devices.cpu import KERNELS
+from tcomp.runtime.engine import required_vectors
 from tcomp.runtime.execute import computing, set_up
-from tcomp.runtime.native import SEGMENT
+from tcomp.runtime.native import SEGMENT, comment
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.partition import partition
 from tcomp.runtime.native.processors import Vectors
 from tcomp.runtime.native.schedule import Launch
 
 
-def listing(package: Package, vectors: Vectors) -> str:
+def listing(package: Package) -> str:
     """One module. Comments say what each program launches, in order, and what numpy runs."""
-    names: dict[Kernel, str] = {}
+    vectors, names = required_vectors(), dict[Kernel, str]()
     lines = [line for each in package.programs for line in _outline(each, vectors, names)]
     return "\n".join([*lines, *(kernel.text(name) for kernel, name in names.items())])
 
 
 def _outline(program: Program, vectors: Vectors, names: dict[Kernel, str]) -> Iterator[str]:
     ops = partition(program, computing(program.ops), set_up(program, KERNELS), KERNELS, vectors, 0)
-    yield _comment(f"@{program.name}, for {vectors.name}:")
+    yield comment(";", f"@{program.name}, for {vectors.name}:")
     for op in ops:
         if op.name != SEGMENT:
-            yield _comment(f"  numpy: {op.name} at {op.location}")
+            yield comment(";", f"  numpy: {op.name} at {op.location}")
         for step in op.attributes["plan"].steps if op.name == SEGMENT else ():
             assert isinstance(step, Launch)
             name = names.setdefault(
                 step.kernel, f"{type(step.kernel).__name__.lower()}{len(names)}"
             )
-            yield _comment(f"  @{name} x {step.kernel.tasks}: {step.op.name} at {step.op.location}")
+            yield comment(
+                ";", f"  @{name} x {step.kernel.tasks}: {step.op.name} at {step.op.location}"
+            )
     yield ""
     for called in (each for op in ops for each in op.programs):
         yield from _outline(called, vectors, names)
-
-
-def _comment(text: str) -> str:
-    """A name may hold a line break."""
-    return "; " + text.encode("unicode_escape").decode()

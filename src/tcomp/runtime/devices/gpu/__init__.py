@@ -1,7 +1,7 @@
-"""Running programs for a GPU's matrix units, on the CPU.
+"""Running programs for a GPU: its own kernels on `cuda` or in the `emulator`, or else a simulation.
 
-By default a packed tensor is an array of its stored shape, with whatever strides spare a copy. In
-strict mode its memory is in the stored order too, and the matrix unit reads that lane by lane.
+There, by default a packed tensor is an array of its stored shape, with whatever strides spare a
+copy. In strict mode its memory is in the stored order too, and the matrix unit reads that by lanes.
 """
 
 from tcomp.runtime import execute
@@ -14,19 +14,19 @@ from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.usage import Usage
 from tcomp.targets.gpu import GPUS
 
-_KERNELS = {**execute.KERNELS, **linalg.KERNELS, **tiled.KERNELS}
-_STRICT_KERNELS = {**_KERNELS, **strict.KERNELS}
+KERNELS = {**execute.KERNELS, **linalg.KERNELS, **tiled.KERNELS}
+_STRICT_KERNELS = {**KERNELS, **strict.KERNELS}
 
 
 class GPU(Machine):
     def audit(self) -> Usage:
-        execute.require_kernels(self.program, _KERNELS)
+        execute.require_kernels(self.program, KERNELS)
         return audit(self.program, GPUS[self.package.target])
 
     def prepare(self, strict: bool, engine: Engine) -> Runner:
         if strict:
             return execute.Executable(self.program, _STRICT_KERNELS).run
-        return execute.Executable(self.program, _KERNELS, engine).run
+        return execute.Executable(self.program, KERNELS, engine).run
 
 
 MACHINE = GPU

@@ -24,13 +24,13 @@ AFFINE_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-def _evaluate(index: Any, counters: Sequence[Any]) -> Any:
+def evaluate_index(index: Any, counters: Sequence[Any]) -> Any:
     if isinstance(index, int):
         return counters[index]
     name, *operands = index
     if name == "constant":
         return operands[0]
-    return AFFINE_OPERATORS[name](*(_evaluate(operand, counters) for operand in operands))
+    return AFFINE_OPERATORS[name](*(evaluate_index(operand, counters) for operand in operands))
 
 
 class Walk(NamedTuple):
@@ -54,7 +54,7 @@ def walk_of(indices: Sequence[Any], loops: Shape, shape: Shape, strides: Shape) 
     points = np.eye(len(loops), len(loops) + 1, 1, np.int64)  # The origin, then one step each way.
     total, last = np.zeros(len(loops) + 1, np.int64), np.array(loops, np.int64) - 1
     for index, size, stride in zip(indices, shape, strides, strict=True):
-        values = np.broadcast_to(_evaluate(index, list(points)), total.shape)
+        values = np.broadcast_to(evaluate_index(index, list(points)), total.shape)
         spans = (values[1:] - values[0]) * last
         if values[0] + spans.clip(max=0).sum() < 0 or values[0] + spans.clip(min=0).sum() >= size:
             return None
@@ -168,9 +168,11 @@ class Generic:
             corner = x[(*(0 if index == ZERO else slice(None) for index in indices), ...)]
             return on_loops(corner, loops, len(counters))
         if walk := walk_of(indices, self._loops, x.shape, x.strides):
-            first = x[(*(slice(_evaluate(i, [0] * len(counters)), None) for i in indices), ...)]
+            first = x[
+                (*(slice(evaluate_index(i, [0] * len(counters)), None) for i in indices), ...)
+            ]
             return as_strided(first, walk.shape, walk.strides, writeable=False)
-        return self._ranked(x[tuple(_evaluate(index, counters) for index in indices)])
+        return self._ranked(x[tuple(evaluate_index(index, counters) for index in indices)])
 
     def _ranked(self, x: Any) -> Array:
         return np.reshape(x, np.shape(x) or (1,) * len(self._loops))

@@ -16,7 +16,7 @@ from tcomp.scalar.function import Accuracy, Definition
 NAMES = {"arith.bitcast", *(name.split()[0] for name in arith.FUNCTIONS)}
 
 _EXTREMA = (m.maximum, m.minimum, m.maximum_number, m.minimum_number)
-ASSOCIATIVE = {each.numpy for each in (m.add, m.multiply, m.and_, m.or_, m.xor, *_EXTREMA)}
+ASSOCIATIVE = {each.numpy: each for each in (m.add, m.multiply, m.and_, m.or_, m.xor, *_EXTREMA)}
 """A step that is one of these ufuncs can reduce a whole axis in one call."""
 
 

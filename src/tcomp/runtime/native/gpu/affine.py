@@ -75,6 +75,11 @@ class Affine:
         each = (x.of.variables if isinstance(x, Digit) else {x.number} for _, x in self.terms)
         return frozenset().union(*each)
 
+    @cached_property
+    def depth(self) -> int:
+        """Of digits within digits."""
+        return max((x.of.depth + 1 for _, x in self.terms if isinstance(x, Digit)), default=0)
+
     @property
     def alignment(self) -> int:
         """What it is a multiple of, but for its constant."""

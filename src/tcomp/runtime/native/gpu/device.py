@@ -4,10 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
-from tcomp.core.dtypes import Array
+from tcomp.core.dtypes import Array, round_up
 
 ALIGNMENT = 256
 """Bytes. Every buffer starts at a multiple of this, and has room up to the next."""
+
+
+def room(nbytes: int) -> int:
+    return round_up(max(nbytes, 1), ALIGNMENT)
 
 
 class Entry(NamedTuple):

@@ -10,7 +10,7 @@ A padded tensor reads outside the one that it pads, and selects its padding ther
 give anything, and is kept within its buffer when the kernel is written.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -36,8 +36,8 @@ class Element(Indexed):
     buffer: Buffer
 
     @staticmethod
-    def of(buffer: Buffer, index: Affine) -> "Element":
-        return Element(buffer.dtype, index, buffer)
+    def of(buffer: Buffer, index: Affine, *operands: int) -> "Element":
+        return Element(buffer.dtype, index, buffer, operands=operands)
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,13 @@ class Inside(Indexed):
         return Inside.of((self.index - self.index.constant) // unit - first, stop - first)
 
 
+@dataclass(frozen=True)
+class Running(Fetch):
+    """A value that the kernel has in its registers, such as a matmul's sum."""
+
+    number: int = 0
+
+
 class Destination(NamedTuple):
     """Where each element of an expression is stored, if all the guards hold for it."""
 
@@ -80,6 +87,10 @@ class Destination(NamedTuple):
 
     def at(self, place: Sequence[Affine]) -> "Destination":
         return Destination(self.element.at(place), tuple(each.at(place) for each in self.guards))
+
+    @property
+    def variables(self) -> frozenset[int]:
+        return self.element.index.variables.union(*(x.index.variables for x in self.guards))
 
     def guarded(self, guards: Iterable[Inside]) -> "Destination":
         return Destination(self.element, (*self.guards, *guards))
@@ -97,22 +108,29 @@ def elements(value: Expression) -> list[Element]:
     return [step for step in value.steps if isinstance(step, Element)]
 
 
-def varying_axes(value: Expression) -> set[int]:
-    return {axis for x in value.steps if isinstance(x, Indexed) for axis in x.index.variables}
-
-
 def only_moves(value: Expression) -> bool:
     """Padding and concatenation select, which is as cheap to do again as a load."""
     return all(step.function is m.select for step in value.steps if isinstance(step, Apply))
 
 
-def mapped(value: Expression, change: Callable[[Indexed], Indexed], shape: Shape) -> Expression:
-    return Expression(shape, tuple(change(x) if isinstance(x, Indexed) else x for x in value.steps))
-
-
 def reindexed(value: Expression, shape: Shape, place: Sequence[Affine]) -> Expression:
     """`result[axes] = value[place]`, where `place` is in terms of the new shape's axes."""
-    return mapped(value, lambda step: step.at(place), shape)
+    return Expression(
+        shape, tuple(x.at(place) if isinstance(x, Indexed) else x for x in value.steps)
+    )
+
+
+def compact(value: Expression) -> Expression:
+    """With size 1 on each axis that it does not vary along."""
+    varying = {axis for x in value.steps if isinstance(x, Indexed) for axis in x.index.variables}
+    return Expression(
+        tuple(n if i in varying else 1 for i, n in enumerate(value.shape)), value.steps
+    )
+
+
+def broadcast(value: Expression, shape: Shape) -> Expression:
+    """Along axes of size 1, which no index depends on."""
+    return Expression(shape, value.steps)
 
 
 def reshaped(value: Expression, shape: Shape) -> Expression:

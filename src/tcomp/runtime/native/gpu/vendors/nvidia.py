@@ -80,11 +80,13 @@ class Nvidia(Thread):
 
     # Hopper's matrix instruction, which four warps run together, while they go on
 
-    def descriptor(self, matrix: Pointer, depth: int) -> str:
-        """Of core matrices with no swizzle, where so many along K lie side by side."""
+    def descriptors(self, matrix: Pointer, depth: int) -> list[str]:
+        """For each instruction along K. There is no swizzle, and `depth` cores lie side by side."""
         address = self.let(f"and i64 {self.let(f'ptrtoint {matrix} to i64')}, {(1 << 18) - 1}")
         strides = (CORE_BYTES >> 4 << 16) | (depth * CORE_BYTES >> 4 << 32)
-        return self.let(f"or i64 {self.let(f'lshr i64 {address}, 4')}, {strides}")
+        first = self.let(f"lshr i64 {address}, 4")
+        steps = (core * CORE_BYTES >> 4 for core in range(0, depth, 2))
+        return [self.let(f"add i64 {first}, {strides + step}") for step in steps]
 
     def wgmma(self, factor: str, descriptors: Sequence[tuple[str, str]], sums: Vector) -> Vector:
         """Start one for each pair, as one group. The sums may be read only once it is awaited."""

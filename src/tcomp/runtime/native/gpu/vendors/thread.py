@@ -37,7 +37,9 @@ class Thread(Builder, ABC):
         return f"{shared}\n{self.text(name)}"
 
     def signature(self, name: str) -> str:
-        pointers = (f"ptr addrspace({GLOBAL}) noalias %p{i}" for i in range(self.parameters))
+        """It writes only through the first."""
+        pointer = f"ptr addrspace({GLOBAL}) noalias"
+        pointers = (f"{pointer}{' readonly' * (i > 0)} %p{i}" for i in range(self.parameters))
         return f"void @{name}({', '.join(pointers)})"
 
     def argument(self, position: int, dtype: DType) -> Pointer:

@@ -1,0 +1,35 @@
+"""The assembly of a binary's kernels, for `--emit ptx` and `--emit amdgcn`."""
+
+from collections.abc import Iterator
+
+from tcomp.binary.model import Package, Program
+from tcomp.runtime.devices.gpu import KERNELS
+from tcomp.runtime.execute import computing, set_up
+from tcomp.runtime.native import SEGMENT, comment
+from tcomp.runtime.native.gpu.assembly import assembly
+from tcomp.runtime.native.gpu.device import Entry
+from tcomp.runtime.native.gpu.partition import partition
+from tcomp.targets import ASSEMBLY
+
+
+def listing(package: Package) -> str:
+    """One module. Comments say what each program launches, in order, and what the host runs."""
+    chip, entries = package.target, list[Entry]()
+    lines = [line for each in package.programs for line in _outline(each, chip, entries)]
+    marker = "//" if ASSEMBLY[chip] == "ptx" else ";"
+    return "\n".join([*(comment(marker, line) for line in lines), "", assembly(entries, chip)])
+
+
+def _outline(program: Program, chip: str, entries: list[Entry]) -> Iterator[str]:
+    ops = partition(program, computing(program.ops), set_up(program, KERNELS), chip)
+    yield f"@{program.name}, for {chip}:"
+    for op in ops:
+        if op.name != SEGMENT:
+            yield f"  host: {op.name} at {op.location}"
+            continue
+        for source, entry, _ in op.attributes["plan"].launches:
+            entries.append(entry)
+            launch = f"<<<{entry.blocks}, {entry.threads}, {entry.shared_bytes}>>>"
+            yield f"  {entry.name}{launch}: {source.name} at {source.location}"
+    for called in (each for op in ops for each in op.programs):
+        yield from _outline(called, chip, entries)

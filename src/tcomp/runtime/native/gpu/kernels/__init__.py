@@ -1,0 +1,1 @@
+"""The kinds of kernel. Each is a frozen dataclass, which writes its own IR."""

@@ -1,0 +1,133 @@
+"""From expressions to launches of kernels: what is stored, and what is fused.
+
+As on the CPU, a matmul or a reduction is not launched when it is met. Its result is a buffer that
+is owed, and expressions grow on that. When one has to be stored, and reads no owed element twice,
+its indices are inverted and it becomes the kernel's epilogue. That is how a product's sums go
+straight to the next product's layout. If not, the buffer is filled first.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from tcomp.binary.model import Op
+from tcomp.core.dtypes import DType
+from tcomp.runtime.native.expressions import Expression
+from tcomp.runtime.native.gpu.affine import Affine, inverted
+from tcomp.runtime.native.gpu.device import Entry
+from tcomp.runtime.native.gpu.fetches import (
+    Destination,
+    Element,
+    Inside,
+    Running,
+    broadcast,
+    compact,
+    contents,
+    elements,
+    only_moves,
+    reindexed,
+    whole,
+)
+from tcomp.runtime.native.gpu.kernels.kernel import Kernel, entry_of
+from tcomp.runtime.native.gpu.kernels.loops import Loops, Spread
+from tcomp.runtime.native.gpu.vendors.thread import LOAD_BYTES
+from tcomp.runtime.native.views import Buffer
+
+Producer = Callable[[str, Destination, Expression], Kernel]
+
+
+class Launch(NamedTuple):
+    op: Op
+    entry: Entry
+    buffers: list[Buffer]
+    """Its result first."""
+
+
+class Owed(NamedTuple):
+    op: Op
+    value: Expression
+    index: Affine
+    """Where in the buffer each element of `value` belongs."""
+    producer: Producer
+    spread: Spread | None
+    """If `value` is made of folds, which more work on the same rows can take in."""
+
+
+class Schedule:
+    op: Op
+    """The one that is being lowered."""
+
+    def __init__(self, chip: str) -> None:
+        self.chip, self.launches = chip, list[Launch]()
+        self._owed: dict[Buffer, Owed] = {}
+        self._shared: set[Buffer] = set()
+        """Owed to several readers, so that none may have it for an epilogue."""
+
+    def owe(self, value: Expression, to: Element, how: Producer | Spread) -> None:
+        if isinstance(how, Spread):
+            self._owed[to.buffer] = Owed(self.op, value, to.index, partial(Loops, spread=how), how)
+        else:
+            self._owed[to.buffer] = Owed(self.op, value, to.index, how, None)
+
+    def owed_by(self, value: Expression) -> dict[Element, Owed]:
+        return {x: self._owed[x.buffer] for x in elements(value) if x.buffer in self._owed}
+
+    def store(self, value: Expression, to: Element) -> None:
+        if not math.prod(value.shape):
+            return
+        if not any(self._fuse(value, read, to) for read in reversed(self.owed_by(value))):
+            spread = Spread(across=min(8, LOAD_BYTES // to.dtype.itemsize))
+            self._launch(Loops(self.chip, Destination(to), value, spread), self.op)
+
+    def stored(self, value: Expression, dtype: DType) -> Buffer:
+        """All of a buffer, in order."""
+        buffer = _buffer_of(value)
+        if buffer is None or buffer.dtype is not dtype:
+            self.store(value, whole(buffer := Buffer(dtype, math.prod(value.shape)), value.shape))
+        self._fill(buffer)
+        return buffer
+
+    def settled(self, value: Expression, dtype: DType) -> Expression:
+        """The same, in a form that costs nothing to use again."""
+        if buffer := _buffer_of(value):
+            self._shared.add(buffer)
+            return value
+        return value if only_moves(value) and not self.owed_by(value) else self.copied(value, dtype)
+
+    def copied(self, value: Expression, dtype: DType) -> Expression:
+        """In a buffer, which a broadcast does not make any larger."""
+        least = compact(value)
+        return broadcast(contents(self.stored(least, dtype), least.shape), value.shape)
+
+    def _launch(self, kernel: Kernel, op: Op) -> None:
+        code, buffers = kernel.abstracted()
+        for buffer in buffers:
+            self._fill(buffer)
+        self.launches.append(Launch(op, entry_of(code, len(buffers)), buffers))
+
+    def _fill(self, buffer: Buffer) -> None:
+        if owed := self._owed.pop(buffer, None):
+            to = Destination(Element.of(buffer, owed.index))
+            self._launch(owed.producer(self.chip, to, owed.value), owed.op)
+
+    def _fuse(self, value: Expression, read: Element, to: Element) -> bool:
+        buffer, owed = read.buffer, self._owed[read.buffer]
+        is_alone = [x.buffer for x in elements(value)].count(buffer) == 1
+        if buffer in self._shared or not is_alone or read.index.highest >= buffer.size:
+            return False
+        if not (inverse := inverted(read.index, value.shape, owed.index)):
+            return False
+        (place, bounds), own = inverse, Running(read.dtype, -1)
+        epilogue = value.substituted(read, Expression(value.shape, (own,)))
+        epilogue = reindexed(epilogue, owed.value.shape, place).substituted(own, owed.value)
+        result = Destination(to.at(place), tuple(Inside.of(*each) for each in bounds))
+        self._launch(owed.producer(self.chip, result, epilogue), owed.op)
+        return True
+
+
+def _buffer_of(value: Expression) -> Buffer | None:
+    """If it is just that, in order."""
+    if isinstance(last := value.steps[-1], Element) and last == whole(last.buffer, value.shape):
+        return last.buffer if last.buffer.size == math.prod(value.shape) else None
+    return None
