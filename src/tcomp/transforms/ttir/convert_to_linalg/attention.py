@@ -1,15 +1,22 @@
-"""Attention, as two matmuls and a softmax. The scores and weights are f32, so it rounds once."""
+"""Attention, as two matmuls and a softmax.
+
+The scores and the sums are f32. So are the weights, unless the matrix unit takes no f32: then they
+are rounded to the operands' type, as flash attention rounds them.
+"""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from functools import partial
 
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
 from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
+from tcomp.ir.types import spec_of
 from tcomp.scalar import primitives as m
 from tcomp.scalar.formulas import Scalar
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped, sliced, widened
@@ -18,6 +25,8 @@ from tcomp.transforms.ttir.convert_to_linalg.reduction import reduced
 
 _QUERIES, _KEYS = 3, 4
 """Among the loops of the scores: batch, key heads, the query heads of each, queries, keys."""
+_LARGEST_F16_WEIGHT = 2**15
+"""The weights are scaled to the top of f16's range, so that the small ones keep their digits."""
 
 Masking = Callable[[SSAValue], SSAValue]
 """From the scores, the same with minus infinity added where a query may not see a key."""
@@ -34,20 +43,38 @@ def _hidden(score: Scalar, is_seen: Scalar) -> Scalar:
     return m.select(is_seen, score, score - math.inf)
 
 
-def _weights(op: Attending, emit: Emitter, scores: SSAValue, sink: SSAValue | None) -> SSAValue:
-    if_blind = math.nan if plain(op.properties.get("blind_is_nan")) else 0
+def _averaged(
+    op: Attending,
+    emit: Emitter,
+    scores: SSAValue,
+    value: SSAValue,
+    sink: SSAValue | None,
+    dtype: DType,
+) -> SSAValue:
+    """The values, by the softmax of the scores. The weights have type `dtype`.
 
-    def share(power: Scalar, total: Scalar, top: Scalar) -> Scalar:
-        return m.select(top == -math.inf, if_blind, power / total)
+    They are divided by their sum only afterwards, so the largest is exact, and the sum is of the
+    weights as they were rounded.
+    """
+    if_blind = math.nan if plain(op.properties.get("blind_is_nan")) else 0
+    largest = _LARGEST_F16_WEIGHT if dtype is DType.F16 else 1
+
+    def weight(score: Scalar, top: Scalar) -> Scalar:
+        power = m.exponential(score - top)
+        return m.select(top == -math.inf, 0, power if largest == 1 else power * largest)
+
+    def average(weighted: Scalar, total: Scalar, top: Scalar) -> Scalar:
+        return m.select(top == -math.inf, weighted + if_blind, weighted / total)
 
     top = reduced(emit, scores, [_KEYS], True, -math.inf, m.maximum)
     if sink is not None:
         top = computed(emit, m.maximum, top, sink)
-    powers = computed(emit, lambda score, top: m.exponential(score - top), scores, top)
-    total = reduced(emit, powers, [_KEYS], True, 0, m.add)
+    weights = cast(emit, computed(emit, weight, scores, top), dtype)
+    total = reduced(emit, weights, [_KEYS], True, 0, m.add)
     if sink is not None:
-        total = computed(emit, lambda x, sink, top: x + m.exponential(sink - top), total, sink, top)
-    return computed(emit, share, powers, total, top)
+        total = computed(emit, lambda x, sink, top: x + weight(sink, top), total, sink, top)
+    weighted = emit(ttir.MatmulOp(widened(emit, weights), value))
+    return cast(emit, computed(emit, average, weighted, total, top), op.spec.dtype)
 
 
 def _attend(
@@ -57,6 +84,7 @@ def _attend(
     mask: SSAValue | None,
     sink: SSAValue | None,
     masking: Masking | None,
+    narrow_weights: Collection[DType],
 ) -> SSAValue:
     """With everything as Batch x Heads x Length x Width."""
     shape, groups = shape_of(query), shape_of(op.operands[1])[1]
@@ -67,11 +95,12 @@ def _attend(
         scores = computed(emit, m.add, scores, _grouped(emit, mask, groups))
     if masking is not None:
         scores = masking(scores)
-    weights = _weights(op, emit, scores, None if sink is None else _grouped(emit, sink, groups))
-    return reshaped(emit, cast(emit, emit(ttir.MatmulOp(weights, value)), op.spec.dtype), shape)
+    sink = None if sink is None else _grouped(emit, sink, groups)
+    dtype = op.spec.dtype if op.spec.dtype in narrow_weights else spec_of(scores).dtype
+    return reshaped(emit, _averaged(op, emit, scores, value, sink, dtype), shape)
 
 
-def _attention(op: Attention, emit: Emitter) -> SSAValue:
+def _attention(narrow_weights: Collection[DType], op: Attention, emit: Emitter) -> SSAValue:
     is_causal, window = plain(op.is_causal), plain(op.sliding_window_size)
     reach = window or shape_of(op.key)[2]
     nearest, farthest = (0, reach - 1) if is_causal else (-(reach // 2), reach // 2)
@@ -84,10 +113,12 @@ def _attention(op: Attention, emit: Emitter) -> SSAValue:
         return computed(emit, within_reach, scores, loops=(_QUERIES, _KEYS))
 
     masking = near if is_causal or window else None
-    return _attend(op, emit, op.query, op.attention_mask, op.attention_sink, masking)
+    return _attend(
+        op, emit, op.query, op.attention_mask, op.attention_sink, masking, narrow_weights
+    )
 
 
-def _decode(op: DecodeAttention, emit: Emitter) -> SSAValue:
+def _decode(narrow_weights: Collection[DType], op: DecodeAttention, emit: Emitter) -> SSAValue:
     _, users, heads, _ = op.spec.shape
 
     def up_to(score: Scalar, position: Scalar, key: Scalar) -> Scalar:
@@ -105,11 +136,17 @@ def _decode(op: DecodeAttention, emit: Emitter) -> SSAValue:
         column = sliced(emit, sliced(emit, sink, 0, range(heads)), 1, range(1))
         sink = reshaped(emit, column, (1, heads, 1, 1))
     query = permuted(emit, op.query, (1, 2, 0, 3))
-    result = _attend(op, emit, query, mask, sink, causal if plain(op.is_causal) else None)
+    masking = causal if plain(op.is_causal) else None
+    result = _attend(op, emit, query, mask, sink, masking, narrow_weights)
     return permuted(emit, result, (2, 0, 1, 3))
 
 
-RULES: dict[type[Operation], Rule] = {
-    ttir.ScaledDotProductAttentionOp: _attention,
-    ttir.ScaledDotProductAttentionDecodeOp: _decode,
-}
+def rules(narrow_weights: Collection[DType] = ()) -> dict[type[Operation], Rule]:
+    """Attention in a type of `narrow_weights` rounds its weights to that type."""
+    return {
+        ttir.ScaledDotProductAttentionOp: partial(_attention, narrow_weights),
+        ttir.ScaledDotProductAttentionDecodeOp: partial(_decode, narrow_weights),
+    }
+
+
+RULES = rules()
