@@ -46,9 +46,9 @@ def test_the_profile_has_source_lines():
 
 
 def test_a_gpus_profile_names_host_ops_as_its_summary_does(tmp_path):
-    tcomp.compile(graph_of(lambda x: x[1:], (4, 8)), target="gfx942").save(tmp_path / "a.tcb")
+    tcomp.compile(graph_of(lambda x: x.cumprod(0), (4, 8)), target="gfx942").save(tmp_path / "a.tcb")
     out = cli("run", tmp_path / "a.tcb", "--profile").out
-    assert "ttir.slice_static x 1" in out
+    assert "ttir.cumprod x 1" in out
     assert "ttnn" not in out
 
 
@@ -71,11 +71,11 @@ def test_progress_shows_only_on_a_terminal(is_terminal):
 
 @pytest.mark.parametrize(
     ("target", "name"),
-    [("wormhole", "ttnn.argmax"), ("gfx942", "ttir.argmax"), ("npu1", "ttir.argmax")],
+    [("wormhole", "ttnn.cumprod"), ("gfx942", "ttir.cumprod"), ("npu1", "ttir.cumprod")],
 )
 def test_the_page_names_ops_as_the_summary_does(tmp_path, target, name):
     source, page = tmp_path / "a.mlir", tmp_path / "a.html"
-    source.write_text(str(graph_of(lambda x: x.argmax(1), (4, 8))))
+    source.write_text(str(graph_of(lambda x: x.cumprod(1), (4, 8))))
     assert name in cli("inspect", source, "--target", target, "--html", page).out
     assert f"<td>{name}</td>" in page.read_text()
     assert ("ttnn." in page.read_text()) == (target == "wormhole")

@@ -63,7 +63,7 @@ def test_a_matmul_stays_wide_where_the_unit_lacks_the_narrow_type(target, narrow
 @pytest.mark.parametrize(
     ("target", "shape", "dtype", "reason"),
     [
-        ("gfx942", (4,), "ui8", "its type, ui8, is unsigned"),
+        ("npu1", (4,), "ui8", "the array takes f32, bf16, i8, i16, i32, not ui8"),
         ("gfx942", (0, 4), "f32", "it has an empty tensor, 0x4xf32"),
         ("npu1", (4,), "f16", "the array takes f32, bf16, i8, i16, i32, not f16"),
     ],
@@ -116,7 +116,7 @@ def test_finished_ttnn_runs_on_other_families(target, flags, tmp_path):
 
 
 def test_linalg_with_a_host_op_reads_back_for_a_gpu(tmp_path):
-    (source := tmp_path / "a.mlir").write_text(str(graph_of(lambda x: x.cumsum(0).exp(), (8, 8))))
+    (source := tmp_path / "a.mlir").write_text(str(graph_of(lambda x: x.cumprod(0).exp(), (8, 8))))
     text = cli("compile", source, "--emit", "linalg").out
-    assert "ttnn.cumsum" in text
+    assert "ttnn.cumprod" in text
     assert tcomp.compile(tcomp.parse(text)).summary()["target"] == "gfx942"

@@ -8,11 +8,14 @@ from tests.ops.table import CASES
 from tests.pipelines.gpu import test_models as models
 from tests.pipelines.gpu import test_swizzled_generics as generics
 
+ON_THE_HOST = ("cumprod", "sort", "topk", "max_pool2d_with_indices")
+
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_each_op_agrees_with_the_reference(case):
     dtype = case.dtypes[len(case.name) % len(case.dtypes)]
-    assert_checks(case.source(dtype), *case.arrays(dtype), target="gfx942")
+    may_fall_back = case.name.startswith(ON_THE_HOST)
+    assert_checks(case.source(dtype), *case.arrays(dtype), target="gfx942", fallback=may_fall_back)
 
 
 @pytest.mark.parametrize("target", [name for name in FAMILIES["gpu"] if name not in models.SAMPLE])

@@ -69,11 +69,15 @@ def _body(
     return {
         "types": tuple(linalg.scalar_dtype(value).value for value in values),
         "steps": tuple(
-            {"op": op.name, "operands": tuple(numbers[v] for v in op.operands), **_details(op)}
+            {"op": _name(op), "operands": tuple(numbers[v] for v in op.operands), **_details(op)}
             for op in ops
         ),
         "yielded": tuple(numbers[value] for value in yielded),
     }
+
+
+def _name(op: Operation) -> str:
+    return "arith.bitcast" if isinstance(op, linalg.SignCastOp) else op.name
 
 
 def _details(op: Operation) -> dict[str, Any]:

@@ -69,4 +69,4 @@ def _fetches(op: Op) -> bool:
         return any(not inner.host_reason for body in op.programs for inner in body.ops)
     if op.name in NEEDS:
         return NEEDS[op.name].weights_on_host and not op.host_reason
-    return op.name.startswith(("linalg.", "iree_codegen.")) and not op.host_reason
+    return op.name.startswith(("linalg.", "tensor.", "iree_codegen.")) and not op.host_reason

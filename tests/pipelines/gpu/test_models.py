@@ -135,13 +135,13 @@ def test_an_infinity_stays_in_its_row():
 
 def test_what_has_no_kernel_is_named_and_runs_on_the_host():
     graph = tcomp.Graph()
-    graph.output((graph.input((6, 9), "f32") @ weight(graph, "f32", 9, 4)).argmax(-1))
+    graph.output((graph.input((6, 9), "f32") @ weight(graph, "f32", 9, 4)).cumprod(-1))
     assert_checks(graph, target="gfx90a")
     (program,) = tcomp.compile(graph, target="gfx90a").summary()["programs"]
     assert [(op["op"], op["reason"]) for op in program["on_host"]] == [
-        ("ttir.argmax", "gfx90a has no kernel for it")
+        ("ttir.cumprod", "gfx90a has no kernel for it")
     ]
-    assert "ttir.argmax" in refusal(tcomp.compile, graph, target="gfx90a", fallback=False)
+    assert "ttir.cumprod" in refusal(tcomp.compile, graph, target="gfx90a", fallback=False)
 
 
 def test_without_optimization_each_op_is_alone():

@@ -24,6 +24,7 @@ from tcomp.dialects.linalg.scalar import (
     check_scalar_op,
     element_of,
     is_scalar_op,
+    is_sign_cast,
 )
 from tcomp.dialects.linalg.slicing import ExtractOp
 from tcomp.dialects.linalg.structured import Structured, YieldOp, extents, map_of
@@ -104,7 +105,7 @@ class GenericOp(Structured):
         if not isinstance(end, YieldOp) or list(end.operand_types) != stored:
             raise self.error(f"the body must end in a linalg.yield of {syntax.listed(stored)}")
         for op in body.ops:
-            if isinstance(op, ExtractOp) and self.results:
+            if (isinstance(op, ExtractOp) and self.results) or is_sign_cast(op):
                 continue
             on_scalars = not any(is_tensor(v) or is_memref(v) for v in (*op.operands, *op.results))
             if not on_scalars or not (is_scalar_op(op) or isinstance(op, IndexOp | YieldOp)):

@@ -14,6 +14,7 @@ from xdsl.dialects.builtin import (
     IntegerAttr,
     IntegerType,
     Signedness,
+    UnrealizedConversionCastOp,
     f32,
     i1,
     i64,
@@ -132,6 +133,17 @@ class ErfcOp(math.FloatingPointLikeUnaryMathOperation):
     traits = traits_def(Pure())
 
 
+SignCastOp = UnrealizedConversionCastOp
+"""How MLIR goes between an unsigned integer and the signless one that has its bits."""
+
+
+def is_sign_cast(op: Operation) -> bool:
+    if not isinstance(op, SignCastOp) or not len(op.operands) == len(op.results) == 1:
+        return False
+    source, result = op.operands[0].type, op.results[0].type
+    return isinstance(source, IntegerType) and signless_type(source) == signless_type(result)
+
+
 _LEFT_OUT = {
     *("arith.addui_extended", "arith.mului_extended", "arith.mulsi_extended"),
     *("math.ctlz", "math.cttz", "math.ctpop", "math.ipowi"),
@@ -181,12 +193,15 @@ _ON_FLOATS = _spellings(spelt.ON_FLOATS)
 _ON_INTEGERS = _spellings(spelt.ON_EITHER, spelt.ON_SIGNED)
 _ON_TRUTHS = _spellings(spelt.ON_EITHER, spelt.ON_UNSIGNED, spelt.ON_SIGNED)
 """True is the greater truth value, but as a signed bit it is -1."""
+_ON_UNSIGNED = _spellings(spelt.ON_EITHER, spelt.ON_UNSIGNED)
 
 
 def spelling_of(function: Function, dtype: DType) -> str | None:
     if dtype.is_float:
         return _ON_FLOATS.get(function)
-    return (_ON_TRUTHS if dtype is DType.BOOL else _ON_INTEGERS).get(function)
+    if dtype is DType.BOOL:
+        return _ON_TRUTHS.get(function)
+    return (_ON_INTEGERS if dtype.is_signed else _ON_UNSIGNED).get(function)
 
 
 class Scalars(Tracer[SSAValue]):
@@ -205,7 +220,17 @@ class Scalars(Tracer[SSAValue]):
         return self.add(op)
 
     def constant(self, number: Any, type_: Attribute) -> SSAValue:
-        return self.add(ConstantOp.of(number, type_))
+        if is_signless(type_):
+            return self.add(ConstantOp.of(number, type_))
+        bits = signless_type(type_)
+        return self.cast(self.constant(convert(number, dtype_of(bits)), bits), type_)
+
+    def signless(self, value: SSAValue) -> SSAValue:
+        """The same bits, in a type that arith computes on."""
+        return self._with_sign(value, signless_type(value.type))
+
+    def _with_sign(self, value: SSAValue, to: Attribute) -> SSAValue:
+        return value if value.type == to else self.add(SignCastOp.get([value], [to]))
 
     def dtype(self, value: SSAValue) -> DType:
         return scalar_dtype(value)
@@ -219,7 +244,15 @@ class Scalars(Tracer[SSAValue]):
         if (spelling := spelling_of(function, dtype)) is None:
             return None
         name, _, predicate = spelling.partition(" ")
-        return partial(self._compare, name, predicate) if predicate else partial(self, name)
+        build = partial(self._compare, name, predicate) if predicate else partial(self, name)
+        if dtype.is_signed or dtype.is_float or dtype is DType.BOOL:
+            return build
+
+        def on_unsigned(*operands: SSAValue) -> SSAValue:
+            result = build(*map(self.signless, operands))
+            return result if predicate else self._with_sign(result, operands[-1].type)
+
+        return on_unsigned
 
     def by_type(self, floats: str, integers: str, *operands: SSAValue) -> SSAValue:
         return self(floats if isinstance(operands[0].type, AnyFloat) else integers, *operands)
@@ -229,10 +262,15 @@ class Scalars(Tracer[SSAValue]):
         return self.add(SCALAR_OPS[name].create(operands=(a, b), result_types=[i1], properties=how))
 
     def cast(self, value: SSAValue, to: Attribute, unsigned: bool = False) -> SSAValue:
-        """As linalg's named ops convert their operands."""
+        """As linalg's named ops convert their operands. An unsigned type is read as one."""
         if value.type == to:
             return value
+        if not is_signless(to):
+            return self._with_sign(self._bits_of_unsigned(value, to, unsigned), to)
+        if not is_signless(value.type):
+            return self.cast(self.signless(value), to, unsigned=True)
         if IndexType() in (value.type, to):
+            value = self.cast(value, i64, unsigned) if unsigned and to == IndexType() else value
             return self("arith.index_cast", value, to=to)
         source, target, sign = dtype_of(value.type), dtype_of(to), "u" if unsigned else "s"
         if source.is_float != target.is_float:
@@ -244,6 +282,18 @@ class Scalars(Tracer[SSAValue]):
                 return self.cast(self.cast(value, f32), to)
             name = "truncf" if target.bits < source.bits else "extf"
         return self(f"arith.{name}", value, to=to)
+
+    def _bits_of_unsigned(self, value: SSAValue, to: Attribute, unsigned: bool) -> SSAValue:
+        """A float saturates, and an integer wraps."""
+        if isinstance(value.type, AnyFloat):
+            value, largest = self("arith.fptoui", value, to=i64), 2 ** dtype_of(to).bits - 1
+            if largest < 2**63:
+                value = self("arith.minui", value, self.constant(largest, i64))
+        return self.cast(value, signless_type(to), unsigned)
+
+
+def signless_type(type_: Attribute) -> Attribute:
+    return IntegerType(type_.bitwidth) if isinstance(type_, IntegerType) else type_
 
 
 def is_signless(type_: Attribute) -> bool:

@@ -30,7 +30,8 @@ class HoistConstants(Pass):
 
     expand: bool = False
     """Whether to move all the device's work that needs no argument, such as packing into padded
-    tiles. If not, ops that would expand a weight stay behind: the result would be kept for good."""
+    tiles, but for mere copying. If not, all ops that would expand a weight stay behind: the result
+    would be kept for good."""
 
     def run(self, module: ModuleOp) -> None:
         for function in _running(module) if self.expand else programs(module):
@@ -60,6 +61,8 @@ def _weight_only(block: Block) -> set[object]:
 
 
 def _argument_free(block: Block) -> set[object]:
+    from tcomp.transforms.common.copies import without_copies  # Few targets need linalg.
+
     found: set[object] = set()
     for op in block.ops:
         if isinstance(op, LoadCachedOp | ttnn.GetDeviceOp) or ttnn.ON_HOST_BECAUSE in op.attributes:
@@ -67,7 +70,7 @@ def _argument_free(block: Block) -> set[object]:
         sources = (value.owner for inner in op.walk() for value in inner.operands)
         if is_pure(op) and all(source in found or op.is_ancestor(source) for source in sources):
             found.add(op)
-    return found
+    return without_copies(block, found)
 
 
 def _is_free(op: object) -> bool:

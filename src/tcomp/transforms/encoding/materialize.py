@@ -27,6 +27,7 @@ from tcomp.dialects.encoding import (
     Use,
     encoding_of,
 )
+from tcomp.ir.attributes import i64_array
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
@@ -35,7 +36,7 @@ from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU
 from tcomp.targets.mma import ACC, TiledMMA
 from tcomp.transforms.encoding import resolve
-from tcomp.transforms.encoding.packed import Packed
+from tcomp.transforms.encoding.packed import ITERATION_SIZES, Packed
 from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_generic
 from tcomp.transforms.linalg.building import on_operands, reads
 
@@ -170,5 +171,6 @@ def _inner_tiled(
         summed = tuple(axis for axis, loop in enumerate(axes) if loop in roles.k)
         stored.append(operand.stored_as(emit, packing, zeroed=summed))
         maps.append(linalg.map_of(len(op.loops()), (axes[a] for a in packing.outer_dims_perm)))
-    total = emit(InnerTiledOp([each.value for each in stored], maps, mma))
+    total = emit(tiled := InnerTiledOp([each.value for each in stored], maps, mma))
+    tiled.attributes[ITERATION_SIZES] = i64_array(op.loops())
     return replace(stored[ACC], value=total, zero_padded=False)

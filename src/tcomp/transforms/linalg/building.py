@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeGuard
 
-from xdsl.dialects.builtin import IndexType, StringAttr
+from xdsl.dialects.builtin import IndexType, StringAttr, i1
 from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir.affine import AffineExpr, AffineMap
 
 from tcomp.core.dtypes import Shape
 from tcomp.dialects import linalg
@@ -14,6 +15,9 @@ from tcomp.ir.rewrite import Emitter, retype
 
 Read = tuple[SSAValue, Axes]
 """A tensor, and the loop that indexes each of its axes."""
+
+Indexed = tuple[SSAValue, Sequence[AffineExpr]]
+"""A tensor, and an index for each of its axes."""
 
 Body = Callable[..., SSAValue]
 """From `Scalars` and some elements, one more."""
@@ -39,11 +43,18 @@ def padded(
 
 
 def sliced(emit: Emitter, x: SSAValue, kept: Sequence[range]) -> SSAValue:
-    """The elements at these indices along each axis, which must not descend."""
+    """The elements at these indices along each axis."""
     if list(kept) == list(map(range, linalg.extents(x))):
         return x
-    offsets, strides = [each.start for each in kept], [each.step for each in kept]
-    return emit(linalg.ExtractSliceOp(x, offsets, list(map(len, kept)), strides))
+    offsets, sizes = [each.start for each in kept], tuple(map(len, kept))
+    strides = [each.step if len(each) > 1 else 1 for each in kept]
+    if min(strides) > 0:
+        return emit(linalg.ExtractSliceOp(x, offsets, sizes, strides))
+    steps = zip(counters(len(kept)), strides, offsets, strict=True)
+    indices = [counter * stride + offset for counter, stride, offset in steps]
+    return nest(
+        emit, sizes, [(x, indices)], empty(emit, sizes, linalg.element_of(x)), lambda s, x, _: x
+    )
 
 
 def concatenated(emit: Emitter, parts: Sequence[SSAValue], axis: int) -> SSAValue:
@@ -53,8 +64,8 @@ def concatenated(emit: Emitter, parts: Sequence[SSAValue], axis: int) -> SSAValu
 def extracted(
     s: Scalars, x: SSAValue, indices: Sequence[SSAValue], counts: str | None = None
 ) -> SSAValue:
-    """In a body, one element of `x`. The indices are signed integers of any type."""
-    op = linalg.ExtractOp(x, [s.cast(index, IndexType()) for index in indices])
+    """In a body, one element of `x`. The indices are integers of any type."""
+    op = linalg.ExtractOp(x, [s.cast(index, IndexType(), index.type == i1) for index in indices])
     if counts:
         op.attributes[op.COUNTS] = StringAttr(counts)
     return s.add(op)
@@ -70,6 +81,22 @@ def generic(
     maps = [linalg.map_of(loops, each) for each in axes]
     reduced = [loop for loop in range(loops) if loop not in output[1]]
     return emit(linalg.GenericOp(values[:-1], values[-1:], maps, body, reduced))
+
+
+def counters(count: int) -> list[AffineExpr]:
+    return list(map(AffineExpr.dimension, range(count)))
+
+
+def nest(
+    emit: Emitter, loops: Shape, inputs: Sequence[Indexed], output: SSAValue, body_of: Body
+) -> SSAValue:
+    """A generic whose first loops are the output's axes. It reduces the others."""
+    rank = len(linalg.extents(output))
+    values, indices = zip(*inputs, (output, counters(rank)), strict=True)
+    body = Block(arg_types=map(linalg.element_of, values))
+    body.add_op(linalg.YieldOp(body_of(Scalars(body), *body.args)))
+    maps = [AffineMap(len(loops), 0, tuple(each)) for each in indices]
+    return emit(linalg.GenericOp(values[:-1], [output], maps, body, range(rank, len(loops))))
 
 
 def on_operands(

@@ -30,3 +30,24 @@ func.func @reduction(%x: tensor<4x8xf32>) -> tensor<4xf32> {
   %0 = "ttir.max"(%x) <{dim_arg = [1 : i32], keep_dim = false}> : (tensor<4x8xf32>) -> tensor<4xf32>
   return %0 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @movement
+// CHECK-NEXT:    %[[ODD:.+]] = tensor.extract_slice %arg0[1] [2] [2] :
+// CHECK-NEXT:    %[[JOINED:.+]] = tensor.concat dim(0) %[[ODD]], %arg0 :
+// CHECK:         tensor.pad %[[JOINED]] low[1] high[0]
+func.func @movement(%x: tensor<4xf32>) -> tensor<7xf32> {
+  %0 = "ttir.slice_static"(%x) <{begins = [1 : i32], ends = [4 : i32], step = [2 : i32]}> : (tensor<4xf32>) -> tensor<2xf32>
+  %1 = "ttir.concat"(%0, %x) <{dim = 0 : si32}> : (tensor<2xf32>, tensor<4xf32>) -> tensor<6xf32>
+  %2 = "ttir.pad"(%1) <{padding = array<i32: 1, 0>, value = 0.0 : f32}> : (tensor<6xf32>) -> tensor<7xf32>
+  return %2 : tensor<7xf32>
+}
+
+// CHECK-LABEL: @embedding
+// CHECK:         linalg.generic {{.*}} ins(%arg0 :
+// CHECK-DAG:       %[[COLUMN:.+]] = linalg.index 1
+// CHECK-DAG:       arith.extui %{{.+}} : i32 to i64
+// CHECK:           tensor.extract %arg1[%{{.+}}, %[[COLUMN]]]
+func.func @embedding(%rows: tensor<3xui32>, %table: tensor<9x4xf32>) -> tensor<3x4xf32> {
+  %0 = "ttir.embedding"(%rows, %table) : (tensor<3xui32>, tensor<9x4xf32>) -> tensor<3x4xf32>
+  return %0 : tensor<3x4xf32>
+}

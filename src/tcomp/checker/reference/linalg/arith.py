@@ -38,7 +38,7 @@ def evaluate(op: Operation, run: Run, *operands: Any) -> Any:
         return run.arithmetic.literal(op.array())
     name, dtype = op.name.partition(".")[2], linalg.scalar_dtype(op.results[0])
     types = list(map(linalg.scalar_dtype, op.operands))
-    if name == "bitcast":
+    if name in ("bitcast", "unrealized_conversion_cast"):
         return convert(operands[0], types[0]).view(dtype.numpy)
     xs = list(map(widened, operands, types))
     match name:

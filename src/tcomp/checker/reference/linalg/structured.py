@@ -39,7 +39,7 @@ class _Body:
         self._values: dict[SSAValue, Any] = dict(zip(block.args, arguments, strict=False))
 
     def __getitem__(self, wanted: SSAValue) -> Any:
-        needed = _needed_for(wanted)
+        needed = _needed_for(wanted, self._block)
         for op in self._block.ops:
             if op.results and op.results[0] in needed and op.results[0] not in self._values:
                 self._values[op.results[0]] = self._computed(op)
@@ -65,13 +65,10 @@ def _extract(op: linalg.ExtractOp, x: Array, *indices: Any) -> Any:
     return x[indices]
 
 
-def _needed_for(value: SSAValue) -> set[SSAValue]:
+def _needed_for(value: SSAValue, block: Block) -> set[SSAValue]:
     needed, pending = {value}, [value]
     while pending:
-        op = pending.pop().owner
-        if isinstance(op, linalg.ExtractOp) or (
-            isinstance(op, Operation) and linalg.is_scalar_op(op)
-        ):
+        if isinstance(op := pending.pop().owner, Operation) and op.parent is block:
             pending += set(op.operands) - needed
             needed.update(op.operands)
     return needed
@@ -81,7 +78,7 @@ def _term(block: Block, yielded: SSAValue, total: SSAValue, inputs: int) -> SSAV
     """The `x` of a body that yields `total + x` or the like, if no output's value goes into it."""
     if isinstance(op := yielded.owner, Operation) and op.name in _COMBINERS:
         others = [value for value in op.operands if value is not total]
-        if len(others) == 1 and _needed_for(others[0]).isdisjoint(block.args[inputs:]):
+        if len(others) == 1 and _needed_for(others[0], block).isdisjoint(block.args[inputs:]):
             return others[0]
     return None
 

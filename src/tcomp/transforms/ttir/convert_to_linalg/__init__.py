@@ -1,8 +1,8 @@
-"""Rewrite TTIR's matmuls, elementwise ops and reductions as linalg.
+"""Rewrite TTIR's matmuls, elementwise ops, reductions and data movement as linalg.
 
 Needs: decomposed TTIR. Guarantees: each op rounds as it did, so matmuls and sums of bf16 and f16
-accumulate in f32. What linalg cannot say stays TTIR. So do ops on unsigned or empty tensors, each
-with its reason.
+accumulate in f32. What linalg cannot say stays TTIR. So do ops on empty tensors, and products of
+unsigned ones, each with its reason.
 
     ttir.linear(%x, %w, %b)     ->      %0 = linalg.matmul ins(%x, %w) outs(%zeros)
                                         linalg.generic ins(%0, %b) { arith.addf }
@@ -29,6 +29,7 @@ from tcomp.transforms.ttir.convert_to_linalg import (
     attention,
     contraction,
     elementwise,
+    indexing,
     movement,
     reduction,
     window,
@@ -37,9 +38,11 @@ from tcomp.transforms.ttir.leave_on_host import explain
 
 _RULES: dict[type[Operation], Rule] = {
     op: rule
-    for family in (attention, elementwise, movement, reduction)
+    for family in (attention, elementwise, indexing, movement, reduction)
     for op, rule in family.RULES.items()
 }
+
+_TAKE_UNSIGNED = {*elementwise.RULES, *indexing.RULES, *movement.RULES, *reduction.RULES}
 
 Obstacle = Callable[[TensorOp], str | None]
 """Why an op must stay TTIR, if it must."""
@@ -109,7 +112,7 @@ def _name(op: TensorOp, last: linalg.Structured) -> str:
 
 def type_obstacle(op: TensorOp) -> str | None:
     for value in (*op.operands, op.result):
-        if not linalg.is_signless(linalg.element_of(value)):
+        if type(op) not in _TAKE_UNSIGNED and not linalg.is_signless(linalg.element_of(value)):
             return f"its type, {spec_of(value).dtype}, is unsigned"
         if not spec_of(value).size:
             return f"it has an empty tensor, {spec_of(value)}"

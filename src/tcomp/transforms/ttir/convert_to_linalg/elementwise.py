@@ -14,9 +14,15 @@ from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.scalar import formulas
+from tcomp.scalar import primitives as m
+from tcomp.scalar.formulas import Scalar
 from tcomp.scalar.function import Definition
 from tcomp.transforms.linalg.building import Body, empty, generic
+from tcomp.transforms.ttir.evaluation import splat_element
 from tcomp.transforms.ttir.functions import OPS, function_of
+
+_KEEP_INTEGERS = (m.floor, m.ceil, m.round_nearest_even, formulas.trunc, m.abs)
+"""They change no integer that arith lacks an op for: it has `abs` for those with a sign."""
 
 
 def aligned(operand: Shape, result: Shape) -> Axes:
@@ -83,12 +89,43 @@ def _apply(op: TensorOp, emit: Emitter, body: Body) -> SSAValue:
 def _by_function(op: Elementwise, emit: Emitter) -> SSAValue | None:
     function, attributes = function_of(op), plain_properties(op)
     formula = partial(function, **attributes)
-    if not linalg.spelling_of(function, op.operand_dtype()):
-        if function.formula is None or function is formulas.trunc:  # Integers have no floor.
+    if not linalg.spelling_of(function, dtype := op.operand_dtype()):
+        if not dtype.is_float and function in _KEEP_INTEGERS:
+            return op.operands[0]
+        if function is m.power:
+            return _integer_power(op, emit)
+        if function.formula is None:
             return None
         if function.needs_f32(attributes):
             return computed(emit, formula, *op.operands, result=op.result)
     return _apply(op, emit, lambda s, *operands: s.trace(formula, *operands))
+
+
+def _integer_power(op: TensorOp, emit: Emitter) -> SSAValue:
+    """By squaring, once for each bit that the exponent may have."""
+    dtype, known = op.spec.dtype, splat_element(op.operands[1])
+    bits = dtype.bits - dtype.is_signed if known is None else int(known).bit_length()
+
+    def power(x: Scalar, exponent: Scalar) -> Scalar:
+        product, square = m.select(exponent & 1, x, 1), x
+        for bit in range(1, bits):
+            square = square * square
+            product = m.select(exponent & (1 << bit), product * square, product)
+        return m.select((exponent >= 0) | (x == 1) | (x == -1), product, 0)
+
+    return _apply(op, emit, lambda s, *operands: s.trace(power, *operands))
+
+
+def _shift(name: str, op: TensorOp, emit: Emitter) -> SSAValue:
+    """arith leaves undefined an amount that is negative or too large. Here it gives 0."""
+
+    def body(s: Scalars, x: SSAValue, by: SSAValue) -> SSAValue:
+        shifted = s(name, s.signless(x), amount := s.signless(by))
+        bits = op.spec.dtype.bits
+        kept = s.trace(lambda y, n: m.select((n >= 0) & (n < bits), y, 0), shifted, amount)
+        return s.cast(kept, x.type)
+
+    return _apply(op, emit, body)
 
 
 def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue:
@@ -98,7 +135,12 @@ def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue:
 
 
 def _bitcast(op: TensorOp, emit: Emitter) -> SSAValue:
-    return _apply(op, emit, lambda s, x: s("arith.bitcast", x, to=linalg.element_of(op.result)))
+    to = linalg.element_of(op.result)
+
+    def body(s: Scalars, x: SSAValue) -> SSAValue:
+        return s.cast(s("arith.bitcast", s.signless(x), to=linalg.signless_type(to)), to)
+
+    return _apply(op, emit, body)
 
 
 def _clamp_scalar(op: ttir.ClampScalarOp, emit: Emitter) -> SSAValue:
@@ -107,6 +149,8 @@ def _clamp_scalar(op: ttir.ClampScalarOp, emit: Emitter) -> SSAValue:
 
 RULES: dict[type[Operation], Rule] = {
     **dict.fromkeys(OPS.values(), _by_function),
+    ttir.LogicalLeftShiftOp: partial(_shift, "arith.shli"),
+    ttir.LogicalRightShiftOp: partial(_shift, "arith.shrui"),
     ttir.TypecastOp: _typecast,
     ttir.BitcastConvertOp: _bitcast,
     ttir.ClampScalarOp: _clamp_scalar,

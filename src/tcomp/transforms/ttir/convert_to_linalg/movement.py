@@ -1,21 +1,25 @@
 """Data movement. What an indexing map can say becomes a generic, which fusion then folds away."""
 
 from itertools import accumulate, pairwise
+from math import prod
 from operator import mul
 
+import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import Shape
+from tcomp.core.dtypes import Shape, convert
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Axes
-from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.movement import Repeat
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt, users
-from tcomp.transforms.linalg.building import empty, generic
-from tcomp.transforms.ttir.convert_to_linalg.elementwise import aligned
+from tcomp.ir.types import spec_of
+from tcomp.transforms.common.reshaping import cast, taken_at, widened
+from tcomp.transforms.linalg.building import concatenated, empty, generic, padded, sliced
+from tcomp.transforms.ttir.convert_to_linalg.elementwise import aligned, computed
 
 
 def _copy(op: TensorOp, emit: Emitter, axes: Axes) -> SSAValue:
@@ -28,9 +32,65 @@ def _permute(op: ttir.PermuteOp, emit: Emitter) -> SSAValue:
     return _copy(op, emit, tuple(map(plain(op.permutation).index, range(op.spec.rank))))
 
 
-def _repeat(op: Repeat, emit: Emitter) -> SSAValue | None:
-    axes = aligned(shape_of(op.operands[0]), op.spec.shape)
-    return _copy(op, emit, axes) if op.is_broadcast else None
+def _repeat(op: Repeat, emit: Emitter) -> SSAValue:
+    if op.is_broadcast:
+        return _copy(op, emit, aligned(shape_of(op.input), op.spec.shape))
+    return _repeated(emit, op.input, op.repeats, (1,) * op.spec.rank)
+
+
+def _repeat_interleave(op: ttir.RepeatInterleaveOp, emit: Emitter) -> SSAValue:
+    ones = (1,) * op.spec.rank
+    axis = op.axis(plain(op.dim), len(ones))
+    return _repeated(emit, op.input, ones, resized(ones, axis, plain(op.repeats)))
+
+
+def _repeated(emit: Emitter, x: SSAValue, outside: Shape, inside: Shape) -> SSAValue:
+    """Each axis has copies of its whole, and each element has copies of itself.
+
+    It is a broadcast along new axes, which are then merged with the old.
+    """
+    loops: list[int] = []
+    axes, groups = [], []
+    for before, size, after in zip(outside, shape_of(x), inside, strict=True):
+        group = [*[before] * (before > 1), size, *[after] * (after > 1)]
+        axes.append(len(loops) + (before > 1))
+        groups.append(range(len(loops), len(loops) + len(group)))
+        loops += group
+    if len(loops) == len(axes):
+        return x
+    element, merged = linalg.element_of(x), (prod(loops[i] for i in group) for group in groups)
+    output = empty(emit, loops, element), tuple(range(len(loops)))
+    copies = generic(emit, len(loops), [(x, tuple(axes))], output, lambda s, x, _: x)
+    return emit(linalg.CollapseShapeOp(copies, groups, linalg.tensor_of(element, tuple(merged))))
+
+
+def _upsample(op: ttir.Upsample2dOp, emit: Emitter) -> SSAValue:
+    if op.mode.data == "nearest":
+        return _repeated(emit, op.input, (1, 1, 1, 1), (1, *op.scales(), 1))
+    x = widened(emit, op.input)
+    for axis, scale in enumerate(op.scales(), 1):
+        x = _interpolated(emit, x, axis, scale) if scale > 1 else x
+    return cast(emit, x, op.spec.dtype)
+
+
+def _interpolated(emit: Emitter, x: SSAValue, axis: int, scale: int) -> SSAValue:
+    """Each new pixel is its own old one, drawn toward the neighbour on its side of the centre."""
+    size, dtype = shape_of(x)[axis], spec_of(x).dtype
+    own, phase = np.divmod(np.arange(size * scale), scale)
+    offset = (2 * phase + 1 - scale) / (2 * scale)
+    neighbours = np.clip(own + np.sign(offset).astype(int), 0, size - 1)
+    pull = emit(ttir.ConstantOp(convert(np.abs(offset), dtype).reshape(-1, *[1] * (3 - axis))))
+    near, far = (taken_at(emit, x, axis, indices) for indices in (own, neighbours))
+    return computed(emit, lambda near, far, pull: near * (1 - pull) + far * pull, near, far, pull)
+
+
+def _pad(op: ttir.PadOp, emit: Emitter) -> SSAValue:
+    low, high = plain(op.padding)[::2], plain(op.padding)[1::2]
+    return padded(emit, op.input, low, high, convert(plain(op.value), op.spec.dtype))
+
+
+def _concat(op: ttir.ConcatOp, emit: Emitter) -> SSAValue:
+    return concatenated(emit, op.inputs, op.axis(plain(op.dim), op.spec.rank))
 
 
 def _reshape(op: ttir.ReshapeOp, emit: Emitter) -> SSAValue:
@@ -86,6 +146,11 @@ RULES: dict[type[Operation], Rule] = {
     ttir.PermuteOp: _permute,
     ttir.BroadcastOp: _repeat,
     ttir.RepeatOp: _repeat,
+    ttir.RepeatInterleaveOp: _repeat_interleave,
+    ttir.Upsample2dOp: _upsample,
+    ttir.SliceStaticOp: lambda op, emit: sliced(emit, op.input, op.ranges()),
+    ttir.PadOp: _pad,
+    ttir.ConcatOp: _concat,
     ttir.ReshapeOp: _reshape,
     ttir.ConstantOp: _constant,
 }
