@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tcomp import Error
-from tests.runtime.gpu.emulated import GLOBAL, SHARED, run, store, when
+from tests.runtime.gpu.emulated import GLOBAL, SHARED, load, run, store, when
 from tests.runtime.native.launching import needs_vectors
 
 pytestmark = needs_vectors
@@ -111,10 +111,19 @@ def test_a_sum_that_is_not_pinned_after_the_wait_is_nan():
 
 
 def test_a_bulk_copy_lands_only_when_it_is_waited_for():
-    """The last wait is for a phase that has ended already."""
-    body = broken(wait("filled2", FULL, 0), wait("filled2", FULL, 1))
+    x, launch = np.ones(64, np.float32), {"chip": "sm_90", "threads": 1, "shared": 24}
+    started = (
+        f"%full = getelementptr i8, {SHARED} @shared, i32 16"
+        + store("t", "@shared", 0, "i32")
+        + asm("mbarrier.init.shared::cta.b64 [$0], 1", FULL)
+        + asm("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], 16", FULL)
+        + asm(f"{BULK} [$0], [$1], 16, [$2]", f"{SHARED} @shared", f"{GLOBAL} %p0", FULL)
+    )
+    early, late = (load(v, "@shared", 0) + store(v, "%p1", i) for i, v in enumerate("xy"))
+    got = run(started + early + wait("landed", FULL, 0) + late, x, 0 * x, **launch)
+    np.testing.assert_equal(got[:2], [np.nan, 1])
     with pytest.raises(Error, match="exits with a bulk copy in flight"):
-        product(body)
+        run(started, x, **launch)
 
 
 @pytest.mark.parametrize(
@@ -131,7 +140,7 @@ def test_a_bulk_copy_lands_only_when_it_is_waited_for():
         ("%left, 128", f"%left, {1 << 62}", "knows no swizzle"),
         ("%p0, i32 4608", "%p0, i32 4624", "thread 128 is out of bounds in global memory"),
         ("%p0, i32 2304", "%p0, i32 2312", "thread 128 is misaligned"),
-        ("ult i32 %t, 128", "ult i32 %t, 96", "96 threads from thread 0: .*wgmma.fence"),
+        ("ult i32 %t, 128", "ult i32 %t, 96", "96 threads from thread 0: .*%s0. = call"),
         ("1, 1, 1, 0, 0", "1, 1, 1, 0, 1", "does not know wgmma.mma_async.* with these operands"),
     ],
 )

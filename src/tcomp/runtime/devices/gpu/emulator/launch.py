@@ -1,17 +1,19 @@
 """One call of a kernel: its blocks one after another, and within each the warps in turn.
 
-A warp runs as far ahead of the others as its barriers allow, so a missing one shows.
+A warp runs as far ahead of the others as its barriers allow, so a missing one shows. In a kernel
+with `wgmma`, a warpgroup does. Odd blocks take theirs in the opposite order.
 """
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from hashlib import sha256
-from typing import NamedTuple
+from itertools import groupby
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tcomp.core.dtypes import Array, ceil_div
+from tcomp.core.dtypes import ceil_div
 from tcomp.core.errors import Error, plural
 from tcomp.runtime.devices.gpu.emulator import routines
 from tcomp.runtime.devices.gpu.emulator.function import compiled
@@ -28,7 +30,7 @@ from tcomp.runtime.devices.gpu.emulator.state import (
     SHARED_BASE,
     Fault,
 )
-from tcomp.runtime.devices.gpu.emulator.translate import Op, Site, translate, warp_size
+from tcomp.runtime.devices.gpu.emulator.translate import ARITY, Op, Site, translate, warp_size
 from tcomp.runtime.native import jit
 from tcomp.runtime.native.gpu.device import Entry
 
@@ -39,7 +41,7 @@ _SWEPT = 1 << 18
 """The threads of a plain kernel that run before Python gets to see a Ctrl-C."""
 
 _FRAME_ALIGNMENT = 4096
-_WARPGROUP_OPS = (Op.WGMMA, Op.WGMMA_FENCE, Op.WGMMA_COMMIT, Op.WGMMA_WAIT)
+_T = TypeVar("_T")
 _Kernel, _Advance, _Sweep = (ctypes.CFUNCTYPE(*[ctypes.c_int64] * n) for n in (2, 3, 6))
 
 
@@ -72,7 +74,8 @@ class Launch:
         self._block = np.zeros((), BLOCK)
         self._lanes = np.zeros(threads if kernel.frame_bytes else 1, LANE)
         self._lanes["block"] = self._block.ctypes.data
-        self._at: Array = self._lanes["site"]
+        self._at, self._faults = self._lanes["site"], self._lanes["fault"]
+        self._words = self._lanes["registers"].view(np.int64)
         self._hopper = Hopper(self._lanes, self._shared, buffers)
         self._tables = {
             "arguments": np.array(arguments, np.int64),
@@ -83,7 +86,8 @@ class Launch:
             "writers": self._shared.warps[0],
             "readers": self._shared.warps[1],
         }
-        if any(site.op is Op.WGMMA for site in self._sites):
+        self._has_wgmma = any(site.op is Op.WGMMA for site in self._sites)
+        if self._has_wgmma:
             self._tables["sums"] = self._hopper.sums
         for name, table in self._tables.items():
             self._block[name] = table.ctypes.data
@@ -95,7 +99,8 @@ class Launch:
     def run(self) -> None:
         try:
             if self._kernel.frame_bytes:
-                self._run_blocks()
+                with np.errstate(all="ignore"):
+                    self._run_blocks()
             else:
                 self._sweep()
         except Error as error:
@@ -120,55 +125,53 @@ class Launch:
         lanes["frame"], lanes["thread"] = first + threads * size, threads
         lanes["warp"] = threads // self._width
         self._advance, self._first = _Advance(routines.native(routines.advance)), lanes.ctypes.data
-        warps = [range(len(threads))[t : t + self._width] for t in threads[:: self._width].tolist()]
+        gangs = _cut(range(len(threads)), WARPGROUP if self._has_wgmma else self._width)
         for number in reversed(range(self._entry.blocks)):
             self._block["number"], lanes["site"], lanes["trips"] = number, FRESH, TRIPS
-            lanes["landed"] = lanes["issued"]
+            lanes["landed"], lanes["is_fenced"] = lanes["issued"], 0
             self._shared.reset()
             self._hopper.reset()
-            order = warps[:: -1 if number % 2 else 1]
-            while sum(map(self._run_warp, order)) or self._pass_barrier():
+            order = gangs[:: -1 if number % 2 else 1]
+            while sum(map(self._run_ahead, order)) or self._pass_barrier():
                 pass
             self._hopper.require_idle()
 
-    def _run_warp(self, warp: range) -> bool:
-        """Whether it did anything that another warp may be waiting for."""
+    def _run_ahead(self, gang: range) -> bool:
+        """Whether those threads did anything that others may be waiting for."""
+        warps = [(self._first + w.start * LANE.itemsize, len(w)) for w in _cut(gang, self._width)]
         has_served = False
         while True:
-            site = self._advance(self._first + warp.start * LANE.itemsize, len(warp))
-            if site == READY:
-                continue
-            if site == MIXED:
+            reached = {self._advance(*warp) for warp in warps}
+            if MIXED in reached:
                 self._raise_fault()
-                at = self._at[warp.start : warp.stop]
-                groups = [(s, warp.start + np.flatnonzero(at == s)) for s in np.unique(at).tolist()]
-            elif self._sites[site].op in (None, Op.BARRIER):
-                return has_served
+            if READY in reached:
+                continue
+            if MIXED in reached or len(reached) > 1:
+                runs = list(_runs(self._at[gang.start : gang.stop].tolist(), gang.start))
             else:
-                groups = [(site, np.arange(warp.start, warp.stop))]
-            if not sum(self._serve(*group) for group in groups):
+                runs = [(reached.pop(), gang)]
+            if not sum(self._serve(self._sites[site], threads) for site, threads in runs):
                 return has_served
             has_served = True
 
-    def _serve(self, number: int, threads: Array) -> bool:
+    def _serve(self, site: Site, threads: range) -> bool:
         """Whether any of those threads, which are at that site, can go on."""
-        site = self._sites[number]
-        if site.op in (None, Op.BARRIER):
+        if site.op is None or site.op is Op.BARRIER:
             return False
+        served, where = False, slice(threads.start, threads.stop)
         try:
-            if site.op not in _WARPGROUP_OPS:
-                done = self._hopper.for_threads(site, threads)
-                self._at[done] = READY
-                return len(done) > 0
-            group = int(threads[0]) // WARPGROUP
-            at = self._at[group * WARPGROUP :][:WARPGROUP]
-            if np.count_nonzero(at == number) < WARPGROUP:
-                return False
-            self._hopper.for_warpgroup(site, group)
-            at[:] = READY
+            if site.op in (Op.WGMMA, Op.WGMMA_WAIT):
+                if served := len(threads) == WARPGROUP:
+                    self._hopper.for_warpgroup(site, where)
+                    self._at[where] = READY
+                return served
+            operands = self._words[where, : ARITY[site.op]].tolist()
+            for words, threads in _runs(operands, where.start):
+                if self._hopper.for_threads(site.op, words, len(threads)):
+                    self._at[threads.start : threads.stop], served = READY, True
         except Error as error:
             raise Error(f"thread {threads[0]} {error.message}, {_place(site)}") from None
-        return True
+        return served
 
     def _pass_barrier(self) -> bool:
         """Called when no lane can go on by itself. False once all have exited."""
@@ -190,7 +193,8 @@ class Launch:
         raise Error(f"its threads {what}:{''.join(lines)}")
 
     def _raise_fault(self) -> None:
-        for lane in self._lanes[np.flatnonzero(self._lanes["fault"])[:1]]:
+        for first in self._faults.nonzero()[0][:1]:
+            lane = self._lanes[first]
             what = self._describe(Fault(lane["fault"]), int(lane["fault_address"]))
             raise Error(
                 f"thread {lane['thread']} {what}, {_place(self._sites[lane['fault_site']])}"
@@ -221,6 +225,20 @@ class Launch:
         room = next(each.room(nearest) for each in self._buffers if each.room(nearest))
         position = self._arguments.index(nearest)
         return f"at byte {address - nearest} of argument {position}, which has {room}"
+
+
+def _cut(threads: range, size: int) -> list[range]:
+    return [threads[start : start + size] for start in range(0, len(threads), size)]
+
+
+def _runs(values: Iterable[_T], start: int) -> Iterator[tuple[_T, range]]:
+    """Each value, with the neighbouring threads that have it.
+
+    >>> list(_runs([7, 5, 5], 32))
+    [(7, range(32, 33)), (5, range(33, 35))]
+    """
+    for value, same in groupby(values):
+        yield value, range(start, start := start + len(list(same)))
 
 
 def _place(site: Site) -> str:

@@ -11,6 +11,7 @@ from tcomp.runtime.devices.gpu.emulator.state import (
     COPIES,
     COPY,
     FRESH,
+    MBARRIER,
     MIXED,
     POISON,
     READY,
@@ -88,7 +89,7 @@ def butterfly(fn: Function) -> None:
     """`shfl.sync.bfly` of a value and a mask: a lane reads the one whose number differs by it."""
 
     def source(lane: Number, mask: Index) -> Number:
-        return fn.number(f"xor i64 {lane}, {mask}") % 32
+        return mask.op("xor", lane) % 32
 
     _shuffle(fn, 32, source)
 
@@ -122,7 +123,7 @@ def _refuse(fn: Function, site: Index, fault: Fault, address: Index) -> None:
 
 
 def _require_aligned(fn: Function, site: Index, address: Index, alignment: Index) -> None:
-    for _ in fn.provided(fn.number(f"and i64 {address}, {alignment - 1}"), "ne", 0):
+    for _ in fn.provided(address.op("and", alignment - 1), "ne", 0):
         _refuse(fn, site, Fault.MISALIGNED, address)
 
 
@@ -209,6 +210,16 @@ def _land(fn: Function) -> None:
     oldest = _copy(fn, fn.lane["landed"])
     _destination(fn, oldest, fn.pointer(oldest["source"]).load(16))
     fn.lane["landed"] += 1
+
+
+def has_ended(fn: Function, _site: Index, address: Index, parity: Index) -> None:
+    """Gives 1 if that phase of an mbarrier has. Anything that is amiss is left to Python."""
+    block, offset = fn.block(), address - SHARED_BASE
+    for _ in fn.provided(offset, "sge", 0):
+        for _ in fn.provided(offset, "sle", block["shared_bytes"] - 8):
+            word = fn.number(f"load i64, {fn.pointer(block['shared'] + offset)}, align 1")
+            for _ in fn.provided(word, "eq", parity.op("xor", MBARRIER + 1)):
+                fn.give(1)
 
 
 def pin(fn: Function, _site: Index, count: Index) -> None:

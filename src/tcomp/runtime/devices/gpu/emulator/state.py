@@ -19,6 +19,9 @@ COPIES = 256
 TOKEN, TOKENS = 0x7FDA5000, 1024
 """The NaNs that stand for registers which a `wgmma` has yet to write."""
 
+MBARRIER = 0x6D62_6172_7269_6500
+"""What an mbarrier's bytes hold, plus the parity of its phase. So a store over one shows."""
+
 EXITED, READY, FRESH, MIXED = 0, -1, -2, -3
 """A lane's `site` when it waits at none, and a warp's when its lanes differ."""
 
@@ -46,12 +49,16 @@ LANE = np.dtype(
         *_numbers("trips"),  # That its loops may still make.
         *_numbers("fault fault_site fault_address"),
         *_numbers("issued landed groups"),  # Counts of its copies, and of their committed groups.
+        *_numbers("wgmma_groups is_fenced"),  # The fence counts until the next wait.
         ("registers", "u1", WIDEST),  # A site's operands, end to end, and then its result.
         ("copies", COPY, COPIES),
     ]
 )
 
-LANE_ROUTINES = ("fail", "in_global", "read_shared", "write_shared", "copy", "await_copies", "pin")
+LANE_ROUTINES = (
+    *("fail", "in_global", "read_shared", "write_shared"),
+    *("copy", "await_copies", "has_ended", "pin"),
+)
 
 BLOCK = np.dtype(
     [

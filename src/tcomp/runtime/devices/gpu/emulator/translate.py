@@ -8,8 +8,9 @@ lane's record, suspends, and finds its result there. A kernel with none is a pla
 import re
 from collections.abc import Sequence
 from enum import Enum, auto
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from tcomp.core.dtypes import DType
 from tcomp.core.errors import Error
 from tcomp.runtime.devices.gpu.emulator import matrix, routines
 from tcomp.runtime.devices.gpu.emulator.function import Function
@@ -37,9 +38,18 @@ class Op(Enum):
     MBARRIER_WAIT = auto()
     BULK_COPY = auto()
     WGMMA = auto()
-    WGMMA_FENCE = auto()
-    WGMMA_COMMIT = auto()
     WGMMA_WAIT = auto()
+
+
+ARITY = {
+    Op.MBARRIER_INIT: 2,
+    Op.MBARRIER_ARRIVE: 1,
+    Op.MBARRIER_EXPECT: 2,
+    Op.MBARRIER_WAIT: 2,
+    Op.BULK_COPY: 4,
+    Op.WGMMA_WAIT: 1,
+}
+"""The operands that Python finds in a lane's registers, each as an i64."""
 
 
 class Site(NamedTuple):
@@ -50,7 +60,7 @@ class Site(NamedTuple):
     op: Op | None = None
     routine: int = 0
     """The address of what runs it for a whole warp."""
-    shape: tuple[int, str] = (0, "")
+    shape: tuple[int, DType] = (0, DType.F16)
     """Of a `wgmma`: N, and the type of its factors."""
 
 
@@ -63,17 +73,13 @@ class Translation(NamedTuple):
 
 
 _HOPPER = {
-    "mbarrier.init.shared::cta.b64": (Op.MBARRIER_INIT, 2),
-    "mbarrier.arrive.shared::cta.b64": (Op.MBARRIER_ARRIVE, 1),
-    "mbarrier.arrive.expect_tx.shared::cta.b64": (Op.MBARRIER_EXPECT, 2),
-    "mbarrier.try_wait.parity.shared::cta.b64": (Op.MBARRIER_WAIT, 2),
-    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes": (Op.BULK_COPY, 4),
-    "wgmma.fence.sync.aligned": (Op.WGMMA_FENCE, 0),
-    "wgmma.commit_group.sync.aligned": (Op.WGMMA_COMMIT, 0),
-    "wgmma.wait_group.sync.aligned": (Op.WGMMA_WAIT, 1),
+    "mbarrier.init.shared::cta.b64": Op.MBARRIER_INIT,
+    "mbarrier.arrive.shared::cta.b64": Op.MBARRIER_ARRIVE,
+    "mbarrier.arrive.expect_tx.shared::cta.b64": Op.MBARRIER_EXPECT,
+    "mbarrier.try_wait.parity.shared::cta.b64": Op.MBARRIER_WAIT,
+    "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes": Op.BULK_COPY,
+    "wgmma.wait_group.sync.aligned": Op.WGMMA_WAIT,
 }
-"""With the number of operands that each reads."""
-
 _FENCE = re.compile(r"fence\.(proxy\.async(\.shared::cta)?|mbarrier_init\.release\.cluster)")
 _WGMMA = re.compile(r"wgmma\.mma_async\.sync\.aligned\.m64n(\d+)k16\.f32\.(b?f16)\.\2")
 _MFMA = re.compile(r"llvm\.amdgcn\.mfma\.(\w+)\.(\d+x\d+x\d+)\.?([a-z]+\d+)(?:\.1k)?")
@@ -195,14 +201,12 @@ class _Lane(Function):
             case _:
                 self.do(line)
 
-    def _new_site(
-        self, op: Op | None = None, routine: int = 0, shape: tuple[int, str] = (0, "")
-    ) -> int:
-        self.sites.append(self._source._replace(op=op, routine=routine, shape=shape))
+    def _new_site(self, **fields: Any) -> int:
+        self.sites.append(self._source._replace(**fields))
         return len(self.sites) - 1
 
-    def _routine(self, name: str, *arguments: Number) -> None:
-        self.call(self._state[name], self._new_site(), *arguments)
+    def _routine(self, name: str, *arguments: Number) -> Index:
+        return self.call(self._state[name], self._new_site(), *arguments)
 
     def _fail(self, fault: Fault) -> None:
         self._routine("fail", fault, 0)
@@ -275,7 +279,7 @@ class _Lane(Function):
             case "read.ptx.sreg.ctaid.x" | "workgroup.id.x", []:
                 self.do(f"{result} = trunc i64 {self._state['number']} to i32")
             case ("barrier.cta.sync.aligned.all", ["0"]) | ("s.barrier", []):
-                self._wait(self._new_site(Op.BARRIER))
+                self._wait(self._new_site(op=Op.BARRIER))
             case "shfl.sync.bfly.i32", ["-1", _, _, "31"]:
                 site = self._new_site(routine=routines.native(routines.butterfly))
                 self._wait(site, operands[1:3], result, "i32")
@@ -322,32 +326,46 @@ class _Lane(Function):
         self._wait(site, operands, result, call.type)
 
     def _hopper(self, result: str, call: Instruction) -> bool:
-        """Whether it is one of Hopper's instructions. Python finds their operands as i64."""
-
-        def words(operands: Sequence[Operand]) -> list[Operand]:
-            return [Operand("i64", str(self._word(each))) for each in operands]
-
+        """Whether it is one of Hopper's instructions."""
         if call.name.startswith("wgmma") and self._chip != "sm_90a":
             return False
         if wgmma := _WGMMA.fullmatch(call.name):
-            n, sums, rest = int(wgmma[1]), call.operands[:-7], call.operands[-7:]
-            is_plain = [each.value for each in rest[2:]] == ["1", "1", "1", "0", "0"]
-            if (
-                n not in range(8, 257, 8)
-                or not is_plain
-                or [x.type for x in sums] != ["float"] * (n // 2)
-            ):
-                return False
-            site = self._new_site(Op.WGMMA, shape=(n, wgmma[2]))
-            self._wait(site, [*sums, *words(rest[:2])], result, call.type)
-            return True
-        op, arity = _HOPPER.get(call.name, (None, 0))
-        if op and arity == len(call.operands):
-            self._wait(
-                self._new_site(op), words(call.operands), "" if call.pinned else result, call.type
-            )
-            return True
-        return bool(_FENCE.fullmatch(call.name))
+            return self._wgmma(result, call, int(wgmma[1]), DType(wgmma[2]))
+        op = _HOPPER.get(call.name)
+        if len(call.operands) != (ARITY[op] if op else 0):
+            return False
+        words = self._words(call.operands)
+        if op is Op.MBARRIER_WAIT:
+            # It fails once if it has had to wait, as it may on a GPU.
+            has_ended = self._routine("has_ended", *(Index(self, each.value) for each in words))
+            for _ in self.provided(has_ended, "eq", 0):
+                self._wait(self._new_site(op=op), words)
+            self.do(f"{result} = trunc i64 {has_ended} to {call.type}")
+        elif op:
+            self._wait(self._new_site(op=op), words)
+        elif call.name == "wgmma.fence.sync.aligned":
+            self.lane["is_fenced"] = 1
+        elif call.name == "wgmma.commit_group.sync.aligned":
+            self.lane["wgmma_groups"] += 1
+        else:
+            return bool(_FENCE.fullmatch(call.name))
+        return True
+
+    def _wgmma(self, result: str, call: Instruction, n: int, dtype: DType) -> bool:
+        """Only the form that adds the product of two K-major factors in shared memory."""
+        sums, descriptors, flags = call.operands[:-7], call.operands[-7:-5], call.operands[-5:]
+        if (
+            n not in range(8, 257, 8)
+            or [each.type for each in sums] != ["float"] * (n // 2)
+            or [each.value for each in flags] != ["1", "1", "1", "0", "0"]
+        ):
+            return False
+        site = self._new_site(op=Op.WGMMA, shape=(n, dtype))
+        self._wait(site, [*sums, *self._words(descriptors)], result, call.type)
+        return True
+
+    def _words(self, operands: Sequence[Operand]) -> list[Operand]:
+        return [Operand("i64", str(self._word(each))) for each in operands]
 
     def _publish(self, operands: Sequence[Operand]) -> int:
         offset = 0
