@@ -64,7 +64,13 @@ class ConvertTTIRToLinalg(Pass):
             for narrow, wide in contraction.WIDENINGS.items()
             if multiplies(narrow, wide) or not multiplies(wide, wide)
         ]
-        convert_to_linalg(module, narrow_factors, type_obstacle)
+        narrow_weights = [
+            narrow
+            for narrow in (DType.BF16, DType.F16)
+            if multiplies(narrow, DType.F32) and not multiplies(DType.F32, DType.F32)
+        ]
+        rules = attention.rules(narrow_weights)
+        convert_to_linalg(module, narrow_factors, type_obstacle, own_rules=rules)
 
 
 def convert_to_linalg(
