@@ -1,6 +1,7 @@
 """Random graphs on every target, each checked as `tcomp check` would.
 
 python -m tests.fuzz.differential FIRST COUNT [--quick] [--device native] [--dtype bf16] ...
+python -m tests.fuzz.differential FIRST COUNT --device emulator --target sm_80 --target gfx942
 """
 
 import argparse
@@ -32,11 +33,11 @@ def targets_for(number, quick):
     return [turns[number % 16]] if quick else [chip, gpu, npu, cpu]
 
 
-def trial(number, quick=False, drawn=False, device="cpu", **options):
+def trial(number, quick=False, drawn=False, device="cpu", targets=None, **options):
     """Each configuration's name and report. With `drawn`, on arguments that tcomp draws."""
     graph, arrays = Builder(number).build()
     module = load_ttir(graph)
-    for target in targets_for(number, quick):
+    for target in targets or targets_for(number, quick):
         has_blocks = target in (*FAMILIES["tenstorrent"], "cpu")
         chosen = options if has_blocks else {**options, "weight_dtype": None}
         for optimize in (True, False):
@@ -57,6 +58,7 @@ def main():
     for name in ("--dtype", "--weight-dtype"):
         parser.add_argument(name)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--target", action="append", dest="targets")
     options = vars(parser.parse_args())
     first, count, verbose = map(options.pop, ("first", "count", "verbose"))
     gc.set_threshold(200_000)
