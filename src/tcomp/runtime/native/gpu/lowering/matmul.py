@@ -19,7 +19,7 @@ rules = Rules()
 
 @rules.add("iree_codegen.inner_tiled")
 def inner_tiled(
-    site: Site, *operands: Expression, kind: Mapping[str, Any], loops: Sequence[Shape]
+    site: Site, *operands: Expression, kind: Mapping[str, Any], loops: Sequence[Shape], **_: Any
 ) -> Expression:
     mma, acc = TiledMMA.of(**kind), operands[ACC]
     pairs = zip(loops, operands, strict=True)
