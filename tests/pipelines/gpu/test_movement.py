@@ -117,3 +117,38 @@ def test_weights_are_moved_at_load_but_not_multiplied():
     assert "tensor.extract_slice" in program["load_time_ops"]
     assert "linalg.generic" not in program["load_time_ops"]
     assert_checks(graph, **GPU)
+
+
+STABLEHLO = """
+func.func @main(%x: tensor<5x4xf32>, %i: tensor<TYPE>, %j: tensor<TYPE>, %at: tensor<3x2xTYPE>)
+    -> (tensor<2x3xf32>, tensor<5x4xf32>, tensor<3x2xf32>) {
+  %0 = stablehlo.dynamic_slice %x, %i, %j, sizes = [2, 3]
+    : (tensor<5x4xf32>, tensor<TYPE>, tensor<TYPE>) -> tensor<2x3xf32>
+  %1 = stablehlo.round_nearest_even %0 : tensor<2x3xf32>
+  %2 = stablehlo.dynamic_update_slice %x, %1, %j, %i
+    : (tensor<5x4xf32>, tensor<2x3xf32>, tensor<TYPE>, tensor<TYPE>) -> tensor<5x4xf32>
+  %3 = "stablehlo.gather"(%x, %at) <{slice_sizes = array<i64: 1, 2>,
+    dimension_numbers = #stablehlo.gather<offset_dims = [1], collapsed_slice_dims = [0],
+      start_index_map = [0, 1], index_vector_dim = 1>}>
+    : (tensor<5x4xf32>, tensor<3x2xTYPE>) -> tensor<3x2xf32>
+  return %0, %2, %3 : tensor<2x3xf32>, tensor<5x4xf32>, tensor<3x2xf32>
+}"""
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("i8", "i1"), ("ui64", "u8")])
+def test_stablehlos_slices_are_moved_inside(name, dtype):
+    binary = tcomp.compile(tcomp.parse(STABLEHLO.replace("TYPE", name)), **GPU)
+    x, (least, most) = (
+        np.arange(20, dtype="f").reshape(5, 4) / 2,
+        (np.iinfo(dtype).min, np.iinfo(dtype).max),
+    )
+    at = np.array([[least, most], [2, 1], [most, least]], dtype)
+    for (i, j), (row, column), (top, left) in zip(
+        at, [(0, 1), (2, 1), (3, 0)], [(3, 0), (1, 1), (0, 1)], strict=True
+    ):
+        cut, updated, gathered = binary.run(x, np.array(i), np.array(j), at)
+        np.testing.assert_array_equal(cut, x[row : row + 2, column : column + 3])
+        expected = x.copy()
+        expected[top : top + 2, left : left + 3] = cut.round()
+        np.testing.assert_array_equal(updated, expected)
+        np.testing.assert_array_equal(gathered, [x[0, 2:], x[2, 1:3], x[4, :2]])

@@ -61,6 +61,11 @@ def concatenated(emit: Emitter, parts: Sequence[SSAValue], axis: int) -> SSAValu
     return emit(linalg.ConcatOp(parts, axis)) if len(parts) > 1 else parts[0]
 
 
+def loop_counters(s: Scalars, count: int) -> list[SSAValue]:
+    """In a body, those of its first loops."""
+    return [s.add(linalg.IndexOp(loop)) for loop in range(count)]
+
+
 def extracted(
     s: Scalars, x: SSAValue, indices: Sequence[SSAValue], counts: str | None = None
 ) -> SSAValue:

@@ -16,7 +16,6 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import linalg, ttir
-from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
@@ -32,19 +31,20 @@ from tcomp.transforms.ttir.convert_to_linalg import (
     indexing,
     movement,
     reduction,
+    stablehlo,
     window,
 )
 from tcomp.transforms.ttir.leave_on_host import explain
 
 _RULES: dict[type[Operation], Rule] = {
     op: rule
-    for family in (attention, elementwise, indexing, movement, reduction)
+    for family in (attention, elementwise, indexing, movement, reduction, stablehlo)
     for op, rule in family.RULES.items()
 }
 
-_TAKE_UNSIGNED = {*elementwise.RULES, *indexing.RULES, *movement.RULES, *reduction.RULES}
+_TAKE_UNSIGNED = _RULES.keys() - attention.RULES.keys()
 
-Obstacle = Callable[[TensorOp], str | None]
+Obstacle = Callable[[Operation], str | None]
 """Why an op must stay TTIR, if it must."""
 
 
@@ -88,7 +88,7 @@ def convert_to_linalg(
     rules |= own_rules or {}
 
     def convert(op: Operation, emit: Emitter) -> SSAValue | None:
-        if not isinstance(op, TensorOp) or type(op) not in rules or not op.result.uses:
+        if type(op) not in rules or not op.results[0].uses:
             return None
         if reason := obstacle(op):
             explain(op, reason)
@@ -108,7 +108,7 @@ def convert_to_linalg(
         erase_unused(ops_in(function.body.block))
 
 
-def _name(op: TensorOp, last: linalg.Structured) -> str:
+def _name(op: Operation, last: linalg.Structured) -> str:
     """The generic after a contraction may run on the host, while the contraction does not."""
     if not isinstance(op, Contraction) or isinstance(last, linalg.Contraction):
         return op.name
@@ -116,8 +116,8 @@ def _name(op: TensorOp, last: linalg.Structured) -> str:
     return ttir.AddOp.name if has_bias else ttir.TypecastOp.name
 
 
-def type_obstacle(op: TensorOp) -> str | None:
-    for value in (*op.operands, op.result):
+def type_obstacle(op: Operation) -> str | None:
+    for value in (*op.operands, *op.results):
         if type(op) not in _TAKE_UNSIGNED and not linalg.is_signless(linalg.element_of(value)):
             return f"its type, {spec_of(value).dtype}, is unsigned"
         if not spec_of(value).size:

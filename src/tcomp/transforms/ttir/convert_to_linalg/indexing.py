@@ -22,7 +22,15 @@ from tcomp.scalar import primitives as m
 from tcomp.scalar.formulas import Scalar
 from tcomp.scalar.function import Definition
 from tcomp.transforms.common.reshaping import cast, expanded, permuted, reshaped, widened
-from tcomp.transforms.linalg.building import concatenated, empty, extracted, generic, padded, sliced
+from tcomp.transforms.linalg.building import (
+    concatenated,
+    empty,
+    extracted,
+    generic,
+    loop_counters,
+    padded,
+    sliced,
+)
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import pointwise
 from tcomp.transforms.ttir.leave_on_host import explain
 
@@ -37,10 +45,6 @@ _COMBINERS: dict[Combiner, Definition] = {
     Combiner.MIN: m.minimum,
     Combiner.MAX: m.maximum,
 }
-
-
-def _counters(s: Scalars, rank: int) -> list[SSAValue]:
-    return [s.add(linalg.IndexOp(loop)) for loop in range(rank)]
 
 
 def _unbroadcast(index: SSAValue) -> SSAValue:
@@ -91,7 +95,7 @@ def _gather(op: ttir.GatherOp, emit: Emitter) -> SSAValue:
         return sliced(emit, op.input, kept)
 
     def body(s: Scalars, place: SSAValue) -> SSAValue:
-        indices = _counters(s, len(shape))
+        indices = loop_counters(s, len(shape))
         indices[axis] = place
         return extracted(s, op.input, indices)
 

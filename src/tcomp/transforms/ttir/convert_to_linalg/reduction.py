@@ -21,7 +21,7 @@ from tcomp.scalar import primitives as m
 from tcomp.scalar.formulas import Scalar
 from tcomp.scalar.function import Definition
 from tcomp.transforms.common.reshaping import cast, reshaped, sliced
-from tcomp.transforms.linalg.building import filled, generic, padded
+from tcomp.transforms.linalg.building import counters, empty, filled, generic, nest, padded
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import computed, pointwise, wide
 
 _BLOCK = 16
@@ -113,18 +113,18 @@ def _running_sums(emit: Emitter, x: SSAValue, axis: int) -> SSAValue:
 
 
 def _short_running_sums(emit: Emitter, x: SSAValue, axis: int) -> SSAValue:
-    """Each has a loop of its own over the whole axis."""
-    loops, element = tuple(range(rank := len(shape_of(x)))), wide(linalg.element_of(x))
+    """Each is the sum of a window as long as the axis, which has zeros before it."""
+    shape, element = shape_of(x), wide(linalg.element_of(x))
+    *indices, tap = counters(len(shape) + 1)
+    indices[axis] += tap
+    none, size = (0,) * len(shape), shape[axis]
+    terms = padded(emit, x, resized(none, axis, size - 1), none, 0), indices
+    window = empty(emit, [size], element), [tap]  # It only gives that loop its bound.
 
-    def add_if_earlier(term: Scalar, so_far: Scalar, own: Scalar, other: Scalar) -> Scalar:
-        return m.select(other <= own, term, 0) + so_far
+    def body(s: Scalars, term: SSAValue, _: SSAValue, so_far: SSAValue) -> SSAValue:
+        return s.trace(m.add, s.cast(term, element), so_far)
 
-    def body(s: Scalars, term: SSAValue, so_far: SSAValue) -> SSAValue:
-        places = (s.add(linalg.IndexOp(loop)) for loop in (axis, rank))
-        return s.trace(add_if_earlier, s.cast(term, element), so_far, *places)
-
-    zeros = filled(emit, shape_of(x), element, 0)
-    return generic(emit, rank + 1, [(x, resized(loops, axis, rank))], (zeros, loops), body)
+    return nest(emit, (*shape, size), [terms, window], filled(emit, shape, element, 0), body)
 
 
 def _softmax(op: ttir.SoftmaxOp, emit: Emitter) -> SSAValue:
