@@ -22,7 +22,7 @@ from tcomp.transforms.ttir.convert_to_linalg import ConvertTTIRToLinalg
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
 
-# Not attention: it would be spelt out again with f32 weights, which not every matrix unit takes.
+# Not attention, which would only be spelt out again.
 _PROFILE = Profile({fused: ANY_TYPE for fused in Fused if fused is not Fused.ATTENTION})
 
 

@@ -58,7 +58,7 @@ def _shared(rule: Rule, op: ttir.ImageConvolution, emit: Emitter) -> SSAValue:
     previous, result = op.prev_op, rule(op, emit)
     assert isinstance(result, SSAValue)
     for step in between(previous, op):
-        if isinstance(step, linalg.PadOp):
+        if isinstance(step, linalg.PadOp | linalg.FillOp):
             explain(step, _HOST_SHARES[type(op)])
             step.attributes[ttir.COMPLETES] = ArrayAttr([])
         elif isinstance(step, linalg.GenericOp) and None in map(linalg.axes_of, step.maps()):

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from xdsl.ir import Block, Operation, SSAValue
-from xdsl.ir.affine import AffineExpr, AffineMap
+from xdsl.ir import Operation, SSAValue
+from xdsl.ir.affine import AffineExpr
 
 from tcomp.core.dtypes import Array, DType, Shape, ceil_div
 from tcomp.dialects import linalg, ttir
@@ -29,19 +29,12 @@ from tcomp.ir.types import dtype_of, spec_of
 from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Definition
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped
-from tcomp.transforms.linalg.building import Body, empty, filled, padded
+from tcomp.transforms.linalg.building import Indexed, counters, empty, filled, nest, padded
 from tcomp.transforms.ttir.convert_to_linalg.contraction import accumulator, narrowest, with_bias
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import computed, wide
 
 _LEAST_COLUMNS = 8
 """Of a matrix instruction. With fewer filters in a group, patches cost more than they save."""
-
-Indexed = tuple[SSAValue, Sequence[AffineExpr]]
-"""A tensor, and an index for each of its axes."""
-
-
-def _counters(count: int) -> list[AffineExpr]:
-    return list(map(AffineExpr.dimension, range(count)))
 
 
 def _under(slide: Slide, position: AffineExpr, tap: AffineExpr) -> AffineExpr:
@@ -55,7 +48,7 @@ def _reaching(slide: Slide, place: AffineExpr, nth: AffineExpr) -> tuple[AffineE
     They solve `pixel * stride + tap * dilation == place + before`. Where nothing does, the tap lies
     beyond the kernel. With a stride of 2, place 5 gets tap 1 of pixel 2 and tap 3 of pixel 1:
 
-    >>> solutions = _reaching(Slide(4, 2, 1, 0, 0), *_counters(2))
+    >>> solutions = _reaching(Slide(4, 2, 1, 0, 0), *counters(2))
     >>> [[index.eval((5, nth), ()) for index in solutions] for nth in (0, 1)]
     [[2, 1], [1, 3]]
     """
@@ -75,24 +68,12 @@ def _most_reaching(slide: Slide) -> int:
 
 def _within(emit: Emitter, read: Indexed, loops: Shape, fill: Any) -> Indexed:
     """The same read, of a tensor that is padded as far as the indices leave it."""
-    (x, indices), counters = read, np.indices(loops, sparse=True)
-    reached = [np.asarray(index.eval(counters, ())) for index in indices]  # type: ignore[arg-type]
+    (x, indices), points = read, np.indices(loops, sparse=True)
+    reached = [np.asarray(index.eval(points, ())) for index in indices]  # type: ignore[arg-type]
     low = [max(-int(each.min()), 0) for each in reached]
     high = [max(int(each.max()) + 1 - n, 0) for each, n in zip(reached, shape_of(x), strict=True)]
     shifted = [index + by if by else index for index, by in zip(indices, low, strict=True)]
     return padded(emit, x, low, high, fill), shifted
-
-
-def _nest(
-    emit: Emitter, loops: Shape, inputs: Sequence[Indexed], output: SSAValue, body_of: Body
-) -> SSAValue:
-    """A generic whose first loops are the output's axes. It reduces the others."""
-    rank = len(shape_of(output))
-    values, indices = zip(*inputs, (output, _counters(rank)), strict=True)
-    body = Block(arg_types=map(linalg.element_of, values))
-    body.add_op(linalg.YieldOp(body_of(Scalars(body), *body.args)))
-    maps = [AffineMap(len(loops), 0, tuple(each)) for each in indices]
-    return emit(linalg.GenericOp(values[:-1], [output], maps, body, range(rank, len(loops))))
 
 
 def _over_windows(
@@ -103,14 +84,14 @@ def _over_windows(
     As in linalg's pooling ops, an operand that is never read gives those loops their bounds.
     """
     element = linalg.element_of(read[0])
-    window = empty(emit, loops[4:], element), _counters(6)[4:]
+    window = empty(emit, loops[4:], element), counters(6)[4:]
     element = wide(element) if combine is m.add else element
 
     def body(s: Scalars, term: SSAValue, _: SSAValue, so_far: SSAValue) -> SSAValue:
         return s.trace(combine, s.cast(term, element), so_far)
 
     inputs = [_within(emit, read, loops, start), window]
-    return _nest(emit, loops, inputs, filled(emit, loops[:4], element, start), body)
+    return nest(emit, loops, inputs, filled(emit, loops[:4], element, start), body)
 
 
 def _collapsed(emit: Emitter, x: SSAValue, *groups: Sequence[int]) -> SSAValue:
@@ -153,7 +134,7 @@ class _Convolutions:
         (down, across), groups, channels = op.slides(), plain(op.groups), op.weight_shape()[1]
         if groups == 1 and all(s.kernel == s.stride == 1 > s.before + s.after for s in op.slides()):
             return _collapsed(emit, x, [0, 1, 2], [3])
-        group, image, row, column, *taps = _counters(7)
+        group, image, row, column, *taps = counters(7)
         if self.permutes_weights:
             (i, j, channel), sizes = taps, (down.kernel, across.kernel, channels)
         else:
@@ -163,7 +144,7 @@ class _Convolutions:
         loops = (groups, *op.spec.shape[:3], *sizes)
         indices = image, _under(down, row, i), _under(across, column, j), channel
         read, output = _within(emit, (x, indices), loops, 0), linalg.element_of(x)
-        patches = _nest(emit, loops, [read], empty(emit, loops, output), lambda s, x, _: x)
+        patches = nest(emit, loops, [read], empty(emit, loops, output), lambda s, x, _: x)
         rows = [[0], [1, 2, 3]] if groups > 1 else [[0, 1, 2, 3]]
         return _collapsed(emit, patches, *rows, [4, 5, 6])
 
@@ -181,7 +162,7 @@ class _Convolutions:
         products = emit(ttir.MatmulOp(cast(emit, pixels, summed), cast(emit, filters, summed)))
         products = reshaped(emit, products, (groups, *given[:3], *sizes))
 
-        image, row, column, channel, *nth = _counters(6)
+        image, row, column, channel, *nth = counters(6)
         (y, i), (x_, j) = _reaching(down, row, nth[0]), _reaching(across, column, nth[1])
         group, own = (channel // outputs, channel % outputs) if batch else (image * 0, channel)
         taps = (i, j, own) if self.permutes_weights else (own, i, j)
@@ -202,7 +183,7 @@ def _directly(op: ttir.Conv2dOp, emit: Emitter, x: SSAValue, weight: SSAValue) -
     weight = reshaped(emit, weight, (groups, outputs // groups, channels, *kernel))
     weight = permuted(emit, weight, (3, 4, 2, 0, 1))
     loops = (*op.spec.shape[:3], groups, outputs // groups, *kernel, channels)
-    image, row, column, group, output, i, j, channel = _counters(len(loops))
+    image, row, column, group, output, i, j, channel = counters(len(loops))
     indices = image, _under(down, row, i), _under(across, column, j), group * channels + channel
     inputs = [_within(emit, (x, indices), loops, 0), (weight, (i, j, channel, group, output))]
     element = accumulator(linalg.element_of(op.result))
@@ -210,12 +191,12 @@ def _directly(op: ttir.Conv2dOp, emit: Emitter, x: SSAValue, weight: SSAValue) -
     def body(s: Scalars, a: SSAValue, b: SSAValue, so_far: SSAValue) -> SSAValue:
         return s.trace(lambda a, b, c: c + a * b, s.cast(a, element), s.cast(b, element), so_far)
 
-    total = _nest(emit, loops, inputs, filled(emit, loops[:5], element, 0), body)
+    total = nest(emit, loops, inputs, filled(emit, loops[:5], element, 0), body)
     return _finished(op, emit, _collapsed(emit, total, [0], [1], [2], [3, 4]))
 
 
 def _pooled(op: Windowed, emit: Emitter, start: Any, combine: Definition) -> SSAValue:
-    (down, across), (image, row, column, channel, i, j) = op.slides(), _counters(6)
+    (down, across), (image, row, column, channel, i, j) = op.slides(), counters(6)
     indices = image, _under(down, row, i), _under(across, column, j), channel
     loops = (*op.spec.shape, down.kernel, across.kernel)
     return _over_windows(emit, (op.operands[0], indices), loops, start, combine)
