@@ -1,18 +1,22 @@
 """Every step that a generic's body can hold, in every type, as a kernel and as numpy runs it."""
 
 import ctypes
+import re
 from functools import cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
-from tcomp.core.dtypes import DType, convert
+from tcomp.core.dtypes import DType, convert, round_up
 from tcomp.runtime.kernels.kernel import stored_as, widened
 from tcomp.runtime.kernels.linalg.scalars import Body
 from tcomp.runtime.native import jit
 from tcomp.runtime.native.arith import computed
 from tcomp.runtime.native.expressions import Expression
+from tcomp.runtime.native.gpu.device import Call, Entry
+from tcomp.runtime.native.gpu.vendors.amd import AMD
+from tcomp.runtime.native.gpu.vendors.nvidia import Nvidia
 from tcomp.runtime.native.ir import Builder
 from tcomp.runtime.native.kernels.evaluation import Lanes, evaluate
 from tcomp.runtime.native.views import View
@@ -20,6 +24,7 @@ from tcomp.scalar import arith
 from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Accuracy
 
+THREADS = 64
 FLOATS = [t for t in DType if t.is_float]
 INTEGERS = [DType.BOOL, DType.I8, DType.I16, DType.I32, DType.I64]
 CONVERSIONS = {
@@ -44,9 +49,12 @@ class Case(NamedTuple):
     spelt: str
     types: tuple[DType, ...]
     result: DType
+    constant: float | None = None
+    """The last operand, if the kernel knows it."""
 
     def __str__(self):
-        return f"{self.spelt}({','.join(self.types)})->{self.result}"
+        known = () if self.constant is None else (str(self.constant),)
+        return f"{self.spelt}({','.join((*self.types, *known))})->{self.result}"
 
     @property
     def step(self):
@@ -65,27 +73,51 @@ class Case(NamedTuple):
             return body.evaluator([arity])(list(map(stored_as, arrays, self.types)))[0]
 
     def write(self, fn, width, at=0):
-        """Argument 0 is the result, and the operands follow, as they are stored."""
+        """Argument 0 is the result, and the operands follow, all as they are stored."""
         views = [View.new((width,), t) for t in self.types]
-        value = computed(self.step, list(map(Expression.of, views)), self.types, self.result)
+        operands = list(map(Expression.of, views))
+        if self.constant is not None:
+            operands[-1] = Expression.full((width,), self.constant, self.types[-1])
+        value = computed(self.step, operands, self.types, self.result)
         assert value.dtype is widened(self.result)
         pointers = {view: fn.argument(i, view.dtype).at(at) for i, view in enumerate(views, 1)}
         lanes = Lanes(pointers, dict.fromkeys(views, 1), width, width)
-        fn.argument(0, value.dtype).at(at).store(evaluate(fn, value, lanes, {}))
+        fn.argument(0, self.result).at(at).store(evaluate(fn, value, lanes, {}))
 
-    def generated(self, *arrays, width=4):
-        fn, count = Builder(), len(arrays[0])
+    def entry(self, chip, width, blocks=1):
+        fn = (Nvidia if chip.startswith("sm") else AMD)(1 + len(self.types), blocks, THREADS)
+        self.write(fn, width, fn.number((fn.block * THREADS + fn.thread) * width))
+        name = re.sub(r"\W", "_", f"{self}_{width}_{blocks}")
+        return Entry(name, chip, fn.module(name), blocks, THREADS, 0)
+
+    def generated(self, *arrays, width=4, on=None):
+        """On the host, or on a device and its chip."""
+        count = len(arrays[0])
+        size = round_up(count, 256 * width)
+        buffers = [np.zeros(size, self.result.numpy)]
+        buffers += (np.resize(convert(x, t), size) for x, t in zip(arrays, self.types, strict=True))
+        if on:
+            self._launch(*on, buffers, width)
+        else:
+            self._call(buffers, width)
+        return stored_as(buffers[0][:count], self.result)
+
+    def _call(self, buffers, width):
+        fn = Builder()
         for i in fn.range(fn.task):
             self.write(fn, width, i * width)
-        padded = [
-            np.resize(convert(x, t), count + width) for x, t in zip(arrays, self.types, strict=True)
-        ]
-        result = np.empty(count + width, widened(self.result).numpy)
-        table = np.array([x.ctypes.data for x in (result, *padded)], np.int64)
+        table = np.array([x.ctypes.data for x in buffers], np.int64)
         code = jit.compiled(fn.text(), fn.text, jit.supported()[0])
         call = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)(code.address)
-        call(table.ctypes.data, count // width + 1, 0)
-        return result[:count]
+        call(table.ctypes.data, len(buffers[0]) // width, 0)
+
+    def _launch(self, device, chip, buffers, width):
+        memories = [device.allocate(x.nbytes) for x in buffers]
+        for memory, x in zip(memories, buffers, strict=True):
+            device.upload(memory.address, x)
+        entry = self.entry(chip, width, len(buffers[0]) // (THREADS * width))
+        device.record([Call(entry, [memory.address for memory in memories])])()
+        device.download(memories[0].address, buffers[0])
 
     def samples(self, count):
         """The special values meet one another, and then come `count` others."""
@@ -96,9 +128,11 @@ class Case(NamedTuple):
             for corner, t in zip(grid, self.types, strict=True)
         ]
 
-    def check(self, count, width=4):
+    def check(self, count, **how):
         arrays = self.samples(count)
-        got, wanted = self.generated(*arrays, width=width), self.by_numpy(*arrays)
+        if self.constant is not None:
+            arrays[-1][:] = self.constant
+        got, wanted = self.generated(*arrays, **how), self.by_numpy(*arrays)
         is_wrong = got != wanted
         if self.result.is_float:
             with np.errstate(all="ignore"):

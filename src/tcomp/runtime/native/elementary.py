@@ -286,18 +286,21 @@ def normal_cdf(x: Scalar) -> Scalar:
     return m.select(x > 0, 1 - tail, tail)
 
 
+def _small_erf(x: Scalar) -> Scalar:
+    if x.dtype is DType.F32:
+        return x * polynomial(special.ERF_OVER_X, x * x)
+    slope = 2 / math.sqrt(math.pi)
+    return x * m.fma(polynomial(_ERF, x * x), x * x * slope, slope)
+
+
 def erfc(x: Scalar) -> Scalar:
     tail = _positive_erfc(abs(x))
-    return m.select(x < 0, 2 - tail, tail)
+    value = m.select(x < 0, 2 - tail, tail)
+    return value if x.dtype is DType.F32 else m.select(abs(x) < 0.5, 1 - _small_erf(x), value)
 
 
 def erf(x: Scalar) -> Scalar:
-    if x.dtype is DType.F32:
-        small = x * polynomial(special.ERF_OVER_X, x * x)
-    else:
-        slope = 2 / math.sqrt(math.pi)
-        small = x * m.fma(polynomial(_ERF, x * x), x * x * slope, slope)
-    return m.select(abs(x) < 1, small, m.copysign(1 - _positive_erfc(abs(x)), x))
+    return m.select(abs(x) < 1, _small_erf(x), m.copysign(1 - _positive_erfc(abs(x)), x))
 
 
 COMMON: dict[Function, Definition] = {
@@ -312,7 +315,7 @@ COMMON: dict[Function, Definition] = {
     m.erfc: erfc,
     m.erf: erf,
 }
-"""Those that never leave their operand's type."""
+"""Those of activations and softmax. In f32, none of them goes by way of f64."""
 
 FORMULAS: dict[Function, Definition] = {
     **COMMON,

@@ -52,6 +52,16 @@ def _shift(name: str, a: Vector, b: Vector) -> Vector:
     return b.op("icmp ult", a.dtype.bits, DType.BOOL).where(a.op(name, b), a.like(0))
 
 
+def _copysign(x: Vector, sign: Vector) -> Vector:
+    """On the intrinsic with one lane, LLVM 22's AMDGPU back end aborts."""
+    top = 1 << x.dtype.bits - 1
+    return _from_bits(_as_bits(x).op("and", top - 1).op("or", _as_bits(sign).op("and", top)))
+
+
+def _as_bits(x: Vector) -> Vector:
+    return x.cast("bitcast", DType.of(f"i{x.dtype.bits}"))
+
+
 def _from_bits(x: Vector) -> Vector:
     """Of 16 bits, an f16."""
     value = x.cast("bitcast", DType.of(f"f{x.dtype.bits}"))
@@ -68,10 +78,11 @@ _ON_FLOATS: Mapping[Function, Build] = {
     m.minimum: partial(_extremum, "olt"),
     m.abs: _call("fabs"),
     m.round_nearest_even: _call("roundeven"),
-    **{each: _call(each.name) for each in (m.sqrt, m.floor, m.ceil, formulas.trunc, m.copysign)},
+    **{each: _call(each.name) for each in (m.sqrt, m.floor, m.ceil, formulas.trunc)},
+    m.copysign: _copysign,
     **_comparisons("fcmp", "o", "o", "une"),
     m.fma: _call("fma"),
-    floats.as_bits: lambda x: x.cast("bitcast", DType.of(f"i{x.dtype.bits}")),
+    floats.as_bits: _as_bits,
     floats.as_f16_bits: lambda x: x.cast("fptrunc", DType.F16).cast("bitcast", DType.I16),
 }
 _ON_BOOLS: Mapping[Function, Build] = {
@@ -110,6 +121,14 @@ def _instructions(dtype: DType) -> Mapping[Function, Build]:
 _CASTS = {function: dtype for dtype, function in floats.CASTS.items()}
 _FLOAT_FORMULAS = elementary.FORMULAS | trigonometry.FORMULAS | exact.ON_FLOATS
 
+_CHEAP = {m.round_nearest_afz, m.maximum_number, m.minimum_number, m.divide, m.ceil_divide}
+_ON_CPU = {
+    **dict.fromkeys(DType, _CHEAP | {m.remainder}),
+    DType.F32: {*_CHEAP, m.remainder, *elementary.COMMON},
+    DType.F64: _CHEAP,
+}
+"""The formulas that are faster there than numpy's kernels, and about as close."""
+
 
 def _formulas(dtype: DType) -> Mapping[Function, Definition]:
     return _FLOAT_FORMULAS if dtype.is_float else {} if dtype is DType.BOOL else exact.ON_INTEGERS
@@ -141,12 +160,10 @@ class _Vectors(Tracer[Vector]):
 
 
 class _OnCpu(_Vectors):
-    """There numpy has the C library's functions, which are closer than the rarer formulas."""
+    """There numpy has the C library, and often vector code, for the rarer functions."""
 
     def builder(self, function: Function, dtype: DType) -> Build | None:
-        is_common = dtype is DType.F32 and function in elementary.COMMON
-        is_rare = function in _FLOAT_FORMULAS and function not in exact.ON_FLOATS and not is_common
-        if is_rare:
+        if function in _formulas(dtype) and function not in _ON_CPU[dtype]:
             raise Unsupported
         return super().builder(function, dtype)
 
@@ -172,10 +189,6 @@ def suits_cpu(function: Function, dtypes: tuple[DType, ...], attributes: Attribu
         _OnCpu().trace(function, *(fn.constant(0, t, 1) for t in dtypes), **dict(attributes))
     except NotImplementedError:
         return False
-    return True
-
-
-def converts(source: DType, target: DType) -> bool:
     return True
 
 
