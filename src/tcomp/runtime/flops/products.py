@@ -33,9 +33,9 @@ def multiply_adds(op: Op, program: Program) -> int:
             columns = b[-2 if given["transpose_b"] else -1] if len(b) > 1 else 1
             return math.prod((*np.broadcast_shapes(a[:-2], b[:-2]), *a[-2:], columns))
         case "ttnn.conv1d" | "ttnn.conv2d" | "ttnn.conv3d":
-            return size(op.results) * _taps(given) * (given["in_channels"] // given["groups"])
+            return size(op.results) * _taps(given) * int(given["in_channels"] // given["groups"])
         case "ttnn.conv_transpose2d":
-            return size(op.operands) * _taps(given) * (given["out_channels"] // given["groups"])
+            return size(op.operands) * _taps(given) * int(given["out_channels"] // given["groups"])
         case (
             "ttnn.scaled_dot_product_attention"
             | "ttnn.scaled_dot_product_attention_decode"

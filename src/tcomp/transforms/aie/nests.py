@@ -46,6 +46,8 @@ def obstacle(op: linalg.Structured) -> str | None:
         return f"its tensors take {byte_size(size)}, and shims reach {byte_size(HOST_BYTES)}"
     if None in map(linalg.axes_of, op.maps()) or any(map(_takes_a_corner, reads(op))):
         return "its indices are not plain loop counters"
+    if isinstance(op, linalg.GenericOp) and op.extracts():
+        return "a core holds only tiles, and this reads a tensor at any index"
     if any(isinstance(step, linalg.IndexOp) for step in body.ops):
         return "a core does not know where in the tensor its tile lies"
     used = {v for step in body.ops for v in step.operands if not body.is_ancestor(v.owner)}

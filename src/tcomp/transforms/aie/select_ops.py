@@ -17,7 +17,6 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.core.dtypes import DType
 from tcomp.core.errors import byte_size
 from tcomp.dialects import linalg, ttir
-from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.normalization import Normalization
@@ -82,7 +81,7 @@ def _convolution_obstacle(op: ttir.ImageConvolution) -> str | None:
     return None
 
 
-def _obstacle(op: TensorOp) -> str | None:
+def _obstacle(op: Operation) -> str | None:
     if isinstance(op, Reduction | Normalization) and not isinstance(op, ttir.BatchNormInferenceOp):
         return NO_REDUCTIONS
     if isinstance(op, ttir.ImageConvolution) and (reason := _convolution_obstacle(op)):

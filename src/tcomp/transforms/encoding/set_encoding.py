@@ -81,7 +81,7 @@ def _is_wasteful(gpu: GPU, use: Use) -> bool:
     roles, logical, stored = linalg.Roles.of(maps), 0, 0
     for operand, (affine, element) in enumerate(zip(maps, use.element_types, strict=True)):
         axes, width = linalg.axes_of(affine), dtype_of(element).itemsize
-        shape = affine.eval(use.iteration_sizes, ())
+        shape = affine.eval([size or 1 for size in use.iteration_sizes], ())
         logical += math.prod(shape) * width
         stored += math.prod(operand_packing(mma, operand, roles, axes).padded_shape(shape)) * width
     return stored > max(_MOST_GROWTH * logical, _NEGLIGIBLE_BYTES)

@@ -42,6 +42,11 @@ def _under(slide: Slide, position: AffineExpr, tap: AffineExpr) -> AffineExpr:
     return position * slide.stride + tap * slide.dilation - slide.before
 
 
+def _takes_each_pixel(slide: Slide) -> bool:
+    """Whether the windows are the pixels themselves."""
+    return (slide.kernel, slide.stride, slide.before, slide.after) == (1, 1, 0, 0)
+
+
 def _reaching(slide: Slide, place: AffineExpr, nth: AffineExpr) -> tuple[AffineExpr, AffineExpr]:
     """In a transposed convolution, the nth pixel and tap whose product falls on a place.
 
@@ -121,10 +126,8 @@ class _Convolutions:
             weight = permuted(emit, weight, (0, 2, 3, 1))
         filters = reshaped(emit, weight, (*batch, outputs // groups, op.fan_in()))
         bias = op.bias and reshaped(emit, op.bias, (groups, 1, -1) if batch else (outputs,))
-        factors = (
-            cast(emit, each, op.spec.dtype) for each in (self._patches(op, emit, x), filters)
-        )
-        pixels = emit(ttir.LinearOp(*factors, bias, transpose_b=True))  # type: ignore[call-arg]
+        left, right = (cast(emit, v, op.spec.dtype) for v in (self._patches(op, emit, x), filters))
+        pixels = emit(ttir.LinearOp(left, right, bias, transpose_b=True))
         if batch:
             pixels = _collapsed(emit, permuted(emit, pixels, (1, 0, 2)), [0], [1, 2])
         return emit(linalg.ExpandShapeOp(pixels, [[0, 1, 2], [3]], op.result.type))
@@ -132,7 +135,7 @@ class _Convolutions:
     def _patches(self, op: ttir.Conv2dOp, emit: Emitter, x: SSAValue) -> SSAValue:
         """Pixels x Taps, after an axis for the groups if there are several."""
         (down, across), groups, channels = op.slides(), plain(op.groups), op.weight_shape()[1]
-        if groups == 1 and all(s.kernel == s.stride == 1 > s.before + s.after for s in op.slides()):
+        if groups == 1 and all(map(_takes_each_pixel, op.slides())):
             return _collapsed(emit, x, [0, 1, 2], [3])
         group, image, row, column, *taps = counters(7)
         if self.permutes_weights:
@@ -163,12 +166,13 @@ class _Convolutions:
         products = reshaped(emit, products, (groups, *given[:3], *sizes))
 
         image, row, column, channel, *nth = counters(6)
-        (y, i), (x_, j) = _reaching(down, row, nth[0]), _reaching(across, column, nth[1])
-        group, own = (channel // outputs, channel % outputs) if batch else (image * 0, channel)
+        (row, i), (column, j) = _reaching(down, row, nth[0]), _reaching(across, column, nth[1])
+        group = channel // outputs if batch else AffineExpr.constant(0)
+        own = channel % outputs if batch else channel
         taps = (i, j, own) if self.permutes_weights else (own, i, j)
         loops = (*op.spec.shape, _most_reaching(down), _most_reaching(across))
-        total = _over_windows(emit, (products, (group, image, y, x_, *taps)), loops, 0, m.add)
-        return _finished(op, emit, total)
+        read = products, (group, image, row, column, *taps)
+        return _finished(op, emit, _over_windows(emit, read, loops, 0, m.add))
 
 
 def _finished(op: ttir.ImageConvolution, emit: Emitter, total: SSAValue) -> SSAValue:
@@ -203,9 +207,9 @@ def _pooled(op: Windowed, emit: Emitter, start: Any, combine: Definition) -> SSA
 
 
 def _max_pool(op: ttir.MaxPool2dOp, emit: Emitter) -> SSAValue:
-    dtype = spec_of(op.input).dtype
-    least = -math.inf if dtype.is_float else dtype.is_signed and np.iinfo(dtype.numpy).min
-    return _pooled(op, emit, least, m.maximum)
+    if (dtype := op.spec.dtype).is_float:
+        return _pooled(op, emit, -math.inf, m.maximum)
+    return _pooled(op, emit, np.iinfo(dtype.numpy).min if dtype.is_signed else 0, m.maximum)
 
 
 def _counted(slide: Slide, size: int, with_padding: bool) -> Array:
@@ -216,17 +220,13 @@ def _counted(slide: Slide, size: int, with_padding: bool) -> Array:
     """
     starts = np.arange(slide.positions(size)) * slide.stride - slide.before
     taps = starts[:, None] + np.arange(slide.kernel) * slide.dilation
-    counts: Array = taps < size + slide.after if with_padding else (taps >= 0) & (taps < size)
-    return np.asarray(counts.sum(1))
+    is_counted = taps < size + slide.after if with_padding else (taps >= 0) & (taps < size)
+    return np.asarray(is_counted.sum(1))
 
 
 def _avg_pool(op: ttir.AvgPool2dOp, emit: Emitter) -> SSAValue:
-    total, (down, across), (_, height, width, _) = (
-        _pooled(op, emit, 0, m.add),
-        op.slides(),
-        op.image(),
-    )
-    with_padding = plain(op.count_include_pad)
+    total, (down, across) = _pooled(op, emit, 0, m.add), op.slides()
+    (_, height, width, _), with_padding = op.image(), plain(op.count_include_pad)
     counts = np.outer(_counted(down, height, with_padding), _counted(across, width, with_padding))
     if (divisor := plain(op.divisor_override)) or counts.min() == counts.max():
         return computed(emit, lambda x: x / (divisor or int(counts.max())), total, result=op.result)
