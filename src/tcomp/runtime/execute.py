@@ -174,7 +174,10 @@ def _for_numpy(
     """The weights that `ops` read, as their kernels want them. `loaded` is left empty."""
     ready: Values = [None] * len(loaded)
     uses = [(t, known[op.name], i) for op in ops for i, t in enumerate(op.operands)]
-    wide = outputs | {tensor for tensor, kernel, i in uses if kernel.takes_narrow != i}
+    wide = set(outputs)
+    for op in ops:
+        narrow = known[op.name].takes_narrow(op)
+        wide.update(tensor for i, tensor in enumerate(op.operands) if i not in narrow)
     orders = {tensor: order for tensor, kernel, i in uses if (order := kernel.memory_order.get(i))}
     for tensor in wide.union(tensor for tensor, _, _ in uses):
         if (stored := loaded[tensor]) is None:

@@ -26,7 +26,7 @@ def checked_indices(values: Array, count: int, what: str) -> Array:
     return values.astype(np.intp)
 
 
-@kernels.add("embedding", exact=True, takes_narrow=1)
+@kernels.add("embedding", exact=True, takes_narrow=lambda op: [1])
 def embedding(indices: Array, weight: Array) -> Array:
     table = weight.reshape(weight.shape[-2:])
     return table.take(checked_indices(indices, len(table), "rows of the table"), axis=0)

@@ -10,7 +10,7 @@ ops on the host, so those keep to what numpy 1 has too.
 """
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -34,8 +34,8 @@ class Kernel:
     """Whether `out` may be any operand. If not, it is the first, and no other."""
     memory_order: Mapping[int, Shape] = field(default_factory=dict)
     """For some operands, the order of axes in which a weight is best stored."""
-    takes_narrow: int | None = None
-    """An operand that may be a weight still in bf16 or f16, since little of it is read."""
+    takes_narrow: Callable[[Any], Collection[int]] = lambda op: ()
+    """An op's operands that may be weights still in bf16 or f16, since little of each is read."""
     binds: bool = False
     """Whether `function` is called once, with the op and its program, and gives what is run."""
     version: int = 1

@@ -24,7 +24,7 @@ def _places(indices: Array, sizes: Shape, windows: Shape) -> tuple[Array, Array]
     return places.reshape(len(indices), -1), (inside != corners).any(0).repeat(offsets.size, 1)
 
 
-@kernels.add("rows_gather", exact=True, takes_narrow=0)
+@kernels.add("rows_gather", exact=True, takes_narrow=lambda op: [0])
 def rows_gather(
     table: Array,
     indices: Array,
