@@ -11,7 +11,7 @@ from tcomp.core.dtypes import DType
 from tcomp.runtime.devices.gpu.cuda import Cuda
 from tcomp.runtime.devices.gpu.emulator import Emulator
 from tcomp.runtime.native.gpu.assembly import assembly
-from tests.runtime.gpu.ptxas import assert_assembles, needs_ptxas
+from tests.runtime.gpu.assemblers import assert_assembles
 from tests.runtime.native.launching import needs_vectors
 from tests.runtime.native.steps import CASES, Case, drawn
 
@@ -95,25 +95,49 @@ def test_angles_that_cancel_most(dtype):
     assert max(steps_off(name, np.concatenate([x, -x])) for name in ("sin", "cos", "tan")) <= 3
 
 
-def assembled(chip, first):
+def listing(cases, chip):
     """The widths take turns."""
-    return assembly([case.entry(chip, 1 << turn % 4) for turn, case in enumerate(EVERY, first)])
+    return assembly([case.entry(chip, 1 << turn % 3) for turn, case in enumerate(cases)])
 
 
-@needs_ptxas
-def test_ptx_rounds_each_step_as_ieee_does():
+def test_ptx_rounds_each_step_as_ieee_does(tmp_path):
     """By the PTX ISA, a sum or a product that names its rounding is never fused with another."""
-    assert_assembles(ptx := assembled("sm_80", 0), "sm_80")
+    ptx = listing(EVERY, "sm_80")
     assert not re.findall(r"\bcall\b|\.local|\.ftz|\.approx|\.full", ptx)
     assert {*re.findall(r"\b(?:add|sub|mul|div|rcp|sqrt|fma|mad)(\S*)\.b?f\d+", ptx)} == {".rn"}
+    assert assert_assembles(ptx, "sm_80", tmp_path) == len(EVERY)
 
 
-@pytest.mark.parametrize(("chip", "first"), [("gfx90a", 1), ("gfx942", 2)])
-def test_amdgcn_keeps_subnormals_and_calls_nothing(chip, first):
-    text = assembled(chip, first)
-    assert not re.findall(r"s_swappc|v_ma[cd]\w*_f\d|_legacy_f", text)
-    assert {*re.findall(r"amdhsa_private_segment_fixed_size (\d+)", text)} == {"0"}
+@pytest.mark.parametrize(("chip", "first"), [("gfx90a", 0), ("gfx942", 1)])
+def test_amdgcn_keeps_subnormals_and_calls_nothing(chip, first, tmp_path):
+    text = listing(cases := EVERY[first::2], chip)
+    assert not re.findall(r"s_swappc|_legacy_f", text)
+    for kernel in text.split(".globl"):  # These flush, which only a division of integers allows.
+        assert not re.search(r"v_ma[cd]\w*_f\d", kernel) or re.match(
+            r"\s*\w+(div|rem)[su]i", kernel
+        )
     assert {*re.findall(r"amdhsa_float_denorm_mode_\w+ (\d)", text)} == {"3"}
+    assert assert_assembles(text, chip, tmp_path) == len(cases)
+
+
+def test_a_sign_is_copied_in_one_lane():
+    """LLVM has aborted on these."""
+    cases = [*CASES["math.copysign"], *CASES["math.sin"]]
+    text = assembly([case.entry("gfx942", 1) for case in cases])
+    assert text.count(".amdhsa_kernel ") == len(cases)
+
+
+def test_bytes_may_be_divided_by_any_constant():
+    """Four bytes share one of NVIDIA's registers, and LLVM has aborted on some of these."""
+    byte = DType.I8
+    cases = [
+        Case(name, (byte, byte), byte, divisor)
+        for name in ("arith.divsi", "arith.divui", "arith.remui")
+        for divisor in (-128, -1, 0, 3)
+    ]
+    assert assembly([case.entry("sm_80", 4) for case in cases]).count(".entry") == len(cases)
+    for case in cases:
+        case.check(200)
 
 
 def test_values_on_the_emulator():

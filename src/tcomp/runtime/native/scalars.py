@@ -49,7 +49,20 @@ def _shift(name: str, a: Vector, b: Vector) -> Vector:
     """By too much or by a negative amount, every bit moves out."""
     if name == "ashr":
         return a.op(name, b.call("umin", b.like(a.dtype.bits - 1)))
-    return b.op("icmp ult", a.dtype.bits, DType.BOOL).where(a.op(name, b), a.like(0))
+    return _select(b.op("icmp ult", a.dtype.bits, DType.BOOL), a.op(name, b), a.like(0))
+
+
+def _select(condition: Vector, a: Vector, b: Vector) -> Vector:
+    """LLVM 22's NVPTX back end aborts on a choice of 1 or 0 in four bytes, so bytes are widened."""
+    if a.dtype.bits != 8:
+        return condition.where(a, b)
+    return converted(condition.where(converted(a, DType.I32), converted(b, DType.I32)), a.dtype)
+
+
+def _quotient(a: Vector, b: Vector) -> Vector:
+    """A division of bytes by a constant may become such a choice."""
+    x, y = (converted(each, DType.I32) if a.dtype.bits == 8 else each for each in (a, b))
+    return converted(x.op("sdiv" if a.dtype.is_signed else "udiv", y), a.dtype)
 
 
 def _copysign(x: Vector, sign: Vector) -> Vector:
@@ -96,7 +109,7 @@ _ON_UNSIGNED: Mapping[Function, Build] = {
     m.add: _op("add"),
     m.subtract: _op("sub"),
     m.multiply: _op("mul"),
-    exact.quotient: _op("udiv"),
+    exact.quotient: _quotient,
     m.shift_left: partial(_shift, "shl"),
     m.shift_right_logical: partial(_shift, "lshr"),
     m.shift_right_arithmetic: partial(_shift, "ashr"),
@@ -108,7 +121,6 @@ _ON_SIGNED: Mapping[Function, Build] = {
     m.abs: _call("abs", "i1 false"),
     **_comparisons("icmp", "", "s", "ne"),
     floats.from_bits: _from_bits,
-    exact.quotient: _op("sdiv"),
 }
 
 
@@ -147,7 +159,7 @@ class _Vectors(Tracer[Vector]):
 
     def builder(self, function: Function, dtype: DType) -> Build | None:
         if function is m.select:
-            return Vector.where
+            return _select
         if function in _CASTS:
             return partial(converted, dtype=_CASTS[function])
         if definition := _formulas(dtype).get(function):
