@@ -152,3 +152,32 @@ def test_stablehlos_slices_are_moved_inside(name, dtype):
         expected[top : top + 2, left : left + 3] = cut.round()
         np.testing.assert_array_equal(updated, expected)
         np.testing.assert_array_equal(gathered, [x[0, 2:], x[2, 1:3], x[4, :2]])
+
+
+def scattering(rows, count):
+    x, updates = f"tensor<{rows}x3xf32>", f"tensor<{count}x3xf32>"
+    return tcomp.parse(f"""
+        func.func @main(%x: {x}, %at: tensor<{count}x1xi32>, %new: {updates}) -> {x} {{
+          %0 = "stablehlo.scatter"(%x, %at, %new) <{{scatter_dimension_numbers = #stablehlo.scatter<
+            update_window_dims = [1], inserted_window_dims = [0],
+            scatter_dims_to_operand_dims = [0], index_vector_dim = 1>}}> ({{
+          ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+            %c = stablehlo.add %a, %b : tensor<f32>
+            stablehlo.return %c : tensor<f32>
+          }}) : ({x}, tensor<{count}x1xi32>, {updates}) -> {x}
+          return %0 : {x}
+        }}""")
+
+
+def test_stablehlos_scatter_drops_what_is_outside():
+    at, new = np.array([[4], [-1], [1], [5], [4]], "i4"), np.arange(15, dtype="f").reshape(5, 3)
+    expected = X.copy()
+    expected[[1, 4]] += [new[2], new[0] + new[4]]
+    np.testing.assert_array_equal(
+        tcomp.compile(scattering(5, 5), **GPU).run(X, at, new)[0], expected
+    )
+
+
+def test_a_large_scatter_stays_on_the_host():
+    message = refusal(tcomp.compile, scattering(4096, 1000), **GPU)
+    assert "a kernel would test 1,000 indices for each element" in message

@@ -30,6 +30,7 @@ _OPS = {
     for order in ("", "total_")
     for word in stablehlo.Direction.WORDS
 }
+_SYMMETRIC = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 
 
 class Step(NamedTuple):
@@ -75,6 +76,16 @@ class Formula(NamedTuple):
     def dtypes(self) -> list[DType]:
         """Of every value."""
         return [*self.arguments, *(step.dtype for step in self.steps)]
+
+    def combiners(self) -> list[str] | None:
+        """If it combines each pair of arguments by one symmetric function, those."""
+        count, names = len(self.results), []
+        for i, result in enumerate(self.results):
+            step = self.steps[result - 2 * count] if result >= 2 * count else None
+            if not step or step.function not in _SYMMETRIC or set(step.operands) != {i, i + count}:
+                return None
+            names.append(step.function)
+        return names
 
 
 @irdl_attr_definition

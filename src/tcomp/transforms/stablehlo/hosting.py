@@ -17,7 +17,6 @@ from tcomp.ir.verify import error_at
 from tcomp.transforms.stablehlo.known import known
 
 _SHAPING = (stablehlo.Reshape, stablehlo.BroadcastInDim, stablehlo.Sharded, stablehlo.BroadcastOp)
-_SYMMETRIC = ("add", "multiply", "maximum", "minimum", "and", "or", "xor")
 
 
 def on_host(
@@ -92,17 +91,6 @@ def formula_of(region: Region, operands: list[SSAValue]) -> Formula:
 def _not_elementwise(op: Operation, region: Region) -> Exception:
     owner = region.parent.name if region.parent else "an op"
     return error_at(op, f"the body of {owner} may hold only elementwise ops on scalars")
-
-
-def combiners(body: Formula) -> list[str] | None:
-    """For a body that combines each pair of arguments by one symmetric function, those."""
-    count, names = len(body.results), []
-    for i, result in enumerate(body.results):
-        step = body.steps[result - 2 * count] if result >= 2 * count else None
-        if not step or step.function not in _SYMMETRIC or set(step.operands) != {i, i + count}:
-            return None
-        names.append(step.function)
-    return names
 
 
 def spelt(body: Formula) -> list[str]:

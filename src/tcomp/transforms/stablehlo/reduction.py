@@ -15,7 +15,7 @@ from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, expanded
 from tcomp.transforms.stablehlo.elementwise import applied
-from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host, spelt
+from tcomp.transforms.stablehlo.hosting import formula_of, on_host, spelt
 from tcomp.transforms.stablehlo.known import known
 
 _ON_NUMBERS: dict[str, type[Reduction]] = {
@@ -68,7 +68,7 @@ def reduced(
 def _reduce(op: stablehlo.ReduceOp, emit: Emitter) -> Sequence[SSAValue]:
     operands, count, axes = accumulands(op, emit), len(op.results), op.ints("dimensions")
     body = formula_of(op.body, [])
-    if (functions := combiners(body)) and all(map(reduction_for, functions, operands)):
+    if (functions := body.combiners()) and all(map(reduction_for, functions, operands)):
         rows = zip(functions, operands[:count], operands[count:], strict=True)
         return [reduced(emit, *row, axes) for row in rows]
     if count == 2 and len(axes) == 1 and (found := _arg_extreme(emit, body, axes[0], *operands)):

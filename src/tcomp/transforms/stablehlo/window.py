@@ -23,7 +23,7 @@ from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import permuted, reshaped, unpermuted
 from tcomp.transforms.stablehlo.elementwise import applied
-from tcomp.transforms.stablehlo.hosting import combiners, formula_of, on_host
+from tcomp.transforms.stablehlo.hosting import formula_of, on_host
 from tcomp.transforms.stablehlo.movement import flipped, padded, sliced
 from tcomp.transforms.stablehlo.reduction import accumulands, is_identity, reduced, reduction_for
 
@@ -52,7 +52,7 @@ def visited(window: Window, offset: int, positions: int) -> range:
 
 def _reduce_window(op: stablehlo.ReduceWindowOp, emit: Emitter) -> Sequence[SSAValue]:
     operands = accumulands(op, emit)
-    functions = combiners(formula_of(op.body, [])) or []
+    functions = formula_of(op.body, []).combiners() or []
     if len(functions) == 1 and (found := _plain(emit, functions[0], op.windows(), *operands)):
         return [found]
     return on_host(host.ReduceWindowOp, op, emit, operands)

@@ -19,7 +19,7 @@ from tcomp.dialects import linalg, ttir
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, Rule, erase_unused, retype, rewrite_ops
+from tcomp.ir.rewrite import Emitter, Rule, erase_unused, is_unused, retype, rewrite_ops
 from tcomp.ir.types import element_type, is_plain, spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.targets.gpu import DEFAULT, gpu_named
@@ -88,7 +88,7 @@ def convert_to_linalg(
     rules |= own_rules or {}
 
     def convert(op: Operation, emit: Emitter) -> SSAValue | None:
-        if type(op) not in rules or not op.results[0].uses:
+        if type(op) not in rules or is_unused(op):
             return None
         if reason := obstacle(op):
             explain(op, reason)

@@ -36,7 +36,7 @@ from tcomp.transforms.ttir.leave_on_host import explain
 
 _FEW_INDICES = 16
 _FEW_STEPS = 1 << 20
-"""A scatter takes a step for each index along its axis, at each place. One of these must hold."""
+"""A scatter takes a step for each index at each place. It must stay within one of these."""
 
 _COMBINERS: dict[Combiner, Definition] = {
     Combiner.REPLACE: lambda old, new: new,
@@ -135,10 +135,17 @@ def _checked(emit: Emitter, index: SSAValue, size: int, counts: str) -> SSAValue
     return pointwise(emit, [index], shape, element, lambda s, i: extracted(s, valid, [i], counts))
 
 
+def has_few_indices(scatter: Operation, count: int) -> bool:
+    """Whether each place of the result can afford to ask that many. If not, the op says so."""
+    if count <= _FEW_INDICES or count * spec_of(scatter.results[0]).size <= _FEW_STEPS:
+        return True
+    explain(scatter, f"a kernel would test {count:,} indices for each element")
+    return False
+
+
 def _scatter(op: ttir.ScatterOp, emit: Emitter) -> SSAValue | None:
     shape, axis, sizes = op.spec.shape, op.along(), shape_of(op.index)
-    if sizes[axis] > _FEW_INDICES and sizes[axis] * op.spec.size > _FEW_STEPS:
-        explain(op, f"it has {sizes[axis]:,} indices along its axis, too many for a kernel")
+    if not has_few_indices(op, sizes[axis]):
         return None
     combine = _COMBINERS[op.scatter_reduce_type.data]
     x = widened(emit, op.input) if combine in (m.add, m.multiply) else op.input
