@@ -34,6 +34,12 @@ def test_it_loads_and_runs(name, strict, device):
     np.testing.assert_equal(binary.run(*arguments, strict=strict), EXPECTED[name])
 
 
+@pytest.mark.parametrize("name", ["sm_80", "gfx942"])
+def test_a_gpus_binary_runs_on_its_own_kernels(name):
+    binary = tcomp.load(FOLDER / f"{name}.tcb").to("emulator")
+    np.testing.assert_equal(binary.run(X), EXPECTED[name])
+
+
 @pytest.mark.parametrize(
     ("name", "dram", "l1"),
     [("wormhole", 12 * (2**30 - 1024), 1_498_112), ("blackhole", 8 * 4_276_383_680, 1_474_560)],

@@ -46,7 +46,9 @@ def test_the_profile_has_source_lines():
 
 
 def test_a_gpus_profile_names_host_ops_as_its_summary_does(tmp_path):
-    tcomp.compile(graph_of(lambda x: x.cumprod(0), (4, 8)), target="gfx942").save(tmp_path / "a.tcb")
+    tcomp.compile(graph_of(lambda x: x.cumprod(0), (4, 8)), target="gfx942").save(
+        tmp_path / "a.tcb"
+    )
     out = cli("run", tmp_path / "a.tcb", "--profile").out
     assert "ttir.cumprod x 1" in out
     assert "ttnn" not in out

@@ -1,7 +1,7 @@
 """Random graphs on every target, each checked as `tcomp check` would.
 
 python -m tests.fuzz.differential FIRST COUNT [--quick] [--device native] [--dtype bf16] ...
-python -m tests.fuzz.differential FIRST COUNT --device emulator --target sm_80 --target gfx942
+python -m tests.fuzz.differential FIRST COUNT --device emulator --target sm_80 [--layers]
 """
 
 import argparse
@@ -19,6 +19,7 @@ from tcomp.ir.rewrite import clone
 from tcomp.pipelines.driver import load_ttir
 from tcomp.targets import FAMILIES
 from tests.fuzz.graphs import Builder
+from tests.fuzz.layers import Layers
 
 _ORDER = ("tenstorrent", "gpu", "aie", "cpu")
 
@@ -33,9 +34,9 @@ def targets_for(number, quick):
     return [turns[number % 16]] if quick else [chip, gpu, npu, cpu]
 
 
-def trial(number, quick=False, drawn=False, device="cpu", targets=None, **options):
+def trial(number, quick=False, drawn=False, device="cpu", targets=None, layers=False, **options):
     """Each configuration's name and report. With `drawn`, on arguments that tcomp draws."""
-    graph, arrays = Builder(number).build()
+    graph, arrays = (Layers if layers else Builder)(number).build()
     module = load_ttir(graph)
     for target in targets or targets_for(number, quick):
         has_blocks = target in (*FAMILIES["tenstorrent"], "cpu")
@@ -53,7 +54,7 @@ def main():
     parser = argparse.ArgumentParser()
     for name in ("first", "count"):
         parser.add_argument(name, type=int)
-    for name in ("--quick", "--drawn", "--narrow", "--verbose"):
+    for name in ("--quick", "--drawn", "--layers", "--narrow", "--verbose"):
         parser.add_argument(name, action="store_true")
     for name in ("--dtype", "--weight-dtype"):
         parser.add_argument(name)

@@ -58,3 +58,9 @@ def watched():
         gpu = Gpu(has_real())
         with mock.patch.object(driver.Driver, "call", noting):
             yield gpu
+
+
+def devices_for(target):
+    """Where its kernels can run here."""
+    is_here = has_real() and target in card.find(driver.load(), 0, "sm_80").chips
+    return ["emulator", *["cuda"] * is_here]

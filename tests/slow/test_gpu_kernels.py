@@ -1,0 +1,81 @@
+"""Whole models, every op and random graphs on generated kernels, and what the assemblers say."""
+
+import pytest
+
+import tcomp
+from tcomp.checker.compare.arrays import Verdict
+from tcomp.runtime.devices.gpu.listing import listing
+from tcomp.targets import ASSEMBLY
+from tests.fuzz.differential import trial
+from tests.fuzz.graphs import Builder
+from tests.harness import assert_checks, graph_of
+from tests.ops.table import CASES
+from tests.runtime.gpu.assemblers import assert_assembles
+from tests.runtime.gpu.gpus import devices_for
+from tests.runtime.gpu.models import MODELS
+from tests.runtime.gpu.test_kernels import assert_multiplies
+
+each_target = pytest.mark.parametrize("target", ASSEMBLY)
+each_type = pytest.mark.parametrize("dtype", ["f16", "bf16"])
+each_model = pytest.mark.parametrize("model", MODELS)
+TARGETS = list(ASSEMBLY)
+
+
+def listing_of(source, target):
+    return listing(tcomp.compile(source, target=target)._package)
+
+
+@each_model
+@each_type
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx942"])
+def test_a_model_checks(model, dtype, target):
+    for device in devices_for(target):
+        assert_checks(model(dtype), target=target, device=device, fallback=False)
+
+
+@each_model
+@each_type
+@each_target
+def test_a_model_assembles_with_no_spills(model, dtype, target, tmp_path):
+    assert assert_assembles(listing_of(model(dtype), target), target, tmp_path) >= 4
+
+
+@each_target
+def test_the_largest_tiles(target, tmp_path):
+    assert_multiplies(target, "f16", 2000, 2040, 330)
+    layer = graph_of(lambda a, b, c: (a @ b).gelu() + c, *[(4096, 4096)] * 3, dtype="bf16")
+    assert assert_assembles(listing_of(layer, target), target, tmp_path) == 3
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942"])
+@pytest.mark.parametrize("dtype", ["f32", "f64"])
+def test_amds_other_instructions(target, dtype, tmp_path):
+    assert_multiplies(target, dtype, 70, 50, 90)
+    product = graph_of(lambda a, b: a @ b, (999, 999), (999, 999), dtype=dtype)
+    assert_assembles(listing_of(product, target), target, tmp_path)
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_each_op(case):
+    dtype, target = (each[len(case.name) % len(each)] for each in (case.dtypes, TARGETS))
+    for device in devices_for(target):
+        assert_checks(case.source(dtype), *case.arrays(dtype), target=target, device=device)
+
+
+@pytest.mark.parametrize("number", range(50))
+def test_random_graphs(number):
+    target = TARGETS[number % len(TARGETS)]
+    for device in devices_for(target):
+        for name, report in trial(number, device=device, targets=[target], layers=number < 15):
+            assert report.verdict is not Verdict.FAIL, f"{name}: {report}"
+
+
+@each_target
+@pytest.mark.parametrize("first", range(0, 500, 100))
+def test_random_graphs_assemble(first, target, tmp_path):
+    graphs = {f"graph{number}": Builder(number).build()[0] for number in range(first, first + 100)}
+    text = "\n".join(
+        str(graph).replace("@main", f"@{name}").partition("\n")[2].rpartition("}")[0]
+        for name, graph in graphs.items()
+    )
+    assert assert_assembles(listing_of(tcomp.parse(text), target), target, tmp_path) > 100
