@@ -1,5 +1,6 @@
 """Whole models, every op and random graphs on generated kernels, and what the assemblers say."""
 
+import numpy as np
 import pytest
 
 import tcomp
@@ -11,7 +12,7 @@ from tests.fuzz.graphs import Builder
 from tests.harness import assert_checks, graph_of
 from tests.ops.table import CASES
 from tests.runtime.gpu.assemblers import assert_assembles
-from tests.runtime.gpu.gpus import devices_for
+from tests.runtime.gpu.gpus import devices_for, has_real
 from tests.runtime.gpu.models import MODELS
 from tests.runtime.gpu.test_kernels import assert_multiplies
 
@@ -53,6 +54,14 @@ def test_amds_other_instructions(target, dtype, tmp_path):
     assert_multiplies(target, dtype, 70, 50, 90)
     product = graph_of(lambda a, b: a @ b, (999, 999), (999, 999), dtype=dtype)
     assert_assembles(listing_of(product, target), target, tmp_path)
+
+
+@pytest.mark.skipif(not has_real(), reason="the emulator would take minutes")
+def test_a_tensor_of_over_four_billion_elements():
+    x = np.resize(np.arange(-100, 99, dtype=np.int8), (1 << 16, (1 << 16) + 8))
+    graph = graph_of(lambda x: ((-x).max(0), (-x)[-3:], x[::4096].max(1)), x.shape, dtype="i8")
+    results = tcomp.compile(graph, target="sm_80", fallback=False).to("cuda").run(x)
+    np.testing.assert_equal(results, [-x.min(0), -x[-3:], x[::4096].max(1)])
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

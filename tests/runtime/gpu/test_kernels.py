@@ -50,15 +50,17 @@ def test_a_model_checks():
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx942"])
 def test_two_axes_of_a_layout_swapped_give_wrong_sums(monkeypatch, target):
-    true = mma.TiledMMA.packing
+    """The compiler is told that the left operand's two axes of lanes lie the other way round."""
+    true = mma.find_intrinsic
 
-    def swapped(self, operand):
-        *others, last_but_one, last = (packing := true(self, operand)).permutation
-        wrong = dataclasses.replace(packing, permutation=(*others, last, last_but_one))
-        return wrong if operand == mma.LHS else packing
+    def swapped(name):
+        left, *others = true(name).fragments
+        left = left._replace(lane_strides=left.lane_strides[::-1])
+        return dataclasses.replace(true(name), fragments=(left, *others))
 
     product = graph_of(lambda a, b: a @ b, (70, 64), (64, 50), dtype="f16")
-    monkeypatch.setattr(mma.TiledMMA, "packing", swapped)
+    for module in (gpu, mma):
+        monkeypatch.setattr(module, "find_intrinsic", swapped)
     assert verdict_of(product, target=target) == "ok"  # The simulation undoes any swizzle.
     assert verdict_of(product, target=target, device="emulator") == "FAILED"
 
@@ -114,13 +116,6 @@ def test_an_index_out_of_range_is_the_error_that_the_host_gives(index):
     expected = refusal(binary.to("numpy").run, ids)
     assert f"index {index} is outside the 50 rows" in expected
     assert {refusal(binary.to(each).run, ids) for each in devices_for("sm_80")} == {expected}
-
-
-def test_indices_past_32_bits_are_worked_out_in_64():
-    small, large = (graph_of(lambda x: -x.T, (n, n), dtype="i8") for n in (1 << 15, 1 << 16))
-    assert "mul.wide.s32" not in kernels_of(large, "sm_80")[1]
-    assert "shl.b64" in kernels_of(large, "sm_80")[1]
-    assert "shl.b64" not in kernels_of(small, "sm_80")[1]
 
 
 @pytest.mark.parametrize(

@@ -123,6 +123,10 @@ class Thread(Builder, ABC):
 
 
 def narrowest(index: Affine) -> str:
+    """
+    >>> [narrowest(Affine.variable(0, 1 << 16) * stride) for stride in (1 << 15, -1 << 16)]
+    ['i32', 'i64']
+    """
     return "i32" if max(index.highest, -index.lowest) < (1 << 31) - 1 else "i64"
 
 
