@@ -52,7 +52,7 @@ def _extract(step: Mapping[str, Any], x: Array, *indices: Array) -> Any:
     """Where the last indices run through all of their axes, whole rows are copied."""
     if not indices:
         return x
-    places = [
+    places: list[Any] = [
         checked(step, axis, index, size)
         for axis, (index, size) in enumerate(zip(indices, x.shape, strict=True))
     ]
