@@ -1,11 +1,12 @@
 from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
 
 import ml_dtypes
 import numpy as np
 import pytest
 
 from tcomp import Error
-from tcomp.runtime.devices.gpu.emulator import Emulator, launch
+from tcomp.runtime.devices.gpu.emulator import Emulator, launch, routines
 from tcomp.runtime.native.gpu.device import Call
 from tests.runtime.gpu.emulated import GLOBAL, SHARED, entry, load, run, store, when
 from tests.runtime.native.launching import needs_vectors
@@ -254,3 +255,17 @@ def test_threads_share_a_device_and_a_kernel():
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(is_mirrored, range(16)))
+
+
+def test_threads_that_compile_a_routine_at_once_get_one_address(monkeypatch):
+    """The other's code would be unmapped while a kernel still called it."""
+    both, compiled = Barrier(2, timeout=60), routines.compiled
+
+    def together(*arguments):
+        both.wait()
+        return compiled(*arguments)
+
+    monkeypatch.setattr(routines, "_loaded", {})
+    monkeypatch.setattr(routines, "compiled", together)
+    with ThreadPoolExecutor(2) as pool:
+        assert len(set(pool.map(routines.native, [routines.fail] * 2))) == 1

@@ -78,6 +78,7 @@ class Function(Builder):
 
 
 def compiled(name: str, text: Callable[[], str], level: int = 2) -> jit.Code:
+    """For the plainest instruction set, since a lane has little use for wide vectors."""
     if not (supported := jit.supported()):
         raise Error("the GPU emulator needs an x86-64 processor with AVX2, or a 64-bit Arm one")
-    return jit.compiled(f"emulator {name}", text, supported[0], level)
+    return jit.compiled(f"emulator {name}", text, supported[-1], level)

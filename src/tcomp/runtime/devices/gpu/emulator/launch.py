@@ -76,6 +76,8 @@ class Launch:
         self._lanes["block"] = self._block.ctypes.data
         self._at, self._faults = self._lanes["site"], self._lanes["fault"]
         self._words = self._lanes["registers"].view(np.int64)
+        self._advance = _Advance(routines.native(routines.advance))
+        self._first = self._lanes.ctypes.data
         self._hopper = Hopper(self._lanes, self._shared, buffers)
         self._tables = {
             "arguments": np.array(arguments, np.int64),
@@ -111,7 +113,7 @@ class Launch:
         sweep, threads = _Sweep(routines.native(routines.sweep)), self._entry.threads
         step = _SWEPT // threads
         for end in range(self._entry.blocks, 0, -step):
-            sweep(self._lanes.ctypes.data, end - 1, min(step, end), threads, TRIPS)
+            sweep(self._first, end - 1, min(step, end), threads, TRIPS)
             self._raise_fault()
 
     def _run_blocks(self) -> None:
@@ -124,7 +126,6 @@ class Launch:
         first = ceil_div(frames.ctypes.data, _FRAME_ALIGNMENT) * _FRAME_ALIGNMENT
         lanes["frame"], lanes["thread"] = first + threads * size, threads
         lanes["warp"] = threads // self._width
-        self._advance, self._first = _Advance(routines.native(routines.advance)), lanes.ctypes.data
         gangs = _cut(range(len(threads)), WARPGROUP if self._has_wgmma else self._width)
         for number in reversed(range(self._entry.blocks)):
             self._block["number"], lanes["site"], lanes["trips"] = number, FRESH, TRIPS

@@ -2,7 +2,6 @@
 writes its own IR, and is compiled once."""
 
 from collections.abc import Callable, Hashable
-from functools import cache
 from inspect import signature
 
 from tcomp.core.dtypes import DType
@@ -29,20 +28,21 @@ _BURST = 1 << 14
 _SEVERAL = 0xFF
 """Among a byte's readers. One warp is noted as its number plus 1."""
 
+_loaded = dict[Hashable, jit.Code]()
+"""Addresses outlive every call, so when two threads compile a routine, both take the first's."""
+
 
 def native(routine: Callable[..., None], *constants: Hashable) -> int:
     """The address of a routine, whose first parameters after the function are `constants`."""
-    return _loaded(routine, *constants).address
 
-
-@cache
-def _loaded(routine: Callable[..., None], *constants: Hashable) -> jit.Code:
     def text() -> str:
         fn = Function(len(signature(routine).parameters) - 1 - len(constants))
         routine(fn, *constants, *fn.parameters)
         return fn.module()
 
-    return compiled(f"{routine.__name__}{constants}", text)
+    if (key := (routine, *constants)) not in _loaded:
+        _loaded.setdefault(key, compiled(f"{routine.__name__}{constants}", text))
+    return _loaded[key].address
 
 
 def sweep(fn: Function, last: Index, count: Index, threads: Index, trips: Index) -> None:
