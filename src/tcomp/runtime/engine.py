@@ -63,16 +63,13 @@ def known_device(device: str) -> str:
     return device
 
 
-def _gpu(device: str, target: str) -> Device:
+def _gpu(device: str, target: str) -> Any:
     require_llvm()
-    gpu: Device
     if cuda := _CUDA.fullmatch(device):
-        gpu = import_module("tcomp.runtime.devices.gpu.cuda").Cuda(int(cuda[1] or 0), target)
-    elif target in ASSEMBLY:
-        gpu = import_module("tcomp.runtime.devices.gpu.emulator").Emulator()
-    else:
+        return import_module("tcomp.runtime.devices.gpu.cuda").Cuda(int(cuda[1] or 0), target)
+    if target not in ASSEMBLY:
         raise Error(f"the emulator runs kernels for {', '.join(ASSEMBLY)}, and {target} has none")
-    return gpu
+    return import_module("tcomp.runtime.devices.gpu.emulator").Emulator()
 
 
 def require_llvm() -> None:

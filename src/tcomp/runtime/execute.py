@@ -213,14 +213,6 @@ def bound(
     prepare: Callable[[Program], object] | None = None,
 ) -> Callable[..., Any]:
     """The op's kernel, as a function of its operands. `prepare` readies the programs it calls."""
-
-    def ready(value: Any) -> Any:
-        if type(value) is tuple:
-            return tuple(map(ready, value))
-        if not isinstance(value, Program):
-            return value
-        return prepare(value) if prepare else Executable(value, known)
-
     kernel, specs = known[op.name], tuple(program.tensors[r].spec for r in op.results)
     if kernel.binds:
         with located(op.location):
@@ -228,7 +220,15 @@ def bound(
         return call
     offered = {"result": specs[0] if specs else None, "results": specs}
     keywords = {name: offered[name] for name in offered.keys() & kernel.signature.parameters}
-    return partial(kernel.function, **{k: ready(v) for k, v in op.keywords.items()}, **keywords)
+    prepare = prepare or partial(Executable, known=known)
+    attributes = {name: _ready(value, prepare) for name, value in op.keywords.items()}
+    return partial(kernel.function, **attributes, **keywords)
+
+
+def _ready(value: Any, prepare: Callable[[Program], object]) -> Any:
+    if type(value) is tuple:
+        return tuple(_ready(each, prepare) for each in value)
+    return prepare(value) if isinstance(value, Program) else value
 
 
 def _plan(

@@ -47,7 +47,7 @@ class Launch(NamedTuple):
 class Owed(NamedTuple):
     op: Op
     value: Expression
-    index: Affine
+    address: Affine
     """Where in the buffer each element of `value` belongs."""
     producer: Producer
     spread: Spread | None
@@ -108,7 +108,7 @@ class Schedule:
 
     def _fill(self, buffer: Buffer) -> None:
         if owed := self._owed.pop(buffer, None):
-            to = Destination(Element.of(buffer, owed.index))
+            to = Destination(Element.of(buffer, owed.address))
             self._launch(owed.producer(self.chip, to, owed.value), owed.op)
 
     def _fuse(self, value: Expression, read: Element, to: Element) -> bool:
@@ -116,7 +116,7 @@ class Schedule:
         is_alone = [x.buffer for x in elements(value)].count(buffer) == 1
         if buffer in self._shared or not is_alone or read.index.highest >= buffer.size:
             return False
-        if not (inverse := inverted(read.index, value.shape, owed.index)):
+        if not (inverse := inverted(read.index, value.shape, owed.address)):
             return False
         (place, bounds), own = inverse, Running(read.dtype, -1)
         epilogue = value.substituted(read, Expression(value.shape, (own,)))

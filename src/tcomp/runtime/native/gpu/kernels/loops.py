@@ -148,7 +148,7 @@ class Loops(Kernel):
                 total = scalars.applied(fold.combine, *totals, scalars.converted(value, dtype))
             if (exists := Inside.of(term, self._terms)).is_certain:
                 return [total]
-            return [points.load(exists).where(total, *totals)]
+            return [scalars.applied(m.select, points.load(exists), total, *totals)]
 
         return fn.fold(self._trips, step, [neutral])[0]
 

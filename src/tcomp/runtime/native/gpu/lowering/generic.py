@@ -59,6 +59,7 @@ def generic(site: Site, *operands: Expression, **attributes: Any) -> list[Expres
     counters, maps = axes(loops), attributes["maps"]
     places = [[affine.ZERO + evaluate_index(i, counters) for i in each] for each in maps]
     folds = Generic(attributes).folds
+    spread: Spread | None
     if folds:
         spread = Spread.of(loops, reduced, _rows_are_dense(places, reduced))
     else:
@@ -107,7 +108,7 @@ def _same_rows(schedule: Schedule, x: Expression) -> dict[Element, Owed]:
         read: owed
         for read, owed in schedule.owed_by(x).items()
         if owed.spread
-        and (owed.value.shape, owed.index) == (x.shape, read.index)
+        and (owed.value.shape, owed.address) == (x.shape, read.index)
         and len(owed.value.steps) <= _TAKEN_IN
     }
 
