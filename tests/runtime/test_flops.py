@@ -2,6 +2,7 @@
 
 import runpy
 
+import numpy as np
 import pytest
 
 import tcomp
@@ -9,6 +10,7 @@ from tests.harness import ROOT, SAMPLES, cli, graph_of
 from tests.transforms.dma.test_compute import matmul as on_memrefs
 
 TARGETS = ("wormhole", "cpu", "sm_80", "npu1")
+ROW = np.arange(5, dtype=np.float32)[None]
 
 
 def flops(source, **options):
@@ -33,6 +35,7 @@ MODELS = {
     "broadcast": ((lambda a, b: a @ b, (2, 1, 3, 5), (4, 5, 7)), 2 * 4 * 3 * 5 * 7),
     "vectors": ((lambda a, b: a @ b, (3, 5), (5,)), 15),
     "short dots": ((lambda a, b: a @ b, (100_000, 1, 3), (100_000, 3, 1)), 300_000),
+    "constants": ((lambda x: x + x._graph.constant(ROW) @ x._graph.constant(ROW.T), (1, 1)), 5),
     "no matmul": ((lambda a, b: (a * b).sum(-1) + a.rms_norm().sum(-1), (3, 5), (3, 5)), 0),
 }
 

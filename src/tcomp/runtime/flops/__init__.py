@@ -1,6 +1,7 @@
 """The arithmetic of one run's matmuls and convolutions: two operations for each multiply-add.
 
-It is read from the binary's ops, at their logical sizes, so targets agree on a model's total.
+It is read from the binary's ops, at their logical sizes, so targets agree on a model's total. For
+the same reason a product of constants counts, even on a target that works it out once, at load.
 """
 
 import math
@@ -32,7 +33,7 @@ class _Count:
         if is_design(self._program):
             return Counter(device=designs.multiply_adds(Design(self._program)))
         total = Counter[str]()
-        for op, runs in loops.unrolled(self._program.ops):
+        for op, runs in loops.unrolled((*self._program.setup, *self._program.ops)):
             total.update({side: runs * count for side, count in self._of(op).items()})
         return total
 
