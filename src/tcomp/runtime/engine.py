@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from importlib import import_module
 from importlib.util import find_spec
+from typing import cast
 
 from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.core.errors import Error
@@ -63,13 +64,14 @@ def known_device(device: str) -> str:
     return device
 
 
-def _gpu(device: str, target: str) -> Any:
+def _gpu(device: str, target: str) -> Device:
     require_llvm()
     if cuda := _CUDA.fullmatch(device):
-        return import_module("tcomp.runtime.devices.gpu.cuda").Cuda(int(cuda[1] or 0), target)
+        driver = import_module("tcomp.runtime.devices.gpu.cuda")
+        return cast(Device, driver.Cuda(int(cuda[1] or 0), target))
     if target not in ASSEMBLY:
         raise Error(f"the emulator runs kernels for {', '.join(ASSEMBLY)}, and {target} has none")
-    return import_module("tcomp.runtime.devices.gpu.emulator").Emulator()
+    return cast(Device, import_module("tcomp.runtime.devices.gpu.emulator").Emulator())
 
 
 def require_llvm() -> None:
