@@ -7,11 +7,12 @@ from xdsl.dialects.builtin import IndexType, StringAttr, i1
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.ir.affine import AffineExpr, AffineMap
 
-from tcomp.core.dtypes import Shape
+from tcomp.core.dtypes import Shape, convert
 from tcomp.dialects import linalg
 from tcomp.dialects.linalg import Axes, Scalars
 from tcomp.ir.definition import copied
 from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.types import dtype_of
 
 Read = tuple[SSAValue, Axes]
 """A tensor, and the loop that indexes each of its axes."""
@@ -28,8 +29,22 @@ def empty(emit: Emitter, shape: Sequence[int], element: Attribute) -> SSAValue:
 
 
 def filled(emit: Emitter, shape: Shape, element: Attribute, number: Any) -> SSAValue:
+    if not linalg.is_signless(element):
+        return _with_sign(emit, filled(emit, shape, *_as_signless(element, number)), element)
     value = emit(linalg.ConstantOp.of(number, element))
     return emit(linalg.FillOp([value], [empty(emit, shape, element)]))
+
+
+def _as_signless(element: Attribute, number: Any) -> tuple[Attribute, Any]:
+    """arith has no unsigned constants."""
+    bits = linalg.signless_type(element)
+    return bits, convert(number, dtype_of(bits))
+
+
+def _with_sign(emit: Emitter, x: SSAValue, element: Attribute) -> SSAValue:
+    shape = linalg.extents(x)
+    read, output = (x, counters(len(shape))), empty(emit, shape, element)
+    return nest(emit, shape, [read], output, lambda s, x, _: s.cast(x, element))
 
 
 def padded(
@@ -37,9 +52,10 @@ def padded(
 ) -> SSAValue:
     if not any((*low, *high)):
         return x
-    return emit(
-        linalg.PadOp(x, emit(linalg.ConstantOp.of(number, linalg.element_of(x))), low, high)
-    )
+    if not linalg.is_signless(element := linalg.element_of(x)):
+        bits, number = _as_signless(element, number)
+        return _with_sign(emit, padded(emit, _with_sign(emit, x, bits), low, high, number), element)
+    return emit(linalg.PadOp(x, emit(linalg.ConstantOp.of(number, element)), low, high))
 
 
 def sliced(emit: Emitter, x: SSAValue, kept: Sequence[range]) -> SSAValue:

@@ -168,10 +168,8 @@ class Generic:
             corner = x[(*(0 if index == ZERO else slice(None) for index in indices), ...)]
             return on_loops(corner, loops, len(counters))
         if walk := walk_of(indices, self._loops, x.shape, x.strides):
-            first = x[
-                (*(slice(evaluate_index(i, [0] * len(counters)), None) for i in indices), ...)
-            ]
-            return as_strided(first, walk.shape, walk.strides, writeable=False)
+            from_first = (slice(evaluate_index(i, [0] * len(counters)), None) for i in indices)
+            return as_strided(x[tuple(from_first)], walk.shape, walk.strides, writeable=False)
         return self._ranked(x[tuple(evaluate_index(index, counters) for index in indices)])
 
     def _ranked(self, x: Any) -> Array:

@@ -16,6 +16,7 @@ from tcomp.dialects.linalg import Scalars
 from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.ir.attributes import plain
+from tcomp.ir.dense import Elided
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.scalar import primitives as m
@@ -76,7 +77,9 @@ def _embedding(op: ttir.EmbeddingOp, emit: Emitter) -> SSAValue:
 
 def _progression(index: SSAValue, axis: int, size: int) -> range | None:
     """The indices, if they are known, evenly spaced along the axis, alike across it, and valid."""
-    if not isinstance(op := index.owner, ttir.ConstantOp) or op.spec.size != op.spec.shape[axis]:
+    if not isinstance(op := index.owner, ttir.ConstantOp) or isinstance(op.value.data, Elided):
+        return None
+    if op.spec.size != op.spec.shape[axis]:
         return None
     line: list[int] = op.value.data.array.astype(np.int64).ravel().tolist()
     if not (step := line[1] - line[0] if len(line) > 1 else 1):

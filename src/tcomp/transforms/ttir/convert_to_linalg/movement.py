@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import TensorType
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import Shape, convert
+from tcomp.core.dtypes import DType, Shape, convert
 from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Axes
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
@@ -20,6 +20,7 @@ from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, taken_at, widened
 from tcomp.transforms.linalg.building import concatenated, empty, generic, padded, sliced
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import aligned, computed
+from tcomp.transforms.ttir.evaluation import constant
 
 
 def _copy(op: TensorOp, emit: Emitter, axes: Axes) -> SSAValue:
@@ -139,6 +140,10 @@ def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue | None:
     """One that the host reads stays TTIR."""
     if any(user.dialect_name() not in ("linalg", "tensor") for user in users(op.result)):
         return None
+    if not linalg.is_signless(linalg.element_of(op.result)):  # arith has no such constants.
+        signed = op.spec._replace(dtype=DType.of(f"i{op.spec.dtype.bits}"))
+        bits = op.value.data.mapped(lambda x: x.view(signed.dtype.numpy), signed)
+        return cast(emit, constant(emit, bits), op.spec.dtype)
     return emit(linalg.ConstantOp(op.value))
 
 
