@@ -3,7 +3,7 @@
 import ctypes
 import re
 from functools import cache
-from itertools import product
+from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +28,7 @@ THREADS = 64
 FLOATS = [t for t in DType if t.is_float]
 INTEGERS = [DType.BOOL, DType.I8, DType.I16, DType.I32, DType.I64]
 CONVERSIONS = {
-    "arith.bitcast": [
-        (a, b) for a, b in product(FLOATS + INTEGERS, repeat=2) if a.bits == b.bits and a is not b
-    ],
+    "arith.bitcast": [(a, b) for a, b in permutations(DType, 2) if a.bits == b.bits],
     "arith.extf": [(a, b) for a, b in product(FLOATS, FLOATS) if a.bits < b.bits],
     "arith.truncf": [(a, b) for a, b in product(FLOATS, FLOATS) if a.bits > b.bits],
     "arith.trunci": [(a, b) for a, b in product(INTEGERS, INTEGERS) if a.bits > b.bits],

@@ -33,6 +33,7 @@ def test_each_step_in_one_type(turn, spelt):
         Case("arith.truncf", (F64,), F16),
         Case("arith.sitofp", (I64,), BF16),
         Case("arith.bitcast", (F16,), BF16),
+        Case("arith.bitcast", (I32,), DType.U32),
         Case("arith.divsi", (I32, I32), I32, constant=0),
         Case("arith.floordivsi", (I64, I64), I64, constant=-1),
         Case("math.powf", (F32, F32), F32, constant=3),

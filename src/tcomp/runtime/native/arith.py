@@ -64,4 +64,4 @@ def _as_bits(x: Expression, dtype: DType) -> Expression:
 def _from_bits(bits: Expression, dtype: DType) -> Expression:
     if dtype is DType.BF16:
         bits = apply(m.shift_left, bits.converted(DType.I32), 16)
-    return apply(from_bits, bits) if dtype.is_float else bits
+    return apply(from_bits, bits) if dtype.is_float else bits.converted(dtype)

@@ -110,6 +110,7 @@ _ON_UNSIGNED: Mapping[Function, Build] = {
     m.subtract: _op("sub"),
     m.multiply: _op("mul"),
     exact.quotient: _quotient,
+    floats.from_bits: _from_bits,
     m.shift_left: partial(_shift, "shl"),
     m.shift_right_logical: partial(_shift, "lshr"),
     m.shift_right_arithmetic: partial(_shift, "ashr"),
@@ -120,7 +121,6 @@ _ON_SIGNED: Mapping[Function, Build] = {
     m.minimum: _call("smin"),
     m.abs: _call("abs", "i1 false"),
     **_comparisons("icmp", "", "s", "ne"),
-    floats.from_bits: _from_bits,
 }
 
 
