@@ -10,7 +10,7 @@ A padded tensor reads outside the one that it pads, and selects its padding ther
 give anything, and is kept within its buffer when the kernel is written.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -106,6 +106,11 @@ def contents(buffer: Buffer, shape: Shape) -> Expression:
 
 def elements(value: Expression) -> list[Element]:
     return [step for step in value.steps if isinstance(step, Element)]
+
+
+def mapped(value: Expression, change: Callable[[Element], Element]) -> Expression:
+    steps = (change(step) if isinstance(step, Element) else step for step in value.steps)
+    return Expression(value.shape, tuple(steps))
 
 
 def only_moves(value: Expression) -> bool:

@@ -4,6 +4,9 @@ As on the CPU, a matmul or a reduction is not launched when it is met. Its resul
 is owed, and expressions grow on that. When one has to be stored, and reads no owed element twice,
 its indices are inverted and it becomes the kernel's epilogue. That is how a product's sums go
 straight to the next product's layout. If not, the buffer is filled first.
+
+A buffer with several readers is stored once. If the first of them only rearranges it, as a pack
+does, it is stored that way, and the others read it there.
 """
 
 import math
@@ -12,9 +15,9 @@ from functools import partial
 from typing import NamedTuple
 
 from tcomp.binary.model import Op
-from tcomp.core.dtypes import DType
+from tcomp.core.dtypes import DType, Shape
 from tcomp.runtime.native.expressions import Expression
-from tcomp.runtime.native.gpu.affine import Affine, inverted
+from tcomp.runtime.native.gpu.affine import Affine, inverted, unflattened
 from tcomp.runtime.native.gpu.device import Entry
 from tcomp.runtime.native.gpu.fetches import (
     Destination,
@@ -25,6 +28,7 @@ from tcomp.runtime.native.gpu.fetches import (
     compact,
     contents,
     elements,
+    mapped,
     only_moves,
     reindexed,
     whole,
@@ -63,6 +67,9 @@ class Schedule:
         self._owed: dict[Buffer, Owed] = {}
         self._shared: set[Buffer] = set()
         """Owed to several readers, so that none may have it for an epilogue."""
+        self._homes: dict[Buffer, tuple[Shape, Element]] = {}
+        """For one that was stored rearranged: its shape, and where each element went."""
+        self._stored: dict[tuple[Expression, DType], Buffer] = {}
 
     def owe(self, value: Expression, to: Element, how: Producer | Spread) -> None:
         if isinstance(how, Spread):
@@ -82,9 +89,10 @@ class Schedule:
 
     def stored(self, value: Expression, dtype: DType) -> Buffer:
         """All of a buffer, in order."""
-        buffer = _buffer_of(value)
+        buffer = self._stored.get((value, dtype)) or _buffer_of(mapped(value, self._at_home))
         if buffer is None or buffer.dtype is not dtype:
-            self.store(value, whole(buffer := Buffer(dtype, math.prod(value.shape)), value.shape))
+            self._stored[value, dtype] = buffer = Buffer(dtype, math.prod(value.shape))
+            self.store(value, whole(buffer, value.shape))
         self._fill(buffer)
         return buffer
 
@@ -100,8 +108,14 @@ class Schedule:
         least = compact(value)
         return broadcast(contents(self.stored(least, dtype), least.shape), value.shape)
 
+    def _at_home(self, read: Element) -> Element:
+        if read.buffer not in self._homes:
+            return read
+        shape, home = self._homes[read.buffer]
+        return home.at(unflattened(read.index, shape))
+
     def _launch(self, kernel: Kernel, op: Op) -> None:
-        code, buffers = kernel.abstracted()
+        code, buffers = kernel.mapped(self._at_home).abstracted()
         for buffer in buffers:
             self._fill(buffer)
         self.launches.append(Launch(op, entry_of(code, len(buffers)), buffers))
@@ -114,11 +128,16 @@ class Schedule:
     def _fuse(self, value: Expression, read: Element, to: Element) -> bool:
         buffer, owed = read.buffer, self._owed[read.buffer]
         is_alone = [x.buffer for x in elements(value)].count(buffer) == 1
-        if buffer in self._shared or not is_alone or read.index.highest >= buffer.size:
+        if not is_alone or read.index.highest >= buffer.size:
             return False
         if not (inverse := inverted(read.index, value.shape, owed.address)):
             return False
         (place, bounds), own = inverse, Running(read.dtype, -1)
+        if buffer in self._shared:
+            is_copy = (value.steps, to.dtype) == ((read,), read.dtype) and not bounds
+            if not (is_copy and owed.address == whole(buffer, owed.value.shape).index):
+                return False
+            self._homes[buffer] = self._owed.pop(buffer).value.shape, to.at(place)
         epilogue = value.substituted(read, Expression(value.shape, (own,)))
         epilogue = reindexed(epilogue, owed.value.shape, place).substituted(own, owed.value)
         result = Destination(to.at(place), tuple(Inside.of(*each) for each in bounds))

@@ -1,6 +1,7 @@
 """What a GPU kernel is, and how equal ones come to share their code."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import lru_cache
 from hashlib import sha256
@@ -8,7 +9,7 @@ from typing import Any, Self
 
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.gpu.device import Entry
-from tcomp.runtime.native.gpu.fetches import Destination, Element
+from tcomp.runtime.native.gpu.fetches import Destination, Element, mapped
 from tcomp.runtime.native.gpu.vendors.amd import AMD
 from tcomp.runtime.native.gpu.vendors.nvidia import Nvidia
 from tcomp.runtime.native.gpu.vendors.thread import Thread
@@ -52,23 +53,30 @@ class Kernel(ABC):
     @abstractmethod
     def emit(self, fn: Thread) -> None: ...
 
+    def mapped(self, change: Callable[[Element], Element]) -> Self:
+        """With each element changed, however deep among its fields."""
+
+        def changed(x: Any) -> Any:
+            match x:
+                case Element():
+                    return change(x)
+                case Destination():
+                    return x._replace(element=change(x.element))
+                case Expression():
+                    return mapped(x, change)
+            return tuple(map(changed, x)) if type(x) is tuple else x
+
+        return replace(self, **{x.name: changed(getattr(self, x.name)) for x in fields(self)})
+
     def abstracted(self) -> tuple[Self, list[Buffer]]:
         """The same for every layer of a model, and the buffers that it takes: its result first."""
         positions: dict[Buffer, int] = {}
 
-        def abstract(x: Any) -> Any:
-            match x:
-                case Element(dtype=dtype, buffer=buffer):
-                    position = positions.setdefault(buffer, len(positions))
-                    return replace(x, buffer=_parameter(dtype, buffer.size, position))
-                case Destination():
-                    return x._replace(element=abstract(x.element))
-                case Expression():
-                    return Expression(x.shape, abstract(x.steps))
-            return tuple(map(abstract, x)) if type(x) is tuple else x
+        def parameter(x: Element) -> Element:
+            position = positions.setdefault(x.buffer, len(positions))
+            return replace(x, buffer=_parameter(x.dtype, x.buffer.size, position))
 
-        changed = {each.name: abstract(getattr(self, each.name)) for each in fields(self)}
-        return replace(self, **changed), list(positions)
+        return self.mapped(parameter), list(positions)
 
 
 def start_of(fn: Thread, element: Element) -> Pointer:
