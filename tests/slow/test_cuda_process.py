@@ -13,7 +13,8 @@ import atexit, os, sys, threading
 from contextlib import ExitStack
 
 def last():
-    print(dict(machine.alive), machine.misuses, refusal(assert_right, binary))
+    said = refusal(assert_right, binary).partition("error: ")[2]
+    print(dict(machine.alive), machine.misuses, said)
 
 atexit.register(last)  # Before any finalizer, so that it runs after them all.
 
