@@ -63,18 +63,20 @@ def _averaged(
         power = m.exponential(score - top)
         return m.select(top == -math.inf, 0, power if largest == 1 else power * largest)
 
-    def average(weighted: Scalar, total: Scalar, top: Scalar) -> Scalar:
-        return m.select(top == -math.inf, weighted + if_blind, weighted / total)
+    def average(weighted: Scalar, total: Scalar) -> Scalar:
+        """The total is 0 only for a query that sees no key."""
+        return m.select(total == 0, weighted + if_blind, weighted / total)
 
     top = reduced(emit, scores, [_KEYS], True, -math.inf, m.maximum)
     if sink is not None:
         top = computed(emit, m.maximum, top, sink)
     weights = cast(emit, computed(emit, weight, scores, top), dtype)
+    # The matmul comes first: it has the weights stored, and the sum then reads those.
+    weighted = emit(ttir.MatmulOp(widened(emit, weights), value))
     total = reduced(emit, weights, [_KEYS], True, 0, m.add)
     if sink is not None:
         total = computed(emit, lambda x, sink, top: x + weight(sink, top), total, sink, top)
-    weighted = emit(ttir.MatmulOp(widened(emit, weights), value))
-    return cast(emit, computed(emit, average, weighted, total, top), op.spec.dtype)
+    return cast(emit, computed(emit, average, weighted, total), op.spec.dtype)
 
 
 def _attend(
