@@ -10,7 +10,9 @@ from tcomp.runtime.summary import shown_name
 _LISTED = 15
 
 
-def profile(timings: Sequence[tuple[Op, float]], runs: int, target: str) -> list[str]:
+def profile(
+    timings: Sequence[tuple[Op, float]], runs: int, target: str, is_cuda: bool
+) -> list[str]:
     by_name = defaultdict[str, float](float)
     by_place = defaultdict[tuple[str, Location], float](float)
     for op, seconds in timings:
@@ -24,8 +26,9 @@ def profile(timings: Sequence[tuple[Op, float]], runs: int, target: str) -> list
 
     names = sorted(by_name, key=by_name.__getitem__, reverse=True)
     places = sorted(by_place, key=by_place.__getitem__, reverse=True)[:_LISTED]
+    where = "each launched alone" if is_cuda else "on this CPU, which says nothing of a device"
     return [
-        f"  {total * 1e3:.3f} ms in kernels on this CPU, which says nothing of a device. By op:",
+        f"  {total * 1e3:.3f} ms in kernels {where}. By op:",
         *(row(by_name[name], f"{name} x {counts[name] // runs}") for name in names),
         "  by source line:",
         *(row(by_place[name, at], f"{name}  {at}  {at.origin}") for name, at in places),

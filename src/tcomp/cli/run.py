@@ -70,13 +70,15 @@ def execute(
         start = time.perf_counter()
         results = binary.run(*inputs, function=index, strict=args.strict)
         times.append(time.perf_counter() - start)
+    is_cuda = args.device.startswith("cuda")
+    where = f"on {args.device}, with its copies" if is_cuda else "on this CPU"
     if args.loops > 1:
-        lines.append(f"  {args.loops} runs, median {np.median(times) * 1e3:.3f} ms on this CPU")
+        lines.append(f"  {args.loops} runs, median {np.median(times) * 1e3:.3f} ms {where}")
     if args.profile:
         with timing_ops() as timings:
             for _ in range(args.loops):
                 binary.run(*inputs, function=index)
-        lines += profile(timings, args.loops, binary.summary()["target"])
+        lines += profile(timings, args.loops, binary.summary()["target"], is_cuda)
     return results, lines
 
 

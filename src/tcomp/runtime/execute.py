@@ -9,6 +9,7 @@ arguments, weights and broadcasts are read-only, and so is every view of them.
 import time
 from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -72,17 +73,12 @@ class Executable:
         ops, outputs = computing(program.ops), {port.tensor for port in program.outputs}
         loaded = set_up(program, known)
         callees = partial(Executable, known=known, engine=engine)
-        self._narrow = set[int]()
-        """The tensors that no kernel of numpy's reads, which need not be widened for a GPU."""
+        self._on_gpu = None
         if engine.gpu:
-            from tcomp.runtime.native.gpu import partition as on_gpu
-            from tcomp.runtime.native.gpu import segment
+            from tcomp.runtime.native.gpu.segment import Segments
 
-            ops = on_gpu.partition(program, ops, loaded, engine.chip)
-            if not WATCHER.get():
-                read = (tensor for op in ops if op.name != SEGMENT for tensor in op.operands)
-                self._narrow = set(range(len(program.tensors))).difference(read)
-            known = {**known, SEGMENT: segment.segment_kernel(ops, engine.gpu, self._narrow)}
+            self._on_gpu = Segments(program, ops, loaded, engine.gpu, engine.chip)
+            ops, known = self._on_gpu.ops, {**known, SEGMENT: self._on_gpu.kernel}
         elif vectors := engine.vectors_for(program):
             from tcomp.runtime.native.partition import partition
             from tcomp.runtime.native.segment import segment_kernel
@@ -101,15 +97,16 @@ class Executable:
         return [np.asarray(x, working_type(self._program.spec(port).dtype)) for x, port in pairs]
 
     def _results(self, inputs: Sequence[Array], spare: int = 0) -> list[Array]:
-        program, values = self._program, list(self._loaded)
+        program, values, gpu = self._program, list(self._loaded), self._on_gpu
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
-            dtype = None if port.tensor in self._narrow else working_type(program.spec(port).dtype)
-            working = np.asarray(array, dtype)
+            is_wide = not gpu or port.tensor in gpu.for_numpy
+            working = np.asarray(array, working_type(program.spec(port).dtype) if is_wide else None)
             is_lent = i >= spare and np.may_share_memory(working, array)
             values[port.tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
-        _execute(program, self._steps, values)
+        with gpu.running() if gpu else nullcontext():
+            _execute(program, self._steps, values)
         results: list[Array] = []
         for result in (values[port.tensor] for port in program.outputs):
             shared = any(np.may_share_memory(result, other) for other in results)

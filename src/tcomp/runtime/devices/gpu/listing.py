@@ -8,6 +8,7 @@ from tcomp.runtime.execute import computing, set_up
 from tcomp.runtime.native import SEGMENT, comment
 from tcomp.runtime.native.gpu.assembly import assembly
 from tcomp.runtime.native.gpu.device import Entry
+from tcomp.runtime.native.gpu.memory import weights_of
 from tcomp.runtime.native.gpu.partition import partition
 from tcomp.targets import ASSEMBLY
 
@@ -21,15 +22,16 @@ def listing(package: Package) -> str:
 
 
 def _outline(program: Program, chip: str, entries: list[Entry]) -> Iterator[str]:
-    ops = partition(program, computing(program.ops), set_up(program, KERNELS), chip)
+    weights = weights_of(program, set_up(program, KERNELS))
+    ops = partition(program, computing(program.ops), weights, chip)
     yield f"@{program.name}, for {chip}:"
     for op in ops:
         if op.name != SEGMENT:
             yield f"  host: {op.name} at {op.location}"
             continue
-        for source, entry, _ in op.attributes["plan"].launches:
-            entries.append(entry)
-            launch = f"<<<{entry.blocks}, {entry.threads}, {entry.shared_bytes}>>>"
-            yield f"  {entry.name}{launch}: {source.name} at {source.location}"
+        for launch in op.attributes["plan"].launches:
+            entries.append(entry := launch.entry)
+            grid = f"<<<{entry.blocks}, {entry.threads}, {entry.shared_bytes}>>>"
+            yield f"  {entry.name}{grid}: {launch.op.name} at {launch.op.location}"
     for called in (each for op in ops for each in op.programs):
         yield from _outline(called, chip, entries)

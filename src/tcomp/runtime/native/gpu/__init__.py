@@ -7,7 +7,8 @@
     kernels    loops and matmuls, as LLVM IR for one thread
     vendors    what NVIDIA's and AMD's threads can do
     partition  the program in segments, between the host's ops
-    segment    one of those on a `device`, with its buffers planned
+    memory     the weights, and where each buffer lies
+    segment    running those on a `device`
 
 Packing, padding and repacking are only arithmetic on indices, so they cost no kernel of their own
 where one can take them in. Fusing changes no bit of a result.

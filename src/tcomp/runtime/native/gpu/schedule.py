@@ -12,6 +12,8 @@ does, it is stored that way, and the others read it there.
 import math
 from collections.abc import Callable
 from functools import partial
+from itertools import count
+from operator import itemgetter
 from typing import NamedTuple
 
 from tcomp.binary.model import Op
@@ -36,6 +38,7 @@ from tcomp.runtime.native.gpu.fetches import (
 from tcomp.runtime.native.gpu.kernels.kernel import Kernel, entry_of
 from tcomp.runtime.native.gpu.kernels.loops import Loops, Spread
 from tcomp.runtime.native.gpu.vendors.thread import LOAD_BYTES
+from tcomp.runtime.native.schedule import Place
 from tcomp.runtime.native.views import Buffer
 
 Producer = Callable[[str, Destination, Expression], Kernel]
@@ -43,13 +46,17 @@ Producer = Callable[[str, Destination, Expression], Kernel]
 
 class Launch(NamedTuple):
     op: Op
-    entry: Entry
+    kernel: Kernel
     buffers: list[Buffer]
     """Its result first."""
 
+    @property
+    def entry(self) -> Entry:
+        return entry_of(self.kernel, len(self.buffers))
+
 
 class Owed(NamedTuple):
-    op: Op
+    place: Place
     value: Expression
     address: Affine
     """Where in the buffer each element of `value` belongs."""
@@ -59,11 +66,13 @@ class Owed(NamedTuple):
 
 
 class Schedule:
-    op: Op
-    """The one that is being lowered."""
+    place: Place
+    """Of the op that is being lowered."""
 
     def __init__(self, chip: str) -> None:
-        self.chip, self.launches = chip, list[Launch]()
+        self.chip, self._clock = chip, count()
+        self._launches: list[tuple[int, Launch]] = []
+        self._written: dict[Buffer, int] = {}
         self._owed: dict[Buffer, Owed] = {}
         self._shared: set[Buffer] = set()
         """Owed to several readers, so that none may have it for an epilogue."""
@@ -71,11 +80,18 @@ class Schedule:
         """For one that was stored rearranged: its shape, and where each element went."""
         self._stored: dict[tuple[Expression, DType], Buffer] = {}
 
+    def turn_to(self, op: Op) -> None:
+        self.place = Place(next(self._clock), op)
+
+    def taken(self) -> list[Launch]:
+        """Those since it was last asked. Each goes back towards its op, to free its operands."""
+        launches, self._launches = self._launches, []
+        return [launch for _, launch in sorted(launches, key=itemgetter(0))]
+
     def owe(self, value: Expression, to: Element, how: Producer | Spread) -> None:
-        if isinstance(how, Spread):
-            self._owed[to.buffer] = Owed(self.op, value, to.index, partial(Loops, spread=how), how)
-        else:
-            self._owed[to.buffer] = Owed(self.op, value, to.index, how, None)
+        _require_inside(to)
+        made = (partial(Loops, spread=how), how) if isinstance(how, Spread) else (how, None)
+        self._owed[to.buffer] = Owed(self.place, value, to.index, *made)
 
     def owed_by(self, value: Expression) -> dict[Element, Owed]:
         return {x: self._owed[x.buffer] for x in elements(value) if x.buffer in self._owed}
@@ -83,9 +99,10 @@ class Schedule:
     def store(self, value: Expression, to: Element) -> None:
         if not math.prod(value.shape):
             return
+        _require_inside(to)
         if not any(self._fuse(value, read, to) for read in reversed(self.owed_by(value))):
             spread = Spread(across=min(8, LOAD_BYTES // to.dtype.itemsize))
-            self._launch(Loops(self.chip, Destination(to), value, spread), self.op)
+            self._launch(Loops(self.chip, Destination(to), value, spread), self.place)
 
     def stored(self, value: Expression, dtype: DType) -> Buffer:
         """All of a buffer, in order."""
@@ -114,16 +131,18 @@ class Schedule:
         shape, home = self._homes[read.buffer]
         return home.at(unflattened(read.index, shape))
 
-    def _launch(self, kernel: Kernel, op: Op) -> None:
+    def _launch(self, kernel: Kernel, place: Place) -> None:
         code, buffers = kernel.mapped(self._at_home).abstracted()
         for buffer in buffers:
             self._fill(buffer)
-        self.launches.append(Launch(op, entry_of(code, len(buffers)), buffers))
+        time = max(place.time, *(self._written.get(each, 0) for each in buffers))
+        self._written[buffers[0]] = time
+        self._launches.append((time, Launch(place.op, code, buffers)))
 
     def _fill(self, buffer: Buffer) -> None:
         if owed := self._owed.pop(buffer, None):
             to = Destination(Element.of(buffer, owed.address))
-            self._launch(owed.producer(self.chip, to, owed.value), owed.op)
+            self._launch(owed.producer(self.chip, to, owed.value), owed.place)
 
     def _fuse(self, value: Expression, read: Element, to: Element) -> bool:
         buffer, owed = read.buffer, self._owed[read.buffer]
@@ -141,8 +160,13 @@ class Schedule:
         epilogue = value.substituted(read, Expression(value.shape, (own,)))
         epilogue = reindexed(epilogue, owed.value.shape, place).substituted(own, owed.value)
         result = Destination(to.at(place), tuple(Inside.of(*each) for each in bounds))
-        self._launch(owed.producer(self.chip, result, epilogue), owed.op)
+        self._launch(owed.producer(self.chip, result, epilogue), owed.place)
         return True
+
+
+def _require_inside(to: Element) -> None:
+    if not Inside.of(to.index, to.buffer.size).is_certain:
+        raise ValueError(f"a result at {to.index} reaches outside its {to.buffer.size} elements")
 
 
 def _buffer_of(value: Expression) -> Buffer | None:

@@ -179,7 +179,9 @@ def _extracted(
         if isinstance(last, Counter) and Inside.of(last.index, size).is_certain:
             base += last.index * stride
         else:
-            site.bounds.append(Bound(site.schedule.op, _farthest(site, index), step, axis, size))
+            site.bounds.append(
+                Bound(site.schedule.place.op, _farthest(site, index), step, axis, size)
+            )
             further.append(index * stride)
     if not further:
         return Expression(loops, (Element.of(element.buffer, base),))
