@@ -8,6 +8,7 @@ import pytest
 
 import tcomp
 from tcomp.core.dtypes import DType, convert
+from tcomp.runtime.devices.gpu.emulator import Emulator
 from tcomp.runtime.devices.gpu.listing import listing
 from tcomp.targets import ASSEMBLY, gpu, mma
 from tests.harness import SAMPLES, assert_checks, cli, graph_of, refusal, verdict_of
@@ -116,6 +117,22 @@ def test_an_index_out_of_range_is_the_error_that_the_host_gives(index):
     expected = refusal(binary.to("numpy").run, ids)
     assert f"index {index} is outside the 50 rows" in expected
     assert {refusal(binary.to(each).run, ids) for each in devices_for("sm_80")} == {expected}
+
+
+def test_fits_counts_what_a_run_allocates(monkeypatch):
+    """Here the plan takes more than the ops would, one by one."""
+    graph, card = models.transformer("bf16"), gpu.GPUS["sm_80"]
+    by_ops = tcomp.compile(graph, target="sm_80").summary()["programs"][0]["peak_bytes"]["dram"]
+    monkeypatch.setitem(gpu.GPUS, "sm_80", dataclasses.replace(card, memory=by_ops))
+    needed = re.search(r"\(([\d,]+) bytes\)", refusal(tcomp.compile, graph, target="sm_80"))
+    room = int(needed[1].replace(",", ""))
+    monkeypatch.setitem(gpu.GPUS, "sm_80", dataclasses.replace(card, memory=room))
+    sizes, allocate = [], Emulator.allocate
+    monkeypatch.setattr(Emulator, "allocate", lambda *x: sizes.append(x[1]) or allocate(*x))
+    monkeypatch.setattr(Emulator, "record", lambda *_: lambda: None)
+    monkeypatch.setattr(Emulator, "download", lambda _, address, array: array.fill(0))
+    tcomp.compile(graph, target="sm_80").to("emulator").run(np.zeros((2, 33), np.int32))
+    assert by_ops < sum(sizes) == room
 
 
 @pytest.mark.parametrize(

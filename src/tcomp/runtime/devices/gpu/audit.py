@@ -7,7 +7,9 @@ from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu.logical import logical_shapes
 from tcomp.runtime.liveness import Liveness
+from tcomp.runtime.native.gpu.device import room
 from tcomp.runtime.usage import Allocation, Usage
+from tcomp.targets import ASSEMBLY
 from tcomp.targets.gpu import GPU
 
 _IN_MEMORY = Placement(Space.DRAM, Layout.ROW_MAJOR)
@@ -23,6 +25,9 @@ def audit(program: Program, gpu: GPU) -> Usage:
     usage = Usage.of(dram=gpu.memory, l1=gpu.shared_bytes)
     _count_memory(program, usage)
     _count_transfers(program, usage)
+    peak = usage.peaks["dram"]
+    if gpu.name in ASSEMBLY and usage.fits and 2 * _all_bytes(program) > gpu.memory:
+        peak.reach(_planned_bytes(program, gpu.name), peak.location, peak.live)
     return usage
 
 
@@ -62,6 +67,27 @@ def _count_memory(program: Program, usage: Usage) -> None:
         peak.note(live.values(), op.location)
         for buffer in liveness.freed(index):
             live.pop(buffer, None)
+
+
+def _all_bytes(program: Program) -> int:
+    """If its tensors fit side by side with room to spare, no plan need be made to know it fits."""
+    called = (each for op in program.ops for each in op.programs)
+    return sum(room(x.spec.nbytes) for x in program.tensors) + sum(map(_all_bytes, called))
+
+
+def _planned_bytes(program: Program, chip: str) -> int:
+    """What a run on the GPU allocates. Fusion mostly lowers it, but can keep operands longer."""
+    from tcomp.runtime.native.gpu import memory, partition
+
+    weights = {
+        tensor: memory.blank_weight(program.tensors[tensor].spec, op.name in _DESTINATIONS)
+        for op in program.setup
+        for tensor in op.results
+    }
+    ops = partition.partition(program, execute.computing(program.ops), weights, chip)
+    placed = memory.Placement(partition.plans_of(ops))
+    called = (_planned_bytes(each, chip) for op in ops for each in op.programs)
+    return placed.weight_bytes + placed.workspace_bytes + sum(called)
 
 
 def _count_transfers(program: Program, usage: Usage) -> None:

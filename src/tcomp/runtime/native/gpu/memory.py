@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from tcomp.binary.model import Program
-from tcomp.core.dtypes import Array, DType, convert, unbroadcast
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
 from tcomp.layout.access import row_major_strides
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.gpu.affine import axes, dot
 from tcomp.runtime.native.gpu.device import room
-from tcomp.runtime.native.gpu.fetches import Element
+from tcomp.runtime.native.gpu.fetches import Element, contents
 from tcomp.runtime.native.gpu.partition import Plan
 from tcomp.runtime.native.views import Buffer, Weight
 from tcomp.runtime.weights import Stored, as_array
@@ -38,6 +38,13 @@ def weights_of(program: Program, loaded: Sequence[Stored | None]) -> dict[int, E
         for tensor, x in enumerate(loaded)
         if x is not None
     }
+
+
+def blank_weight(spec: TensorSpec, is_splat: bool) -> Expression:
+    """To plan with, when there is no data."""
+    if is_splat or spec.size <= 1:
+        return Expression.full(spec.shape, 0, spec.dtype)
+    return contents(Weight(spec.dtype, spec.size, partial(np.zeros, spec.size)), spec.shape)
 
 
 class Placement:
