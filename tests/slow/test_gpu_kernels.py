@@ -7,6 +7,8 @@ import tcomp
 from tcomp.checker.compare.arrays import Verdict
 from tcomp.runtime.devices.gpu.listing import listing
 from tcomp.targets import ASSEMBLY
+from tcomp.targets.gpu import GPUS
+from tcomp.targets.mma import TiledMMA
 from tests.fuzz.differential import trial
 from tests.fuzz.graphs import Builder
 from tests.harness import assert_checks, graph_of
@@ -46,6 +48,30 @@ def test_the_largest_tiles(target, tmp_path):
     assert_multiplies(target, "f16", 2000, 2040, 330)
     layer = graph_of(lambda a, b, c: (a @ b).gelu() + c, *[(4096, 4096)] * 3, dtype="bf16")
     assert assert_assembles(listing_of(layer, target), target, tmp_path) == 3
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90", "sm_90a"])
+@pytest.mark.parametrize("depth", [64, 133, 256])
+def test_large_tiles_with_few_steps_do_not_spill(target, depth, tmp_path):
+    product = graph_of(lambda a, b: a @ b, (4000, depth), (depth, 4001), dtype="f16")
+    assert_assembles(listing_of(product, target), target, tmp_path)
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx942"])
+@pytest.mark.parametrize("factors", [(1, 1, 3, 1, 3), (2, 1, 1, 2, 8), (2, 1, 5, 2, 1)])
+def test_tiles_that_a_source_may_ask_for(monkeypatch, target, factors, tmp_path):
+    monkeypatch.setattr(type(GPUS[target]), "_tiled", lambda _, how, *__: TiledMMA(how, *factors))
+    assert_multiplies(target, "f16", 70, 50, 700)
+    product = graph_of(lambda a, b: a @ b, (70, 700), (700, 50), dtype="f16")
+    assert_assembles(listing_of(product, target), target, tmp_path)
+
+
+def test_a_generic_of_six_hundred_operands_is_cut(tmp_path):
+    graph = graph_of(lambda *terms: sum(terms[1:], terms[0]), *[(5,)] * 600)
+    terms = np.arange(3000, dtype=np.float32).reshape(600, 5)
+    (total,) = tcomp.compile(graph, target="sm_80").to("emulator").run(*terms)
+    np.testing.assert_array_equal(total, terms.sum(0))
+    assert assert_assembles(listing_of(graph, "sm_80"), "sm_80", tmp_path) > 1
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942"])

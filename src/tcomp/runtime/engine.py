@@ -70,7 +70,9 @@ def _gpu(device: str, target: str) -> Device:
         driver = import_module("tcomp.runtime.devices.gpu.cuda")
         return cast(Device, driver.Cuda(int(cuda[1] or 0), target))
     if target not in ASSEMBLY:
-        raise Error(f"the emulator runs kernels for {', '.join(ASSEMBLY)}, and {target} has none")
+        raise Error(
+            f"the emulator runs the targets {', '.join(ASSEMBLY)}, and this is for {target}"
+        )
     return cast(Device, import_module("tcomp.runtime.devices.gpu.emulator").Emulator())
 
 

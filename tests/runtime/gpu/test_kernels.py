@@ -149,5 +149,5 @@ def test_a_target_without_kernels_is_refused():
     done = cli("compile", SAMPLES / "mlp.mlir", "--target=gfx1100", "--emit=amdgcn")
     assert "--emit amdgcn is for the targets gfx942, gfx90a, not gfx1100" in done.err
     binary = tcomp.compile(SAMPLES / "mlp.mlir", target="gfx950")
-    assert "gfx950 has none" in refusal(binary.to, "emulator")
+    assert "and this is for gfx950" in refusal(binary.to, "emulator")
     assert "unknown device 'cuda:x'" in refusal(binary.to, "cuda:x")

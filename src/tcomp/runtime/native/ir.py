@@ -314,16 +314,17 @@ class Builder:
         trips: Number,
         body: Callable[[Number, list[Vector]], Sequence[Vector]],
         initial: Sequence[Vector],
+        metadata: str = "",
     ) -> list[Vector]:
         """`carried = body(i, carried)`, at least once unless `trips` is a plain 0."""
         carried = list(initial)
         if trips:
-            with self._loop(trips, carried) as i:
+            with self._loop(trips, carried, metadata) as i:
                 carried[:] = body(i, list(carried))
         return carried
 
     @contextmanager
-    def _loop(self, trips: Number, carried: list[Vector]) -> Iterator[Number]:
+    def _loop(self, trips: Number, carried: list[Vector], metadata: str = "") -> Iterator[Number]:
         """On entry `carried` becomes the phis. The body leaves their next values in it."""
         if trips == 1:
             yield 0
@@ -344,5 +345,6 @@ class Builder:
             f"{name} = phi {type} [{first}, %{before}], [{last}, %{self._block}]"
             for name, type, first, last in edges
         ]
-        self.do(f"br i1 {self.less(following, trips)}, label %{label}, label %{label}.end")
+        goes_on = self.less(following, trips)
+        self.do(f"br i1 {goes_on}, label %{label}, label %{label}.end{metadata}")
         self._enter(f"{label}.end")

@@ -20,6 +20,9 @@ from tcomp.runtime.native.gpu.affine import ZERO, Affine, axes, flattened, unfla
 from tcomp.runtime.native.views import Buffer
 from tcomp.scalar import primitives as m
 
+_LARGE = (128, 12, 4)
+"""Steps, loads, and digits within digits."""
+
 
 @dataclass(frozen=True)
 class Indexed(Fetch):
@@ -111,6 +114,13 @@ def elements(value: Expression) -> list[Element]:
 def mapped(value: Expression, change: Callable[[Element], Element]) -> Expression:
     steps = (change(step) if isinstance(step, Element) else step for step in value.steps)
     return Expression(value.shape, tuple(steps))
+
+
+def is_large(value: Expression, times: int = 1) -> bool:
+    """Storing such a one bounds a kernel's registers, and the time to compile it."""
+    depth = max((x.index.depth for x in value.steps if isinstance(x, Indexed)), default=0)
+    counts = len(value.steps), len(elements(value)), depth
+    return any(count > times * most for count, most in zip(counts, _LARGE, strict=True))
 
 
 def only_moves(value: Expression) -> bool:

@@ -12,15 +12,12 @@ from tcomp.binary.model import Op, Program
 from tcomp.core.errors import Error, located
 from tcomp.runtime.native import SEGMENT
 from tcomp.runtime.native.expressions import Expression
-from tcomp.runtime.native.gpu.fetches import Indexed, contents, elements
+from tcomp.runtime.native.gpu.fetches import contents, is_large
 from tcomp.runtime.native.gpu.lowering import RULES
 from tcomp.runtime.native.gpu.lowering.rule import Bound, Site
 from tcomp.runtime.native.gpu.schedule import Launch, Schedule
 from tcomp.runtime.native.views import Buffer
 from tcomp.runtime.watcher import WATCHER
-
-_STEPS, _READS, _DEPTH = 128, 12, 4
-"""An expression with more of any is stored, which bounds the time to compile a kernel."""
 
 
 class Plan(NamedTuple):
@@ -82,11 +79,12 @@ class _Walk:
                 if tensor in self._for_host or WATCHER.get():
                     results[tensor] = self._schedule.stored(x, dtype)
                     x = contents(results[tensor], shape)
-                elif _is_large(x):
+                elif is_large(x):
                     x = self._schedule.copied(x, dtype)
                 elif self._uses[tensor] > 1:
                     x = self._schedule.settled(x, dtype)
                 self._values[tensor] = x
+                self._schedule.gave(x)
         plan = Plan(ops, [*operands.values()], self._schedule.taken(), [*results.values()], bounds)
         return Op(SEGMENT, (*operands,), (*results,), {"plan": plan}, ops[0].location)
 
@@ -102,8 +100,3 @@ class _Walk:
             except NotImplementedError as error:
                 raise Error(f"{schedule.chip} has no kernel for this {op.name}: {error}") from None
         return made if isinstance(made, list) else [made]
-
-
-def _is_large(x: Expression) -> bool:
-    depth = max((step.index.depth for step in x.steps if isinstance(step, Indexed)), default=0)
-    return len(x.steps) > _STEPS or len(elements(x)) > _READS or depth > _DEPTH

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from tcomp.binary.model import Op
 from tcomp.core.dtypes import DType, Shape
+from tcomp.core.errors import located
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.gpu.affine import Affine, inverted, unflattened
 from tcomp.runtime.native.gpu.device import Entry
@@ -72,6 +73,7 @@ class Schedule:
     def __init__(self, chip: str) -> None:
         self.chip, self._clock = chip, count()
         self._launches: list[tuple[int, Launch]] = []
+        self._makers: dict[Expression, Place] = {}
         self._written: dict[Buffer, int] = {}
         self._owed: dict[Buffer, Owed] = {}
         self._shared: set[Buffer] = set()
@@ -82,6 +84,10 @@ class Schedule:
 
     def turn_to(self, op: Op) -> None:
         self.place = Place(next(self._clock), op)
+
+    def gave(self, value: Expression) -> None:
+        """If it has to be stored, that is this op's work, and not its reader's."""
+        self._makers[value] = self.place
 
     def taken(self) -> list[Launch]:
         """Those since it was last asked. Each goes back towards its op, to free its operands."""
@@ -102,7 +108,8 @@ class Schedule:
         _require_inside(to)
         if not any(self._fuse(value, read, to) for read in reversed(self.owed_by(value))):
             spread = Spread(across=min(8, LOAD_BYTES // to.dtype.itemsize))
-            self._launch(Loops(self.chip, Destination(to), value, spread), self.place)
+            place = self._makers.get(value, self.place)
+            self._launch(partial(Loops, spread=spread), Destination(to), value, place)
 
     def stored(self, value: Expression, dtype: DType) -> Buffer:
         """All of a buffer, in order."""
@@ -131,8 +138,9 @@ class Schedule:
         shape, home = self._homes[read.buffer]
         return home.at(unflattened(read.index, shape))
 
-    def _launch(self, kernel: Kernel, place: Place) -> None:
-        code, buffers = kernel.mapped(self._at_home).abstracted()
+    def _launch(self, producer: Producer, to: Destination, value: Expression, place: Place) -> None:
+        with located(place.op.location):
+            code, buffers = producer(self.chip, to, value).mapped(self._at_home).abstracted()
         for buffer in buffers:
             self._fill(buffer)
         time = max(place.time, *(self._written.get(each, 0) for each in buffers))
@@ -142,7 +150,7 @@ class Schedule:
     def _fill(self, buffer: Buffer) -> None:
         if owed := self._owed.pop(buffer, None):
             to = Destination(Element.of(buffer, owed.address))
-            self._launch(owed.producer(self.chip, to, owed.value), owed.place)
+            self._launch(owed.producer, to, owed.value, owed.place)
 
     def _fuse(self, value: Expression, read: Element, to: Element) -> bool:
         buffer, owed = read.buffer, self._owed[read.buffer]
@@ -160,7 +168,7 @@ class Schedule:
         epilogue = value.substituted(read, Expression(value.shape, (own,)))
         epilogue = reindexed(epilogue, owed.value.shape, place).substituted(own, owed.value)
         result = Destination(to.at(place), tuple(Inside.of(*each) for each in bounds))
-        self._launch(owed.producer(self.chip, result, epilogue), owed.place)
+        self._launch(owed.producer, result, epilogue, owed.place)
         return True
 
 

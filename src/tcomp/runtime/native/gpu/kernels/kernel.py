@@ -7,6 +7,7 @@ from functools import lru_cache
 from hashlib import sha256
 from typing import Any, Self
 
+from tcomp.core.errors import Error
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.gpu.device import Entry
 from tcomp.runtime.native.gpu.fetches import Destination, Element, mapped
@@ -16,6 +17,9 @@ from tcomp.runtime.native.gpu.vendors.thread import Thread
 from tcomp.runtime.native.ir import ENTRY, Pointer
 from tcomp.runtime.native.views import Buffer
 from tcomp.targets import ASSEMBLY
+
+MOST_PARAMETERS = 512
+"""A kernel's parameters must fit 4 KiB."""
 
 
 @dataclass(eq=False)
@@ -76,7 +80,10 @@ class Kernel(ABC):
             position = positions.setdefault(x.buffer, len(positions))
             return replace(x, buffer=_parameter(x.dtype, x.buffer.size, position))
 
-        return self.mapped(parameter), list(positions)
+        code = self.mapped(parameter)
+        if len(positions) > MOST_PARAMETERS:
+            raise Error(f"its kernel needs {len(positions)} tensors, and takes {MOST_PARAMETERS}")
+        return code, list(positions)
 
 
 def start_of(fn: Thread, element: Element) -> Pointer:

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import ClassVar
 
 from tcomp.core.dtypes import DType, Shape
 from tcomp.core.errors import Error
@@ -17,7 +18,7 @@ from tcomp.runtime.native.gpu.kernels import feeds
 from tcomp.runtime.native.gpu.kernels.kernel import Kernel, start_of
 from tcomp.runtime.native.gpu.kernels.points import Points, point
 from tcomp.runtime.native.gpu.vendors.nvidia import CORE_BYTES, Nvidia
-from tcomp.runtime.native.gpu.vendors.thread import Thread
+from tcomp.runtime.native.gpu.vendors.thread import LOAD_BYTES, ROLLED, Thread
 from tcomp.runtime.native.ir import Number, Pointer, Vector
 from tcomp.targets.gpu import GPUS
 from tcomp.targets.mma import ACC, LHS, RHS, TiledMMA
@@ -43,6 +44,7 @@ class Matmul(Kernel):
     """How many there are along each of the result's axes, and last the steps along K."""
     factors: tuple[Element, Element]
     """Where each factor's tile starts, in terms of those."""
+    _LAG: ClassVar[int] = 0
 
     def __post_init__(self) -> None:
         if self.threads > _MOST_THREADS:
@@ -68,12 +70,11 @@ class Matmul(Kernel):
     @cached_property
     def _ring(self) -> feeds.Ring | None:
         """With none, each lane loads its own fragments from global memory."""
-        return self._ring_with(lag=0) if self.vendor is Nvidia else None
-
-    def _ring_with(self, lag: int) -> feeds.Ring | None:
+        if self.vendor is not Nvidia:
+            return None
         (m, n, k), size = self.mma.tile, self.factors[LHS].dtype.itemsize
         room = GPUS[self.chip].shared_bytes
-        return feeds.Ring.of((m * k * size, n * k * size), self.tiles[-1], lag, room)
+        return feeds.Ring.of((m * k * size, n * k * size), self.tiles[-1], self._LAG, room)
 
     def emit(self, fn: Thread) -> None:
         tile = self._tile(fn)
@@ -107,7 +108,7 @@ class Matmul(Kernel):
             return self._multiplied(fn, feed(fn.variable(k, steps)), sums)
 
         zero = fn.constant(0, summed_as(mma), width)
-        return fn.fold(steps, step, [zero] * (mma.intrinsics_m * mma.intrinsics_n))
+        return fn.fold(steps, step, [zero] * (mma.intrinsics_m * mma.intrinsics_n), ROLLED)
 
     def _multiplied(self, fn: Thread, tiles: Sequence[Pointer], sums: list[Vector]) -> list[Vector]:
         """One load gives a register for each instruction along K.
@@ -118,19 +119,21 @@ class Matmul(Kernel):
         mma, depth = self.mma, self.mma.intrinsics_k
         counts, subgroup = (mma.intrinsics_m, mma.intrinsics_n), self._subgroup(fn)
 
+        bits = mma.intrinsic.lane_bits(LHS) // math.prod(mma.intrinsic.fragments[LHS].outer)
+        width = math.gcd(depth, 8 * LOAD_BYTES // bits)
+
         @cache
-        def loaded(operand: int, instruction: int, load: int) -> Vector:
-            fragment = mma.intrinsic.fragments[operand]
-            loads = math.prod(fragment.outer)
-            register = DType.of(f"i{mma.intrinsic.lane_bits(operand) // loads}")
+        def loaded(operand: int, instruction: int, load: int, part: int) -> Vector:
+            loads = math.prod(mma.intrinsic.fragments[operand].outer)
             block = subgroup[operand] * counts[operand] + instruction
             at = ((block * loads + load) * self._lanes + fn.thread % self._lanes) * depth
-            return fn.moved(replace(tiles[operand], dtype=register), at).load(depth)
+            start = replace(tiles[operand], dtype=DType.of(f"i{bits}"))
+            return fn.moved(start, at + part * width).load(width)
 
         def registers(operand: int, instruction: int, slabs: list[tuple[int, int]]) -> list[str]:
             rows = mma.intrinsic.fragments[operand].outer[0]
             return [
-                loaded(operand, instruction, half * rows + row).lane(k)
+                loaded(operand, instruction, half * rows + row, k // width).lane(k % width)
                 for half, k in slabs
                 for row in range(rows)
             ]
@@ -160,13 +163,14 @@ class Matmul(Kernel):
 class WarpgroupMatmul(Matmul):
     """On `wgmma`, which reads its factors from the ring, a step behind the threads."""
 
-    @cached_property
-    def _ring(self) -> feeds.Ring:
+    _LAG = 1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         m, n, k = self.mma.tile
-        if self.mma.intrinsics_n > 32 or not (ring := self._ring_with(lag=1)):
+        if self.mma.intrinsics_n > 32 or not self._ring:
             limit = f"256 columns at once, from three stages in {self.chip}'s shared memory"
             raise Error(f"wgmma cannot take tiles of {m}x{n}x{k}: it takes at most {limit}")
-        return ring
 
     def _sums(self, fn: Thread, feed: feeds.Feed) -> list[Vector]:
         assert isinstance(fn, Nvidia)

@@ -25,6 +25,7 @@ from tcomp.runtime.native.gpu.fetches import (
     broadcast,
     compact,
     contents,
+    is_large,
     reindexed,
     where_inside,
 )
@@ -80,7 +81,7 @@ def generic(site: Site, *operands: Expression, **attributes: Any) -> list[Expres
             totals.append(
                 total if combine is m.add and old.constant == 0 else apply(combine, total, old)
             )
-        how = spread if any(isinstance(step, Fold) for x in totals for step in x.steps) else None
+        how = spread if any(map(_has_folds, totals)) else None
     elif reduced:
         starts = tuple(arguments[output] for output in outputs)
         totals = [Expression(loops, (Running(x.dtype, i),)) for i, x in enumerate(starts)]
@@ -94,6 +95,10 @@ def generic(site: Site, *operands: Expression, **attributes: Any) -> list[Expres
         _written(site.schedule, total.converted(spec.dtype), spec.dtype, operands[i], maps[i], how)
         for total, spec, i in zip(totals, site.results, outputs, strict=True)
     ]
+
+
+def _has_folds(x: Expression) -> bool:
+    return any(isinstance(step, Fold) for step in x.steps)
 
 
 def _rows_are_dense(places: Sequence[Sequence[Affine]], reduced: Shape) -> bool:
@@ -162,7 +167,9 @@ def _evaluate(
             values[number] = _extracted(site, step, loops, *operands)
         else:
             declared = [types[each] for each in step["operands"]]
-            values[number] = computed(step, operands, declared, types[number])
+            x = computed(step, operands, declared, types[number])
+            is_cut = is_large(x, 2) and not body.get("reduced") and not _has_folds(x)
+            values[number] = site.schedule.copied(x, x.dtype) if is_cut else x
     return [values[each] for each in wanted]
 
 

@@ -14,6 +14,8 @@ GLOBAL, SHARED = 1, 3
 """LLVM's address spaces, for both vendors."""
 LOAD_BYTES = 16
 """The most that a thread moves in one instruction."""
+ROLLED = ", !llvm.loop !0"
+"""For a loop that needs most of the registers, and would spill if the assembler unrolled it."""
 
 Numbers = dict[tuple[Atom | Affine, str], Number]
 """What has been worked out, and in which type. It holds only for the code that follows."""
@@ -34,7 +36,8 @@ class Thread(Builder, ABC):
 
     def module(self, name: str) -> str:
         shared = f"@shared = external addrspace({SHARED}) global [0 x i8], align 1024"
-        return f"{shared}\n{self.text(name)}"
+        rolled = '!0 = distinct !{!0, !{!"llvm.loop.unroll.disable"}}'
+        return f"{shared}\n{self.text(name)}{rolled}\n"
 
     def signature(self, name: str) -> str:
         """It writes only through the first."""
