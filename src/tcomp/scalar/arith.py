@@ -123,17 +123,19 @@ class Meaning(NamedTuple):
     """What the operands are converted to first, if anything. As signed, a set i1 is -1."""
 
 
-def meaning(name: str, predicate: str, source: DType) -> Meaning:
+def meaning(name: str, predicate: str, source: DType, result: DType) -> Meaning:
     """`source` is the type of the first operand. Integers are held signed, and an i1 as a bool.
 
-    >>> function, reads = meaning("arith.cmpi", "ult", DType.I16)
-    >>> print(function, reads, meaning("arith.addi", "", DType.BOOL).reads)
+    >>> function, reads = meaning("arith.cmpi", "ult", DType.I16, DType.BOOL)
+    >>> print(function, reads, meaning("arith.addi", "", DType.BOOL, DType.BOOL).reads)
     lt ui16 i8
     """
     if (function := FUNCTIONS.get(spelt := f"{name} {predicate}".strip())) is None:
         raise Error(f"this tcomp has no kernel for {spelt}")
     if name == "arith.fptoui":
         return Meaning(function, DType.U64)
+    if name == "arith.fptosi" and result is DType.BOOL:
+        return Meaning(function, DType.I64)
     if spelt in ON_UNSIGNED and not (source is DType.BOOL and function in (m.maximum, m.minimum)):
         return Meaning(function, DType.of(f"ui{8 * source.itemsize}"))
     if source is DType.BOOL and (spelt in ON_SIGNED or function in _COUNTING):

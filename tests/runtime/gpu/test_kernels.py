@@ -109,6 +109,23 @@ def test_a_reduction_with_any_body_takes_its_terms_in_turn():
     assert_gives(y * 2**9 - x @ 2 ** np.arange(9)[::-1], horner, x, y)
 
 
+def test_a_zero_from_a_relu_is_positive():
+    x = np.array([-0.0, 0.0, -1.0], np.float32)
+    assert_gives(np.full(3, np.inf), graph_of(lambda x: 1 / x.relu(), x.shape), x)
+
+
+def test_a_float_that_becomes_one_bit_loses_its_fraction():
+    source = tcomp.parse("""
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xi1> {
+      %0 = arith.fptosi %x : tensor<4xf32> to tensor<4xi1>
+      return %0 : tensor<4xi1>
+    }""")
+    x, expected = np.array([0.5, -0.5, -1, -1.5], np.float32), np.array([0, 0, 1, 1], bool)
+    assert_gives(expected, source, x)
+    np.testing.assert_array_equal(tcomp.interpret(source, x)[0], expected)
+    assert_checks(source, x, target="sm_80")
+
+
 @pytest.mark.parametrize("index", [-1, 50, 2**31 - 1])
 def test_an_index_out_of_range_is_the_error_that_the_host_gives(index):
     b = models.Builder("f16")

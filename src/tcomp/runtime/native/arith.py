@@ -23,7 +23,7 @@ def computed(
     """The operands have one shape, and `types` are those that the body declares for them."""
     if step["op"] == "arith.bitcast":
         return _from_bits(_as_bits(operands[0], types[0]), result)
-    function, reads = arith.meaning(step["op"], step.get("predicate", ""), types[0])
+    function, reads = arith.meaning(step["op"], step.get("predicate", ""), types[0], result)
     operands = [_read(x, reads) if reads else x for x in operands]
     if function is m.convert:
         return _rounded(operands[0], result)

@@ -38,8 +38,8 @@ def _comparisons(
 
 
 def _extremum(beats: str, a: Vector, b: Vector) -> Vector:
-    """A NaN wins. Against a number, that is one instruction."""
-    wins = b.op(f"fcmp {beats}", a, DType.BOOL)
+    """A NaN wins, and of two zeros the second, as in numpy. Against a number, that is cheap."""
+    wins = b.op(f"fcmp {beats}{'t' if b.number else 'e'}", a, DType.BOOL)
     if b.number is None or math.isnan(b.number):
         wins = wins.op("or", b.op("fcmp uno", b, DType.BOOL))
     return wins.where(b, a)
@@ -87,8 +87,8 @@ _ON_FLOATS: Mapping[Function, Build] = {
     m.multiply: _op("fmul"),
     m.divide: _op("fdiv"),
     formulas.negate: lambda x: x.new(f"fneg {x}"),
-    m.maximum: partial(_extremum, "ogt"),
-    m.minimum: partial(_extremum, "olt"),
+    m.maximum: partial(_extremum, "og"),
+    m.minimum: partial(_extremum, "ol"),
     m.abs: _call("fabs"),
     m.round_nearest_even: _call("roundeven"),
     **{each: _call(each.name) for each in (m.sqrt, m.floor, m.ceil, formulas.trunc)},

@@ -46,6 +46,8 @@ def evaluate(op: Operation, run: Run, *operands: Any) -> Any:
             return xs[0]
         case "select":
             return np.where(*xs)
+        case "fptosi" | "fptoui" if dtype is DType.BOOL:  # It drops the fraction, and is no test.
+            return convert(xs[0], DType.I64 if name == "fptosi" else DType.U64) % 2 == 1
         case "truncf" | "fptosi":
             return run.arithmetic.converted(xs[0], dtype)
         case "fptoui":

@@ -35,7 +35,7 @@ def _computing(step: Mapping[str, Any], source: DType, result: DType) -> Step:
     by = partial(Step, name, tuple(step["operands"]))
     if name == "arith.bitcast":
         return by(lambda x: convert(x, source).view(result.numpy))
-    function, reads = arith.meaning(name, predicate, source)
+    function, reads = arith.meaning(name, predicate, source, result)
     if reads:
         return by(lambda *operands: function(*(_read(x, reads) for x in operands)))
     exact = function.accuracy is Accuracy.EXACT
