@@ -57,6 +57,18 @@ def test_large_tiles_with_few_steps_do_not_spill(target, depth, tmp_path):
     assert_assembles(listing_of(product, target), target, tmp_path)
 
 
+@each_target
+def test_long_rows_and_heavy_epilogues_do_not_spill(target, tmp_path):
+    def layer(a, b):
+        y = (a @ b).typecast("f32")
+        y = y.tan() + y.atan2(y.cos()) + y.remainder(y + 1)
+        centred = y - y.mean(-1, keepdims=True)
+        return centred * ((centred * centred).sum(-1, keepdims=True) + y.max(-1, True)).rsqrt()
+
+    graph = graph_of(layer, (4096, 512), (512, 8192), dtype="bf16")
+    assert_assembles(listing_of(graph, target), target, tmp_path)
+
+
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx942"])
 @pytest.mark.parametrize("factors", [(1, 1, 3, 1, 3), (2, 1, 1, 2, 8), (2, 1, 5, 2, 1)])
 def test_tiles_that_a_source_may_ask_for(monkeypatch, target, factors, tmp_path):

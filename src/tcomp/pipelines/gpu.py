@@ -61,7 +61,7 @@ class _GPU(Backend):
         yield LeaveOnHost(f"{target} has no kernel for it", ttir_names=True)
         if until is None:  # The linalg stage stays one function, as IREE would write it.
             yield HoistConstants(expand=True)
-        check_lowered(module, options.fallback, options)
+        check_lowered(module, options.fallback)
 
     def specialize(self, module: ModuleOp, target: str) -> None:
         ResolveEncodings(target).run(module)

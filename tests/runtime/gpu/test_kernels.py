@@ -117,7 +117,11 @@ def test_a_zero_from_a_relu_is_positive():
 def test_a_float_that_becomes_one_bit_loses_its_fraction():
     source = tcomp.parse("""
     func.func @main(%x: tensor<4xf32>) -> tensor<4xi1> {
-      %0 = arith.fptosi %x : tensor<4xf32> to tensor<4xi1>
+      %e = tensor.empty() : tensor<4xi1>
+      %0 = linalg.map ins(%x : tensor<4xf32>) outs(%e : tensor<4xi1>) (%a: f32) {
+        %1 = arith.fptosi %a : f32 to i1
+        linalg.yield %1 : i1
+      }
       return %0 : tensor<4xi1>
     }""")
     x, expected = np.array([0.5, -0.5, -1, -1.5], np.float32), np.array([0, 0, 1, 1], bool)

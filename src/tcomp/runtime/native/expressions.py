@@ -108,6 +108,16 @@ class Expression:
     def computes(self) -> bool:
         return len(self.steps) > 1
 
+    @property
+    def instructions(self) -> int:
+        """That its functions take, for one element."""
+        types = [widened(step.dtype) for step in self.steps]
+        return sum(
+            scalars.outline(x.function, tuple(types[i] for i in x.operands), x.attributes)[1]
+            for x in self.steps
+            if isinstance(x, Apply) and x.function is not m.convert
+        )
+
     # Moving elements
 
     def mapped(self, change: Callable[[View], View], shape: Shape | None = None) -> "Expression":
@@ -148,7 +158,7 @@ class Expression:
 
     def folded(self, combine: Function, *factor: "Expression") -> "Expression":
         """It keeps its shape, and does not vary along the reduced axes."""
-        scalars.result_type(combine, (self.dtype, self.dtype), ())
+        scalars.outline(combine, (self.dtype, self.dtype), ())
         return _joined((self, *factor), lambda operands: Fold(combine, operands, self.dtype))
 
     def substituted(self, leaf: View | Fetch, value: "Expression") -> "Expression":
@@ -185,7 +195,7 @@ def apply(function: Function, *operands: Expression | float, **attributes: float
         for x in operands
     ]
     named = tuple((name, float(value)) for name, value in attributes.items())
-    dtype = scalars.result_type(function, tuple(x.dtype for x in given), named)
+    dtype = scalars.outline(function, tuple(x.dtype for x in given), named).dtype
     return _joined(given, lambda positions: Apply(function, positions, dtype, named))
 
 

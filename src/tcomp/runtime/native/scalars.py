@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from tcomp.core.dtypes import DType
 from tcomp.runtime.native import elementary, exact, floats, trigonometry
@@ -184,11 +184,17 @@ def applied(function: Function, *operands: Vector, attributes: Attributes = ()) 
     return _Vectors().trace(function, *operands, **dict(attributes))
 
 
+class Outline(NamedTuple):
+    dtype: DType
+    instructions: int
+
+
 @lru_cache(4096)
-def result_type(function: Function, dtypes: tuple[DType, ...], attributes: Attributes) -> DType:
-    """Raises `NotImplementedError` if `applied` would."""
+def outline(function: Function, dtypes: tuple[DType, ...], attributes: Attributes) -> Outline:
+    """Of what `applied` would write. It raises `NotImplementedError` if that would."""
     fn = Builder()
-    return applied(function, *(fn.constant(0, t, 1) for t in dtypes), attributes=attributes).dtype
+    value = applied(function, *(fn.constant(0, t, 1) for t in dtypes), attributes=attributes)
+    return Outline(value.dtype, len(fn.lines))
 
 
 @lru_cache(4096)

@@ -44,6 +44,9 @@ from tcomp.runtime.native.views import Buffer
 
 Producer = Callable[[str, Destination, Expression], Kernel]
 
+_EPILOGUE = 200
+"""The most instructions that a matmul takes in. It has them up to 128 times, beside its sums."""
+
 
 class Launch(NamedTuple):
     op: Op
@@ -156,6 +159,8 @@ class Schedule:
         buffer, owed = read.buffer, self._owed[read.buffer]
         is_alone = [x.buffer for x in elements(value)].count(buffer) == 1
         if not is_alone or read.index.highest >= buffer.size:
+            return False
+        if not owed.spread and value.instructions > _EPILOGUE:
             return False
         if not (inverse := inverted(read.index, value.shape, owed.address)):
             return False

@@ -5,7 +5,7 @@ softmax is a maximum, a sum and a last pass that stores. With no reduced axis, a
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,10 +15,10 @@ from tcomp.runtime.kernels.reduction import SHORT_DOT, SHORT_SUM
 from tcomp.runtime.native import scalars
 from tcomp.runtime.native.expressions import Expression, Fold
 from tcomp.runtime.native.gpu.affine import ZERO, Affine, unflattened
-from tcomp.runtime.native.gpu.fetches import Inside
+from tcomp.runtime.native.gpu.fetches import Inside, elements
 from tcomp.runtime.native.gpu.kernels.kernel import Kernel
 from tcomp.runtime.native.gpu.kernels.points import Points, point
-from tcomp.runtime.native.gpu.vendors.thread import Thread
+from tcomp.runtime.native.gpu.vendors.thread import ROLLED, Thread
 from tcomp.runtime.native.ir import Number, Vector
 from tcomp.runtime.native.kernels.evaluation import evaluate
 from tcomp.scalar import primitives as m
@@ -27,6 +27,8 @@ from tcomp.scalar.function import Function
 BUSY = 1 << 17
 """So many threads keep a large GPU busy."""
 _BLOCK, _LARGEST_BLOCK = 256, 512
+_TRIPS = 4
+"""So many vectors of a row fit in a thread's registers, from one pass to the next."""
 
 
 class Spread(NamedTuple):
@@ -52,7 +54,8 @@ class Spread(NamedTuple):
         if not (terms >= 16 if rows_are_dense else terms >= 64 and rows < BUSY // 32):
             return Spread(reduced, across=4 if rows >= BUSY // 2 else 1)
         along = math.gcd(terms, 8 if terms >= 64 else 1) if rows_are_dense else 1
-        wanted = min(terms // along, max(BUSY // rows, 32), _LARGEST_BLOCK)
+        vectors = terms // along
+        wanted = min(vectors, max(BUSY // rows, vectors // _TRIPS, 32), _LARGEST_BLOCK)
         return Spread(reduced, 1 << (wanted - 1).bit_length(), along)
 
 
@@ -105,6 +108,10 @@ class Loops(Kernel):
         return {i: step for i, step in enumerate(self.value.steps) if isinstance(step, Fold)}
 
     @property
+    def _stores_rows(self) -> bool:
+        return not self.result.variables.isdisjoint(self.spread.reduced)
+
+    @property
     def shared_bytes(self) -> int:
         """Warps that share a row exchange their totals there."""
         lanes = self.vendor.LANES
@@ -130,6 +137,14 @@ class Loops(Kernel):
         place = dict(zip([*self._axes[0], *self._axes[1]], indices, strict=True))
         return Points(fn, [place[axis] for axis in sorted(place)], self._width, running)
 
+    def _along_row(
+        self, fn: Thread, body: Callable[[Number, list[Vector]], list[Vector]], start: list[Vector]
+    ) -> list[Vector]:
+        """Unrolled, several passes would keep all of a long row in registers."""
+        is_long = self._trips * self._width * len(elements(self.value)) > 32 * _TRIPS
+        is_rolled = is_long and (len(self._folds) > 1 or self._stores_rows)
+        return fn.fold(self._trips, body, start, ROLLED * is_rolled)
+
     def _partial(self, fn: Thread, fold: Fold, known: dict[int, Vector]) -> Vector:
         """This thread's share of each row."""
         is_dot = len(fold.operands) == 2
@@ -150,7 +165,7 @@ class Loops(Kernel):
                 return [total]
             return [scalars.applied(m.select, points.load(exists), total, *totals)]
 
-        return fn.fold(self._trips, step, [neutral])[0]
+        return self._along_row(fn, step, [neutral])[0]
 
     def _joined(self, fn: Thread, combine: Function, total: Vector, count: int) -> Vector:
         """Of the whole row, in every thread: by halves of the vector, lanes, and then warps."""
@@ -169,15 +184,19 @@ class Loops(Kernel):
 
     def _store(self, fn: Thread, known: dict[int, Vector], running: Sequence[Vector] = ()) -> None:
         result = self.result.guarded([Inside.of(self._row(fn), self._rows)])
-        if self.result.variables.isdisjoint(self.spread.reduced):
+        if not self._stores_rows:
             points = self._points(fn, ZERO, running)
             by_one = result.guarded([Inside.of(fn.thread % self.spread.group, 1)])
             points.store(by_one, points.evaluate(self.value, known))
             return
-        for trip in fn.range(self._trips):
+
+        def store(trip: Number, _: list[Vector]) -> list[Vector]:
             points = self._points(fn, term := self._term(fn, trip))
             guarded = result.guarded([Inside.of(term, self._terms)])
             points.store(guarded, points.evaluate(self.value, known))
+            return []
+
+        self._along_row(fn, store, [])
 
 
 @dataclass(frozen=True)
@@ -192,7 +211,7 @@ class Stepping(Loops):
             return list(map(self._points(fn, self._term(fn, trip), running).evaluate, self.updates))
 
         starts = list(map(self._points(fn, ZERO).evaluate, self.starts))
-        self._store(fn, {}, fn.fold(self._trips, step, starts))
+        self._store(fn, {}, self._along_row(fn, step, starts))
 
 
 def _by_halves(combine: Function, total: Vector) -> Vector:
