@@ -10,6 +10,7 @@ from tcomp import pipelines
 from tcomp.cli import parser
 from tcomp.core.options import Options
 from tcomp.dialects.ttir import TTIR
+from tcomp.runtime.engine import ON_THE_CPU
 from tests.harness import SAMPLES, graph_of
 
 PINNED = Path(__file__).with_name("interface.txt")
@@ -56,9 +57,10 @@ def interface():
     for name, command in commands.choices.items():
         for action in command._actions:
             for flag in action.option_strings:
-                yield from (
-                    f"tcomp {name} {flag} {choice}".strip() for choice in action.choices or [""]
-                )
+                choices = action.choices or [""]
+                if flag == "--device":  # `cuda:N` is no fixed list.
+                    choices = map(action.type, (*ON_THE_CPU, "emulator", "cuda", "cuda:1"))
+                yield from (f"tcomp {name} {flag} {choice}".strip() for choice in choices)
     for name, step in pipelines.passes().items():
         yield from (
             f"pass {name} {option}".strip()

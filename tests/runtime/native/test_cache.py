@@ -26,7 +26,7 @@ def compilations(monkeypatch):
     binary.to("native").run(x)  # The pool's own code.
     texts, compile = [], jit.object_code
     monkeypatch.setattr(
-        jit, "object_code", lambda text, to: texts.append(text) or compile(text, to)
+        jit, "object_code", lambda text, *how: texts.append(text) or compile(text, *how)
     )
 
     def run():
