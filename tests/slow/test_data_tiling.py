@@ -12,7 +12,7 @@ import pytest
 
 import tcomp
 from tcomp.core.dtypes import DType, convert
-from tcomp.targets.gpu import GPUS
+from tcomp.targets.gpu import GPU, GPUS
 from tests.harness import assert_checks, cli
 from tests.pipelines.gpu.sources import (
     MATERIALIZE,
@@ -35,7 +35,14 @@ UNKNOWN = 75
 STOCK_NVIDIA = """attributes {hal.executable.target = #hal.executable.target<"cuda", "ptx",
   {iree_codegen.target_info = #iree_gpu.target<arch = "sm_80", features = "", wgp = <
      mma = [<NV_MMA_SYNC_F32_16x8x16_F16>], max_workgroup_memory_bytes = 166912>>}>}"""
-"""As IREE describes it: with no figures for loads or registers. Our sm_80 has them."""
+"""As IREE describes it: with no figures for loads or registers."""
+AMPERE = GPU("sm_80", GPUS["sm_80"].intrinsics, register_bits=8192)
+CUSTOM_NVIDIA = f"""attributes {{hal.executable.target = #hal.executable.target<"cuda", "ptx",
+  {{iree_codegen.target_info = #iree_gpu.target<arch = "sm_80", features = "", wgp = <
+     mma = [{", ".join(f"<{name}>" for name in AMPERE.intrinsics)}], simds_per_wgp = 4,
+     max_workgroup_memory_bytes = 65536, max_load_instruction_bits = 128, vgpr_space_bits = 8192
+  >>}}>}}"""
+"""With them, a source gets IREE's tiles in place of ours."""
 
 
 def without_ones(shape):
@@ -50,7 +57,8 @@ def test_recorded_layouts(corpus, tmp_path):
         target, sizes = row["target"].removesuffix("+custom"), row["iteration_sizes"]
         shape = [UNKNOWN if size == "?" else size for size in row["shape"]]
         encoded = encoding(operand, types, row["indexing_maps"], sizes)
-        described = STOCK_NVIDIA if row["target"].startswith("sm_") and not row["mma"] else ""
+        is_nvidia = target.startswith("sm_")
+        described = (CUSTOM_NVIDIA if row["mma"] else STOCK_NVIDIA) * is_nvidia
         source = set_encoding(shape, types[operand], encoded, described)
         # Each byte of the index in turn: every type holds those exactly.
         for shift in (0, 7, 14):
@@ -62,7 +70,9 @@ def test_recorded_layouts(corpus, tmp_path):
             assert np.array_equal(result.ravel(), expected.ravel()), row
         if row["mma"]:
             rows, columns = (None if n == "?" else n for n in (sizes or "???")[-3:-1])
-            fields = GPUS[target].tiled_mma(types, rows, columns).fields()
+            fields = (
+                (AMPERE if is_nvidia else GPUS[target]).tiled_mma(types, rows, columns).fields()
+            )
             assert fields == dict.fromkeys(fields, 1) | row["mma"], row
             text = opt(tmp_path, source, MATERIALIZE, f"--iree-gpu-test-target={target}")
             for name in FIELDS[:3]:

@@ -130,7 +130,10 @@ class _Materializer:
             is_zero = isinstance(c := op.inputs[0].owner, linalg.ConstantOp) and not c.array()
             return [replace(operands[1], value=filled, zero_padded=is_zero)]
         if resolve.is_tileable(op) and (mma := self._mma(op)):
-            return [_inner_tiled(emit, op, operands, mma)]
+            total = _inner_tiled(emit, op, operands, mma)
+            if self._guard_padding and isinstance(tiled := total.value.owner, Operation):
+                tiled.attributes[ITERATION_SIZES] = i64_array(op.loops())  # IREE's op has none.
+            return [total]
         if can_swizzle(op) and not all(operand.packing.is_plain for operand in operands):
             return swizzled_generic(emit, op, operands)
         plain = [each.stored_as(emit, Packing.plain(len(each.shape))).value for each in operands]
@@ -171,6 +174,5 @@ def _inner_tiled(
         summed = tuple(axis for axis, loop in enumerate(axes) if loop in roles.k)
         stored.append(operand.stored_as(emit, packing, zeroed=summed))
         maps.append(linalg.map_of(len(op.loops()), (axes[a] for a in packing.outer_dims_perm)))
-    total = emit(tiled := InnerTiledOp([each.value for each in stored], maps, mma))
-    tiled.attributes[ITERATION_SIZES] = i64_array(op.loops())
+    total = emit(InnerTiledOp([each.value for each in stored], maps, mma))
     return replace(stored[ACC], value=total, zero_padded=False)

@@ -62,7 +62,8 @@ class Segments:
         try:
             self._own.space = self._idle.pop()
         except IndexError:
-            memory = self._device.allocate(room(self._placed.workspace_bytes))
+            with located(self._program.location):
+                memory = self._device.allocate(room(self._placed.workspace_bytes))
             self._own.space = _Workspace(memory, {})
         try:
             yield

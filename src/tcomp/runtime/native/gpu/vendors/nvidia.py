@@ -64,7 +64,7 @@ class Nvidia(Thread):
     def init_mbarriers(self, mbarriers: Sequence[Pointer]) -> None:
         for each in mbarriers:
             self._asm("mbarrier.init.shared::cta.b64 [$0], $1", each, "i32 1")
-        self._asm("fence.proxy.async")
+        self._asm("fence.proxy.async.shared::cta")
 
     def copy_bulk(self, mbarrier: Pointer, copies: Sequence[tuple[Pointer, Pointer, int]]) -> None:
         """Each is to, from, and a count of bytes. The barrier's phase ends when all have landed."""
