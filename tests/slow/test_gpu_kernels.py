@@ -1,5 +1,7 @@
 """Whole models, every op and random graphs on generated kernels, and what the assemblers say."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -117,8 +119,14 @@ def test_random_graphs(number):
             assert report.verdict is not Verdict.FAIL, f"{name}: {report}"
 
 
-@each_target
-@pytest.mark.parametrize("first", range(0, 500, 100))
+@pytest.mark.parametrize(
+    ("first", "target"),
+    [
+        *itertools.product(range(0, 500, 100), ["sm_80", "sm_90", "gfx942"]),
+        (0, "sm_90a"),
+        (0, "gfx90a"),
+    ],
+)
 def test_random_graphs_assemble(first, target, tmp_path):
     graphs = {f"graph{number}": Builder(number).build()[0] for number in range(first, first + 100)}
     text = "\n".join(
