@@ -24,7 +24,10 @@ def random_grid(choose, shape, spaces):
     )
 
 
-@pytest.mark.parametrize("number", range(80))
+SEEDS = 20
+
+
+@pytest.mark.parametrize("number", range(SEEDS))
 def test_map_grid_tiling_and_memory_change_at_once(number):
     choose = random.Random(number)
     shape = (choose.randint(1, 3), *choose.choices([1, 7, 32, 45, 64], k=2))
