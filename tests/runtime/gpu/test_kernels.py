@@ -109,6 +109,12 @@ def test_a_reduction_with_any_body_takes_its_terms_in_turn():
     assert_gives(y * 2**9 - x @ 2 ** np.arange(9)[::-1], horner, x, y)
 
 
+def test_a_gather_may_index_by_a_reduction_of_its_own_rows():
+    x = whole("f32", 6, 40)
+    graph = graph_of(lambda x: x.gather(x.argmax(1, True).broadcast_to(6, 40), 1), x.shape)
+    assert_gives(np.broadcast_to(x.max(1, keepdims=True), x.shape), graph, x)
+
+
 def test_a_zero_from_a_relu_is_positive():
     x = np.array([-0.0, 0.0, -1.0], np.float32)
     assert_gives(np.full(3, np.inf), graph_of(lambda x: 1 / x.relu(), x.shape), x)
