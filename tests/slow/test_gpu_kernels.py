@@ -8,12 +8,13 @@ import pytest
 import tcomp
 from tcomp.checker.compare.arrays import Verdict
 from tcomp.runtime.devices.gpu.listing import listing
+from tcomp.runtime.native.gpu.lowering import RULES
 from tcomp.targets import ASSEMBLY
 from tcomp.targets.gpu import GPUS
 from tcomp.targets.mma import TiledMMA
 from tests.fuzz.differential import trial
 from tests.fuzz.graphs import Builder
-from tests.harness import assert_checks, graph_of
+from tests.harness import assert_checks, graph_of, verdict_of
 from tests.ops.table import CASES
 from tests.runtime.gpu.assemblers import assert_assembles
 from tests.runtime.gpu.gpus import devices_for, has_real
@@ -102,6 +103,25 @@ def test_a_tensor_of_over_four_billion_elements():
     graph = graph_of(lambda x: ((-x).max(0), (-x)[-3:], x[::4096].max(1)), x.shape, dtype="i8")
     results = tcomp.compile(graph, target="sm_80", fallback=False).to("cuda").run(x)
     np.testing.assert_equal(results, [-x.min(0), -x[-3:], x[::4096].max(1)])
+
+
+@pytest.mark.parametrize("depth", [768, 8192])
+def test_long_sums_of_one_sign_check(depth):
+    graph = graph_of(lambda a, b: a.abs() @ b.abs(), (32, depth), (depth, 32), dtype="f16")
+    for device in devices_for("sm_80"):
+        assert_checks(graph, target="sm_80", device=device)
+
+
+@pytest.mark.parametrize(
+    ("device", "lost", "verdict"),
+    [("cuda", 2e-5, "ok"), ("cuda", 1e-4, "FAILED"), ("emulator", 2e-5, "FAILED")],
+)
+def test_only_a_real_matrix_unit_may_truncate(standin, monkeypatch, device, lost, verdict):
+    standin()
+    true = RULES[name := "iree_codegen.inner_tiled"]
+    monkeypatch.setitem(RULES, name, lambda *x, **attributes: true(*x, **attributes) * (1 - lost))
+    graph = graph_of(lambda a, b: a.abs() @ b.abs(), (16, 1024), (1024, 16), dtype="f16")
+    assert verdict_of(graph, target="sm_80", device=device) == verdict
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)

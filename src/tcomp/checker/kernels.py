@@ -88,7 +88,8 @@ class _Call:
 class KernelCheck:
     """A `Watcher` of one run of a program that was serialized from `function`."""
 
-    def __init__(self, function: FuncOp, inputs: Sequence[Array]) -> None:
+    def __init__(self, function: FuncOp, inputs: Sequence[Array], on_cuda: bool = False) -> None:
+        self._on_cuda = on_cuda
         self.fault: Fault | None = None
         """The first."""
         self._main, self._functions = function, siblings(function)
@@ -206,7 +207,10 @@ class KernelCheck:
         expectation = expectation_of(lambda arithmetic: self._run(arithmetic).results(op), actual)
         for i, (result, expected) in enumerate(zip(actual, expectation.values, strict=True)):
             if not same(result, expected).all():
-                self._fail(op, expectation.compare(i, result, floor_for(result)))
+                floor = floor_for(result)
+                if self._on_cuda:
+                    floor = floor._replace(step=floor.step + _truncation(op))
+                self._fail(op, expectation.compare(i, result, floor))
 
     def _run(self, arithmetic: Arithmetic) -> Run:
         return Run(arithmetic, ChainMap({}, self._values))
@@ -245,6 +249,16 @@ def _results(function: FuncOp) -> Iterator[SSAValue]:
             yield from _results(op.function())
         elif not isinstance(op, ttnn.GetDeviceOp):
             yield from op.results
+
+
+def _truncation(op: Operation) -> float:
+    """The share of a sum that NVIDIA's units may lose, whose rounding the PTX ISA leaves open.
+
+    They cut each term off just below the sum's last place, so terms of one sign all err alike.
+    """
+    from tcomp.dialects.encoding import InnerTiledOp
+
+    return op.depth() * DType.F32.epsilon / 4 if isinstance(op, InnerTiledOp) else 0
 
 
 def _rounds_floats(op: Signature) -> bool:

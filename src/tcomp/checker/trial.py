@@ -37,6 +37,7 @@ from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import is_memref
 from tcomp.runtime.binary import Binary
+from tcomp.runtime.engine import is_cuda
 from tcomp.runtime.watcher import watched_by
 
 
@@ -144,7 +145,8 @@ class Trial:
         if compilation.tolerance.is_explicit or not self._is_op_by_op:
             self.results = run()
             return None
-        with watched_by(check := KernelCheck(self.function(compilation.lowered), self.inputs)):
+        lowered, on_cuda = self.function(compilation.lowered), is_cuda(compilation.device)
+        with watched_by(check := KernelCheck(lowered, self.inputs, on_cuda)):
             try:
                 self.results = run()
             except Error as error:

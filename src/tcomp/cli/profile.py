@@ -11,7 +11,7 @@ _LISTED = 15
 
 
 def profile(
-    timings: Sequence[tuple[Op, float]], runs: int, target: str, is_cuda: bool
+    timings: Sequence[tuple[Op, float]], runs: int, target: str, on_cuda: bool
 ) -> list[str]:
     by_name = defaultdict[str, float](float)
     by_place = defaultdict[tuple[str, Location], float](float)
@@ -26,7 +26,7 @@ def profile(
 
     names = sorted(by_name, key=by_name.__getitem__, reverse=True)
     places = sorted(by_place, key=by_place.__getitem__, reverse=True)[:_LISTED]
-    where = "each launched alone" if is_cuda else "on this CPU, which says nothing of a device"
+    where = "each launched alone" if on_cuda else "on this CPU, which says nothing of a device"
     return [
         f"  {total * 1e3:.3f} ms in kernels {where}. By op:",
         *(row(by_name[name], f"{name} x {counts[name] // runs}") for name in names),

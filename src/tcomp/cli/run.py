@@ -19,6 +19,7 @@ from tcomp.core.errors import Error, plural
 from tcomp.core.interop import as_array, widens
 from tcomp.runtime.arguments import conform, parameters
 from tcomp.runtime.binary import Binary
+from tcomp.runtime.engine import is_cuda
 from tcomp.runtime.watcher import timing_ops
 
 _PRINTED_WHOLE = 16
@@ -70,15 +71,15 @@ def execute(
         start = time.perf_counter()
         results = binary.run(*inputs, function=index, strict=args.strict)
         times.append(time.perf_counter() - start)
-    is_cuda = args.device.startswith("cuda")
-    where = f"on {args.device}, with its copies" if is_cuda else "on this CPU"
+    on_cuda = is_cuda(args.device)
+    where = f"on {args.device}, with its copies" if on_cuda else "on this CPU"
     if args.loops > 1:
         lines.append(f"  {args.loops} runs, median {np.median(times) * 1e3:.3f} ms {where}")
     if args.profile:
         with timing_ops() as timings:
             for _ in range(args.loops):
                 binary.run(*inputs, function=index)
-        lines += profile(timings, args.loops, binary.summary()["target"], is_cuda)
+        lines += profile(timings, args.loops, binary.summary()["target"], on_cuda)
     return results, lines
 
 

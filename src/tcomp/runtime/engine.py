@@ -57,8 +57,12 @@ class Engine:
 NUMPY = Engine()
 
 
+def is_cuda(device: str) -> bool:
+    return bool(_CUDA.fullmatch(str(device)))
+
+
 def known_device(device: str) -> str:
-    if device not in (*ON_THE_CPU, "emulator") and not _CUDA.fullmatch(str(device)):
+    if device not in (*ON_THE_CPU, "emulator") and not is_cuda(device):
         devices = ", ".join((*ON_THE_CPU, "emulator", "cuda", "cuda:N"))
         raise Error(f"unknown device {device!r}; the devices are {devices}")
     return device

@@ -1,5 +1,6 @@
 """The matmul of packed operands, tile by tile, on a matrix unit."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import ClassVar, Self
@@ -119,6 +120,12 @@ class InnerTiledOp(PureOp):
         """For each operand, the loop of each axis that counts tiles."""
         every = (linalg.axes_of(affine) or () for affine in self.maps())
         return [tuple(loop for loop in axes if loop is not None) for axes in every]
+
+    def depth(self) -> int:
+        """The terms of each sum, with those of the padding."""
+        (left, _, sums), counts = self.outer_loops(), linalg.extents(self.lhs)
+        steps = math.prod(n for loop, n in zip(left, counts, strict=False) if loop not in sums)
+        return steps * self.kind.data.tile[2]
 
     def verify_(self) -> None:
         mma, outer = self.kind.data, self.outer_loops()
