@@ -151,8 +151,8 @@ _RDNA4 = (*_wmma("WMMAR4"), *_f8("WMMAR4_F32_16x16x16", "F8E5M2", "F8E4M3FN"))
 _AMPERE = tuple(
     f"NV_MMA_SYNC_{t}" for t in ("F32_16x8x16_F16", "F16_16x8x16_F16", "F32_16x8x16_BF16")
 )
-_H100 = 79 << 30
-"""Of the 80 GB card. Its driver reports 81,559 MiB, and keeps some for a context."""
+_A100, _H100 = 38 << 30, 78 << 30
+"""The 40 and 80 GB cards offer a little over 39 and 79 GiB, of which a context takes some."""
 _HOPPER = tuple(f"NV_WGMMA_F32_64x8x16_{t}" for t in ("F16", "BF16"))
 
 GPUS = {
@@ -165,7 +165,7 @@ GPUS = {
         GPU("gfx1100", _wmma("WMMAR3"), 256 * 32, memory=24 << 30),  # Radeon RX 7900 XTX
         GPU("gfx1201", _RDNA4, 256 * 32, memory=16 << 30),  # Radeon RX 9070
         # An A100, but with the shared memory of the least GPU that runs its code.
-        _Nvidia("sm_80", _AMPERE, 256 * 32, 40 << 30, 99 * 1024, multiprocessors=108),
+        _Nvidia("sm_80", _AMPERE, 256 * 32, _A100, 99 * 1024, multiprocessors=108),
         _Nvidia("sm_90", _AMPERE, 256 * 32, _H100, 227 * 1024, multiprocessors=132),
         _Nvidia("sm_90a", (*_AMPERE, *_HOPPER), 256 * 32, _H100, 227 * 1024, multiprocessors=132),
     )

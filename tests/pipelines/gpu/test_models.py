@@ -167,6 +167,13 @@ def test_a_program_that_is_too_large_does_not_fit():
     assert "does not fit gfx1201" in message
 
 
+@pytest.mark.parametrize(("target", "gibibytes"), [("sm_80", 39), ("sm_90", 79)])
+def test_a_program_must_leave_room_for_the_driver(target, gibibytes):
+    graph = tcomp.Graph()
+    graph.output(-graph.input((gibibytes, 1 << 29), "i8"))
+    assert f"does not fit {target}" in refusal(tcomp.compile, graph, target=target)
+
+
 def test_in_strict_mode_a_wrong_swizzle_gives_a_wrong_answer(monkeypatch):
     """The compiler is told that the lanes of a left operand run along K first."""
     true = mma.find_intrinsic("MFMA_F32_16x16x4_F32")
