@@ -97,11 +97,16 @@ def generic(
 ) -> SSAValue:
     """`body_of` gets the output's element last. The loops that the output lacks are reduced."""
     values, axes = zip(*inputs, output, strict=True)
-    body = Block(arg_types=map(linalg.element_of, values))
-    body.add_op(linalg.YieldOp(body_of(Scalars(body), *body.args)))
+    body = _body(values, body_of)
     maps = [linalg.map_of(loops, each) for each in axes]
     reduced = [loop for loop in range(loops) if loop not in output[1]]
     return emit(linalg.GenericOp(values[:-1], values[-1:], maps, body, reduced))
+
+
+def _body(operands: Sequence[SSAValue], body_of: Body) -> Block:
+    body = Block(arg_types=map(linalg.element_of, operands))
+    body.add_op(linalg.YieldOp(body_of(Scalars(body), *body.args)))
+    return body
 
 
 def counters(count: int) -> list[AffineExpr]:
@@ -114,8 +119,7 @@ def nest(
     """A generic whose first loops are the output's axes. It reduces the others."""
     rank = len(linalg.extents(output))
     values, indices = zip(*inputs, (output, counters(rank)), strict=True)
-    body = Block(arg_types=map(linalg.element_of, values))
-    body.add_op(linalg.YieldOp(body_of(Scalars(body), *body.args)))
+    body = _body(values, body_of)
     maps = [AffineMap(len(loops), 0, tuple(each)) for each in indices]
     return emit(linalg.GenericOp(values[:-1], [output], maps, body, range(rank, len(loops))))
 

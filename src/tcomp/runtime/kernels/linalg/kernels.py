@@ -16,12 +16,9 @@ from tcomp.runtime.kernels.linalg.generic import Generic
 _linalg, _tensor = Kernels("linalg"), Kernels("tensor")
 
 
-def _tables(op: Op) -> set[int]:
-    steps = op.attributes["steps"]
-    return {step["operands"][0] for step in steps if step["op"] == "tensor.extract"}
-
-
-@_linalg.add("generic", binds=True, exact=True, takes_narrow=_tables)
+@_linalg.add(
+    "generic", binds=True, exact=True, takes_narrow=lambda op: scalars.tables(op.attributes)
+)
 @_linalg.add("fill", "matmul", "batch_matmul", "contract", binds=True, exact=True)
 def generic(op: Op, program: Program) -> Generic:
     return Generic(op.attributes)

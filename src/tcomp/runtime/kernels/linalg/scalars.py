@@ -42,6 +42,11 @@ def _computing(step: Mapping[str, Any], source: DType, result: DType) -> Step:
     return by(function.on_arrays, exact=exact, takes_out=function.takes_out)
 
 
+def tables(body: Mapping[str, Any]) -> set[int]:
+    """The operands that its `tensor.extract` steps read."""
+    return {step["operands"][0] for step in body["steps"] if step["op"] == "tensor.extract"}
+
+
 def checked(step: Mapping[str, Any], axis: int, indices: Any, size: int) -> Array:
     """The indices of a `tensor.extract` along an axis of that size. One outside is an `Error`."""
     what = step.get("counts", f"elements of dimension {axis}")

@@ -10,7 +10,7 @@ from tcomp.core.dtypes import DType, Shape
 from tcomp.layout.swizzle import Packing
 from tcomp.runtime.kernels.linalg import kernels, tiled
 from tcomp.runtime.kernels.linalg.generic import ZERO, Generic, walk_of
-from tcomp.runtime.kernels.linalg.scalars import NAMES
+from tcomp.runtime.kernels.linalg.scalars import NAMES, tables
 from tcomp.runtime.native.arith import computed
 from tcomp.runtime.native.expressions import Expression, apply
 from tcomp.runtime.native.lowering.contraction import matmul
@@ -138,7 +138,7 @@ def inner_tiled(
 @rules.add("linalg.matmul", "linalg.batch_matmul", "linalg.contract")
 def generic(site: Site, *operands: Expression, **attributes: Any) -> Expression:
     """One whose maps are linear, and that reduces by a sum or an extremum."""
-    require(all(step["op"] != "tensor.extract" for step in attributes["steps"]))
+    require(not tables(attributes))
     schedule, loops, summed = site.schedule, attributes["loops"], attributes["reduced"]
     (output,), maps = attributes["outputs"], attributes["maps"]
     written = _plain_loops(maps[output], loops, operands[output])

@@ -30,9 +30,10 @@ from tcomp.runtime.devices.gpu.emulator.state import (
     SHARED_BASE,
     Fault,
 )
-from tcomp.runtime.devices.gpu.emulator.translate import ARITY, Op, Site, translate, warp_size
+from tcomp.runtime.devices.gpu.emulator.translate import ARITY, Op, Site, translate
 from tcomp.runtime.native import jit
 from tcomp.runtime.native.gpu.device import Entry
+from tcomp.runtime.native.gpu.kernels.kernel import vendor_of
 
 TRIPS = 1 << 30
 """A thread whose loops go round more often than this is taken to be stuck."""
@@ -69,7 +70,7 @@ class Launch:
         """`buffers` are those that the arguments point into."""
         self._kernel, self._entry, self._sites = kernel, kernel.entry, kernel.sites
         self._arguments, self._buffers = arguments, buffers
-        self._width, threads = warp_size(self._entry.chip), self._entry.threads
+        self._width, threads = vendor_of(self._entry.chip).LANES, self._entry.threads
         self._shared = Shared(self._entry.shared_bytes if kernel.frame_bytes else 0)
         self._block = np.zeros((), BLOCK)
         self._lanes = np.zeros(threads if kernel.frame_bytes else 1, LANE)

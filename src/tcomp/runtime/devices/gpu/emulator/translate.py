@@ -92,10 +92,6 @@ _COOPERATES = re.compile(r"addrspace\(3\)|barrier|shfl|bpermute|mma|mfma")
 _SUSPEND = "call i8 @llvm.coro.suspend(token none, i1 false)"
 
 
-def warp_size(chip: str) -> int:
-    return 32 if chip.startswith("sm_") else 64
-
-
 def translate(entry: Entry) -> Translation:
     if not (kernel := _KERNEL.search(entry.ir)):
         raise Error(f"kernel {entry.name}: its module defines no GPU kernel")

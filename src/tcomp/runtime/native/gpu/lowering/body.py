@@ -26,10 +26,6 @@ from tcomp.runtime.native.views import Buffer
 from tcomp.scalar import primitives as m
 
 
-def extracts(body: Mapping[str, Any]) -> bool:
-    return any(step["op"] == "tensor.extract" for step in body["steps"])
-
-
 def has_folds(x: Expression) -> bool:
     return any(isinstance(step, Fold) for step in x.steps)
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from tcomp.core.dtypes import DType, Shape, ceil_div
 from tcomp.runtime.kernels.linalg.generic import ZERO, Generic, evaluate_index
-from tcomp.runtime.kernels.linalg.scalars import ASSOCIATIVE, NAMES
+from tcomp.runtime.kernels.linalg.scalars import ASSOCIATIVE, NAMES, tables
 from tcomp.runtime.native.expressions import Expression, Fold, apply
 from tcomp.runtime.native.gpu import affine
 from tcomp.runtime.native.gpu.affine import Affine, axes, flattened, unflattened
@@ -25,7 +25,7 @@ from tcomp.runtime.native.gpu.fetches import (
     where_inside,
 )
 from tcomp.runtime.native.gpu.kernels.loops import BUSY, Spread, Stepping
-from tcomp.runtime.native.gpu.lowering.body import evaluate, extracts, has_folds
+from tcomp.runtime.native.gpu.lowering.body import evaluate, has_folds
 from tcomp.runtime.native.gpu.lowering.rule import Rules, Site
 from tcomp.runtime.native.gpu.schedule import Owed, Producer, Schedule
 from tcomp.runtime.native.views import Buffer
@@ -58,7 +58,7 @@ def generic(site: Site, *operands: Expression, **attributes: Any) -> list[Expres
     folds, schedule = Generic(attributes).folds, site.schedule
     spread = Spread.of(loops, reduced, _rows_are_dense(places, reduced)) if folds else None
     taken_in = None  # An index is checked by a kernel of its own, so it can hold no fold.
-    if not extracts(attributes):
+    if not tables(attributes):
         taken_in = spread if reduced else _spread_read(schedule, operands, loops, places)
     arguments = [
         _on_loops(schedule, x, dtype, loops, place, taken_in, bool(reduced))
