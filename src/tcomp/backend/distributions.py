@@ -13,10 +13,10 @@ from xdsl.ir import BlockArgument, SSAValue
 from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family
 from tcomp.core.dtypes import DType
 from tcomp.dialects import host, ttir, ttnn
-from tcomp.dialects.ops.attention import DecodeAttention
+from tcomp.dialects.ops.attention import DecodeAttention, PrefillAttention
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ops.bitwise import Shift
-from tcomp.dialects.ops.cache import UpdateCache
+from tcomp.dialects.ops.cache import FillCache, UpdateCache
 from tcomp.dialects.ops.contraction import Contraction, Linear
 from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.creation import Constant, Full
@@ -113,6 +113,10 @@ def _asked_by(
             yield op.input, _indices(shape_of(op.weight)[-2])
         case UpdateCache():
             yield op.update_index, _indices(op.spec.shape[2])
+        case FillCache() if op.start is not None:
+            yield op.start, _indices(op.spec.shape[2] - shape_of(op.input)[2] + 1)
+        case PrefillAttention():
+            yield op.start, _indices(shape_of(op.key)[2] - op.spec.shape[2] + 1)
         case AlongAxis():
             yield operands[1], _indices(shape_of(operands[0])[op.along()])
         case SliceDynamic():

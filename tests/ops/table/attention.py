@@ -41,6 +41,24 @@ def _decode(t, query, key, value, bias, sink=None):
     return _attend(t, query.permute(1, 2, 0, 3), key, value, bias, sink).permute(2, 0, 1, 3)
 
 
+def _causal(t, positions, window):
+    behind = positions[..., None] - t.arange(64)
+    return (behind >= 0) & (behind < (window or 64))
+
+
+def _prefill(name, window):
+    return case(
+        name,
+        lambda q, k, v, at: q.prefill_attention(k, v, at, sliding_window=window),
+        lambda t, q, k, v, at: _attend(t, q, k, v, _causal(t, at + t.arange(5), window)),
+        (2, 4, 5, 8),
+        (2, 2, 64, 8),
+        (2, 2, 64, 8),
+        indices(60, 1),
+        dtypes=_HALF_FIRST,
+    )
+
+
 def _heads(x, heads):
     return x.unflatten(-1, (heads, -1)).transpose(1, 2)
 
@@ -76,6 +94,15 @@ CASES = [
         *_DECODING,
         dtypes=_HALF_FIRST,
     ),
+    case(
+        "attention-decode-window",
+        lambda q, k, v, at: q.scaled_dot_product_attention_decode(k, v, at, sliding_window=7),
+        lambda t, q, k, v, at: _decode(t, q, k, v, _causal(t, at.view(3, 1, 1), 7)),
+        *_DECODING,
+        dtypes=_HALF_FIRST,
+    ),
+    _prefill("attention-prefill", None),
+    _prefill("attention-prefill-window", 3),
     case(
         "attention-decode-mask",
         lambda q, k, v, at, m, s: q.scaled_dot_product_attention_decode(k, v, at, m, sink=s),

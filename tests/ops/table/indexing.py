@@ -10,9 +10,9 @@ def _updated(t, cache, update, index):
     return cache
 
 
-def _filled(t, cache, entries):
+def _filled(t, cache, entries, start=0):
     cache = cache.clone()
-    cache[1:3, :, :5] = entries
+    cache[1:3, :, start : start + 5] = entries
     return cache
 
 
@@ -109,6 +109,14 @@ CASES = [
         _filled,
         (4, 3, 35, 8),
         (2, 3, 5, 8),
+    ),
+    case(
+        "fill_cache-started",
+        lambda cache, x, start: cache.fill_cache(x, start, batch_offset=1),
+        _filled,
+        (4, 3, 35, 8),
+        (2, 3, 5, 8),
+        indices(31, 1),
     ),
     case(
         "gather",

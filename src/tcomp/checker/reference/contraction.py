@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from tcomp.checker.reference import scalar
+from tcomp.checker.reference.indexing import checked_run
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir
-from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
+from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention, PrefillAttention
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.contraction import Activating, Contraction
 from tcomp.ir.attributes import plain
@@ -111,11 +112,47 @@ def decode_attention(
     sink: Array | None,
     as_terms: bool = False,
 ) -> Array:
-    bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2) * op.term_factor()
-    last = positions[:, None, None, None] if plain(op.is_causal) else key.shape[2] - 1
-    behind = np.asarray(last, np.int64) - np.arange(key.shape[2])
-    bias = np.where((behind >= 0) & (behind < (op.window() or np.inf)), bias, -np.inf)
     queries = query.transpose(1, 2, 0, 3)
     sinks = None if sink is None else sink[:, 0] * op.term_factor()
-    result = attend(op, queries, key, value, bias, sinks, as_terms)
+    if plain(op.is_causal):
+        result = np.empty(queries.shape)
+        for user, position in enumerate(positions.tolist()):
+            own = (x[user, None] for x in (queries, key, value))
+            result[user] = _from_position(op, position, *own, sinks=sinks, as_terms=as_terms)[0]
+    else:
+        bias = np.zeros(()) if mask is None else mask.swapaxes(1, 2) * op.term_factor()
+        behind = np.arange(key.shape[2])[::-1]
+        bias = np.where(behind < (op.window() or np.inf), bias, -np.inf)
+        result = attend(op, queries, key, value, bias, sinks, as_terms)
     return result.transpose(2, 0, 1, 3)
+
+
+@rules.of(ttir.PrefillAttentionOp)
+def prefill_attention(
+    op: PrefillAttention,
+    query: Array,
+    key: Array,
+    value: Array,
+    start: Array,
+    as_terms: bool = False,
+) -> Array:
+    return _from_position(op, start.item(), query, key, value, sinks=None, as_terms=as_terms)
+
+
+def _from_position(
+    op: Attending,
+    start: int,
+    query: Array,
+    key: Array,
+    value: Array,
+    *,
+    sinks: Array | None,
+    as_terms: bool,
+) -> Array:
+    """Causal attention of queries that stand at `start`, on only the keys that one of them sees."""
+    own = checked_run(op, start, query.shape[2], key)
+    behind = np.subtract.outer(np.arange(own.start, own.stop), np.arange(own.stop))
+    seen = (behind >= 0) & (behind < (op.window() or np.inf))
+    (read,) = np.nonzero(seen.any(0))
+    bias = np.where(seen[:, read], 0, -np.inf)
+    return attend(op, query, key[:, :, read], value[:, :, read], bias, sinks, as_terms)

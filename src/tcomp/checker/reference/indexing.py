@@ -34,6 +34,13 @@ def _index(op: TensorOp, values: Array, count: int, what: str) -> Array:
     return whole.astype(np.int64)
 
 
+def checked_run(op: TensorOp, start: int, count: int, cache: Array) -> slice:
+    """So many positions from `start`, which must all be in the cache."""
+    positions = np.array(range(start, start + count), object)
+    _index(op, positions, cache.shape[2], "positions of the cache")
+    return slice(start, start + count)
+
+
 @rules.of(ttir.EmbeddingOp)
 def embedding(op: indexing.Embedding, indices: Array, weight: Array) -> Any:
     table = weight.reshape(weight.shape[-2:])
@@ -58,10 +65,11 @@ def update_unpaged_cache(op: TensorOp, cache: Array, update: Array, index: Array
 
 
 @rules.of(ttir.FillCacheOp)
-def fill_cache(op: FillCache, cache: Array, fill: Array) -> Array:
+def fill_cache(op: FillCache, cache: Array, fill: Array, start: Array | None) -> Array:
+    positions = checked_run(op, 0 if start is None else start.item(), fill.shape[2], cache)
     filled = cache.astype(np.result_type(cache, fill))
     for user, entries in enumerate(fill, plain(op.batch_offset)):
-        filled[user, :, : fill.shape[2]] = entries
+        filled[user, :, positions] = entries
     return filled
 
 

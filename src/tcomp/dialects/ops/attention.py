@@ -29,17 +29,14 @@ class Attending(Normalization):
     As in PyTorch, a query that may see nothing gives zeros.
     """
 
-    is_causal = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
     scale = opt_prop_def(FloatAttr)
-    scales_terms = opt_prop_def(BoolAttr)
-    """Ours, for what TTNN text means: the library multiplies `terms()` by the scale as well."""
 
     def terms(self) -> list[SSAValue]:
         """The operands that the library scales with the scores: a sink, and a mask for decoding."""
         return [term for term in self.slots()[4:] if term is not None]
 
     def term_factor(self) -> float:
-        return self.factor() if plain(self.scales_terms) else 1.0
+        return self.factor() if plain(self.properties.get("scales_terms")) else 1.0
 
     def factor(self) -> float:
         """The scale, which is one over the root of the head size unless it is given."""
@@ -69,6 +66,25 @@ class Attending(Normalization):
             raise self.error(f"the sliding window must hold at least 1 key, got {size}")
         return size
 
+    def verify_(self) -> None:
+        super().verify_()
+        self.window()
+        if (query := spec_of(self.operands[0])).dtype is not self.spec.dtype:
+            raise self.error(f"the result must have the query's type, {query}, got {self.spec}")
+
+    def infer_dtype(self) -> DType:
+        if not (query := spec_of(self.operands[0])).dtype.is_float:
+            raise self.error(f"the query must hold floats, got {query}")
+        return query.dtype
+
+
+class MaskedAttending(Attending):
+    """Attention that is either causal or takes a mask."""
+
+    is_causal = prop_def(BoolAttr, default_value=BoolAttr.from_bool(True))
+    scales_terms = opt_prop_def(BoolAttr)
+    """Ours, for what TTNN text means: the library multiplies `terms()` by the scale as well."""
+
     def check_mask(self, mask: SSAValue | None, scores: Shape) -> None:
         if mask is None:
             return
@@ -85,19 +101,8 @@ class Attending(Normalization):
         if (spec := spec_of(mask)).dtype is DType.BOOL:
             raise self.error(f"the attention mask is added to the scores, so it cannot be {spec}")
 
-    def verify_(self) -> None:
-        super().verify_()
-        self.window()
-        if (query := spec_of(self.operands[0])).dtype is not self.spec.dtype:
-            raise self.error(f"the result must have the query's type, {query}, got {self.spec}")
 
-    def infer_dtype(self) -> DType:
-        if not (query := spec_of(self.operands[0])).dtype.is_float:
-            raise self.error(f"the query must hold floats, got {query}")
-        return query.dtype
-
-
-class Attention(Attending):
+class Attention(MaskedAttending):
     """On Batch x Heads x Length x Width.
 
     In a sliding window of n, a causal query sees its last n keys, and others n / 2 to each side.
@@ -156,10 +161,11 @@ class ScaledDotProductAttentionOp(Attention):
         name = "ttnn.scaled_dot_product_attention"
 
 
-class DecodeAttention(Attending):
+class DecodeAttention(MaskedAttending):
     """One query for each user, as 1 x Users x Heads x Width. A sink is the first column.
 
-    If causal, a user sees the keys up to and including the one at `cur_pos_tensor[user]`.
+    If causal, a user sees the keys up to and including the one at `cur_pos_tensor[user]`, which
+    must be in the cache, and reads no others. In a sliding window of n, it sees only the last n.
     """
 
     SELECTOR: ClassVar = 4
@@ -170,6 +176,7 @@ class DecodeAttention(Attending):
     attention_mask = opt_operand_def(TensorType)
     cur_pos_tensor = opt_operand_def(TensorType)
     attention_sink = opt_operand_def(TensorType)
+    sliding_window_size = opt_prop_def(IntegerAttr)
 
     irdl_options = (AttrSizedOperandSegments(as_property=True),)
 
@@ -182,6 +189,7 @@ class DecodeAttention(Attending):
         positions: SSAValue,
         sink: SSAValue | None,
         scale: float | None,
+        sliding_window: int | None = None,
     ) -> None:
         super().__init__(
             query,
@@ -192,6 +200,7 @@ class DecodeAttention(Attending):
             sink,
             is_causal=boolean(mask is None),
             scale=None if scale is None else f32(scale),
+            sliding_window_size=None if sliding_window is None else unsigned(sliding_window),
         )
 
     def terms(self) -> list[SSAValue]:
@@ -232,10 +241,55 @@ class ScaledDotProductAttentionDecodeOp(DecodeAttention):
     name = "ttir.scaled_dot_product_attention_decode"
 
     class TTNN(DecodeAttention):
-        """In a sliding window of n, a user sees only the last n keys that it would without."""
-
         name = "ttnn.scaled_dot_product_attention_decode"
-        sliding_window_size = opt_prop_def(IntegerAttr)
+
+
+class PrefillAttention(Attending):
+    """Ours: queries of Batch x Heads x Queries x Width that stand at `start` in whole caches.
+
+    Query i sees the keys up to and including the one at `start + i`, which must be in the cache.
+    In a sliding window of n, it sees only the last n. A key that no query sees is not read.
+    """
+
+    SELECTOR: ClassVar = 3
+
+    query = operand_def(TensorType)
+    key = operand_def(TensorType)
+    value = operand_def(TensorType)
+    start = operand_def(TensorType)
+    sliding_window_size = opt_prop_def(IntegerAttr)
+
+    def __init__(
+        self,
+        query: SSAValue,
+        key: SSAValue,
+        value: SSAValue,
+        start: SSAValue,
+        scale: float | None = None,
+        sliding_window: int | None = None,
+    ) -> None:
+        super().__init__(
+            query,
+            key,
+            value,
+            start,
+            scale=None if scale is None else f32(scale),
+            sliding_window_size=None if sliding_window is None else unsigned(sliding_window),
+        )
+
+    def infer_shape(self) -> Shape:
+        batch, heads, queries, width = shape = self.of_rank("query", self.query, 4)
+        if queries > (keys := self.keys(batch, heads, width)):
+            raise self.error(f"{queries} queries do not fit a cache of {keys} positions")
+        self.require_one_integer("start", self.start)
+        return shape
+
+
+class PrefillAttentionOp(PrefillAttention):
+    name = "ttir.prefill_attention"
+
+    class TTNN(PrefillAttention):
+        name = "ttnn.prefill_attention"
 
 
 class ConcatenateHeads(Movement):

@@ -174,6 +174,10 @@ class Signature(PureOp):
         if (spec := spec_of(value)).dtype.is_float:
             raise self.error(f"the {what} must hold integers, got {spec}")
 
+    def require_one_integer(self, what: str, value: SSAValue) -> None:
+        if (spec := spec_of(value)).size != 1 or spec.dtype.is_float or spec.dtype is DType.BOOL:
+            raise self.error(f"the {what} must be one integer, got {spec}")
+
     def require_shape(self, what: str, result: SSAValue, shape: Shape) -> None:
         if shape != (declared := shape_of(result)):
             raise self.error(

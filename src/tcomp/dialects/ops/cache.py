@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from xdsl.dialects.builtin import IntegerAttr, TensorType
 from xdsl.ir import SSAValue
-from xdsl.irdl import operand_def, prop_def
+from xdsl.irdl import operand_def, opt_operand_def, prop_def
 
 from tcomp.core.dtypes import Shape, format_shape
 from tcomp.dialects.ops.base import shape_of
@@ -36,13 +36,19 @@ class CacheWrite(Movement):
 
 
 class FillCache(CacheWrite):
-    """`input[b]` is written at the start of `cache[batch_offset + b]`."""
+    """`input[b]` is written in `cache[batch_offset + b]` from position `start`, and must fit."""
+
+    SELECTOR: ClassVar = 2
 
     cache = operand_def(TensorType)
     input = operand_def(TensorType)
+    start = opt_operand_def(TensorType)
+    """Ours: tt-mlir's op has none, and writes from position 0."""
 
-    def __init__(self, cache: SSAValue, input: SSAValue, batch_offset: int) -> None:
-        super().__init__(cache, input, batch_offset=i32(batch_offset))
+    def __init__(
+        self, cache: SSAValue, input: SSAValue, batch_offset: int, start: SSAValue | None = None
+    ) -> None:
+        super().__init__(cache, input, start, batch_offset=i32(batch_offset))
 
     def infer_shape(self) -> Shape:
         cache, fill = self.of_rank("cache", self.cache, 4), self.of_rank("input", self.input, 4)
@@ -51,6 +57,8 @@ class FillCache(CacheWrite):
                 "the input must have the cache's heads and width, and at most its length, "
                 f"got {format_shape(fill)} for {format_shape(cache)}"
             )
+        if self.start is not None:
+            self.require_one_integer("start", self.start)
         return self.fit_users(fill[0])
 
 

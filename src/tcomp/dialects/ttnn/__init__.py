@@ -34,6 +34,7 @@ LastAxisNorm = ttir.LastAxisNorm
 GreaterThanOp = ttir.GreaterThanOp.TTNN
 RemainderOp = ttir.TTNNRemainderOp
 FillCacheOp = ttir.FillCacheOp.TTNN
+PrefillAttentionOp = ttir.PrefillAttentionOp.TTNN
 LinearOp = ttir.LinearOp.TTNN
 MatmulOp = ttir.MatmulOp.TTNN
 Conv2dOp = ttir.Conv2dOp.TTNN

@@ -174,7 +174,7 @@ class RotaryEmbeddingLlamaOp(Rotary):
         return self.rotated_shape(TILE)
 
 
-class FlashMlaPrefillOp(attention.Attending):
+class FlashMlaPrefillOp(attention.MaskedAttending):
     """Attention whose values are `head_dim_v` wide. If absent, they are the start of each key.
 
     The library multiplies the mask by the scale as well.

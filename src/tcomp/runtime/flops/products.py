@@ -39,6 +39,7 @@ def multiply_adds(op: Op, program: Program) -> int:
         case (
             "ttnn.scaled_dot_product_attention"
             | "ttnn.scaled_dot_product_attention_decode"
+            | "ttnn.prefill_attention"
             | "ttnn.flash_mla_prefill"
         ):
             return (size(op.operands) + size(op.results)) * shape(op.operands, 1)[2]

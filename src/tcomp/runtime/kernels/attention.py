@@ -9,6 +9,7 @@ import numpy as np
 
 from tcomp.core.dtypes import Array
 from tcomp.runtime.kernels.contraction import for_blas
+from tcomp.runtime.kernels.indexing import checked_indices, checked_run
 from tcomp.runtime.kernels.kernel import Kernels, blocks
 from tcomp.runtime.kernels.reduction import row_sums
 
@@ -139,14 +140,45 @@ def decode(
 ) -> Array:
     if scales_terms:
         mask, sink = (x if x is None else _scaled(x, query.shape[3], scale) for x in (mask, sink))
-    if is_causal:
-        hidden = np.arange(key.shape[2]) > positions.reshape(-1, 1, 1, 1)
-        mask = np.where(hidden, -np.inf, 0).astype(query.dtype)
-    if sliding_window_size:
-        last = positions.astype(np.int64).reshape(-1, 1, 1, 1) if is_causal else key.shape[2] - 1
-        behind = last - np.arange(key.shape[2]).reshape(1, 1, 1, -1)
-        mask = np.where(behind < sliding_window_size, 0 if mask is None else mask, -np.inf)
-        mask = mask.astype(query.dtype)
+    rows, length = query[0, :, :, None], key.shape[2]
     mask = None if mask is None else mask.swapaxes(1, 2)
     sink = None if sink is None else sink[: query.shape[2], 0]
-    return _in_blocks(query[0, :, :, None], key, value, mask, sink, scale).reshape(query.shape)
+    if not is_causal:
+        seen = _seen(slice(length - 1, length), sliding_window_size)
+        mask = None if mask is None else mask[..., seen]
+        key, value = key[:, :, seen], value[:, :, seen]
+        return _in_blocks(rows, key, value, mask, sink, scale).reshape(query.shape)
+    result = np.empty(rows.shape, rows.dtype)
+    for last in np.unique(checked_indices(positions, length, "positions of the cache")).tolist():
+        seen = _seen(slice(last, last + 1), sliding_window_size)
+        alike = np.flatnonzero(positions == last)
+        users = slice(alike[0], alike[-1] + 1) if np.ptp(alike) < len(alike) else alike
+        keys, values = key[users, :, seen], value[users, :, seen]
+        result[users] = _in_blocks(rows[users], keys, values, None, sink, scale)
+    return result.reshape(query.shape)
+
+
+@kernels.add("prefill_attention")
+def prefill(
+    query: Array,
+    key: Array,
+    value: Array,
+    start: Array,
+    *,
+    scale: float | None = None,
+    sliding_window_size: int | None = None,
+) -> Array:
+    own = checked_run(start, query.shape[2], key.shape[2])
+    seen, (back, _) = _seen(own, sliding_window_size), reach(True, sliding_window_size)
+    earlier = own.start - seen.start
+    key, value = key[:, :, seen], value[:, :, seen]
+    return _in_blocks(query, key, value, None, None, scale, back - earlier, earlier)
+
+
+def _seen(queries: slice, window: int | None) -> slice:
+    """The keys that some of the causal queries at these positions see.
+
+    >>> _seen(slice(10, 12), None), _seen(slice(10, 12), 4)
+    (slice(0, 12, None), slice(7, 12, None))
+    """
+    return slice(max(queries.start + 1 - window, 0) if window else 0, queries.stop)

@@ -26,6 +26,15 @@ def checked_indices(values: Array, count: int, what: str) -> Array:
     return values.astype(np.intp)
 
 
+def checked_run(start: Array, count: int, length: int) -> slice:
+    """`count` positions from `start`, in a cache of `length`."""
+    first = int(start.item())
+    if not 0 <= first <= length - count:
+        outside = first if first < 0 else max(first, length)
+        raise Error(f"index {outside} is outside the {length} positions of the cache")
+    return slice(first, first + count)
+
+
 @kernels.add("embedding", exact=True, takes_narrow=lambda op: [1])
 def embedding(indices: Array, weight: Array) -> Array:
     table = weight.reshape(weight.shape[-2:])
@@ -43,9 +52,18 @@ def update_cache(
 
 
 @kernels.add("fill_cache", exact=True)
-def fill_cache(cache: Array, fill: Array, *, batch_offset: int, out: Array | None = None) -> Array:
+def fill_cache(
+    cache: Array,
+    fill: Array,
+    start: Array | None = None,
+    *,
+    batch_offset: int,
+    out: Array | None = None,
+) -> Array:
+    count = fill.shape[2]
+    positions = slice(count) if start is None else checked_run(start, count, cache.shape[2])
     filled = cache.copy() if out is None else out
-    filled[batch_offset : batch_offset + len(fill), :, : fill.shape[2]] = fill
+    filled[batch_offset : batch_offset + len(fill), :, positions] = fill
     return filled
 
 

@@ -77,6 +77,7 @@ class Contractions(Movements):
         mask: Operand | None = None,
         *,
         scale: float | None = None,
+        sliding_window: int | None = None,
         sink: Operand | None = None,
     ) -> Self:
         """For queries of 1 x Users x Heads x Width. Each sees the keys up to its position.
@@ -84,7 +85,24 @@ class Contractions(Movements):
         A mask of Users x 1 x Heads x Length takes the place of the positions.
         """
         operands = [key, value, self._additive(mask), self._tensor(positions, "i32"), sink]
-        return self._apply_with(ttir.ScaledDotProductAttentionDecodeOp, operands, scale)
+        decode = ttir.ScaledDotProductAttentionDecodeOp
+        return self._apply_with(decode, operands, scale, sliding_window)
+
+    def prefill_attention(
+        self,
+        key: Operand,
+        value: Operand,
+        start: Operand,
+        *,
+        scale: float | None = None,
+        sliding_window: int | None = None,
+    ) -> Self:
+        """For queries of Batch x Heads x Queries x Width, and whole caches of keys and values.
+
+        Query i sees the keys up to position `start + i`.
+        """
+        operands = [key, value, self._tensor(start, "i32")]
+        return self._apply_with(ttir.PrefillAttentionOp, operands, scale, sliding_window)
 
     def _additive(self, mask: Operand | None) -> Self | None:
         if mask is None:

@@ -139,6 +139,14 @@ class Movements(Elementwise):
             index = self._graph.constant(np.reshape(index, -1), "i32")
         return self._apply_with(ttir.UpdateCacheOp, [update, index], batch_offset)
 
-    def fill_cache(self, entries: Operand, *, batch_offset: int = 0) -> Self:
-        """A new cache, with `entries[user]` at the start of `[batch_offset + user]`."""
-        return self._apply_with(ttir.FillCacheOp, [entries], batch_offset)
+    def fill_cache(
+        self, entries: Operand, start: Operand | None = None, *, batch_offset: int = 0
+    ) -> Self:
+        """A new cache, with `entries[user]` in `[batch_offset + user]` from `start`, or from 0."""
+
+        def fill(cache: SSAValue, input: SSAValue, first: SSAValue | None) -> Operation:
+            return ttir.FillCacheOp(cache, input, batch_offset, first)
+
+        return self._apply_with(
+            fill, [entries, None if start is None else self._tensor(start, "i32")]
+        )
