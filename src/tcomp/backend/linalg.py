@@ -116,6 +116,8 @@ class LinalgSerializer(Serializer):
             return _body(op.operands, [op], op.results)
         if isinstance(op, linalg.ExtractSliceOp | linalg.PadOp):
             return op.bounds()
+        if isinstance(op, linalg.ScatterOp):
+            return {"axes": op.axes}
         if isinstance(op, linalg.Tiling):
             return {"packing": op.packing().fields()}
         return {} if isinstance(op, linalg.Regrouping) else super().attributes(op)

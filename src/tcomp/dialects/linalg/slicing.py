@@ -1,9 +1,17 @@
-"""The tensor ops that take part of a tensor, or make it part of another. Bounds are static."""
+"""The tensor ops that take part of a tensor, or make it part of another."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import DenseArrayBase, IndexType, IntegerAttr, TensorType, i64
+from xdsl.dialects.builtin import (
+    DenseArrayBase,
+    IndexType,
+    IntegerAttr,
+    IntegerType,
+    TensorType,
+    UnitAttr,
+    i64,
+)
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.irdl import (
@@ -216,6 +224,75 @@ class ConcatOp(Resizing):
 
     def _listed(self) -> str:
         return syntax.listed(self.operand_types)
+
+
+class ScatterOp(Resizing):
+    """`dest`, with slices of `source` written at the places that `indices` lists.
+
+    The last axis of `indices` has a coordinate for each of `scatter_dims`. `source` has the other
+    axes of `indices`, and then those of `dest`, with the scattered ones left out or of size 1.
+    A place outside `dest` is an error, and no two may be the same.
+    """
+
+    name = "tensor.scatter"
+    source = operand_def(TensorType)
+    dest = operand_def(TensorType)
+    indices = operand_def(TensorType)
+    scatter_dims = prop_def(DenseArrayBase)
+    unique = opt_prop_def(UnitAttr)
+
+    def __init__(self, source: SSAValue, dest: SSAValue, indices: SSAValue, axes: Shape) -> None:
+        properties = {"scatter_dims": DenseArrayBase.from_list(i64, axes), "unique": UnitAttr()}
+        initialize(self, [source, dest, indices], [dest.type], properties)
+
+    @property
+    def axes(self) -> Shape:
+        return tuple(plain(self.scatter_dims))
+
+    def verify_(self) -> None:
+        shape, axes, indices = extents(self.dest), self.axes, extents(self.indices)
+        if not axes or list(axes) != sorted({*axes} & {*range(len(shape))}):
+            rule = f"some axes of {format_shape(shape)}, in order"
+            raise self.error(f"scatter_dims must be {rule}, got {list(axes)}")
+        if indices[-1:] != (len(axes),) or not isinstance(element_of(self.indices), IntegerType):
+            rule = f"{plural(len(axes), 'integer')} for each place"
+            raise self.error(f"the indices must hold {rule}, got {self.indices.type}")
+        if self.unique is None:
+            raise self.error("must be marked `unique`")
+        reduced = (*indices[:-1], *(n for axis, n in enumerate(shape) if axis not in axes))
+        whole = (*indices[:-1], *(1 if axis in axes else n for axis, n in enumerate(shape)))
+        wanted = [tensor_of(element_of(self.dest), each) for each in (reduced, whole)]
+        if self.source.type not in wanted:
+            raise self.error(f"the source must be {wanted[0]}, but is {self.source.type}")
+        self.check_result(shape)
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        start, source = parser.pos, parser.parse_unresolved_operand()
+        parser.parse_keyword("into")
+        dest = parser.parse_unresolved_operand()
+        with parser.in_square_brackets():
+            indices = parser.parse_unresolved_operand()
+        parser.parse_keyword("scatter_dims")
+        with parser.in_parens():
+            axes = DenseArrayBase.from_list(i64, syntax.parse_integers(parser))
+        unique = {"unique": UnitAttr()} if parser.parse_optional_keyword("unique") else {}
+        attributes = parser.parse_optional_attr_dict()
+        parser.parse_punctuation(":")
+        types = parser.parse_function_type()
+        return cls.create(
+            operands=parser.resolve_operands([source, dest, indices], types.inputs.data, start),
+            result_types=types.outputs.data,
+            properties={"scatter_dims": axes, **unique},
+            attributes=attributes,
+        )
+
+    def print(self, printer: Printer) -> None:
+        write(printer, " ", self.source, " into ", self.dest, "[", self.indices, "]")
+        printer.print_string(f" scatter_dims({list(self.axes)}) unique")
+        printer.print_op_attributes(self.attributes)
+        printer.print_string(" : ")
+        printer.print_function_type(self.operand_types, self.result_types)
 
 
 class ExtractOp(PureOp):
