@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from tcomp.frontend.graph import Graph
     from tcomp.frontend.graph.tensor import Tensor
     from tcomp.runtime.binary import Binary, load
+    from tcomp.runtime.session import Session
 
 __all__ = [
     "Binary",
     "Design",
     "Error",
     "Graph",
+    "Session",
     "Tensor",
     "check",
     "compile",
@@ -32,6 +34,7 @@ _HOMES = {
     "Binary": "runtime.binary",
     "Design": "frontend.aie",
     "Graph": "frontend.graph",
+    "Session": "runtime.session",
     "Tensor": "frontend.graph.tensor",
     "check": "api",
     "compile": "api",

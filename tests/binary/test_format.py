@@ -96,8 +96,8 @@ def test_any_truncation_or_flipped_bit_is_refused(small):
 
 
 def test_a_newer_format_says_to_upgrade(small, tmp_path):
-    (tmp_path / "new.tcb").write_bytes(PREFIX.pack(MAGIC, 2, 0) + as_bytes(small)[PREFIX.size :])
-    assert "has format 2, and this tcomp reads 1; upgrade" in refusal(
+    (tmp_path / "new.tcb").write_bytes(PREFIX.pack(MAGIC, 3, 0) + as_bytes(small)[PREFIX.size :])
+    assert "has format 3, and this tcomp reads 1 to 2; upgrade" in refusal(
         tcomp.load, tmp_path / "new.tcb"
     )
 

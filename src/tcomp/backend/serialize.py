@@ -1,6 +1,6 @@
 """Finished IR to a `Package`. Any op is stored as its operands and its properties."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 
+from tcomp.backend.globals import Numbering, initial_state
 from tcomp.binary.model import (
     ABSENT,
     STANDARD_NORMAL,
@@ -36,6 +37,7 @@ from tcomp.ir.functions import (
     return_of,
 )
 from tcomp.ir.locations import location_of
+from tcomp.ir.state import hidden_results, states
 from tcomp.ir.types import passed_spec
 from tcomp.layout.placement import ON_HOST
 
@@ -71,6 +73,10 @@ def in_blocks(op: Op, format: str, value: Attribute | None = None) -> Op:
     return replace(op, name="bfp.constant", attributes={"format": format, "data": data})
 
 
+def _holding(state: str, port: Port, is_hidden: bool) -> Port:
+    return replace(port, name=state if is_hidden else port.name, state=state, is_hidden=is_hidden)
+
+
 class Serializer:
     """Writes one program. A target whose ops have regions or other types overrides what differs."""
 
@@ -78,11 +84,26 @@ class Serializer:
         self.numbers: dict[SSAValue, int] = {}
         self.tensors: list[TensorType] = []
         self.setup: list[Op] = []
+        self._weights = Numbering({})
 
     @classmethod
     def package(cls, module: ModuleOp, target: str, distributions: Distributions) -> Package:
-        pairs = zip(programs(module), distributions, strict=True)
-        return Package(target, tuple(cls().program(*pair) for pair in pairs))
+        pairs, table = zip(programs(module), distributions, strict=True), dict[Hashable, int]()
+        written = tuple(cls()._with_globals(*pair, table) for pair in pairs)
+        return Package(target, written, state=initial_state(programs(module)))
+
+    def _with_globals(
+        self, function: FuncOp, distributions: Sequence[Distribution], table: dict[Hashable, int]
+    ) -> Program:
+        self._weights = Numbering(table)
+        program = self.program(function, distributions)
+        inputs, outputs = list(program.inputs), list(program.outputs)
+        hidden = hidden_results(function)
+        for name, argument, result, _, is_hidden in states(function):
+            inputs[argument.index] = _holding(name, inputs[argument.index], is_hidden)
+            outputs[result] = _holding(name, outputs[result], result in hidden)
+        numbers = self._weights.numbers
+        return replace(program, inputs=tuple(inputs), outputs=tuple(outputs), globals=numbers)
 
     def program(self, function: FuncOp, distributions: Sequence[Distribution]) -> Program:
         arguments = zip(input_names(function), function.args, distributions, strict=True)
@@ -119,6 +140,7 @@ class Serializer:
             elif not isinstance(op, ReturnOp | ttnn.GetDeviceOp):  # A binary has just one device.
                 with located(place_of(op)):
                     ops.append(self.op(op))
+                self._weights.add(ops[-1], op.properties.values(), self.tensors)
         return ops
 
     def op(self, op: Operation) -> Op:

@@ -61,8 +61,11 @@ def copying(likely: Sequence[Array]) -> Iterator[Callable[[], Copies]]:
 @within_memory()
 def detached(package: Package, ready: Callable[[], Copies] = dict) -> Package:
     """A copy whose weights lie in a snapshot, as a loaded binary's do, and not in a model."""
+    if not package.has_weights:
+        return package
     ops = (op for program in package.programs for op in program.walk())
     weights = [x for op in ops for x in op.attributes.values() if isinstance(x, np.ndarray)]
+    weights += package.state.values()
     early = ready()
     copies = {**early, **_copied(x for x in weights if _identity(x) not in early)}
     views = {id(x): from_bytes(copies[_identity(x)], TensorSpec.of(x)) for x in weights}
@@ -77,4 +80,5 @@ def detached(package: Package, ready: Callable[[], Copies] = dict) -> Package:
                 return tuple(map(moved, item))
         return views.get(id(item), item)
 
-    return replace(package, programs=moved(package.programs))
+    state = {name: moved(initial) for name, initial in package.state.items()}
+    return replace(package, programs=moved(package.programs), state=state)

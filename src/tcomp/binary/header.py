@@ -5,7 +5,9 @@ import struct
 MAGIC = b"\x89TCB\r\n\x1a\n"
 """Like PNG's, it does not survive a transfer as text."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Each format only adds fields to the one before, so one reader serves for all."""
+
 ALIGNMENT = 64
 
 PREFIX = struct.Struct("<8sII")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from tcomp.core.dtypes import TensorSpec
+from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.errors import Error, Location
 from tcomp.core.limits import within_memory
 from tcomp.layout.placement import Placement
@@ -69,6 +69,10 @@ class Port:
     tensor: int
     location: Location
     distribution: Distribution = STANDARD_NORMAL
+    state: str = ""
+    """The state whose value it takes, or whose next value it gives."""
+    is_hidden: bool = False
+    """Whether the source's own signature lacks it, so that no caller sees it."""
 
 
 @dataclass(frozen=True)
@@ -82,6 +86,9 @@ class Program:
     location: Location
     residents: tuple[int, ...] = ()
     """The tensors that hold weights, which count as on the device for the whole run."""
+    globals: Mapping[int, int] = field(default_factory=dict)
+    """A number for each tensor that depends on weights alone. Those with one number are equal, in
+    whichever of the package's programs."""
 
     def spec(self, port: Port) -> TensorSpec:
         return self.tensors[port.tensor].spec
@@ -100,6 +107,12 @@ class Package:
     programs: tuple[Program, ...]
     device: Mapping[str, Any] = field(default_factory=dict)
     """The figures in which the device differs from the target's."""
+    state: Mapping[str, Array] = field(default_factory=dict)
+    """What each piece starts as."""
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    """What the source says of itself, such as a language model's context."""
+    has_weights: bool = True
+    """If not, its constants are stand-ins: it can be sized, and not run."""
     file: str | None = None
     """The file that it was read from, if any."""
 

@@ -4,6 +4,7 @@ Python's flatbuffers has no verifier, and decodes about half of all flipped bits
 no error. So the checksum comes first, and every index is checked here before it is used.
 """
 
+import math
 import os
 import shutil
 import struct
@@ -14,6 +15,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tcomp.binary import schema_generated as schema
+from tcomp.binary.globals import require_consistent
 from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
 from tcomp.binary.model import ABSENT, Distribution, Family, Op, Package, Port, Program, TensorType
 from tcomp.binary.pages import release, snapshot
@@ -56,10 +58,9 @@ def _header(data: bytes | memoryview, size: int) -> tuple[int, int]:
         raise Error(f"the binary is cut short at {len(data)} bytes")
     _, version, checksum = PREFIX.unpack_from(data)
     table_size, file_size = SIZES.unpack_from(data, PREFIX.size)
-    if version != FORMAT_VERSION:
-        raise Error(
-            f"the binary has format {version}, and this tcomp reads {FORMAT_VERSION}; upgrade tcomp"
-        )
+    if not 1 <= version <= FORMAT_VERSION:
+        reads = f"this tcomp reads 1 to {FORMAT_VERSION}"
+        raise Error(f"the binary has format {version}, and {reads}; upgrade tcomp")
     if file_size != size:
         raise Error(f"the binary is damaged: it should have {file_size:,} bytes, and has {size:,}")
     return checksum, table_size
@@ -114,8 +115,19 @@ class _Decoder:
         self._types = list(map(_tensor_type, table.types))
 
     def package(self) -> Package:
-        programs = tuple(map(self._program, self._table.programs))
-        return Package(_text(self._table.target), programs, self._record(self._table.device))
+        table = self._table
+        if (chips := math.prod(_sizes(table.mesh))) != 1:
+            raise Error(f"the binary is for {chips} chips, and this tcomp runs one; upgrade tcomp")
+        package = Package(
+            _text(table.target),
+            tuple(map(self._program, table.programs)),
+            device=self._record(table.device),
+            state=self._record(table.state),
+            metadata=self._record(table.metadata),
+            has_weights=not table.weightless,
+        )
+        require_consistent(package)
+        return package
 
     def _program(self, encoded: Any) -> Program:
         program = Program(
@@ -127,10 +139,11 @@ class _Decoder:
             ops=tuple(map(self._op, encoded.ops or ())),
             location=_location(encoded.location),
             residents=tuple(_ints(encoded.residents)),
+            globals={each.tensor: each.number for each in encoded.globals or ()},
         )
         ops = (*program.setup, *program.ops)
         named = {port.tensor for port in (*program.inputs, *program.outputs)}
-        named.update(program.residents)
+        named.update(program.residents, program.globals)
         named.update(*(op.results for op in ops), *({*op.operands} - {ABSENT} for op in ops))
         if not named <= set(range(len(program.tensors))):
             raise IndexError(f"@{program.name} names a tensor that it does not have")
@@ -211,8 +224,14 @@ def _port(encoded: Any) -> Port:
     is_empty = family is Family.INTEGERS and int(first) >= int(second)
     if not abs(first) + abs(second) < 2**62 or is_empty:
         raise ValueError(f"no values can be drawn from {first} and {second}")
-    distribution = Distribution(family, first, second)
-    return Port(_text(encoded.name), encoded.tensor, _location(encoded.location), distribution)
+    return Port(
+        _text(encoded.name),
+        encoded.tensor,
+        _location(encoded.location),
+        Distribution(family, first, second),
+        _text(encoded.state),
+        encoded.hidden,
+    )
 
 
 def _location(encoded: Any) -> Location:

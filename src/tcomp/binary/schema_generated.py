@@ -488,8 +488,35 @@ class TensorType(object):
             return self._tab.String(o + self._tab.Pos)
         return None
 
+    # TensorType
+    def Cuts(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
+        return 0
+
+    # TensorType
+    def CutsAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
+        return 0
+
+    # TensorType
+    def CutsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # TensorType
+    def CutsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        return o == 0
+
 def TensorTypeStart(builder):
-    builder.StartObject(7)
+    builder.StartObject(8)
 
 def TensorTypeAddShape(builder, shape):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
@@ -518,6 +545,12 @@ def TensorTypeStartLinearVector(builder, numElems):
 def TensorTypeAddPacking(builder, packing):
     builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(packing), 0)
 
+def TensorTypeAddCuts(builder, cuts):
+    builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(cuts), 0)
+
+def TensorTypeStartCutsVector(builder, numElems):
+    return builder.StartVector(8, numElems, 8)
+
 def TensorTypeEnd(builder):
     return builder.EndObject()
 
@@ -539,6 +572,7 @@ class TensorTypeT(object):
         shards = None,
         linear = None,
         packing = None,
+        cuts = None,
     ):
         self.shape = shape  # type: Optional[List[int]]
         self.dtype = dtype  # type: Optional[str]
@@ -547,6 +581,7 @@ class TensorTypeT(object):
         self.shards = shards  # type: Optional[ShardsT]
         self.linear = linear  # type: Optional[List[RowT]]
         self.packing = packing  # type: Optional[str]
+        self.cuts = cuts  # type: Optional[List[int]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -590,6 +625,13 @@ class TensorTypeT(object):
                     row_ = RowT.InitFromObj(tensorType.Linear(i))
                     self.linear.append(row_)
         self.packing = tensorType.Packing()
+        if not tensorType.CutsIsNone():
+            if np is None:
+                self.cuts = []
+                for i in range(tensorType.CutsLength()):
+                    self.cuts.append(tensorType.Cuts(i))
+            else:
+                self.cuts = tensorType.CutsAsNumpy()
 
     # TensorTypeT
     def Pack(self, builder):
@@ -619,6 +661,14 @@ class TensorTypeT(object):
             linear = builder.EndVector()
         if self.packing is not None:
             packing = builder.CreateString(self.packing)
+        if self.cuts is not None:
+            if np is not None and type(self.cuts) is np.ndarray:
+                cuts = builder.CreateNumpyVector(self.cuts)
+            else:
+                TensorTypeStartCutsVector(builder, len(self.cuts))
+                for i in reversed(range(len(self.cuts))):
+                    builder.PrependInt64(self.cuts[i])
+                cuts = builder.EndVector()
         TensorTypeStart(builder)
         if self.shape is not None:
             TensorTypeAddShape(builder, shape)
@@ -634,6 +684,8 @@ class TensorTypeT(object):
             TensorTypeAddLinear(builder, linear)
         if self.packing is not None:
             TensorTypeAddPacking(builder, packing)
+        if self.cuts is not None:
+            TensorTypeAddCuts(builder, cuts)
         tensorType = TensorTypeEnd(builder)
         return tensorType
 
@@ -1667,8 +1719,29 @@ class Port(object):
             return self._tab.Get(flatbuffers.number_types.Float64Flags, o + self._tab.Pos)
         return 0.0
 
+    # Port
+    def State(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return self._tab.String(o + self._tab.Pos)
+        return None
+
+    # Port
+    def Hidden(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+    # Port
+    def Presharded(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
 def PortStart(builder):
-    builder.StartObject(6)
+    builder.StartObject(9)
 
 def PortAddName(builder, name):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
@@ -1687,6 +1760,15 @@ def PortAddFirst(builder, first):
 
 def PortAddSecond(builder, second):
     builder.PrependFloat64Slot(5, second, 0.0)
+
+def PortAddState(builder, state):
+    builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(state), 0)
+
+def PortAddHidden(builder, hidden):
+    builder.PrependBoolSlot(7, hidden, 0)
+
+def PortAddPresharded(builder, presharded):
+    builder.PrependBoolSlot(8, presharded, 0)
 
 def PortEnd(builder):
     return builder.EndObject()
@@ -1708,6 +1790,9 @@ class PortT(object):
         family = 0,
         first = 0.0,
         second = 0.0,
+        state = None,
+        hidden = False,
+        presharded = False,
     ):
         self.name = name  # type: Optional[str]
         self.tensor = tensor  # type: int
@@ -1715,6 +1800,9 @@ class PortT(object):
         self.family = family  # type: int
         self.first = first  # type: float
         self.second = second  # type: float
+        self.state = state  # type: Optional[str]
+        self.hidden = hidden  # type: bool
+        self.presharded = presharded  # type: bool
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1744,6 +1832,9 @@ class PortT(object):
         self.family = port.Family()
         self.first = port.First()
         self.second = port.Second()
+        self.state = port.State()
+        self.hidden = port.Hidden()
+        self.presharded = port.Presharded()
 
     # PortT
     def Pack(self, builder):
@@ -1751,6 +1842,8 @@ class PortT(object):
             name = builder.CreateString(self.name)
         if self.location is not None:
             location = self.location.Pack(builder)
+        if self.state is not None:
+            state = builder.CreateString(self.state)
         PortStart(builder)
         if self.name is not None:
             PortAddName(builder, name)
@@ -1760,8 +1853,102 @@ class PortT(object):
         PortAddFamily(builder, self.family)
         PortAddFirst(builder, self.first)
         PortAddSecond(builder, self.second)
+        if self.state is not None:
+            PortAddState(builder, state)
+        PortAddHidden(builder, self.hidden)
+        PortAddPresharded(builder, self.presharded)
         port = PortEnd(builder)
         return port
+
+
+class Global(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Global()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsGlobal(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    # Global
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Global
+    def Tensor(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Int32Flags, o + self._tab.Pos)
+        return 0
+
+    # Global
+    def Number(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.Get(flatbuffers.number_types.Uint32Flags, o + self._tab.Pos)
+        return 0
+
+def GlobalStart(builder):
+    builder.StartObject(2)
+
+def GlobalAddTensor(builder, tensor):
+    builder.PrependInt32Slot(0, tensor, 0)
+
+def GlobalAddNumber(builder, number):
+    builder.PrependUint32Slot(1, number, 0)
+
+def GlobalEnd(builder):
+    return builder.EndObject()
+
+
+
+class GlobalT(object):
+
+    # GlobalT
+    def __init__(
+        self,
+        tensor = 0,
+        number = 0,
+    ):
+        self.tensor = tensor  # type: int
+        self.number = number  # type: int
+
+    @classmethod
+    def InitFromBuf(cls, buf, pos):
+        global_ = Global()
+        global_.Init(buf, pos)
+        return cls.InitFromObj(global_)
+
+    @classmethod
+    def InitFromPackedBuf(cls, buf, pos=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, pos)
+        return cls.InitFromBuf(buf, pos+n)
+
+    @classmethod
+    def InitFromObj(cls, global_):
+        x = GlobalT()
+        x._UnPack(global_)
+        return x
+
+    # GlobalT
+    def _UnPack(self, global_):
+        if global_ is None:
+            return
+        self.tensor = global_.Tensor()
+        self.number = global_.Number()
+
+    # GlobalT
+    def Pack(self, builder):
+        GlobalStart(builder)
+        GlobalAddTensor(builder, self.tensor)
+        GlobalAddNumber(builder, self.number)
+        global_ = GlobalEnd(builder)
+        return global_
 
 
 class Program(object):
@@ -1949,8 +2136,32 @@ class Program(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
         return o == 0
 
+    # Program
+    def Globals(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Global()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Program
+    def GlobalsLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Program
+    def GlobalsIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        return o == 0
+
 def ProgramStart(builder):
-    builder.StartObject(8)
+    builder.StartObject(9)
 
 def ProgramAddName(builder, name):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
@@ -1994,6 +2205,12 @@ def ProgramAddResidents(builder, residents):
 def ProgramStartResidentsVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
+def ProgramAddGlobals(builder, globals):
+    builder.PrependUOffsetTRelativeSlot(8, flatbuffers.number_types.UOffsetTFlags.py_type(globals), 0)
+
+def ProgramStartGlobalsVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
 def ProgramEnd(builder):
     return builder.EndObject()
 
@@ -2016,6 +2233,7 @@ class ProgramT(object):
         ops = None,
         location = None,
         residents = None,
+        globals = None,
     ):
         self.name = name  # type: Optional[str]
         self.tensors = tensors  # type: Optional[List[int]]
@@ -2025,6 +2243,7 @@ class ProgramT(object):
         self.ops = ops  # type: Optional[List[OpT]]
         self.location = location  # type: Optional[LocationT]
         self.residents = residents  # type: Optional[List[int]]
+        self.globals = globals  # type: Optional[List[GlobalT]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2096,6 +2315,14 @@ class ProgramT(object):
                     self.residents.append(program.Residents(i))
             else:
                 self.residents = program.ResidentsAsNumpy()
+        if not program.GlobalsIsNone():
+            self.globals = []
+            for i in range(program.GlobalsLength()):
+                if program.Globals(i) is None:
+                    self.globals.append(None)
+                else:
+                    global_ = GlobalT.InitFromObj(program.Globals(i))
+                    self.globals.append(global_)
 
     # ProgramT
     def Pack(self, builder):
@@ -2151,6 +2378,14 @@ class ProgramT(object):
                 for i in reversed(range(len(self.residents))):
                     builder.PrependInt32(self.residents[i])
                 residents = builder.EndVector()
+        if self.globals is not None:
+            globalslist = []
+            for i in range(len(self.globals)):
+                globalslist.append(self.globals[i].Pack(builder))
+            ProgramStartGlobalsVector(builder, len(self.globals))
+            for i in reversed(range(len(self.globals))):
+                builder.PrependUOffsetTRelative(globalslist[i])
+            globals = builder.EndVector()
         ProgramStart(builder)
         if self.name is not None:
             ProgramAddName(builder, name)
@@ -2168,6 +2403,8 @@ class ProgramT(object):
             ProgramAddLocation(builder, location)
         if self.residents is not None:
             ProgramAddResidents(builder, residents)
+        if self.globals is not None:
+            ProgramAddGlobals(builder, globals)
         program = ProgramEnd(builder)
         return program
 
@@ -2293,8 +2530,90 @@ class Package(object):
         o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(12))
         return o == 0
 
+    # Package
+    def State(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Attribute()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Package
+    def StateLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Package
+    def StateIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(14))
+        return o == 0
+
+    # Package
+    def Metadata(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            x = self._tab.Vector(o)
+            x += flatbuffers.number_types.UOffsetTFlags.py_type(j) * 4
+            x = self._tab.Indirect(x)
+            obj = Attribute()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
+    # Package
+    def MetadataLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Package
+    def MetadataIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(16))
+        return o == 0
+
+    # Package
+    def Weightless(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
+        if o != 0:
+            return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
+        return False
+
+    # Package
+    def Mesh(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
+        return 0
+
+    # Package
+    def MeshAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
+        return 0
+
+    # Package
+    def MeshLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Package
+    def MeshIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(20))
+        return o == 0
+
 def PackageStart(builder):
-    builder.StartObject(5)
+    builder.StartObject(9)
 
 def PackageAddTarget(builder, target):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(target), 0)
@@ -2323,6 +2642,27 @@ def PackageAddDevice(builder, device):
 def PackageStartDeviceVector(builder, numElems):
     return builder.StartVector(4, numElems, 4)
 
+def PackageAddState(builder, state):
+    builder.PrependUOffsetTRelativeSlot(5, flatbuffers.number_types.UOffsetTFlags.py_type(state), 0)
+
+def PackageStartStateVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
+def PackageAddMetadata(builder, metadata):
+    builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(metadata), 0)
+
+def PackageStartMetadataVector(builder, numElems):
+    return builder.StartVector(4, numElems, 4)
+
+def PackageAddWeightless(builder, weightless):
+    builder.PrependBoolSlot(7, weightless, 0)
+
+def PackageAddMesh(builder, mesh):
+    builder.PrependUOffsetTRelativeSlot(8, flatbuffers.number_types.UOffsetTFlags.py_type(mesh), 0)
+
+def PackageStartMeshVector(builder, numElems):
+    return builder.StartVector(8, numElems, 8)
+
 def PackageEnd(builder):
     return builder.EndObject()
 
@@ -2342,12 +2682,20 @@ class PackageT(object):
         types = None,
         programs = None,
         device = None,
+        state = None,
+        metadata = None,
+        weightless = False,
+        mesh = None,
     ):
         self.target = target  # type: Optional[str]
         self.opcodes = opcodes  # type: Optional[List[OpcodeT]]
         self.types = types  # type: Optional[List[TensorTypeT]]
         self.programs = programs  # type: Optional[List[ProgramT]]
         self.device = device  # type: Optional[List[AttributeT]]
+        self.state = state  # type: Optional[List[AttributeT]]
+        self.metadata = metadata  # type: Optional[List[AttributeT]]
+        self.weightless = weightless  # type: bool
+        self.mesh = mesh  # type: Optional[List[int]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -2403,6 +2751,30 @@ class PackageT(object):
                 else:
                     attribute_ = AttributeT.InitFromObj(package.Device(i))
                     self.device.append(attribute_)
+        if not package.StateIsNone():
+            self.state = []
+            for i in range(package.StateLength()):
+                if package.State(i) is None:
+                    self.state.append(None)
+                else:
+                    attribute_ = AttributeT.InitFromObj(package.State(i))
+                    self.state.append(attribute_)
+        if not package.MetadataIsNone():
+            self.metadata = []
+            for i in range(package.MetadataLength()):
+                if package.Metadata(i) is None:
+                    self.metadata.append(None)
+                else:
+                    attribute_ = AttributeT.InitFromObj(package.Metadata(i))
+                    self.metadata.append(attribute_)
+        self.weightless = package.Weightless()
+        if not package.MeshIsNone():
+            if np is None:
+                self.mesh = []
+                for i in range(package.MeshLength()):
+                    self.mesh.append(package.Mesh(i))
+            else:
+                self.mesh = package.MeshAsNumpy()
 
     # PackageT
     def Pack(self, builder):
@@ -2440,6 +2812,30 @@ class PackageT(object):
             for i in reversed(range(len(self.device))):
                 builder.PrependUOffsetTRelative(devicelist[i])
             device = builder.EndVector()
+        if self.state is not None:
+            statelist = []
+            for i in range(len(self.state)):
+                statelist.append(self.state[i].Pack(builder))
+            PackageStartStateVector(builder, len(self.state))
+            for i in reversed(range(len(self.state))):
+                builder.PrependUOffsetTRelative(statelist[i])
+            state = builder.EndVector()
+        if self.metadata is not None:
+            metadatalist = []
+            for i in range(len(self.metadata)):
+                metadatalist.append(self.metadata[i].Pack(builder))
+            PackageStartMetadataVector(builder, len(self.metadata))
+            for i in reversed(range(len(self.metadata))):
+                builder.PrependUOffsetTRelative(metadatalist[i])
+            metadata = builder.EndVector()
+        if self.mesh is not None:
+            if np is not None and type(self.mesh) is np.ndarray:
+                mesh = builder.CreateNumpyVector(self.mesh)
+            else:
+                PackageStartMeshVector(builder, len(self.mesh))
+                for i in reversed(range(len(self.mesh))):
+                    builder.PrependInt64(self.mesh[i])
+                mesh = builder.EndVector()
         PackageStart(builder)
         if self.target is not None:
             PackageAddTarget(builder, target)
@@ -2451,6 +2847,13 @@ class PackageT(object):
             PackageAddPrograms(builder, programs)
         if self.device is not None:
             PackageAddDevice(builder, device)
+        if self.state is not None:
+            PackageAddState(builder, state)
+        if self.metadata is not None:
+            PackageAddMetadata(builder, metadata)
+        PackageAddWeightless(builder, self.weightless)
+        if self.mesh is not None:
+            PackageAddMesh(builder, mesh)
         package = PackageEnd(builder)
         return package
 

@@ -20,9 +20,12 @@ from tcomp.core.errors import Location
 
 Key = TypeVar("Key", bound=Hashable)
 
+_A_WEIGHT = 64
+"""Elements, from which a binary without weights stores only a constant's first."""
+
 
 def write(package: Package, file: IO[bytes]) -> None:
-    encoder = _Encoder()
+    encoder = _Encoder(package.has_weights)
     builder = _Builder()
     builder.Finish(encoder.package(package).Pack(builder))
     table = bytes(builder.Output())
@@ -69,7 +72,8 @@ def _number(table: dict[Key, int], key: Key) -> int:
 
 
 class _Encoder:
-    def __init__(self) -> None:
+    def __init__(self, has_weights: bool) -> None:
+        self._has_weights = has_weights
         self.weights: list[bytes | memoryview] = []
         self._weights_size = 0
         self._offsets: dict[bytes, int] = {}
@@ -85,6 +89,9 @@ class _Encoder:
             types=list(map(_tensor_type, self._types)),
             programs=programs,
             device=self._record(package.device),
+            state=self._record(package.state) or None,
+            metadata=self._record(package.metadata) or None,
+            weightless=not package.has_weights,
         )
 
     def _program(self, program: Program) -> Any:
@@ -97,6 +104,7 @@ class _Encoder:
             ops=list(map(self._op, program.ops)),
             location=self._location(program.location),
             residents=list(program.residents) or None,
+            globals=[schema.GlobalT(*pair) for pair in program.globals.items()] or None,
         )
 
     def _op(self, op: Op) -> Any:
@@ -112,7 +120,8 @@ class _Encoder:
 
     def _port(self, port: Port) -> Any:
         location = self._location(port.location)
-        return schema.PortT(port.name, port.tensor, location, *port.distribution)
+        state = port.state or None, port.is_hidden
+        return schema.PortT(port.name, port.tensor, location, *port.distribution, *state)
 
     def _location(self, at: Location) -> Any:
         return self._shared(schema.LocationT, at.file, at.line, at.column, at.origin or None)
@@ -142,7 +151,7 @@ class _Encoder:
     def _weight(self, array: Array) -> Any:
         from hashlib import sha256  # It loads OpenSSL, which would slow the opening of a binary.
 
-        data = to_bytes(array)
+        data = to_bytes(array if self._has_weights or array.size < _A_WEIGHT else array.flat[:1])
         digest = sha256(data).digest()
         release(data)
         if digest not in self._offsets:

@@ -8,6 +8,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from tcomp import pipelines
+from tcomp.binary.globals import stateless
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import read
 from tcomp.binary.writer import write
@@ -44,7 +45,7 @@ class Compilation(Observer):
         """With the types that the options give its values."""
         self.lowered = clone(self.source)
         write(lower(self.lowered, options, self), stored := BytesIO())
-        self.package = read(stored.getbuffer().toreadonly())
+        self.package = stateless(read(stored.getbuffer().toreadonly()))
         if self.originals:
             drawing = map(Original.drawing, self.originals, self.package.programs)
             self.package = replace(self.package, programs=tuple(drawing))

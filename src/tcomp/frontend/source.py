@@ -72,7 +72,7 @@ def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
         source = source.path
     if isinstance(source, Graph):
         module = source._module()
-        if not source._outputs:
+        if not (source._outputs or source._states):
             raise Error("the graph has no outputs; add them with Graph.output", location_of(module))
     elif isinstance(source, Module):
         module = clone(source._module)

@@ -20,6 +20,8 @@ from tcomp.ir.types import is_memref
 
 NAME = "ttir.name"
 """The attribute that names an argument or a result."""
+METADATA = "tcomp.metadata"
+"""On a module, a dictionary that its binary carries."""
 
 
 def functions(root: Operation) -> Iterator[FuncOp]:

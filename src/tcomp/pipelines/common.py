@@ -24,6 +24,7 @@ from tcomp.ir.verify import verify
 from tcomp.targets.ttnn import NEEDS
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.inline import Inline
+from tcomp.transforms.common.keep_caches import KeepCaches
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
 from tcomp.transforms.ttir.canonicalize import Canonicalize
 from tcomp.transforms.ttir.decompose import Decompose
@@ -83,6 +84,7 @@ class ToTTIR(Pipeline):
         yield InlineRuntimeCalls()
         yield Inline()
         yield ConvertStableHLOToTTIR()
+        yield KeepCaches()
         yield FoldLiterals()
 
 
@@ -146,6 +148,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     InlineRuntimeCalls,
     Inline,
     ConvertStableHLOToTTIR,
+    KeepCaches,
     FoldLiterals,
     Decompose,
     NarrowTypes,

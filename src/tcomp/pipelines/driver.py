@@ -20,9 +20,12 @@ from tcomp.core.limits import within_memory
 from tcomp.core.options import Options
 from tcomp.frontend.source import Source, load
 from tcomp.frontend.text import context
-from tcomp.ir.functions import programs
+from tcomp.ir.attributes import plain
+from tcomp.ir.dense import DenseAttr, Elided
+from tcomp.ir.functions import METADATA, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.verify import verify
+from tcomp.ir.walk import walk
 from tcomp.pipelines.common import ToTTIR
 from tcomp.pipelines.precision import lowering_precision
 from tcomp.transforms.ttir.round_weights import FoldRoundedWeights
@@ -78,10 +81,17 @@ def lower(module: ModuleOp, options: Options, observer: Observer | None = None) 
     backend, target = pipelines.choose(module, options.target)
     how_to_draw = list(map(distributions, programs(module)))
     weights = list(map(backend.weights, programs(module)))
+    metadata, is_whole = plain(module.attributes.get(METADATA)) or {}, has_weights(module)
     steps = backend.lowering(module, target, options, None)
     _apply(steps, module, target, options, observer or Observer())
     package = backend.serialize(module, target, how_to_draw)
-    return replace(package, programs=tuple(map(with_residents, package.programs, weights)))
+    written = tuple(map(with_residents, package.programs, weights))
+    return replace(package, programs=written, metadata=metadata, has_weights=is_whole)
+
+
+def has_weights(module: ModuleOp) -> bool:
+    values = (value for op in walk(module) for value in op.properties.values())
+    return not any(isinstance(v, DenseAttr) and isinstance(v.data, Elided) for v in values)
 
 
 def _apply(

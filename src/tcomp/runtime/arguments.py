@@ -1,5 +1,6 @@
 """Choosing a program, and checking the arrays that a user hands to it."""
 
+import traceback
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -34,8 +35,27 @@ class Parameter(NamedTuple):
     location: Location | None
 
 
-def parameters(program: Program) -> list[Parameter]:
-    return [Parameter(port.name, program.spec(port), port.location) for port in program.inputs]
+def passed(program: Program, count: int = -1) -> list[int]:
+    """The inputs that a caller gives, with `count` arrays.
+
+    State is not among them, but a caller may give all that the source has as arguments.
+    """
+    declared = [i for i, port in enumerate(program.inputs) if not port.is_hidden]
+    return [i for i in declared if count == len(declared) or not program.inputs[i].state]
+
+
+def returned(program: Program, count: int = -1) -> list[int]:
+    """The outputs that this caller gets. A cache only if it passed one, or would get nothing."""
+    declared = [i for i, port in enumerate(program.outputs) if not port.is_hidden]
+    if passed(program, count) != passed(program):
+        return declared
+    return [i for i in declared if not program.outputs[i].state] or declared
+
+
+def parameters(program: Program, places: Sequence[int] | None = None) -> list[Parameter]:
+    """By default, of every input."""
+    ports = program.inputs if places is None else [program.inputs[i] for i in places]
+    return [Parameter(port.name, program.spec(port), port.location) for port in ports]
 
 
 def conform(
@@ -46,6 +66,12 @@ def conform(
         takes = f"{plural(len(wanted), 'array')} ({', '.join(shown)})"
         raise Error(f"the program takes {takes}, got {len(arrays)}", location)
     return list(map(_conform, arrays, wanted))
+
+
+def _depth() -> int:
+    """The `stacklevel` at which the caller's warning names the user's line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    return next((i for i, name in enumerate(modules, 1) if not name.startswith("tcomp.")), 1)
 
 
 def _conform(given: ArrayLike, wanted: Parameter) -> Array:
@@ -78,7 +104,6 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
             raise Error(
                 f"'{name}' needs {spec.dtype}, which cannot hold {array[lost][0]}", location
             )
-        warnings.warn(
-            f"'{name}' was converted from {kind} to {spec.dtype.numpy_name}", stacklevel=4
-        )
+        message = f"'{name}' was converted from {kind} to {spec.dtype.numpy_name}"
+        warnings.warn(message, stacklevel=_depth())
     return result

@@ -1,17 +1,23 @@
 """A compiled binary, as users hold it. Nothing here needs the compiler."""
 
+from dataclasses import replace
+from threading import Lock
+
 from numpy.typing import ArrayLike
 
 from tcomp.binary.model import Package
 from tcomp.binary.reader import read_file
 from tcomp.binary.writer import write
 from tcomp.core.dtypes import Array
+from tcomp.core.errors import Error
 from tcomp.core.files import PathLike, replacing
-from tcomp.runtime.arguments import Function, conform, parameters, select
+from tcomp.runtime.arguments import Function
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.footprint import require_room
 from tcomp.runtime.machine import Runner, machine_for
+from tcomp.runtime.session import Session
 from tcomp.runtime.summary import Summary, summarize
+from tcomp.runtime.weights import Shared
 
 
 class Binary:
@@ -19,7 +25,8 @@ class Binary:
 
     def __init__(self, package: Package, device: str = "cpu") -> None:
         self._package, self._device = package, device
-        self._engine = Engine.of(device, package.target)
+        self._engine = replace(Engine.of(device, package.target), shared=Shared(package.programs))
+        self._preparing = Lock()
         self._ready: dict[tuple[int, bool], Runner] = {}
         with package.distrusted():
             self._usages = [machine_for(package, each).audit() for each in package.programs]
@@ -35,19 +42,28 @@ class Binary:
     ) -> list[Array]:
         """Run one program, by name or number if there are several. The arrays stay as they are.
 
-        With `strict`, tensors live in simulated device memory, in their real layouts. A GPU's own
-        kernels have them so in any case.
+        Each run starts from the initial state. With `strict`, tensors live in simulated
+        device memory, in their real layouts. A GPU's own kernels have them so in any case.
         """
-        strict = strict and not self._engine.gpu
-        index = select([program.name for program in self._package.programs], function)
-        program = self._package.programs[index]
-        inputs = conform(arrays, parameters(program), program.location)
-        with self._package.distrusted():
+        return self.session().run(*arrays, function=function, strict=strict)
+
+    def session(self) -> Session:
+        """A state of its own, which its runs keep on the device and update."""
+        if not self._package.has_weights:
+            raise Error(
+                "this binary was compiled without weights, to be sized; "
+                "to run the model, compile it with them"
+            )
+        return Session(self._package, self._prepared)
+
+    def _prepared(self, index: int, strict: bool) -> Runner:
+        program, strict = self._package.programs[index], strict and not self._engine.gpu
+        with self._preparing:
             if (index, strict) not in self._ready:
                 require_room(program, has_arguments=True)
                 machine = machine_for(self._package, program)
                 self._ready[index, strict] = machine.prepare(strict, self._engine)
-            return self._ready[index, strict](inputs)
+            return self._ready[index, strict]
 
     def to(self, device: str) -> "Binary":
         """The same programs, to run on `device`. This binary stays as it is.

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from importlib.util import find_spec
 from typing import cast
@@ -11,6 +11,7 @@ from tcomp.binary.model import ABSENT, Op, Program
 from tcomp.core.errors import Error
 from tcomp.runtime.native.gpu.device import Device
 from tcomp.runtime.native.processors import INSTRUCTION_SETS, Vectors
+from tcomp.runtime.weights import Shared
 from tcomp.targets import ASSEMBLY, family_of
 
 ON_THE_CPU = ("cpu", "numpy", "native", *(f"native:{name}" for name in INSTRUCTION_SETS))
@@ -36,6 +37,8 @@ class Engine:
     gpu: Device | None = None
     """What runs the kernels that are generated for `chip`, if not this processor's."""
     chip: str = ""
+    shared: Shared = field(default_factory=Shared, compare=False)
+    """The weights that the programs of one binary have in common."""
 
     @staticmethod
     def of(device: str, target: str) -> "Engine":

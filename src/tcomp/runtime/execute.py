@@ -7,8 +7,8 @@ arguments, weights and broadcasts are read-only, and so is every view of them.
 """
 
 import time
-from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ import numpy as np
 
 from tcomp.binary.conversions import with_conversions
 from tcomp.binary.model import ABSENT, Op, Program
-from tcomp.core.dtypes import Array, TensorSpec, convert
+from tcomp.core.dtypes import Array, Shape, TensorSpec, convert
 from tcomp.core.errors import Error, located
 from tcomp.runtime import kernels, weights
 from tcomp.runtime.engine import NUMPY, Engine
@@ -71,7 +71,8 @@ class Executable:
         _keep_freed_memory()
         self._program = program = with_conversions(program)
         ops, outputs = computing(program.ops), {port.tensor for port in program.outputs}
-        loaded = set_up(program, known)
+        shared = weights.Shared() if WATCHER.get() else engine.shared
+        loaded = set_up(program, known, shared)
         callees = partial(Executable, known=known, engine=engine)
         self._on_gpu = None
         if engine.gpu:
@@ -85,7 +86,7 @@ class Executable:
 
             ops = partition(program, ops, loaded, known, vectors, engine.smallest)
             known = {**known, SEGMENT: segment_kernel(ops)}
-        self._loaded = _for_numpy(loaded, ops, outputs, known)
+        self._loaded = _for_numpy(program, loaded, ops, known, shared)
         self._steps = _plan(program, ops, outputs, known, callees)
 
     def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
@@ -93,33 +94,50 @@ class Executable:
 
         The first `spare` inputs are results of another call, and may be overwritten.
         """
-        pairs = zip(self._results(inputs, spare), self._program.outputs, strict=True)
+        pairs = zip(self._results(inputs, range(spare)), self._program.outputs, strict=True)
         return [np.asarray(x, working_type(self._program.spec(port).dtype)) for x, port in pairs]
 
-    def _results(self, inputs: Sequence[Array], spare: int = 0) -> list[Array]:
+    def _results(self, inputs: Sequence[Array], owned: Collection[int]) -> list[Array]:
+        """The inputs at the `owned` positions may be overwritten."""
         program, values, gpu = self._program, list(self._loaded), self._on_gpu
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
             is_wide = not gpu or port.tensor in gpu.for_numpy
             working = np.asarray(array, working_type(program.spec(port).dtype) if is_wide else None)
-            is_lent = i >= spare and np.may_share_memory(working, array)
+            is_lent = i not in owned and np.may_share_memory(working, array)
             values[port.tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
         with gpu.running() if gpu else nullcontext():
             _execute(program, self._steps, values)
-        results: list[Array] = []
-        for result in (values[port.tensor] for port in program.outputs):
-            shared = any(np.may_share_memory(result, other) for other in results)
-            results.append(result.copy() if shared else result)
+        results = _distinct([values[port.tensor] for port in program.outputs])
         if watcher:
             watcher.left(program, results)
         return results
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
-        specs = map(self._program.spec, self._program.outputs)
-        pairs = zip(self._results(inputs), specs, strict=True)
-        results = (convert(x, spec.dtype) for x, spec in pairs)
+    def run(self, inputs: Sequence[Any], *, in_place: bool = False) -> list[Any]:
+        program = self._program
+        owned = {i for i, port in enumerate(program.inputs) if in_place and port.state}
+        results = (
+            x if in_place and port.state else convert(x, program.spec(port).dtype)
+            for x, port in zip(self._results(inputs, owned), program.outputs, strict=True)
+        )
         return [np.array(x, order="C", copy=not _stands_alone(x) or None) for x in results]
+
+
+def _distinct(arrays: Sequence[Array]) -> list[Array]:
+    """With a copy of each that may share memory with one before it."""
+    by_owner = defaultdict[int, list[Array]](list)
+    distinct = []
+    for array in arrays:
+        related = by_owner[id(_owner(array))]
+        is_shared = any(np.may_share_memory(array, other) for other in related)
+        distinct.append(array.copy() if is_shared else array)
+        related.append(array)
+    return distinct
+
+
+def _owner(x: Any) -> object:
+    return x if getattr(x, "base", None) is None else _owner(x.base)
 
 
 def _stands_alone(x: Array) -> bool:
@@ -127,18 +145,36 @@ def _stands_alone(x: Array) -> bool:
     return x.flags.writeable and not (isinstance(x.base, np.ndarray) and x.base.nbytes > x.nbytes)
 
 
-def set_up(program: Program, known: Mapping[str, Kernel]) -> Values:
-    """The weights, each as narrow as its type."""
+def set_up(
+    program: Program, known: Mapping[str, Kernel], shared: weights.Shared | None = None
+) -> Values:
+    """The weights, each as narrow as its type. Those that `shared` has are not made again."""
+    shared = shared or weights.Shared()
     needed = {port.tensor for port in program.outputs}
     needed.update(tensor for op in computing(program.ops) for tensor in op.operands)
     loaded: Values = [None] * (len(program.tensors) + 1)
-    for step in _plan(program, computing(program.setup), needed, known):
+    ready = {tensor for tensor in needed if shared.has(program, tensor)}
+    for step in _plan(program, _but_for(computing(program.setup), ready, needed), needed, known):
         made = _load(program, step, known[step.op.name], [loaded[t] for t in step.op.operands])
         for tensor, weight in zip(step.op.results, made, strict=True):
             loaded[tensor] = weight
         for tensor in step.dead:
             loaded[tensor] = None
+    for tensor in needed - {ABSENT}:
+        loaded[tensor] = shared.take(program, tensor, loaded[tensor])
     return loaded
+
+
+def _but_for(ops: Sequence[Op], ready: set[int], needed: set[int]) -> Sequence[Op]:
+    """Without the ops that only lead to what is `ready`."""
+    if not ready:
+        return ops
+    wanted, kept = needed - ready, []
+    for op in reversed(ops):
+        if not wanted.isdisjoint(op.results):
+            wanted.update(op.operands)
+            kept.append(op)
+    return kept[::-1]
 
 
 def _load(program: Program, step: _Step, kernel: Kernel, operands: Values) -> Values:
@@ -166,12 +202,16 @@ def _load(program: Program, step: _Step, kernel: Kernel, operands: Values) -> Va
 
 
 def _for_numpy(
-    loaded: Values, ops: Sequence[Op], outputs: set[int], known: Mapping[str, Kernel]
+    program: Program,
+    loaded: Values,
+    ops: Sequence[Op],
+    known: Mapping[str, Kernel],
+    shared: weights.Shared,
 ) -> Values:
     """The weights that `ops` read, as their kernels want them. `loaded` is left empty."""
     ready: Values = [None] * len(loaded)
     uses = [(t, known[op.name], i) for op in ops for i, t in enumerate(op.operands)]
-    wide = set(outputs)
+    wide = {port.tensor for port in program.outputs}
     for op in ops:
         narrow = known[op.name].takes_narrow(op)
         wide.update(tensor for i, tensor in enumerate(op.operands) if i not in narrow)
@@ -179,14 +219,20 @@ def _for_numpy(
     for tensor in wide.union(tensor for tensor, _, _ in uses):
         if (stored := loaded[tensor]) is None:
             continue
-        weight = weights.working(stored) if tensor in wide else weights.as_array(stored)
-        if order := orders.get(tensor):
-            weight = np.ascontiguousarray(weight.transpose(order)).transpose(np.argsort(order))
-        if weight is not stored:
-            weights.let_go(stored)
-        ready[tensor], loaded[tensor] = read_only(weight), None
+        how = tensor in wide, orders.get(tensor)
+        make = partial(_as_operand, stored, *how)
+        ready[tensor], loaded[tensor] = shared.form(shared.number(program, tensor), how, make), None
     loaded.clear()
     return ready
+
+
+def _as_operand(stored: weights.Stored, is_wide: bool, order: Shape | None) -> Array:
+    weight = weights.working(stored) if is_wide else weights.as_array(stored)
+    if order:
+        weight = np.ascontiguousarray(weight.transpose(order)).transpose(np.argsort(order))
+    if weight is not stored:
+        weights.let_go(stored)
+    return read_only(weight)
 
 
 def _keep_freed_memory() -> None:

@@ -1,17 +1,24 @@
 """What the runtime needs of each family of targets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib import import_module
+from typing import Any, Protocol
 
 from tcomp.binary.model import Package, Program
-from tcomp.core.dtypes import Array
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.usage import Usage
 from tcomp.targets import family_of
 
-Runner = Callable[[Sequence[Array]], list[Array]]
-"""From a program's arguments, which it leaves as they are, to new arrays. Threads may share one."""
+
+class Runner(Protocol):
+    """From a program's arguments, which it leaves as they are, to new arrays. Threads may share it.
+
+    With `in_place`, the inputs that are state are the runner's to overwrite. It may give the next
+    state in any form that `np.asarray` reads, and is handed that form in the next run.
+    """
+
+    def __call__(self, inputs: Sequence[Any], /, *, in_place: bool = False) -> list[Any]: ...
 
 
 class Machine(ABC):

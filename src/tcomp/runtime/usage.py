@@ -70,6 +70,10 @@ class Usage:
     descriptors: int = 0
     """The transfers that one run makes, and below, the bytes that they move."""
     transferred: int = 0
+    weights: dict[int, Allocation] = field(default_factory=dict)
+    """By tensor, those that stay in the device's memory between runs. A buffer stands once."""
+    state: dict[str, Allocation] = field(default_factory=dict)
+    """By name. Any that is kept on the host has that placement."""
 
     @staticmethod
     def of(**capacities: int) -> "Usage":

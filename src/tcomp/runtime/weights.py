@@ -1,11 +1,12 @@
 """A weight stays as small as it can until a kernel needs it: narrow, in blocks, or not yet made."""
 
-from collections.abc import Callable
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
-from tcomp.binary.model import Op
+from tcomp.binary.model import Op, Program
 from tcomp.binary.pages import release
 from tcomp.core.blockfloat import Blocks
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
@@ -40,6 +41,48 @@ class Deferred:
 
 
 Stored = Array | Blocks | Deferred
+Form = TypeVar("Form")
+
+
+class Shared:
+    """The weights that several programs of a binary read, so that each is set up once."""
+
+    def __init__(self, programs: Sequence[Program] = ()) -> None:
+        readers = Counter(
+            program.globals[tensor]
+            for program in programs
+            for tensor in {t for op in program.ops for t in op.operands} & program.globals.keys()
+        )
+        self._waiting = {number: count for number, count in readers.items() if count > 1}
+        self._stored: dict[int, Stored] = {}
+        self._forms: dict[Hashable, Any] = {}
+
+    def number(self, program: Program, tensor: int) -> int | None:
+        """None unless another program reads it too."""
+        number = program.globals.get(tensor)
+        return number if number in self._waiting else None
+
+    def has(self, program: Program, tensor: int) -> bool:
+        return program.globals.get(tensor) in self._stored
+
+    def take(self, program: Program, tensor: int, own: Stored | None) -> Stored | None:
+        """The first reader's, which is forgotten once the last has taken it."""
+        if (number := self.number(program, tensor)) is None:
+            return own
+        stored = self._stored.pop(number, own)
+        self._waiting[number] -= 1
+        if self._waiting[number] > 0 and stored is not None:
+            self._stored[number] = stored
+        return stored
+
+    def form(self, number: int | None, how: Hashable, make: Callable[[], Form]) -> Form:
+        """What kernels want of the weight with that number, such as panels: made once, and kept."""
+        if number is None:
+            return make()
+        if (number, how) not in self._forms:
+            self._forms[number, how] = make()
+        form: Form = self._forms[number, how]
+        return form
 
 
 def _dtype(weight: Stored) -> DType:

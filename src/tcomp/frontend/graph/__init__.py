@@ -2,22 +2,31 @@
 
 import operator
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
-from tcomp.core.dtypes import DType, TensorSpec
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
 from tcomp.core.errors import Error, located
+from tcomp.core.interop import as_array
 from tcomp.core.limits import check_shape
 from tcomp.dialects import ttir
 from tcomp.frontend.graph.builder import OpBuilder, caller, check_name, location_attribute
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.text import to_text
 from tcomp.ir.functions import NAME
-from tcomp.ir.types import tensor_type
+from tcomp.ir.state import keep_buffer
+from tcomp.ir.types import spec_of, tensor_type
+
+
+class _State(NamedTuple):
+    name: str
+    initial: Array
+    following: SSAValue
 
 
 class Graph(OpBuilder[Tensor]):
@@ -36,6 +45,7 @@ class Graph(OpBuilder[Tensor]):
         self._name = name
         self._location = caller()
         self._input_names: list[str | None] = []
+        self._states: dict[BlockArgument, _State] = {}
         self._outputs: list[tuple[SSAValue, str | None]] = []
 
     def input(
@@ -51,9 +61,44 @@ class Graph(OpBuilder[Tensor]):
                 raise Error(f"there is already an input named {name!r}")
             spec = TensorSpec(tuple(map(operator.index, sizes)), DType.of(dtype))
             check_shape(spec.shape)
+        index, location = len(self._input_names), location_attribute(here)
         self._input_names.append(name)
-        index, location = len(self._block.args), location_attribute(here)
         return Tensor(self, self._block.insert_arg(tensor_type(spec), index, location))
+
+    def state(
+        self, initial: ArrayLike, dtype: DTypeLike | None = None, *, name: str | None = None
+    ) -> Tensor:
+        """What a session holds as a run starts. Programs that are compiled together share a name's.
+
+        >>> g = Graph()
+        >>> total = g.state(np.zeros(4, np.float32), name="total")
+        >>> g.assign(total, new := total + g.input((4,)))
+        >>> g.output(new)
+        """
+        with located(here := caller()):
+            check_name(name)
+            name = name or f"state{len(self._states)}"
+            if any(name == other.name for other in self._states.values()):
+                raise Error(f"there is already a state named {name!r}")
+            array = as_array(initial)
+            spec = TensorSpec(array.shape, DType.of(array.dtype if dtype is None else dtype))
+            check_shape(spec.shape)
+            copy = np.broadcast_to(np.array(convert(unbroadcast(array), spec.dtype)), spec.shape)
+        index, location = len(self._block.args), location_attribute(here)
+        argument = self._block.insert_arg(tensor_type(spec), index, location)
+        self._states[argument] = _State(name, copy, argument)
+        return Tensor(self, argument)
+
+    def assign(self, state: Tensor, value: Tensor) -> None:
+        """What the run leaves in `state`. That tensor itself still stands for the old value."""
+        with located(caller()):
+            old, new = self._values(state, value)
+            if not isinstance(old, BlockArgument) or old not in self._states:
+                raise Error(f"only what Graph.state gave can be assigned to, got {state!r}")
+            if new.type != old.type:
+                name = self._states[old].name
+                raise Error(f"state {name!r} is {spec_of(old)}, and cannot take {spec_of(new)}")
+            self._states[old] = self._states[old]._replace(following=new)
 
     def full(self, shape: Sequence[int], value: float, dtype: DTypeLike = "f32") -> Tensor:
         return self.constant(value, dtype).broadcast_to(shape)
@@ -107,9 +152,11 @@ class Graph(OpBuilder[Tensor]):
             self._name,
             (block.arg_types, done.operand_types),
             Region(block),
-            arg_attrs=_named(self._input_names),
+            arg_attrs=_named([*self._input_names, *(None for _ in self._states)]),
             res_attrs=_named([name for _, name in self._outputs]),
         )
+        for argument, (name, initial, following) in self._states.items():
+            keep_buffer(function, name, block.args[argument.index], copies[following], initial)
         module = ModuleOp([function])
         module.location = function.location = done.location = location_attribute(self._location)
         return module

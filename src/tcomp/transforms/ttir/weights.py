@@ -10,6 +10,7 @@ from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.indexing import Embedding
 from tcomp.dialects.ttcore import WEIGHT_DTYPE, Role, is_weight, role_of
 from tcomp.ir.functions import argument_attribute, functions_named_by
+from tcomp.ir.state import states
 from tcomp.ir.types import is_tensor
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.dataflow import Dataflow
@@ -20,12 +21,13 @@ LAYERS = (Contraction, ttir.DotGeneralOp, Convolution, ttir.SpatialConvolution, 
 def weight_arguments(function: FuncOp) -> list[BlockArgument]:
     """Those marked as weights, and unmarked ones that stand where a weight would."""
     used = _weight_sources(ops_in(function.body.block))
+    kept = {state.argument for state in states(function)}
     return [
         argument
         for i, argument in enumerate(function.args)
         if is_weight(function, i)
         or argument_attribute(function, i, WEIGHT_DTYPE)
-        or (argument in used and role_of(function, i) is Role.DEFAULT)
+        or (argument in used and argument not in kept and role_of(function, i) is Role.DEFAULT)
     ]
 
 

@@ -67,6 +67,13 @@ def _count_memory(program: Program, usage: Usage) -> None:
         peak.note(live.values(), op.location)
         for buffer in liveness.freed(index):
             live.pop(buffer, None)
+    lasting = {liveness.buffer(tensor) for tensor in (*loaded, *residents)}
+    usage.weights = {tensor: held for tensor, held in live.items() if tensor in lasting}
+    for port in (port for port in program.inputs if port.state):
+        spec = program.spec(port)
+        usage.state[port.state] = Allocation(
+            TensorType(spec, _IN_MEMORY), spec.nbytes, port.location
+        )
 
 
 def _all_bytes(program: Program) -> int:

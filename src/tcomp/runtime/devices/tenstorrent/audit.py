@@ -65,6 +65,7 @@ class _Walk:
             with located(port.location):
                 self._allocate(port.tensor, port.location).may_outlive = True
         self._reserve_for_weights()
+        self._note_globals()
         for op in program.ops:
             self._step(op)
             self._usage.history.append(self._in_use())
@@ -98,6 +99,14 @@ class _Walk:
                 allocation = Allocation(held, size, places.get(number, program.location))
                 self._reserved[number] = _Buffer(allocation, {}, set())
                 self._count(self._reserved[number], +1)
+
+    def _note_globals(self) -> None:
+        live, usage = self._live, self._usage
+        lasting = (b for t, b in live.items() if t in self._loaded or b.is_resident)
+        on_device = (buffer for buffer in lasting if buffer.allocation.tensor.placement.on_device)
+        usage.weights = {min(buffer.holders): buffer.allocation for buffer in on_device}
+        usage.weights |= {tensor: buffer.allocation for tensor, buffer in self._reserved.items()}
+        usage.state = {p.state: live[p.tensor].allocation for p in self._program.inputs if p.state}
 
     def _count_transfers(self) -> None:
         program = self._program

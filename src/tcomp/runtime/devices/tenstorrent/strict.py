@@ -56,7 +56,7 @@ class OnDevice(ABC):
             watcher.left(self.program, results)
         return results
 
-    def run(self, inputs: Sequence[Array]) -> list[Array]:
+    def run(self, inputs: Sequence[Array], *, in_place: bool = False) -> list[Array]:
         pairs = zip(self(*inputs), self.program.outputs, strict=True)
         return [np.asarray(convert(x, self.program.spec(p).dtype), order="C") for x, p in pairs]
 

@@ -38,7 +38,9 @@ class DesignMachine(Machine):
     def prepare(self, strict: bool, engine: Engine) -> Runner:
         return partial(self._run, Simulator(Design(self.program)))
 
-    def _run(self, simulator: Simulator, inputs: Sequence[Array]) -> list[Array]:
+    def _run(
+        self, simulator: Simulator, inputs: Sequence[Array], in_place: bool = False
+    ) -> list[Array]:
         pairs = zip(self.program.inputs, inputs, strict=True)
         buffers = {port.tensor: np.array(array, order="C") for port, array in pairs}
         simulator.run(list(buffers.values()))
@@ -99,6 +101,9 @@ class HostMachine(Machine):
         for tensor, location in lasting.items():
             hold(tensor, location)
         peak.note(live.values(), program.location)
+        usage.state = {port.state: live[port.tensor] for port in program.inputs if port.state}
+        activations = {port.tensor for port in program.inputs}.difference(program.residents)
+        usage.weights = {t: held for t, held in live.items() if t not in activations}
         for index, op in enumerate(ops):
             for tensor in op.results:
                 hold(tensor, op.location)

@@ -118,7 +118,9 @@ class _Run(Trace):
         return view(self.memory[part.buffer.tensor][offset:], part.access)
 
 
-def _run(program: Program, steps: Sequence[Step], inputs: Sequence[Array]) -> list[Array]:
+def _run(
+    program: Program, steps: Sequence[Step], inputs: Sequence[Array], in_place: bool = False
+) -> list[Array]:
     run = _Run({port.tensor: array for port, array in zip(program.inputs, inputs, strict=True)})
     with np.errstate(all="ignore"):
         run.follow(steps)

@@ -1,0 +1,104 @@
+"""A binary's state, from one run to the next."""
+
+from collections.abc import Callable
+from threading import Lock
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tcomp.binary.globals import state_ports
+from tcomp.binary.model import Package
+from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.errors import Error
+from tcomp.runtime.arguments import Function, conform, parameters, passed, returned, select
+from tcomp.runtime.kernels.kernel import working_type
+from tcomp.runtime.machine import Runner
+
+
+class Session:
+    """One copy of a binary's state, which its runs update in place. Get one from `Binary.session`.
+
+    Sessions share their binary's weights, and nothing else. Threads that share one take turns.
+    """
+
+    def __init__(self, package: Package, prepared: Callable[[int, bool], Runner]) -> None:
+        self._package, self._prepared, self._turn = package, prepared, Lock()
+        self._values: dict[str, Any] = {}
+        """For the state that a run has touched, whatever its runner gave."""
+        self._failure = ""
+
+    def reset(self) -> None:
+        """Back to the initial state, also after a run has failed."""
+        with self._turn:
+            self._values, self._failure = {}, ""
+
+    def run(
+        self, *arrays: ArrayLike, function: Function = None, strict: bool = False
+    ) -> list[Array]:
+        """As `Binary.run`, but from the state that the last run left.
+
+        If the arguments are refused, the state is as it was. A run that fails later may have
+        changed a part of it, so the session then refuses all use until it is reset.
+        """
+        index = select([program.name for program in self._package.programs], function)
+        program = self._package.programs[index]
+        places = passed(program, len(arrays))
+        wanted = parameters(program, places)
+        given = dict(zip(places, conform(arrays, wanted, program.location), strict=True))
+        with self._package.distrusted():
+            runner = self._prepared(index, strict)
+            if not state_ports(program):
+                return runner(list(given.values()))
+            with self._turn:
+                results = self._step(index, runner, given)
+        return [
+            _copy(results[i], program.spec(port).dtype) if port.state else results[i]
+            for i in returned(program, len(arrays))
+            for port in [program.outputs[i]]
+        ]
+
+    def state(self) -> dict[str, Array]:
+        """A copy of each buffer and cache, by name."""
+        with self._turn:
+            self._require_usable()
+            return {
+                name: _copy(self._values.get(name, initial), DType.of(initial.dtype))
+                for name, initial in self._package.state.items()
+            }
+
+    def _step(self, index: int, runner: Runner, given: dict[int, Array]) -> list[Any]:
+        self._require_usable()
+        program, inputs = self._package.programs[index], []
+        for i, port in enumerate(program.inputs):
+            if not port.state:
+                inputs.append(given[i])
+            elif i in given or port.state not in self._values:
+                inputs.append(_owned(given.get(i, self._package.state[port.state])))
+            else:
+                inputs.append(self._values[port.state])
+        try:
+            results = runner(inputs, in_place=True)
+            pairs = zip(program.outputs, results, strict=True)
+            self._values |= {port.state: value for port, value in pairs if port.state}
+        except BaseException as error:
+            reason = error.message if isinstance(error, Error) else type(error).__name__
+            self._values, self._failure = {}, f"a run of @{program.name} failed ({reason})"
+            raise
+        return results
+
+    def _require_usable(self) -> None:
+        if self._failure:
+            raise Error(f"this session's state is lost, since {self._failure}; call reset()")
+
+
+def _owned(array: Array) -> Array:
+    """A copy for runs to overwrite. Zeros take no memory until they are."""
+    working = working_type(DType.of(array.dtype))
+    if not any(array.strides) and not any(array.flat[:1].tobytes()):
+        return np.zeros(array.shape, working)
+    return np.array(array, working, order="C")
+
+
+def _copy(value: Any, dtype: DType) -> Array:
+    return np.array(convert(np.asarray(value), dtype), order="C")
