@@ -13,7 +13,7 @@ from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.attention import Attending
+from tcomp.dialects.ops.attention import MaskedAttending
 from tcomp.dialects.ops.base import Signature
 from tcomp.dialects.ops.pooling import Averaging
 from tcomp.dialects.ops.window import Windowed
@@ -83,7 +83,7 @@ def _upgrade_op(op: Signature) -> None:
         case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
             respell(op, ["approximate"], {})
             become(op, ttir.GeluTanhOp if isinstance(op, ttir.GeluOp) else ttnn.GeluTanhOp)
-        case Attending() if op.TWIN and len(op.operands) > 3 and "scales_terms" not in written:
+        case MaskedAttending() if op.TWIN and len(op.operands) > 3 and "scales_terms" not in written:
             respell(op, [], {"scales_terms": boolean(True)})
         case PagedUpdateCacheOp() if len(op.operands) > 3:
             raise op.error("a page table is not supported: with one, it is a paged-attention op")
