@@ -27,6 +27,11 @@ def check_shape(shape: tuple[int, ...], rank: int = RANK) -> None:
         raise Error(f"a tensor may have {ELEMENTS:,} elements, and this one has {size:,}")
 
 
+def require_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise Error(f"{name} must be an integer of at least {least}, got {value!r}")
+
+
 def machine_memory() -> int:
     """Bytes, or fewer if this process's container allows no more."""
     import psutil

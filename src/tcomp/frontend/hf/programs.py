@@ -1,0 +1,129 @@
+"""`prefill` and `decode`: two thin modules around one model, whose buffers are their state."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor
+from torch.export import ExportedProgram
+from transformers import PreTrainedModel
+
+from tcomp.core import progress
+from tcomp.core.errors import Error
+from tcomp.frontend.hf.attention import IMPLEMENTATION, FixedCache, Write
+from tcomp.frontend.hf.chatter import quietly
+from tcomp.frontend.torch.quiet import first_line
+
+CHUNK = 128
+"""How many tokens `prefill` reads in one run, if the context has room for them."""
+
+
+class _Layer(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, shape: tuple[int, ...], model: PreTrainedModel) -> None:
+        super().__init__()
+        for name in ("key", "value"):
+            self.register_buffer(name, torch.zeros(shape, dtype=model.dtype, device=model.device))
+
+
+class _Step(torch.nn.Module):  # type: ignore[misc]
+    def __init__(
+        self, model: PreTrainedModel, cache: torch.nn.ModuleList, position: Tensor
+    ) -> None:
+        super().__init__()
+        self.model, self.cache = model, cache
+        self.register_buffer("position", position)
+
+    def logits(
+        self, input_ids: Tensor, positions: Tensor, write: Write, **settings: Tensor
+    ) -> Tensor:
+        cache = FixedCache([(layer.key, layer.value) for layer in self.cache], positions, write)
+        output = self.model(
+            input_ids,
+            position_ids=positions,
+            cache=cache,
+            use_cache=True,
+            return_dict=True,
+            **settings,
+        )
+        return output.logits.squeeze(1)
+
+
+class Prefill(_Step):
+    """Reads the tokens from `start` on, of prompts whose whole lengths are `lengths`.
+
+    With a chunk of 128, `start` 128 and `lengths` [130, 300], the logits follow the tokens 129
+    and 255, and `position` becomes [130, 256]. What a row holds past its length is never seen.
+    """
+
+    def forward(self, input_ids: Tensor, start: Tensor, lengths: Tensor) -> Tensor:
+        chunk = input_ids.shape[1]
+        positions = start + torch.arange(chunk, device=start.device)
+        ends = torch.minimum(lengths, start + chunk)
+        last = (ends - start - 1).clamp(min=0)
+
+        def write(cache: Tensor, new: Tensor) -> Tensor:
+            return cache.index_copy_(2, positions, new)
+
+        logits = self.logits(input_ids, positions[None], write, logits_to_keep=last[:, None])
+        self.position.copy_(ends)
+        return logits
+
+
+class Decode(_Step):
+    """Reads one token of each row, at that row's `position`, which then advances."""
+
+    def forward(self, input_ids: Tensor) -> Tensor:
+        def write(cache: Tensor, new: Tensor) -> Tensor:
+            return cache.scatter_(2, self.position[:, None, None, None].expand_as(new), new)
+
+        logits = self.logits(input_ids, self.position[:, None], write)
+        self.position.add_(1)
+        return logits
+
+
+def export(model: PreTrainedModel, batch: int, context: int) -> dict[str, ExportedProgram]:
+    def integers(*shape: int) -> Tensor:
+        return torch.zeros(shape, dtype=torch.int64, device=model.device)
+
+    config = model.config.get_text_config()
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    layers = (
+        _Layer((batch, heads, context, width), model) for _ in range(config.num_hidden_layers)
+    )
+    state = torch.nn.ModuleList(layers), integers(batch)
+    chunk = min(CHUNK, context)
+    steps = {
+        "prefill": (Prefill(model, *state), (integers(batch, chunk), integers(1), integers(batch))),
+        "decode": (Decode(model, *state), (integers(batch, 1),)),
+    }
+    programs = {}
+    with quietly(), _exportable(model), torch.no_grad():
+        for name, (step, arguments) in steps.items():
+            progress.show(f"exporting {name}")
+            try:
+                programs[name] = torch.export.export(step, arguments, strict=False)
+            except Exception as error:
+                what = f"this {model.config.model_type} model"
+                raise Error(f"PyTorch cannot export {what}: {first_line(error)}") from error
+    return programs
+
+
+@contextmanager
+def _exportable(model: PreTrainedModel) -> Iterator[None]:
+    """For a while it has our attention, and a rope that never looks at the length of the text.
+
+    Up to `max_context`, no rope would change the frequencies that it began with.
+    """
+    with ExitStack() as stack:
+
+        def change(owner: object, name: str, value: object) -> None:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+
+        change(model.config, "_attn_implementation", IMPLEMENTATION)
+        for module in model.modules():
+            if kind := getattr(module, "rope_type", None):
+                fixed = "default" if isinstance(kind, str) else dict.fromkeys(kind, "default")
+                change(module, "rope_type", fixed)
+        yield
