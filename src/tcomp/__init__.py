@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from tcomp.core.errors import Error
 
 if TYPE_CHECKING:
-    from tcomp.api import check, compile, interpret, parse
+    from tcomp.api import check, compile, inspect, interpret, parse
     from tcomp.frontend.aie import Design
     from tcomp.frontend.graph import Graph
     from tcomp.frontend.graph.tensor import Tensor
@@ -25,6 +25,7 @@ __all__ = [
     "Tensor",
     "check",
     "compile",
+    "inspect",
     "interpret",
     "load",
     "parse",
@@ -38,6 +39,7 @@ _HOMES = {
     "Tensor": "frontend.graph.tensor",
     "check": "api",
     "compile": "api",
+    "inspect": "api",
     "interpret": "api",
     "load": "runtime.binary",
     "parse": "api",

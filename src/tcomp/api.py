@@ -1,5 +1,6 @@
 """The Python functions that need the compiler."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,14 @@ from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
 from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
-from tcomp.frontend.source import Module, Source, lends_weights, weights_of
+from tcomp.frontend.source import Module, Outline, Source, lends_weights, weights_of
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import passed_spec
 from tcomp.pipelines.driver import load_ttir, lower, specialized, without_collecting
 from tcomp.runtime.arguments import Function, Parameter, conform, parameters, select
 from tcomp.runtime.binary import Binary
+from tcomp.runtime.summary import Summary, summarize
 from tcomp.targets import family_of
 
 
@@ -55,6 +57,18 @@ def compile(source: Source, **options: Any) -> Binary:
     with without_collecting(), copying(weights_of(source) if keeps_types else ()) as ready:
         Binary(package := lower(load_ttir(source), chosen))  # Refuses what does not fit.
         return Binary(detached(package, ready))
+
+
+def inspect(source: Source | Binary, **options: Any) -> Summary:
+    """The summary of a source under the compile options, fit or not. It needs no weights."""
+    if isinstance(source, Binary):
+        if options:
+            raise Error(f"a binary is compiled already, so it takes no {', '.join(options)}")
+        return source.summary()
+    chosen = _options(options)
+    if isinstance(source, str | os.PathLike):
+        source = Outline(source)
+    return summarize(lower(load_ttir(source), chosen))
 
 
 def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> list[Array]:

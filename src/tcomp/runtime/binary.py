@@ -12,10 +12,12 @@ from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike, replacing
 from tcomp.runtime.arguments import Function
+from tcomp.runtime.audit import audit
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.footprint import require_room
 from tcomp.runtime.machine import Runner, machine_for
 from tcomp.runtime.session import Session
+from tcomp.runtime.sizing import in_words
 from tcomp.runtime.summary import Summary, summarize
 from tcomp.runtime.weights import Shared
 
@@ -28,9 +30,10 @@ class Binary:
         self._engine = replace(Engine.of(device, package.target), shared=Shared(package.programs))
         self._preparing = Lock()
         self._ready: dict[tuple[int, bool], Runner] = {}
-        with package.distrusted():
-            self._usages = [machine_for(package, each).audit() for each in package.programs]
-        for program, usage in zip(package.programs, self._usages, strict=True):
+        self._audit = audit(package)
+        if "context" in package.metadata and not self._audit.fits:
+            raise Error(in_words(self.summary()), package.programs[0].location)
+        for program, usage in zip(package.programs, self._audit.usages, strict=True):
             usage.require_fit(program, package.target)
 
     def __reduce__(self) -> tuple[type["Binary"], tuple[Package, str]]:
@@ -81,7 +84,7 @@ class Binary:
 
     def summary(self) -> Summary:
         """What `tcomp inspect --json` prints."""
-        return summarize(self._package, self._usages)
+        return summarize(self._package, self._audit)
 
 
 def load(path: PathLike) -> Binary:

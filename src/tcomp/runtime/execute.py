@@ -8,7 +8,7 @@ arguments, weights and broadcasts are read-only, and so is every view of them.
 
 import time
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ import numpy as np
 
 from tcomp.binary.conversions import with_conversions
 from tcomp.binary.model import ABSENT, Op, Program
-from tcomp.core.dtypes import Array, Shape, TensorSpec, convert
+from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error, located
 from tcomp.runtime import kernels, weights
 from tcomp.runtime.engine import NUMPY, Engine
@@ -300,7 +300,7 @@ def _plan(
             and buffers.count(liveness.buffer(tensor)) == 1
             and (kernel.reuses_any or (tensor == op.operands[0] and op.operands.count(tensor) == 1))
         )
-        unchanged = kernel.view or len({spec.dtype for spec in (*operands.values(), *results)}) == 1
+        unchanged = kernel.view or len(_data_types(operands.values(), results)) == 1
         steps.append(
             _Step(
                 op,
@@ -312,6 +312,12 @@ def _plan(
             )
         )
     return steps
+
+
+def _data_types(operands: Iterable[TensorSpec], results: Iterable[TensorSpec]) -> set[DType]:
+    """Beside floats, integers are indices."""
+    taken = {spec.dtype for spec in operands}
+    return ({dtype for dtype in taken if dtype.is_float} or taken) | {s.dtype for s in results}
 
 
 def _execute(program: Program, steps: Sequence[_Step], values: Values) -> None:

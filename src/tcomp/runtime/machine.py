@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from tcomp.binary.model import Package, Program
 from tcomp.runtime.engine import Engine
-from tcomp.runtime.usage import Usage
+from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets import family_of
 
 
@@ -30,6 +30,10 @@ class Machine(ABC):
     @abstractmethod
     def audit(self) -> Usage:
         """With no data, raise `Error` for what the target would refuse, but for lack of memory."""
+
+    def occupied(self, held: Allocation) -> dict[str, int]:
+        """What a weight or a piece of state takes of each of the target's memories."""
+        return {"dram": held.stored_bytes}
 
     @abstractmethod
     def prepare(self, strict: bool, engine: Engine) -> Runner:

@@ -2,14 +2,17 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from tcomp.binary.model import Op, Package, Port, Program
 from tcomp.core.dtypes import DType, TensorSpec, format_shape
 from tcomp.core.errors import byte_size, plural
+from tcomp.runtime.arguments import passed, returned
+from tcomp.runtime.audit import Audit, audit
 from tcomp.runtime.flops import flops_of
-from tcomp.runtime.machine import machine_for
+from tcomp.runtime.sizing import in_words, sizes
 from tcomp.runtime.usage import Allocation, Usage, memory_name
 from tcomp.targets import family_of
 from tcomp.targets.description import figures_of, recorded
@@ -21,13 +24,13 @@ _RESPELT = {"divide": "div", "pow_tensor": "pow", "upsample": "upsample2d"}
 """The kernels whose names are not their TTIR ops'."""
 
 
-def summarize(package: Package, usages: Sequence[Usage] = ()) -> Summary:
-    """`usages` are those of its programs, if they have been audited already."""
+def summarize(package: Package, audited: Audit | None = None) -> Summary:
+    audited = audited or audit(package)
     with package.distrusted():
-        usages = usages or [machine_for(package, program).audit() for program in package.programs]
         name_of = partial(shown_name, package.target)
-        programs = list(map(partial(_program, name_of), package.programs, usages))
-    return {"target": package.target, **_device(package), "programs": programs}
+        programs = list(map(partial(_program, name_of), package.programs, audited.usages))
+        whole = {**_device(package), **sizes(package, audited)}
+    return {"target": package.target, **whole, "programs": programs}
 
 
 def _device(package: Package) -> Summary:
@@ -64,7 +67,7 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
             for tensor, stored, location in ranked
         ]
 
-    def ports(ports: Sequence[Port]) -> list[Summary]:
+    def ports(ports: Iterable[Port]) -> list[Summary]:
         return [{"name": port.name, **typed(program.spec(port))} for port in ports]
 
     on_host = [op for op in _whole(program.walk()) if op.host_reason]
@@ -72,8 +75,9 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
     on_device = [held for held in usage.allocations if held.tensor.placement.on_device]
     return {
         "name": program.name,
-        "inputs": ports(program.inputs),
-        "outputs": ports(program.outputs),
+        "inputs": ports(program.inputs[i] for i in passed(program)),
+        "outputs": ports(program.outputs[i] for i in returned(program)),
+        "state": ports(replace(port, name=port.state) for port in program.inputs if port.state),
         "ops": _counts(map(name_of, _whole(program.ops))),
         "fused_in_kernels": _counts(fused),
         "load_time_ops": _counts(map(name_of, _whole(program.setup))),
@@ -156,6 +160,7 @@ def detailed(summary: Summary) -> str:
         sections = {
             "inputs": [(port["name"], _type(port)) for port in program["inputs"]],
             "outputs": [(port["name"], _type(port)) for port in program["outputs"]],
+            "state": _alike(program["state"]),
             "ops": list(program["ops"].items()),
             "fused ops in those kernels": list(program["fused_in_kernels"].items()),
             "ops at load": list(program["load_time_ops"].items()),
@@ -179,7 +184,18 @@ def detailed(summary: Summary) -> str:
         lines += ["", f"program {index} {headline(program)}"]
         for title, rows in sections.items():
             lines += [f"  {title}", *_table(rows)] if rows else []
-    return "\n".join(lines)
+    return "\n".join([*lines, "", in_words(summary)])
+
+
+def _alike(ports: Sequence[Summary]) -> list[tuple[object, ...]]:
+    """A row for each type."""
+    names: dict[TensorSpec, list[str]] = {}
+    for port in ports:
+        names.setdefault(_type(port), []).append(port["name"])
+    return [
+        (first + f" (and {len(others)} more)" * bool(others), spec)
+        for spec, (first, *others) in names.items()
+    ]
 
 
 def _shares(flops: dict[str, int]) -> list[tuple[object, ...]]:

@@ -14,7 +14,8 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from tcomp.binary.model import ABSENT, Op, Package, Program
 from tcomp.checker.report import Findings
 from tcomp.core.errors import Location, byte_size, plural
-from tcomp.runtime.machine import machine_for
+from tcomp.runtime.audit import audit
+from tcomp.runtime.sizing import in_words
 from tcomp.runtime.summary import headline, shown_name, summarize
 from tcomp.runtime.usage import Usage
 
@@ -40,10 +41,11 @@ def page(title: str, package: Package, found: Mapping[int, Findings]) -> str:
     _add(head, "title", f"{title} - tcomp")
     _add(head, "style", files(__package__).joinpath("page.css").read_text("utf-8"))
     _add(_add(body, "h1", f"{title} "), "small", f"for {package.target}")
-    summaries = summarize(package)["programs"]
+    summary = summarize(package, audited := audit(package))
+    _add(body, "pre", in_words(summary))
     for index, program in enumerate(package.programs):
-        section, usage = _add(body, "section"), machine_for(package, program).audit()
-        _add(section, "h2", headline(summaries[index]))
+        section, usage = _add(body, "section"), audited.usages[index]
+        _add(section, "h2", headline(summary["programs"][index]))
         if index in found:
             _add(section, "pre", found[index].report, class_=found[index].report.verdict.name)
         for space, peak in usage.peaks.items():

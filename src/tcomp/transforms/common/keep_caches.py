@@ -82,7 +82,7 @@ def _following(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
     returned = list(return_of(function).operands)
     alias = plain(argument_attribute(function, cache.index, "tf.aliasing_output"))
     if alias in range(len(returned)) and spec_of(returned[alias]) == spec_of(cache):
-        return returned[alias]
+        return returned[int(alias)]
     newest: SSAValue = cache
     while writes := [op for op in users(newest) if _writes(op, newest)]:
         if len(writes) > 1:

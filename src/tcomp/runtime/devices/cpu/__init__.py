@@ -45,6 +45,7 @@ def _count_memory(program: Program, usage: Usage) -> None:
         (*setup, *execute.computing(program.ops)),
         {t for op in setup for t in op.results},
     )
+    weights |= {op.results[0] for op in ops if op.name.endswith(".constant")}
     liveness = Liveness(ops, partial(_is_view, program))
     liveness.keep([tensor for tensor in weights if liveness.buffer_end(tensor) >= len(setup)])
     liveness.keep(port.tensor for port in (*program.inputs, *program.outputs))

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from functools import cached_property
 
+from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import audit
 from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import Executable, require_kernels
 from tcomp.runtime.machine import Machine, Runner
-from tcomp.runtime.usage import Usage
+from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.description import recorded
 from tcomp.targets.tenstorrent import Device
 
@@ -32,6 +33,11 @@ class Tenstorrent(Machine):
             usage = audit(self.program, self.device)
         require_kernels(replace(self.program, ops=tuple(computing)), kernels_for(self.program))
         return usage
+
+    def occupied(self, held: Allocation) -> dict[str, int]:
+        if (space := held.tensor.placement.space) is Space.L1:
+            return {space: self.device.bank_bytes(*held.tensor)}
+        return {space: held.stored_bytes} if space is Space.DRAM else {}
 
     def prepare(self, strict: bool, engine: Engine) -> Runner:
         if not (strict or self._is_metal):
