@@ -81,7 +81,7 @@ def _following(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
     """Its next value. None if that cannot be told."""
     returned = list(return_of(function).operands)
     alias = plain(argument_attribute(function, cache.index, "tf.aliasing_output"))
-    if alias in range(len(returned)) and spec_of(returned[alias]) == spec_of(cache):
+    if alias in range(len(returned)) and returned[alias].type == cache.type:
         return returned[int(alias)]
     newest: SSAValue = cache
     while writes := [op for op in users(newest) if _writes(op, newest)]:
@@ -90,7 +90,7 @@ def _following(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
         newest = writes[0].results[0]
     if newest is not cache:
         return newest
-    versions = {v for v in _as_large(cache) if v in returned and spec_of(v) == spec_of(cache)}
+    versions = {v for v in _as_large(cache) if v in returned and v.type == cache.type}
     return None if len(versions) > 1 else next(iter(versions), cache)
 
 
