@@ -198,17 +198,13 @@ def test_one_error_lists_every_unsupported_op():
 
 def test_what_a_binary_cannot_do_is_refused():
     dynamic = export(torch.relu, dynamic_shapes=({0: torch.export.Dim("batch")},))
-    with torch.device("meta"):
-        hollow = export(nn.Linear(8, 2), torch.empty(3, 8))
     for source, reason in (
         (Block(), "pass torch.export.export("),
         (dynamic, "input 'x' has the dynamic shape"),
         (export(lambda x: x.add_(1) * 2, X.clone()), "changes its input 'x'"),
-        (export(nn.BatchNorm1d(8)), "changes its state 'function.running_mean'"),
         (export(torch.abs, X.cfloat()), "'x': element type complex64 is not supported"),
         (export(lambda x: x.clamp(max=x.sum().item())), "turns a tensor into a Python number"),
         (export(lambda x: 3), "returns no tensor"),
-        (hollow, "meta device"),
     ):
         assert reason in refusal(tcomp.compile, source)
 

@@ -1,6 +1,7 @@
 """The one front door: from anything that users hand over, to a module that passes may change."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,12 +12,13 @@ from xdsl.dialects.builtin import ModuleOp
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
-from tcomp.frontend import text
+from tcomp.frontend import bundle, text
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.oracle import Oracle
 from tcomp.ir.functions import functions, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import clone
+from tcomp.ir.state import states
 
 
 class Module:
@@ -39,7 +41,7 @@ class Outline:
     path: PathLike
 
 
-Source: TypeAlias = PathLike | Graph | Module | Outline | Any
+Source: TypeAlias = PathLike | Graph | Module | Outline | Mapping[str, "Source"] | Any
 """`Any` stands for PyTorch's and JAX's programs, whose packages may not be installed."""
 
 
@@ -52,11 +54,15 @@ def framework_of(source: Source) -> str | None:
 
 def lends_weights(source: Source) -> bool:
     """Whether the module's constants lie in memory that the user can still change."""
+    if isinstance(source, Mapping):
+        return any(map(lends_weights, source.values()))
     return not isinstance(source, str | os.PathLike) and framework_of(source) == "torch"
 
 
 def weights_of(source: Source) -> list[Array]:
     """Those that it lends, as far as can be told without reading it."""
+    if isinstance(source, Mapping):
+        return [x for each in filter(lends_weights, source.values()) for x in weights_of(each)]
     in_place = import_module("tcomp.frontend.torch.arrays").in_place
     return list(in_place(getattr(source, "state_dict", None)))
 
@@ -67,7 +73,40 @@ def oracle_of(source: Source) -> Oracle | None:
     return import_module(f"tcomp.frontend.{framework}").oracle(source) if framework else None
 
 
+def oracles_of(source: Source, module: ModuleOp) -> dict[str, Oracle]:
+    """The frameworks' own ways to run the programs of `module`, which was loaded from `source`.
+
+    Each takes and gives what its program does, state included. A program may have none.
+    """
+    state = {each.sym_name.data: [x.name for x in states(each)] for each in programs(module)}
+    sources = source if isinstance(source, Mapping) else {next(iter(state)): source}
+    found = {
+        name: import_module("tcomp.frontend.jax").oracle(each)
+        for name, each in _written_in("jax", sources).items()
+    }
+    if exported := _written_in("torch", sources):
+        found |= import_module("tcomp.frontend.torch").oracles(exported, state)
+    return found
+
+
+def _written_in(framework: str, sources: Mapping[str, Source]) -> dict[str, Source]:
+    return {name: each for name, each in sources.items() if framework_of(each) == framework}
+
+
+def _load_together(sources: Mapping[str, Source], verbatim: bool) -> ModuleOp:
+    """PyTorch's come last, and at once: what is state in one depends on all of the others."""
+    bundle.require_names(sources)
+    exported = _written_in("torch", sources)
+    modules = {x: load(sources[x], verbatim=verbatim) for x in sources if x not in exported}
+    if exported:
+        state = bundle.state_names(modules)
+        modules |= import_module("tcomp.frontend.torch").load_together(exported, state)
+    return bundle.joined({name: modules[name] for name in sources})
+
+
 def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
+    if isinstance(source, Mapping):
+        return _load_together(source, verbatim)
     if is_outline := isinstance(source, Outline):
         source = source.path
     if isinstance(source, Graph):
@@ -85,7 +124,7 @@ def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
     else:
         raise Error(
             "a source is a path, a Graph, the result of tcomp.parse, a torch ExportedProgram, "
-            f"or JAX's Lowered or Exported, got {type(source).__name__}"
+            f"JAX's Lowered or Exported, or a dict of these, got {type(source).__name__}"
         )
     if not programs(module):
         raise Error("there is no public function to compile", location_of(module))

@@ -1,9 +1,10 @@
 """PyTorch's exported programs, read from ATen into TTIR.
 
-`program` and `piecewise` bring a program into functional form, `importer` walks it, and the other
-modules hold the rules, one family of ATen ops to each.
+`program`, `writes` and `piecewise` bring a program into functional form, `sharing` finds its state,
+`importer` walks it, and the other modules hold the rules, one family of ATen ops to each.
 """
 
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
@@ -14,6 +15,11 @@ from tcomp.frontend.oracle import Oracle
 
 def load(source: Any) -> ModuleOp:
     """`source` is an `ExportedProgram`, or the path of one that `torch.export.save` wrote."""
+    return load_together({"main": source})["main"]
+
+
+def load_together(sources: Mapping[str, Any], state: Collection[str] = ()) -> dict[str, ModuleOp]:
+    """A module for each. `state` names what programs of other kinds keep, which these may share."""
     try:
         import torch  # noqa: F401
     except ImportError as error:
@@ -23,17 +29,31 @@ def load(source: Any) -> ModuleOp:
     from tcomp.frontend.torch.archive import obtain
     from tcomp.frontend.torch.importer import RULES, to_ttir
     from tcomp.frontend.torch.program import functional, require_pure, require_static
+    from tcomp.frontend.torch.sharing import Sharing
 
-    program, whole = obtain(source)
-    with located(whole):
-        require_static(program)
-        program = functional(program, RULES)
-        require_pure(program, whole)
-    return to_ttir(program, whole)
+    programs, places = {}, {}
+    for name, source in sources.items():
+        program, places[name] = obtain(source)
+        with located(places[name]):
+            require_static(program)
+            programs[name] = functional(program, RULES)
+            require_pure(programs[name], places[name])
+    with located(next(iter(places.values()))):
+        sharing = Sharing(programs, state)
+    return {name: to_ttir(programs[name], places[name], sharing) for name in sources}
 
 
 def oracle(source: Any) -> Oracle:
+    return oracles({"main": source}, {"main": ()})["main"]
+
+
+def oracles(sources: Mapping[str, Any], state: Mapping[str, Sequence[str]]) -> dict[str, Oracle]:
+    """Each takes, after its arguments, the state that is named for it, and gives it back last."""
     from tcomp.frontend.torch.archive import obtain
     from tcomp.frontend.torch.eager import eager
+    from tcomp.frontend.torch.sharing import groups_in
 
-    return eager(*obtain(source))
+    obtained = {name: obtain(source) for name, source in sources.items()}
+    groups = groups_in({name: program for name, (program, _) in obtained.items()})
+    aliases = {held.name: {each.name for each in group} for group in groups for held in group}
+    return {name: eager(*obtained[name], [aliases[x] for x in state[name]]) for name in sources}

@@ -38,7 +38,7 @@ def nodes_in(module: GraphModule) -> Iterator[Node]:
 
 
 def shows_aliases(module: GraphModule) -> bool:
-    return any(writes(node) or _op(node) in _STRIDED for node in nodes_in(module))
+    return any(writes(node) or reads_storage(node) for node in nodes_in(module))
 
 
 def keep_aliases(module: GraphModule) -> None:
@@ -57,7 +57,7 @@ def _is_idle_dropout(node: Node) -> bool:
 def _shows_strides(module: GraphModule) -> bool:
     reshaped: set[Node | None] = set()
     for node in nodes_in(module):
-        if _op(node) in _STRIDED:
+        if reads_storage(node):
             return True
         if _is_view_or_copy(node):
             reshaped.add(base_of(node, module))
@@ -76,14 +76,23 @@ def _is_view_or_copy(node: Node) -> bool:
     return _op(node) in _VIEW_OR_COPY or (_op(node) is aten.to and "memory_format" in node.kwargs)
 
 
+def is_alias(node: Node) -> bool:
+    """Whether its result may lie in its first operand."""
+    results = node.target._schema.returns if _op(node) else []
+    is_declared = any(result.alias_info for result in results)
+    return is_declared or node.target is operator.getitem or "dropout" in str(node.target)
+
+
+def reads_storage(node: Node) -> bool:
+    return _op(node) in _STRIDED
+
+
 def base_of(node: Any, module: GraphModule) -> Node | None:
     """The node that this one may be a view of. None if the trail leads into another graph."""
     while isinstance(node, Node) and node.graph is module.graph:
         if isinstance(node.target, torch._ops.HigherOrderOperator):
             break
-        results = node.target._schema.returns if _op(node) else []
-        is_alias = any(result.alias_info for result in results) or "dropout" in str(node.target)
-        if not (is_alias or writes(node) or node.target is operator.getitem):
+        if not (is_alias(node) or writes(node)):
             return node
         node = node.kwargs.get("out") or node.args[0]
     return None
@@ -94,13 +103,13 @@ def _pin_strides(module: GraphModule) -> None:
     operands = {
         node: placed[node.args[0]]
         for node in nodes_in(module)
-        if (_op(node) in _STRIDED or _is_view_or_copy(node)) and node.args[0] in placed
+        if (reads_storage(node) or _is_view_or_copy(node)) and node.args[0] in placed
     }
     written = {placed[node].owner for node in placed if writes(node)}
     flats: dict[Node, Node] = {}
     for node, (seen, owner) in operands.items():
         layout = placed[owner].layout
-        if _op(node) in _STRIDED:
+        if reads_storage(node):
             _require_certain(node, owner, layout)
         elif written.isdisjoint([owner, node]):
             continue

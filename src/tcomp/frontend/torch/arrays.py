@@ -8,6 +8,7 @@ import torch
 
 from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error
+from tcomp.frontend.torch.stored import has_values
 
 
 def dtype_of(dtype: torch.dtype) -> DType:
@@ -32,8 +33,8 @@ def is_static(size: Any) -> bool:
 
 def to_numpy(tensor: torch.Tensor) -> Array:
     dtype = spec_of(tensor).dtype
-    if tensor.is_meta:
-        raise Error("a tensor on the meta device has no values; load the model's weights")
+    if not has_values(tensor):
+        raise Error("a fake tensor, or one on the meta device, has no values")
     # numpy has no bf16 of its own, so the bits cross over as integers.
     bits = tensor.detach().view(torch.int16) if dtype is DType.BF16 else tensor
     array: Array = bits.numpy(force=True)

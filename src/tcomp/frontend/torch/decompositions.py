@@ -15,8 +15,8 @@ aten = torch.ops.aten
 Table = dict[Any, Callable[..., Any]]
 
 _DECOMPOSED_TOO = """
-    _addmm_activation addmv as_strided_copy bucketize dist elu grid_sampler_2d narrow_copy
-    permute_copy unbind_copy view_copy
+    _addmm_activation _native_batch_norm_legit_functional addmv as_strided_copy bucketize dist elu
+    grid_sampler_2d narrow_copy permute_copy unbind_copy view_copy
 """.split()  # noqa: SIM905
 """Ops that PyTorch knows how to decompose, but by default does not."""
 

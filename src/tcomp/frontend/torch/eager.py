@@ -1,33 +1,52 @@
 """An exported program run by PyTorch itself, as it was before anything was decomposed."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
-from torch.fx import Interpreter, Node
+from torch.fx import GraphModule, Interpreter, Node
 from torch.utils import _pytree as pytree
 
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Location
 from tcomp.frontend.oracle import CannotRun, Oracle, Step
 from tcomp.frontend.torch.arrays import from_numpy, to_numpy
+from tcomp.frontend.torch.layouts import writes
 from tcomp.frontend.torch.places import place_of
 from tcomp.frontend.torch.program import sources_of
 from tcomp.frontend.torch.quiet import first_line, quietly
+from tcomp.frontend.torch.sharing import changes_state
+from tcomp.frontend.torch.stored import inputs_of
 
 
-def eager(program: ExportedProgram, whole: Location) -> Oracle:
+def eager(
+    program: ExportedProgram, whole: Location, state: Sequence[Collection[str]] = ()
+) -> Oracle:
+    """`state` has, for each argument and result after the user's, the names that it goes by."""
+    outputs = list(
+        zip(program.graph.output_node().args[0], program.graph_signature.output_specs, strict=True)
+    )
+    given = [x for x, role in outputs if role.kind is OutputKind.USER_OUTPUT and _is_tensor(x)]
+    returned = {role.target: x for x, role in outputs if changes_state(role)}
+    inputs = inputs_of(program)
+    holders = [[node for node in inputs if inputs[node].target in names] for names in state]
+    # In a functional program a new value is a result. In any other, it is left in the tensor.
+    lasts = [
+        next((returned[name] for name in names if name in returned), nodes[0])
+        for names, nodes in zip(state, holders, strict=True)
+    ]
+
     def run(arrays: Sequence[Array]) -> list[Array]:
-        results = _run(_OnCpu(program.graph_module), program, arrays)
-        outputs = zip(results, program.graph_signature.output_specs, strict=True)
-        given = (result for result, role in outputs if role.kind is OutputKind.USER_OUTPUT)
-        return [to_numpy(result) for result in given if isinstance(result, torch.Tensor)]
+        interpreter = _Keeping(program.graph_module, {*given, *lasts})
+        _run(interpreter, program, arrays, holders)
+        return [to_numpy(interpreter.kept[node]) for node in (*given, *lasts)]
 
     def steps(arrays: Sequence[Array], result: int) -> list[Step]:
-        found, outputs = [], pytree.tree_leaves(program.graph.output_node().args)
-        leading = sources_of([[node for node in outputs if isinstance(node, Node)][result]])
+        found, last = [], [*given, *lasts][result]
+        writers = filter(writes, program.graph.nodes) if last in inputs else ()
+        leading = sources_of([last, *writers])
 
         class Recording(_OnCpu):
             def run_node(self, node: Node) -> Any:
@@ -41,7 +60,7 @@ def eager(program: ExportedProgram, whole: Location) -> Oracle:
                     found.append(Step(str(node.target), place, to_numpy(value.clone())))
                 return value
 
-        _run(Recording(program.graph_module), program, arrays)
+        _run(Recording(program.graph_module), program, arrays, holders)
         return found
 
     return Oracle(f"PyTorch {torch.__version__}", run, steps)
@@ -55,12 +74,38 @@ class _OnCpu(Interpreter):  # type: ignore[misc]
         )
 
 
-def _run(interpreter: Interpreter, program: ExportedProgram, arrays: Sequence[Array]) -> Any:
+class _Keeping(_OnCpu):
+    def __init__(self, module: GraphModule, wanted: Collection[Node]) -> None:
+        super().__init__(module)
+        self.kept: dict[Node, Any] = dict.fromkeys(wanted)
+
+    def run_node(self, node: Node) -> Any:
+        value = super().run_node(node)
+        if node in self.kept:
+            self.kept[node] = value
+        return value
+
+
+def _is_tensor(result: Any) -> bool:
+    return isinstance(result, Node) and isinstance(result.meta.get("val"), torch.Tensor)
+
+
+def _run(
+    interpreter: Interpreter,
+    program: ExportedProgram,
+    arrays: Sequence[Array],
+    holders: Sequence[Sequence[Node]],
+) -> Any:
+    """State is a copy of the last arrays, so the model's own tensors are never written."""
+    copies: dict[Node, torch.Tensor] = {}
+    for nodes, array in zip(holders, arrays[len(arrays) - len(holders) :], strict=True):
+        copies |= dict.fromkeys(nodes, _laid_out(from_numpy(array), nodes[0].meta["val"]))
     given, arguments = iter(arrays), []
-    nodes = program.graph.find_nodes(op="placeholder")
-    for node, role in zip(nodes, program.graph_signature.input_specs, strict=True):
+    for node, role in inputs_of(program).items():
         example = node.meta.get("val")
-        if role.kind is not InputKind.USER_INPUT:
+        if node in copies:
+            arguments.append(copies[node])
+        elif role.kind is not InputKind.USER_INPUT:
             stored = program.state_dict.get(role.target, program.constants.get(role.target))
             arguments.append(stored.cpu() if isinstance(stored, torch.Tensor) else stored)
         elif isinstance(example, torch.Tensor):

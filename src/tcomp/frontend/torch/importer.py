@@ -2,7 +2,7 @@
 
 Needs: static shapes, and the form that `program.functional` gives.
 Guarantees: one program, whose arguments are the user's tensors and whose weights are constants
-that share the model's memory. What depends on neither is computed here, by PyTorch.
+that share the model's memory. What depends on neither, nor on state, is computed here, by PyTorch.
 
     mask = arange(2) >= 1                 %0 = constant [false, true]
     where(mask, linear(x, w), 0)    ->    where(%0, linear(%x, constant loc("w")), constant 0)
@@ -43,7 +43,9 @@ from tcomp.frontend.torch.places import place_of
 from tcomp.frontend.torch.program import may_raise, sources_of
 from tcomp.frontend.torch.quiet import first_line
 from tcomp.frontend.torch.rule import Call
-from tcomp.frontend.torch.values import Builder, Known, Stored, cast
+from tcomp.frontend.torch.sharing import Sharing, changes_state
+from tcomp.frontend.torch.stored import has_values, inputs_of, stored_in
+from tcomp.frontend.torch.values import Builder, Constant, Hollow, Known, Stored, cast, type_of
 
 _FAMILIES = (
     arithmetic,
@@ -67,22 +69,27 @@ _LOST = object()
 """The value of a refused node, if no tensor can stand in for it."""
 
 
-def to_ttir(program: ExportedProgram, whole: Location) -> ModuleOp:
-    """`whole` is the place of whatever has none of its own."""
-    walk = _Walk(Builder(whole), whole)
-    nodes = program.graph.find_nodes(op="placeholder")
-    inputs = zip(nodes, program.graph_signature.input_specs, strict=True)
+def to_ttir(program: ExportedProgram, whole: Location, sharing: Sharing | None = None) -> ModuleOp:
+    """`whole` is the place of whatever has none of its own. `sharing` is for one of several."""
+    graph, roles = Builder(whole), program.graph_signature.output_specs
     with located(whole):
-        arguments = [_argument(walk.graph, program, *pair) for pair in inputs]
-    results = walk.run(program.graph_module, arguments)
+        inputs = _Inputs(graph, program, sharing or Sharing({"main": program}))
+        arguments = [inputs.value(*pair) for pair in inputs_of(program).items()]
+    walk = _Walk(graph, whole)
+    results = list(zip(walk.run(program.graph_module, arguments), roles, strict=True))
     walk.report()
-    if not any(isinstance(result, Tensor) for result in results):
+    if not any(isinstance(result, Tensor) for result, _ in results):
         raise Error("the program returns no tensor", whole)
-    walk.graph.place = whole
-    for result, name in zip(results, _output_names(program), strict=True):
+    graph.place = whole
+    given = [result for result, role in results if not changes_state(role)]
+    for result, name in zip(given, _output_names(program, len(given)), strict=True):
         if isinstance(result, Tensor):
-            walk.graph.output(result, name=name)
-    return walk.graph._module()
+            graph.output(result, name=name)
+    with located(whole):
+        for result, role in results:
+            if changes_state(role):
+                inputs.assign(role.target, result)
+    return graph._module()
 
 
 @dataclass
@@ -192,15 +199,15 @@ class _Walk:
         branches = [self._branch(module, operands) for module in (no, yes)]
         if _LOST in branches:
             return _LOST
-        passed = [x for x in operands if isinstance(x, Tensor) and not isinstance(x, Stored)]
+        passed = [x for x in operands if isinstance(x, Tensor) and not isinstance(x, Constant)]
         return self.graph.case(cast(choice, DType.BOOL).reshape(()), branches, passed)
 
     def _branch(self, module: GraphModule, operands: Sequence[Any]) -> Any:
-        """Stored values are the branch's own constants, and other tensors its arguments."""
+        """Constants are the branch's own, and other tensors its arguments."""
         graph = self.graph.branch()
 
         def inside(x: Any) -> Any:
-            if isinstance(x, Stored):
+            if isinstance(x, Constant):
                 return x.within(graph)
             return graph.argument(x._spec) if isinstance(x, Tensor) else x
 
@@ -270,21 +277,50 @@ def _lies_as_an_array(tensor: torch.Tensor) -> bool:
     return bool(tensor.is_contiguous() and not tensor.storage_offset())
 
 
-def _argument(graph: Builder, program: ExportedProgram, node: Node, role: InputSpec) -> Any:
-    example = node.meta.get("val")
-    if role.kind is InputKind.USER_INPUT and not isinstance(example, torch.Tensor):
-        return role.arg.value
-    try:
-        if role.kind is InputKind.USER_INPUT:
-            return graph.argument(spec_of(example), node.name)
-        if not node.users:
-            return None
-        tensor = program.state_dict.get(role.target, program.constants.get(role.target))
-        if not isinstance(tensor, torch.Tensor):
+class _Inputs:
+    """What stands for each: an argument, a constant, or state."""
+
+    def __init__(self, graph: Builder, program: ExportedProgram, sharing: Sharing) -> None:
+        self._graph, self._stored, self._sharing = graph, stored_in(program), sharing
+        self._states: dict[str, Tensor] = {}
+
+    def value(self, node: Node, role: InputSpec) -> Any:
+        example = node.meta.get("val")
+        if role.kind is InputKind.USER_INPUT and not isinstance(example, torch.Tensor):
+            return role.arg.value
+        try:
+            if role.kind is InputKind.USER_INPUT:
+                return self._graph.argument(spec_of(example), node.name)
+            return self._held(role) if node.users else None
+        except Error as error:
+            raise Error(f"'{role.target or node.name}': {error.message}") from None
+
+    def assign(self, name: str, value: Tensor) -> None:
+        state = self._state(name)
+        assert state is not None
+        if value.shape != state.shape:
+            raise Error(
+                f"the program changes the shape of '{name}' from {list(state.shape)} to "
+                f"{list(value.shape)}; state keeps its shape, so write into a part of a larger one"
+            )
+        self._graph.assign(state, cast(value, type_of(state)))
+
+    def _held(self, role: InputSpec) -> Tensor:
+        if (tensor := self._stored.get(role.target)) is None:
             raise Error("only tensors can be stored in a binary")
-        return (Stored if _is_weight(role, tensor) else Known)(graph, to_numpy(tensor), role.target)
-    except Error as error:
-        raise Error(f"'{role.target or node.name}': {error.message}") from None
+        if (state := self._state(role.target)) is not None:
+            return state
+        if not has_values(tensor):
+            return Hollow(self._graph, self._sharing.stand_in(tensor), role.target)
+        kind = Stored if _is_weight(role, tensor) else Known
+        return kind(self._graph, to_numpy(tensor), role.target)
+
+    def _state(self, name: str) -> Tensor | None:
+        if (state := self._sharing.state(name)) is None:
+            return None
+        if state.name not in self._states:
+            self._states[state.name] = self._graph.kept(*state)
+        return self._states[state.name]
 
 
 def _is_weight(role: InputSpec, tensor: torch.Tensor) -> bool:
@@ -293,10 +329,9 @@ def _is_weight(role: InputSpec, tensor: torch.Tensor) -> bool:
     return role.kind is InputKind.PARAMETER or (bool(role.persistent) and not is_bookkeeping)
 
 
-def _output_names(program: ExportedProgram) -> Iterator[str | None]:
+def _output_names(program: ExportedProgram, count: int) -> Iterator[str | None]:
     """The keys of a dict or the fields of a named tuple, joined by dots where they nest."""
     structure = program.call_spec.out_spec
-    count = len(program.graph_signature.output_specs)
     try:
         paths = pytree.tree_leaves_with_path(pytree.tree_unflatten(range(count), structure))
     except (ValueError, TypeError, AttributeError):

@@ -116,7 +116,8 @@ class _Assembly:
 
     def __init__(self, graph: Graph, table: Table, whole: frozenset[str]) -> None:
         self._graph, self._table, self._whole = graph, table, whole
-        self._example = cache(_example)
+        # A trace tells its operands apart by identity, so each position has its own.
+        self._example = cache(lambda position, *placed: example_of(*placed))
 
     def add(self, module: GraphModule, *arguments: Any) -> Any:
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
@@ -171,8 +172,7 @@ class _Assembly:
         )
 
 
-def _example(position: int, layout: Layout, device: torch.device) -> torch.Tensor:
-    """A trace tells its operands apart by identity, so each `position` has its own."""
+def example_of(layout: Layout, device: torch.device) -> torch.Tensor:
     storage = torch.empty(layout.nbytes // layout.dtype.itemsize, dtype=layout.dtype, device=device)
     return storage.as_strided(layout.shape, layout.strides, layout.offset)
 

@@ -16,8 +16,10 @@ from tcomp.dialects import host, ttir
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.graph.builder import location_attribute
 from tcomp.frontend.graph.tensor import Tensor
+from tcomp.ir.dense import DenseAttr, Elements, Elided
 from tcomp.ir.forms import form_of
 from tcomp.ir.functions import functions
+from tcomp.ir.types import tensor_type
 
 HALVES = (DType.BF16, DType.F16)
 
@@ -55,7 +57,7 @@ class Builder(Graph):
 
     def argument(self, spec: TensorSpec, name: str | None = None) -> Tensor:
         tensor = self.input(*spec, name=name)
-        self._block.args[-1].location = location_attribute(self.place)
+        self._block.args[len(self._input_names) - 1].location = location_attribute(self.place)
         return tensor
 
     def constant(
@@ -63,6 +65,25 @@ class Builder(Graph):
     ) -> Tensor:
         array = np.asarray(values)
         return Known(self, array if dtype is None else convert(array, DType.of(dtype)))
+
+    def named(self, elements: Elements, name: str) -> Tensor:
+        """A constant, whose origin is `name` if it has one."""
+        types, value = [tensor_type(elements.spec)], DenseAttr(elements)
+        op = ttir.ConstantOp.create(result_types=types, properties={"value": value})
+        (tensor,) = self._append(op)
+        if name:
+            op.location = location_attribute(replace(self.place, origin=name))
+        return tensor
+
+    def kept(self, name: str, initial: Elements) -> Tensor:
+        """State, with a copy of its initial value."""
+        if isinstance(initial, Elided):
+            initial = Elements(
+                np.broadcast_to(np.zeros((), initial.array.dtype), initial.spec.shape)
+            )
+        tensor = self.state(initial.array, name=name)
+        self._block.args[-1].location = location_attribute(self.place)
+        return tensor
 
     def _add_multi_result(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
         if (form := form_of(op := build())) not in self._verified:
@@ -103,11 +124,7 @@ class Stored(Tensor):
     @cached_property
     def _value(self) -> SSAValue:  # type: ignore[override]
         compact = unbroadcast(self.array) if any(self.array.strides) else self.array
-        op = ttir.ConstantOp(compact)
-        tensor = self._graph._add(lambda: op)
-        if self._name:
-            op.location = location_attribute(replace(self._graph.place, origin=self._name))
-        return expand(tensor, self.shape)._value
+        return expand(self._graph.named(Elements(compact), self._name), self.shape)._value
 
 
 class Known(Stored):
@@ -116,6 +133,29 @@ class Known(Stored):
     def typecast(self, dtype: DTypeLike) -> "Known":
         converted = convert(unbroadcast(self.array), DType.of(dtype))
         return Known(self._graph, np.broadcast_to(converted, self.shape), self._name)
+
+
+class Hollow(Tensor):
+    """A meta or fake tensor of the model's. No rule sees values, so none is misled by them."""
+
+    _graph: Builder  # type: ignore[assignment]
+
+    def __init__(self, graph: Builder, elements: Elided, name: str) -> None:
+        self._graph, self._elements, self._name = graph, elements, name
+
+    def within(self, graph: Builder) -> "Hollow":
+        return Hollow(graph, self._elements, self._name)
+
+    @property
+    def _spec(self) -> TensorSpec:
+        return self._elements.spec
+
+    @cached_property
+    def _value(self) -> SSAValue:  # type: ignore[override]
+        return self._graph.named(self._elements, self._name)._value
+
+
+Constant = Stored | Hollow
 
 
 def type_of(x: Tensor) -> DType:
