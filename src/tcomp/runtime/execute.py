@@ -84,7 +84,7 @@ class Executable:
             from tcomp.runtime.native.partition import partition
             from tcomp.runtime.native.segment import segment_kernel
 
-            ops = partition(program, ops, loaded, known, vectors, engine.smallest)
+            ops = partition(program, ops, loaded, known, vectors, engine.smallest, shared)
             known = {**known, SEGMENT: segment_kernel(ops)}
         self._loaded = _for_numpy(program, loaded, ops, known, shared)
         self._steps = _plan(program, ops, outputs, known, callees)

@@ -21,9 +21,9 @@ needs_vectors = pytest.mark.skipif(not engine._supported(), reason="no generated
 
 
 def launches(binary):
-    """Of the first program, once it has run."""
-    (run,) = binary._ready.values()
-    plans = [s.op.attributes["plan"] for s in run.__self__._steps if s.op.name == SEGMENT]
+    """Of the programs that have run."""
+    ops = [step.op for run in binary._ready.values() for step in run.__self__._steps]
+    plans = [op.attributes["plan"] for op in ops if op.name == SEGMENT]
     return [step for plan in plans for step in plan.steps if isinstance(step, Launch)]
 
 

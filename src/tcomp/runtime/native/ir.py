@@ -192,6 +192,11 @@ class Pointer:
         for lane in range(count):
             self.fn.do(f"store {value.lane(lane)}, {self.at(lane * stride)._aligned(1)}")
 
+    def index(self) -> Index:
+        """The i64 that is there."""
+        assert self.dtype is DType.I64
+        return Index(self.fn, self.fn.let(f"load i64, {self._aligned(1)}"))
+
     def prefetch(self) -> None:
         """Into the second cache. Any address will do: it cannot fault."""
         self.fn.do(f"call void @llvm.prefetch(ptr {self.name}, i32 0, i32 2, i32 1)")

@@ -14,6 +14,10 @@ LINE = 64
 """Bytes in a line of cache."""
 
 
+def address(array: Array) -> int:
+    return array.ctypes.data
+
+
 def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:
     """As `np.empty`, from the start of a line."""
     size = math.prod(shape) * dtype.itemsize

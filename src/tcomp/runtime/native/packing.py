@@ -21,37 +21,56 @@ from tcomp.runtime.native.kernels.block_panels import BlockFloats
 from tcomp.runtime.native.kernels.panels import Packed
 from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.memory import Block
+from tcomp.runtime.native.processors import Vectors
 from tcomp.runtime.native.views import View, Weight
+from tcomp.runtime.weights import Shared
 
 _SLAB = 1 << 18
 """Elements."""
 
 
 class Packer:
-    """Packs a program's weights, each once, into one block of memory: that has the fewest pages."""
+    """Packs a program's weights, each once, into one block of memory: that has the fewest pages.
 
-    def __init__(self) -> None:
-        self._packed: dict[tuple[View, int, Tile], Packed] = {}
+    The layout is the same for any number of rows, so programs that share a weight share its panels.
+    """
+
+    def __init__(self, vectors: Vectors, shared: Shared) -> None:
+        self._vectors, self._shared = vectors, shared
+        self._packed: dict[tuple[View, int, int], Packed] = {}
         self._block = Block()
 
     def panels(self, weight: View, depth_axes: int, tile: Tile) -> Packed:
         """`weight` is ... x Depth x Columns, and its depth may have several axes."""
-        if (key := (weight, depth_axes, tile)) not in self._packed:
-            self._packed[key] = self._pack(*key)
-        return self._packed[key]
+        assert isinstance(weight.buffer, Weight)
+        rank, width = len(weight.shape) - depth_axes - 1, tile.width // tile.strips
+        leading = weight.shape[:rank]
+        batch = [size if weight.varies(axis) else 1 for axis, size in enumerate(leading)]
+        own = weight.sliced([*map(slice, batch), *[slice(None)] * (depth_axes + 1)])
+        matrices = own.reshaped((*(size for size in batch if size > 1), *own.shape[rank:]))
+        assert matrices
+        if (key := (matrices, depth_axes, width)) not in self._packed:
+            how = "panels", *matrices[1:], depth_axes, width
+            pack = partial(self._pack, *key)
+            self._packed[key] = self._shared.form(weight.buffer.number, how, pack)
+
+        def repeated(view: View) -> View:
+            each = view.reshaped((*batch, *view.shape[-3:]))
+            assert each
+            return each.broadcast((*leading, *view.shape[-3:]))
+
+        return self._packed[key].mapped(repeated)
 
     def finish(self) -> None:
         """From now on, a weight's first form goes as soon as its panels are made."""
         self._packed.clear()
 
-    def _pack(self, weight: View, depth_axes: int, tile: Tile) -> Packed:
+    def _pack(self, weight: View, depth_axes: int, width: int) -> Packed:
+        """In strips of that width, and enough of them for the widest tile."""
         assert isinstance(weight.buffer, Weight)
-        rank = len(weight.shape) - depth_axes - 1
-        leading, depth = weight.shape[:rank], math.prod(weight.shape[rank:-1])
-        repeated = [axis < rank and not weight.varies(axis) for axis in range(len(weight.shape))]
-        own = weight.sliced([slice(1 if each else None) for each in repeated])
-        outer = (*own.shape[:rank], tile.panels(weight.shape[-1]) * tile.strips)
-        width, columns = tile.width // tile.strips, weight.shape[-1]
+        rank, columns = len(weight.shape) - depth_axes - 1, weight.shape[-1]
+        depth, widest = math.prod(weight.shape[rank:-1]), Tile.of(self._vectors, 1, columns)
+        outer = (*weight.shape[:rank], round_up(columns, widest.width) // width)
 
         def view(shape: Shape, dtype: DType, fill: Callable[[Array], object]) -> View:
             room = self._block.reserve((*outer, *shape), dtype.numpy)
@@ -62,20 +81,18 @@ class Packer:
                 result[..., filled:, :, :] = 0
                 return result
 
-            return View.later((*outer, *shape), dtype, make).broadcast(
-                (*leading, outer[-1], *shape)
-            )
+            return View.later((*outer, *shape), dtype, make)
 
         blocks = weight.buffer.blocks
-        if not (blocks and depth_axes == 1 and _stays_packed(blocks, own, width)):
-            return Packed(view((depth, width), weight.dtype, partial(_pack_floats, own, rank)))
-        along_depth, in_a_byte = own.strides[-2] == 1, 8 // FORMATS[blocks.format]
+        if not (blocks and depth_axes == 1 and _stays_packed(blocks, weight, width)):
+            return Packed(view((depth, width), weight.dtype, partial(_pack_floats, weight, rank)))
+        along_depth, in_a_byte = weight.strides[-2] == 1, 8 // FORMATS[blocks.format]
         fill = partial(_pack_blocks, blocks, along_depth)
         integers = view(
             (depth // in_a_byte, width), DType.I8, partial(fill, Blocks.integers, in_a_byte)
         )
         shape = (depth // GROUP, width) if along_depth else (depth, width // GROUP)
-        scales = view(shape, DType.BF16, partial(fill, Blocks.scales, 1))
+        scales = view(shape, DType.U8, partial(fill, _exponents, 1))
         return BlockFloats(integers, scales, in_a_byte, along_depth)
 
 
@@ -130,6 +147,11 @@ def _stays_packed(blocks: Blocks, weight: View, width: int) -> bool:
     stays = is_whole and fits and blocks.factors_exactly
     release(blocks.data)
     return stays
+
+
+def _exponents(blocks: Blocks) -> Array:
+    """Of the scales, which are powers of two."""
+    return blocks.scales().view(np.uint16) >> 7
 
 
 def _pack_blocks(

@@ -6,7 +6,7 @@ of a tensor from outside is no work for either side, so each takes it for itself
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from tcomp.binary.model import ABSENT, Op, Program
@@ -14,26 +14,19 @@ from tcomp.runtime.kernels.kernel import Kernel, widened
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native import SEGMENT
 from tcomp.runtime.native.expressions import Expression
+from tcomp.runtime.native.in_place import in_place
 from tcomp.runtime.native.lowering import RULES
 from tcomp.runtime.native.lowering.rule import Site, require
 from tcomp.runtime.native.packing import Packer
 from tcomp.runtime.native.processors import Vectors
-from tcomp.runtime.native.schedule import Launch, Place, Report, Schedule
+from tcomp.runtime.native.schedule import Place, Plan, Schedule
 from tcomp.runtime.native.views import Buffer, View, Weight
 from tcomp.runtime.watcher import WATCHER
+from tcomp.runtime.weights import Shared
 
 _STEPS = 48
 _VIEWS = 10
 """An expression with more of either is stored, which bounds the time to compile a kernel."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    vectors: Vectors
-    steps: Sequence[Launch | Report]
-    operands: Sequence[View]
-    results: Sequence[View]
-    """Each is all of its buffer, in order, but for broadcasting."""
 
 
 def partition(
@@ -43,9 +36,10 @@ def partition(
     known: Mapping[str, Kernel],
     vectors: Vectors,
     smallest: int,
+    shared: Shared,
 ) -> list[Op]:
     """An op with fewer than `smallest` elements is generated only with a larger one."""
-    walk = _Walk(program, ops, weights, vectors)
+    walk = _Walk(program, ops, weights, vectors, shared)
     for time, op in enumerate(ops):
         follows = not walk.inside.keys().isdisjoint(op.operands)
         sizes = (program.tensors[t].spec.size for t in (*op.operands, *op.results) if t != ABSENT)
@@ -57,12 +51,18 @@ def partition(
             walk.ops.append(op)
     walk.close(len(ops))
     walk.packer.finish()
-    return walk.ops if WATCHER.get() else _needed(walk.ops, walk.optional, program)
+    ops = walk.ops if WATCHER.get() else _needed(walk.ops, walk.optional, program)
+    return in_place(ops, program, known)
 
 
 class _Walk:
     def __init__(
-        self, program: Program, ops: Sequence[Op], weights: Sequence[Any], vectors: Vectors
+        self,
+        program: Program,
+        ops: Sequence[Op],
+        weights: Sequence[Any],
+        vectors: Vectors,
+        shared: Shared,
     ) -> None:
         self.ops: list[Op] = []
         self.optional: set[int] = set()
@@ -71,10 +71,11 @@ class _Walk:
         self._outside: dict[int, Expression] = {}
         self._sources: dict[Buffer, tuple[int, View]] = {}
         self._makers: dict[int, Place] = {}
-        self._program, self._weights, self._shared = program, weights, _shared(program, ops)
+        self._program, self._weights, self._reused = program, weights, _reused(program, ops)
         self._liveness = Liveness(ops)
         self._liveness.keep(port.tensor for port in program.outputs)
-        self.packer = Packer()
+        self.packer = Packer(vectors, shared)
+        self._shared = shared
         self._schedule = Schedule(vectors, self.packer)
 
     def lower(self, place: Place, pays: bool, is_exact: bool) -> bool:
@@ -87,7 +88,8 @@ class _Walk:
             (result,), spec = op.results, tensors[op.results[0]].spec
             operands = [None if t == ABSENT else self._value(t) for t in op.operands]
             value = RULES[op.name].lower(Site(schedule, spec), *operands, **op.keywords)
-            sources = {tensors[t].spec.dtype for t in op.operands if t != ABSENT}
+            data = op.operands[: RULES[op.name].indices_from]
+            sources = {tensors[t].spec.dtype for t in data if t != ABSENT}
             rounds = not (is_exact and sources <= {spec.dtype})
             value = value.converted(spec.dtype if rounds else widened(spec.dtype))
         except NotImplementedError:
@@ -104,7 +106,7 @@ class _Walk:
             return True
         if not pays and value.computes:
             return False
-        if result in self._shared or len(value.steps) > _STEPS or len(value.views) > _VIEWS:
+        if result in self._reused or len(value.steps) > _STEPS or len(value.views) > _VIEWS:
             value = schedule.settled(value)
         if WATCHER.get():
             schedule.report(value)
@@ -145,7 +147,10 @@ class _Walk:
             if (weight := self._weights[tensor]) is None:
                 self._take(tensor, View.new(spec.shape, widened(spec.dtype)))
             else:
-                self._outside[tensor] = Expression.of(View.of(weight))
+                view = View.of(weight)
+                assert isinstance(view.buffer, Weight)
+                view.buffer.number = self._shared.number(self._program, tensor)
+                self._outside[tensor] = Expression.of(view)
         return self.inside.get(tensor) or self._outside[tensor]
 
     def _take(self, tensor: int, view: View) -> None:
@@ -153,7 +158,7 @@ class _Walk:
         self._outside[tensor] = Expression.of(view)
 
 
-def _shared(program: Program, ops: Sequence[Op]) -> set[int]:
+def _reused(program: Program, ops: Sequence[Op]) -> set[int]:
     """The tensors that lead into several kernels, each of which would compute them again."""
     sinks = defaultdict[int, set[Hashable]](set)
     for port in program.outputs:

@@ -6,12 +6,13 @@ the kernel's epilogue if it reads each owed element once. If not, the buffer is 
 way the kernel then goes back to where its op stood, so that its operands live no longer.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
 from operator import itemgetter
 from typing import NamedTuple
 
 from tcomp.binary.model import Op
-from tcomp.core.dtypes import DType, Shape
+from tcomp.core.dtypes import Array, DType, Shape
 from tcomp.runtime.native import packing
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.kernels.kernel import Kernel
@@ -28,6 +29,16 @@ class Launch(NamedTuple):
     op: Op
     kernel: Kernel
     arguments: Sequence[View]
+    is_spare_copy: bool = False
+    """Whether it copies a whole buffer only in case that is read again: see `in_place`."""
+
+
+class Check(NamedTuple):
+    """The run stops here, for `test` to refuse the indices in that view or let them pass."""
+
+    op: Op
+    arguments: Sequence[View]
+    test: Callable[[Array], object]
 
 
 class Report(NamedTuple):
@@ -35,6 +46,20 @@ class Report(NamedTuple):
 
     op: Op
     arguments: Sequence[View]
+
+
+Step = Launch | Check | Report
+
+
+@dataclass(frozen=True)
+class Plan:
+    vectors: Vectors
+    steps: Sequence[Step]
+    operands: Sequence[View]
+    results: Sequence[View]
+    """Each is all of its buffer, in order, but for broadcasting. It may be an operand's buffer."""
+    overwritten: frozenset[Buffer] = frozenset()
+    """Those of the operands that it writes to."""
 
 
 class Place(NamedTuple):
@@ -54,21 +79,24 @@ class Schedule:
 
     def __init__(self, vectors: Vectors, packer: packing.Packer) -> None:
         self.vectors, self.packer = vectors, packer
-        self._steps: list[tuple[int, Launch | Report]] = []
+        self._steps: list[tuple[int, Step]] = []
         self._written: dict[Buffer, int] = {}
         self._owed: dict[Buffer, _Owed] = {}
         self._previews: dict[Buffer, Buffer] = {}
+        self._checked: dict[Hashable, View] = {}
 
     @property
     def op(self) -> Op:
         return self.place.op
 
-    def steps(self) -> list[Launch | Report]:
+    def steps(self) -> list[Step]:
         return [step for _, step in sorted(self._steps, key=itemgetter(0))]
 
     # Starting work
 
-    def launch(self, kernel: Kernel, place: Place | None = None) -> None:
+    def launch(
+        self, kernel: Kernel, place: Place | None = None, is_spare_copy: bool = False
+    ) -> None:
         code, arguments = kernel.abstracted()
         for view in arguments:
             if not view.is_inside:
@@ -77,7 +105,7 @@ class Schedule:
         (time, op), (result, *read) = place or self.place, arguments
         time = max([time, *(self._written.get(view.buffer, 0) for view in read)])
         self._written[result.buffer] = max(time, self._written.get(result.buffer, 0))
-        self._steps.append((time, Launch(op, code, arguments)))
+        self._steps.append((time, Launch(op, code, arguments, is_spare_copy)))
 
     def owe(self, shape: Shape, dtype: DType, producer: Producer) -> Expression:
         view = View.new(shape, dtype)
@@ -122,6 +150,27 @@ class Schedule:
         order = memory_order(max(compact.views, key=_extent).strides) if compact.views else None
         self.store(compact, view := View.new(compact.shape, value.dtype, order))
         return view.broadcast(value.shape)
+
+    def copied(self, value: Expression) -> View:
+        """In a new buffer, to be written to. If it is stored and not read again, that is free."""
+        view, copy = value.view, View.new(value.shape, value.dtype)
+        if view and view.is_whole and view.dtype is copy.dtype:
+            self.launch(Loops(self.vectors, copy, value), is_spare_copy=True)
+        else:
+            self.store(value, copy)
+        return copy
+
+    def checked(self, indices: Expression, test: Callable[..., object], *limits: Hashable) -> View:
+        """As i64, once `test(indices, *limits)` has passed them, which is as soon as they exist.
+
+        They are a copy, since another thread could change an argument after the test.
+        """
+        if (key := (indices, test, limits)) not in self._checked:
+            self._checked[key] = view = View.new(indices.shape, DType.I64)
+            self.launch(Loops(self.vectors, view, indices.converted(DType.I64)), Place(0, self.op))
+            check = Check(self.op, [view], lambda values: test(values, *limits))
+            self._steps.append((self._written[view.buffer], check))
+        return self._checked[key]
 
     def settled(self, value: Expression) -> Expression:
         """The same, in a form that costs nothing to use again."""

@@ -1,19 +1,21 @@
 """A plan made ready to run: its kernels compiled, its weights packed, its temporaries placed."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcomp.binary.model import Op, Program
-from tcomp.core.dtypes import Array, DType, round_up
+from tcomp.core.dtypes import Array, DType, Shape, round_up
+from tcomp.core.errors import located
 from tcomp.layout.allocator import Allocator
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.native import SEGMENT, jit, threads
 from tcomp.runtime.native.kernels.kernel import Kernel as Generated
-from tcomp.runtime.native.memory import LINE, Workspaces
-from tcomp.runtime.native.partition import Plan
-from tcomp.runtime.native.schedule import Launch, Report
+from tcomp.runtime.native.memory import LINE, Workspaces, address
+from tcomp.runtime.native.schedule import Check, Launch, Plan, Step
 from tcomp.runtime.native.views import Buffer, View, Weight
 from tcomp.runtime.watcher import TIMINGS, WATCHER
 
@@ -37,8 +39,46 @@ def segment_kernel(ops: Sequence[Op]) -> Kernel:
     return Kernel(lambda op, program: Segment(op.attributes["plan"], program, *shared), binds=True)
 
 
+class _Stage(NamedTuple):
+    """Consecutive launches, or else consecutive steps for Python, which have no jobs."""
+
+    jobs: Array
+    is_parallel: bool
+    steps: Sequence[Step]
+
+
+class _Port(NamedTuple):
+    """An operand or a result. Its memory is compact: it has size 1 where it is broadcast."""
+
+    shape: Shape
+    compact: Shape
+    dtype: np.dtype[Any]
+    is_overwritten: bool
+
+    @staticmethod
+    def of(view: View, is_overwritten: bool = False) -> "_Port":
+        compact = tuple(size if view.varies(axis) else 1 for axis, size in enumerate(view.shape))
+        return _Port(view.shape, compact, view.dtype.numpy, is_overwritten)
+
+    def taken(self, x: Array) -> Array:
+        shape, compact, dtype, is_overwritten = self
+        if x.shape != shape or x.dtype != dtype:
+            raise ValueError(f"an operand is {x.shape} of {DType.of(x.dtype)}, not as declared")
+        if compact != shape:
+            x = x[tuple(map(slice, compact))]
+        flags = x.flags
+        return x if flags.c_contiguous and (flags.writeable or not is_overwritten) else x.copy()
+
+    def given(self, memory: Array) -> Array:
+        x = memory if memory.shape == self.compact else memory.reshape(self.compact)
+        return x if self.compact == self.shape else np.broadcast_to(x, self.shape)
+
+
 class Segment:
-    """From its operands to new arrays. A run changes nothing here, so threads may share it."""
+    """From its operands to new arrays. A run changes nothing here, so threads may share it.
+
+    An operand that the plan overwrites counts as new if it is writeable, and is copied if not.
+    """
 
     def __init__(
         self,
@@ -53,6 +93,9 @@ class Segment:
         kernels = [distinct[launch.kernel] for launch in launches]
         self._scratch = round_up(4 * max((k.scratch for k in distinct), default=0), LINE)
         self._places, self._arena = _placed(plan)
+        self._operands = [_Port.of(view, view.buffer in plan.overwritten) for view in plan.operands]
+        self._new = [_Port.of(x) for x in plan.results if x.buffer not in plan.overwritten]
+        self._results = [(self._places[x.buffer][0] - 1, _Port.of(x)) for x in plan.results]
 
         views = [view for launch in launches for view in launch.arguments]
         self._bases = np.array([self._places[view.buffer][0] for view in views], np.intp)
@@ -65,54 +108,67 @@ class Segment:
             )
             for kernel, start in zip(kernels, starts, strict=False)
         )
-        self._is_parallel = sum(k.cycles for k in kernels if k.tasks > 1) > _WORTH_WAKING
+        self._stages = list(self._staged())
+        self._is_parallel = any(stage.is_parallel for stage in self._stages)
+
+    def _staged(self) -> Iterator[_Stage]:
+        start = 0
+        for are_launches, group in groupby(self._plan.steps, lambda step: isinstance(step, Launch)):
+            steps = list(group)
+            jobs = self._jobs[start : (start := start + are_launches * len(steps))]
+            cycles = sum(tasks * each for _, tasks, each, _ in jobs.tolist() if tasks > 1)
+            yield _Stage(jobs, cycles > _WORTH_WAKING, steps)
 
     def __call__(self, *operands: Array) -> list[Array]:
-        plan, count = self._plan, threads.count() if self._is_parallel else 1
-        given = list(map(_as_buffer, operands, plan.operands))
-        results = [np.empty(_compact(view), view.dtype.numpy) for view in plan.results]
+        count = threads.count() if self._is_parallel else 1
+        ports = list(map(_Port.taken, self._operands, operands))
+        ports += [np.empty(port.compact, port.dtype) for port in self._new]
         with self._workspaces.borrowed(self._arena + count * self._scratch) as space:
-            memories = [space, *given, *results]
-            addresses = np.array([0, *(memory.ctypes.data for memory in memories)], np.int64)
-            work = threads.Work(
-                self._jobs,
-                arguments=addresses[self._bases] + self._offsets,
-                scratch=space[self._arena :][: count * self._scratch].reshape(count, self._scratch),
-                held=(self, memories),
-            )
-            if WATCHER.get() or TIMINGS.get() is not None:
-                self._step_through(work, memories)
-            else:
-                threads.run(work)
-        pairs = zip(results, plan.results, strict=True)
-        return [x if x.shape == view.shape else np.broadcast_to(x, view.shape) for x, view in pairs]
+            memories = [space, *ports]
+            addresses = np.array([0, *map(address, memories)], np.int64)
+            arguments = addresses[self._bases] + self._offsets
+            scratch = space[self._arena :][: count * self._scratch].reshape(count, self._scratch)
+            for jobs, is_parallel, steps in self._stages:
+                if len(jobs):
+                    rows = scratch if is_parallel else scratch[:1]
+                    _launch(threads.Work(jobs, arguments, rows, (self, memories)), steps)
+                else:
+                    self._look(steps, memories)
+        return [port.given(memories[position]) for position, port in self._results]
 
-    def _step_through(self, work: threads.Work, memories: Sequence[Array]) -> None:
-        watcher, timings, jobs = WATCHER.get(), TIMINGS.get(), iter(work.jobs)
-        for step in self._plan.steps:
-            if isinstance(step, Launch):
-                start = time.perf_counter()
-                threads.run(work._replace(jobs=next(jobs)[None]))
-                if timings is not None:
-                    timings.append((step.op, time.perf_counter() - start))
-            elif watcher:
+    def _look(self, steps: Sequence[Step], memories: Sequence[Array]) -> None:
+        for step in steps:
+            if isinstance(step, Check):
+                with located(step.op.location):
+                    step.test(self._read(step, memories))
+            elif watcher := WATCHER.get():
                 watcher.computed(self._program, step.op, [self._read(step, memories)])
 
-    def _read(self, report: Report, memories: Sequence[Array]) -> Array:
-        (view,) = report.arguments
+    def _read(self, step: Step, memories: Sequence[Array]) -> Array:
+        (view,) = step.arguments
         if isinstance(view.buffer, Weight):
             return view.over(view.buffer.data())
         base, offset = self._places[view.buffer]
         return view.over(memories[base - 1].reshape(-1)[offset:])
 
 
+def _launch(work: threads.Work, launches: Sequence[Step]) -> None:
+    if (timings := TIMINGS.get()) is None:
+        threads.run(work)
+        return
+    for job, launch in zip(work.jobs, launches, strict=True):
+        start = time.perf_counter()
+        threads.run(work._replace(jobs=job[None]))
+        timings.append((launch.op, time.perf_counter() - start))
+
+
 def _placed(plan: Plan) -> tuple[dict[Buffer, tuple[int, int]], int]:
     """For each buffer a base and the bytes from it, and the size of the temporaries' arena.
 
-    Base 0 is the address 0, for weights. Then come the arena, the operands and the results.
+    Base 0 is the address 0, for weights. Then come the arena, the operands and the new results.
     """
-    ports = enumerate((*plan.operands, *plan.results), 2)
-    places = {view.buffer: (base, 0) for base, view in ports}
+    ports = dict.fromkeys(view.buffer for view in (*plan.operands, *plan.results))
+    places = {buffer: (base, 0) for base, buffer in enumerate(ports, 2)}
     ends = {view.buffer: step for step in plan.steps for view in step.arguments}
     weights = (buffer for buffer in ends if isinstance(buffer, Weight))
     for weight in sorted(weights, key=lambda each: -each.size):  # Temporaries then add the least.
@@ -125,15 +181,3 @@ def _placed(plan: Plan) -> tuple[dict[Buffer, tuple[int, int]], int]:
             if ends[buffer] is step and places[buffer][0] == 1:
                 arena.release(places[buffer][1])
     return places, arena.end
-
-
-def _compact(view: View) -> tuple[int, ...]:
-    return tuple(size if view.varies(axis) else 1 for axis, size in enumerate(view.shape))
-
-
-def _as_buffer(operand: Array, view: View) -> Array:
-    if (operand.shape, operand.dtype) != (view.shape, view.dtype.numpy):
-        raise ValueError(
-            f"an operand is {operand.shape} of {DType.of(operand.dtype)}, not as declared"
-        )
-    return np.ascontiguousarray(operand[tuple(slice(size) for size in _compact(view))])

@@ -33,6 +33,8 @@ class Weight(Buffer):
     source: Array | Callable[[], Array]
     blocks: Blocks | None = None
     """The same elements, if that is how they are stored."""
+    number: int | None = None
+    """Among the binary's globals, if another program reads it too."""
 
     def data(self) -> Array:
         """Made when first asked for, which lets go of whatever it was made from."""

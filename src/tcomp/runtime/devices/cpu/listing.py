@@ -11,6 +11,7 @@ from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.partition import partition
 from tcomp.runtime.native.processors import Vectors
 from tcomp.runtime.native.schedule import Launch
+from tcomp.runtime.weights import Shared
 
 
 def listing(package: Package) -> str:
@@ -21,13 +22,16 @@ def listing(package: Package) -> str:
 
 
 def _outline(program: Program, vectors: Vectors, names: dict[Kernel, str]) -> Iterator[str]:
-    ops = partition(program, computing(program.ops), set_up(program, KERNELS), KERNELS, vectors, 0)
+    weights = set_up(program, KERNELS)
+    ops = partition(program, computing(program.ops), weights, KERNELS, vectors, 0, Shared())
     yield comment(";", f"@{program.name}, for {vectors.name}:")
     for op in ops:
         if op.name != SEGMENT:
             yield comment(";", f"  numpy: {op.name} at {op.location}")
         for step in op.attributes["plan"].steps if op.name == SEGMENT else ():
-            assert isinstance(step, Launch)
+            if not isinstance(step, Launch):
+                yield comment(";", f"  numpy checks the indices of {step.op.name}")
+                continue
             name = names.setdefault(
                 step.kernel, f"{type(step.kernel).__name__.lower()}{len(names)}"
             )

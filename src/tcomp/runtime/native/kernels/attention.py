@@ -16,7 +16,7 @@ from tcomp.runtime.native.ir import Builder, Number, Pointer, Vector
 from tcomp.runtime.native.kernels.kernel import Kernel, Pointers, pointers
 from tcomp.runtime.native.kernels.nest import Span, Split, digits, loops_over, moved, trips
 from tcomp.runtime.native.kernels.panels import sweep_rows
-from tcomp.runtime.native.kernels.tiles import Tile, gather_panel, transposed
+from tcomp.runtime.native.kernels.tiles import Tile, gather_panel, narrowed, transposed
 from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.scalars import applied, converted
 from tcomp.runtime.native.views import View
@@ -33,21 +33,25 @@ class Attention(Kernel):
     query: View
     key: View
     value: View
-    mask: View | None
-    sink: View | None
-    poison: View | None
-    """Needed with `back` or `ahead`: NaN for a head in which anything is not finite. That shows
-    even where it is hidden, as it does in the spelt-out formula, so then no key is skipped."""
     scale: float
     back: int | None
     ahead: int | None
     """Query i sees the keys from `i - back` to `i + ahead`."""
-    blind_is_nan: bool
+    mask: View | None = None
+    sink: View | None = None
+    poison: View | None = None
+    """Needed with `back` or `ahead`: NaN for a head in which anything is not finite. That shows
+    even where it is hidden, as it does in the spelt-out formula, so then no key is skipped."""
+    blind_is_nan: bool = False
     """Whether a query that sees no key gives NaN, and not 0."""
+    start: View | None = None
+    """If the keys are a cache, the position of the first query, which has been checked. Keys that
+    no query sees are then not read, and the kernel looks for poison among the rest by itself."""
 
     @cached_property
     def _views(self) -> list[View]:
-        given = (self.result, self.query, self.key, self.value, self.mask, self.sink, self.poison)
+        optional = (self.mask, self.sink, self.poison, self.start)
+        given = (self.result, self.query, self.key, self.value, *optional)
         return list(dict.fromkeys(view for view in given if view))
 
     @property
@@ -80,7 +84,8 @@ class Attention(Kernel):
         head, panel = digits(fn.task, (trips(heads), tile.panels(length)))
         at = moved(pointers(fn, self._views), heads, head)
         queries = Span(first := panel * tile.width, fn.minimum(length - first, tile.width))
-        seen = self._seen(fn, at, queries)
+        start = at[self.start].index() if self.start else 0
+        seen = self._seen(fn, at, queries, start)
         scores, columns = fn.scratch(), fn.scratch().at(2 * keys * tile.width)
 
         self._gather(fn, columns, at, self.query, queries, Span(0, width))
@@ -90,7 +95,7 @@ class Attention(Kernel):
         rows = at[self.key].at(seen.start * self.key.strides[-2])
         self._multiply(fn, scores, rows, self.key.strides[-2:], seen.length, columns, width)
 
-        total = self._exponentiate(fn, at, scores, queries, seen)
+        total = self._exponentiate(fn, at, scores, queries, start, seen)
         for d in fn.range(width):
             columns.at(d * tile.width).store(total.like(0))
         for block in fn.range((seen.length + (_KEYS - 1)) // _KEYS):
@@ -108,25 +113,38 @@ class Attention(Kernel):
             place.store(place.load(tile.width).op("fdiv", divisor))
         self._scatter(fn, at[self.result], columns, queries)
 
-    def _seen(self, fn: Builder, at: Pointers, queries: Span) -> Span:
+    def _seen(self, fn: Builder, at: Pointers, queries: Span, start: Number) -> Span:
         """The keys that cannot be skipped: at least one."""
-        keys = self._sizes[1]
-        if self.poison is None:
+        length, keys, _ = self._sizes
+        if not (self.poison or self.start):
             return Span(0, keys)
-        start = (
-            0
-            if self.back is None
-            else fn.minimum(fn.maximum(queries.start - self.back, 0), keys - 1)
-        )
-        stop = (
-            keys
-            if self.ahead is None
-            else fn.minimum(queries.start + queries.length + self.ahead, keys)
-        )
-        is_clean = fn.let(
-            f"extractelement {at[self.poison].load(1).op('fcmp oeq', 0, DType.BOOL)}, i64 0"
-        )
-        return Span(fn.choose(is_clean, start, 0), fn.choose(is_clean, stop - start, keys))
+        own = self._reach(fn, Span(start + queries.start, queries.length))
+        if self.poison:
+            every, poison = Span(0, keys), at[self.poison].load(1)
+        else:
+            every = self._reach(fn, Span(start, length))
+            before = Span(every.start, own.start - every.start + 1)
+            after = Span(last := own.start + own.length - 1, every.start + every.length - last)
+            parts = [
+                (self.query, queries),
+                *itertools.product((self.key, self.value), (before, after)),
+            ]
+            poison = fn.constant(0, DType.F32, 4 * self.vectors.lanes)
+            for view, rows in parts:
+                poison = _poisoned(poison, at[view], view, rows)
+            poison = narrowed(poison, 1)
+        is_clean = fn.let(f"extractelement {poison.op('fcmp oeq', 0, DType.BOOL)}, i64 0")
+        return Span(*(fn.choose(is_clean, *pair) for pair in zip(own, every, strict=True)))
+
+    def _reach(self, fn: Builder, positions: Span) -> Span:
+        """The keys that the queries there see, or else the last."""
+        first: Number = 0
+        stop: Number = self._sizes[1]
+        if self.back is not None:
+            first = fn.minimum(fn.maximum(positions.start - self.back, 0), stop - 1)
+        if self.ahead is not None:
+            stop = fn.minimum(positions.start + positions.length + self.ahead, stop)
+        return Span(first, stop - first)
 
     def _gather(
         self, fn: Builder, into: Pointer, at: Pointers, view: View, queries: Span, along: Span
@@ -194,14 +212,14 @@ class Attention(Kernel):
             product(t * height, lines)
 
     def _exponentiate(
-        self, fn: Builder, at: Pointers, scores: Pointer, queries: Span, seen: Span
+        self, fn: Builder, at: Pointers, scores: Pointer, queries: Span, start: Number, seen: Span
     ) -> Vector:
         """Turns the scores into weights, and gives their sum for each query."""
         width, keys = self._tile.width, self._sizes[1]
         biases = scores.at(keys * width)
         if self.mask and self.mask.varies(-2):
             self._gather(fn, biases, at, self.mask, queries, seen)
-        positions = fn.splat(queries.start, width).op("add", fn.iota(width))
+        positions = fn.splat(start + queries.start, width).op("add", fn.iota(width))
 
         def biased(k: Number, top: list[Vector]) -> list[Vector]:
             score, key = scores.at(k * width).load(width), seen.start + k
@@ -230,3 +248,21 @@ class Attention(Kernel):
             return [total[0].op("fadd", converted(weight, DType.F64))]
 
         return converted(fn.fold(seen.length, weighted, [total])[0], DType.F32)
+
+
+def _poisoned(poison: Vector, start: Pointer, view: View, rows: Span) -> Vector:
+    """Plus zero times each element of those rows, of which there is at least one."""
+    (down, along), width = view.strides[-2:], view.shape[-1]
+
+    def over_row(i: Number, carried: list[Vector]) -> list[Vector]:
+        row = start.at((rows.start + i) * down)
+
+        def step(d: Number, carried: list[Vector], count: int = poison.width) -> list[Vector]:
+            x = row.at(d * (poison.width * along)).load(poison.width, along, count)
+            return [x.call("fma", x.like(0), *carried)]
+
+        whole, rest = divmod(width, poison.width)
+        carried = poison.fn.fold(whole, step, carried)
+        return step(whole, carried, rest) if rest else carried
+
+    return poison.fn.fold(rows.length, over_row, [poison])[0]

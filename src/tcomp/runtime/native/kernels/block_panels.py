@@ -16,7 +16,7 @@ _HEADROOM = 2.0**11
 
 @dataclass(frozen=True)
 class BlockFloats(Packed):
-    """Signed integers, and a power of two in bf16 for each `GROUP` of them.
+    """Signed integers, and a power of two for each `GROUP` of them, as its exponent in f32.
 
     A group lies along the depth or across a strip, as the weight's last axis does. With two
     integers to a byte, the low one comes first along the depth.
@@ -43,7 +43,11 @@ class BlockFloats(Packed):
         def across(k: Number) -> list[Vector]:
             groups = [j * tile.lanes // GROUP for j in range(tile.vectors // tile.strips)]
             row = part.strips(self.scales, k)
-            return [strip.at(group).load(tile.lanes, stride=0) for strip in row for group in groups]
+            return [
+                _power(strip.at(group).load(tile.lanes, stride=0))
+                for strip in row
+                for group in groups
+            ]
 
         def group(g: Number, carried: list[Vector]) -> list[Vector]:
             first = depth.start + g * GROUP
@@ -76,7 +80,7 @@ class BlockFloats(Packed):
             row = left.rows[0].at(g * (GROUP * left.stride)).load(GROUP, left.stride)
             if not self.along_depth:
                 for i, strip in enumerate(part.strips(self.scales, first)):
-                    scaled.at(i * GROUP).store(row.op("fmul", strip.load(GROUP)))
+                    scaled.at(i * GROUP).store(row.op("fmul", _power(strip.load(GROUP))))
                 return self._integers(part, first, step, sums)
             scaled.store(row.op("fmul", 1 / _HEADROOM))
             unscaled = self._integers(part, first, step, tile.zeros(fn, 1))
@@ -86,7 +90,7 @@ class BlockFloats(Packed):
         return fn.fold(depth.length // GROUP, group, sums)
 
     def _along_depth(self, part: Part, first: Number) -> list[Vector]:
-        return part.tile.load(*part.strips(self.scales, first // GROUP))
+        return list(map(_power, part.tile.load(*part.strips(self.scales, first // GROUP))))
 
     def _integers(
         self, part: Part, first: Number, body: Body, carried: list[Vector]
@@ -105,6 +109,10 @@ class BlockFloats(Packed):
             return carried
 
         return sweep_rows(part.fn, part.tile, strips, GROUP // self.in_a_byte, unpacked, carried)
+
+
+def _power(exponent: Vector) -> Vector:
+    return exponent.cast("zext", DType.I32).op("shl", 23).cast("bitcast", DType.F32)
 
 
 def _fma(*operands: Iterable[Vector]) -> list[Vector]:

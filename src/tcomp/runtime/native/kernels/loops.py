@@ -25,6 +25,7 @@ from tcomp.runtime.native.kernels.nest import (
     moved,
     trips,
 )
+from tcomp.runtime.native.kernels.tiles import halves
 from tcomp.runtime.native.views import View, memory_order
 from tcomp.scalar import primitives as m
 
@@ -202,9 +203,8 @@ class Loops(Kernel):
 
         (total,) = self._sweep(fn, self._inner, lanes, step, [neutral])
         if self.along_lanes:
-            while half := total.width // 2:
-                halves = total.resized(half), total.shuffled(range(half, 2 * half))
-                total = scalars.applied(fold.combine, *halves)
+            while total.width > 1:
+                total = scalars.applied(fold.combine, *halves(total))
             return scalars.converted(total, fold.dtype).shuffled([0] * self._width)
         return scalars.converted(total, fold.dtype)
 

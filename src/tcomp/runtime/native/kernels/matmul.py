@@ -201,7 +201,7 @@ class Matmul(Kernel):
     ) -> tuple[list[Pointer], int]:
         """Where tile `t` starts to fetch, and how many bytes with each step.
 
-        The next block of weights follows this one. Each tile fetches its share of it.
+        The next layer comes next, or else the next group. Each tile fetches its share of that.
         """
         blocks, groups, right = self._cut.blocks, self._cut.groups, self.right
         if not isinstance(right, Packed) or groups.pieces == self._cut.layers.pieces == 1:
@@ -210,14 +210,12 @@ class Matmul(Kernel):
             strips = right.bytes_at(part, part.depth.start)
             return [strip.at(_AHEAD) for strip in strips], right.row_bytes
         share = ceil_div(right.row_bytes, blocks.total // blocks.pieces)
-        steps = panels.length * self._cut.layer_depth
-        done = (
-            t * steps
-            + (part.panel - panels.start) * self._cut.layer_depth
-            + (part.depth.start - first)
-        )
-        following = right.bytes_at(part._replace(panel=panels.start), first + steps)
-        return [strip.at(done * share) for strip in following], share
+        depth, layers = self._cut.layer_depth, self._cut.layers.pieces
+        is_last = (first + depth) // self._cut.depth if layers > 1 else 1
+        following = part._replace(panel=part.panel + is_last * panels.length)
+        strips = right.bytes_at(following, (1 - is_last) * (first + depth))
+        done = t * depth + (part.depth.start - first)
+        return [strip.at(done * share) for strip in strips], share
 
     def _keep(self, fn: Builder, place: Pointer, sums: list[Vector], layer: Number) -> None:
         for _ in fn.when(fn.less(layer, 1)):

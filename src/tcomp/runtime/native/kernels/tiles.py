@@ -22,8 +22,6 @@ class Tile(NamedTuple):
     vectors: int
     height: int
     """At most."""
-    strips: int = 1
-    """A packed panel lies in so many strips, one after the other, which are read side by side."""
 
     @staticmethod
     def of(isa: Vectors, rows: int, columns: int) -> "Tile":
@@ -32,19 +30,23 @@ class Tile(NamedTuple):
         Weights are then used only once, and come from memory half as fast again in several streams.
 
         >>> from tcomp.runtime.native.processors import AVX2, AVX512
-        >>> Tile.of(AVX2, 128, 768)[:3], Tile.of(AVX512, 128, 768)[:3], Tile.of(AVX2, 1, 768)
-        ((8, 2, 6), (16, 4, 6), Tile(lanes=8, vectors=8, height=1, strips=4))
+        >>> Tile.of(AVX2, 128, 768)[:], Tile.of(AVX512, 128, 768)[:], Tile.of(AVX2, 1, 768)
+        ((8, 2, 6), (16, 4, 6), Tile(lanes=8, vectors=8, height=1))
         """
         sums = isa.registers * 3 // 4
         vectors = max(isa.registers // 8, 8 // rows if rows <= 2 else 0)
         while vectors > 1 and -columns % (vectors * isa.lanes) > columns // 5 + isa.lanes - 1:
             vectors //= 2
-        strips = max(vectors * isa.lanes // GROUP, 1) if rows <= 2 else 1
-        return Tile(isa.lanes, vectors, min(sums // vectors, _TALLEST), strips)
+        return Tile(isa.lanes, vectors, min(sums // vectors, _TALLEST))
 
     @property
     def width(self) -> int:
         return self.lanes * self.vectors
+
+    @property
+    def strips(self) -> int:
+        """A packed panel lies in so many, one after the other, which are read side by side."""
+        return max(self.width // GROUP, 1)
 
     def panels(self, columns: int) -> int:
         return ceil_div(columns, self.width)
@@ -71,17 +73,43 @@ class Tile(NamedTuple):
         return [x.call("fma", weights, next(before)) for x in numbers for weights in right]
 
 
+def _swapped(a: Vector, b: Vector, block: int) -> tuple[Vector, Vector]:
+    """The odd blocks of `a` change places with the even ones of `b`."""
+    size = a.width
+    upper = [size + j - block if j & block else j for j in range(size)]
+    lower = [size + j if j & block else j + block for j in range(size)]
+    return a.shuffled(upper, b), a.shuffled(lower, b)
+
+
 def transposed(rows: Sequence[Vector]) -> list[Vector]:
     """A square, by swapping ever larger blocks across the diagonal."""
     square, size, block = list(rows), len(rows), 1
     while block < size:
-        upper = [size + j - block if j & block else j for j in range(size)]
-        lower = [size + j if j & block else j + block for j in range(size)]
         for i in (i for i in range(size) if not i & block):
-            a, b = square[i], square[i + block]
-            square[i], square[i + block] = a.shuffled(upper, b), a.shuffled(lower, b)
+            square[i], square[i + block] = _swapped(square[i], square[i + block], block)
         block *= 2
     return square
+
+
+def halves(x: Vector) -> tuple[Vector, Vector]:
+    return x.resized(x.width // 2), x.shuffled(range(x.width // 2, x.width))
+
+
+def narrowed(x: Vector, width: int) -> Vector:
+    """With the same sum."""
+    while x.width > width:
+        low, high = halves(x)
+        x = low.op("fadd", high)
+    return x
+
+
+def lane_sums(rows: Sequence[Vector]) -> Vector:
+    """Lane i has the sum of row i. It is `transposed`, with the results of each swap added."""
+    rows, block = [narrowed(row, len(rows)) for row in rows], 1
+    while len(rows) > 1:
+        pairs = (_swapped(a, b, block) for a, b in zip(rows[::2], rows[1::2], strict=True))
+        rows, block = [a.op("fadd", b) for a, b in pairs], 2 * block
+    return rows[0]
 
 
 def gather_panel(

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcomp.core.dtypes import DType, Shape
 from tcomp.runtime.kernels.attention import reach
-from tcomp.runtime.native.expressions import Expression, apply
+from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.kernels.attention import Attention
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.kernels.matmul import Matmul
@@ -176,40 +176,9 @@ def attention(
     # Heads lie side by side, as the next layer will want them.
     result = View.new((*grouped, length, width), DType.F32, (0, 3, 1, 2, 4))
     factor = width**-0.5 if scale is None else float(scale)
-    options = (factor, back, ahead, bool(blind_is_nan))
-    schedule.launch(Attention(schedule.vectors, result, q, k, v, masks, sinks, poison, *options))
+    options = (factor, back, ahead, masks, sinks, poison, bool(blind_is_nan))
+    schedule.launch(Attention(schedule.vectors, result, q, k, v, *options))
     return schedule.reshaped(Expression.of(result), query.shape)
-
-
-@rules.add("ttnn.scaled_dot_product_attention_decode")
-def decode(
-    site: Site,
-    query: Expression,
-    key: Expression,
-    value: Expression,
-    mask: Expression | None,
-    positions: Expression | None,
-    sink: Expression | None,
-    *,
-    is_causal: bool,
-    scale: float | None = None,
-    sliding_window_size: int | None = None,
-    scales_terms: bool = False,
-) -> Expression:
-    require(not (sliding_window_size or (scales_terms and (mask or sink))))
-    schedule, (_, users, heads, width) = site.schedule, query.shape
-    if is_causal:
-        require(positions and not positions.dtype.is_float and positions.dtype is not DType.U64)
-        assert positions
-        last = schedule.reshaped(positions, (math.prod(positions.shape), 1, 1, 1))
-        places = Expression.of(View.of(np.arange(key.shape[2], dtype=np.int64)))
-        hidden = apply(m.gt, places, last.converted(DType.I64))
-        mask = apply(m.select, hidden, *(Expression.full((), x, DType.F32) for x in (-math.inf, 0)))
-    rows = schedule.reshaped(query, (users, heads, 1, width))
-    mask = mask and mask.permuted((0, 2, 1, 3))
-    sink = sink and sink.sliced([slice(heads), slice(1)])
-    result = attention(site, rows, key, value, mask, sink, is_causal=False, scale=scale)
-    return schedule.reshaped(result, query.shape)
 
 
 def _poison(site: Site, zeros: Expression) -> Expression:

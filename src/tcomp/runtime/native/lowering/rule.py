@@ -24,12 +24,16 @@ class Rule(NamedTuple):
     lower: Callable[..., Expression]
     is_lazy: bool
     """Whether the result is an expression on its operands, which need not be stored."""
+    indices_from: int | None = None
+    """The operands from this one on only say where, so their types call for no rounding."""
 
 
 class Rules(dict[str, Rule]):
-    def add(self, *names: str, is_lazy: bool = False) -> Callable[[Lower], Lower]:
+    def add(
+        self, *names: str, is_lazy: bool = False, indices_from: int | None = None
+    ) -> Callable[[Lower], Lower]:
         def register(lower: Lower) -> Lower:
-            self.update(dict.fromkeys(names, Rule(lower, is_lazy)))
+            self.update(dict.fromkeys(names, Rule(lower, is_lazy, indices_from)))
             return lower
 
         return register
