@@ -8,7 +8,7 @@ is four warps, and it reads its factors from shared memory, as 8x8 core matrices
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -122,6 +122,18 @@ class TiledMMA:
             self.intrinsic.n * self.intrinsics_n * self.subgroups_n,
             self.intrinsic.k * self.intrinsics_k,
         )
+
+    def for_rows(self, rows: int) -> "TiledMMA":
+        """With no more along M than so many rows need. The right operand is stored as before.
+
+        >>> tall = TiledMMA.of("MFMA_F32_16x16x4_F32", intrinsics_m=4, subgroups_m=2)
+        >>> tall.tile, tall.for_rows(40).tile, tall.for_rows(1).tile
+        ((128, 16, 4), (64, 16, 4), (16, 16, 4))
+        """
+        needed = 1 << (max(rows - 1, 0) // self.intrinsic.m).bit_length()
+        subgroups = min(self.subgroups_m, needed)
+        each = min(self.intrinsics_m, needed // subgroups)
+        return replace(self, subgroups_m=subgroups, intrinsics_m=each)
 
     def packing(self, operand: int) -> Packing:
         """For a matrix with that operand's two axes.

@@ -11,7 +11,7 @@ suit their op are repacked. Ops that can work on no layout, such as reductions, 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp, TensorType
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -33,11 +33,12 @@ from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase, erase_unused, retype
 from tcomp.layout.swizzle import Packing
-from tcomp.targets.gpu import DEFAULT, GPU
+from tcomp.targets.gpu import DEFAULT
 from tcomp.targets.mma import ACC, TiledMMA
 from tcomp.transforms.encoding import resolve
 from tcomp.transforms.encoding.packed import ITERATION_SIZES, Packed
 from tcomp.transforms.encoding.swizzled_generic import can_swizzle, swizzled_generic
+from tcomp.transforms.encoding.tiles import Tiles, tallest_products
 from tcomp.transforms.linalg.building import on_operands, reads
 
 
@@ -54,20 +55,22 @@ class MaterializeEncodings(Pass):
         if (resolver := self.test_gpu_encoding_resolver) != "gpu_data_tiling":
             raise Error(f"the only encoding resolver is gpu_data_tiling, got {resolver!r}")
         resolve.check_encoded_ops(module)
+        tallest = tallest_products(module)
         for function in functions(module):
             with located(location_of(function)):
-                _Materializer(resolve.gpu_for(function, self.target), self.guard_padding)(function)
+                tiles = Tiles(resolve.gpu_for(function, self.target), tallest)
+                _Materializer(tiles, self.guard_padding)(function)
 
 
 class _Materializer:
-    def __init__(self, gpu: GPU, guard_padding: bool) -> None:
-        self._gpu = gpu
+    def __init__(self, tiles: Tiles, guard_padding: bool) -> None:
+        self._tiles = tiles
         self._guard_padding = guard_padding
         self._packed: dict[SSAValue, Packed] = {}
         """For each encoded tensor; and for each plain one that was unpacked, what from."""
         # A model repeats its layers, so these are asked for again and again.
         self._packings: dict[Attribute, Packing] = {}
-        self._tiled_mma = cache(partial(resolve.tiled_mma, gpu=gpu))
+        self._tiled_mma = cache(tiles.of)
 
     def __call__(self, function: FuncOp) -> None:
         block = function.body.block
@@ -92,7 +95,7 @@ class _Materializer:
 
     def _packing(self, value: SSAValue) -> Packing:
         if (packing := self._packings.get(value.type)) is None:
-            packing = self._packings[value.type] = resolve.packing_of(value, self._gpu)
+            packing = self._packings[value.type] = resolve.packing_of(value, self._tiles)
         return packing
 
     def _stored_type(self, value: SSAValue) -> TensorType:

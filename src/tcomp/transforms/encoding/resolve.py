@@ -36,6 +36,7 @@ from tcomp.ir.verify import error_at
 from tcomp.layout.swizzle import Packing
 from tcomp.targets.gpu import DEFAULT, GPU, gpu_named
 from tcomp.targets.mma import TiledMMA
+from tcomp.transforms.encoding.tiles import Tiles, tallest_products
 
 _TAKE_ENCODINGS = (linalg.Structured, linalg.EmptyOp, Recoding, CallOp, ReturnOp)
 _MOST_LOOPS = 24
@@ -55,13 +56,14 @@ class ResolveEncodings(Pass):
 
     def run(self, module: ModuleOp) -> None:
         check_encoded_ops(module)
+        tallest = tallest_products(module)
         for function in functions(module):
-            gpu = gpu_for(function, self.target)
+            tiles = Tiles(gpu_for(function, self.target), tallest)
             results = (result for op in function.body.block.ops for result in op.results)
             for value in (*function.args, *results):
                 if isinstance(encoding_of(value), EncodingAttr):
                     with located(location_of(function)):
-                        layout = LayoutAttr.of(packing_of(value, gpu))
+                        layout = LayoutAttr.of(packing_of(value, tiles))
                     retype(value, with_encoding(value.type, layout))
             function.update_function_type()
 
@@ -106,17 +108,6 @@ def is_tileable(op: linalg.Structured) -> bool:
     return all(None not in (linalg.axes_of(affine) or ()) for affine in op.maps())
 
 
-def tiled_mma(use: Use, gpu: GPU) -> TiledMMA | None:
-    roles = Roles.of([chain[0] for chain in use.user_indexing_maps])
-    if roles is None or not roles.k:
-        return None
-    sizes = use.iteration_sizes
-    rows, columns = ((sizes[loops[-1]] if sizes else None) if loops else 1 for loops in roles[1:3])
-    untiled = (*roles.batch, *roles.m[:-1], *roles.n[:-1])
-    batch = math.prod(sizes[loop] or 1 for loop in untiled) if sizes else 1
-    return gpu.tiled_mma(list(map(str, use.element_types)), rows, columns, batch)
-
-
 @lru_cache(maxsize=1024)
 def operand_packing(mma: TiledMMA, operand: int, roles: Roles, axes: Axes) -> Packing:
     """For a tensor whose axes are these loops. Of several loops in one role, the last is tiled."""
@@ -127,12 +118,12 @@ def operand_packing(mma: TiledMMA, operand: int, roles: Roles, axes: Axes) -> Pa
     )
 
 
-def packing_of(value: SSAValue, gpu: GPU) -> Packing:
+def packing_of(value: SSAValue, tiles: Tiles) -> Packing:
     """How a tensor is stored. With no instruction for its matmul, that is as it is."""
     encoding, rank = encoding_of(value), len(linalg.extents(value))
     if isinstance(encoding, LayoutAttr):
         return encoding.packing(rank)
-    if not isinstance(encoding, EncodingAttr) or not (mma := tiled_mma(use := encoding.data, gpu)):
+    if not isinstance(encoding, EncodingAttr) or not (mma := tiles.of(use := encoding.data)):
         return Packing.plain(rank)
     roles = Roles.of([chain[0] for chain in use.user_indexing_maps])
     assert roles is not None

@@ -31,7 +31,8 @@ from tcomp.ir.rewrite import Emitter, erase_unused, rewrite_ops, users
 from tcomp.ir.types import dtype_of
 from tcomp.ir.walk import ops_in
 from tcomp.targets.gpu import DEFAULT, GPU
-from tcomp.transforms.encoding.resolve import gpu_for, is_tileable, operand_packing, tiled_mma
+from tcomp.transforms.encoding.resolve import gpu_for, is_tileable, operand_packing
+from tcomp.transforms.encoding.tiles import Tiles
 from tcomp.transforms.linalg.building import is_parallel_generic, on_operands, reads
 
 _MOST_GROWTH = 8
@@ -75,7 +76,7 @@ def _of_product(op: linalg.Structured) -> list[Use] | None:
 
 def _is_wasteful(gpu: GPU, use: Use) -> bool:
     """One small size is not enough: a row by a large weight pads little beside that weight."""
-    if (mma := tiled_mma(use, gpu)) is None:
+    if (mma := Tiles(gpu).of(use)) is None:
         return False
     maps = [affine for (affine,) in use.user_indexing_maps]
     roles, logical, stored = linalg.Roles.of(maps), 0, 0
