@@ -99,6 +99,8 @@ class LinalgSerializer(Serializer):
         return TensorType(TensorSpec((), linalg.scalar_dtype(value)), ON_HOST)
 
     def op(self, op: Operation) -> Op:
+        if isinstance(op, linalg.ScatterOp):
+            return self.stored(op, [op.dest, op.source, op.indices], axes=op.axes)
         if not isinstance(op, linalg.Structured):
             return super().op(op)
         if isinstance(op, linalg.TransposeOp):
@@ -116,8 +118,6 @@ class LinalgSerializer(Serializer):
             return _body(op.operands, [op], op.results)
         if isinstance(op, linalg.ExtractSliceOp | linalg.PadOp):
             return op.bounds()
-        if isinstance(op, linalg.ScatterOp):
-            return {"axes": op.axes}
         if isinstance(op, linalg.Tiling):
             return {"packing": op.packing().fields()}
         return {} if isinstance(op, linalg.Regrouping) else super().attributes(op)

@@ -21,7 +21,7 @@ _STRICT_KERNELS = {**KERNELS, **strict.KERNELS}
 class GPU(Machine):
     def audit(self) -> Usage:
         execute.require_kernels(self.program, KERNELS)
-        return audit(self.program, GPUS[self.package.target])
+        return audit(self.package, self.program, GPUS[self.package.target])
 
     def prepare(self, strict: bool, engine: Engine) -> Runner:
         if strict:

@@ -1,11 +1,12 @@
 """What a program needs of a GPU, found with no data."""
 
-from tcomp.binary.model import Op, Program, TensorType
+from tcomp.binary.model import ABSENT, Op, Package, Program, TensorType
 from tcomp.core.dtypes import TensorSpec
-from tcomp.core.errors import Error
+from tcomp.core.errors import Error, Location
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime import execute
 from tcomp.runtime.devices.gpu.logical import logical_shapes
+from tcomp.runtime.devices.in_place import in_state
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native.gpu.device import room
 from tcomp.runtime.usage import Allocation, Usage
@@ -18,7 +19,7 @@ _DESTINATIONS = ("tensor.empty", "linalg.fill")
 """What these give takes no memory but that of the op that writes over it."""
 
 
-def audit(program: Program, gpu: GPU) -> Usage:
+def audit(package: Package, program: Program, gpu: GPU) -> Usage:
     for op in program.walk():
         if op.name == "iree_codegen.inner_tiled":
             _require_instruction(op, gpu)
@@ -26,8 +27,11 @@ def audit(program: Program, gpu: GPU) -> Usage:
     _count_memory(program, usage)
     _count_transfers(program, usage)
     peak = usage.peaks["dram"]
-    if gpu.name in ASSEMBLY and usage.fits and 2 * _all_bytes(program) > gpu.memory:
-        peak.reach(_planned_bytes(program, gpu.name), peak.location, peak.live)
+    if gpu.name in ASSEMBLY and usage.fits and _ample_bytes(package) > gpu.memory:
+        others = (each for each in package.programs if each is not program)
+        bodies = [body for each in others for body in _called(each)]  # They keep their weights.
+        planned = sum(_planned_bytes(each, gpu.name) for each in (program, *bodies))
+        peak.reach(planned, peak.location, peak.live)
     return usage
 
 
@@ -42,44 +46,76 @@ def _on_device(op: Op) -> bool:
 
 
 def _count_memory(program: Program, usage: Usage) -> None:
-    """A buffer lives from its first use on the device to its last. Weights stay for good."""
+    """A buffer lives from its first use on the device to its last. Weights and state stay."""
     ops = (*program.setup, *program.ops)
-    liveness = Liveness(ops, is_view=lambda op: op.name in _VIEWS)
+    updates = in_state(program, (*_VIEWS, "tensor.scatter"))
+    liveness = Liveness(
+        ops, is_view=lambda op: op.name in _VIEWS or not updates.isdisjoint(op.results)
+    )
+    state = {port.tensor: port.state for port in program.inputs if port.state}
     loaded = [tensor for op in program.setup for tensor in op.results]
     liveness.keep([t for t in loaded if liveness.buffer_end(t) >= len(program.setup)])
     liveness.keep(port.tensor for port in program.outputs)
-    liveness.keep(program.residents)
+    liveness.keep([*program.residents, *state])
     free = {op.results[0] for op in ops if op.name in _DESTINATIONS}
     logical, residents = logical_shapes(program), list(program.residents)
     places = {tensor: op.location for op in ops for tensor in op.results}
     places |= {port.tensor: port.location for port in program.inputs}
 
     peak, live = usage.peaks["dram"], dict[int, Allocation]()
+
+    def hold(tensor: int, location: Location) -> None:
+        if tensor not in live and tensor not in free:
+            stored = program.tensors[tensor].spec
+            spec = TensorSpec(logical.get(tensor, stored.shape), stored.dtype)
+            place = places.get(tensor, location)
+            live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
+            usage.allocations.append(live[tensor])
+
+    for tensor in state:
+        hold(tensor, program.location)
+    peak.note(live.values(), program.location)
     for index, op in enumerate(ops):
         touched = [*op.operands, *op.results] if _on_device(op) else []
-        for tensor in map(liveness.buffer, touched + residents * (index == 0)):
-            if tensor not in live and tensor not in free:
-                stored = program.tensors[tensor].spec
-                spec = TensorSpec(logical.get(tensor, stored.shape), stored.dtype)
-                place = places.get(tensor, op.location)
-                live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
-                usage.allocations.append(live[tensor])
+        for tensor in touched + residents * (index == 0):
+            hold(liveness.buffer(tensor), op.location)
         peak.note(live.values(), op.location)
         for buffer in liveness.freed(index):
             live.pop(buffer, None)
-    lasting = {liveness.buffer(tensor) for tensor in (*loaded, *residents)}
+    lasting = {liveness.buffer(tensor) for tensor in (*loaded, *residents)} - state.keys()
     usage.weights = {tensor: held for tensor, held in live.items() if tensor in lasting}
-    for port in (port for port in program.inputs if port.state):
-        spec = program.spec(port)
-        usage.state[port.state] = Allocation(
-            TensorType(spec, _IN_MEMORY), spec.nbytes, port.location
-        )
+    usage.state = {name: live[tensor] for tensor, name in state.items()}
+
+
+def _called(program: Program) -> list[Program]:
+    return [body for op in program.ops for body in op.programs]
+
+
+def _ample_bytes(package: Package) -> int:
+    """If there is so much, no plan need be made to know that its programs fit.
+
+    It is each weight once, and all other tensors side by side, twice over.
+    """
+    weights, others = dict[int, int](), 0
+    for program in package.programs:
+        loaded = {t for op in program.setup if op.name not in _DESTINATIONS for t in op.results}
+        used = {tensor for op in program.ops for tensor in (*op.operands, *op.results)}
+        used.update(port.tensor for port in (*program.inputs, *program.outputs))
+        shared = used & loaded & program.globals.keys()
+        weights |= {program.globals[tensor]: _room(program, tensor) for tensor in shared}
+        others += sum(_room(program, tensor) for tensor in used - shared - {ABSENT})
+        others += sum(map(_all_bytes, _called(program)))
+    return sum(weights.values()) + 2 * others
+
+
+def _room(program: Program, tensor: int) -> int:
+    return room(program.tensors[tensor].spec.nbytes)
 
 
 def _all_bytes(program: Program) -> int:
-    """If its tensors fit side by side with room to spare, no plan need be made to know it fits."""
-    called = (each for op in program.ops for each in op.programs)
-    return sum(room(x.spec.nbytes) for x in program.tensors) + sum(map(_all_bytes, called))
+    return sum(room(x.spec.nbytes) for x in program.tensors) + sum(
+        map(_all_bytes, _called(program))
+    )
 
 
 def _planned_bytes(program: Program, chip: str) -> int:
@@ -93,16 +129,17 @@ def _planned_bytes(program: Program, chip: str) -> int:
     }
     ops = partition.partition(program, execute.computing(program.ops), weights, chip)
     placed = memory.Placement(partition.plans_of(ops))
-    called = (_planned_bytes(each, chip) for op in ops for each in op.programs)
-    return placed.weight_bytes + placed.workspace_bytes + sum(called)
+    state = sum(_room(program, port.tensor) for port in program.inputs if port.state)
+    called = sum(_planned_bytes(body, chip) for body in _called(program))
+    return placed.weight_bytes + state + placed.workspace_bytes + called
 
 
 def _count_transfers(program: Program, usage: Usage) -> None:
-    """Each tensor that one side makes in a run, and the other reads."""
+    """Each tensor that one side makes in a run, and the other reads. State is on the device."""
     made = {tensor: _on_device(op) for op in program.ops for tensor in op.results}
-    made |= {port.tensor: False for port in program.inputs}
+    made |= {port.tensor: bool(port.state) for port in program.inputs}
     read = {(tensor, _on_device(op)) for op in program.ops for tensor in op.operands}
-    read |= {(port.tensor, False) for port in program.outputs}
+    read |= {(port.tensor, bool(port.state)) for port in program.outputs}
     moved = [tensor for tensor, side in read if made.get(tensor, side) != side]
     usage.descriptors = len(moved)
     usage.transferred = sum(program.tensors[tensor].spec.nbytes for tensor in moved)

@@ -13,6 +13,7 @@ from tcomp.runtime.devices.aie.array.audit import audit
 from tcomp.runtime.devices.aie.array.design import Design
 from tcomp.runtime.devices.aie.array.simulate import Simulator
 from tcomp.runtime.devices.aie.memory import allocation, no_usage
+from tcomp.runtime.devices.in_place import in_state
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import KERNELS, Executable, computing, require_kernels
 from tcomp.runtime.kernels import linalg
@@ -82,13 +83,18 @@ class HostMachine(Machine):
         return usage
 
     def _count_tensors(self, usage: Usage) -> None:
-        """Arguments and weights stay for the whole run, and other tensors until their last use."""
+        """Arguments, weights and state stay for the whole run, and others until their last use."""
         program, peak = self.program, usage.peaks["dram"]
         ops = computing((*program.setup, *program.ops))
         weights = (op for op in ops if op.name.endswith(".constant"))
         lasting = {port.tensor: port.location for port in program.inputs}
         lasting |= {tensor: op.location for op in weights for tensor in op.results}
-        liveness = Liveness(ops, is_view=lambda op: self._kernels[op.name].view)
+        updates = in_state(program, ("ttnn.fill_cache", "ttnn.update_cache"))
+
+        def is_view(op: Op) -> bool:
+            return self._kernels[op.name].view or not updates.isdisjoint(op.results)
+
+        liveness = Liveness(ops, is_view=is_view)
         liveness.keep([*lasting, *(port.tensor for port in program.outputs)])
 
         live: dict[int, Allocation] = {}
@@ -102,7 +108,8 @@ class HostMachine(Machine):
             hold(tensor, location)
         peak.note(live.values(), program.location)
         usage.state = {port.state: live[port.tensor] for port in program.inputs if port.state}
-        activations = {port.tensor for port in program.inputs}.difference(program.residents)
+        weighty = set(program.residents)
+        activations = {p.tensor for p in program.inputs if p.state or p.tensor not in weighty}
         usage.weights = {t: held for t, held in live.items() if t not in activations}
         for index, op in enumerate(ops):
             for tensor in op.results:
