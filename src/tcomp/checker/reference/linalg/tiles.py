@@ -71,6 +71,25 @@ def concat(op: linalg.ConcatOp, run: Run, *parts: Array) -> list[Array]:
     return [np.concatenate(_alike(parts), op.axis)]
 
 
+@rules.of(linalg.ScatterOp)
+def scatter(
+    op: linalg.ScatterOp, run: Run, source: Array, dest: Array, indices: Array
+) -> list[Array]:
+    source, dest = _alike([source, dest])
+    written, seen = dest.copy(), set[Shape]()
+    for nth in np.ndindex(indices.shape[:-1]):
+        cuts = [slice(None)] * dest.ndim
+        for axis, index in zip(op.axes, place := tuple(indices[nth].tolist()), strict=True):
+            if not 0 <= index < (size := dest.shape[axis]):
+                raise op.error(f"index {index} is outside the {size} elements of dimension {axis}")
+            cuts[axis] = slice(index, index + 1)
+        if place in seen:
+            raise op.error(f"its places must be unique, and {list(place)} comes twice")
+        seen.add(place)
+        written[tuple(cuts)] = source[nth].reshape(written[tuple(cuts)].shape)
+    return [written]
+
+
 def _alike(values: Sequence[Any]) -> list[Array]:
     """With rounding off, floats of one declared type may be held in several."""
     arrays = list(map(np.asarray, values))

@@ -85,6 +85,20 @@ def pad(x: Array, value: Array, *, low: Shape, high: Shape, result: TensorSpec) 
     return padded
 
 
+@_tensor.add("scatter", exact=True)
+def scatter(
+    dest: Array, source: Array, indices: Array, *, axes: Shape, out: Array | None = None
+) -> Array:
+    """`dest` is stored as the first operand, which is the one that a kernel may overwrite."""
+    place = tuple(
+        scalars.checked({}, axis, indices[..., i], dest.shape[axis]) for i, axis in enumerate(axes)
+    )
+    written = dest.copy() if out is None else out
+    slices = np.moveaxis(written, axes, range(len(axes)))
+    slices[place] = source.reshape(indices.shape[:-1] + slices.shape[len(axes) :])
+    return written
+
+
 def _scalar(op: Op, program: Program) -> Callable[..., Array]:
     """An arith or math op outside any generic, on scalars or on tensors."""
     body = scalars.Body(op.attributes)
