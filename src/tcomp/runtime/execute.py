@@ -78,7 +78,7 @@ class Executable:
         if engine.gpu:
             from tcomp.runtime.native.gpu.segment import Segments
 
-            self._on_gpu = Segments(program, ops, loaded, engine.gpu, engine.chip)
+            self._on_gpu = Segments(program, ops, loaded, engine.gpu, engine.chip, shared)
             ops, known = self._on_gpu.ops, {**known, SEGMENT: self._on_gpu.kernel}
         elif vectors := engine.vectors_for(program):
             from tcomp.runtime.native.partition import partition
@@ -101,15 +101,17 @@ class Executable:
         """The inputs at the `owned` positions may be overwritten."""
         program, values, gpu = self._program, list(self._loaded), self._on_gpu
         for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
+            if gpu and port.tensor in gpu.unseen:
+                continue
             is_wide = not gpu or port.tensor in gpu.for_numpy
             working = np.asarray(array, working_type(program.spec(port).dtype) if is_wide else None)
             is_lent = i not in owned and np.may_share_memory(working, array)
             values[port.tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
-        with gpu.running() if gpu else nullcontext():
+        with gpu.running(inputs, owned) if gpu else nullcontext({}) as resident:
             _execute(program, self._steps, values)
-        results = _distinct([values[port.tensor] for port in program.outputs])
+        results = _distinct([resident.get(p.state, values[p.tensor]) for p in program.outputs])
         if watcher:
             watcher.left(program, results)
         return results
@@ -117,11 +119,15 @@ class Executable:
     def run(self, inputs: Sequence[Any], *, in_place: bool = False) -> list[Any]:
         program = self._program
         owned = {i for i, port in enumerate(program.inputs) if in_place and port.state}
-        results = (
-            x if in_place and port.state else convert(x, program.spec(port).dtype)
-            for x, port in zip(self._results(inputs, owned), program.outputs, strict=True)
-        )
-        return [np.array(x, order="C", copy=not _stands_alone(x) or None) for x in results]
+        results: list[Any] = []
+        for x, port in zip(self._results(inputs, owned), program.outputs, strict=True):
+            if not (in_place and port.state):
+                x = convert(np.asarray(x), program.spec(port).dtype)
+            elif self._on_gpu:
+                results.append(x)
+                continue
+            results.append(np.array(x, order="C", copy=not _stands_alone(x) or None))
+        return results
 
 
 def _distinct(arrays: Sequence[Array]) -> list[Array]:

@@ -77,11 +77,13 @@ class Shared:
 
     def form(self, number: int | None, how: Hashable, make: Callable[[], Form]) -> Form:
         """What kernels want of the weight with that number, such as panels: made once, and kept."""
-        if number is None:
-            return make()
-        if (number, how) not in self._forms:
-            self._forms[number, how] = make()
-        form: Form = self._forms[number, how]
+        return make() if number is None else self.once((number, how), make)
+
+    def once(self, key: Hashable, make: Callable[[], Form]) -> Form:
+        """Anything else that the programs have one of between them, such as a GPU's workspace."""
+        if key not in self._forms:
+            self._forms[key] = make()
+        form: Form = self._forms[key]
         return form
 
 

@@ -8,6 +8,7 @@
     vendors    what NVIDIA's and AMD's threads can do
     partition  the program in segments, between the host's ops
     memory     the weights, and where each buffer lies
+    state      what a session keeps on the device
     segment    running those on a `device`
 
 Packing, padding and repacking are only arithmetic on indices, so they cost no kernel of their own

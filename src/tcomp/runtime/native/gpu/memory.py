@@ -1,4 +1,4 @@
-"""What a program keeps on the device: its weights, and one workspace for all else."""
+"""What a program keeps on the device: its weights, its state, and one workspace for all else."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -13,6 +13,7 @@ from tcomp.runtime.native.gpu.affine import axes, dot
 from tcomp.runtime.native.gpu.device import room
 from tcomp.runtime.native.gpu.fetches import Element, contents
 from tcomp.runtime.native.gpu.partition import Plan
+from tcomp.runtime.native.gpu.state import State
 from tcomp.runtime.native.views import Buffer, Weight
 from tcomp.runtime.weights import Stored, as_array
 
@@ -48,19 +49,17 @@ def blank_weight(spec: TensorSpec, is_splat: bool) -> Expression:
 
 
 class Placement:
-    """The offset of each buffer, among the weights or in the workspace."""
+    """The weights that are read, and the offset in the workspace of each buffer that is there."""
 
     def __init__(self, plans: Sequence[Plan]) -> None:
         spans: dict[Buffer, tuple[int, int]] = {}
         for time, buffers in enumerate(_uses(plans)):
             spans |= {each: (spans.get(each, [time])[0], time) for each in buffers}
-        self.weights: dict[Weight, int] = {}
-        self.weight_bytes = 0
-        for weight in [each for each in spans if isinstance(each, Weight)]:
-            self.weights[weight] = self.weight_bytes
-            self.weight_bytes += room(weight.nbytes)
-            del spans[weight]
-        self.offsets = _largest_first(spans)
+        self.weights = [each for each in spans if isinstance(each, Weight)]
+        self.weight_bytes = sum(room(each.nbytes) for each in self.weights)
+        self.offsets = _largest_first(
+            {x: s for x, s in spans.items() if not isinstance(x, Weight | State)}
+        )
         ends = (offset + room(each.nbytes) for each, offset in self.offsets.items())
         self.workspace_bytes = max(ends, default=0)
 

@@ -37,7 +37,7 @@ from tcomp.runtime.native.gpu.fetches import (
     whole,
 )
 from tcomp.runtime.native.gpu.kernels.kernel import Kernel, entry_of
-from tcomp.runtime.native.gpu.kernels.loops import Loops, Spread
+from tcomp.runtime.native.gpu.kernels.loops import Loops, Scatter, Spread
 from tcomp.runtime.native.gpu.vendors.thread import LOAD_BYTES
 from tcomp.runtime.native.schedule import Place
 from tcomp.runtime.native.views import Buffer
@@ -113,6 +113,23 @@ class Schedule:
             spread = Spread(across=min(8, LOAD_BYTES // to.dtype.itemsize))
             place = self._makers.get(value, self.place)
             self._launch(partial(Loops, spread=spread), Destination(to), value, place)
+
+    def scatter(self, value: Expression, to: Element, further: Expression, run: int) -> None:
+        """Into a buffer that is filled, and that nothing has read yet.
+
+        `further` is added to each address. It is a multiple of `run`, and changes no more often.
+        """
+        spread = Spread(across=math.gcd(run, 8, LOAD_BYTES // to.dtype.itemsize))
+        producer = partial(Scatter, spread=spread, further=further)
+        self._launch(producer, Destination(to), value, self.place)
+
+    def duplicate(self, value: Expression, dtype: DType) -> Buffer:
+        """As `stored`, but it may be overwritten: it is no other value's, nor another's home."""
+        for read in self.owed_by(value):
+            if read.buffer in self._shared:
+                self._fill(read.buffer)
+        self.store(value, whole(buffer := Buffer(dtype, math.prod(value.shape)), value.shape))
+        return buffer
 
     def stored(self, value: Expression, dtype: DType) -> Buffer:
         """All of a buffer, in order."""

@@ -19,7 +19,7 @@ from tcomp.runtime.native.gpu.fetches import Inside, elements
 from tcomp.runtime.native.gpu.kernels.kernel import Kernel
 from tcomp.runtime.native.gpu.kernels.points import Points, point
 from tcomp.runtime.native.gpu.vendors.thread import ROLLED, Thread
-from tcomp.runtime.native.ir import Number, Vector
+from tcomp.runtime.native.ir import Index, Number, Vector
 from tcomp.runtime.native.kernels.evaluation import evaluate
 from tcomp.scalar import primitives as m
 from tcomp.scalar.function import Function
@@ -212,6 +212,19 @@ class Stepping(Loops):
 
         starts = list(map(self._points(fn, ZERO).evaluate, self.starts))
         self._store(fn, {}, self._along_row(fn, step, starts))
+
+
+@dataclass(frozen=True)
+class Scatter(Loops):
+    """It stores each element `further` on, by a number that is the same for all of a thread's."""
+
+    further: Expression
+
+    def emit(self, fn: Thread) -> None:
+        points = self._points(fn, ZERO)
+        further = Index(fn, points.evaluate(self.further).lane(0).removeprefix("i64 "))
+        result = self.result.guarded([Inside.of(self._row(fn), self._rows)])
+        points.store(result, points.evaluate(self.value), further)
 
 
 def _by_halves(combine: Function, total: Vector) -> Vector:

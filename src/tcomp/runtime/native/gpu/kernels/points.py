@@ -73,12 +73,16 @@ class Points:
         assert isinstance(step, Element)
         return self._gathered(step, *further) if further else self._loaded(step)
 
-    def store(self, to: Destination, value: Vector) -> None:
+    def store(self, to: Destination, value: Vector, further: Number = 0) -> None:
+        """So many elements further on, which must keep each store aligned and in its buffer."""
         fn, groups = self.fn, defaultdict[tuple[Inside, ...], dict[Affine, int]](dict)
         each_point = zip(self._indices(to.element), *map(self._guards, to.guards), strict=True)
         for lane, (index, *guards) in enumerate(each_point):
             groups[tuple(guards)][index] = lane
-        start, most = start_of(self.fn, to.element), LOAD_BYTES // to.element.dtype.itemsize
+        start, most = (
+            start_of(self.fn, to.element).at(further),
+            LOAD_BYTES // to.element.dtype.itemsize,
+        )
         for needed, lanes in groups.items():
             if (condition := self._all_hold(needed)) is False:
                 continue

@@ -66,9 +66,7 @@ def _extracted(
         if isinstance(last, Counter) and Inside.of(last.index, size).is_certain:
             base += last.index * stride
         else:
-            site.bounds.append(
-                Bound(site.schedule.place.op, _farthest(site, index), step, axis, size)
-            )
+            require_inside(site, index, size, axis, step)
             further.append(index * stride)
     if not further:
         return Expression(loops, (Element.of(element.buffer, base),))
@@ -76,11 +74,20 @@ def _extracted(
     return Expression(loops, (*steps, Element.of(element.buffer, base, len(steps) - 1)))
 
 
+def require_inside(
+    site: Site, index: Expression, size: int, axis: int, step: Mapping[str, Any] = {}
+) -> None:
+    """Or else the run fails. The layers of a model share their positions, and so one check."""
+    if any(isinstance(each, Running) for each in index.steps):
+        raise NotImplementedError("an index that depends on its own reduction")
+    if (least := compact(index), size) not in site.checked:
+        site.checked.add((least, size))
+        site.bounds.append(Bound(site.schedule.place.op, _farthest(site, least), step, axis, size))
+
+
 def _farthest(site: Site, index: Expression) -> Buffer:
     """Unsigned, a negative index is the greatest."""
-    if any(isinstance(step, Running) for step in index.steps):
-        raise NotImplementedError("an index that depends on its own reduction")
-    unsigned, buffer = compact(index).converted(DType.U64), Buffer(DType.U64, 1)
+    unsigned, buffer = index.converted(DType.U64), Buffer(DType.U64, 1)
     spread = Spread.of(unsigned.shape, (*range(len(index.shape)),), rows_are_dense=True)
     site.schedule.owe(unsigned.folded(m.maximum), Element.of(buffer, affine.ZERO), spread)
     return site.schedule.stored(contents(buffer, ()), DType.U64)

@@ -1,14 +1,17 @@
-"""The ops that only move elements. But for a long concat, they launch nothing."""
+"""The ops that only move elements. But for a long concat and a scatter, they launch nothing."""
 
 from collections.abc import Mapping
+from functools import reduce
 from itertools import accumulate
 from typing import Any
 
-from tcomp.core.dtypes import Shape
+from tcomp.core.dtypes import DType, Shape
+from tcomp.layout.access import row_major_strides
 from tcomp.layout.swizzle import Packing
-from tcomp.runtime.native.expressions import Expression
-from tcomp.runtime.native.gpu.affine import ZERO, Affine, axes
+from tcomp.runtime.native.expressions import Expression, apply
+from tcomp.runtime.native.gpu.affine import ZERO, Affine, axes, dot
 from tcomp.runtime.native.gpu.fetches import (
+    Element,
     Inside,
     contents,
     reindexed,
@@ -16,8 +19,10 @@ from tcomp.runtime.native.gpu.fetches import (
     where_inside,
     whole,
 )
+from tcomp.runtime.native.gpu.lowering.body import require_inside
 from tcomp.runtime.native.gpu.lowering.rule import Rules, Site
 from tcomp.runtime.native.views import Buffer, inverse
+from tcomp.scalar import primitives as m
 
 rules = Rules()
 
@@ -78,6 +83,30 @@ def concat(site: Site, *pieces: Expression, dim: int) -> Expression:
     buffer = Buffer(dtype, site.result.size)
     for x, start in zip(pieces, starts, strict=False):
         site.schedule.store(x, whole(buffer, shape).at(shifted(x.shape, start)))
+    return contents(buffer, shape)
+
+
+@rules.add("tensor.scatter")
+def scatter(
+    site: Site, dest: Expression, source: Expression, indices: Expression, **attributes: Shape
+) -> Expression:
+    """An index outside `dest` fails the run, and until then stands for the last."""
+    (shape, dtype), schedule, scattered = site.result, site.schedule, attributes["axes"]
+    buffer = (schedule.stored if site.may_overwrite else schedule.duplicate)(dest, dtype)
+    if 0 in source.shape:
+        return contents(buffer, shape)
+    strides, kept = row_major_strides(shape), [i for i in range(len(shape)) if i not in scattered]
+    loops = (*indices.shape[:-1], *(shape[axis] for axis in kept))
+    counters, rank = axes(loops), len(indices.shape) - 1
+    indices, offsets = schedule.copied(indices, site.types[2]), []
+    for i, axis in enumerate(scattered):
+        index = reindexed(indices, loops, [*counters[:rank], ZERO + i]).converted(DType.I64)
+        require_inside(site, index, shape[axis], axis)
+        clamped = apply(m.minimum, index.converted(DType.U64), shape[axis] - 1)
+        offsets.append(clamped.converted(DType.I64) * strides[axis])
+    to = Element.of(buffer, dot(counters[rank:], (strides[axis] for axis in kept)))
+    further = reduce(Expression.__add__, offsets)
+    schedule.scatter(reshaped(source, loops), to, further, run=strides[scattered[-1]])
     return contents(buffer, shape)
 
 

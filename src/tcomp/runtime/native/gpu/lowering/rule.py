@@ -29,6 +29,10 @@ class Site(NamedTuple):
     """Of the operands."""
     results: Sequence[TensorSpec]
     bounds: list[Bound]
+    checked: set[tuple[Expression, int]]
+    """Each index that has a bound already, with the size."""
+    may_overwrite: bool
+    """Whether the first operand's memory is read by nothing else, before this op or after."""
 
     @property
     def result(self) -> TensorSpec:
