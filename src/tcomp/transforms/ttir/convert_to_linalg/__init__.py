@@ -16,6 +16,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import linalg, ttir
+from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.ir.functions import functions
 from tcomp.ir.passes import Pass
@@ -26,6 +27,7 @@ from tcomp.targets.gpu import DEFAULT, gpu_named
 from tcomp.transforms.linalg.labels import FUSED, label
 from tcomp.transforms.ttir.convert_to_linalg import (
     attention,
+    cache,
     contraction,
     elementwise,
     indexing,
@@ -38,7 +40,7 @@ from tcomp.transforms.ttir.leave_on_host import explain
 
 _RULES: dict[type[Operation], Rule] = {
     op: rule
-    for family in (attention, elementwise, indexing, movement, reduction, stablehlo)
+    for family in (attention, cache, elementwise, indexing, movement, reduction, stablehlo)
     for op, rule in family.RULES.items()
 }
 
@@ -117,8 +119,13 @@ def _name(op: Operation, last: linalg.Structured) -> str:
 
 
 def type_obstacle(op: Operation) -> str | None:
+    positions = (
+        x for i, x in enumerate(op.operands) if isinstance(op, Attending) and not op.is_data(i)
+    )
+    index = next(positions, None)
     for value in (*op.operands, *op.results):
-        if type(op) not in _TAKE_UNSIGNED and not linalg.is_signless(linalg.element_of(value)):
+        may_be_unsigned = type(op) in _TAKE_UNSIGNED or value is index
+        if not may_be_unsigned and not linalg.is_signless(linalg.element_of(value)):
             return f"its type, {spec_of(value).dtype}, is unsigned"
         if not spec_of(value).size:
             return f"it has an empty tensor, {spec_of(value)}"

@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType
 from tcomp.dialects import ttir
-from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
+from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention, PrefillAttention
 from tcomp.dialects.ops.base import shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule
@@ -20,6 +20,7 @@ from tcomp.ir.types import spec_of
 from tcomp.scalar import primitives as m
 from tcomp.scalar.formulas import Scalar
 from tcomp.transforms.common.reshaping import cast, permuted, reshaped, sliced, widened
+from tcomp.transforms.ttir.convert_to_linalg.cache import positions_from
 from tcomp.transforms.ttir.convert_to_linalg.elementwise import computed
 from tcomp.transforms.ttir.convert_to_linalg.reduction import reduced
 
@@ -83,6 +84,7 @@ def _attend(
     op: Attending,
     emit: Emitter,
     query: SSAValue,
+    value: SSAValue,
     mask: SSAValue | None,
     sink: SSAValue | None,
     masking: Masking | None,
@@ -90,7 +92,7 @@ def _attend(
 ) -> SSAValue:
     """With everything as Batch x Heads x Length x Width."""
     shape, groups = shape_of(query), shape_of(op.operands[1])[1]
-    query, key, value = (_grouped(emit, x, groups) for x in (query, *op.operands[1:3]))
+    query, key, value = (_grouped(emit, x, groups) for x in (query, op.operands[1], value))
     scores = emit(ttir.MatmulOp(query, key, transpose_b=True))
     scores = computed(emit, lambda x: x * op.factor(), scores)
     if mask is not None:
@@ -116,21 +118,59 @@ def _attention(narrow_weights: Collection[DType], op: Attention, emit: Emitter) 
 
     masking = near if is_causal or window else None
     return _attend(
-        op, emit, op.query, op.attention_mask, op.attention_sink, masking, narrow_weights
+        op, emit, op.query, op.value, op.attention_mask, op.attention_sink, masking, narrow_weights
     )
 
 
-def _decode(narrow_weights: Collection[DType], op: DecodeAttention, emit: Emitter) -> SSAValue:
-    _, users, heads, _ = op.spec.shape
+def _in_cache(
+    op: Attending, emit: Emitter, start: SSAValue, count: int
+) -> tuple[SSAValue, Masking]:
+    """The values and the masking, for `count` causal queries that stand at each user's `start`.
 
-    def up_to(score: Scalar, position: Scalar, key: Scalar) -> Scalar:
-        return _hidden(score, key <= position)
+    What no query sees may hold anything. A weight of zero would not hide a NaN, so it is replaced.
+    """
+    key, value = op.operands[1:3]
+    reach = min(op.window() or math.inf, shape_of(key)[2])
+    starts = sliced(emit, positions_from(emit, start, count, key), 1, range(1))
+
+    def is_read(start: Scalar, key: Scalar) -> Scalar:
+        return (key < start + count) & (key > start - reach)
+
+    def read(x: Scalar, start: Scalar, key: Scalar) -> Scalar:
+        return m.select(is_read(start, key), x, 0)
+
+    def seen(score: Scalar, start: Scalar, query: Scalar, key: Scalar) -> Scalar:
+        behind = start + query - key
+        score = _hidden(score, (behind >= 0) & (behind < reach)) if count > 1 else score
+        return m.select(is_read(start, key), score, -math.inf)
 
     def causal(scores: SSAValue) -> SSAValue:
-        assert op.cur_pos_tensor is not None
-        positions = reshaped(emit, op.cur_pos_tensor, (users, 1, 1, 1, 1))
-        return computed(emit, up_to, scores, positions, loops=(_KEYS,))
+        by_user = reshaped(emit, starts, (shape_of(starts)[0], 1, 1, 1, 1))
+        return computed(emit, seen, scores, by_user, loops=(_QUERIES, _KEYS))
 
+    by_user = reshaped(emit, starts, (shape_of(starts)[0], 1, 1, 1))
+    return computed(emit, read, value, by_user, result=value, loops=(2,)), causal
+
+
+def _prefill(narrow_weights: Collection[DType], op: PrefillAttention, emit: Emitter) -> SSAValue:
+    value, masking = _in_cache(op, emit, op.start, op.spec.shape[2])
+    return _attend(op, emit, op.query, value, None, None, masking, narrow_weights)
+
+
+def _decode(narrow_weights: Collection[DType], op: DecodeAttention, emit: Emitter) -> SSAValue:
+    heads, length, window = op.spec.shape[2], shape_of(op.key)[2], op.window()
+
+    def in_window(score: Scalar, key: Scalar) -> Scalar:
+        return _hidden(score, key >= length - (window or length))
+
+    def latest(scores: SSAValue) -> SSAValue:
+        return computed(emit, in_window, scores, loops=(_KEYS,))
+
+    value: SSAValue = op.value
+    masking: Masking | None = latest if window else None
+    if plain(op.is_causal):
+        assert op.cur_pos_tensor is not None
+        value, masking = _in_cache(op, emit, op.cur_pos_tensor, 1)
     mask, sink = op.attention_mask, op.attention_sink
     if mask is not None:
         mask = permuted(emit, mask, (0, 2, 1, 3))
@@ -138,8 +178,7 @@ def _decode(narrow_weights: Collection[DType], op: DecodeAttention, emit: Emitte
         column = sliced(emit, sliced(emit, sink, 0, range(heads)), 1, range(1))
         sink = reshaped(emit, column, (1, heads, 1, 1))
     query = permuted(emit, op.query, (1, 2, 0, 3))
-    masking = causal if plain(op.is_causal) else None
-    result = _attend(op, emit, query, mask, sink, masking, narrow_weights)
+    result = _attend(op, emit, query, value, mask, sink, masking, narrow_weights)
     return permuted(emit, result, (2, 0, 1, 3))
 
 
@@ -148,6 +187,7 @@ def rules(narrow_weights: Collection[DType] = ()) -> dict[type[Operation], Rule]
     return {
         ttir.ScaledDotProductAttentionOp: partial(_attention, narrow_weights),
         ttir.ScaledDotProductAttentionDecodeOp: partial(_decode, narrow_weights),
+        ttir.PrefillAttentionOp: partial(_prefill, narrow_weights),
     }
 
 

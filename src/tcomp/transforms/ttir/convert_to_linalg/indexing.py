@@ -15,16 +15,14 @@ from tcomp.dialects import linalg, ttir
 from tcomp.dialects.linalg import Scalars
 from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
-from tcomp.ir.attributes import plain
 from tcomp.ir.dense import Elided
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.scalar import primitives as m
 from tcomp.scalar.formulas import Scalar
 from tcomp.scalar.function import Definition
-from tcomp.transforms.common.reshaping import cast, expanded, permuted, reshaped, widened
+from tcomp.transforms.common.reshaping import cast, reshaped, widened
 from tcomp.transforms.linalg.building import (
-    concatenated,
     empty,
     extracted,
     generic,
@@ -52,7 +50,7 @@ def _unbroadcast(index: SSAValue) -> SSAValue:
     return op.input if isinstance(op := index.owner, ttir.BroadcastOp) else index
 
 
-def _at_integers(position: int, rule: Rule) -> Rule:
+def at_integers(position: int, rule: Rule) -> Rule:
     """For an op whose operand at that position may hold floats. The host names a bad one."""
 
     def guarded(op: TensorOp, emit: Emitter) -> SSAValue | Sequence[SSAValue] | None:
@@ -131,7 +129,7 @@ def _slice_dynamic(op: ttir.SliceDynamicOp, emit: Emitter) -> SSAValue:
     return generic(emit, len(loops), lines, output, lambda s, *at: extracted(s, op.input, at[:-1]))
 
 
-def _checked(emit: Emitter, index: SSAValue, size: int, counts: str) -> SSAValue:
+def checked(emit: Emitter, index: SSAValue, size: int, counts: str) -> SSAValue:
     """The same indices as i32, by way of a table of all the valid ones."""
     valid = emit(ttir.ConstantOp(np.arange(size, dtype=np.int32)))
     shape, element = shape_of(index), linalg.element_of(valid)
@@ -153,7 +151,7 @@ def _scatter(op: ttir.ScatterOp, emit: Emitter) -> SSAValue | None:
     combine = _COMBINERS[op.scatter_reduce_type.data]
     x = widened(emit, op.input) if combine in (m.add, m.multiply) else op.input
     rank, wide = len(shape), linalg.element_of(x)
-    index = _checked(emit, op.index, shape[axis], f"elements of dimension {axis}")
+    index = checked(emit, op.index, shape[axis], f"elements of dimension {axis}")
     low, high = [0] * rank, [0 if i == axis else shape[i] - sizes[i] for i in range(rank)]
     index, source = padded(emit, index, low, high, -1), padded(emit, op.source, low, high, 0)
 
@@ -168,47 +166,9 @@ def _scatter(op: ttir.ScatterOp, emit: Emitter) -> SSAValue | None:
     return cast(emit, generic(emit, rank + 1, inputs, (x, loops), body), op.spec.dtype)
 
 
-def _update_cache(op: ttir.UpdateCacheOp, emit: Emitter) -> SSAValue:
-    shape, first, users = op.spec.shape, plain(op.batch_offset), shape_of(op.input)[2]
-    positions = reshaped(emit, op.update_index, (-1, 1, 1, 1))
-    positions = _checked(
-        emit, expanded(emit, positions, (users, 1, 1, 1)), shape[2], "positions of the cache"
-    )
-    low, high = (first, 0, 0, 0), (shape[0] - first - users, 0, 0, 0)
-    positions = padded(emit, positions, low, high, -1)
-    entries = padded(emit, permuted(emit, op.input, (2, 1, 0, 3)), low, high, 0)
-
-    def written(at: Scalar, place: Scalar, new: Scalar, old: Scalar) -> Scalar:
-        return m.select(at == place, new, old)
-
-    def body(s: Scalars, at: SSAValue, new: SSAValue, old: SSAValue) -> SSAValue:
-        return s.trace(written, at, s.add(linalg.IndexOp(2)), new, old)
-
-    return pointwise(
-        emit, [positions, entries, op.cache], shape, linalg.element_of(op.result), body
-    )
-
-
-def _fill_cache(op: ttir.FillCacheOp, emit: Emitter) -> SSAValue:
-    users, first = shape_of(op.input)[0], plain(op.batch_offset)
-    own = sliced(emit, op.cache, [range(first, first + users), *map(range, op.spec.shape[1:])])
-    return _overwritten(emit, op.cache, _overwritten(emit, own, op.input, 2, 0), 0, first)
-
-
-def _overwritten(emit: Emitter, x: SSAValue, part: SSAValue, axis: int, start: int) -> SSAValue:
-    whole = list(map(range, shape_of(x)))
-    before, after = (
-        [sliced(emit, x, [*whole[:axis], kept, *whole[axis + 1 :]])] if kept else []
-        for kept in (whole[axis][:start], whole[axis][start + shape_of(part)[axis] :])
-    )
-    return concatenated(emit, [*before, part, *after], axis)
-
-
 RULES: dict[type[Operation], Rule] = {
-    ttir.EmbeddingOp: _at_integers(0, _embedding),
+    ttir.EmbeddingOp: at_integers(0, _embedding),
     ttir.GatherOp: _gather,
-    ttir.SliceDynamicOp: _at_integers(1, _slice_dynamic),
+    ttir.SliceDynamicOp: at_integers(1, _slice_dynamic),
     ttir.ScatterOp: _scatter,
-    ttir.UpdateCacheOp: _at_integers(2, _update_cache),
-    ttir.FillCacheOp: _fill_cache,
 }
