@@ -68,7 +68,9 @@ class _GPU(Backend):
 
     def weights(self, function: FuncOp) -> list[int]:
         """linalg does not tell weights from inputs, and a launch needs both in memory."""
-        return list(range(len(function.args)))
+        if any(op.dialect_name() == "linalg" for op in function.body.block.ops):
+            return list(range(len(function.args)))
+        return super().weights(function)
 
 
 BACKEND = _GPU()
