@@ -17,6 +17,7 @@ SMALL = {
     "bos_token_id": None,
     "eos_token_id": None,
     "pad_token_id": None,
+    "tie_word_embeddings": False,
 }
 WINDOW = {"sliding_window": 12}
 MIXED = {**WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
@@ -35,7 +36,11 @@ SETTINGS = {
     "gemma3_text": {**MIXED, **WIDE},
     "glm": WIDE,
     "glm4": WIDE,
-    "gpt2": {"scale_attn_by_inverse_layer_idx": True, "num_key_value_heads": None},
+    "gpt2": {
+        "tie_word_embeddings": True,
+        "scale_attn_by_inverse_layer_idx": True,
+        "num_key_value_heads": None,
+    },
     "gpt_neox": {"num_key_value_heads": None},
     "granite": {"attention_multiplier": 0.1, "logits_scaling": 2.0, "residual_multiplier": 0.7},
     "helium": {"head_dim": 16},
@@ -79,6 +84,7 @@ def config_of(name, **changes):
             text_config=config_of("gemma3_text", **changes),
             vision_config={**tower, "num_hidden_layers": 1, "image_size": 32, "patch_size": 16},
             mm_tokens_per_image=4,
+            tie_word_embeddings=False,
         )
     settings = {**SMALL, **MODELS[name], **changes}
     if settings["num_key_value_heads"] is None:
@@ -93,7 +99,7 @@ def saved(name, folder, **changes):
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     with torch.no_grad():
         for weight in model.parameters():
-            weight += torch.randn_like(weight) * 0.2
-        model.get_input_embeddings().weight /= 4
+            weight += torch.randn_like(weight) * (0.2 if weight.ndim > 1 else 0.05)
+        model.get_input_embeddings().weight *= 1 if config.tie_word_embeddings else 8
     model.save_pretrained(folder)
     return folder, model.eval()

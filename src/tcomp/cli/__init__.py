@@ -11,7 +11,7 @@ from tcomp.cli.status import Status, complain
 from tcomp.cli.streams import guard
 from tcomp.core.errors import Error, Location
 
-_COMMANDS = ("compile", "run", "check", "opt", "inspect", "tile")
+_COMMANDS = ("compile", "run", "generate", "check", "opt", "inspect", "tile")
 """Each is a module here, with `configure` and `run`."""
 
 

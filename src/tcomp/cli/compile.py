@@ -12,6 +12,7 @@ from tcomp.cli.status import Status
 from tcomp.core import progress
 from tcomp.core.errors import Error
 from tcomp.core.files import replacing, reporting, require_distinct
+from tcomp.frontend import hf
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.engine import require_llvm
 from tcomp.runtime.summary import brief
@@ -25,7 +26,9 @@ _STAGES = ("ttir", "ttnn", "ttmetal", "linalg", "dma", "aie", "python", "llvm", 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "source", metavar="SRC", help="a .mlir or .pt2 file, or - for standard input"
+        "source",
+        metavar="SRC",
+        help="a .mlir or .pt2 file, hf:NAME_OR_FOLDER, or - for standard input",
     )
     parser.add_argument(
         "-o", dest="output", metavar="OUT", help="default: SRC's stem with .tcb, in this folder"
@@ -36,7 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     require_distinct([args.output], [args.source])
-    stem = "stdin" if args.source == "-" else Path(args.source).stem
+    stem = _stem(args.source)
     if args.emit == "python":
         _emit_script(args, stem)
     elif args.emit in _KERNELS.values():
@@ -48,13 +51,19 @@ def run(args: argparse.Namespace) -> int:
     return Status.DONE
 
 
+def _stem(source: str) -> str:
+    if hf.is_named(source):  # A dot in a model's name begins no suffix.
+        return Path(source.removeprefix(hf.PREFIX)).resolve().name
+    return "stdin" if source == "-" else Path(source).stem
+
+
 def _save_binary(args: argparse.Namespace, stem: str) -> None:
     if args.output == "-":
         raise Error("a binary needs a file; give -o a path, or use --emit for text")
     options, output = flags.options(args), args.output or f"{stem}.tcb"
     require_distinct([output], [args.source])
     with progress.shown(args.source):
-        binary = Binary(flags.compiled(args.source, options))
+        binary = Binary(flags.compiled(flags.source(args, args.source), options))
         binary.save(output)
     summary = binary.summary()
     print(f"{output}: compiled for {summary['target']}\n{brief(summary)}")
@@ -67,7 +76,7 @@ def _emit_stage(args: argparse.Namespace) -> None:
 
     options = flags.options(args)
     with progress.shown(args.source):
-        module = load_ttir(args.source)
+        module = load_ttir(flags.source(args, args.source))
         (tt_mlir.export if args.emit in tt_mlir.STAGES else lower_to)(args.emit, module, options)
         text = to_text(module)
     emit_text(text, args.output)
@@ -81,7 +90,11 @@ def _emit_kernels(args: argparse.Namespace) -> None:
     require_llvm()
     listing = import_module(f"tcomp.runtime.devices.{family_of(target)}.listing").listing
     with progress.shown(args.source):
-        text = listing(flags.compiled(args.source, replace(flags.options(args), target=target)))
+        text = listing(
+            flags.compiled(
+                flags.source(args, args.source), replace(flags.options(args), target=target)
+            )
+        )
     emit_text(text, args.output)
 
 
@@ -94,7 +107,7 @@ def _emit_script(args: argparse.Namespace, stem: str) -> None:
         is_file = output != "-" and (Path(output).is_file() or not Path(output).exists())
     weights = Path(output).with_suffix(".weights.npz") if is_file else Path(f"{stem}.weights.npz")
     with progress.shown(args.source):
-        package = flags.compiled(args.source, options)
+        package = flags.compiled(flags.source(args, args.source), options)
         if package.target not in DEVICES:
             raise Error(f"ttnn scripts are for Tenstorrent's targets, not {package.target}")
         Binary(package)  # Refuses what the device would, and what does not fit it.

@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import is_binary, read_file
@@ -11,22 +12,28 @@ from tcomp.core.array_files import files_of, suffix_of
 from tcomp.core.errors import Error, Location
 from tcomp.core.files import require_distinct
 from tcomp.core.options import EVERY_WEIGHT, Options
+from tcomp.frontend import hf
 from tcomp.runtime.arguments import select
 from tcomp.runtime.engine import known_device
 from tcomp.targets import TARGETS, family_of
 
+if TYPE_CHECKING:
+    from tcomp.frontend.source import Source
+
 
 def add_file(parser: argparse.ArgumentParser) -> None:
     """What `package` reads."""
-    about = "a .tcb or .mlir file, or - for standard input"
+    about = "a .tcb or .mlir file, hf:NAME_OR_FOLDER, or - for standard input"
     parser.add_argument("file", metavar="FILE", help=about)
 
 
-def add_compile_flags(parser: argparse.ArgumentParser) -> None:
+def add_compile_flags(
+    parser: argparse.ArgumentParser, default_target: str = "the source's own, or wormhole"
+) -> None:
     group = parser.add_argument_group("compile options")
     group.add_argument(
         "--target",
-        help=f"{', '.join(TARGETS)}, or a .ttsys file (default: the source's own, or wormhole)",
+        help=f"{', '.join(TARGETS)}, or a .ttsys file (default: {default_target})",
     )
     group.add_argument(
         "-O0", dest="optimize", action="store_false", help="lower op by op, with default layouts"
@@ -57,6 +64,27 @@ def add_compile_flags(parser: argparse.ArgumentParser) -> None:
         action="store_false",
         help="refuse to place any op on the host",
     )
+    add = parser.add_argument_group(f"options of {hf.PREFIX}NAME_OR_FOLDER").add_argument
+    add("--batch", type=int, metavar="N", help="how many texts it reads at once (default: 1)")
+    add(
+        "--context",
+        type=int,
+        metavar="N",
+        help=f"the most tokens in a text (default: {hf.CONTEXT}, or the model's limit if lower)",
+    )
+    add("--load-dtype", choices=list(hf.DTYPES), help="default: the checkpoint's own type")
+
+
+def source(args: argparse.Namespace, name: str, weights: bool = True) -> "Source":
+    """What a command's argument stands for, with the flags that go with it."""
+    given = {"batch": args.batch, "context": args.context, "dtype": args.load_dtype}
+    given = {key: value for key, value in given.items() if value is not None}
+    if hf.is_named(name):
+        return hf.pretrained(name, weights=weights, **given)
+    if given:
+        message = f"--batch, --context and --load-dtype are for {hf.PREFIX}NAME_OR_FOLDER"
+        raise Error(message, Location(name))
+    return name
 
 
 def options(args: argparse.Namespace) -> Options:
@@ -70,7 +98,7 @@ def options(args: argparse.Namespace) -> Options:
     return Options(*chosen, keep_f32=args.keep_f32)
 
 
-def compiled(source: str, chosen: Options) -> Package:
+def compiled(source: "Source", chosen: Options) -> Package:
     from tcomp.pipelines.driver import load_ttir, lower
 
     return lower(load_ttir(source), chosen)
@@ -78,8 +106,9 @@ def compiled(source: str, chosen: Options) -> Package:
 
 def package(args: argparse.Namespace) -> Package:
     """The binary in `args.file`, or the one that compiling it gives."""
+    chosen, named = options(args), source(args, args.file)
     if not is_binary(args.file):
-        return compiled(args.file, options(args))
+        return compiled(named, chosen)
     stored = read_file(args.file)
     if options(args) != Options(args.target) or not _is_for(stored, args.target):
         message = f"this is compiled already, for {stored.target}; compile options need its source"
@@ -106,6 +135,16 @@ def _device(text: str) -> str:
         return known_device(text)
     except Error as error:
         raise argparse.ArgumentTypeError(error.message) from None
+
+
+def add_device(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--device",
+        type=_device,
+        default="cpu",
+        help="cpu has generated kernels where they pay, numpy none, and native all that there are; "
+        "a GPU's own kernels run in the emulator, or on cuda or cuda:N",
+    )
 
 
 def add_run_flags(parser: argparse.ArgumentParser) -> None:
@@ -142,13 +181,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
     add(
         "--identity", action="store_true", help="compare each result with the argument in its place"
     )
-    add(
-        "--device",
-        type=_device,
-        default="cpu",
-        help="cpu has generated kernels where they pay, numpy none, and native all that there are; "
-        "a GPU's own kernels run in the emulator, or on cuda or cuda:N",
-    )
+    add_device(group)
     add("--strict", action="store_true", help="keep tensors in device memory, in their layouts")
     add("--profile", action="store_true", help="show the time that each op takes")
     add("--atol", type=float, help="with --rtol, replaces tcomp's own tolerance")

@@ -12,8 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
-from tcomp.frontend import bundle, text
+from tcomp.frontend import bundle, hf, text
 from tcomp.frontend.graph import Graph
+from tcomp.frontend.hf.metadata import with_metadata
 from tcomp.frontend.oracle import Oracle
 from tcomp.ir.functions import functions, programs
 from tcomp.ir.locations import location_of
@@ -43,6 +44,13 @@ class Outline:
 
 Source: TypeAlias = PathLike | Graph | Module | Outline | Mapping[str, "Source"] | Any
 """`Any` stands for PyTorch's and JAX's programs, whose packages may not be installed."""
+
+
+def resolved(source: Source) -> Source:
+    """The model, if `source` names one. Whoever reads a source twice should ask for this once."""
+    if isinstance(source, Outline) and hf.is_named(source.path):
+        return hf.pretrained(source.path, weights=False)
+    return hf.pretrained(source) if hf.is_named(source) else source
 
 
 def framework_of(source: Source) -> str | None:
@@ -105,6 +113,8 @@ def _load_together(sources: Mapping[str, Source], verbatim: bool) -> ModuleOp:
 
 
 def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
+    if isinstance(source := resolved(source), hf.Pretrained):
+        return with_metadata(load(source.programs), source.metadata)
     if isinstance(source, Mapping):
         return _load_together(source, verbatim)
     if is_outline := isinstance(source, Outline):

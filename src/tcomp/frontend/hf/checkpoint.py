@@ -113,9 +113,7 @@ def _require_whole(found: dict[str, Any]) -> None:
         some = ", ".join(missing[:3]) + ", ..." * (len(missing) > 3)
         raise Error(f"the checkpoint lacks {plural(len(missing), 'weight')} of its model: {some}")
     for name, stored, wanted in sorted(found["mismatched_keys"]):
-        raise Error(
-            f"the checkpoint's {name} is {list(stored)}, and its config says {list(wanted)}"
-        )
+        raise Error(f"the checkpoint's {name} is {list(stored)}, not its config's {list(wanted)}")
 
 
 def _is_hub_name(name: str) -> bool:

@@ -1,14 +1,11 @@
 """From a prompt to its tokens, and from tokens to text, with a model's own tokenizer."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from os.path import commonprefix
 from typing import Any
 
 from tcomp.core.errors import Error
 
 _PART_OF_A_CHARACTER = "\N{REPLACEMENT CHARACTER}"
-_LOOK_BACK = 8
-"""Tokens of a prompt. How a token is spelled can depend on those just before it."""
 
 
 def encoded(tokenizer: Any, prompt: str, *, as_chat: bool) -> list[int]:
@@ -31,17 +28,20 @@ def encoded(tokenizer: Any, prompt: str, *, as_chat: bool) -> list[int]:
 
 
 def pieces(tokenizer: Any, prompt: Sequence[int], tokens: Iterable[int]) -> Iterator[str]:
-    """The text that `tokens` add to `prompt`, as they come, in whole characters."""
+    """The text that `tokens` add to `prompt`, as they come, in whole characters.
+
+    A token's spelling can depend on those before it, so all are decoded each time.
+    """
 
     def spelled() -> str:
         plain = {"skip_special_tokens": True, "clean_up_tokenization_spaces": False}
         return str(tokenizer.decode(ids, **plain))
 
-    ids = list(prompt[-_LOOK_BACK:])
+    ids = list(prompt)
     given = text = spelled()
     for token in tokens:
         ids.append(token)
         if not (text := spelled()).endswith(_PART_OF_A_CHARACTER):
-            yield text[len(commonprefix([given, text])) :]
+            yield text[len(given) :]
             given = text
-    yield text[len(commonprefix([given, text])) :]
+    yield text[len(given) :]
