@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from tcomp.frontend.aie import Design
     from tcomp.frontend.graph import Graph
     from tcomp.frontend.graph.tensor import Tensor
+    from tcomp.frontend.hf import pretrained
     from tcomp.runtime.binary import Binary, load
+    from tcomp.runtime.generation import generate
     from tcomp.runtime.session import Session
 
 __all__ = [
@@ -25,10 +27,12 @@ __all__ = [
     "Tensor",
     "check",
     "compile",
+    "generate",
     "inspect",
     "interpret",
     "load",
     "parse",
+    "pretrained",
 ]
 
 _HOMES = {
@@ -39,10 +43,12 @@ _HOMES = {
     "Tensor": "frontend.graph.tensor",
     "check": "api",
     "compile": "api",
+    "generate": "runtime.generation",
     "inspect": "api",
     "interpret": "api",
     "load": "runtime.binary",
     "parse": "api",
+    "pretrained": "frontend.hf",
 }
 _SUBMODULES = ("testing", "tiling")
 

@@ -18,7 +18,7 @@ from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
 from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
-from tcomp.frontend.source import Module, Outline, Source, lends_weights, weights_of
+from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolved, weights_of
 from tcomp.ir.functions import input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.types import passed_spec
@@ -50,7 +50,7 @@ def compile(source: Source, **options: Any) -> Binary:
     Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `keep_f32`, `weight_dtype` and
     `passes`.
     """
-    chosen = _options(options)
+    chosen, source = _options(options), resolved(source)
     if not lends_weights(source):
         return Binary(lower(load_ttir(source), chosen))
     keeps_types = not (chosen.narrow or chosen.weight_dtypes)
@@ -104,7 +104,7 @@ def check(
     If another compiler made `source` from `against`, the expected results are that one's.
     """
     tolerance = Tolerance(atol, rtol, pcc)
-    compilation = Compilation(source, _options(options), tolerance, device, against)
+    compilation = Compilation(resolved(source), _options(options), tolerance, device, against)
     names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
     reports = []

@@ -43,8 +43,8 @@ def _package(args: argparse.Namespace) -> Package:
     from tcomp.frontend.source import Outline
     from tcomp.pipelines.driver import load_ttir, lower
 
-    options = flags.options(args)
-    return lower(load_ttir(Outline(args.file)), options)
+    options, source = flags.options(args), flags.source(args, args.file, weights=False)
+    return lower(load_ttir(Outline(source) if isinstance(source, str) else source), options)
 
 
 def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:
