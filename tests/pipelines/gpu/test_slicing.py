@@ -1,4 +1,4 @@
-"""tensor's slices, pads, concats and extracts, as people write them."""
+"""tensor's slices, pads, concats, scatters and extracts, as people write them."""
 
 import numpy as np
 import pytest
@@ -27,6 +27,13 @@ def padded(bounds, shape, body="tensor.yield %c : f32"):
 def joined(axis, shape):
     body = f"%r0 = tensor.concat dim({axis}) %arg0, %arg0 : ({A}, {A}) -> {tensor(shape)}"
     return function([A], body, [tensor(shape)])
+
+
+def scattered(source, indices, axes="[0]", unique="unique"):
+    types = [tensor(source), A, tensor(indices, "i32")]
+    body = f"""%r0 = tensor.scatter %arg0 into %arg1[%arg2] scatter_dims({axes}) {unique}
+        : ({", ".join(types)}) -> {A}"""
+    return function(types, body, [A])
 
 
 def extracting(indices, kinds='"parallel", "parallel"', result=(3, 6), written="i, j"):
@@ -77,6 +84,21 @@ def test_a_body_may_extract(source, expected, tmp_path):
     np.testing.assert_array_equal(both(opt(tmp_path, source), X, ROWS)[0], -expected)
 
 
+@pytest.mark.parametrize(
+    ("axes", "places", "shape"),
+    [([0], [[3], [0]], (2, 1, 6)), ([1], [[5], [2]], (2, 4)), ([0, 1], [[3, 5], [0, 2]], (2,))],
+)
+def test_a_scatter_writes_slices(axes, places, shape, tmp_path):
+    slices, places = -np.arange(np.prod(shape), dtype="f").reshape(shape), np.array(places, "i4")
+    source, expected = opt(tmp_path, scattered(shape, places.shape, axes)), X.copy()
+    for place, piece in zip(places, slices, strict=True):
+        (expected.T if axes == [1] else expected)[tuple(place)] = piece.squeeze()
+    np.testing.assert_array_equal(both(source, slices, X, places)[0], expected)
+    emulated = tcomp.compile(tcomp.parse(source), target="sm_80").to("emulator")
+    np.testing.assert_array_equal(emulated.run(slices, X, places)[0], expected)
+    assert "index -3 is outside the" in refusal(emulated.run, slices, X, places * 0 - 3)
+
+
 @pytest.mark.parametrize("index", [-1, 4])
 def test_an_index_outside_is_an_error(index):
     module, rows = tcomp.parse(extracting("%row, %j")), np.array([0, index, 1], "i4")
@@ -103,8 +125,12 @@ def test_an_index_outside_is_an_error(index):
         (joined(2, (4, 6)), "dim(2) is not an axis"),
         (joined(0, (4, 12)), "the result must be tensor<8x6xf32>"),
         (extracting("%row"), "needs an index for each of 2 axes, got 1"),
+        (scattered([2], [2, 2], "[1, 0]"), "must be some axes of 4x6, in order, got [1, 0]"),
+        (scattered([2, 6], [2, 2]), "the indices must hold 1 integer for each place"),
+        (scattered([2, 4], [2, 1]), "the source must be tensor<2x6xf32>"),
+        (scattered([2, 6], [2, 1], unique=""), "must be marked `unique`"),
     ],
-    ids=range(10),
+    ids=range(14),
 )
 def test_faults(source, message):
     assert message in refusal(tcomp.parse, source)

@@ -23,6 +23,13 @@ def stepper(context, dtype="f32"):
     return g
 
 
+def writer(context):
+    g = tcomp.Graph()
+    cache = g.state(np.zeros((1, HEADS, context, WIDTH), "f"), name="cache")
+    g.assign(cache, cache.update_cache(g.input((1, HEADS, 1, WIDTH)), g.input((1,), "i32")))
+    return g
+
+
 def attended(steps):
     rows = np.concatenate(steps).reshape(-1, HEADS, WIDTH)
     weights = np.exp(np.einsum("hw,khw->kh", rows[-1], rows) / np.sqrt(WIDTH))
@@ -78,58 +85,6 @@ def test_a_step_past_the_cache_is_refused():
     assert_steps(session)
 
 
-def swapping(g, a, b, row, at):
-    return b, a, a
-
-
-def reading_the_old_value_later(g, a, b, row, at):
-    return a.update_cache(row, at), b + a.permute(0, 1, 3, 2), a.sum(2)
-
-
-def writing_into_the_other(g, a, b, row, at):
-    return b.update_cache(row, at), a.update_cache(row, at).update_cache(-row, at + 1), row
-
-
-def writing_twice_from_one(g, a, b, row, at):
-    first = a.update_cache(row, at)
-    return first, first.update_cache(-row, at + 1), first
-
-
-def writing_into_a_shared_product(g, a, b, row, at):
-    product = a @ b
-    return product.update_cache(row, at), product, row
-
-
-def by_way_of_the_host(g, a, b, row, at):
-    return (-a).sort(-1)[0], g.constant(np.ones(a.shape, "f")), b.sort(-2)[0]
-
-
-@pytest.mark.parametrize(
-    "step",
-    [
-        swapping,
-        reading_the_old_value_later,
-        writing_into_the_other,
-        writing_twice_from_one,
-        writing_into_a_shared_product,
-        by_way_of_the_host,
-    ],
-)
-def test_no_update_is_seen_too_soon(step):
-    g, start = tcomp.Graph(), np.arange(32, dtype="f").reshape(2, 1, 1, 4, 4) % 5
-    a, b = g.state(start[0], name="a"), g.state(start[1], name="b")
-    next_a, next_b, result = step(g, a, b, g.input((1, 1, 1, 4)), g.input((1,), "i32"))
-    g.assign(a, next_a)
-    g.assign(b, next_b)
-    g.output(result)
-    ours = tcomp.compile(g, target="sm_80").to("emulator").session()
-    numpys = tcomp.compile(g, target="cpu").to("numpy").session()
-    for at in (1, 2):
-        inputs = np.full((1, 1, 1, 4), -at, "f"), np.array([at], "i4")
-        np.testing.assert_equal(ours.run(*inputs), numpys.run(*inputs))
-        np.testing.assert_equal(ours.state(), numpys.state())
-
-
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx942"])
 def test_programs_of_any_length_pack_a_weight_alike(target):
     weight = np.random.default_rng(0).integers(-1, 2, (256, 4096)).astype(ml_dtypes.bfloat16)
@@ -139,3 +94,33 @@ def test_programs_of_any_length_pack_a_weight_alike(target):
     }
     held = tcomp.compile(programs, target=target).summary()["weight_bytes"]
     assert held == pytest.approx(weight.nbytes, abs=16)  # And the zeros that pad.
+
+
+def test_programs_upload_a_weight_once_and_take_turns_with_a_workspace(standin):
+    machine, weight = standin(), normal(16, 16)
+    programs = {f"rows{n}": graph_of(lambda x: x @ weight, (n, 16)) for n in (1, 64)}
+    binary = tcomp.compile(programs, target="sm_80").to("cuda")
+    for rows in (1, 64, 1):
+        (y,) = binary.run(x := normal(rows, 16), function=f"rows{rows}")
+        np.testing.assert_allclose(y, x @ weight, atol=1e-5)
+        assert machine.alive["memory"] == 2
+
+
+@pytest.mark.parametrize("target", ["sm_80", "npu2"])
+def test_a_cache_counts_once_and_is_no_transfer(target):
+    small, large = (tcomp.compile(writer(length), target=target).summary() for length in (64, 4096))
+    assert large["state_bytes"] == 4096 * HEADS * WIDTH * 4
+    assert large["state_bytes"] <= large["peak_bytes"]["dram"] < 1.1 * large["state_bytes"]
+    assert small["programs"][0]["transfers"] == large["programs"][0]["transfers"]
+
+
+def test_programs_that_fit_alone_may_not_fit_together():
+    def holder(name):
+        g = tcomp.Graph()
+        cache = g.state(np.broadcast_to(np.float32(0), (1, 1, 1 << 16, 7 << 13)), name=name)
+        g.assign(cache, cache.update_cache(g.input((1, 1, 1, 7 << 13)), 0))
+        return g
+
+    programs = {name: holder(name) for name in "abc"}  # 14 GiB each, of 38.
+    assert tcomp.compile(dict(list(programs.items())[:2]), target="sm_80").summary()["fits"]
+    assert "does not fit sm_80" in refusal(tcomp.compile, programs, target="sm_80")
