@@ -39,6 +39,9 @@ from tcomp.transforms.ttnn.move_on_host import MoveOnHost
 from tcomp.transforms.ttnn.normalize_types import NormalizeTypes
 from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
+from tcomp.transforms.ttnn.place_state import PlaceState
+from tcomp.transforms.ttnn.unify_caches import UnifyCaches
+from tcomp.transforms.ttnn.update_per_user import UpdatePerUser
 
 
 class ToTTNN(Pipeline):
@@ -96,8 +99,11 @@ class ToTTNN(Pipeline):
         yield AssignLayouts()
         if plan.uses_host:
             yield MoveOnHost(plan.padding)
+        yield UnifyCaches(self.narrow, keep_f32)
         yield MeetRequirements(self.narrow, keep_f32)
         yield PlaceOnHost()
+        if self.spell_out:
+            yield UpdatePerUser()
         yield PackWeights()
         yield FoldConversions(boundaries=False)
         if self.normalize_types:
@@ -106,6 +112,7 @@ class ToTTNN(Pipeline):
             yield ChooseLayouts(plan.padding)
             yield FoldConversions()
             yield CommonSubexpressions()
+        yield PlaceState()
         yield ConvertWeightsOnHost()
         if self.optimize and self.enable_const_eval:
             yield HoistConstants()
@@ -154,12 +161,15 @@ class Tenstorrent(Backend):
         FitL1,
         AssignLayouts,
         MoveOnHost,
+        UnifyCaches,
         MeetRequirements,
         PlaceOnHost,
+        UpdatePerUser,
         PackWeights,
         FoldConversions,
         NormalizeTypes,
         ChooseLayouts,
+        PlaceState,
         ConvertWeightsOnHost,
         HoistConstants,
         DecomposeLayouts,

@@ -13,9 +13,9 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.core.errors import Error, plural
 from tcomp.core.options import Options
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.attention import Attending
+from tcomp.dialects.ops.attention import Attending, PrefillAttention
 from tcomp.dialects.ops.base import Signature
-from tcomp.dialects.ops.cache import CacheWrite
+from tcomp.dialects.ops.cache import CacheWrite, FillCache
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.attributes import plain
 from tcomp.ir.locations import location_of
@@ -64,8 +64,15 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
 def _unspoken(op: Signature) -> str | None:
     if op.meaning is ttir.GeluTanhOp:
         return "the tanh GELU"
+    if isinstance(op, PrefillAttention) or (isinstance(op, FillCache) and op.start):
+        return "a start in the cache"
+    is_called = op.name == "ttnn.update_cache" and ttnn.ON_HOST_BECAUSE not in op.attributes
+    if is_called and spec_of(op.operands[2]).size > 1:
+        return "a position for each user in this op"
     if not isinstance(op, Attending):
         return None
+    if isinstance(op, ttir.ScaledDotProductAttentionDecodeOp) and op.window():
+        return "decoding in a sliding window"
     if plain(op.properties.get("blind_is_nan")):
         return "blind_is_nan"
     is_unscaled = op.TWIN and op.terms() and op.term_factor() != op.factor()

@@ -49,7 +49,14 @@ _SUPPORT = _SCALAR | vars(movement) | vars(reduction) | vars(window)
 class Device:
     def __init__(self):
         self.tensors = weakref.WeakSet()
-        self.most_tensors = self.uploads = 0
+        self.most_tensors = self.uploads = self.transferred = 0
+
+    def __call__(self):
+        """The library's `tensor.device()`."""
+        return self
+
+    def compute_with_storage_grid_size(self):
+        return 8, 8
 
 
 @dataclass(eq=False)
@@ -89,7 +96,13 @@ def _from_numpy(*, tensor, data_type, layout):
 def _to_device(tensor, device, memory_config):
     assert tensor.device is None
     device.uploads += 1
+    device.transferred += tensor.array.nbytes
     return Tensor(tensor.array, tensor.dtype, tensor.layout, device, memory_config)
+
+
+def _from_device(tensor):
+    tensor.device.transferred += tensor.array.nbytes
+    return _changed(tensor, device=None)
 
 
 def _changed(tensor, on_device=True, **changes):
@@ -135,6 +148,20 @@ def _in_place(name, cache, *arguments, **keywords):
     return cache
 
 
+def _paged_update_cache(cache, update, *, update_idxs):
+    assert "HEIGHT_SHARDED" in update.memory_config
+    cache.array = movement.paged_update_cache(cache.array, update.array, update_idxs)
+
+
+def _pad(tensor, padding, value, **memory):
+    """In tiles, it can only take in the padding that they have."""
+    if tensor.layout != "tile":
+        return _run("ttnn.pad", tensor, padding, value, **memory)
+    for size, pair in zip(tensor.shape, padding, strict=True):
+        assert tuple(pair) in ((0, 0), (0, -size % 32))
+    return _changed(tensor, array=movement.pad(tensor.array, padding, value))
+
+
 def _attend(name, scaled, *arguments, **keywords):
     """The library applies the scale to more than the scores, and no score is -inf to it."""
     for key in keywords.keys() & scaled:
@@ -160,10 +187,13 @@ def _names(*names):
 
 
 ttnn = SimpleNamespace(
-    **_BY_TABLE,
+    **_BY_TABLE | {"pad": _pad},
     transformer=SimpleNamespace(
-        **{name: partial(_attend, name, scaled) for name, scaled in _SCALED.items()}
+        **{name: partial(_attend, name, scaled) for name, scaled in _SCALED.items()},
+        chunked_scaled_dot_product_attention=partial(_run, "ttnn.prefill_attention"),
     ),
+    experimental=SimpleNamespace(paged_update_cache=_paged_update_cache),
+    num_cores_to_corerangeset=_record,
     bitcast=lambda tensor, dtype: _changed(tensor, array=tensor.array.view(dtype), dtype=dtype),
     update_cache=partial(_in_place, "ttnn.update_cache"),
     fill_cache=partial(_in_place, "ttnn.fill_cache"),
@@ -190,7 +220,7 @@ ttnn = SimpleNamespace(
     open_device=lambda *, device_id, l1_small_size: Device(),
     close_device=lambda device: None,
     to_device=_to_device,
-    from_device=lambda tensor: _changed(tensor, device=None),
+    from_device=_from_device,
     to_dtype=lambda tensor, dtype: _changed(tensor, on_device=False, dtype=dtype),
     typecast=lambda tensor, dtype, **memory: _changed(tensor, dtype=dtype, **memory),
     to_layout=lambda tensor, layout, **memory: _changed(tensor, layout=layout, **memory),

@@ -66,6 +66,7 @@ def test_no_attribute_is_dropped(op):
     implied |= {"blind_is_nan"}  # With a sink, as here, no query is blind.
     implied |= {"dilation"} if op.name == "ttnn.avg_pool2d" else set()  # Only the host takes one.
     implied |= {"activation"} if op.name.startswith("ttnn.conv") else set()  # A script refuses it.
+    implied |= {"batch_offset"} if op.name == "ttnn.update_cache" else set()  # It has all users.
     definition = op.get_irdl_definition()
     operands = [Code(name) for name, _ in definition.operands if name != "device"]
     choices = dict.fromkeys(definition.properties, ((1, 1), (2, 2))) | _CHOICES

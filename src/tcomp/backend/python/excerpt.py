@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tcomp.scalar import primitives
 
 _MODULES = (
-    *(f"backend/python/support/{name}.py" for name in ("tensors", "device")),
+    *(f"backend/python/support/{name}.py" for name in ("tensors", "device", "state")),
     *(f"scalar/{name}.py" for name in ("arrays", "special", "formulas")),
     "backend/python/support/host.py",
     "targets/ttnn/window.py",

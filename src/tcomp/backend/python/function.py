@@ -19,16 +19,14 @@ from tcomp.backend.python import formula, host, spelling
 from tcomp.backend.python.spelling import INDENT, WIDTH, call, filled
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.conversions import with_conversions
-from tcomp.binary.model import ABSENT, Op, Program, TensorType
+from tcomp.binary.globals import state_ports
+from tcomp.binary.model import ABSENT, Op, Port, Program, TensorType
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import DType, convert
 from tcomp.core.errors import Error, Location
 from tcomp.layout.placement import Layout, Space
-from tcomp.targets.ttnn import ROWS, has_spelling
+from tcomp.targets.ttnn import IN_PLACE, ROWS, has_spelling
 from tcomp.targets.ttnn.row import Call, Code, Row, Site
-
-_INLINE_ELEMENTS = 8
-"""A constant this small is written out in the script."""
 
 
 class FunctionWriter:
@@ -41,39 +39,69 @@ class FunctionWriter:
         self._called: list[str] = []
         self._same: dict[int, int] = {}
         """For a host tensor that differs from another in layout alone, that other."""
+        self._updated: dict[int, str] = {}
+        """The tensors that are a state's own buffer, as it comes in and after each update."""
 
-    def definitions(self) -> list[str]:
-        """The function, the one that loads its weights, and those that it calls."""
+    def definitions(self, shared: dict[int, Code] | None = None) -> list[str]:
+        """The function, the one that loads its weights, and those that it calls.
+
+        `shared` says where the other programs' weights are, by global. This one's are added.
+        """
         program = self._program
         setup, ops = self._computing(program.setup), self._computing(program.ops)
         outputs = [self._same.get(port.tensor, port.tensor) for port in program.outputs]
         used = {*outputs, *(tensor for op in ops for tensor in op.operands)}
         loaded = [tensor for op in setup for tensor in op.results if tensor in used]
+        loader = [self._loader(setup, loaded, {} if shared is None else shared)] if loaded else []
+        self._names = {tensor: Code(f"weights[{i}]") for i, tensor in enumerate(loaded)}
+        self._fresh = (Code(f"t{n}") for n in count())
+        self._updated = _state_buffers(program.inputs, ops)
 
-        loader, lines = [], []
-        if loaded:
-            lines = [
-                "@cache",
-                f"def {self._name}_weights(device):",
-                *self._statements(setup, loaded),
-            ]
-            lines += filled("return [", [self._names[tensor] for tensor in loaded], "]")
-            loader = ["\n".join(lines)]
-            self._names = {tensor: Code(f"weights[{i}]") for i, tensor in enumerate(loaded)}
-            self._fresh = (Code(f"t{n}") for n in count())
-
-        arguments = [Code(f"arg{i}") for i in range(len(program.inputs))]
-        lines = filled(f"def {self._name}(", ["device", *arguments], "):", indent="")
+        passed = [port for port in program.inputs if not port.state]
+        arguments = {port.tensor: Code(f"arg{i}") for i, port in enumerate(passed)}
+        leading = ["device", "state"] if state_ports(program) else ["device"]
+        lines = filled(f"def {self._name}(", [*leading, *arguments.values()], "):", indent="")
         lines += [f"{INDENT}weights = {self._name}_weights(device)"] if loaded else []
-        for port, argument in zip(program.inputs, arguments, strict=True):
-            self._names[port.tensor] = argument
-            if port.tensor in used and self._on_device(port.tensor):
-                self._names[port.tensor] = name = next(self._fresh)
-                sent = _upload(argument, program.tensors[port.tensor])
-                lines += _assignment([name], sent, port.name if port.name != argument else "")
+        self._names |= arguments
+        for port in program.inputs:
+            lines += self._taking(port) if port.tensor in used else ()
         lines += self._statements(ops, [*outputs, *loaded])
-        lines += filled("return [", list(map(self._array, outputs)), "]")
+        ports = list(zip(program.outputs, outputs, strict=True))
+        lines += (self._leaving(port.state, tensor) for port, tensor in ports if port.state)
+        lines += filled("return [", [self._array(t) for port, t in ports if not port.state], "]")
         return ["\n".join(lines), *loader, *self._called]
+
+    def _loader(self, setup: Sequence[Op], loaded: Sequence[int], shared: dict[int, Code]) -> str:
+        numbers, function = self._program.globals, f"{self._name}_weights"
+        self._names = {tensor: shared[n] for tensor, n in numbers.items() if n in shared}
+        wanted, ops = set(loaded), list[Op]()
+        for op in reversed(setup):
+            if any(t in wanted and t not in self._names for t in op.results):
+                wanted.update(op.operands)
+                ops.append(op)
+        lines = ["@cache", f"def {function}(device):"]
+        lines += self._statements(ops[::-1], [*loaded, *self._names])
+        lines += filled("return [", [self._names[tensor] for tensor in loaded], "]")
+        for i, tensor in enumerate(loaded):
+            if tensor in numbers:
+                shared.setdefault(numbers[tensor], Code(f"{function}(device)[{i}]"))
+        return "\n".join(lines)
+
+    def _taking(self, port: Port) -> list[str]:
+        if not (port.state or self._on_device(port.tensor)):
+            return []
+        argument, name = self._names.get(port.tensor), next(self._fresh)
+        self._names[port.tensor] = name
+        if argument is None:
+            return [f"{INDENT}{name} = state[{port.state!r}]"]
+        sent = spelling.upload(argument, self._program.tensors[port.tensor])
+        return _assignment([name], sent, port.name if port.name != argument else "")
+
+    def _leaving(self, state: str, tensor: int) -> str:
+        """An array may be a view of an argument or a weight, which no update must write to."""
+        name, is_own = self._names[tensor], self._updated.get(tensor) == state
+        kept = name if is_own or self._on_device(tensor) else call("np.array", name)
+        return f"{INDENT}state[{state!r}] = {kept}"
 
     def _computing(self, ops: Sequence[Op]) -> list[Op]:
         kept = []
@@ -121,16 +149,10 @@ class FunctionWriter:
         return call("download", name) if self._on_device(tensor) else name
 
     def _placed(self, array: Call, op: Op) -> Call:
-        return _upload(array, self._result(op)) if self._on_device(op.results[0]) else array
+        return spelling.upload(array, self._result(op)) if self._on_device(op.results[0]) else array
 
     def constant(self, op: Op) -> Call:
-        values, (shape, dtype) = op.attributes["value"], self._result(op).spec
-        if values.size and not any(values.strides):
-            return self._filled(op, values[(0,) * values.ndim])
-        array = convert(values, dtype).reshape(shape)
-        if array.size > _INLINE_ELEMENTS or not array.size:
-            return self._placed(Call("stored", self._weights.add(array)), op)
-        return self._placed(Call("np.array", array, dtype), op)
+        return self._placed(self._weights.spell(op.attributes["value"], self._result(op).spec), op)
 
     def packed_constant(self, op: Op) -> Call:
         """The library takes no packed bytes. It packs these values back into the very same ones."""
@@ -139,15 +161,11 @@ class FunctionWriter:
         return self._placed(Call("stored", self._weights.add(convert(values, dtype))), op)
 
     def full(self, op: Op) -> Call:
-        return self._filled(op, op.attributes["fill_value"])
-
-    def _filled(self, op: Op, value: Any) -> Call:
         # Not ttnn.full, which takes its value as an f32 and so cannot give every integer.
-        shape, dtype = self._result(op).spec
-        return self._placed(Call("np.full", shape, convert(value, dtype), dtype), op)
+        return self._placed(spelling.full(op.attributes["fill_value"], self._result(op).spec), op)
 
     def to_device(self, op: Op) -> Call:
-        return _upload(self._names[op.operands[0]], self._result(op))
+        return spelling.upload(self._names[op.operands[0]], self._result(op))
 
     def from_device(self, op: Op) -> Call:
         return Call("download", self._names[op.operands[0]])
@@ -196,6 +214,8 @@ class FunctionWriter:
             is_typed = row.copies and all(self._dtype(t) is specs[0].dtype for t in op.operands)
             return result if is_typed else Call("cast", result, specs[0].dtype)
         attributes = {name: self._attribute(op, value) for name, value in op.keywords.items()}
+        if not self._updated.keys().isdisjoint(op.results):
+            attributes["out"] = self._names[op.operands[0]]
         operands = [None if tensor == ABSENT else operand(tensor) for tensor in op.operands]
         return host.spell(op.name, operands, attributes, specs)
 
@@ -256,12 +276,16 @@ HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], Call]] = {
 }
 
 
-def _upload(array: Code | Call, tensor: TensorType) -> Call:
-    placement = tensor.placement
-    arguments = [array, Code("device"), spelling.library_type(tensor), placement.layout]
-    if placement.shards or placement.space is not Space.DRAM:
-        arguments.append(spelling.memory_config(placement))
-    return Call("upload", *arguments)
+def _state_buffers(inputs: Sequence[Port], ops: Sequence[Op]) -> dict[int, str]:
+    """An update keeps to its buffer unless numpy may hold a view of that, as a slice is."""
+    buffers = {port.tensor: port.state for port in inputs if port.state}
+    viewed: set[int] = set()
+    for op in ops:
+        if op.name not in IN_PLACE:
+            viewed.update(() if "attention" in op.name else op.operands)
+        elif op.operands[0] in buffers and op.operands[0] not in viewed:
+            buffers[op.results[0]] = buffers[op.operands[0]]
+    return buffers
 
 
 def _note(location: Location, host_reason: str | None) -> str:

@@ -9,7 +9,9 @@ from tcomp.backend.python.excerpt import excerpt_for
 from tcomp.backend.python.function import FunctionWriter
 from tcomp.backend.python.spelling import INDENT, call, filled
 from tcomp.backend.python.weights import Weights
+from tcomp.binary.globals import state_ports
 from tcomp.binary.model import STANDARD_NORMAL, Family, Package, Port, Program
+from tcomp.targets.ttnn.row import Code
 
 _HEADING = '''"""Compiled by tcomp for {target}, as calls into Tenstorrent's ttnn library.
 
@@ -39,21 +41,22 @@ class Script(NamedTuple):
 
 
 def generate(package: Package, weights_file: str) -> Script:
-    weights = Weights()
+    weights, shared = Weights(), dict[int, Code]()
     names = list(_function_names(package))
     functions = [
         definition
         for program, name in zip(package.programs, names, strict=True)
-        for definition in FunctionWriter(program, name, weights).definitions()
+        for definition in FunctionWriter(program, name, weights).definitions(shared)
     ]
+    state = "\n".join(_state_table(package, weights))
     settings = [f"WEIGHTS = Path(__file__).with_name({weights_file!r})"] * bool(weights)
     settings += [text for name, text in _CONFIGS.items() if any(f"={name}" in f for f in functions)]
     rows = [line for pair in zip(package.programs, names, strict=True) for line in _row(*pair)]
     table = "\n".join(["PROGRAMS = [", *rows, "]"])
 
-    imports, support = excerpt_for("\n".join([*settings, *functions, table, _ENTRY]))
+    imports, support = excerpt_for("\n".join([*settings, *functions, state, table, _ENTRY]))
     head = "\n\n".join([_HEADING.format(target=package.target), imports, *settings])
-    return Script("\n\n\n".join([head, *functions, *support, table, _ENTRY]) + "\n", weights)
+    return Script("\n\n\n".join([head, *functions, *support, state, table, _ENTRY]) + "\n", weights)
 
 
 def _function_names(package: Package) -> Iterator[str]:
@@ -63,13 +66,32 @@ def _function_names(package: Package) -> Iterator[str]:
         yield f"run{number}_{re.sub(r'[^A-Za-z0-9]+', '_', program.name)[:60]}"
 
 
+def _state_table(package: Package, weights: Weights) -> Iterator[str]:
+    types = {
+        p.state: each.tensors[p.tensor] for each in package.programs for p in state_ports(each)
+    }
+    yield "STATE = {" + "}" * (not types)
+    for name, tensor in types.items():
+        parts = [f"lambda: {spelling.literal(weights.spell(package.state[name], tensor.spec))}"]
+        if tensor.placement.on_device:
+            sent = spelling.upload(Code("array"), tensor)
+            parts.append(f"lambda array, device: {spelling.literal(sent)}")
+        yield from filled(f"{name!r}: State(", parts, "),")
+    yield from ["}"] * bool(types)
+
+
 def _row(program: Program, function: str) -> Iterator[str]:
     inner = INDENT * 2
     yield f"{INDENT}Program("
     yield f"{inner}{program.name!r},"
     yield f"{inner}{function},"
-    yield from filled("inputs=[", [_input(program, port) for port in program.inputs], "],", inner)
-    yield from filled("outputs=[", [repr(port.name) for port in program.outputs], "],", inner)
+    inputs = [_input(program, port) for port in program.inputs if not port.is_hidden]
+    outputs = [port for port in program.outputs if not port.is_hidden]
+    yield from filled("inputs=[", inputs, "],", inner)
+    yield from filled("outputs=[", [repr(port.name) for port in outputs], "],", inner)
+    if state_ports(program):
+        caches = [f"{i}: {port.state!r}" for i, port in enumerate(outputs) if port.state]
+        yield from filled("state={", caches, "},", inner)
     yield f"{INDENT}),"
 
 
@@ -82,4 +104,4 @@ def _input(program: Program, port: Port) -> str:
         arguments.append(repr(("integers", int(first), int(min(second, exact)))))
     elif port.distribution != STANDARD_NORMAL:
         arguments.append(f"({family.name.lower()!r}, {first:.4g}, {second:.4g})")
-    return call("Input", *arguments)
+    return call("Input", *arguments, *[f"state={port.state!r}"] * bool(port.state))

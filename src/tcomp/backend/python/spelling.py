@@ -8,9 +8,9 @@ import numpy as np
 
 from tcomp.binary.model import TensorType
 from tcomp.core.blockfloat import FORMATS
-from tcomp.core.dtypes import TILE, Array, DType, round_up
+from tcomp.core.dtypes import TILE, Array, DType, TensorSpec, convert, round_up
 from tcomp.core.errors import Error
-from tcomp.layout.placement import Layout, Placement, Sharding, Shards
+from tcomp.layout.placement import Layout, Placement, Sharding, Shards, Space
 from tcomp.targets.tenstorrent import STORABLE
 from tcomp.targets.ttnn.row import Call, Code
 
@@ -80,6 +80,18 @@ def library_type(tensor: TensorType) -> Code:
     if dtype not in STORABLE:
         raise Error(f"the library stores {', '.join(STORABLE)}, not {dtype}")
     return Code(f"ttnn.{dtype.numpy_name}")
+
+
+def full(value: Any, spec: TensorSpec) -> Call:
+    return Call("np.full", spec.shape, convert(value, spec.dtype), spec.dtype)
+
+
+def upload(array: Code | Call, tensor: TensorType) -> Call:
+    placement = tensor.placement
+    arguments = [array, Code("device"), library_type(tensor), placement.layout]
+    if placement.shards or placement.space is not Space.DRAM:
+        arguments.append(memory_config(placement))
+    return Call("upload", *arguments)
 
 
 def memory_config(placement: Placement) -> Code:

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from tcomp.core.dtypes import TILE, DType, Shape, format_shape
+from tcomp.core.dtypes import TILE, DType, Shape, format_shape, round_up
 from tcomp.core.errors import Error
 from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes, batches_broadcast
 from tcomp.targets.ttnn.row import PRECISE, Call, Code, Row, Site
@@ -35,26 +35,27 @@ def _tiled_heads(shapes: Shapes, _: Attributes) -> str | None:
     return None
 
 
-def _tiled_keys(shapes: Shapes, _: Attributes) -> str | None:
-    if any(size % TILE for size in shapes[1][2:]):
+def _tiled_keys(shapes: Shapes, attributes: Attributes) -> str | None:
+    """Causal attention hides a cache's padding, so there a script takes that for part of it."""
+    if not attributes.get("is_causal", True) and any(size % TILE for size in shapes[1][2:]):
         return (
             f"the device decodes from whole tiles of keys, not from {format_shape(shapes[1][2:])}"
         )
     return None
 
 
-def _scale(op: Site) -> float:
+def scale_of(op: Site) -> float:
     return float(op.attributes.get("scale", max(op.result.shape[-1], 1) ** -0.5))
 
 
 def _unscaled(op: Site, position: int) -> Code | Call | None:
     """An operand that the library multiplies by the scale and the op does not, so it is divided."""
     operand = op.operands[position]
-    if operand is None or op.get("scales_terms") or _scale(op) == 1:
+    if operand is None or op.get("scales_terms") or scale_of(op) == 1:
         return operand
-    if not _scale(op):
+    if not scale_of(op):
         raise Error(f"the library would multiply operand {position} by the scale, 0")
-    return Call("ttnn.multiply", operand, 1 / _scale(op))
+    return Call("ttnn.multiply", operand, 1 / scale_of(op))
 
 
 def _attend(op: Site, **keywords: object) -> Call:
@@ -70,7 +71,7 @@ def _attention(op: Site) -> Call:
         op,
         attn_mask=op.operands[3],
         is_causal=op.get("is_causal"),
-        scale=_scale(op),
+        scale=scale_of(op),
         attention_sink=_unscaled(op, 4),
         sliding_window_size=op.get("sliding_window_size"),
     )
@@ -94,7 +95,7 @@ def decode_config(key: Shape) -> DecodeConfig | None:
     >>> decode_config((1, 4, 4096, 256))
     DecodeConfig(grid=(8, 8), keys=256)
     """
-    users, heads, length, width = key
+    users, heads, length, width = *key[:2], *(round_up(size, TILE) for size in key[2:])
     most = max(TILE, (512 * 128) >> (width - 1).bit_length())
     keys = most if most < min(length & -length, 512) else 0
     if users * heads <= 2:
@@ -107,11 +108,13 @@ def _decode(op: Site) -> Call:
     if chosen := decode_config(op.shapes[1]):
         sizes = {"q_chunk_size": 0, "k_chunk_size": chosen.keys}
         config = Call("ttnn.SDPAProgramConfig", compute_with_storage_grid_size=chosen.grid, **sizes)
+    if any(size % TILE for size in op.shapes[1][2:]):
+        op = op._replace(function="device_ragged_decode")
     return _attend(
         op,
         attn_mask=_unscaled(op, 3),  # tt-metal issue 55337.
         is_causal=op.get("is_causal"),
-        scale=_scale(op),
+        scale=scale_of(op),
         cur_pos_tensor=op.operands[4],
         attention_sink=_unscaled(op, 5),
         sliding_window_size=op.get("sliding_window_size"),
@@ -120,7 +123,7 @@ def _decode(op: Site) -> Call:
 
 
 _MATMUL = Needs(FLOATS, shape_rule=_like_batches)  # Observed.
-_ATTENTION = {"compute_kernel_config": Code("ATTENTION")}
+ATTENTION = {"compute_kernel_config": Code("ATTENTION")}
 
 ROWS = (
     Row("matmul", _MATMUL, _matmul, device_only=PRECISE),
@@ -130,13 +133,13 @@ ROWS = (
         Needs((DType.BF16,), shape_rule=_tiled_heads),  # Observed.
         _attention,
         library="ttnn.transformer.scaled_dot_product_attention",
-        device_only=_ATTENTION,
+        device_only=ATTENTION,
     ),
     Row(
         "scaled_dot_product_attention_decode",
         Needs((DType.BF16,), indices=4, index_dtype=DType.I32, shape_rule=_tiled_keys),
         _decode,
         library="ttnn.transformer.scaled_dot_product_attention_decode",
-        device_only=_ATTENTION,
+        device_only=ATTENTION,
     ),
 )

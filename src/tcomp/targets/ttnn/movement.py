@@ -1,11 +1,9 @@
 """The rows of ops that rearrange and index."""
 
-import math
-
-from tcomp.core.dtypes import TILE, DType
+from tcomp.core.dtypes import DType
 from tcomp.layout.placement import Layout
 from tcomp.targets.tenstorrent import STORABLE
-from tcomp.targets.ttnn.needs import FLOATS, SIGNED, WORDS, Attributes, Needs, Shapes
+from tcomp.targets.ttnn.needs import SIGNED, WORDS, Attributes, Needs, Shapes
 from tcomp.targets.ttnn.row import Call, Row, Site, passing
 
 
@@ -54,17 +52,6 @@ def _scatter(op: Site) -> Call:
     return _along_dim(op, reduce=names[op.get("scatter_reduce_type")])
 
 
-def _one_position(shapes: Shapes, _: Attributes) -> str | None:
-    return "the device writes all users at one position" if math.prod(shapes[2]) > 1 else None
-
-
-def _whole_tiles(shapes: Shapes, _: Attributes) -> str | None:
-    # The library does not refuse these: it overwrites the rest of the last tile.
-    length = shapes[1][2]
-    ragged = length % TILE and length != shapes[0][2]
-    return f"the device fills whole tiles of {TILE} positions, not {length}" if ragged else None
-
-
 def _reshape(op: Site) -> Call:
     return op.call(*op.operands, op.result.shape)
 
@@ -75,8 +62,6 @@ def _concat(op: Site) -> Call:
 
 _WORDS = Needs(WORDS, layout=None)  # Observed.
 _STORABLE = Needs(STORABLE, layout=None)
-_UPDATE = Needs(FLOATS, indices=2, shape_rule=_one_position)
-_FILL = Needs(FLOATS, shape_rule=_whole_tiles)
 
 ROWS = (
     Row("reshape", _WORDS, _reshape, numpy="np.reshape", copies=True),
@@ -105,6 +90,4 @@ ROWS = (
     ),
     Row("gather", Needs(WORDS, indices=1, index_layout=Layout.TILE), _along_dim),
     Row("scatter", Needs(SIGNED, Layout.ROW_MAJOR, indices=1, shape_rule=_no_extremum), _scatter),
-    Row("update_cache", _UPDATE, passing("batch_offset"), "device_update_cache", in_place=True),
-    Row("fill_cache", _FILL, passing("batch_offset"), "device_fill_cache", in_place=True),
 )

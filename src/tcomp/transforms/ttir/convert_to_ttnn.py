@@ -165,6 +165,8 @@ def _gather(op: ttir.GatherOp, emit: Emitter) -> SSAValue:
 
 def _fill_cache(op: ttir.FillCacheOp, emit: Emitter) -> SSAValue:
     """The library writes whole tiles, so the rest of the last one is written back as it is."""
+    if op.start is not None:
+        return _twin(op, emit)[0]
     (users, heads, length, width), first = shape_of(op.input), plain(op.batch_offset)
     entries: SSAValue = op.input
     if (end := min(length + -length % TILE, op.spec.shape[2])) > length:
@@ -255,6 +257,8 @@ def _matmul(op: Matmul | Linear, emit: Emitter) -> SSAValue:
 
 def _attention(op: Attention | DecodeAttention, emit: Emitter) -> SSAValue:
     """The library takes heads of whole tiles, and a mask with all of its rows."""
+    if isinstance(op, DecodeAttention) and plain(op.is_causal):  # Padding would copy the cache.
+        return _twin(op, emit)[0]
     operands, properties, width = list(op.operands), dict(op.properties), op.spec.shape[3]
     if (mask := op.attention_mask) is not None:
         operands[3] = expanded(emit, mask, resized(shape_of(mask), 2, op.spec.shape[2]))

@@ -5,7 +5,7 @@ With 8 bits, bf16 holds a weight or an activation well enough, but not position 
 
 - leads to an integer, an index or an angle;
 - follows from an integer, a running sum, or a number whose meaning bf16 loses; or
-- updates what a loop carries.
+- updates what a loop carries, or computes a state's next value from its last.
 
 Both directions end at a matmul, a convolution or attention. Forward they also end where an
 activation is mixed in, which is no better than bf16 already:
@@ -23,12 +23,13 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.core.dtypes import DType, convert
 from tcomp.dialects import bfp, host, ttir
 from tcomp.dialects.ops.attention import Attending
+from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import Precision, Signature
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.elementwise import BinaryPredicate, Bitcast, ClampScalar, Typecast, Where
-from tcomp.dialects.ops.indexing import Embedding
+from tcomp.dialects.ops.indexing import Embedding, Scatter
 from tcomp.dialects.ops.movement import Movement, Pad
 from tcomp.dialects.ops.normalization import GroupNorm, Softmax
 from tcomp.dialects.ops.pooling import Upsample
@@ -36,6 +37,7 @@ from tcomp.dialects.ops.reduction import ArgMax, Scan
 from tcomp.dialects.ops.sorting import Ranking
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import functions_named_by, return_of
+from tcomp.ir.state import states
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.transforms.ttir.dataflow import Dataflow, Through
 from tcomp.transforms.ttir.fold_literals import literal_of
@@ -63,7 +65,8 @@ class MixedPrecision:
         sensitive = {op for op in self._ops if self._needs_exact(op)}
         leading = self._leading_to(sensitive)
         following = self._following(_results(filter(self._starts, self._ops)), leading)
-        carried = (value for op in self._ops for value in self._carried(op))
+        carried = [value for op in self._ops for value in self._carried(op)]
+        carried += (value for function in functions for value in self._accumulated(function))
         self.wide: set[object] = {*sensitive, *(value.owner for value in (*following, *carried))}
         """The ops that stay in f32."""
         compares = (op for op in self._ops if isinstance(op, BinaryPredicate))
@@ -137,6 +140,16 @@ class MixedPrecision:
                 [after], inside
             )
 
+    def _accumulated(self, function: FuncOp) -> Iterator[SSAValue]:
+        """The same for state, unless it is only moved, as a cache is, and so rounded once."""
+        returned = return_of(function).operands
+        for state in states(function):
+            made = self._flow.downstream([state.argument], self._is_light)
+            between = {value.owner for value in made}
+            if (following := returned[state.result]) in made:
+                path = made & self._flow.upstream([following], between.__contains__)
+                yield from path if any(_computes(value.owner) for value in path) else ()
+
     def _needs_exact(self, op: Operation) -> bool:
         """Whether an error in an operand's ninth bit changes the result by a step or more."""
         if isinstance(op, BinaryPredicate | ArgMax | Ranking):
@@ -201,6 +214,12 @@ def _results(ops: Iterable[Operation]) -> list[SSAValue]:
 
 def _means(op: object, kinds: tuple[type, ...]) -> bool:
     return isinstance(op, Signature) and issubclass(op.meaning, kinds)
+
+
+def _computes(op: object) -> bool:
+    if isinstance(op, Scatter):
+        return op.scatter_reduce_type.data is not Combiner.REPLACE
+    return isinstance(op, Signature) and op.PRECISION is Precision.ROUNDS
 
 
 def _is_matmul(op: Operation) -> bool:

@@ -1,8 +1,9 @@
 """Compute in types that the device has, at the cost of range or precision.
 
 Guarantees: no op works in a type of `NARROWED`, and with `bf16` none in f32 but those that
-`mixed_precision` finds or `keep_f32` picks. Functions and ops on the host keep their types. It only
-adds casts and changes types, so without rounding the program is the same.
+`mixed_precision` finds or `keep_f32` picks. Functions and ops on the host keep their types, but
+for state (`narrow_state`). It only adds casts and changes types, so without rounding the program
+is the same.
 
     %1 = add(%arg0, %arg0) : i64          %0 = typecast(%arg0) : i32
     return %1                     ->      %1 = add(%0, %0) : i32
@@ -28,6 +29,7 @@ from tcomp.ir.rewrite import Emitter, retype, users
 from tcomp.ir.types import is_plain, is_tensor, spec_of, tensor_type
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.mixed_precision import MixedPrecision, has_finer_attributes
+from tcomp.transforms.ttir.narrow_state import narrow_state
 from tcomp.transforms.ttir.op_patterns import matching
 
 NARROWED = {
@@ -51,8 +53,10 @@ class NarrowTypes(Pass):
         bodies = [function for function in functions(module) if function.get_return_op()]
         kept = matching([op for body in bodies for op in body.body.ops], self.keep_f32)
         mixed = MixedPrecision(bodies, kept)
+        usual = _IN_BF16 if self.bf16 else NARROWED
         for body in bodies:
-            _Narrower(body, mixed, _IN_BF16 if self.bf16 else NARROWED).run()
+            _Narrower(body, mixed, usual).run()
+        narrow_state(module, usual)
 
 
 class _Narrower:

@@ -15,7 +15,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import DType, convert
+from tcomp.core.dtypes import TILE, DType, convert
 from tcomp.core.errors import located
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending, Attention, DecodeAttention
@@ -37,6 +37,7 @@ from tcomp.transforms.common.reshaping import (
     unpermuted,
     widened,
 )
+from tcomp.transforms.ttir import spell_out_caches
 from tcomp.transforms.ttir.attribute_types import retype_attributes
 from tcomp.transforms.ttir.convert_to_ttnn import truncated_remainder
 from tcomp.transforms.ttir.decompose import elementwise, rows
@@ -54,6 +55,8 @@ class SpellOut(Pass):
 
     def run(self, module: ModuleOp) -> None:
         rules = _ALWAYS | (_FOR_ITS_RUNTIME if self.for_ttnn else _FOR_ITS_COMPILER)
+        for op in _ttir_ops(module):  # First, since what they make is spelt out further.
+            _apply((_CACHES_IN_TTNN if self.for_ttnn else spell_out_caches.RULES).get(type(op)), op)
         for op in _ttir_ops(module):
             with located(location_of(op)):
                 retype_attributes(op)
@@ -172,6 +175,22 @@ def _fill_cache(op: ttir.FillCacheOp, emit: Emitter) -> SSAValue:
     return cache
 
 
+def _from_whole_tiles(op: DecodeAttention, emit: Emitter) -> SSAValue | None:
+    """A causal query sees none of the keys that are added."""
+    length, width = shape_of(op.key)[2:]
+    if not plain(op.is_causal) or not (length % TILE or width % TILE):
+        return None
+
+    def padded(x: SSAValue, rows: int) -> SSAValue:
+        padding = (*[0] * 5, rows, 0, -width % TILE)
+        return emit(ttir.PadOp(x, padding, 0.0)) if any(padding) else x
+
+    heads = [padded(op.query, 0), *(padded(x, -length % TILE) for x in (op.key, op.value))]
+    whole = rebuilt(op, [*heads, *op.operands[3:]], heads[0].type)
+    whole.properties["scale"] = f32(op.factor())
+    return sliced(emit, emit(whole), 3, range(width))
+
+
 _ON_BITS = (ttir.BitwiseNotOp, ttir.BitwiseAndOp, ttir.BitwiseOrOp, ttir.BitwiseXorOp)
 
 _ALWAYS: _Rules = {
@@ -184,5 +203,10 @@ _FOR_ITS_COMPILER: _Rules = {
     ttir.TypecastOp: _to_bool,
     **rows.RULES,
     **{op: elementwise.RULES[op] for op in _ON_BITS},
+}
+_CACHES_IN_TTNN: _Rules = {
+    ttir.PrefillAttentionOp: spell_out_caches.masked_prefill,
+    ttir.FillCacheOp: spell_out_caches.scattered_fill,
+    ttir.ScaledDotProductAttentionDecodeOp: _from_whole_tiles,
 }
 _FOR_ITS_RUNTIME: _Rules = {ttir.GroupNormOp: _group_norm, ttir.FillCacheOp: _fill_cache}

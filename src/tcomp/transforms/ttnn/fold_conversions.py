@@ -8,8 +8,11 @@ hold nothing but 0 and 1, we can leave out the trip:
     %h = to_tensor_spec(%m) : i1, on the host   ->    where(%m, %a, %b)
     where(to_tensor_spec(%h) : f32, %a, %b)
 
-With `boundaries`, arguments and results also take the placement that saves a conversion.
+With `boundaries`, arguments and results also take the placement that saves a conversion. State is
+left for `PlaceState`, since programs must agree on it.
 """
+
+from typing import TypeGuard
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -26,6 +29,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.functions import functions, return_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused, retype, rewrite, users
+from tcomp.ir.state import states
 from tcomp.ir.types import spec_of
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.ttir.fold_literals import rounds_coarsely
@@ -112,23 +116,22 @@ def _fill(op: ttnn.FullOp, dtype: DType) -> Attribute | None:
     return None if rounds_coarsely(op.element(), element) else fill_attribute(element)
 
 
-def _only_moves(op: object) -> bool:
+def only_moves(op: object) -> TypeGuard[ttnn.ToTensorSpecOp]:
     return isinstance(op, ttnn.ToTensorSpecOp) and spec_of(op.input).dtype is op.spec.dtype
 
 
 def _fold_into_signature(function: FuncOp) -> None:
+    kept = {state.argument: state.result for state in states(function)}
     for argument in function.args:
-        moves = users(argument)
-        if moves and all(map(_only_moves, moves)) and len({m.results[0].type for m in moves}) == 1:
+        moves = [] if argument in kept else users(argument)
+        if moves and all(map(only_moves, moves)) and len({m.results[0].type for m in moves}) == 1:
             retype(argument, moves[0].results[0].type)
             for move in moves:
                 move.results[0].replace_all_uses_with(argument)
     done = return_of(function)
     done.operands = [
-        value.owner.operands[0]
-        if isinstance(value.owner, Operation) and _only_moves(value.owner)
-        else value
-        for value in done.operands
+        value.owner.input if only_moves(value.owner) and i not in kept.values() else value
+        for i, value in enumerate(done.operands)
     ]
     erase_unused(ops_in(function.body.block))
     function.update_function_type()

@@ -14,8 +14,11 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import TILE, DType, round_up
 from tcomp.dialects import ttnn
+from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Precision, Signature
+from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ops.elementwise import Predicate
+from tcomp.dialects.ops.indexing import Embedding
 from tcomp.dialects.ops.sorting import Choice, TopK
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.passes import Pass
@@ -24,8 +27,11 @@ from tcomp.ir.types import spec_of
 from tcomp.layout.placement import ON_HOST, Layout, Placement, Space
 from tcomp.targets.ttnn.needs import Needs, chosen_index_dtype
 from tcomp.transforms.ttir.guard_integers import computes_only_in_floats
-from tcomp.transforms.ttnn.float_indices import guarded
+from tcomp.transforms.ttnn.indices import guarded
 from tcomp.transforms.ttnn.placing import Form, converted, form_of, in_forms, needs_of, slot_specs
+
+_ON_RESIDENTS = (Embedding, CacheWrite, Attending)
+"""Their table or cache stays on the device, which is worth the host's narrowing of the indices."""
 
 
 class MeetRequirements(Pass):
@@ -54,8 +60,8 @@ class MeetRequirements(Pass):
         if [*operands, *results] == list(map(form_of, [*op.tensor_operands(), *op.results])):
             return None
         for i, position in enumerate(slot_specs(op)):
-            if needs.holds_indices(position) and not needs.index_dtype.is_signed:
-                op.operands[i] = guarded(emit, op.operands[i])
+            if needs.holds_indices(position):
+                op.operands[i] = guarded(emit, op.operands[i], needs.index_dtype)
         return in_forms(emit, op, operands, *results)
 
     def device_dtype(self, op: Signature, needs: Needs) -> DType | None:
@@ -66,8 +72,8 @@ class MeetRequirements(Pass):
             return None
         if needs.converts and result.dtype not in needs.dtypes:
             return None
-        # Every valid index fits 32 bits, but a wider one that is not valid could wrap into range.
-        if any(needs.holds_indices(i) and spec.dtype.bits > 32 for i, spec in specs.items()):
+        wide = {s.dtype for i, s in specs.items() if needs.holds_indices(i) and s.dtype.bits > 32}
+        if wide and (DType.F64 in wide or not isinstance(op, _ON_RESIDENTS)):
             return None
         dtype = op.operand_dtype()
         if dtype in needs.dtypes:

@@ -46,15 +46,23 @@ def scatter(x: Array, dim: int, index: Array, src: Array, reduce: str | None = N
     return result
 
 
-def update_cache(cache: Array, update: Array, position: Any, batch_offset: int) -> Any:
-    updated, users = cache.copy(), batch_offset + np.arange(update.shape[2])
-    updated[users, :, checked(np.ravel(position), cache.shape[2])] = update[0].swapaxes(0, 1)
+def update_cache(cache: Array, update: Array, position: int) -> Any:
+    assert update.shape[2] == len(cache)
+    return paged_update_cache(cache, update.swapaxes(1, 2), [position] * len(cache))
+
+
+def paged_update_cache(cache: Array, update: Array, update_idxs: Ints) -> Any:
+    updated = cache.copy()
+    updated[np.arange(len(cache)), :, checked(np.array(update_idxs), cache.shape[2])] = update[0]
     return updated
 
 
-def fill_cache(cache: Array, fill: Array, batch_offset: int) -> Any:
+def fill_cache(cache: Array, fill: Array, user: int, update_idx: int) -> Any:
+    (entries,), end = fill, update_idx + fill.shape[2]
+    assert update_idx % 32 == 0
+    assert end % 32 == 0 or end == cache.shape[2]
     filled = cache.copy()
-    filled[batch_offset : batch_offset + len(fill), :, : fill.shape[2]] = fill
+    filled[user, :, update_idx:end] = entries
     return filled
 
 

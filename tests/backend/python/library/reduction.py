@@ -124,6 +124,29 @@ def attention(
     return powers @ value / (total if blind_is_nan else np.maximum(total, 1))
 
 
+def _causal(positions: Array, key: Array, window: int | None) -> Array:
+    behind = positions - np.arange(key.shape[2])
+    return np.where((behind >= 0) & (behind < (window or np.inf)), 0, -np.inf)
+
+
+def prefill_attention(
+    query: Array,
+    key: Array,
+    value: Array,
+    pages: Array,
+    start: int,
+    scale: float,
+    sliding_window_size: int | None = None,
+) -> Any:
+    """On paged caches. Every page table that a script makes gives each user one page."""
+    assert not any(size % 32 for size in (start, *query.shape[2:], *key.shape[2:]))
+    assert start + query.shape[2] <= key.shape[2]
+    assert scale == float(np.float32(scale))
+    (own,) = pages.T
+    mask = _causal(start + np.arange(query.shape[2])[:, None], key, sliding_window_size)
+    return attention(query, key[own], value[own], False, scale, mask)
+
+
 def attention_decode(
     query: Array,
     key: Array,
@@ -133,10 +156,12 @@ def attention_decode(
     scale: float,
     attn_mask: Array | None = None,
     attention_sink: Array | None = None,
+    sliding_window_size: int | None = None,
 ) -> Any:
+    assert not any(size % 32 for size in key.shape[2:])
     mask = 0 if attn_mask is None else attn_mask.swapaxes(1, 2)
     if is_causal:
-        mask = np.where(np.arange(key.shape[2]) > cur_pos_tensor.reshape(-1, 1, 1, 1), -np.inf, 0)
+        mask = _causal(cur_pos_tensor.reshape(-1, 1, 1, 1), key, sliding_window_size)
     sink = -np.inf if attention_sink is None else attention_sink[: query.shape[2], :1, None]
     return attention(query[0, :, :, None], key, value, False, scale, mask, sink).reshape(
         query.shape

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from ml_dtypes import bfloat16
 
-from tcomp.backend.python.support.tensors import Array, cast, widen
+from tcomp.backend.python.support.state import reset, session_on
+from tcomp.backend.python.support.tensors import Array, cast, download, widen
 
 if TYPE_CHECKING:
     import ttnn  # type: ignore[import-not-found]
@@ -23,6 +24,8 @@ class Input(NamedTuple):
     dtype: Any
     sample: tuple[str, float, float] = ("normal", 0, 1)
     """How to draw values that exercise the program: a method of numpy's Generator."""
+    state: str = ""
+    """For a cache that the source takes as an argument, which a call may leave out."""
 
 
 class Program(NamedTuple):
@@ -30,20 +33,50 @@ class Program(NamedTuple):
     run: Callable[..., list[Array]]
     inputs: list[Input]
     outputs: list[str]
+    state: dict[int, str] | None = None
+    """None if it has none. Otherwise, by position, the outputs that are caches."""
 
 
 def forward(device: Any, *arrays: Any, function: str | int | None = None) -> list[Array]:
     """Run a program, by name or number if there are several: numpy arrays in, a list of them out.
 
-    The first call sends the program's weights to `device`, where they stay.
+    The first call sends the program's weights to `device`, where they stay. So does its state,
+    which each call finds as the last one left it, until `reset(device)`.
     """
     program = choose(function)
-    if len(arrays) != len(program.inputs):
-        names = [wanted.name for wanted in program.inputs]
+    if len(arrays) != len(inputs := taken(program, len(arrays))):
+        names = [wanted.name for wanted in inputs]
         raise ValueError(f"the program takes the arrays {names}, but got {len(arrays)}")
     with np.errstate(all="ignore"):
-        results = program.run(device, *map(conform, arrays, program.inputs))
+        conformed = list(map(conform, arrays, inputs))
+        if program.state is None:
+            results = program.run(device, *conformed)
+        else:
+            results = run_with_state(program, device, conformed)
     return [np.array(result, order="C") for result in results]
+
+
+def taken(program: Program, count: int) -> list[Input]:
+    """A call with `count` arrays gives all the caches that are arguments, or none."""
+    return [each for each in program.inputs if count >= len(program.inputs) or not each.state]
+
+
+def given_back(program: Program, count: int) -> list[int]:
+    """The outputs that such a call gets. A cache only if it passed one, or would get nothing."""
+    every = list(range(len(program.outputs)))
+    if any(each.state for each in taken(program, count)):
+        return every
+    return [i for i in every if i not in (program.state or {})] or every
+
+
+def run_with_state(program: Program, device: Any, arrays: list[Array]) -> list[Array]:
+    pairs = list(zip(taken(program, len(arrays)), arrays, strict=True))
+    with session_on(device).changing({each.state: x for each, x in pairs if each.state}) as state:
+        results = program.run(device, state, *(x for each, x in pairs if not each.state))
+    for position, name in sorted((program.state or {}).items()):
+        results.insert(position, state[name])
+    wanted = (results[i] for i in given_back(program, len(arrays)))
+    return [x if isinstance(x, np.ndarray | np.generic) else download(x) for x in wanted]
 
 
 def choose(function: str | int | None) -> Program:
@@ -78,7 +111,7 @@ def read_inputs(paths: list[str], program: Program) -> list[Array]:
             arrays.append(loaded)
             continue
         with loaded:
-            for i, (name, *_) in enumerate(program.inputs):
+            for i, (name, *_) in enumerate(taken(program, len(loaded))):
                 if not (keys := [key for key in (name, f"arg{i}", f"arr_{i}") if key in loaded]):
                     raise ValueError(f"{path} has no array {name!r}")
                 arrays.append(loaded[keys[0]])
@@ -89,7 +122,7 @@ def sample_inputs(seed: int, program: Program) -> list[Array]:
     random = np.random.default_rng(seed)
     return [
         cast(getattr(random, method)(first, second, shape), dtype)
-        for _, shape, dtype, (method, first, second) in program.inputs
+        for _, shape, dtype, (method, first, second), _ in program.inputs
     ]
 
 
@@ -137,8 +170,10 @@ def main() -> None:
         device = ttnn.open_device(device_id=args.device_id, l1_small_size=1 << 15)
         try:
             for function, program, arrays in runs:
+                reset(device)
                 results = forward(device, *arrays, function=function)
-                for name, result in zip(program.outputs, results, strict=True):
+                names = [program.outputs[i] for i in given_back(program, len(arrays))]
+                for name, result in zip(names, results, strict=True):
                     print(f"{program.name} {name}: {result.dtype} {result.shape}")
                     print(np.array2string(widen(result), threshold=32))
         finally:

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from tcomp.layout.placement import Space
-from tcomp.runtime.devices.tenstorrent.audit import audit
+from tcomp.runtime.devices.tenstorrent.audit import audit, require_one_placement
 from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import Executable, require_kernels
@@ -24,6 +24,7 @@ class Tenstorrent(Machine):
         return any(op.name.startswith("ttmetal.") for op in self.program.ops)
 
     def audit(self) -> Usage:
+        require_one_placement(self.package)
         computing = [op for op in self.program.ops if not op.name.startswith("ttmetal.")]
         if self._is_metal:
             from tcomp.runtime.devices.tenstorrent.metal import Audit

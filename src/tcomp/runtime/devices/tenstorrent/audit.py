@@ -9,10 +9,11 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from tcomp.binary.model import ABSENT, Op, Program, TensorType
+from tcomp.binary.globals import state_ports
+from tcomp.binary.model import ABSENT, Op, Package, Program, TensorType
 from tcomp.core.dtypes import TILE, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
-from tcomp.layout.placement import Layout, Space
+from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime.devices.tenstorrent.kernel_memory import is_dump, kernel_of, with_tables
 from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Usage
@@ -28,12 +29,27 @@ class _Buffer:
     may_outlive: bool = False
     """An argument or a loaded weight: not a leak if it is never freed."""
     is_resident: bool = False
-    """It holds a weight, so its memory counts even once it is freed."""
+    """It holds a weight or state, so its memory counts even once it is freed."""
 
 
 def audit(program: Program, device: Device) -> Usage:
     """Raises `Error` for a broken rule. Too little memory is not one: see `Usage.require_fit`."""
     return with_tables(_Walk(program, device).run(), program, device)
+
+
+def require_one_placement(package: Package) -> None:
+    """A run starts from the buffers that the last left, whichever program that was."""
+    first: dict[str, tuple[Program, Placement]] = {}
+    for program in package.programs:
+        for port in state_ports(program):
+            placement = program.tensors[port.tensor].placement
+            other, expected = first.setdefault(port.state, (program, placement))
+            if placement != expected:
+                raise Error(
+                    f"state '{port.state}' must have one placement, but is {expected} as "
+                    f"@{other.name} starts, and {placement} here in @{program.name}",
+                    port.location,
+                )
 
 
 class _Walk:
@@ -66,6 +82,8 @@ class _Walk:
                 self._allocate(port.tensor, port.location).may_outlive = True
         self._reserve_for_weights()
         self._note_globals()
+        for port in program.inputs:
+            self._live[port.tensor].is_resident |= bool(port.state)
         for op in program.ops:
             self._step(op)
             self._usage.history.append(self._in_use())
@@ -110,7 +128,7 @@ class _Walk:
 
     def _count_transfers(self) -> None:
         program = self._program
-        crossing = [port.tensor for port in (*program.inputs, *program.outputs)]
+        crossing = [port.tensor for port in (*program.inputs, *program.outputs) if not port.state]
         crossing += [op.results[0] for op in program.ops if op.name == "ttnn.to_device"]
         crossing += [op.operands[0] for op in program.ops if op.name == "ttnn.from_device"]
         for tensor in map(program.tensors.__getitem__, crossing):

@@ -96,10 +96,15 @@ def _attention(op: Launch) -> int:
     return (bands * tiles(op.shape()[-1]) + 16) * BF16_TILE
 
 
+def _prefill(op: Launch) -> int:
+    """The same, from a paged cache: ten bands."""
+    return (10 * tiles(op.shape()[-1]) + 16) * BF16_TILE
+
+
 def _decode(op: Launch) -> int:
     """Up to 512 keys and values, twice over, and a partial result from each core of the head."""
     (_, users, heads, width), (_, key_heads, length, _) = op.shape(0), op.shape(1)
-    across, chunk = tiles(width), min(length & -length, 512) // TILE
+    across, chunk = tiles(width), min(tiles(length) & -tiles(length), 512 // TILE)
     halved = op.get("is_causal", True) and heads <= TILE // 2
     band = tiles(heads) * BF16_TILE // (2 if halved else 1)
     config = decode_config(op.shape(1)) if op.config is None else None
@@ -128,5 +133,6 @@ RULES: dict[str, Rule] = {
     "sort": _sort,
     "topk": _topk,
     "scaled_dot_product_attention": _attention,
+    "prefill_attention": _prefill,
     "scaled_dot_product_attention_decode": _decode,
 }
