@@ -9,9 +9,11 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from tcomp.core.errors import Error, plural
+from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import programs, siblings
 from tcomp.ir.locations import location_of
 from tcomp.ir.state import states
+from tcomp.ir.walk import walk
 
 
 def require_names(sources: Mapping[Any, Any]) -> None:
@@ -38,7 +40,16 @@ def joined(modules: Mapping[str, ModuleOp]) -> ModuleOp:
                 message = f"{key} of {name} differs from that of a program before it"
                 raise Error(message, location_of(module))
         whole.body.block.add_ops([module.body.block.detach_op(op) for op in list(module.ops)])
+    _share_constants(whole)
     return whole
+
+
+def _share_constants(module: ModuleOp) -> None:
+    """Equal ones become one object, so that what a pass makes of it serves every program."""
+    firsts: dict[DenseAttr, DenseAttr] = {}
+    for op in walk(module):
+        if isinstance(value := op.properties.get("value"), DenseAttr):
+            op.properties["value"] = firsts.setdefault(value, value)
 
 
 def _program(name: str, module: ModuleOp) -> FuncOp:

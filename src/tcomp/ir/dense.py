@@ -8,6 +8,8 @@ import re
 import zlib
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from typing import TypeAlias
+from weakref import WeakValueDictionary
 
 import numpy as np
 from xdsl.ir import BuiltinAttribute, Data
@@ -32,6 +34,8 @@ _OVERLAPPED = 2**16
 _FLOAT = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][-+]?[0-9]+)?")
 _INTEGER = re.compile(r"-?(0x[0-9a-fA-F]+|[0-9]{1,30})|true|false")
 
+Mapper: TypeAlias = Callable[[Array], Array]
+
 
 def _bits(array: Array) -> Array:
     return array.view(f"u{array.itemsize}")
@@ -50,9 +54,21 @@ class Elements:
         self.stored = np.array(array[(0,) * array.ndim]) if self.is_splat else array
         self.array = np.broadcast_to(self.stored, array.shape)
 
-    def mapped(self, function: Callable[[Array], Array], spec: TensorSpec) -> "Elements":
-        """What `function` makes of them, which is of type `spec`. For a pass that folds weights."""
-        return Elements(function(self.array))
+    def mapped(self, function: Mapper, spec: TensorSpec, how: Hashable = None) -> "Elements":
+        """What `function` makes of them, which is of type `spec`. For a pass that folds weights.
+
+        `how` names a function that does more than view them. Programs that share a weight then
+        share its result too, and it is computed once.
+        """
+        if how is None:
+            return Elements(function(self.array))
+        if (made := self._made.get((spec, how))) is None:
+            made = self._made[spec, how] = Elements(function(self.array))
+        return made
+
+    @cached_property
+    def _made(self) -> WeakValueDictionary[Hashable, "Elements"]:
+        return WeakValueDictionary()
 
     @cached_property
     def _checksum(self) -> int:
@@ -70,23 +86,25 @@ class Elements:
 
 
 class Elided(Elements):
-    """A stand-in for a constant that the text left out. Those with one `key` are equal.
+    """A stand-in for a constant that the source left out. Those with one `key` are equal.
 
     Its values are invented: they serve to size a program, and must never be run or saved. They look
-    like a weight's, but its axes overlap in memory, so that it takes next to none.
+    like a weight's, but its axes overlap in memory, so that it takes next to none. `stored` is only
+    the first row, so that a pass which looks over a constant's values does not expand them.
     """
 
     def __init__(self, spec: TensorSpec, key: Hashable) -> None:
         self.spec, self.key, self.is_splat = spec, key, False
         steps = [size <= _OVERLAPPED for size in spec.shape]
         count = 1 + sum(size * step for size, step in zip(spec.shape, steps, strict=True))
-        drawn = np.random.default_rng(abs(hash(key))).uniform(0.25, 0.75, count)
+        drawn = np.random.default_rng(zlib.crc32(repr(key).encode())).uniform(0.25, 0.75, count)
         line = convert(drawn if spec.dtype.is_float else drawn.round(), spec.dtype)
         strides = [step * line.itemsize for step in steps]
-        self.stored = self.array = np.ndarray(spec.shape, line.dtype, line, strides=strides)
+        self.array = np.ndarray(spec.shape, line.dtype, line, strides=strides)
+        self.stored = self.array[(*[slice(1)] * (spec.rank - 1), ...)]
 
-    def mapped(self, function: Callable[[Array], Array], spec: TensorSpec) -> "Elements":
-        return Elided(spec, object())
+    def mapped(self, function: Mapper, spec: TensorSpec, how: Hashable = None) -> "Elements":
+        return Elided(spec, (self.key, self.spec, how))
 
     def __hash__(self) -> int:
         return hash((self.spec, self.key))
@@ -104,10 +122,11 @@ class DenseAttr(Data[Elements], BuiltinAttribute, PlainAttribute):
         parser.raise_error("a constant is written dense<...> : tensor<...>")
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(f"<{encode(self.data)}>")
+        text = "__elided__" if isinstance(self.data, Elided) else encode(self.data)
+        printer.print_string(f"<{text}>")
 
     def print_builtin(self, printer: Printer) -> None:
-        printer.print_string("dense")
+        printer.print_string("dense_resource" if isinstance(self.data, Elided) else "dense")
         self.print_parameter(printer)
         printer.print_string(" : ")
         printer.print_attribute(tensor_type(self.data.spec))

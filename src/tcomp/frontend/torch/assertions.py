@@ -17,6 +17,7 @@ from tcomp.dialects.ops.sorting import Ranking
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.torch.values import Stored
 from tcomp.ir.attributes import i64_array
+from tcomp.ir.dense import Elided
 from tcomp.ir.types import spec_of
 
 _DEPTH = 8
@@ -52,7 +53,7 @@ def _intervals(x: Tensor) -> tuple[Array, Array]:
 def _intervals_of(value: SSAValue, depth: int) -> tuple[Array, Array]:
     dtype = spec_of(value).dtype
     match op := value.owner if depth else None:
-        case ttir.ConstantOp():
+        case ttir.ConstantOp() if not isinstance(op.value.data, Elided):
             return (values := op.value.data.stored.astype(float)), values
         case Movement() if len(op.operands) == 1 and not isinstance(op, Pad):
             return _intervals_of(op.operands[0], depth - 1)

@@ -160,5 +160,6 @@ def _fold(op: bfp.RoundOp, emit: Emitter) -> None:
         return convert(blockfloat.rounded(values, op.format.data), op.spec.dtype)
 
     if isinstance(weight := source.owner, ttir.ConstantOp):
-        elements = weight.value.data.mapped(rounded, op.spec)
+        how = op.format.data, *((x.name, x.spec, *sorted(x.properties.items())) for x in path)
+        elements = weight.value.data.mapped(rounded, op.spec, how)
         op.operands[0] = constant(Emitter(emit.point, weight.location), elements)
