@@ -1,7 +1,7 @@
 """ATen's ops that read or write where a tensor of indices says."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -63,7 +63,7 @@ class _Subscript:
         if any(type_of(index) in (DType.BOOL, DType.U8) for index in given.values()):
             raise Error("the number of elements that a mask chooses depends on the data")
         others = [axis for axis in range(x.ndim) if axis not in given]
-        at = min(given) if max(given) - min(given) < len(given) else 0
+        at = _place_of(given)
         order = [*others[:at], *given, *others[at:]]
         sizes, kept = [x.shape[axis] for axis in given], [x.shape[axis] for axis in others]
         moved = x if order == sorted(order) else x.permute(order)
@@ -73,6 +73,11 @@ class _Subscript:
     @property
     def shape(self) -> Shape:
         return (*self.rows.shape[: self.axis], *self.index.shape, *self.rows.shape[self.axis + 1 :])
+
+
+def _place_of(axes: Collection[int]) -> int:
+    """Where a subscript has the axes of its indices, given those that they index."""
+    return min(axes) if max(axes) - min(axes) < len(axes) else 0
 
 
 def _merged(indices: Sequence[Tensor], sizes: Sequence[int]) -> Tensor:
@@ -113,10 +118,48 @@ def index_put(
             message = f"the mask must choose as many places as there are values, {count}"
             require_within(true_count(mask), count, count, message)
         return _put_where(x, axis, mask, values, accumulate)
+    if (scattered := _put_in_step(x, dict(given), values, accumulate)) is not None:
+        return scattered
     subscript = _Subscript.of(x, indices)
     values = _fitted(values, subscript.shape)
     rows = _put(subscript.rows, subscript.axis, subscript.index, values, accumulate)
     return restored(rows, subscript.order, x.shape)
+
+
+def _put_in_step(
+    x: Tensor, given: Mapping[int, Tensor], values: Tensor, accumulate: bool
+) -> Tensor | None:
+    """`cache[arange(users), :, positions] = values`, with no copy of `x` in another order.
+
+    If all indices but one only count through their axes, this is a scatter along that one's.
+    """
+    moving = [axis for axis, index in given.items() if not isinstance(index, Known)]
+    if len(moving) != 1 or len(given) == 1:
+        return None
+    (along,), shape = moving, np.broadcast_shapes(*(index.shape for index in given.values()))
+    if 0 in shape or any(type_of(index) in (DType.BOOL, DType.U8) for index in given.values()):
+        return None
+    # For each axis of x, the axes of the subscript that run along it.
+    others = [axis for axis in range(x.ndim) if axis not in given]
+    at = _place_of(given)
+    runs = {axis: [i if i < at else i + len(shape)] for i, axis in enumerate(others)}
+    for axis, index in given.items():
+        if isinstance(index, Known):
+            sizes = enumerate(index.shape, at + len(shape) - index.ndim)
+            runs[axis] = [i for i, size in sizes if size > 1]
+            if len(runs[axis]) > 1 or index.array.ravel().tolist() != list(range(x.shape[axis])):
+                return None
+    kept = [x.shape[axis] for axis in others]
+    whole, taken = (*kept[:at], *shape, *kept[at:]), [i for run in runs.values() for i in run]
+    if len(set(taken)) < len(taken):
+        return None
+    runs[along] = [i for i in range(len(whole)) if i not in taken]
+    order = [i for axis in range(x.ndim) for i in runs[axis]]
+    entries = resized(x.shape, along, math.prod(whole[i] for i in runs[along]))
+    index = from_the_front(given[along], x.shape[along])
+    index = expand(reshape(index, (*index.shape, *[1] * len(kept[at:]))), whole)
+    index, values = (reshape(t.permute(order), entries) for t in (index, _fitted(values, whole)))
+    return x.scatter(index, values, along, reduce="sum" if accumulate else None)
 
 
 def _put(x: Tensor, axis: int, index: Tensor, values: Tensor, accumulate: bool) -> Tensor:
