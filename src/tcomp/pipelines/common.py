@@ -26,6 +26,7 @@ from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.inline import Inline
 from tcomp.transforms.common.keep_caches import KeepCaches
 from tcomp.transforms.stablehlo.convert_to_ttir import ConvertStableHLOToTTIR
+from tcomp.transforms.ttir.caches import FuseCaches
 from tcomp.transforms.ttir.canonicalize import Canonicalize
 from tcomp.transforms.ttir.decompose import Decompose
 from tcomp.transforms.ttir.erase_inverse import EraseInverseOps
@@ -33,7 +34,7 @@ from tcomp.transforms.ttir.fold_literals import FoldLiterals
 from tcomp.transforms.ttir.fusion import Fuse
 from tcomp.transforms.ttir.leave_on_host import LeaveOnHost
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
-from tcomp.transforms.ttir.profile import Profile
+from tcomp.transforms.ttir.profile import ANY_TYPE, Fused, Profile
 from tcomp.transforms.ttir.weights import weight_arguments
 from tcomp.transforms.ttnn.runtime_calls import InlineRuntimeCalls
 
@@ -100,6 +101,20 @@ def optimizing(profile: Profile) -> Iterator[ModulePass]:
     yield Fuse(profile)
     yield EraseInverseOps(profile)
     yield Fuse(profile)  # For the patterns that had permutes in them.
+    yield FuseCaches(profile)
+
+
+class _FuseAnyCaches(Pipeline):
+    """Decompose and fuse, then recognise the writes of KV caches and attention over them."""
+
+    name = FuseCaches.name
+
+    def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
+        profile = Profile(dict.fromkeys(Fused, ANY_TYPE))
+        yield from simplifying()
+        yield CommonSubexpressions()
+        yield Fuse(profile)
+        yield FuseCaches(profile)
 
 
 def check_lowered(module: ModuleOp, fallback: bool, options: Options | None = None) -> None:
@@ -154,6 +169,7 @@ PASSES: tuple[type[ModulePass], ...] = (
     NarrowTypes,
     Canonicalize,
     CommonSubexpressions,
+    _FuseAnyCaches,
     LeaveOnHost,
     ToTTIR,
 )

@@ -22,6 +22,8 @@ class Fused(Enum):
     LINEAR = auto()
     """A matmul with its bias."""
     ATTENTION = auto()
+    CACHE_ATTENTION = auto()
+    """Decode or prefill attention, from matmuls. What is attention already always becomes so."""
     CONVOLUTION = auto()
     """One that has taken in the batch norm, scale or shift that followed it."""
     NARROWED = auto()

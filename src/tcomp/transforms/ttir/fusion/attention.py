@@ -7,7 +7,7 @@ by `where` is left as it is, since it hides a NaN that an added mask lets throug
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,18 +19,20 @@ from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, OpT, rebuilt
-from tcomp.transforms.common.reshaping import expanded, permuted, reshaped
+from tcomp.transforms.common.reshaping import expanded, permuted, reshaped, scalar
 from tcomp.transforms.ttir.broadcasts import Broadcast, broadcast_of, count, is_whole, shape_under
 from tcomp.transforms.ttir.fusion.matmul import swapped
 from tcomp.transforms.ttir.fusion.terms import Term, as_result, is_moderate, owns_pattern, product
 
 
-class _Scores(NamedTuple):
+class Scores(NamedTuple):
     """`scale * matmul + mask`."""
 
     matmul: ttir.MatmulOp
     scale: float
     mask: Term | None
+    choices: tuple[float, float] | None = None
+    """If the mask is a condition, what is added where it holds and where it does not."""
 
 
 class _Sizes(NamedTuple):
@@ -43,7 +45,14 @@ class _Sizes(NamedTuple):
 
 
 def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
-    """The root is the second matmul, or the cast that follows it."""
+    fused = fused_attention(root, emit, added_mask)
+    return fused and as_result(emit, root, fused)
+
+
+def fused_attention(
+    root: TensorOp, emit: Emitter, scores_of: Callable[[Term], Scores | None]
+) -> ttir.ScaledDotProductAttentionOp | None:
+    """With its operands emitted. The root is the second matmul, or the cast that follows it."""
     frame, dtype = Term.root(root), root.spec.dtype
     if (second := _made_by(frame, ttir.MatmulOp)) is None or second.transposes()[0]:
         return None
@@ -51,7 +60,10 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
     if (softmax := _made_by(weights, ttir.SoftmaxOp)) is None:
         return None
     shape, logits = softmax.spec.shape, frame.sees(softmax.input)
-    if plain(softmax.dimension) not in (-1, len(shape) - 1) or (scores := _scores(logits)) is None:
+    if (
+        plain(softmax.dimension) not in (-1, len(shape) - 1)
+        or (scores := scores_of(logits)) is None
+    ):
         return None
     if guard and not _tests_blind_rows(guard, logits, broadcast_of((*shape[:-1], 1), shape)):
         return None
@@ -68,8 +80,11 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
 
     added = None
     if mask:  # It may stay broadcast along every axis but that of the keys.
-        added = expanded(emit, mask.shaped(emit, mask_shape, dtype), (*mask_shape[:3], sizes.keys))
-    fused = ttir.ScaledDotProductAttentionOp(
+        added = mask.shaped(emit, mask_shape, dtype)
+        if scores.choices:
+            added = emit(ttir.WhereOp(added, *(scalar(emit, x, added) for x in scores.choices)))
+        added = expanded(emit, added, (*mask_shape[:3], sizes.keys))
+    return ttir.ScaledDotProductAttentionOp(
         _by_head(emit, query, first, 0, sizes, flip=False),
         _by_head(emit, key, first, 1, sizes, flip=True),
         _by_head(emit, value, second, 1, sizes, flip=False),
@@ -77,7 +92,6 @@ def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
         scale=scale,
         blind_is_nan=guard is None and sizes.keys > 0,  # With no keys at all, the sum is empty.
     )
-    return as_result(emit, root, fused)
 
 
 def _made_by(term: Term, kind: type[OpT]) -> OpT | None:
@@ -86,12 +100,25 @@ def _made_by(term: Term, kind: type[OpT]) -> OpT | None:
     return op if isinstance(op := made.op, kind) and is_whole(made.broadcast) else None
 
 
-def _scores(logits: Term) -> _Scores | None:
+def added_mask(logits: Term) -> Scores | None:
     for scaled, mask in [*logits.either_way(ttir.AddOp), (logits, None)]:
         factors = product(scaled)
         if factors.only and (matmul := _made_by(factors.only, ttir.MatmulOp)):
-            return _Scores(matmul, factors.coefficient, mask)
+            return Scores(matmul, factors.coefficient, mask)
     return None
+
+
+def chosen_mask(logits: Term) -> Scores | None:
+    """`where(condition, scores, number)`: the same as adding a number that drowns the scores."""
+    match logits.operands(ttir.WhereOp):
+        case [condition, scaled, other] if other.number is not None:
+            choices = 0.0, other.number
+        case [condition, other, scaled] if other.number is not None:
+            choices = other.number, 0.0
+        case _:
+            return None
+    scores = added_mask(scaled)
+    return scores._replace(mask=condition, choices=choices) if scores and not scores.mask else None
 
 
 def _unscaled(term: Term) -> tuple[Term, float]:
@@ -197,6 +224,11 @@ def shared_heads(op: ttir.ScaledDotProductAttentionOp, emit: Emitter) -> SSAValu
     With 8 heads of queries and 2 of keys, the source broadcasts the keys from Bx2x1xLxW to
     Bx2x4xLxW, and reshapes that to Bx8xLxW. The op can take Bx2xLxW.
     """
+    match op.key.owner, op.value.owner:
+        case ttir.RepeatInterleaveOp() as keys, ttir.RepeatInterleaveOp() as values:
+            unrepeated = [keys.input, values.input]
+            if plain(keys.dim) % 4 == 1 and shape_of(keys.input) == shape_of(values.input):
+                return emit(rebuilt(op, [op.query, *unrepeated, *op.operands[3:]], op.result.type))
     frame, shape = Term.root(op), shape_of(op.key)
     batch, heads, length, width = shape
     key, value = frame.sees(op.key), frame.sees(op.value)
