@@ -6,7 +6,7 @@ import numpy as np
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
 from tcomp.core.errors import Error
-from tcomp.runtime.kernels.kernel import Kernels
+from tcomp.runtime.kernels.kernel import Kernels, stored_as
 
 kernels = Kernels()
 
@@ -98,17 +98,33 @@ def gather(x: Array, index: Array, *, dim: int) -> Array:
     return np.take_along_axis(x, checked_indices(index, x.shape[axis], what), axis)
 
 
-@kernels.add("scatter")
-def scatter(x: Array, index: Array, source: Array, *, dim: int, scatter_reduce_type: str) -> Array:
-    axis = dim % x.ndim
+@kernels.add("scatter", exact=True)
+def scatter(
+    x: Array,
+    index: Array,
+    source: Array,
+    *,
+    dim: int,
+    scatter_reduce_type: str,
+    result: TensorSpec,
+    out: Array | None = None,
+) -> Array:
+    """In place, one that only replaces takes no longer for a large `x`."""
+    written = scattered(x, index, source, dim % x.ndim, scatter_reduce_type, in_place=out is x)
+    return stored_as(written, result.dtype) if scatter_reduce_type in _COMBINERS else written
+
+
+def scattered(
+    x: Array, index: Array, source: Array, axis: int, combiner: str, in_place: bool = False
+) -> Array:
     places: list[Array] = [*np.indices(index.shape, sparse=True)]
     places[axis] = checked_indices(index, x.shape[axis], f"elements of dimension {axis}")
     targets = np.ravel_multi_index(places, x.shape).ravel() if index.size else index.ravel()[:0]
     # One place may take any number of terms, one by one.
-    accumulates = x.dtype.kind == "f" and scatter_reduce_type in ("sum", "prod")
-    flat = x.astype(np.float64 if accumulates else x.dtype, order="C").reshape(-1)
-    if scatter_reduce_type in _COMBINERS:
-        _COMBINERS[scatter_reduce_type].at(flat, targets, source.ravel().astype(flat.dtype))
+    accumulates = x.dtype.kind == "f" and combiner in ("sum", "prod")
+    flat = x.astype(np.float64 if accumulates else x.dtype, "C", copy=not in_place).reshape(-1)
+    if combiner in _COMBINERS:
+        _COMBINERS[combiner].at(flat, targets, source.ravel().astype(flat.dtype))
     else:
         flat[targets] = source.ravel()
     return flat.reshape(x.shape)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from tcomp.core.dtypes import Array, Shape, TensorSpec
-from tcomp.runtime.kernels.indexing import scatter
+from tcomp.runtime.kernels.indexing import scattered
 from tcomp.runtime.kernels.kernel import Kernels
 
 kernels = Kernels()
@@ -60,5 +60,5 @@ def rows_scatter(
     updates = source.reshape(len(table), places.shape[1], cells.shape[2])
     index = np.broadcast_to(np.where(outside, count, places)[..., None], updates.shape)
     roomy = np.concatenate([cells, cells[:, :1]], 1)
-    written = scatter(roomy, index, updates, dim=1, scatter_reduce_type=reduce)
+    written = scattered(roomy, index, updates, 1, reduce, in_place=True)
     return written[:, :count].reshape(table.shape)

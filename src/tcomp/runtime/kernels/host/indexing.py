@@ -87,6 +87,7 @@ def scatter_windows(
     indices_are_sorted: bool = False,
     unique_indices: bool = False,
     results: Sequence[TensorSpec],
+    out: Array | None = None,
 ) -> list[Array]:
     window, collapsed, batch, *others = (scatter_dimension_numbers[key] for key in _SCATTER_FIELDS)
     count, shape = len(results), results[0].shape
@@ -101,7 +102,8 @@ def scatter_windows(
         places *= shape[axis]
         places += at
     targets = [
-        stored_as(x, dtype).flatten() for x, (_, dtype) in zip(operands, results, strict=False)
+        x.ravel() if x is out else stored_as(x, dtype).flatten()
+        for x, (_, dtype) in zip(operands, results, strict=False)
     ]
     combine_into(bodies[0], targets, places[inside], [x[inside] for x in updates])
     return [x.reshape(shape) for x in targets]
