@@ -80,6 +80,8 @@ class Attentions:
         if start is None or not (start.base or write):  # Any attention may have a constant mask.
             return None
         outside = self._range(op, start, write)
+        if band.window and band.window >= length and not outside.after:
+            band = band._replace(window=None)
         if count == 1:
             return _decode(op, emit, band, outside)
         if any(outside):
