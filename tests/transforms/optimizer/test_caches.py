@@ -1,4 +1,4 @@
-"""KV caches, however they are spelt: the ops that are found, and their meaning at every position."""
+"""KV caches, however they are spelt: the ops that are found, and their meaning at any position."""
 
 from collections import Counter
 
@@ -35,7 +35,7 @@ def _outcome(function, arrays):
 
 
 def found(source):
-    """The cache ops, once the program is seen to give the same or to fail alike at each position."""
+    """The cache ops, once the program is seen to give the same, or fail alike, at any position."""
     (before,), (after,) = programs(load_ttir(source)), programs(module := load_ttir(source))
     for step in (*simplifying(), *optimizing(Profile(dict.fromkeys(Fused, ANY_TYPE)))):
         step.apply(Context(), module)
