@@ -73,4 +73,4 @@ def initial_state(functions: Iterable[FuncOp]) -> dict[str, Array]:
 def _as_stored(state: State) -> Array:
     """In the type that the compiler has given it."""
     shape, dtype = spec_of(state.argument)
-    return np.broadcast_to(convert(unbroadcast(state.initial.array), dtype), shape)
+    return np.broadcast_to(convert(unbroadcast(state.initial.stored), dtype), shape)

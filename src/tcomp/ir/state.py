@@ -15,7 +15,6 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAtt
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, SSAValue
 
-from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.ir.dense import DenseAttr, Elements
 from tcomp.ir.functions import argument_attribute, return_of
@@ -82,15 +81,12 @@ def hidden_results(function: FuncOp) -> set[int]:
 
 
 def keep_buffer(
-    function: FuncOp, name: str, argument: BlockArgument, following: SSAValue, initial: Array
+    function: FuncOp, name: str, argument: BlockArgument, following: SSAValue, initial: Elements
 ) -> None:
     """Make state that callers neither pass nor are given."""
     marks = {STATE: StringAttr(name), HIDDEN: UnitAttr()}
-    elements = Elements(initial)
-    is_zero = elements.is_splat and not any(elements.stored.tobytes())
-    _mark_argument(
-        function, argument, marks if is_zero else {**marks, INITIAL: DenseAttr(elements)}
-    )
+    is_zero = initial.is_splat and not any(initial.stored.tobytes())
+    _mark_argument(function, argument, marks if is_zero else {**marks, INITIAL: DenseAttr(initial)})
     _mark_result(function, _new_result(function, following), marks)
 
 

@@ -24,6 +24,7 @@ from tcomp.ir.attributes import plain
 from tcomp.ir.dense import DenseAttr, Elided
 from tcomp.ir.functions import METADATA, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.state import states
 from tcomp.ir.verify import verify
 from tcomp.ir.walk import walk
 from tcomp.pipelines.common import ToTTIR
@@ -91,7 +92,9 @@ def lower(module: ModuleOp, options: Options, observer: Observer | None = None) 
 
 def has_weights(module: ModuleOp) -> bool:
     values = (value for op in walk(module) for value in op.properties.values())
-    return not any(isinstance(v, DenseAttr) and isinstance(v.data, Elided) for v in values)
+    constants = (value.data for value in values if isinstance(value, DenseAttr))
+    initial = (state.initial for function in programs(module) for state in states(function))
+    return not any(isinstance(each, Elided) for each in (*constants, *initial))
 
 
 def _apply(

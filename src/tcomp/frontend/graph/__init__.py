@@ -11,13 +11,14 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
-from tcomp.core.errors import Error, located
+from tcomp.core.errors import Error, Location, located
 from tcomp.core.interop import as_array
 from tcomp.core.limits import check_shape
 from tcomp.dialects import ttir
 from tcomp.frontend.graph.builder import OpBuilder, caller, check_name, location_attribute
 from tcomp.frontend.graph.tensor import Tensor
 from tcomp.frontend.text import to_text
+from tcomp.ir.dense import Elements
 from tcomp.ir.functions import NAME
 from tcomp.ir.state import keep_buffer
 from tcomp.ir.types import spec_of, tensor_type
@@ -25,7 +26,7 @@ from tcomp.ir.types import spec_of, tensor_type
 
 class _State(NamedTuple):
     name: str
-    initial: Array
+    initial: Elements
     following: SSAValue
 
 
@@ -84,9 +85,12 @@ class Graph(OpBuilder[Tensor]):
             spec = TensorSpec(array.shape, DType.of(array.dtype if dtype is None else dtype))
             check_shape(spec.shape)
             copy = np.broadcast_to(np.array(convert(unbroadcast(array), spec.dtype)), spec.shape)
-        index, location = len(self._block.args), location_attribute(here)
-        argument = self._block.insert_arg(tensor_type(spec), index, location)
-        self._states[argument] = _State(name, copy, argument)
+        return self._keep(name, Elements(copy), here)
+
+    def _keep(self, name: str, initial: Elements, place: Location) -> Tensor:
+        index, location = len(self._block.args), location_attribute(place)
+        argument = self._block.insert_arg(tensor_type(initial.spec), index, location)
+        self._states[argument] = _State(name, initial, argument)
         return Tensor(self, argument)
 
     def assign(self, state: Tensor, value: Tensor) -> None:

@@ -77,13 +77,9 @@ class Builder(Graph):
 
     def kept(self, name: str, initial: Elements) -> Tensor:
         """State, with a copy of its initial value."""
-        if isinstance(initial, Elided):
-            initial = Elements(
-                np.broadcast_to(np.zeros((), initial.array.dtype), initial.spec.shape)
-            )
-        tensor = self.state(initial.array, name=name)
-        self._block.args[-1].location = location_attribute(self.place)
-        return tensor
+        if not (initial.is_splat or isinstance(initial, Elided)):
+            initial = Elements(initial.array.copy())
+        return self._keep(name, initial, self.place)
 
     def _add_multi_result(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:
         if (form := form_of(op := build())) not in self._verified:
