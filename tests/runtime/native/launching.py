@@ -54,7 +54,7 @@ def _launched_by(execute):
         segment = work.held[0]
         steps = [step for step in segment._plan.steps if isinstance(step, Launch)]
         by_first = dict(zip(segment._jobs[:, 3], steps, strict=True))
-        for address, _, _, first in work.jobs.tolist():
+        for address, _, _, first, *_ in work.jobs.tolist():
             launch, operands = by_first[first], []
             for view, pointer in zip(
                 launch.arguments, work.arguments[first:].tolist(), strict=False
@@ -144,7 +144,7 @@ def _on_arm(kernel, _, operands):
     link = ["aarch64-linux-gnu-ld", f"-Tbss={_IMAGE:#x}", "start.o", "pool.o", "kernel.o"]
     subprocess.run(link, cwd=folder, check=True)
 
-    job, state, table = 8, 12, 16
+    job, state, table = 8, 16, 20
     sizes = [8 * (table + len(operands)), *(data.size for data, _ in operands), 4 * kernel.scratch]
     places = np.cumsum([size + -size % 64 for size in sizes])
     image = np.zeros(places[-1], np.uint8)

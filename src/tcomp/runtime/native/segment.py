@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
+from functools import partial
+from itertools import groupby, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from tcomp.layout.allocator import Allocator
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.native import SEGMENT, jit, threads
 from tcomp.runtime.native.kernels.kernel import Kernel as Generated
+from tcomp.runtime.native.kernels.kernel import position
 from tcomp.runtime.native.memory import LINE, Workspaces, address
 from tcomp.runtime.native.schedule import Check, Launch, Plan, Step
 from tcomp.runtime.native.views import Buffer, View, Weight
@@ -23,6 +25,8 @@ _A_MODEL = 32 << 20
 """Bytes of tensors, from which the peak of memory matters more than the time to lower it."""
 _WORTH_WAKING = 300_000
 """Cycles of work, below which a sleeping thread would arrive too late to help."""
+_BESIDE = 4
+"""Launches that are looked at, for those that the next need not wait for."""
 
 
 def segment_kernel(ops: Sequence[Op]) -> Kernel:
@@ -45,6 +49,20 @@ class _Stage(NamedTuple):
     jobs: Array
     is_parallel: bool
     steps: Sequence[Step]
+
+
+class _Extent(NamedTuple):
+    base: int
+    start: int
+    stop: int
+
+    def overlaps(self, other: "_Extent") -> bool:
+        return self.base == other.base and self.start < other.stop and other.start < self.stop
+
+
+def _are_independent(a: Sequence[_Extent], b: Sequence[_Extent]) -> bool:
+    """Of two launches, each of which writes the first of its arguments."""
+    return not (any(map(a[0].overlaps, b)) or any(map(b[0].overlaps, a)))
 
 
 class _Port(NamedTuple):
@@ -101,22 +119,35 @@ class Segment:
         self._bases = np.array([self._places[view.buffer][0] for view in views], np.intp)
         offsets = [self._places[v.buffer][1] + v.offset * v.dtype.itemsize for v in views]
         self._offsets = np.array(offsets, np.int64)
-        starts = np.cumsum([0, *(len(launch.arguments) for launch in launches)])
-        self._jobs = threads.jobs(
-            threads.Job(
-                self._code[kernel].address, kernel.tasks, kernel.cycles // kernel.tasks, start
-            )
-            for kernel, start in zip(kernels, starts, strict=False)
-        )
+        self._jobs = threads.jobs(reversed([*self._last_to_first(launches, kernels)]))
         self._stages = list(self._staged())
         self._is_parallel = any(stage.is_parallel for stage in self._stages)
+
+    def _last_to_first(
+        self, launches: Sequence[Launch], kernels: Sequence[Generated]
+    ) -> Iterator[threads.Job]:
+        def extent(view: View) -> _Extent:
+            base, start = self._places[view.buffer]
+            return _Extent(base, start, start + view.buffer.nbytes)
+
+        touched = [list(map(extent, launch.arguments)) for launch in launches]
+        first, upcoming = sum(map(len, touched)), (0, 0, 0)
+        for i, kernel in reversed(list(enumerate(kernels))):
+            first, tasks = first - len(touched[i]), kernel.tasks
+            if kernel.streamed:
+                _, start, stop = touched[i][position(kernel.streamed)]
+                upcoming = start, tasks, (stop - start) // tasks
+            before = reversed(touched[max(i - _BESIDE, 0) : i])
+            beside = len([*takewhile(partial(_are_independent, touched[i]), before)])
+            code = self._code[kernel].address
+            yield threads.Job(code, tasks, kernel.cycles // tasks, first, beside, *upcoming)
 
     def _staged(self) -> Iterator[_Stage]:
         start = 0
         for are_launches, group in groupby(self._plan.steps, lambda step: isinstance(step, Launch)):
             steps = list(group)
             jobs = self._jobs[start : (start := start + are_launches * len(steps))]
-            cycles = sum(tasks * each for _, tasks, each, _ in jobs.tolist() if tasks > 1)
+            cycles = sum(tasks * each for tasks, each in jobs[:, 1:3].tolist() if tasks > 1)
             yield _Stage(jobs, cycles > _WORTH_WAKING, steps)
 
     def __call__(self, *operands: Array) -> list[Array]:
@@ -134,7 +165,7 @@ class Segment:
                     _launch(threads.Work(jobs, arguments, rows, (self, memories)), steps)
                 else:
                     self._look(steps, memories)
-        return [port.given(memories[position]) for position, port in self._results]
+        return [port.given(memories[i]) for i, port in self._results]
 
     def _look(self, steps: Sequence[Step], memories: Sequence[Array]) -> None:
         for step in steps:

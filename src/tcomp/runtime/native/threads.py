@@ -1,10 +1,11 @@
 """The threads that work through a table of kernels.
 
-A job is a kernel's tasks. Each thread has its own share of them, takes from the others' when that
-is done, and waits until all are before it starts the next job. Nothing waits for a thread, only for
-tasks, so one that wakes late or never, as after a fork, holds nothing up. A task's results do not
-depend on who runs it. After a run a worker lingers for a moment, since waking it for the next would
-take a third of a millisecond, and then it sleeps on a queue.
+A job is a kernel's tasks. Each thread has its own share of them, and takes from the others' when
+that is done. Before it starts a job it waits for those that the job depends on, and meanwhile it
+fetches the weights that it will read next, so that memory is not idle. Nothing waits for a thread,
+only for tasks, so one that wakes late or never, as after a fork, holds nothing up. A task's results
+do not depend on who runs it. After a run a worker lingers for a moment, since waking it for the
+next would take a third of a millisecond, and then it sleeps on a queue.
 """
 
 import ctypes
@@ -23,6 +24,7 @@ import numpy as np
 from tcomp.core.dtypes import Array
 from tcomp.runtime.native import jit
 from tcomp.runtime.native.ir import ENTRY
+from tcomp.runtime.native.memory import LINE, address
 
 
 class Job(NamedTuple):
@@ -31,6 +33,13 @@ class Job(NamedTuple):
     cycles: int
     """For one task."""
     first_argument: int
+    beside: int = 0
+    """How many of the jobs just before it may still be running when it starts."""
+    weights: int = 0
+    """The address of the next that stream through the caches, for this job or a later one."""
+    weight_tasks: int = 0
+    task_bytes: int = 0
+    """So many tasks read them in turn, each so many bytes."""
 
 
 class Work(NamedTuple):
@@ -61,28 +70,93 @@ entry:
   ; The state: a row of tasks done, one of tasks claimed for each thread, and whether to give up.
   %budget = alloca i64
   store i64 100000000, ptr %budget
+  %settled = alloca i64  ; The jobs before this one are known to be done.
+  store i64 0, ptr %settled
+  %fetched = alloca i64  ; An address.
+  store i64 0, ptr %fetched
   %rows = add i64 %threads, 1
   %cells = mul i64 %rows, %count
   %gives.up = getelementptr i64, ptr %state, i64 %cells
+  %last = sub i64 %count, 1
   %is.caller = icmp eq i64 %me, 0
   br i1 %is.caller, label %announce, label %job
 announce:
   atomicrmw max ptr @latest, i64 %number monotonic
   br label %job
 job:
+  ; After the last job comes one more turn, which only waits for them all.
   %j = phi i64 [0, %entry], [0, %announce], [%j.next, %finished]
-  %fields = getelementptr [4 x i64], ptr %jobs, i64 %j
-  %row = load [4 x i64], ptr %fields
-  %address = extractvalue [4 x i64] %row, 0
-  %tasks = extractvalue [4 x i64] %row, 1
-  %cycles = extractvalue [4 x i64] %row, 2
-  %first = extractvalue [4 x i64] %row, 3
+  %is.end = icmp eq i64 %j, %count
+  %j.known = select i1 %is.end, i64 %last, i64 %j
+  %fields = getelementptr [8 x i64], ptr %jobs, i64 %j.known
+  %row = load [8 x i64], ptr %fields
+  %address = extractvalue [8 x i64] %row, 0
+  %tasks = extractvalue [8 x i64] %row, 1
+  %cycles = extractvalue [8 x i64] %row, 2
+  %first = extractvalue [8 x i64] %row, 3
+  %beside = extractvalue [8 x i64] %row, 4
+  %weights = extractvalue [8 x i64] %row, 5
+  %weight.tasks = extractvalue [8 x i64] %row, 6
+  %task.bytes = extractvalue [8 x i64] %row, 7
   %kernel = inttoptr i64 %address to ptr
   %own = getelementptr i64, ptr %arguments, i64 %first
   %done = getelementptr i64, ptr %state, i64 %j
-  br label %share
+  %earlier = sub i64 %j, %beside
+  %needs = select i1 %is.end, i64 %count, i64 %earlier
+  %before.me = mul i64 %weight.tasks, %me
+  %my.task = udiv i64 %before.me, %threads
+  %my.offset = mul i64 %my.task, %task.bytes
+  %my.weights = add i64 %weights, %my.offset
+  %all.bytes = mul i64 %weight.tasks, %task.bytes
+  %my.bytes = udiv i64 %all.bytes, %threads
+  %wanted = call i64 @llvm.umin(i64 %my.bytes, i64 {most})
+  br label %settle
+settle:
+  %s = load i64, ptr %settled
+  %is.ready = icmp sge i64 %s, %needs
+  br i1 %is.ready, label %ready, label %watch
+watch:
+  %its.done = getelementptr i64, ptr %state, i64 %s
+  %its.field = getelementptr [8 x i64], ptr %jobs, i64 %s, i64 1
+  %its.tasks = load i64, ptr %its.field
+  br label %wait
+wait:
+  %spins = phi i64 [0, %watch], [%spins.next, %spin]
+  %now = load atomic i64, ptr %its.done acquire, align 8
+  %all.done = icmp eq i64 %now, %its.tasks
+  br i1 %all.done, label %next, label %idle
+next:
+  %s.next = add i64 %s, 1
+  store i64 %s.next, ptr %settled
+  br label %settle
+idle:
+  %cursor = load i64, ptr %fetched
+  %gone = sub i64 %cursor, %my.weights
+  %is.mine = icmp ule i64 %gone, %wanted
+  %offset = select i1 %is.mine, i64 %gone, i64 0
+  %after = add i64 %offset, {burst}
+  %has.more = icmp ule i64 %after, %wanted
+  br i1 %has.more, label %fetch, label %spin
+fetch:
+  %from = add i64 %my.weights, %offset
+  %to = add i64 %my.weights, %after
+  store i64 %to, ptr %fetched
+  %line = inttoptr i64 %from to ptr
+{fetches}
+  br label %spin
+spin:
+  call void {pause}
+  %spins.next = add i64 %spins, 1
+  %is.patient = icmp ult i64 %spins.next, {patience}
+  br i1 %is.patient, label %wait, label %impatient
+impatient:
+  %why = load atomic i64, ptr %gives.up monotonic, align 8
+  %is.hopeless = icmp ne i64 %why, 0
+  br i1 %is.hopeless, label %out, label %waiting
+ready:
+  br i1 %is.end, label %over, label %share
 share:
-  %turn = phi i64 [0, %job], [%turn.next, %taken]
+  %turn = phi i64 [0, %ready], [%turn.next, %taken]
   %ahead = add i64 %me, %turn
   %owner = urem i64 %ahead, %threads
   %owner.next = add i64 %owner, 1
@@ -92,7 +166,10 @@ share:
   %stop = udiv i64 %high, %threads
   %claims.row = mul i64 %owner.next, %count
   %claims = getelementptr i64, ptr %done, i64 %claims.row
-  %so.far = load atomic i64, ptr %done acquire, align 8
+  %is.empty = icmp eq i64 %start, %stop
+  br i1 %is.empty, label %taken, label %peek
+peek:
+  %so.far = load atomic i64, ptr %done monotonic, align 8
   %is.over = icmp eq i64 %so.far, %tasks
   br i1 %is.over, label %finished, label %look
 look:
@@ -107,29 +184,18 @@ claim:
 run:
   call void %kernel(ptr %own, i64 %task, ptr %scratch)
   atomicrmw add ptr %done, i64 1 release
-  %before = load i64, ptr %budget
-  %after = sub i64 %before, %cycles
-  store i64 %after, ptr %budget
-  %is.spent = icmp slt i64 %after, 0
+  %had = load i64, ptr %budget
+  %has = sub i64 %had, %cycles
+  store i64 %has, ptr %budget
+  %is.spent = icmp slt i64 %has, 0
   br i1 %is.spent, label %busy, label %look
 taken:
   %turn.next = add i64 %turn, 1
   %more.shares = icmp ult i64 %turn.next, %threads
-  br i1 %more.shares, label %share, label %wait
-wait:
-  %spins = phi i64 [0, %taken], [%spins.next, %spin]
-  %now = load atomic i64, ptr %done acquire, align 8
-  %all.done = icmp eq i64 %now, %tasks
-  br i1 %all.done, label %finished, label %spin
-spin:
-  call void {pause}
-  %spins.next = add i64 %spins, 1
-  %is.patient = icmp ult i64 %spins.next, {patience}
-  br i1 %is.patient, label %wait, label %waiting
+  br i1 %more.shares, label %share, label %finished
 finished:
   %j.next = add i64 %j, 1
-  %more.jobs = icmp ult i64 %j.next, %count
-  br i1 %more.jobs, label %job, label %over
+  br label %job
 over:
   br i1 %is.caller, label %out, label %linger
 linger:
@@ -149,13 +215,22 @@ waiting:
   ret i32 2
 }}
 """
+_FETCH = """\
+  %line.{at} = getelementptr i8, ptr %line, i64 {at}
+  call void @llvm.prefetch(ptr %line.{at}, i32 0, i32 2, i32 1)"""
 _PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.isb(i32 15)"}
 _PATIENCE = 30_000
 """Pauses: about a millisecond."""
+_FETCHED = 256 << 10
+"""Bytes of weights that a waiting thread fetches, at most. They must stay in its second cache."""
+_BURST = 8 * LINE
+"""With each pause."""
 
 
 def text(architecture: str) -> str:
-    return _WORK.format(entry=ENTRY, pause=_PAUSES[architecture], patience=_PATIENCE)
+    fetches = "\n".join(_FETCH.format(at=at) for at in range(0, _BURST, LINE))
+    sizes = {"patience": _PATIENCE, "most": _FETCHED, "burst": _BURST}
+    return _WORK.format(entry=ENTRY, pause=_PAUSES[architecture], fetches=fetches, **sizes)
 
 
 @cache
@@ -184,14 +259,14 @@ _numbers = itertools.count(1)
 
 class _Run:
     def __init__(self, work: Work) -> None:
-        self._number = next(_numbers)
+        self._number = next(_numbers) if len(work.scratch) > 1 else 0  # Alone, it calls nobody.
         self.held = work.held, work.scratch
         self._work, threads = compiled()[0], len(work.scratch)
         self._state = np.zeros((threads + 1) * len(work.jobs) + 1, np.int64)
         self._tables = work.jobs, work.arguments
-        jobs, arguments, state = (x.ctypes.data for x in (*self._tables, self._state))
+        jobs, arguments, state = map(address, (*self._tables, self._state))
         self._shared = jobs, len(work.jobs), arguments, state, threads
-        self._scratch, self._stride = work.scratch.ctypes.data, work.scratch.shape[1]
+        self._scratch, self._stride = address(work.scratch), work.scratch.shape[1]
 
     def join(self, me: int) -> None:
         own = me, self._scratch + me * self._stride, self._number

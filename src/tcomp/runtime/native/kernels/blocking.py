@@ -26,6 +26,8 @@ _TILES = 48
 """In a block of rows, at most."""
 _TASKS, _TASK_CYCLES = 48, 30_000
 """So many tasks even out the threads' loads, if each still has so much to do."""
+_STREAMING_CYCLES = 4_000
+"""The same where no panel is used twice, so that a small task loses nothing."""
 _DEEPEST = 4096
 """Terms that are added one after the other, at most."""
 _STREAMS, _STREAMED = 8, 1024
@@ -104,7 +106,8 @@ class Blocking:
         tiles, panels = self.tiles.pieces, self.tile.panels(self.columns)
         if self._streams_rows:
             return Split(1, 1), Split.of(panels, _STREAMED // self.tile.width)
-        wanted = ceil_div(min(_TASKS, self.cycles // _TASK_CYCLES + 1), self.matrices)
+        least = _STREAMING_CYCLES if self.is_packed and tiles == 1 else _TASK_CYCLES
+        wanted = ceil_div(min(_TASKS, self.cycles // least + 1), self.matrices)
         block, group = _TILES, max(self._room // self.depth, 1)
         if tiles * self.tile.height > self.columns:  # Rows are then cheaper to share out.
             block = min(block, max(tiles * ceil_div(panels, group) // wanted, 4))

@@ -49,6 +49,11 @@ class Kernel(OnViews, ABC):
         """The f32 elements that each thread needs for itself."""
         return 0
 
+    @property
+    def streamed(self) -> View | None:
+        """The weights that its tasks read in turn, each its own part and once."""
+        return None
+
     @abstractmethod
     def emit(self, fn: Builder) -> None:
         """Write one task."""
@@ -62,8 +67,8 @@ class Kernel(OnViews, ABC):
         positions: dict[View, int] = {}
 
         def parameter(view: View) -> View:
-            position = positions.setdefault(view, len(positions))
-            return View(_parameter(position, view.dtype), view.shape, view.strides)
+            number = positions.setdefault(view, len(positions))
+            return View(_parameter(number, view.dtype), view.shape, view.strides)
 
         return self.mapped(parameter), list(positions)
 
@@ -78,10 +83,12 @@ def _parameter(position: int, dtype: DType) -> _Parameter:
     return _Parameter(dtype, 0, position)
 
 
+def position(view: View) -> int:
+    """Among the arguments of a kernel that has been abstracted."""
+    assert isinstance(view.buffer, _Parameter)
+    return view.buffer.position
+
+
 def pointers(fn: Builder, views: Iterable[View]) -> Pointers:
     """To the first element of each, for a kernel that has been abstracted."""
-    found = {}
-    for view in views:
-        assert isinstance(view.buffer, _Parameter)
-        found[view] = fn.argument(view.buffer.position, view.dtype)
-    return found
+    return {view: fn.argument(position(view), view.dtype) for view in views}

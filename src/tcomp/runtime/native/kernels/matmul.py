@@ -110,6 +110,11 @@ class Matmul(Kernel):
     def scratch(self) -> int:
         return self._sums_size + self._is_staged * self._cut.layer_depth * self._sums_stride
 
+    @property
+    def streamed(self) -> View | None:
+        is_once = isinstance(self.right, Packed) and self.tasks == self._cut.groups.pieces
+        return self.right.values if is_once else None
+
     # Its code
 
     def emit(self, fn: Builder) -> None:
