@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tcomp.core.blockfloat import FORMATS
 from tcomp.core.errors import Error
+from tcomp.core.input_shapes import InputShapes
 
 EVERY_WEIGHT = "*"
 
@@ -29,6 +30,8 @@ class Options:
     """The user's own xDSL passes: to run first, or each after the pass that its key names."""
     keep_f32: str | Sequence[str] = ()
     """Under `dtype`, patterns for the ops to leave in f32."""
+    input_shapes: InputShapes = field(default_factory=InputShapes)
+    """Users give a dict of shapes. They count as the source is read, and no later."""
 
     def __post_init__(self) -> None:
         if isinstance(self.target, os.PathLike):
@@ -48,6 +51,7 @@ class Options:
         if patterns and not self.dtype:
             raise Error("--keep-f32 makes exceptions to --dtype bf16, which is not given")
         object.__setattr__(self, "keep_f32", tuple(patterns))
+        object.__setattr__(self, "input_shapes", InputShapes.of(self.input_shapes))
         object.__setattr__(self, "narrow", self.narrow or self.dtype is not None)
 
     @property
@@ -57,7 +61,7 @@ class Options:
 
     @staticmethod
     def of(keywords: dict[str, Any]) -> "Options":
-        names = [field.name for field in fields(Options)]
+        names = [option.name for option in fields(Options)]
         for name in keywords.keys() - names:
             raise Error(f"unknown option {name!r}; the options are {', '.join(names)}")
         return Options(**keywords)

@@ -19,9 +19,10 @@ from xdsl.dialects.func import FuncOp
 
 from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error, Location
+from tcomp.core.input_shapes import InputShapes
 from tcomp.frontend import text
 from tcomp.frontend.oracle import CannotRun, Oracle
-from tcomp.ir.functions import NAME, programs
+from tcomp.ir.functions import NAME, programs, siblings
 from tcomp.ir.locations import location_of
 from tcomp.ir.parser import Piece
 from tcomp.ir.types import tensor_type
@@ -30,9 +31,11 @@ _ALIAS = re.compile(r"^(#loc\d*) = loc\((.*)\)$", re.MULTILINE)
 _PART = re.compile(r'(#loc\d*)|"((?:[^"\\]|\\.)*)":(\d+):(\d+)')
 _USE = re.compile(r"loc\((#loc\d*)\)$")
 _SYMBOL = re.compile(r'@([\w$.-]+|"[^"]*")')
+_WRAPPED = "_wrapped_jax_export_main"
+"""In a symbolic export, the user's function. It takes the symbols' values, and then the arrays."""
 
 
-def load(source: Any) -> ModuleOp:
+def load(source: Any, shapes: InputShapes) -> ModuleOp:
     if isinstance(source, jax.stages.Lowered):
         written, arguments = source.as_text(debug_info=True), jax.tree.leaves(source.in_avals)
         kept = source._lowering.compile_args["kept_var_idx"]  # JAX has no public name for it.
@@ -45,8 +48,9 @@ def load(source: Any) -> ModuleOp:
             "from JAX, pass jax.jit(f).lower(*args) or jax.export.export(jax.jit(f))(*args), "
             f"got {type(source).__name__}"
         )
-    module = text.parse([_Traced(written, "<jax>")])
+    module = text.parse([_Traced(written, "<jax>")], dynamic=True)
     _restore_arguments(programs(module)[0], arguments, kept)
+    text.specialize(module, shapes)
     return module
 
 
@@ -97,6 +101,9 @@ def _restore_arguments(main: FuncOp, arguments: Sequence[Any], kept: Collection[
             stored = jax.eval_shape(jax.random.key_data, argument) if is_key else argument
             spec = TensorSpec(tuple(stored.shape), DType.of(stored.dtype))
             main.body.block.insert_arg(tensor_type(spec), index)
+    if (wrapped := siblings(main).get(_WRAPPED)) is not None:
+        for argument, own in zip(reversed(main.args), reversed(wrapped.args), strict=False):
+            argument.location = own.location
     places = map(location_of, main.args)
     names = (place.origin.partition(" at ")[0] if place else "" for place in places)
     main.arg_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in names)

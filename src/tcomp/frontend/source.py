@@ -12,10 +12,12 @@ from xdsl.dialects.builtin import ModuleOp
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
+from tcomp.core.input_shapes import NO_SHAPES, InputShapes
 from tcomp.frontend import bundle, hf, text
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.hf.metadata import with_metadata
 from tcomp.frontend.oracle import Oracle
+from tcomp.frontend.text.dynamic import inputs_of
 from tcomp.ir.functions import functions, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import clone
@@ -23,7 +25,10 @@ from tcomp.ir.state import states
 
 
 class Module:
-    """Parsed and verified MLIR. `str` prints it in today's spelling."""
+    """Parsed and verified MLIR. `str` prints it in today's spelling.
+
+    One with dynamic shapes is verified only when it is given its sizes.
+    """
 
     def __init__(self, module: ModuleOp) -> None:
         self._module = module
@@ -101,22 +106,31 @@ def _written_in(framework: str, sources: Mapping[str, Source]) -> dict[str, Sour
     return {name: each for name, each in sources.items() if framework_of(each) == framework}
 
 
-def _load_together(sources: Mapping[str, Source], verbatim: bool) -> ModuleOp:
+def _load_together(sources: Mapping[str, Source], shapes: InputShapes, verbatim: bool) -> ModuleOp:
     """PyTorch's come last, and at once: what is state in one depends on all of the others."""
     bundle.require_names(sources)
     exported = _written_in("torch", sources)
-    modules = {x: load(sources[x], verbatim=verbatim) for x in sources if x not in exported}
+    own = {name: shapes.within(name, index) for index, name in enumerate(sources)}
+    modules = {x: _read(sources[x], own[x], verbatim) for x in sources if x not in exported}
     if exported:
         state = bundle.state_names(modules)
-        modules |= import_module("tcomp.frontend.torch").load_together(exported, state)
+        modules |= import_module("tcomp.frontend.torch").load_together(exported, own, state)
     return bundle.joined({name: modules[name] for name in sources})
 
 
-def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
+def load(source: Source, shapes: InputShapes = NO_SHAPES, *, verbatim: bool = True) -> ModuleOp:
+    """Static: a dynamic source is specialised to `shapes`."""
+    module = _read(source, shapes, verbatim)
+    if shapes.named:
+        shapes.require_used([(each.sym_name.data, inputs_of(each)) for each in programs(module)])
+    return module
+
+
+def _read(source: Source, shapes: InputShapes, verbatim: bool) -> ModuleOp:
     if isinstance(source := resolved(source), hf.Pretrained):
-        return with_metadata(load(source.programs), source.metadata)
+        return with_metadata(_read(source.programs, shapes, verbatim), source.metadata)
     if isinstance(source, Mapping):
-        return _load_together(source, verbatim)
+        return _load_together(source, shapes, verbatim)
     if is_outline := isinstance(source, Outline):
         source = source.path
     if isinstance(source, Graph):
@@ -124,13 +138,15 @@ def load(source: Source, *, verbatim: bool = True) -> ModuleOp:
         if not (source._outputs or source._states):
             raise Error("the graph has no outputs; add them with Graph.output", location_of(module))
     elif isinstance(source, Module):
-        module = clone(source._module)
+        text.specialize(module := clone(source._module), shapes)
     elif isinstance(source, str) and "\n" in source:
         raise Error("a str is taken as a path; for MLIR text, pass tcomp.parse(text)")
     elif (framework := framework_of(source)) is not None:
-        module = import_module(f"tcomp.frontend.{framework}").load(source)
+        module = import_module(f"tcomp.frontend.{framework}").load(source, shapes)
     elif isinstance(source, str | os.PathLike):
-        module = text.parse(text.read_pieces(source), verbatim=verbatim, elided=is_outline)
+        pieces = text.read_pieces(source)
+        module = text.parse(pieces, verbatim=verbatim, elided=is_outline, dynamic=True)
+        text.specialize(module, shapes)
     else:
         raise Error(
             "a source is a path, a Graph, the result of tcomp.parse, a torch ExportedProgram, "

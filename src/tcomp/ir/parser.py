@@ -81,6 +81,11 @@ class Piece:
     def _line_starts(self) -> list[int]:
         return [0, *(match.end() for match in re.finditer("\n", self.text))]
 
+    @property
+    def dialects(self) -> set[str]:
+        """Those that the ops at the starts of its lines name."""
+        return {name.partition(".")[0] for name in _OP_NAME.findall(self.text)}
+
     def locate(self, offset: int) -> Location:
         index = bisect_right(self._line_starts, offset) - 1
         return Location(self.file, self.first_line + index, offset - self._line_starts[index] + 1)
@@ -101,17 +106,19 @@ def parse(
     unregistered: bool = False,
     shared: Collection[str] = (),
     elided: bool = False,
+    dynamic: bool = False,
 ) -> list[Operation]:
     """The piece's top-level ops, not yet verified. With `unregistered`, some may be opaque.
 
     A line that repeats a `shared` op on the same operands may be read as another name for it.
     With `elided`, a constant whose values the text left out gets a stand-in.
+    With `dynamic`, a tensor's type may have a `?`.
     """
     if piece.text.count("\n") > limits.OPS and len(_OP_NAME.findall(piece.text)) > limits.OPS:
         raise Error(f"this text passes the limit of {limits.OPS:,} ops", piece.locate(0))
     parser = None
     try:
-        parser = _Parser(piece, context, unregistered, shared, elided)
+        parser = _Parser(piece, context, unregistered, shared, elided, dynamic)
         return parser.parse_top_level()
     except Error as error:
         error.location = error.location or piece.locate(parser.pos if parser else 0)
@@ -171,13 +178,14 @@ class _Parser(Parser):
         unregistered: bool = False,
         shared: Collection[str] = (),
         elided: bool = False,
+        dynamic: bool = False,
     ) -> None:
         super().__init__(context, "")
         AttrParser.__init__(self, ParserState(_Lexer(Input(piece.text, piece.file))), context)
         self._piece = piece
         self._text = piece.text
         self._unregistered = unregistered
-        self._elided = elided
+        self._elided, self._dynamic = elided, dynamic
         self._opaque_names: list[str] = []  # Of the ops that are being read, outermost first.
         self._name_start = 0  # Of the last op.
         self._depth = 0
@@ -377,7 +385,7 @@ class _Parser(Parser):
         if parsed is not None:
             try:
                 with located(self._piece.locate(start)):
-                    parsed = check_type(parsed)
+                    parsed = check_type(parsed, dynamic=self._dynamic)
             except Error as error:
                 # Quantized and sharded types come before their ops, which explain more.
                 ops = (m for m in self._unknown_ops() if kind_of(m[1]))
@@ -391,7 +399,7 @@ class _Parser(Parser):
         if indices := _INDEX_LIST.match(self._text, self.pos):  # As XLA's layout hints are.
             self._resume_from(indices.end())
             return TensorSpec((int(indices[1]),), DType.I64)
-        return spec_of(self.parse_type())
+        return spec_of(check_type(self.parse_type()))
 
     def _parse_elided(self, what: str, key: str | None = None) -> DenseAttr:
         """Each is like no other, unless they have one `key`."""

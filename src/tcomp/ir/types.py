@@ -108,16 +108,28 @@ def is_index(value: SSAValue) -> bool:
     return isinstance(value.type, builtin.IndexType)
 
 
-def check_type(type_: TypeT) -> TypeT | TensorType:
-    """The type as tcomp holds it. Refuses a tensor or memref type that it cannot compile."""
-    if isinstance(type_, builtin.UnrankedTensorType | builtin.UnrankedMemRefType) or (
+def is_dynamic(type_: Attribute) -> bool:
+    if isinstance(type_, builtin.TupleType):
+        return any(map(is_dynamic, type_.types))
+    return isinstance(type_, builtin.UnrankedTensorType | builtin.UnrankedMemRefType) or (
         isinstance(type_, TensorType | MemRefType) and DYNAMIC_INDEX in type_.get_shape()
-    ):
-        raise Error(f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes")
+    )
+
+
+def check_type(type_: TypeT, *, dynamic: bool = False) -> TypeT | TensorType:
+    """The type as tcomp holds it. Refuses a tensor or memref type that it cannot compile.
+
+    With `dynamic`, a tensor of known rank may have sizes that are not known yet.
+    """
+    if is_dynamic(type_) and not (dynamic and isinstance(type_, TensorType | builtin.TupleType)):
+        raise Error(
+            f"{type_} has a dynamic shape; shapes must be static, so export at fixed sizes "
+            "(--input-shape sets a ? only in a source that is all StableHLO)"
+        )
     if isinstance(type_, IntegerType) and not 0 < type_.width.data <= 128:
         raise Error(f"integers may have from 1 to 128 bits, got {type_}")
     if isinstance(type_, TensorType | MemRefType):
-        check_shape(type_.get_shape())
+        check_shape(tuple(max(size, 0) for size in type_.get_shape()))
     if not isinstance(type_, TensorType):
         return type_
     tensor = type_.encoding.logical(type_) if isinstance(type_.encoding, Encoding) else type_

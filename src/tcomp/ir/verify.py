@@ -4,7 +4,7 @@ xDSL's own `verify` names no line, attaches the whole module to its error, accep
 its definition, and takes quadratic time over calls.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
@@ -102,6 +102,16 @@ def _form(op: Operation) -> Hashable:
 
 
 def verify_op(op: Operation) -> None:
+    _verify_by(op, op.verify_)
+
+
+def verify_definition(op: Operation) -> None:
+    """Its numbers of operands and results, and its properties, but not its rule for shapes."""
+    if isinstance(op, IRDLOperation):
+        _verify_by(op, lambda: op.get_irdl_definition().verify(op))
+
+
+def _verify_by(op: Operation, verifier: Callable[[], None]) -> None:
     if isinstance(op, IRDLOperation):
         fewest, most = operand_range(op)
         if len(op.operands) < fewest or (most is not None and len(op.operands) > most):
@@ -110,7 +120,7 @@ def verify_op(op: Operation) -> None:
             raise error_at(op, f"takes {lower}{wanted}, got {len(op.operands)}")
     try:
         with located(location_of(op)):
-            op.verify_()
+            verifier()
     except VerifyException as error:
         raise error_at(op, " ".join(str(error).split())[:400]) from None
 

@@ -78,9 +78,17 @@ _OPS: dict[str, type[Op]] = {
 }
 """How JAX spells some ops: in older exports, and when it lowers for a CPU."""
 
+_SYMBOLIC = (
+    "shape_assertion",
+    "stablehlo.dynamic_reduce_window",
+    "stablehlo.dynamic_rng_bit_generator",
+    "stablehlo.dynamic_top_k",
+)
+"""They take sizes as operands, and go as a dynamic program is made static."""
+
 
 def _refusal(target: str) -> str | None:
-    if target in (*_ANNOTATIONS, *_PARTITIONS, *TENSTORRENT, *_CHECKS, *_OPS):
+    if target in (*_SYMBOLIC, *_ANNOTATIONS, *_PARTITIONS, *TENSTORRENT, *_CHECKS, *_OPS):
         return None
     kind = kind_of(target) if target.startswith(("tt.", "tenstorrent.")) else None
     what = kind or "code outside the program, which tcomp lacks"
@@ -157,6 +165,8 @@ class CustomCallOp(Op):
         target, given = self.target, list(map(spec_of, self.inputs))
         if refusal := _refusal(target):
             raise self.error(refusal)
+        if target in _SYMBOLIC:
+            raise self.error(f"@{target} is for dynamic shapes, and this program has none")
         if target in _PARTITIONS and given != list(map(spec_of, self.outputs)):
             raise self.error(f"@{target} splits among devices, and tcomp compiles for one")
         if target in (*_ANNOTATIONS, *_PARTITIONS):

@@ -14,7 +14,9 @@ from xdsl.ir import Dialect
 
 from tcomp.core.errors import Error, Location, as_displayed
 from tcomp.core.files import PathLike, reporting
+from tcomp.core.input_shapes import InputShapes
 from tcomp.frontend.text import formats, in_place, stages
+from tcomp.frontend.text.dynamic import is_dynamic, make_static
 from tcomp.frontend.text.spelling.downgrade import downgrade
 from tcomp.frontend.text.spelling.modules import refuse_lowered, upgrade_modules
 from tcomp.frontend.text.spelling.names import RenamingContext
@@ -88,20 +90,25 @@ def parse(
     unregistered: bool = False,
     verbatim: bool = True,
     elided: bool = False,
+    dynamic: bool = False,
 ) -> ModuleOp:
     """One module for all the pieces. Each keeps its own names, as a module inside it.
 
     Unless `verbatim`, constants that the first pass would merge need not all be made.
     With `elided`, those that the text left out get stand-ins, as does host code that is already
     LLVM. Such a module must never be run or saved.
+    With `dynamic`, StableHLO may have a `?` in its types, and is then not ready until `specialize`.
     """
     known, shared = (
         context(),
         () if verbatim else ("stablehlo.constant", "stablehlo.broadcast_in_dim"),
     )
-    modules = []
-    for piece in stages.last_stages(pieces):
-        ops = parser.parse(piece, known, unregistered=unregistered, shared=shared, elided=elided)
+    modules, stage = [], stages.last_stages(pieces)
+    dynamic = dynamic and any("?x" in piece.text for piece in stage) and all(map(_is_hlo, stage))
+    for piece in stage:
+        ops = parser.parse(
+            piece, known, unregistered=unregistered, shared=shared, elided=elided, dynamic=dynamic
+        )
         if len(ops) == 1 and isinstance(ops[0], ModuleOp):
             modules.append(ops[0])
         elif ops:
@@ -110,11 +117,27 @@ def parse(
     module.location = position(pieces[0].file, 0, 0)
     if not elided:
         refuse_lowered(module)
+    if not (dynamic and is_dynamic(module)):
+        _finish(module)
+    return module
+
+
+def specialize(module: ModuleOp, shapes: InputShapes) -> None:
+    """Make it static, if `parse` left it dynamic."""
+    if is_dynamic(module):
+        make_static(module, shapes)
+        _finish(module)
+
+
+def _is_hlo(piece: Piece) -> bool:
+    return piece.dialects <= {"builtin", "func", *_DIALECTS["stablehlo"]}
+
+
+def _finish(module: ModuleOp) -> None:
     upgrade_modules(module)
     upgrade(module)
     in_place.to_values(module)
     verify(module)
-    return module
 
 
 def to_text(module: ModuleOp, *, locations: bool = False, aliases: bool = True) -> str:

@@ -10,15 +10,18 @@ from typing import Any
 from xdsl.dialects.builtin import ModuleOp
 
 from tcomp.core.errors import Error, located
+from tcomp.core.input_shapes import InputShapes
 from tcomp.frontend.oracle import Oracle
 
 
-def load(source: Any) -> ModuleOp:
+def load(source: Any, shapes: InputShapes) -> ModuleOp:
     """`source` is an `ExportedProgram`, or the path of one that `torch.export.save` wrote."""
-    return load_together({"main": source})["main"]
+    return load_together({"main": source}, {"main": shapes})["main"]
 
 
-def load_together(sources: Mapping[str, Any], state: Collection[str] = ()) -> dict[str, ModuleOp]:
+def load_together(
+    sources: Mapping[str, Any], shapes: Mapping[str, InputShapes], state: Collection[str] = ()
+) -> dict[str, ModuleOp]:
     """A module for each. `state` names what programs of other kinds keep, which these may share."""
     try:
         import torch  # noqa: F401
@@ -28,14 +31,15 @@ def load_together(sources: Mapping[str, Any], state: Collection[str] = ()) -> di
         ) from None
     from tcomp.frontend.torch.archive import obtain
     from tcomp.frontend.torch.importer import RULES, to_ttir
-    from tcomp.frontend.torch.program import functional, require_pure, require_static
+    from tcomp.frontend.torch.program import functional, require_pure
     from tcomp.frontend.torch.sharing import Sharing
+    from tcomp.frontend.torch.static import specialized
 
     programs, places = {}, {}
     for name, source in sources.items():
         program, places[name] = obtain(source)
         with located(places[name]):
-            require_static(program)
+            program = specialized(program, shapes[name], places[name])
             programs[name] = functional(program, RULES)
             require_pure(programs[name], places[name])
     with located(next(iter(places.values()))):

@@ -13,7 +13,7 @@ from tcomp.core.dtypes import Array
 from tcomp.core.errors import Location
 from tcomp.frontend.oracle import CannotRun, Oracle, Step
 from tcomp.frontend.torch.arrays import from_numpy, to_numpy
-from tcomp.frontend.torch.layouts import writes
+from tcomp.frontend.torch.layouts import strides_like, writes
 from tcomp.frontend.torch.places import place_of
 from tcomp.frontend.torch.program import sources_of
 from tcomp.frontend.torch.quiet import first_line, quietly
@@ -121,7 +121,7 @@ def _run(
 
 def _laid_out(tensor: torch.Tensor, example: torch.Tensor) -> torch.Tensor:
     """A copy with the example's strides, which `view` and `as_strided` depend on."""
-    shape, strides = (list(map(int, sizes)) for sizes in (example.shape, example.stride()))
+    strides = strides_like(example, shape := tensor.shape)
     if any(stride == 0 and size > 1 for size, stride in zip(shape, strides, strict=True)):
         return tensor.clone()
     return torch.empty_strided(shape, strides, dtype=tensor.dtype).copy_(tensor)

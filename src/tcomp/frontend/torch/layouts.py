@@ -61,6 +61,15 @@ def memory_order(strides: Sequence[int]) -> list[int]:
     return sorted(range(len(strides)), key=lambda axis: -strides[axis])
 
 
+def strides_like(example: torch.Tensor, shape: Sequence[int]) -> Shape:
+    """The example's own. If it is dynamic, those of a dense tensor whose axes lie in its order."""
+    if all(map(is_static, (*example.shape, *example.stride()))):
+        return tuple(map(int, example.stride()))
+    traced = [int(n) if is_static(n) else n.node.hint for n in example.stride()]
+    order = range(len(shape)) if None in traced else memory_order(traced)
+    return tuple(torch.empty_permuted(shape, order, device="meta").stride())
+
+
 def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
     """Whether the elements neither overlap nor leave gaps.
 

@@ -11,7 +11,6 @@ from torch.fx._lazy_graph_module import _LazyGraphModule
 
 from tcomp.core.errors import Error, Location
 from tcomp.frontend.torch.aliasing import keep_aliases, nodes_in, shows_aliases
-from tcomp.frontend.torch.arrays import is_static
 from tcomp.frontend.torch.decompositions import AHEAD_OF_THE_TABLE, decompositions
 from tcomp.frontend.torch.layouts import Layout
 from tcomp.frontend.torch.piecewise import Entangled, example_of, piecewise
@@ -110,18 +109,6 @@ def sources_of(roots: Sequence[Node]) -> set[Node]:
         if node in found:
             found.update(node.all_input_nodes)
     return found
-
-
-def require_static(program: ExportedProgram) -> None:
-    for node in program.graph.find_nodes(op="placeholder"):
-        value = node.meta.get("val")
-        is_tensor = isinstance(value, torch.Tensor)
-        if not all(map(is_static, value.shape if is_tensor else [value])):
-            what = f"has the dynamic shape {list(value.shape)}" if is_tensor else "is dynamic"
-            raise Error(
-                f"input '{node.name}' {what}; shapes must be static, "
-                "so export without dynamic_shapes"
-            )
 
 
 def require_pure(program: ExportedProgram, whole: Location) -> None:

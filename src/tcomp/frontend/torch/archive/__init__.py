@@ -22,6 +22,7 @@ from tcomp.core.limits import within_memory
 from tcomp.frontend.torch.archive import tensors
 from tcomp.frontend.torch.archive.signature import simplify_signature
 from tcomp.frontend.torch.archive.vetting import require_path, vet
+from tcomp.frontend.torch.dimensions import GUARDS
 from tcomp.frontend.torch.quiet import first_line, quietly
 
 _NOT_EXPORTED = "this is not an archive that torch.export.save wrote"
@@ -76,9 +77,11 @@ def _contents(archive: zipfile.ZipFile) -> tuple[bytes, tensors.Named, tensors.N
 
 def _deserialize(graph: bytes, weights: tensors.Named, constants: tensors.Named) -> ExportedProgram:
     program = _dict_to_dataclass(schema.ExportedProgram, json.loads(graph))
-    program.guards_code = []
+    guards, program.guards_code = program.guards_code, []
     simplify_signature(program.graph_module)
     vet(program)
     for name in (*weights, *constants):
         require_path(name)
-    return ExportedProgramDeserializer().deserialize(program, weights, constants, None)
+    exported = ExportedProgramDeserializer().deserialize(program, weights, constants, None)
+    exported.graph_module.meta[GUARDS] = list(map(str, guards))
+    return exported
