@@ -1,6 +1,7 @@
 """The Python functions that need the compiler."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from tcomp.checker.report import Report
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
+from tcomp.core.input_shapes import InputShapes
 from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolved, weights_of
@@ -33,7 +35,7 @@ def parse(text: str, *, name: str = "<text>") -> Module:
     """Read and verify MLIR text, for use as a source. `name` stands for the file in messages."""
     if not isinstance(text, str):
         raise Error(f"parse takes MLIR text as a str, got {type(text).__name__}")
-    return Module(mlir.parse(mlir.pieces_of(text, name)))
+    return Module(mlir.parse(mlir.pieces_of(text, name), dynamic=True))
 
 
 def _options(keywords: dict[str, Any]) -> Options:
@@ -47,15 +49,16 @@ def _options(keywords: dict[str, Any]) -> Options:
 def compile(source: Source, **options: Any) -> Binary:
     """Compile every public function.
 
-    Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `keep_f32`, `weight_dtype` and
-    `passes`.
+    Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `keep_f32`, `weight_dtype`,
+    `passes` and `input_shapes`.
     """
     chosen, source = _options(options), resolved(source)
     if not lends_weights(source):
-        return Binary(lower(load_ttir(source), chosen))
+        return Binary(lower(load_ttir(source, chosen.input_shapes), chosen))
     keeps_types = not (chosen.narrow or chosen.weight_dtypes)
     with without_collecting(), copying(weights_of(source) if keeps_types else ()) as ready:
-        Binary(package := lower(load_ttir(source), chosen))  # Refuses what does not fit.
+        package = lower(load_ttir(source, chosen.input_shapes), chosen)
+        Binary(package)  # Refuses what does not fit.
         return Binary(detached(package, ready))
 
 
@@ -68,12 +71,18 @@ def inspect(source: Source | Binary, **options: Any) -> Summary:
     chosen = _options(options)
     if isinstance(source, str | os.PathLike):
         source = Outline(source)
-    return summarize(lower(load_ttir(source), chosen))
+    return summarize(lower(load_ttir(source, chosen.input_shapes), chosen))
 
 
-def interpret(source: Source, *arrays: ArrayLike, function: Function = None) -> list[Array]:
+def interpret(
+    source: Source,
+    *arrays: ArrayLike,
+    function: Function = None,
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+) -> list[Array]:
     """The reference's results for one program: in float64, rounded as the IR declares."""
-    candidates = programs(specialized(load_ttir(source), None))
+    shapes = InputShapes.of(input_shapes).seeing(arrays, function)
+    candidates = programs(specialized(load_ttir(source, shapes), None))
     chosen = candidates[select([program.sym_name.data for program in candidates], function)]
     named = zip(input_names(chosen), chosen.args, strict=True)
     wanted = [Parameter(name, passed_spec(value), location_of(value)) for name, value in named]
@@ -104,6 +113,7 @@ def check(
     If another compiler made `source` from `against`, the expected results are that one's.
     """
     tolerance = Tolerance(atol, rtol, pcc)
+    options["input_shapes"] = InputShapes.of(options.get("input_shapes")).seeing(arrays, function)
     compilation = Compilation(resolved(source), _options(options), tolerance, device, against)
     names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]

@@ -76,7 +76,7 @@ def _emit_stage(args: argparse.Namespace) -> None:
 
     options = flags.options(args)
     with progress.shown(args.source):
-        module = load_ttir(flags.source(args, args.source))
+        module = load_ttir(flags.source(args, args.source), options.input_shapes)
         (tt_mlir.export if args.emit in tt_mlir.STAGES else lower_to)(args.emit, module, options)
         text = to_text(module)
     emit_text(text, args.output)

@@ -1,19 +1,24 @@
 """The flags that several commands share, and what they select."""
 
 import argparse
+import re
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from tcomp.binary.model import Package, Program
 from tcomp.binary.reader import is_binary, read_file
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.inputs import INITS
-from tcomp.core.array_files import files_of, suffix_of
+from tcomp.core.array_files import files_of, read_arrays, suffix_of
+from tcomp.core.dtypes import Shape
 from tcomp.core.errors import Error, Location
 from tcomp.core.files import require_distinct
+from tcomp.core.input_shapes import InputShapes
 from tcomp.core.options import EVERY_WEIGHT, Options
 from tcomp.frontend import hf
-from tcomp.runtime.arguments import select
+from tcomp.runtime.arguments import Function, select
 from tcomp.runtime.engine import known_device
 from tcomp.targets import TARGETS, family_of
 
@@ -34,6 +39,14 @@ def add_compile_flags(
     group.add_argument(
         "--target",
         help=f"{', '.join(TARGETS)}, or a .ttsys file (default: {default_target})",
+    )
+    group.add_argument(
+        "--input-shape",
+        action="append",
+        default=[],
+        type=_named_shape,
+        metavar="NAME=1x128",
+        help="compile a dynamic input at this shape; PROGRAM.NAME is for one program",
     )
     group.add_argument(
         "-O0", dest="optimize", action="store_false", help="lower op by op, with default layouts"
@@ -95,13 +108,30 @@ def options(args: argparse.Namespace) -> Options:
     choices = (choice.rpartition("=") for choice in args.weight_dtype)
     weights = {name or EVERY_WEIGHT: dtype for name, _, dtype in choices}
     chosen = (args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None)
-    return Options(*chosen, keep_f32=args.keep_f32)
+    return Options(*chosen, keep_f32=args.keep_f32, input_shapes=_input_shapes(args))
+
+
+def _named_shape(text: str) -> tuple[str, Shape]:
+    if not (match := re.fullmatch(r"(.+)=([0-9]{1,18}(?:x[0-9]{1,18})*|scalar)", text)):
+        raise argparse.ArgumentTypeError(f"takes a name and sizes, as in x=1x128, got '{text}'")
+    return match[1], tuple(map(int, re.findall("[0-9]+", match[2])))
+
+
+def _input_shapes(args: argparse.Namespace) -> InputShapes:
+    """A command that runs the source also has its `--input` files to go by."""
+    named: dict[str, Shape] = {}
+    for name, shape in args.input_shape:
+        if (first := named.setdefault(name, shape)) != shape:
+            raise Error(f"--input-shape gives '{name}' two shapes, {list(first)} and {list(shape)}")
+    if not getattr(args, "input", None):
+        return InputShapes(named)
+    return InputShapes(named, partial(read_arrays, args.input, stem="arg"), _function(args))
 
 
 def compiled(source: "Source", chosen: Options) -> Package:
     from tcomp.pipelines.driver import load_ttir, lower
 
-    return lower(load_ttir(source), chosen)
+    return lower(load_ttir(source, chosen.input_shapes), chosen)
 
 
 def package(args: argparse.Namespace) -> Package:
@@ -110,7 +140,8 @@ def package(args: argparse.Namespace) -> Package:
     if not is_binary(args.file):
         return compiled(named, chosen)
     stored = read_file(args.file)
-    if options(args) != Options(args.target) or not _is_for(stored, args.target):
+    given = replace(chosen, input_shapes=InputShapes(dict(args.input_shape)))
+    if given != Options(args.target) or not _is_for(stored, args.target):
         message = f"this is compiled already, for {stored.target}; compile options need its source"
         raise Error(message, Location(args.file))
     return stored
@@ -206,8 +237,12 @@ def tolerance(args: argparse.Namespace) -> Tolerance:
     return Tolerance(args.atol, args.rtol, args.pcc)
 
 
+def _function(args: argparse.Namespace) -> Function:
+    return args.program_index if args.function is None else args.function  # type: ignore[no-any-return]
+
+
 def chosen_programs(args: argparse.Namespace, programs: Sequence[Program]) -> Sequence[int]:
-    function = args.program_index if args.function is None else args.function
+    function = _function(args)
     if function is None and not args.output:
         return range(len(programs))
     return [select([program.name for program in programs], function)]

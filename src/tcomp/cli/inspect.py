@@ -41,10 +41,9 @@ def _package(args: argparse.Namespace) -> Package:
     if is_binary(args.file):
         return flags.package(args)
     from tcomp.frontend.source import Outline
-    from tcomp.pipelines.driver import load_ttir, lower
 
     options, source = flags.options(args), flags.source(args, args.file, weights=False)
-    return lower(load_ttir(Outline(source) if isinstance(source, str) else source), options)
+    return flags.compiled(Outline(source) if isinstance(source, str) else source, options)
 
 
 def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:

@@ -16,6 +16,7 @@ from tcomp.backend.residents import with_residents
 from tcomp.binary.model import Package
 from tcomp.core import progress
 from tcomp.core.errors import Error
+from tcomp.core.input_shapes import NO_SHAPES, InputShapes
 from tcomp.core.limits import within_memory
 from tcomp.core.options import Options
 from tcomp.frontend.source import Source, load
@@ -56,9 +57,9 @@ def without_collecting() -> Iterator[None]:
 
 @within_memory()
 @without_collecting()
-def load_ttir(source: Source) -> ModuleOp:
+def load_ttir(source: Source, shapes: InputShapes = NO_SHAPES) -> ModuleOp:
     progress.show("reading")
-    module = load(source, verbatim=False)
+    module = load(source, shapes, verbatim=False)
     ToTTIR().run(module)
     return module
 
