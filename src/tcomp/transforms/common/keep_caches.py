@@ -65,7 +65,7 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
     marked = [
         argument
         for i, argument in enumerate(function.args)
-        if role_of(function, i) is Role.KV_CACHE
+        if _is_marked(function, i)
         and is_tensor(argument)
         and argument_attribute(function, i, STATE) is None
     ]
@@ -75,6 +75,12 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
         if following is not None and found.count(following) == 1:
             is_named = name and given.count(name) == 1
             yield _Cache(str(name) if is_named else f"cache{i}", function, argument, following)
+
+
+def _is_marked(function: FuncOp, index: int) -> bool:
+    """By its role, or by an attribute of its own beside the role of an input."""
+    has_mark = argument_attribute(function, index, "ttcore.kv_cache") is not None
+    return has_mark or role_of(function, index) is Role.KV_CACHE
 
 
 def _following(function: FuncOp, cache: BlockArgument) -> SSAValue | None:

@@ -39,7 +39,9 @@ def _per_user(device: Device, op: UpdateCache, emit: Emitter) -> SSAValue | None
     if not needs_of(op) or spec_of(op.update_index).size == 1:
         return None
     _, heads, users, width = shape_of(op.input)
-    shards = Shards(Sharding.HEIGHT, (users, 1), (round_up(heads, TILE), width), _cores(device, users))
+    shards = Shards(
+        Sharding.HEIGHT, (users, 1), (round_up(heads, TILE), width), _cores(device, users)
+    )
     by_user = placed(emit, ttir.PermuteOp.TTNN(op.input, [0, 2, 1, 3]))
     entries = converted(emit, by_user, (op.spec.dtype, Placement(Space.L1, Layout.TILE, shards)))
     positions = op.update_index

@@ -83,7 +83,9 @@ def _upgrade_op(op: Signature) -> None:
         case ttir.GeluOp() | ttnn.GeluOp() if written.get("approximate") == StringAttr("tanh"):
             respell(op, ["approximate"], {})
             become(op, ttir.GeluTanhOp if isinstance(op, ttir.GeluOp) else ttnn.GeluTanhOp)
-        case MaskedAttending() if op.TWIN and len(op.operands) > 3 and "scales_terms" not in written:
+        case MaskedAttending() if (
+            op.TWIN and len(op.operands) > 3 and "scales_terms" not in written
+        ):
             respell(op, [], {"scales_terms": boolean(True)})
         case PagedUpdateCacheOp() if len(op.operands) > 3:
             raise op.error("a page table is not supported: with one, it is a paged-attention op")
