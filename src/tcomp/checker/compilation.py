@@ -1,5 +1,6 @@
 """A source compiled, stored and loaded, with the stages on the way that a check compares."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from io import BytesIO
@@ -15,8 +16,10 @@ from tcomp.binary.writer import write
 from tcomp.checker.against.original import Original, originals
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.equivalence import SameTypes
+from tcomp.checker.weightless import require_weights
+from tcomp.core.dtypes import Array
 from tcomp.core.options import Options
-from tcomp.frontend.source import Source, oracle_of
+from tcomp.frontend.source import Source, oracles_of
 from tcomp.ir.rewrite import clone
 from tcomp.pipelines.driver import Observer, load_ttir, lower, specialized
 from tcomp.pipelines.precision import rounding_weights
@@ -38,22 +41,30 @@ class Compilation(Observer):
     ) -> None:
         """`against` is what another compiler made `source` from."""
         self.options, self.tolerance, self.device = options, tolerance, device
-        self.source = source if isinstance(source, ModuleOp) else load_ttir(source)
-        self.oracle = None if isinstance(source, ModuleOp) else oracle_of(source)
-        self.originals = [] if against is None else originals(self.source, against)
+        shapes = options.input_shapes
+        self.source = source if isinstance(source, ModuleOp) else load_ttir(source, shapes)
+        require_weights(self.source)
+        self.oracles = {} if isinstance(source, ModuleOp) else oracles_of(source, self.source)
+        self.originals = [] if against is None else originals(self.source, against, shapes)
         self.typed = self.source
         """With the types that the options give its values."""
         self.lowered = clone(self.source)
         write(lower(self.lowered, options, self), stored := BytesIO())
-        self.package = stateless(read(stored.getbuffer().toreadonly()))
+        self.stored = read(stored.getbuffer().toreadonly())
+        self.package = stateless(self.stored)
+        """Its programs as pure functions, of which the questions are asked."""
         if self.originals:
             drawing = map(Original.drawing, self.originals, self.package.programs)
             self.package = replace(self.package, programs=tuple(drawing))
-        self.binary = Binary(self.package, device)
+        self.binary = Binary(self.stored, device)
         self.engine = Engine.of(device, self.package.target)
         specialized(self.source, options.target)
         if self.is_lossy:
             specialized(self.typed, options.target)
+
+    def admitted(self, index: int, drawn: Sequence[Array]) -> list[Array]:
+        """With only the values that the original takes, if there is one."""
+        return self.originals[index].admitted(drawn) if self.originals else list(drawn)
 
     def prepared(self, package: Package, program: Program) -> Runner:
         """Another form of one of its programs, on the same device."""

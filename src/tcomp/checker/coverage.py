@@ -5,7 +5,7 @@ is true and `relu6` is `relu`. So the reference tries arguments of other kinds, 
 reach a new case are worth a check.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from typing import Any
@@ -18,6 +18,7 @@ from tcomp.binary.model import Program
 from tcomp.checker.blank import is_blank
 from tcomp.checker.cases import Cases, cases_of, landmarks_of
 from tcomp.checker.edges import KINDS, drawn
+from tcomp.checker.inputs import NONE_KEPT, Kept
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.slicing import variable_values, with_bodies
 from tcomp.core.dtypes import Array, DType
@@ -37,6 +38,16 @@ _STALLS = 2
 """After so many draws that took more, no others are tried."""
 
 
+def _variable_ops(function: FuncOp, fixed: Container[int] = ()) -> list[Operation]:
+    variable = variable_values(function, fixed)
+    return [op for op in with_bodies(function.body.ops) if not variable.isdisjoint(op.operands)]
+
+
+def is_small(function: FuncOp) -> bool:
+    values = (v for op in _variable_ops(function) for v in (*op.operands, *op.results))
+    return sum(spec_of(value).size for value in values if is_tensor(value)) < _SMALL
+
+
 def _stays_blank(result: Array) -> bool:
     """What an infinite argument makes of it does not count."""
     return is_blank(np.where(np.isfinite(result), result.astype(np.float64), np.nan))
@@ -46,14 +57,16 @@ class Coverage:
     """The cases that no arguments have reached yet: of ops, and for results, not to be blank."""
 
     def __init__(
-        self, function: FuncOp, program: Program, blank: Sequence[int], of_ops: bool
+        self,
+        function: FuncOp,
+        program: Program,
+        blank: Sequence[int],
+        of_ops: bool,
+        kept: Kept = NONE_KEPT,
     ) -> None:
-        self._function, self._program = function, program
+        self._function, self._program, self._kept = function, program, kept
         self.blank = {i: outputs_of(function)[i] for i in blank}
-        variable = variable_values(function)
-        ops = [op for op in with_bodies(function.body.ops) if not variable.isdisjoint(op.operands)]
-        sizes = (spec_of(v).size for op in ops for v in (*op.operands, *op.results) if is_tensor(v))
-        self.is_small = sum(sizes) < _SMALL
+        ops, self.is_small = _variable_ops(function, kept), is_small(function)
         watched = ops if of_ops else ()
         self._cases = {op: cases for op in watched if (cases := cases_of(op, self.is_small))}
         self.unreached: dict[Operation, list[str]] = {op: [] for op in self._cases}
@@ -110,7 +123,7 @@ class Coverage:
         for number, kind in enumerate(self._kinds(), 1):
             if not (self.unreached or self.blank) or self._stalls == _STALLS:
                 return
-            arrays = drawn(self._program, kind, [seed, number], self._landmarks)
+            arrays = drawn(self._program, kind, [seed, number], self._landmarks, self._kept)
             if self.reaches_more(arrays):
                 yield kind, arrays
 
@@ -121,11 +134,15 @@ class Coverage:
                 yield "ties"
 
 
-def ending_loops(function: FuncOp, program: Program, usual: list[Array], seed: int) -> list[Array]:
+def ending_loops(
+    function: FuncOp, program: Program, usual: list[Array], seed: int, kept: Kept = NONE_KEPT
+) -> list[Array]:
     """The first arguments on which the loops end soon. Newton's root of -1 never converges."""
     if not any(map(_runs_until_done, with_bodies(function.body.ops))):
         return usual
-    others = (drawn(program, kind, [seed], ()) for kind in ("positive values", "small values"))
+    others = (
+        drawn(program, kind, [seed], (), kept) for kind in ("positive values", "small values")
+    )
     for arrays in chain([usual], others):
         with suppress(Error), np.errstate(all="ignore"):
             _Probe(set(), {}).block(function.body.block, arrays)

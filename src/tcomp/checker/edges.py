@@ -7,7 +7,7 @@ import numpy as np
 
 from tcomp.backend.distributions import ANY_INTEGER
 from tcomp.binary.model import STANDARD_NORMAL, Distribution, Family, Program
-from tcomp.checker.inputs import generate
+from tcomp.checker.inputs import NONE_KEPT, Kept, generate
 from tcomp.core.dtypes import Array, DType, saturated
 
 FAR = 100
@@ -96,11 +96,14 @@ FROM_THE_END = "other indices"
 """On these a kernel does nothing new, but two spellings of one program may part."""
 
 
-def drawn(program: Program, kind: str, seed: list[int], landmarks: Sequence[float]) -> list[Array]:
-    random, arrays = np.random.default_rng(seed), []
+def drawn(
+    program: Program, kind: str, seed: list[int], landmarks: Sequence[float], kept: Kept = NONE_KEPT
+) -> list[Array]:
+    random = np.random.default_rng(seed)
     change = _from_the_end if kind == FROM_THE_END else KINDS[kind]
-    usual = generate(program, seed=int(random.integers(2**31)))
-    for x, port in zip(usual, program.inputs, strict=True):
-        draw = Draw(x.astype(np.float64), port.distribution, landmarks, random)
-        arrays.append(saturated(change(draw), DType.of(x.dtype)))
+    arrays = generate(program, seed=int(random.integers(2**31)), kept=kept)
+    for place, (x, port) in enumerate(zip(arrays, program.inputs, strict=True)):
+        if place not in kept:
+            draw = Draw(x.astype(np.float64), port.distribution, landmarks, random)
+            arrays[place] = saturated(change(draw), DType.of(x.dtype))
     return arrays

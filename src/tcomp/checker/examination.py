@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from enum import Enum, auto
 from itertools import chain
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from tcomp.checker.blank import (
 from tcomp.checker.compare.arrays import NOT_FINITE, Verdict
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.coverage import Coverage, ending_loops
-from tcomp.checker.inputs import generate
+from tcomp.checker.inputs import NONE_KEPT, Kept, generate
 from tcomp.checker.report import ProgramReport
 from tcomp.checker.slicing import variable_values
 from tcomp.checker.trial import Trial
@@ -37,6 +38,20 @@ class Examination(NamedTuple):
     first: Trial
 
 
+class Origin(Enum):
+    """Of the first arguments."""
+
+    DRAWN = auto()
+    FILLED = auto()
+    GIVEN = auto()
+
+    @staticmethod
+    def of(arrays: Sequence[Array] | None, init: str) -> "Origin":
+        if arrays is not None:
+            return Origin.GIVEN
+        return Origin.DRAWN if init == "randn" else Origin.FILLED
+
+
 def examine(
     compilation: Compilation,
     index: int,
@@ -46,27 +61,48 @@ def examine(
     init: str = "randn",
     seed: int = 0,
 ) -> Examination:
-    """`arrays` have the program's types. With none, arguments are drawn."""
-    program, is_drawn = compilation.package.programs[index], arrays is None and init == "randn"
-    function = programs(compilation.source)[index]
+    """As a pure function. `arrays` have the program's types. With none, arguments are drawn."""
+    program, origin = compilation.package.programs[index], Origin.of(arrays, init)
+    function, is_drawn = programs(compilation.source)[index], origin is Origin.DRAWN
     given = generate(program, init, seed) if arrays is None else list(arrays)
     given = ending_loops(function, program, given, seed) if is_drawn else given
-    admitted = compilation.originals[index].admitted if compilation.originals else list[Array]
-    first = Trial(compilation, index, admitted(given) if arrays is None else given)
+    first = Trial(
+        compilation, index, compilation.admitted(index, given) if arrays is None else given
+    )
     try:
         report = first.run(strict)
     except Error as error:
-        if not is_drawn or isinstance(error, CheckFailed) or not (small := _small_integers(first)):
+        small = small_integers(first.inputs)
+        if not (is_drawn and small) or isinstance(error, CheckFailed):
             raise
         report = (first := Trial(compilation, index, small)).run(strict)
     if report.verdict is Verdict.FAIL:
         return Examination(report, first, first)
+    return pursued(first, report, origin, strict, seed)
+
+
+def pursued(
+    first: Trial,
+    report: ProgramReport,
+    origin: Origin,
+    strict: bool,
+    seed: int,
+    kept: Kept = NONE_KEPT,
+) -> Examination:
+    """Goes on from a trial that has not failed, to the cases that its arguments left out."""
+    compilation, index, program, function = (
+        first.compilation,
+        first.index,
+        first.program,
+        first.source,
+    )
+    is_drawn = origin is Origin.DRAWN
     results, blank = first.results, _blank_results(first)
     if not (is_drawn or blank) or not program.inputs or any(map(is_memref, function.args)):
         idle = [i for i in blank if has_no_number(results[i])]
         return Examination(inconclusive(report, results, idle), first, first)
 
-    coverage, notes = Coverage(function, program, blank, of_ops=is_drawn), []
+    coverage, notes = Coverage(function, program, blank, is_drawn, kept), []
     if is_drawn:
         coverage.reaches_more(first.inputs)
     kinds, draws = [], coverage.draws(seed)
@@ -74,15 +110,14 @@ def examine(
         draws = chain(draws, for_source(first.pair.original, program, first.inputs, seed))
     for kind, inputs in draws:
         progress.show(f"checking with {kind}")
+        trial = Trial(compilation, index, compilation.admitted(index, inputs))
         try:
-            other = (trial := Trial(compilation, index, admitted(inputs))).run(
-                strict, is_main=False
-            )
+            other = trial.run(strict, is_main=False)
         except Error:  # The program refuses these arguments.
             continue
         if other.verdict is Verdict.FAIL:
             note = f"the first arguments passed; these were drawn with {kind}"
-            return Examination(_noted(other, [note]), trial, first)
+            return Examination(noted(other, [note]), trial, first)
         kinds.append(kind)
     if kinds:
         notes.append(f"also checked on arguments with {', '.join(dict.fromkeys(kinds))}")
@@ -90,23 +125,25 @@ def examine(
     if is_drawn:
         notes += coverage.notes()
         idle = coverage.stuck() + [i for i in coverage.blank if has_no_number(results[i])]
-    elif len(blank) == len(results) and (arrays is None or are_to_blame(first.inputs, results)):
+    elif len(blank) == len(results) and (
+        origin is Origin.FILLED or are_to_blame(first.inputs, results)
+    ):
         idle = blank
     else:
         idle = [i for i in coverage.blank if is_nan(results[i])]
         if idle and (variant := _without_nan_constants(first, strict, seed)):
             notes.append(note := "also checked with 1 for each constant that is not finite")
             if variant.report.verdict is Verdict.FAIL:
-                return Examination(_noted(variant.report, [note]), variant.trial, first)
+                return Examination(noted(variant.report, [note]), variant.trial, first)
             idle = [i for i in idle if variant.report.outputs[i].comparison.detail == NOT_FINITE]
-    return Examination(inconclusive(_noted(report, notes), results, idle), first, first)
+    return Examination(inconclusive(noted(report, notes), results, idle), first, first)
 
 
-def _small_integers(trial: Trial) -> list[Array] | None:
+def small_integers(arrays: Sequence[Array]) -> list[Array] | None:
     """Integers may be indices by way of arithmetic, which no distribution sees through."""
-    if not any(x.dtype.kind in "iu" for x in trial.inputs):
+    if not any(x.dtype.kind in "iu" for x in arrays):
         return None
-    return [np.asarray(x % 2) if x.dtype.kind in "iu" else x for x in trial.inputs]
+    return [np.asarray(x % 2) if x.dtype.kind in "iu" else x for x in arrays]
 
 
 def _blank_results(trial: Trial) -> list[int]:
@@ -126,5 +163,5 @@ def _without_nan_constants(trial: Trial, strict: bool, seed: int) -> Examination
     return examine(compilation, trial.index, strict=strict, seed=seed)
 
 
-def _noted(report: ProgramReport, notes: Sequence[str]) -> ProgramReport:
+def noted(report: ProgramReport, notes: Sequence[str]) -> ProgramReport:
     return replace(report, notes=[*report.notes, *notes])

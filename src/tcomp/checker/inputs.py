@@ -1,25 +1,44 @@
 """Arguments for a run that was given none."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
+
 import numpy as np
 
 from tcomp.binary.model import Distribution, Family, Program
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.core.errors import Error
+from tcomp.runtime.arguments import passed
 from tcomp.runtime.footprint import require_room
 
 INITS = ("randn", "arange", "zeros", "ones")
 
 
-def generate(program: Program, init: str = "randn", seed: int = 0) -> list[Array]:
-    if init not in INITS:
-        raise Error(f"unknown init {init!r}; choose from {', '.join(INITS)}")
+Kept = Mapping[int, Array]
+"""The inputs that are not to be drawn, by their places."""
+NONE_KEPT: Kept = MappingProxyType({})
+
+
+def require_seed(seed: int) -> int:
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise Error(f"the seed must be a whole number, 0 or more, got {seed!r}")
+    return seed
+
+
+def generate(
+    program: Program, init: str = "randn", seed: int = 0, kept: Kept = NONE_KEPT
+) -> list[Array]:
+    """Those that a caller passes, so not the state."""
+    if init not in INITS:
+        raise Error(f"unknown init {init!r}; choose from {', '.join(INITS)}")
+    random = np.random.default_rng(require_seed(seed))
     require_room(program, has_arguments=False)
-    random = np.random.default_rng(seed)
     arrays = []
-    for port in program.inputs:
-        spec, how = program.spec(port), port.distribution
+    for place in passed(program):
+        if place in kept:
+            arrays.append(kept[place])
+            continue
+        spec, how = program.spec(port := program.inputs[place]), port.distribution
         if init == "randn":
             values = _draw(random, spec, how)
         elif init == "arange":

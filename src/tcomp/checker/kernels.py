@@ -17,7 +17,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.binary.model import Op, Program
-from tcomp.checker.compare.arrays import Calibration, Comparison, Verdict, failure, same
+from tcomp.checker.compare.arrays import Calibration, Comparison, Verdict, failure, identical, same
 from tcomp.checker.compare.calibrate import Expectation, fused, noisy
 from tcomp.checker.compare.scale import errors_of
 from tcomp.checker.reference import RULES
@@ -218,7 +218,7 @@ class KernelCheck:
     def _equal(self, op: Operation, actual: Sequence[Array], expected: Sequence[Any]) -> list[Any]:
         kept = []
         for result, wanted in zip(actual, expected, strict=True):
-            if _identical(result, held := np.asarray(wanted, result.dtype)):
+            if identical(result, held := np.asarray(wanted, result.dtype)):
                 kept.append(wanted)  # For a weight, that is no copy.
                 continue
             if (wrong := ~same(result, held) | _flipped_zeros(op, result, held)).any():
@@ -271,11 +271,6 @@ def _rounds_floats(op: Signature) -> bool:
 
 def _rounds_once(op: TensorOp) -> bool:
     return _rounds_floats(op) and op.spec.dtype.is_float
-
-
-def _identical(a: Array, b: Array) -> bool:
-    bits = f"u{a.itemsize}"
-    return a.shape == b.shape and np.array_equal(a.view(bits), b.view(bits))
 
 
 def _rounded_right(

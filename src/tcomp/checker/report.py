@@ -1,5 +1,6 @@
 """The outcome of a check."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -8,6 +9,8 @@ from typing import NamedTuple
 from tcomp.checker.compare.arrays import Comparison, Verdict
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Location
+
+_STATES_SHOWN = 3
 
 
 class Question(StrEnum):
@@ -24,6 +27,24 @@ class Output(NamedTuple):
     comparison: Comparison
     question: Question
     """That whose answer was the worst, or else the last."""
+    is_state: bool = False
+
+    def __str__(self) -> str:
+        name = f"state '{self.name}'" if self.is_state else self.name
+        return f"{name} ({self.spec}) {self.comparison}"
+
+
+def _of_state(outputs: Sequence[Output]) -> list[str]:
+    """A model has dozens of caches. The first to go wrong are the news, or else the least exact."""
+    if len(outputs) <= _STATES_SHOWN:
+        return list(map(str, outputs))
+    if wrong := [output for output in outputs if not output.comparison.ok]:
+        shown = sorted(wrong, key=lambda out: -out.comparison.verdict.severity)[:_STATES_SHOWN]
+    else:
+        shown = [max(outputs, key=lambda output: output.comparison.error)]
+    rest = Counter(output.comparison.verdict for output in outputs if output not in shown)
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in rest.items())
+    return [*map(str, shown), f"the rest of the state: {tally}"]
 
 
 def place_and_origin(place: Location | None) -> str:
@@ -59,31 +80,81 @@ class ProgramReport:
     a_pass_failed: bool = False
     culprit: Location | None = None
     ranking: Ranking | None = None
+    session_fault: str | None = None
+    """Where a session first differs from the same binary with its state passed by hand."""
 
     @property
     def verdict(self) -> Verdict:
         """The worst of the outputs'. With none, nothing was compared."""
-        if self.a_pass_failed:
+        if self.a_pass_failed or self.session_fault:
             return Verdict.FAIL
         verdicts = (output.comparison.verdict for output in self.outputs)
         return max(verdicts, key=lambda each: each.severity, default=Verdict.INCONCLUSIVE)
 
     def __str__(self) -> str:
-        lines = [f"  {name} ({spec}) {comparison}" for name, spec, comparison, _ in self.outputs]
-        lines = lines or ["  it has no results"]
-        lines += [f"  {note}" for note in (f"oracles: {' and '.join(self.oracles)}", *self.notes)]
-        return "\n".join([f"{self.location}: @{self.name} {self.verdict}", *lines])
+        lines = [str(output) for output in self.outputs if not output.is_state]
+        lines += _of_state([output for output in self.outputs if output.is_state])
+        lines = lines or ["it has no results"]
+        if self.session_fault:
+            lines = [
+                self.session_fault,
+                "with its state passed by hand:",
+                *map("  {}".format, lines),
+            ]
+        lines += [f"oracles: {' and '.join(self.oracles)}", *self.notes]
+        return "\n  ".join([f"{self.location}: @{self.name} {self.verdict}", *lines])
+
+
+class Accuracy(NamedTuple):
+    """A language model's, on a text, beside that of transformers' own."""
+
+    tokens: int
+    top1_agreement: float
+    perplexity: float
+    reference_perplexity: float
+    verdict: Verdict
+    reason: str
+
+    @property
+    def perplexity_change(self) -> float:
+        return self.perplexity / self.reference_perplexity - 1
+
+    def __str__(self) -> str:
+        lines = [
+            f"the text of {self.tokens:,} tokens {self.verdict}",
+            *filter(None, [self.reason]),
+            f"top-1 agreement with transformers: {self.top1_agreement:.1%}",
+            f"perplexity: {self.perplexity:.2f}, and transformers' {self.reference_perplexity:.2f} "
+            f"({self.perplexity_change:+.2%})",
+        ]
+        return "\n  ".join(lines)
 
 
 class Report:
     """`ok` if every result is right, and precise enough. `str` says how well, or where not."""
 
-    def __init__(self, programs: Sequence[ProgramReport]) -> None:
-        self._programs = programs
+    def __init__(self, programs: Sequence[ProgramReport], text: Accuracy | None = None) -> None:
+        self._programs, self._text = programs, text
+        self._parts: list[ProgramReport | Accuracy] = [*programs, *filter(None, [text])]
 
     @property
     def ok(self) -> bool:
-        return all(program.verdict is Verdict.PASS for program in self._programs)
+        return all(part.verdict is Verdict.PASS for part in self._parts)
+
+    @property
+    def top1_agreement(self) -> float | None:
+        """With `text`, the share of its tokens after which transformers' first choice is ours."""
+        return self._text.top1_agreement if self._text else None
+
+    @property
+    def perplexity(self) -> float | None:
+        """With `text`, the binary's."""
+        return self._text.perplexity if self._text else None
+
+    @property
+    def perplexity_change(self) -> float | None:
+        """With `text`, from transformers' own: 0.01 is a rise of 1%."""
+        return self._text.perplexity_change if self._text else None
 
     @property
     def weights(self) -> dict[str, float]:
@@ -97,7 +168,7 @@ class Report:
         return self.ok
 
     def __str__(self) -> str:
-        return "\n".join(map(str, self._programs))
+        return "\n".join(map(str, self._parts))
 
     __repr__ = __str__
 

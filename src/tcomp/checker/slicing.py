@@ -1,6 +1,6 @@
 """Parts of a function: what depends on its arguments, and some ops as a program of their own."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -10,7 +10,11 @@ from tcomp.dialects.ttcore import WEIGHT_DTYPE
 from tcomp.ir.functions import NAME, functions_named_by, is_public, siblings
 from tcomp.ir.locations import maker_of
 from tcomp.ir.rewrite import users
+from tcomp.ir.state import HIDDEN, INITIAL, STATE
 from tcomp.transforms.ttir.dataflow import Dataflow
+
+_OF_THE_WHOLE = (NAME, WEIGHT_DTYPE, STATE, INITIAL, HIDDEN)
+"""The attributes of an argument that mean nothing to a part of its program."""
 
 
 def with_bodies(ops: Iterable[Operation]) -> Iterator[Operation]:
@@ -21,9 +25,10 @@ def with_bodies(ops: Iterable[Operation]) -> Iterator[Operation]:
             yield from with_bodies(body.body.ops)
 
 
-def variable_values(function: FuncOp) -> set[SSAValue]:
-    """Those that depend on the arguments."""
-    return Dataflow(with_bodies(function.body.ops)).downstream(function.args)
+def variable_values(function: FuncOp, fixed: Container[int] = ()) -> set[SSAValue]:
+    """Those that depend on the arguments, but for those in the `fixed` places."""
+    free = (argument for argument in function.args if argument.index not in fixed)
+    return Dataflow(with_bodies(function.body.ops)).downstream(free)
 
 
 def sinks(ops: Sequence[Operation]) -> list[SSAValue]:
@@ -45,11 +50,7 @@ def extract(
         written: Mapping[str, Attribute] = {}
         if isinstance(value, BlockArgument) and function.arg_attrs:
             written = function.arg_attrs.data[value.index].data
-        roles.append(
-            DictionaryAttr(
-                {key: written[key] for key in written if key not in (NAME, WEIGHT_DTYPE)}
-            )
-        )
+        roles.append(DictionaryAttr({k: written[k] for k in written if k not in _OF_THE_WHOLE}))
     block.add_ops(op.clone(copies) for op in ops)
     block.add_op(done := ReturnOp(*(copies[value] for value in outputs)))
     program = FuncOp(

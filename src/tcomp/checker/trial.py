@@ -3,7 +3,7 @@
 Each is asked where its answer is sharp; docs/checking.md says what each guarantees.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -35,6 +35,7 @@ from tcomp.core.errors import CheckFailed, Error
 from tcomp.frontend.oracle import CannotRun
 from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.state import hidden_results, states
 from tcomp.ir.types import is_memref
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.engine import is_cuda
@@ -48,6 +49,7 @@ class Trial:
         self.compilation, self.index, self.inputs = compilation, index, inputs
         self.program = compilation.package.programs[index]
         self.source = self.function(compilation.source)
+        self.oracle = compilation.oracles.get(self.source.sym_name.data)
         self.results: list[Array] = []
         """The binary's, once it has run."""
         self._oracles, self._notes = ["the float64 reference"], list[str]()
@@ -86,18 +88,28 @@ class Trial:
             answers[question] = answer
             if any(each.verdict is Verdict.FAIL for each in answer):
                 break
-        outputs = []
+        return self._report(answers)
+
+    def stopped(self) -> ProgramReport:
+        """What can be asked if the binary gives no results: whether the passes are to blame."""
+        return self._report({Question.COMPILED: self._compiled})
+
+    def _report(self, answers: Mapping[Question, Sequence[Comparison]]) -> ProgramReport:
+        outputs, hidden = [], hidden_results(self.source)
+        held = {each.result: each.name for each in states(self.source) if each.result in hidden}
         for i, port in enumerate(self.program.outputs):
-            question = max(reversed(answers), key=lambda q: answers[q][i].verdict.severity)
+            question = max(reversed(list(answers)), key=lambda q: answers[q][i].verdict.severity)
             spec = self.program.spec(port)
-            outputs.append(Output(port.name, spec, answers[question][i], question))
+            outputs.append(
+                Output(held.get(i, port.name), spec, answers[question][i], question, i in held)
+            )
         name, location = self.program.name, self.program.location
         return ProgramReport(name, location, outputs, self._oracles, self._notes)
 
     def _answers(
         self, fault: Fault | None, is_main: bool
     ) -> Iterator[tuple[Question, list[Comparison]]]:
-        oracle, tolerance = self.compilation.oracle, self.compilation.tolerance
+        oracle, tolerance = self.oracle, self.compilation.tolerance
         # Frameworks and compilers disagree with themselves on how infinite arguments propagate.
         is_defined = is_main or all(np.isfinite(x).all() for x in self.inputs)
         if tolerance.is_explicit and self.pair:

@@ -4,6 +4,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
+from tcomp.binary.globals import state_ports
 from tcomp.checker.compare.arrays import Verdict
 from tcomp.cli import flags
 from tcomp.cli.inspect import write_page
@@ -11,6 +12,7 @@ from tcomp.cli.run import deliver, execute, inputs_for
 from tcomp.cli.status import Status, complain
 from tcomp.core import progress
 from tcomp.core.errors import Error, Location, located, plural
+from tcomp.core.files import reporting
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--against", metavar="SRC", help="expect the results of this, which SRC was compiled from"
+    )
+    parser.add_argument(
+        "--text", metavar="FILE", help="also score a language model on this, beside transformers'"
     )
     flags.add_compile_flags(parser)
     flags.add_run_flags(parser)
@@ -34,13 +39,15 @@ def run(args: argparse.Namespace) -> int:
     if args.against == "-" and (len(args.sources) > 1 or args.sources == ["-"]):
         raise Error("standard input can be read once, so --against - takes one source, in a file")
     flags.options(args)  # A bad flag is one error, not one for each file.
-    flags.check_run_flags(args, [*args.sources, *filter(None, [args.against])], args.html)
-    outcomes = Counter[Status]()
+    flags.check_run_flags(
+        args, [*args.sources, *filter(None, [args.against, args.text])], args.html
+    )
+    text, outcomes = None if args.text is None else _read(args.text), Counter[Status]()
     for number, source in enumerate(args.sources, 1):
         count = f"[{number}/{len(args.sources)}] " * (len(args.sources) > 1)
         try:
             with located(Location(source)):
-                outcomes[_check(args, source, count + Path(source).name)] += 1
+                outcomes[_check(args, source, count + Path(source).name, text)] += 1
         except Error as error:
             outcomes[complain(error)] += 1
     if len(args.sources) > 1:
@@ -52,32 +59,54 @@ def run(args: argparse.Namespace) -> int:
     return max(outcomes)
 
 
-def _check(args: argparse.Namespace, source: str, title: str) -> Status:
+def _read(path: str) -> str:
+    """Of a file that is too long, just enough to refuse it."""
+    from tcomp.checker.accuracy import MOST_CHARACTERS
+
+    with reporting("read", path), Path(path).open(encoding="utf-8") as file:
+        try:
+            return file.read(MOST_CHARACTERS + 1)
+        except UnicodeDecodeError as error:
+            raise Error(f"the text must be UTF-8: {error}", Location(path)) from None
+
+
+def _check(args: argparse.Namespace, source: str, title: str, text: str | None) -> Status:
+    from tcomp.checker.accuracy import accuracy, passage_of
     from tcomp.checker.compilation import Compilation
     from tcomp.checker.diagnose import Inquiry, explained
     from tcomp.checker.diagnose.trace import findings
-    from tcomp.checker.examination import examine
+    from tcomp.checker.stateful.following import Examiner
 
     with progress.shown(title):
         options, tolerance = flags.options(args), flags.tolerance(args)
-        compilation = Compilation(source, options, tolerance, args.device, args.against)
+        opened = flags.source(args, source)
+        passage = None if text is None else passage_of(opened, text)
+        compilation = Compilation(opened, options, tolerance, args.device, args.against)
     asked, status = Inquiry(args.strict, args.each_pass, args.reproducer, True), Status.DONE
-    found = {}
+    examiner, found = Examiner(compilation, strict=args.strict, init=args.init, seed=args.seed), {}
     for index in flags.chosen_programs(args, compilation.package.programs):
-        program = compilation.package.programs[index]
+        program = compilation.stored.programs[index]
         with progress.shown(title):
             given = inputs_for(args, program) if args.input else None
-            how = {"strict": args.strict, "init": args.init, "seed": args.seed}
-            examination = examine(compilation, index, given, **how)
+            examination = examiner.examine(index, given)
             inputs, results = examination.first.inputs, examination.first.results
-            is_timed = args.loops > 1 or args.profile
-            timing = execute(args, compilation.binary, index, inputs)[1] if is_timed else []
+            is_timed, timing = args.loops > 1 or args.profile, []
+            if state_ports(program) and (is_timed or args.output or args.golden or args.identity):
+                inputs = inputs_for(args, program) if given is None else given
+                results, timing = execute(args, compilation.binary, index, inputs)
+            elif is_timed:
+                timing = execute(args, compilation.binary, index, inputs)[1]
             report = explained(examination, asked)
             if args.html:
                 found[index] = findings(examination.trial, report)
         print(report, *timing, sep="\n", flush=True)
         verdict = Status.DONE if report.verdict is Verdict.PASS else Status.DIFFERENT
         status = max(status, verdict, deliver(args, program, inputs, results))
+    if passage:
+        with progress.shown(title):
+            scored = accuracy(compilation, passage, args.strict)
+        print(scored, flush=True)
+        status = max(status, Status.DONE if scored.verdict is Verdict.PASS else Status.DIFFERENT)
     if args.html:
-        write_page(args.html, source, compilation.package, found)
+        write_page(args.html, source, compilation.stored, found)
     return status

@@ -22,6 +22,10 @@ def suffix_of(path: str) -> str:
     return suffix
 
 
+def count_arrays(paths: Sequence[str]) -> int:
+    return sum(1 if isinstance(each, np.ndarray) else len(each) for each in map(_read, paths))
+
+
 def read_arrays(paths: Sequence[str], names: Sequence[str], stem: str) -> list[Array]:
     """One array for each name. Those without a name fill, in order, the places left over."""
     aliases = {f"{stem}{i}": name for i, name in enumerate(names)} | {name: name for name in names}

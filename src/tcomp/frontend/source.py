@@ -80,12 +80,6 @@ def weights_of(source: Source) -> list[Array]:
     return list(in_place(getattr(source, "state_dict", None)))
 
 
-def oracle_of(source: Source) -> Oracle | None:
-    """The framework's own way to run the source, if it has one."""
-    framework = framework_of(source)
-    return import_module(f"tcomp.frontend.{framework}").oracle(source) if framework else None
-
-
 def oracles_of(source: Source, module: ModuleOp) -> dict[str, Oracle]:
     """The frameworks' own ways to run the programs of `module`, which was loaded from `source`.
 

@@ -21,8 +21,10 @@ from tcomp.backend.distributions import ANY_INTEGER, distributions
 from tcomp.binary.model import Distribution, Family, Program
 from tcomp.checker.against.constants import Unrounded
 from tcomp.checker.edges import DIVISORS
+from tcomp.checker.weightless import require_weights
 from tcomp.core.dtypes import Array, DType, convert, saturated
 from tcomp.core.errors import Error, plural
+from tcomp.core.input_shapes import InputShapes
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Movement
@@ -66,9 +68,9 @@ def _is_index(distribution: Distribution) -> bool:
     return distribution.family is Family.INTEGERS and distribution.second != ANY_INTEGER.second
 
 
-def originals(compiled: ModuleOp, source: Source) -> list[Original]:
+def originals(compiled: ModuleOp, source: Source, shapes: InputShapes) -> list[Original]:
     """One for each program of `compiled`."""
-    ours, theirs = programs(compiled), programs(load_ttir(source))
+    ours, theirs = programs(compiled), programs(require_weights(load_ttir(source, shapes)))
     if len(ours) == len(theirs) == 1 or _names(ours) == _names(theirs):
         return list(map(_adapted, theirs, ours))
     for function in ours:

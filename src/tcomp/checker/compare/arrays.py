@@ -24,6 +24,7 @@ _UNCALIBRATED = {DType.F64: 1e-10, DType.F32: 1e-4, DType.F16: 5e-3, DType.BF16:
 """What is allowed when there is no program to calibrate to: that of a model of modest depth."""
 _STRAYS = 1 / 4
 """The share of elements that may sit on one, before a comparison says too little."""
+_LARGE = 1 << 16
 NOT_FINITE = "no expected value is finite, so little could differ"
 VACUOUS = "rounding alone changes this result too much to tell a fault from it"
 
@@ -99,6 +100,9 @@ def compare(
     spec = TensorSpec.of(expected)
     if TensorSpec.of(actual) != spec:
         return Comparison(Verdict.FAIL, f"got {TensorSpec.of(actual)}, expected {spec}")
+    if calibration and tolerance.pcc is None and (used := in_use(actual, expected)):
+        actual, expected = actual[used], expected[used]
+        calibration = calibration._replace(samples=[x[used] for x in calibration.samples])
     with np.errstate(all="ignore"):
         if spec.dtype.is_float:
             actual, expected = (np.asarray(x, np.float64) for x in (actual, expected))
@@ -119,6 +123,29 @@ def compare(
 
 def same(a: Array, b: Array) -> Any:
     return (a == b) | ((a != a) & (b != b))
+
+
+def in_use(actual: Array, expected: Array) -> tuple[slice, ...]:
+    """An index that leaves out the ends of two large arrays where both are 0, as a cache's are.
+
+    >>> cache = np.zeros((3, 2048, 64))
+    >>> cache[:, :10] = 1
+    >>> cache[in_use(cache, cache)].shape
+    (3, 10, 64)
+    """
+    if expected.size < _LARGE or actual.shape != expected.shape or expected.flat[-1]:
+        return ()
+    used, ends = actual.astype(bool) | expected.astype(bool), []
+    for axis in range(used.ndim):
+        others = tuple(other for other in range(used.ndim) if other != axis)
+        ends.append(np.flatnonzero(used.any(others)).max(initial=0) + 1)
+    return tuple(map(slice, ends))
+
+
+def identical(a: Array, b: Array) -> bool:
+    """Bit for bit."""
+    bits = f"u{a.itemsize}"
+    return a.shape == b.shape and np.array_equal(a.view(bits), b.view(bits))
 
 
 def failure(
@@ -200,7 +227,8 @@ def closeness(actual: Array, expected: Array, pcc: float | None) -> Comparison:
         return answer
     if not DType.of(actual.dtype).is_float:
         return agreement(actual, expected, 0)
-    a, e = actual.astype(np.float64), expected.astype(np.float64)
+    used = in_use(actual, expected)
+    a, e = (np.asarray(x[used], np.float64) for x in (actual, expected))
     return agreement(a, e, float(np.nan_to_num(errors_of(a, e), posinf=0).max(initial=0)))
 
 

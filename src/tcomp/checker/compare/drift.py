@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tcomp.checker.compare.arrays import same
+from tcomp.checker.compare.arrays import in_use, same
 from tcomp.checker.compare.scale import is_mask, typical
 from tcomp.checker.reference.kernel_error import UNDERFLOW
 from tcomp.core.dtypes import Array
@@ -40,9 +40,9 @@ def drift(actual: Array, expected: Array, in_parts: bool = True) -> Drift:
     >>> drift(boxes * [1, 0.5], boxes).description
     'it moves by 0.5 of its size in [:, 1]'
     """
-    counts = expected.dtype.kind in "biu"
+    counts, used = expected.dtype.kind in "biu", in_use(actual, expected)
     with np.errstate(all="ignore"):
-        a, e = actual.astype(np.float64), expected.astype(np.float64)
+        a, e = (np.asarray(x[used], np.float64) for x in (actual, expected))
         finite = np.isfinite(a) & np.isfinite(e)
         if (lost := ~finite & ~same(a, e)).any():
             at = np.unravel_index(np.argmax(lost), lost.shape)

@@ -34,6 +34,8 @@ def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
         notes += passes.table(stages)
         blame = passes.blame(stages)
         report = replace(report, a_pass_failed=blame is not None)
+    if report.session_fault:  # No op is wrong, so there is nothing to shrink.
+        return replace(report, notes=notes)
     if trial.pair and report.verdict is Verdict.DEGRADED and not trial.compilation.is_lossy:
         place, lines = parting.first_loss(trial.pair)
         return replace(report, notes=[*notes, *lines], culprit=place)

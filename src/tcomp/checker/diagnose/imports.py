@@ -21,7 +21,7 @@ def first_difference(trial: Trial, result: int) -> tuple[Location | None, list[s
 
     The last op of a place must match one whose value goes on to another place.
     """
-    oracle = trial.compilation.oracle
+    oracle = trial.oracle
     assert oracle is not None
     lines = ["the binary computes what was imported, so the fault is in the import"]
     if not (steps := list(oracle.steps(trial.inputs, result))):

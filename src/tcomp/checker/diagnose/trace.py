@@ -28,9 +28,9 @@ def findings(trial: Trial, report: ProgramReport) -> Findings:
         return Findings(report, {})
     ports = tuple(Port("", op.results[0], op.location) for op in ops.values())
     package, inputs = trial.compilation.package, trial.inputs
-    traced = trial.compilation.prepared(package, replace(program, outputs=ports))(inputs)
     run, watched = Run(UNROUNDED), [op.results[0] for op in twins]
     try:
+        traced = trial.compilation.prepared(package, replace(program, outputs=ports))(inputs)
         with np.errstate(all="ignore"):
             run.block(function.body.block, inputs, watched)
     except Error:

@@ -47,10 +47,6 @@ def load_together(
     return {name: to_ttir(programs[name], places[name], sharing) for name in sources}
 
 
-def oracle(source: Any) -> Oracle:
-    return oracles({"main": source}, {"main": ()})["main"]
-
-
 def oracles(sources: Mapping[str, Any], state: Mapping[str, Sequence[str]]) -> dict[str, Oracle]:
     """Each takes, after its arguments, the state that is named for it, and gives it back last."""
     from tcomp.frontend.torch.archive import obtain

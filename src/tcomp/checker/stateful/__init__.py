@@ -1,0 +1,1 @@
+"""Programs with state: each step is a pure function, and a session must carry what it gives."""
