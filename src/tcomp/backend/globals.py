@@ -49,6 +49,8 @@ def _frozen(value: Any, is_known: bool) -> Hashable:
             return tuple(_frozen(each, is_known) for each in value)
         case np.ndarray() if is_known:
             return None
+        case np.ndarray() if not value.ndim:
+            return value.dtype, value.tobytes()
         case np.ndarray() | Program():
             return object()
     return repr(value)  # 1, 1.0 and True are equal, and so are the two zeros.
