@@ -25,6 +25,7 @@ PROFILE = Profile(
         **dict.fromkeys(Fused, ANY_TYPE),
         # In any other type it would run on the host, where its parts need not.
         Fused.ATTENTION: NEEDS["ttnn.scaled_dot_product_attention"].dtypes,
+        Fused.CACHE_ATTENTION: NEEDS["ttnn.prefill_attention"].dtypes,
     },
     tile=TILE,
     max_rank=BROADCAST_AXES,
