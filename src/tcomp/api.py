@@ -4,16 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
+from tcomp.backend.globals import initial_state
 from tcomp.binary.detach import copying, detached
+from tcomp.checker.accuracy import accuracy, passage_of
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.diagnose import Inquiry, explained
-from tcomp.checker.examination import examine
-from tcomp.checker.reference import interpreter
 from tcomp.checker.report import Report
+from tcomp.checker.stateful.following import Examiner
+from tcomp.checker.stateful.interface import conformed, from_the_start
+from tcomp.checker.weightless import require_weights
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
@@ -21,11 +23,9 @@ from tcomp.core.input_shapes import InputShapes
 from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolved, weights_of
-from tcomp.ir.functions import input_names, programs
-from tcomp.ir.locations import location_of
-from tcomp.ir.types import passed_spec
+from tcomp.ir.functions import programs
 from tcomp.pipelines.driver import load_ttir, lower, specialized, without_collecting
-from tcomp.runtime.arguments import Function, Parameter, conform, parameters, select
+from tcomp.runtime.arguments import Function, select
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.summary import Summary, summarize
 from tcomp.targets import family_of
@@ -80,14 +80,14 @@ def interpret(
     function: Function = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
 ) -> list[Array]:
-    """The reference's results for one program: in float64, rounded as the IR declares."""
+    """The reference's results for one program: in float64, rounded as the IR declares.
+
+    It takes and gives what `Binary.run` does, and so starts from the initial state.
+    """
     shapes = InputShapes.of(input_shapes).seeing(arrays, function)
-    candidates = programs(specialized(load_ttir(source, shapes), None))
+    candidates = programs(specialized(require_weights(load_ttir(source, shapes)), None))
     chosen = candidates[select([program.sym_name.data for program in candidates], function)]
-    named = zip(input_names(chosen), chosen.args, strict=True)
-    wanted = [Parameter(name, passed_spec(value), location_of(value)) for name, value in named]
-    inputs = conform(arrays, wanted, location_of(chosen))
-    return [np.array(result, order="C") for result in interpreter.interpret(chosen, inputs)]
+    return from_the_start(chosen, arrays, initial_state(candidates))
 
 
 def check(
@@ -95,6 +95,7 @@ def check(
     *arrays: ArrayLike,
     function: Function = None,
     against: Source | None = None,
+    text: str | None = None,
     strict: bool = False,
     device: str = "cpu",
     each_pass: bool = False,
@@ -109,18 +110,21 @@ def check(
     """Compile, serialize, load and run, and compare with the reference.
 
     With no arrays, every program is checked (or just `function`), on generated arguments.
+    One with state is followed through several steps of a session.
     A failure names the first op and pass that go wrong; `reproducer` is a folder for a small case.
     If another compiler made `source` from `against`, the expected results are that one's.
+    A language model is also scored on `text`, beside transformers' own.
     """
     tolerance = Tolerance(atol, rtol, pcc)
     options["input_shapes"] = InputShapes.of(options.get("input_shapes")).seeing(arrays, function)
-    compilation = Compilation(resolved(source), _options(options), tolerance, device, against)
+    compiling, source = _options(options), resolved(source)
+    passage = None if text is None else passage_of(source, text)
+    compilation = Compilation(source, compiling, tolerance, device, against)
     names = [program.name for program in compilation.package.programs]
     chosen = range(len(names)) if function is None and not arrays else [select(names, function)]
-    reports = []
+    examiner, reports = Examiner(compilation, strict=strict, init=init, seed=seed), []
     for index in chosen:
-        program = compilation.package.programs[index]
-        inputs = conform(arrays, parameters(program), program.location) if arrays else None
-        examination = examine(compilation, index, inputs, strict=strict, init=init, seed=seed)
+        given = conformed(compilation.stored.programs[index], arrays) if arrays else None
+        examination = examiner.examine(index, list(given.values()) if given else None)
         reports.append(explained(examination, Inquiry(strict, each_pass, reproducer)))
-    return Report(reports)
+    return Report(reports, accuracy(compilation, passage, strict) if passage else None)
