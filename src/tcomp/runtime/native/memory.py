@@ -1,5 +1,6 @@
 """The memory that kernels work in."""
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,7 +16,11 @@ LINE = 64
 
 
 def address(array: Array) -> int:
-    return array.ctypes.data
+    """A token passes every layer's caches, and numpy's own way takes several times as long."""
+    try:
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    except (TypeError, ValueError):  # It is read-only, has gaps, is empty, or is bf16.
+        return array.ctypes.data
 
 
 def aligned(shape: Shape, dtype: np.dtype[Any]) -> Array:

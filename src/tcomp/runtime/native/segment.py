@@ -88,7 +88,9 @@ class _Port(NamedTuple):
         return x if flags.c_contiguous and (flags.writeable or not is_overwritten) else x.copy()
 
     def given(self, memory: Array) -> Array:
-        x = memory if memory.shape == self.compact else memory.reshape(self.compact)
+        if memory.shape == self.shape:
+            return memory
+        x = memory.reshape(self.compact)
         return x if self.compact == self.shape else np.broadcast_to(x, self.shape)
 
 
