@@ -1,5 +1,6 @@
 """The most that tcomp takes. Each is far above any model's, and low enough to refuse quickly."""
 
+import gc
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,3 +60,15 @@ def within_memory() -> Iterator[None]:
         yield
     except MemoryError as error:
         raise Error(f"this machine is out of memory: {error}".rstrip(": ")) from None
+
+
+@contextmanager
+def without_collecting() -> Iterator[None]:
+    """Nearly all that we make stays alive, so Python's search for cycles only costs time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

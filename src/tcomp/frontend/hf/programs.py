@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
+import torch.fx.config
 from torch import Tensor
 from torch.export import ExportedProgram
+from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from transformers import PreTrainedModel
 
 from tcomp.core import progress
 from tcomp.core.errors import Error
+from tcomp.core.limits import without_collecting
 from tcomp.frontend.hf.attention import IMPLEMENTATION, FixedCache, Write
 from tcomp.frontend.hf.chatter import quietly
 from tcomp.frontend.torch.quiet import first_line
@@ -30,14 +33,16 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         self, model: PreTrainedModel, cache: torch.nn.ModuleList, position: Tensor
     ) -> None:
         super().__init__()
-        self.model, self.cache = model, cache
+        for name, child in model.named_children():  # So weights keep their checkpoint's names.
+            self.add_module(name, child)
+        self.run_model, self.cache = model.forward, cache
         self.register_buffer("position", position)
 
     def logits(
         self, input_ids: Tensor, positions: Tensor, write: Write, **settings: Tensor
     ) -> Tensor:
         cache = FixedCache([(layer.key, layer.value) for layer in self.cache], positions, write)
-        output = self.model(
+        output = self.run_model(
             input_ids,
             position_ids=positions,
             cache=cache,
@@ -98,7 +103,7 @@ def export(model: PreTrainedModel, batch: int, context: int) -> dict[str, Export
         "decode": (Decode(model, *state), (integers(batch, 1),)),
     }
     programs = {}
-    with quietly(), _exportable(model), torch.no_grad():
+    with quietly(), _exportable(model), _tracing_quickly(), torch.no_grad():
         for name, (step, arguments) in steps.items():
             progress.show(f"exporting {name}")
             try:
@@ -116,14 +121,30 @@ def _exportable(model: PreTrainedModel) -> Iterator[None]:
     Up to `max_context`, no rope would change the frequencies that it began with.
     """
     with ExitStack() as stack:
-
-        def change(owner: object, name: str, value: object) -> None:
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
-
-        change(model.config, "_attn_implementation", IMPLEMENTATION)
+        stack.enter_context(_setting(model.config, "_attn_implementation", IMPLEMENTATION))
         for module in model.modules():
             if kind := getattr(module, "rope_type", None):
                 fixed = "default" if isinstance(kind, str) else dict.fromkeys(kind, "default")
-                change(module, "rope_type", fixed)
+                stack.enter_context(_setting(module, "rope_type", fixed))
         yield
+
+
+@contextmanager
+def _tracing_quickly() -> Iterator[None]:
+    """In half the time: no Python is written for the graph, and no stack is kept for its nodes.
+
+    An op is then known by the path of its module, and not by a line of transformers.
+    """
+    no_stacks = _setting(torch.fx.config, "do_not_emit_stack_traces", True)
+    with without_collecting(), _use_lazy_graph_module(True), no_stacks:
+        yield
+
+
+@contextmanager
+def _setting(owner: object, name: str, value: object) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
