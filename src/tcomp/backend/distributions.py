@@ -88,6 +88,20 @@ def _begins(op: SliceDynamic) -> Distribution:
     return Distribution(Family.INTEGERS, low, max(high, low + 1))
 
 
+def _are_indices(op: TensorOp, of_result: Distribution) -> bool:
+    return of_result.family is Family.INTEGERS and not op.spec.dtype.is_float
+
+
+def _before_offsets(op: TensorOp, indices: Distribution) -> Iterator[tuple[SSAValue, Distribution]]:
+    """The starts from which all of `start + arange(n)` are such indices."""
+    for start, offsets in (op.operands, op.operands[::-1]):
+        if isinstance(source := _origin(offsets).owner, Constant) and source.spec.size:
+            added = source.value.data.stored
+            low, high = max(indices.first - int(added.min()), 0), indices.second - int(added.max())
+            if low < high:
+                yield start, Distribution(Family.INTEGERS, low, high)
+
+
 def _alike(function: FuncOp, op: TensorOp, of_result: Distribution) -> list[SSAValue]:
     """The operands to draw as the result should be, also through a norm that was folded."""
     if op.PRECISION is Precision.COPIES or isinstance(op, _CONVERTING):
@@ -125,6 +139,8 @@ def _asked_by(
             yield operands[1], _indices(min(plain(op.sizes)))
         case DecodeAttention() if op.cur_pos_tensor is not None:
             yield op.cur_pos_tensor, _indices(shape_of(op.key)[2])
+        case _ if op.meaning is ttir.AddOp and of_result and _are_indices(op, of_result):
+            yield from _before_offsets(op, of_result)
         case Shift():
             yield op.rhs, _indices(op.operand_dtype().bits)
         case Reducing() if op.meaning is ttir.ProdOp:

@@ -263,3 +263,7 @@ def test_keys_that_are_not_seen_may_hold_anything(count, target):
     np.testing.assert_allclose(binary.run(q, x, at, cache, cache)[0], wanted, atol=1e-5)
     with pytest.raises(tcomp.Error, match="index 8 is outside the 8 positions of the cache"):
         binary.run(q, x, np.array([LENGTH + 1 - count]), cache, cache)
+
+
+def test_drawn_positions_leave_room_for_every_query():
+    assert_checks(layer(causal, count=LENGTH - 1), target="cpu")
