@@ -2,9 +2,14 @@
 
 import numpy as np
 import pytest
+import torch
 
 import tcomp
+from tcomp.runtime.devices.gpu.listing import listing
 from tests.harness import normal, refusal
+from tests.runtime.gpu.assemblers import assert_assembles
+from tests.runtime.gpu.test_state import HEADS, WIDTH, attended, stepper
+from tests.slow.language_models import saved
 
 PLACES = [("sm_80", "emulator", False), ("gfx942", "cpu", False), ("sm_90a", "cpu", True)]
 each_place = pytest.mark.parametrize(("target", "device", "strict"), PLACES)
@@ -62,6 +67,15 @@ def test_no_update_is_seen_too_soon(step):
         np.testing.assert_equal(ours.state(), numpys.state())
 
 
+@pytest.mark.parametrize("target", ["sm_80", "gfx942", "gfx1100", "npu1", "npu2"])
+def test_a_simulated_session_may_be_strict_at_any_step(target):
+    session, steps = tcomp.compile(stepper(4), target=target).session(), []
+    for seed, strict in enumerate((True, False, False, True)):
+        steps.append(normal(1, 1, HEADS, WIDTH, seed=seed))
+        (found,) = session.run(steps[-1], strict=strict)
+        np.testing.assert_allclose(found[0, 0], attended(steps), atol=1e-5)
+
+
 def attending(count, window, dtype, index):
     """One of two users writes `count` rows of a cache of 20, and both attend."""
     g = tcomp.Graph()
@@ -111,3 +125,40 @@ def test_attention_reads_only_what_it_sees(
     for outside in (21 - count, np.iinfo(starts.dtype).max, -1)[: 2 + (index != "u32")]:
         starts[0] = outside
         assert "is outside the 20 positions of the cache" in refusal(binary.run, cache, x, starts)
+
+
+@pytest.fixture(scope="module")
+def llama(tmp_path_factory):
+    return saved("llama", tmp_path_factory.mktemp("llama"), num_hidden_layers=1)
+
+
+@pytest.fixture(scope="module")
+def in_f32(llama):
+    return tcomp.pretrained(llama[0], context=32)
+
+
+@pytest.fixture(scope="module")
+def in_bf16(llama):
+    return tcomp.pretrained(llama[0], context=32, dtype="bf16")
+
+
+@pytest.mark.parametrize(
+    ("target", "device"),
+    [("sm_80", "cpu"), ("sm_80", "emulator"), ("gfx942", "cpu"), ("npu2", "cpu")],
+)
+def test_a_llama_gives_transformers_tokens(llama, in_f32, target, device):
+    ids = torch.tensor([[5, 80, 33, 12, 7, 61, 40]])
+    wanted = llama[1].generate(ids, max_new_tokens=6, do_sample=False)[:, 7:].tolist()
+    binary = tcomp.compile(in_f32, target=target).to(device)
+    assert tcomp.generate(binary, ids[0].tolist(), max_new_tokens=6).tolist() == wanted
+    assert len(set(wanted[0])) > 3
+
+
+@pytest.mark.parametrize("target", ["sm_80", "gfx942"])
+def test_a_llama_in_bf16_is_all_kernels_and_holds_each_weight_once(
+    llama, in_bf16, target, tmp_path
+):
+    binary = tcomp.compile(in_bf16, target=target, fallback=False)
+    assert 1 <= binary.summary()["weight_bytes"] / (2 * llama[1].num_parameters()) < 1.06
+    text = listing(binary._package)
+    assert "scatter_" in text and assert_assembles(text, target, tmp_path) > 20

@@ -103,6 +103,7 @@ def test_weights_are_packed_at_load():
 def test_the_summary_shows_what_packed_tensors_stand_for():
     (program,) = tcomp.compile(mlp(), target="gfx942").summary()["programs"]
     padded = {(19, 45): 32 * 48, (45, 37): 48 * 48, (19, 37): 32 * 48, (37, 10): 48 * 16}
+    padded[19, 10] = 32 * 16
     sizes = {
         (tuple(each["shape"]), each["logical_bytes"], each["stored_bytes"])
         for each in program["largest_tensors"]

@@ -87,13 +87,13 @@ def test_a_step_past_the_cache_is_refused():
 
 @pytest.mark.parametrize("target", ["sm_80", "sm_90a", "gfx942"])
 def test_programs_of_any_length_pack_a_weight_alike(target):
-    weight = np.random.default_rng(0).integers(-1, 2, (256, 4096)).astype(ml_dtypes.bfloat16)
+    weight = np.random.default_rng(0).integers(-1, 2, (250, 4096)).astype(ml_dtypes.bfloat16)
     programs = {
-        f"rows{rows}": graph_of(lambda x: x @ weight, (rows, 256), dtype="bf16")
+        f"rows{rows}": graph_of(lambda x: x @ weight, (rows, 250), dtype="bf16")
         for rows in (1, 512)
     }
     held = tcomp.compile(programs, target=target).summary()["weight_bytes"]
-    assert held == pytest.approx(weight.nbytes, abs=16)  # And the zeros that pad.
+    assert held == pytest.approx(256 * 4096 * 2, abs=16)  # Whole tiles, and the zero that pads.
 
 
 def test_programs_upload_a_weight_once_and_take_turns_with_a_workspace(standin):

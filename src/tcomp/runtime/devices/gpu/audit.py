@@ -46,19 +46,22 @@ def _on_device(op: Op) -> bool:
 
 
 def _count_memory(program: Program, usage: Usage) -> None:
-    """A buffer lives from its first use on the device to its last. Weights and state stay."""
+    """A buffer lives from its first use on the device to its last. Weights and state stay.
+
+    Weights are packed on the host, so only their last form counts.
+    """
     ops = (*program.setup, *program.ops)
     updates = in_state(program, (*_VIEWS, "tensor.scatter"))
     liveness = Liveness(
         ops, is_view=lambda op: op.name in _VIEWS or not updates.isdisjoint(op.results)
     )
     state = {port.tensor: port.state for port in program.inputs if port.state}
-    loaded = [tensor for op in program.setup for tensor in op.results]
-    liveness.keep([t for t in loaded if liveness.buffer_end(t) >= len(program.setup)])
-    liveness.keep(port.tensor for port in program.outputs)
-    liveness.keep([*program.residents, *state])
+    read = {tensor for op in program.ops if _on_device(op) for tensor in op.operands}
+    loaded = [tensor for op in program.setup for tensor in op.results if tensor in read]
+    lasting = dict.fromkeys(map(liveness.buffer, (*state, *loaded, *program.residents)))
+    liveness.keep([*lasting, *(port.tensor for port in program.outputs)])
     free = {op.results[0] for op in ops if op.name in _DESTINATIONS}
-    logical, residents = logical_shapes(program), list(program.residents)
+    logical = logical_shapes(program)
     places = {tensor: op.location for op in ops for tensor in op.results}
     places |= {port.tensor: port.location for port in program.inputs}
 
@@ -72,19 +75,17 @@ def _count_memory(program: Program, usage: Usage) -> None:
             live[tensor] = Allocation(TensorType(spec, _IN_MEMORY), stored.nbytes, place)
             usage.allocations.append(live[tensor])
 
-    for tensor in state:
+    for tensor in lasting:
         hold(tensor, program.location)
     peak.note(live.values(), program.location)
-    for index, op in enumerate(ops):
-        touched = [*op.operands, *op.results] if _on_device(op) else []
-        for tensor in touched + residents * (index == 0):
+    usage.weights = {tensor: held for tensor, held in live.items() if tensor not in state}
+    usage.state = {name: live[tensor] for tensor, name in state.items()}
+    for index, op in enumerate(program.ops, len(program.setup)):
+        for tensor in (*op.operands, *op.results) if _on_device(op) else ():
             hold(liveness.buffer(tensor), op.location)
         peak.note(live.values(), op.location)
         for buffer in liveness.freed(index):
             live.pop(buffer, None)
-    lasting = {liveness.buffer(tensor) for tensor in (*loaded, *residents)} - state.keys()
-    usage.weights = {tensor: held for tensor, held in live.items() if tensor in lasting}
-    usage.state = {name: live[tensor] for tensor, name in state.items()}
 
 
 def _called(program: Program) -> list[Program]:
