@@ -3,13 +3,14 @@
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import DType, saturated
+from tcomp.core.dtypes import Array, DType, saturated, unbroadcast
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.elementwise import Binary, Elementwise, Unary
 from tcomp.ir.attributes import plain_properties
 from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, expanded, scalar
+from tcomp.transforms.ttir.evaluation import constant
 from tcomp.transforms.ttir.functions import OPS, expand_formula, function_of
 
 
@@ -23,9 +24,14 @@ def _typecast(op: ttir.TypecastOp, emit: Emitter) -> SSAValue | None:
 
 
 def _saturating(x: SSAValue, dtype: DType, emit: Emitter) -> SSAValue:
-    if isinstance(constant := x.owner, ttir.ConstantOp):
-        values = saturated(constant.value.data.stored, dtype)
-        return emit(ttir.ConstantOp(np.broadcast_to(values, constant.spec.shape)))
+    if isinstance(op := x.owner, ttir.ConstantOp):
+
+        def fitted(values: Array) -> Array:
+            return np.broadcast_to(saturated(unbroadcast(values), dtype), values.shape)
+
+        return constant(
+            emit, op.value.data.mapped(fitted, op.spec._replace(dtype=dtype), "saturated")
+        )
     within = emit(ttir.ClampScalarOp(x, -dtype.largest, dtype.largest))
     return cast(emit, emit(ttir.WhereOp(emit(ttir.IsFiniteOp(x)), within, x)), dtype)
 
