@@ -12,6 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import bfp, ttnn
+from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.dialects.ops.movement import Permute, Reshape
@@ -19,6 +20,7 @@ from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions, functions_named_by, is_public
 from tcomp.ir.rewrite import users
+from tcomp.ir.state import states
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.transforms.ttir.weights import weight_arguments
 
@@ -30,7 +32,7 @@ _CONVERSIONS = (*_NARROWING, Permute, Reshape, ttnn.ToDeviceOp, ttnn.ToLayoutOp)
 
 class Footprint(NamedTuple):
     weights: int
-    """They are there from start to end."""
+    """With the state. They are there from start to end."""
     others: int
     """At their peak."""
 
@@ -50,7 +52,9 @@ def _of_function(function: FuncOp, size: Sizer) -> Footprint:
     weights: list[SSAValue] = [*weight_arguments(function)] if is_public(function) else []
     weights += (r for op in ops if isinstance(op, Constant | LoadCachedOp) for r in op.results)
     homes = {weight: _home(weight) for weight in filter(is_tensor, weights)}
-    counted = {*homes, *homes.values()}
+    kept = {state.argument for state in states(function)}
+    counted = {*homes, *homes.values(), *kept}
+    counted.update(op.result for op in ops if isinstance(op, CacheWrite) and op.written in kept)
 
     last_use = {value: op for op in ops for value in (*op.operands, *op.results)}
     freed = Counter[Operation]()
@@ -64,7 +68,8 @@ def _of_function(function: FuncOp, size: Sizer) -> Footprint:
         peak = max(peak, live + max((_of_function(f, size).total for f in called), default=0))
         live -= freed[op] if op else 0
     # A weight that stays on the host, as a convolution's does, needs room all the same.
-    return Footprint(sum(size(home) or spec_of(home).nbytes for home in homes.values()), peak)
+    lasting = sum(size(home) or spec_of(home).nbytes for home in homes.values())
+    return Footprint(lasting + sum(map(size, kept)), peak)
 
 
 def _home(weight: SSAValue) -> SSAValue:

@@ -82,7 +82,11 @@ class _Normalizer:
             return None
         if isinstance(op, ttnn.FullOp) and (fill := fill_attribute(values)) is not None:
             return placed(emit, ttnn.FullOp(spec, fill))
-        elements = Elements(np.broadcast_to(values, spec.shape))
+        everywhere = np.broadcast_to(values, spec.shape)
+        if isinstance(op, ttnn.FullOp):
+            elements = Elements(everywhere)
+        else:
+            elements = op.value.data.mapped(lambda _: everywhere, spec, "saturated")
         retype(constant := emit(ttnn.ConstantOp(DenseAttr(elements))), placed_type(spec, ON_HOST))
         return constant
 

@@ -41,6 +41,7 @@ def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:
         elements = source.value.data.mapped(  # Rounded first, so that bf16 holds it.
             lambda values: convert(blockfloat.rounded(values, op.format.data), DType.BF16),
             spec_of(packed_type),
+            op.format.data,
         )
         packed = Emitter(emit.point, source.location)(ttnn.ConstantOp(DenseAttr(elements)))
         retype(packed, packed_type)
