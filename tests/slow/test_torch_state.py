@@ -11,7 +11,7 @@ import tcomp
 from tcomp.frontend.source import load, oracles_of
 from tcomp.ir.functions import programs
 from tcomp.ir.state import states
-from tests.slow.eager import randn
+from tests.slow.eager import exported, randn
 
 STEPS = [randn(3, 4) * step for step in (1, -2, 3)]
 
@@ -281,3 +281,92 @@ def test_what_one_program_changes_is_state_in_another(by):
     np.testing.assert_allclose(session.run(x.numpy(), function="read")[0], (model.b + x) * x)
     np.testing.assert_allclose(binary.run(x.numpy(), function="read")[0], model.b * x)
     assert list(session.state()) == ["model.b"]
+
+
+def test_the_oracles_of_a_dict_share_its_state():
+    model, x = Holder(None), STEPS[0].numpy()
+    source = {"add": entry(model, add), "read": entry(model, read, "other")}
+    oracles, start = oracles_of(source, load(source)), np.ones((3, 4), np.float32)
+    np.testing.assert_array_equal(oracles["add"].run([x, start])[1], start + x)
+    np.testing.assert_array_equal(oracles["read"].run([x, start * 2]), [x * 2, start * 2])
+
+
+def test_a_graph_and_a_model_share_state_by_name():
+    model, x = Holder(None), STEPS[0].numpy()
+    graph = tcomp.Graph()
+    graph.assign(state := graph.state(model.b.numpy(), name="model.b"), state * 2)
+    session = tcomp.compile({"read": entry(model, read), "double": graph}).session()
+    session.run(function="double")
+    np.testing.assert_array_equal(session.run(x, function="read")[0], model.b.numpy() * 2 * x)
+
+
+def test_each_program_of_a_dict_keeps_its_own_branches():
+    def choosing(yes, no):
+        return exported(lambda x: torch.cond(x[0, 0] > 0, yes, no, (x,)), STEPS[0])
+
+    source = {"f": choosing(torch.sin, torch.cos), "main_branch_0": choosing(torch.exp, torch.abs)}
+    binary, x = tcomp.compile(source, target="cpu"), np.ones((3, 4), np.float32)
+    for name, wanted in zip(source, (np.sin(x), np.exp(x)), strict=True):
+        np.testing.assert_allclose(binary.run(x, function=name)[0], wanted, rtol=1e-6)
+
+
+def with_b(tensor):
+    model = Holder(None)
+    model.b = tensor(model)
+    return model
+
+
+def test_state_that_cannot_be_followed_is_refused():
+    def beside(tensor):
+        return {"add": entry(Holder(None), add), "read": entry(with_b(tensor), read)}
+
+    def grows(self, x):
+        self.b.unsqueeze_(0)
+        return x + 1
+
+    def crossed(model):
+        model.a, model.b = model.b, model.a
+        return {"add": adding, "read": entry(model, read)}
+
+    both = "'model.b' of add and 'model.b' of read are one state, but"
+    part, adding = with_b(lambda model: model.turned[1:]), entry(model := Holder(None), add)
+    for source, reason in (
+        (beside(lambda model: model.b + 1), f"{both} start from different values"),
+        (beside(lambda model: model.b[0]), f"{both} are 3x4xf32 and 4xf32"),
+        (crossed(model), "are two tensors, but another program's names make one state"),
+        (entry(part, lambda self, x: self.b.zero_()), "'model.b', a view of another tensor"),
+        (
+            entry(with_b(lambda model: model.a[0]), lambda self, x: self.b.zero_() + self.a),
+            r"'model.b' of main is changed, and overlaps 'model.(also_)?a'",
+        ),
+        (entry(Holder(None), grows), r"the shape of 'model.b' from \[3, 4\] to \[1, 3, 4\]"),
+    ):
+        with pytest.raises(tcomp.Error, match=reason):
+            tcomp.compile(source)
+
+
+def test_parts_of_one_tensor_that_do_not_overlap_are_state_apart():
+    model = Holder(lambda self, x: self.a.add_(x) * self.b.sub_(x) * x[0, 0].item())
+    model.a, model.b = randn(2, 3, 4)
+    model.also_a = None
+    assert list(assert_follows(model, target="cpu").state()) == ["a", "b"]
+
+
+def test_state_starts_from_its_value_at_compile_and_zeros_take_no_room(tmp_path):
+    def step(self, x):
+        return self.a.add_(x) + self.b[7, :4].add_(x[0])
+
+    model, x = with_b(lambda model: torch.zeros(1024, 1024)), STEPS[0]
+    binary, wanted = tcomp.compile(entry(model, step), target="cpu"), model.a + x + x[0]
+    model.a.zero_(), model.b.fill_(5)
+    np.testing.assert_array_equal(binary.run(x.numpy())[0], wanted)
+    binary.save(tmp_path / "model.tcb")
+    assert (tmp_path / "model.tcb").stat().st_size < 20_000
+
+
+def test_check_leaves_the_model_as_it_was():
+    model = Holder(of_each_kind)
+    before = copy.deepcopy(model)
+    assert tcomp.check(torch.export.export(model, (STEPS[0],)), target="cpu").ok
+    assert model.weight.equal(before.weight)
+    assert model.attribute.equal(before.attribute)

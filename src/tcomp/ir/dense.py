@@ -95,13 +95,21 @@ class Elided(Elements):
 
     def __init__(self, spec: TensorSpec, key: Hashable) -> None:
         self.spec, self.key, self.is_splat = spec, key, False
-        steps = [size <= _OVERLAPPED for size in spec.shape]
-        count = 1 + sum(size * step for size, step in zip(spec.shape, steps, strict=True))
-        drawn = np.random.default_rng(zlib.crc32(repr(key).encode())).uniform(0.25, 0.75, count)
-        line = convert(drawn if spec.dtype.is_float else drawn.round(), spec.dtype)
-        strides = [step * line.itemsize for step in steps]
-        self.array = np.ndarray(spec.shape, line.dtype, line, strides=strides)
-        self.stored = self.array[(*[slice(1)] * (spec.rank - 1), ...)]
+
+    @cached_property
+    def array(self) -> Array:  # type: ignore[override]
+        shape, dtype = self.spec
+        steps = [size <= _OVERLAPPED for size in shape]
+        count = 1 + sum(size * step for size, step in zip(shape, steps, strict=True))
+        drawn = np.random.default_rng(zlib.crc32(repr(self.key).encode())).uniform(
+            0.25, 0.75, count
+        )
+        line = convert(drawn if dtype.is_float else drawn.round(), dtype)
+        return np.ndarray(shape, line.dtype, line, strides=[step * line.itemsize for step in steps])
+
+    @cached_property
+    def stored(self) -> Array:  # type: ignore[override]
+        return self.array[(*[slice(1)] * (self.spec.rank - 1), ...)]
 
     def mapped(self, function: Mapper, spec: TensorSpec, how: Hashable = None) -> "Elements":
         return Elided(spec, (self.key, self.spec, how))

@@ -105,8 +105,9 @@ def _require_apart(group: Sequence[Held], writers: Sequence[Held], used: Sequenc
             )
     for writer in writers:
         for other in used:
-            is_read_apart = other.memory != writer.memory or other.program == writer.program
-            if other.memory.overlaps(writer.memory) and other is not writer and is_read_apart:
+            if other is writer or not other.memory.overlaps(writer.memory):
+                continue
+            if other.memory != writer.memory or other.program == writer.program:
                 raise Error(
                     f"{writer} is changed, and overlaps {other}; keep one of them, "
                     "and take the other from it inside forward"

@@ -12,7 +12,7 @@ A write that no schema declares, as batch norm's, is left for a trace of the who
 
 import copy
 import operator
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -49,7 +49,7 @@ def with_writes_returned(program: ExportedProgram) -> ExportedProgram:
         for node in inputs:
             argument = renaming.graph.node_copy(node)
             if node.users and memories.get(node) in suspects:
-                whole = _View(_Held(names[node], argument), _example(node))
+                whole = _View(_Held(names[node], argument), example_of(*_placed(node.meta["val"])))
                 argument = held.setdefault(memories[node], whole)
             arguments.append(argument)
         results = renaming.current(renaming.add(module, *arguments))
@@ -127,6 +127,8 @@ class _Renaming:
 
     def __init__(self) -> None:
         self.graph, self.attributes = Graph(), dict[str, Any]()
+        self._copiers: set[Hashable] = set()
+        """The forms of the calls that have been seen to give no view. Each layer repeats them."""
 
     def add(self, module: GraphModule, *arguments: Any) -> Any:
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
@@ -170,13 +172,14 @@ class _Renaming:
         if any(view.held.has_escaped for view in views):
             return self._escape(call, views)
         try:
-            example = _result(call)
+            example = None if (form := _form(call)) in self._copiers else _result(call)
         except (RuntimeError, TypeError):
             return self._escape(call, views)
         results = [x for x in pytree.tree_leaves(example) if isinstance(x, torch.Tensor)]
         owners = [next((v for v in views if _share(x, v.example)), None) for x in results]
-        if not any(owners):  # A reshape or a cast that copies must not look like a view any more.
-            made = self._copy(call)
+        if not any(owners):
+            self._copiers.add(form)
+            made = self._copy(call)  # A reshape or a cast that copies must not pass for a view.
             return self._clone(made, call.node) if is_alias(call.node) else made
         if (owner := owners[0]) is None or len(set(owners)) > 1:
             return self._escape(call, views)
@@ -213,24 +216,35 @@ class _Renaming:
         return self._copy(call)
 
 
+def _form(call: _Call) -> Hashable:
+    """All that decides whether it gives a view."""
+    node, names = call.node, {x: f"%{i}" for i, x in enumerate(call.operands)}
+    operands = [
+        (True, *map(_placed, pytree.tree_leaves(value.example)))
+        if isinstance(value, _View)
+        else (False, _placed(x.meta.get("val")))
+        for x, value in call.operands.items()
+    ]
+    return node.target, repr(map_arg((node.args, node.kwargs), names.get)), *operands
+
+
 def _result(call: _Call) -> Any:
     """On fake tensors that lie as eager mode's do, which tells a view from a copy."""
     node = call.node
     if not (node.target is operator.getitem or str(node.target).startswith("aten.")):
         raise TypeError(f"{node.target} may do anything")
     examples = {
-        x: value.example if isinstance(value, _View) else _example(x)
+        x: value.example if isinstance(value, _View) else example_of(*_placed(x.meta["val"]))
         for x, value in call.operands.items()
     }
     args, kwargs = map_arg((node.args, node.kwargs), examples.get)
     return node.target(*args, **kwargs)
 
 
-def _example(node: Node) -> torch.Tensor:
-    traced = node.meta.get("val")
-    if not isinstance(traced, torch.Tensor) or traced._has_symbolic_sizes_strides:
-        raise TypeError(f"{node} depends on data")
-    return example_of(Layout.of(traced), traced.device)
+def _placed(example: Any) -> tuple[Layout, torch.device]:
+    if not isinstance(example, torch.Tensor) or example._has_symbolic_sizes_strides:
+        raise TypeError("it is no tensor of a known size")
+    return Layout.of(example), example.device
 
 
 def _share(tensor: torch.Tensor, example: Any) -> bool:
