@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tcomp.backend.globals import initial_state
 from tcomp.binary.detach import copying, detached
+from tcomp.binary.reader import is_binary
 from tcomp.checker.accuracy import accuracy, passage_of
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.compilation import Compilation
@@ -26,7 +27,7 @@ from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolv
 from tcomp.ir.functions import programs
 from tcomp.pipelines.driver import load_ttir, lower, specialized, without_collecting
 from tcomp.runtime.arguments import Function, select
-from tcomp.runtime.binary import Binary
+from tcomp.runtime.binary import Binary, load
 from tcomp.runtime.summary import Summary, summarize
 from tcomp.targets import family_of
 
@@ -64,14 +65,14 @@ def compile(source: Source, **options: Any) -> Binary:
 
 def inspect(source: Source | Binary, **options: Any) -> Summary:
     """The summary of a source under the compile options, fit or not. It needs no weights."""
-    if isinstance(source, Binary):
-        if options:
-            raise Error(f"a binary is compiled already, so it takes no {', '.join(options)}")
-        return source.summary()
     chosen = _options(options)
     if isinstance(source, str | os.PathLike):
-        source = Outline(source)
-    return summarize(lower(load_ttir(source, chosen.input_shapes), chosen))
+        source = load(source) if is_binary(source) else Outline(source)
+    if not isinstance(source, Binary):
+        return summarize(lower(load_ttir(source, chosen.input_shapes), chosen))
+    if options:
+        raise Error(f"a binary is compiled already, so it takes no {', '.join(options)}")
+    return source.summary()
 
 
 def interpret(

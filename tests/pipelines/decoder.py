@@ -70,7 +70,9 @@ class Decoder:
         g, x, caches, position = self._start(CHUNK)
         x, start = x.permute(0, 2, 1, 3), g.input((1,), self.index)
         new = [cache.fill_cache(each, start) for cache, each in zip(caches, (x, -x), strict=True)]
-        for pair in zip((*caches, position), (*new, g.input((self.users,), self.index)), strict=True):
+        for pair in zip(
+            (*caches, position), (*new, g.input((self.users,), self.index)), strict=True
+        ):
             g.assign(*pair)
         g.output(x.prefill_attention(*new, start, scale=1 / 16, sliding_window=self.window))
         return g

@@ -40,7 +40,9 @@ def package_of(source, **options):
 def test_only_updates_and_attention_touch_a_cache(model, options, dtype, space):
     package = package_of(model.source(), **options)
     for program in package.programs:
-        (cache,) = {program.tensors[p.tensor] for p in state_ports(program) if p.state != "position"}
+        (cache,) = {
+            program.tensors[p.tensor] for p in state_ports(program) if p.state != "position"
+        }
         assert cache.spec.dtype == dtype
         assert space in (None, cache.placement.space)
         whole = {i for i, each in enumerate(program.tensors) if each.spec.shape == cache.spec.shape}
@@ -73,7 +75,9 @@ def test_a_total_stays_in_f32():
     session = tcomp.compile(g, dtype="bf16").session()
     for _ in range(3):
         session.run(np.ones(4, np.float32))
-    np.testing.assert_array_equal(session.state()["total"], np.full(4, 259, np.float32), strict=True)
+    np.testing.assert_array_equal(
+        session.state()["total"], np.full(4, 259, np.float32), strict=True
+    )
 
 
 def test_state_is_held_to_the_end_of_a_run():
@@ -88,7 +92,9 @@ def test_programs_must_agree_on_a_placement():
     on_device = package_of(Decoder().source())
     decode = on_device.programs[1]
     moved = {port.tensor for port in state_ports(decode) if port.state == "keys"}
-    tensors = [t._replace(placement=ON_HOST) if i in moved else t for i, t in enumerate(decode.tensors)]
+    tensors = [
+        t._replace(placement=ON_HOST) if i in moved else t for i, t in enumerate(decode.tensors)
+    ]
     programs = on_device.programs[0], replace(decode, tensors=tuple(tensors))
     message = refusal(audit, replace(on_device, programs=programs))
     assert "state 'keys' must have one placement" in message

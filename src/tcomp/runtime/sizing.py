@@ -86,7 +86,7 @@ def in_words(summary: dict[str, Any]) -> str:
 
 def _parts(summary: dict[str, Any]) -> list[str]:
     note = f", for a context of {summary['context']:,} tokens" if "context" in summary else ""
-    if on_host := summary["state_on_host_bytes"]:
+    if (on_host := summary["state_on_host_bytes"]) * 1000 > summary["state_bytes"]:  # No counter.
         note += f"; {byte_size(on_host)} stay on the host, with the ops that read them"
     rows = [
         ("weights", summary["weight_bytes"], ""),

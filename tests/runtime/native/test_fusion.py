@@ -80,7 +80,9 @@ def test_fusing_changes_no_bit(dtype):
 
 @pytest.mark.parametrize("target", ["cpu", "wormhole"])
 @pytest.mark.parametrize("is_turned", [False, True])
-@pytest.mark.parametrize(("format", "bytes_each"), [("bf16", 2), ("bfp8", 1.0625), ("bfp4", 0.5625)])
+@pytest.mark.parametrize(
+    ("format", "bytes_each"), [("bf16", 2), ("bfp8", 1.0625), ("bfp4", 0.5625)]
+)
 def test_weights_stay_packed(format, bytes_each, is_turned, target):
     weight = normal(128, 128)
     binary, (got,) = ran(

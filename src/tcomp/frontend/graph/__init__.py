@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, StringAtt
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
 
-from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
+from tcomp.core.dtypes import DType, TensorSpec, convert, unbroadcast
 from tcomp.core.errors import Error, Location, located
 from tcomp.core.interop import as_array
 from tcomp.core.limits import check_shape
