@@ -143,6 +143,8 @@ def convert(values: ArrayLike, dtype: DType) -> Array:
     array([ -1, 127,   0], dtype=int8)
     """
     array = np.asarray(values)
+    if array.dtype == dtype.numpy:
+        return array
     with np.errstate(all="ignore"):
         if dtype.is_float or dtype is DType.BOOL or array.dtype.kind in "biu":
             return array.astype(dtype.numpy, copy=False)

@@ -86,6 +86,8 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
         array = as_array(given)
     except Error as error:
         raise Error(f"'{name}' needs an array of {spec}: {error}", location) from None
+    if array.shape == spec.shape and array.dtype == spec.dtype.numpy:
+        return array
     kind = array.dtype.name
     is_exact = widens(array, spec.dtype) or (kind == "bool" and spec.dtype is DType.BF16)
     narrows = (

@@ -88,6 +88,8 @@ class Executable:
             known = {**known, SEGMENT: segment_kernel(ops)}
         self._loaded = _for_numpy(program, loaded, ops, known, shared)
         self._steps = _plan(program, ops, outputs, known, callees)
+        self._inputs = [(p.tensor, working_type(program.spec(p).dtype)) for p in program.inputs]
+        self._state = frozenset(i for i, port in enumerate(program.inputs) if port.state)
 
     def __call__(self, *inputs: Array, spare: int = 0) -> list[Array]:
         """Results in their working types. Those that are not read-only are new, and distinct.
@@ -100,13 +102,12 @@ class Executable:
     def _results(self, inputs: Sequence[Array], owned: Collection[int]) -> list[Array]:
         """The inputs at the `owned` positions may be overwritten."""
         program, values, gpu = self._program, list(self._loaded), self._on_gpu
-        for i, (port, array) in enumerate(zip(program.inputs, inputs, strict=True)):
-            if gpu and port.tensor in gpu.unseen:
+        for i, ((tensor, wide), array) in enumerate(zip(self._inputs, inputs, strict=True)):
+            if gpu and tensor in gpu.unseen:
                 continue
-            is_wide = not gpu or port.tensor in gpu.for_numpy
-            working = np.asarray(array, working_type(program.spec(port).dtype) if is_wide else None)
+            working = np.asarray(array, wide if not gpu or tensor in gpu.for_numpy else None)
             is_lent = i not in owned and np.may_share_memory(working, array)
-            values[port.tensor] = read_only(working) if is_lent else working
+            values[tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
         with gpu.running(inputs, owned) if gpu else nullcontext({}) as resident:
@@ -117,8 +118,7 @@ class Executable:
         return results
 
     def run(self, inputs: Sequence[Any], *, in_place: bool = False) -> list[Any]:
-        program = self._program
-        owned = {i for i, port in enumerate(program.inputs) if in_place and port.state}
+        program, owned = self._program, self._state if in_place else ()
         results: list[Any] = []
         for x, port in zip(self._results(inputs, owned), program.outputs, strict=True):
             if not (in_place and port.state):
@@ -126,12 +126,14 @@ class Executable:
             elif self._on_gpu:
                 results.append(x)
                 continue
-            results.append(np.array(x, order="C", copy=not _stands_alone(x) or None))
+            results.append(x if _stands_alone(x) else np.array(x, order="C"))
         return results
 
 
 def _distinct(arrays: Sequence[Array]) -> list[Array]:
     """With a copy of each that may share memory with one before it."""
+    if len({id(x) for x in arrays if getattr(x, "base", None) is None}) == len(arrays):
+        return list(arrays)
     by_owner = defaultdict[int, list[Array]](list)
     distinct = []
     for array in arrays:
@@ -147,8 +149,10 @@ def _owner(x: Any) -> object:
 
 
 def _stands_alone(x: Array) -> bool:
-    """Not if it is lent, nor if it would keep a larger array alive."""
-    return x.flags.writeable and not (isinstance(x.base, np.ndarray) and x.base.nbytes > x.nbytes)
+    """Not if it is lent or out of order, nor if it would keep a larger array alive."""
+    flags, base = x.flags, x.base
+    is_part = isinstance(base, np.ndarray) and base.nbytes > x.nbytes
+    return flags.writeable and flags.c_contiguous and not is_part
 
 
 def set_up(
@@ -361,7 +365,7 @@ def _run(steps: Sequence[_Step], values: Values) -> None:
     with np.errstate(all="ignore"):
         for step in steps:
             operands = [values[tensor] for tensor in step.op.operands]
-            spare = [values[tensor] for tensor in step.reusable if _takes_result(values[tensor])]
+            spare = step.reusable and [values[t] for t in step.reusable if _takes_result(values[t])]
             with located(step.op.location):
                 result = step.call(*operands, out=spare[0]) if spare else step.call(*operands)
             if step.op.name == SEGMENT:

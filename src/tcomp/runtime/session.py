@@ -2,18 +2,40 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tcomp.binary.globals import state_ports
-from tcomp.binary.model import Package
+from tcomp.binary.model import Package, Program
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.core.errors import Error
-from tcomp.runtime.arguments import Function, conform, parameters, passed, returned, select
+from tcomp.runtime.arguments import (
+    Function,
+    Parameter,
+    conform,
+    parameters,
+    passed,
+    returned,
+    select,
+)
 from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.machine import Runner
+
+
+class _Signature(NamedTuple):
+    """Of a program, for a caller that gives so many arrays."""
+
+    passed: list[int]
+    parameters: list[Parameter]
+    returned: list[int]
+    has_state: bool
+
+    @staticmethod
+    def of(program: Program, count: int) -> "_Signature":
+        places, has_state = passed(program, count), bool(state_ports(program))
+        return _Signature(places, parameters(program, places), returned(program, count), has_state)
 
 
 class Session:
@@ -27,6 +49,7 @@ class Session:
         self._values: dict[str, Any] = {}
         """For the state that a run has touched, whatever its runner gave."""
         self._failure = ""
+        self._signatures: dict[tuple[int, int], _Signature] = {}
 
     def reset(self) -> None:
         """Back to the initial state, also after a run has failed."""
@@ -43,18 +66,19 @@ class Session:
         """
         index = select([program.name for program in self._package.programs], function)
         program = self._package.programs[index]
-        places = passed(program, len(arrays))
-        wanted = parameters(program, places)
+        if (index, len(arrays)) not in self._signatures:
+            self._signatures[index, len(arrays)] = _Signature.of(program, len(arrays))
+        places, wanted, outputs, has_state = self._signatures[index, len(arrays)]
         given = dict(zip(places, conform(arrays, wanted, program.location), strict=True))
         with self._package.distrusted():
             runner = self._prepared(index, strict)
-            if not state_ports(program):
+            if not has_state:
                 return runner(list(given.values()))
             with self._turn:
                 results = self._step(index, runner, given)
         return [
             _copy(results[i], program.spec(port).dtype) if port.state else results[i]
-            for i in returned(program, len(arrays))
+            for i in outputs
             for port in [program.outputs[i]]
         ]
 
