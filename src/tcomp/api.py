@@ -21,11 +21,12 @@ from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
 from tcomp.core.files import PathLike
 from tcomp.core.input_shapes import InputShapes
+from tcomp.core.limits import without_collecting
 from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolved, weights_of
 from tcomp.ir.functions import programs
-from tcomp.pipelines.driver import load_ttir, lower, specialized, without_collecting
+from tcomp.pipelines.driver import load_ttir, lower, specialized
 from tcomp.runtime.arguments import Function, select
 from tcomp.runtime.binary import Binary, load
 from tcomp.runtime.summary import Summary, summarize
@@ -63,6 +64,7 @@ def compile(source: Source, **options: Any) -> Binary:
         return Binary(detached(package, ready))
 
 
+@without_collecting()
 def inspect(source: Source | Binary, **options: Any) -> Summary:
     """The summary of a source under the compile options, fit or not. It needs no weights."""
     chosen = _options(options)

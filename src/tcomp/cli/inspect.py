@@ -12,6 +12,7 @@ from tcomp.cli import flags
 from tcomp.cli.status import Status
 from tcomp.core import progress
 from tcomp.core.files import replacing, require_distinct
+from tcomp.core.limits import without_collecting
 from tcomp.runtime.summary import detailed, summarize
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_compile_flags(parser)
 
 
+@without_collecting()
 def run(args: argparse.Namespace) -> int:
     require_distinct([args.html], [args.file])
     with progress.shown(args.file):

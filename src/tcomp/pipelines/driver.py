@@ -1,8 +1,6 @@
 """The steps from a source to a binary, shared by the functions and the commands."""
 
-import gc
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +15,7 @@ from tcomp.binary.model import Package
 from tcomp.core import progress
 from tcomp.core.errors import Error
 from tcomp.core.input_shapes import NO_SHAPES, InputShapes
-from tcomp.core.limits import within_memory
+from tcomp.core.limits import within_memory, without_collecting
 from tcomp.core.options import Options
 from tcomp.frontend.source import Source, load
 from tcomp.frontend.text import context
@@ -41,18 +39,6 @@ class Observer:
 
     def settled(self, is_lossy: bool) -> None:
         """Called once every value has its type. `is_lossy` if a pass has narrowed any."""
-
-
-@contextmanager
-def without_collecting() -> Iterator[None]:
-    """Nearly all that a pass makes stays alive, so Python's search for cycles only costs time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 @within_memory()
