@@ -110,7 +110,7 @@ class Executable:
             values[tensor] = read_only(working) if is_lent else working
         if watcher := WATCHER.get():
             watcher.entered(program)
-        with gpu.running(inputs, owned) if gpu else nullcontext({}) as resident:
+        with gpu.running(inputs, owned) if gpu else nullcontext(dict[str, Any]()) as resident:
             _execute(program, self._steps, values)
         results = _distinct([resident.get(p.state, values[p.tensor]) for p in program.outputs])
         if watcher:
