@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tcomp.binary.globals import state_ports
 from tcomp.binary.model import Program
 from tcomp.checker.compare.arrays import Calibration, compare
 from tcomp.checker.inputs import generate
@@ -13,11 +14,11 @@ from tcomp.cli import flags
 from tcomp.cli.profile import profile
 from tcomp.cli.status import Status
 from tcomp.core import progress
-from tcomp.core.array_files import read_arrays, write_arrays
+from tcomp.core.array_files import count_arrays, read_arrays, write_arrays
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.core.errors import Error, plural
 from tcomp.core.interop import as_array, widens
-from tcomp.runtime.arguments import conform, parameters
+from tcomp.runtime.arguments import conform, parameters, passed, returned
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.engine import is_cuda
 from tcomp.runtime.watcher import timing_ops
@@ -48,8 +49,8 @@ def run(args: argparse.Namespace) -> int:
             inputs = inputs_for(args, program)
             results, timing = execute(args, binary, index, inputs)
         print(f"program {index} @{program.name}", *timing, sep="\n")
-        for port, result in zip(program.outputs, results, strict=True):
-            print(f"  {port.name} ({TensorSpec.of(result)}) {_describe(result)}")
+        for name, result in zip(_result_names(program, inputs), results, strict=True):
+            print(f"  {name} ({TensorSpec.of(result)}) {_describe(result)}")
         status = max(status, deliver(args, program, inputs, results))
     return status
 
@@ -57,8 +58,14 @@ def run(args: argparse.Namespace) -> int:
 def inputs_for(args: argparse.Namespace, program: Program) -> list[Array]:
     if not args.input:
         return generate(program, args.init, args.seed)
-    given = read_arrays(args.input, [port.name for port in program.inputs], "arg")
-    return conform(given, parameters(program), program.location)
+    count = count_arrays(args.input) if state_ports(program) else -1
+    wanted = parameters(program, passed(program, count))
+    given = read_arrays(args.input, [each.name for each in wanted], "arg")
+    return conform(given, wanted, program.location)
+
+
+def _result_names(program: Program, inputs: Sequence[Array]) -> list[str]:
+    return [program.outputs[i].name for i in returned(program, len(inputs))]
 
 
 def execute(
@@ -87,7 +94,7 @@ def deliver(
     args: argparse.Namespace, program: Program, inputs: Sequence[Array], results: Sequence[Array]
 ) -> Status:
     """Write and compare the results, as the flags ask."""
-    names = [port.name for port in program.outputs]
+    names = _result_names(program, inputs)
     if args.output:
         write_arrays(args.output, dict(zip(names, results, strict=True)))
     expectations: list[tuple[str, Sequence[Array], Calibration | None]] = []
