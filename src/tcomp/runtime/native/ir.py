@@ -282,7 +282,9 @@ class Builder:
             return a < b
         return self.let(f"icmp slt i64 {a}, {b}")
 
-    def choose(self, condition: str, if_true: Number, if_false: Number) -> Number:
+    def choose(self, condition: str | bool, if_true: Number, if_false: Number) -> Number:
+        if isinstance(condition, bool):
+            return if_true if condition else if_false
         return Index(self, self.let(f"select i1 {condition}, i64 {if_true}, i64 {if_false}"))
 
     def _enter(self, label: str) -> None:

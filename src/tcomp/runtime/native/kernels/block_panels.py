@@ -8,6 +8,7 @@ from tcomp.core.blockfloat import GROUP
 from tcomp.core.dtypes import DType
 from tcomp.runtime.native.ir import Number, Vector
 from tcomp.runtime.native.kernels.panels import Body, Left, Packed, Part, sweep_rows
+from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.views import View
 
 _HEADROOM = 2.0**11
@@ -51,6 +52,7 @@ class BlockFloats(Packed):
 
         def group(g: Number, carried: list[Vector]) -> list[Vector]:
             first = depth.start + g * GROUP
+            self._fetch_scales(part, first)
             shared = self._along_depth(part, first) if self.along_depth else []
 
             def scaled(
@@ -77,6 +79,9 @@ class BlockFloats(Packed):
 
         def group(g: Number, sums: list[Vector]) -> list[Vector]:
             first = depth.start + g * GROUP
+            self._fetch_scales(part, first)
+            for k in range(0, GROUP, LINE // self.row_bytes):
+                left.fetch(g * GROUP + k)
             row = left.rows[0].at(g * (GROUP * left.stride)).load(GROUP, left.stride)
             if not self.along_depth:
                 for i, strip in enumerate(part.strips(self.scales, first)):
@@ -88,6 +93,11 @@ class BlockFloats(Packed):
             return _fma(unscaled, scales, sums)
 
         return fn.fold(depth.length // GROUP, group, sums)
+
+    def _fetch_scales(self, part: Part, first: Number) -> None:
+        """This group's share of the next panel's, whose strips are too short to be streams."""
+        start, *_ = part._replace(panel=part.panel + 1).strips(self.scales)
+        start.at(first * part.tile.strips).prefetch()
 
     def _along_depth(self, part: Part, first: Number) -> list[Vector]:
         return list(map(_power, part.tile.load(*part.strips(self.scales, first // GROUP))))

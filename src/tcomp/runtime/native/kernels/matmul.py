@@ -30,13 +30,11 @@ from tcomp.runtime.native.kernels.nest import (
     moved,
     trips,
 )
-from tcomp.runtime.native.kernels.panels import Left, Packed, Part, Right, sweep_rows
+from tcomp.runtime.native.kernels.panels import Fetch, Left, Packed, Part, Right, sweep_rows
 from tcomp.runtime.native.kernels.tiles import Tile
 from tcomp.runtime.native.memory import LINE
 from tcomp.runtime.native.views import View
 
-_AHEAD = 512
-"""How many bytes ahead to fetch, where weights are read only once."""
 _SHALLOW = 512
 """Up to this depth, a product is too short to hide the epilogue's trips to memory."""
 
@@ -187,13 +185,7 @@ class Matmul(Kernel):
             offset = sum(map(mul, places, (loop.strides[self.left] for loop in self._depth)))
             rows = [row.at(offset) for row in left]
             part = Part(fn, tile, at, panels.start + p, depth)
-            ahead, share = self._ahead(part, panels, t, first)
-
-            def fetch(k: Number) -> None:
-                for start, line in product(ahead, range(0, share, LINE)):
-                    start.at(k * share + line).prefetch()
-
-            own = Left(rows, stride, fetch)
+            own = Left(rows, stride, self._fetcher(part, panels, t, first))
             if isinstance(right, Packed) and not self._is_staged:
                 return right.multiply(part, own, sums)
             staged = self._staged(fn, p).at((depth.start - first) * tile.width)
@@ -201,26 +193,26 @@ class Matmul(Kernel):
 
         return fn.fold(spans.length, over_span, tile.zeros(fn, len(left)))
 
-    def _ahead(
-        self, part: Part, panels: Span, t: Number, first: Number
-    ) -> tuple[list[Pointer], int]:
-        """Where tile `t` starts to fetch, and how many bytes with each step.
-
-        The next layer comes next, or else the next group. Each tile fetches its share of that.
-        """
+    def _fetcher(self, part: Part, panels: Span, t: Number, first: Number) -> Fetch:
+        """What tile `t` fetches with each step, in a layer that starts at `first`."""
         blocks, groups, right = self._cut.blocks, self._cut.groups, self.right
         if not isinstance(right, Packed) or groups.pieces == self._cut.layers.pieces == 1:
-            return [], 0
+            return lambda k: None
         if blocks.longest == 1:
-            strips = right.bytes_at(part, part.depth.start)
-            return [strip.at(_AHEAD) for strip in strips], right.row_bytes
+            return partial(right.fetch_ahead, part)
+        # The next layer comes next, or else the next group. Each tile fetches its share of that.
         share = ceil_div(right.row_bytes, blocks.total // blocks.pieces)
         depth, layers = self._cut.layer_depth, self._cut.layers.pieces
         is_last = (first + depth) // self._cut.depth if layers > 1 else 1
         following = part._replace(panel=part.panel + is_last * panels.length)
         strips = right.bytes_at(following, (1 - is_last) * (first + depth))
-        done = t * depth + (part.depth.start - first)
-        return [strip.at(done * share) for strip in strips], share
+        starts = [strip.at((t * depth + (part.depth.start - first)) * share) for strip in strips]
+
+        def fetch(k: Number) -> None:
+            for start, line in product(starts, range(0, share, LINE)):
+                start.at(k * share + line).prefetch()
+
+        return fetch
 
     def _keep(self, fn: Builder, place: Pointer, sums: list[Vector], layer: Number) -> None:
         for _ in fn.when(fn.less(layer, 1)):

@@ -18,6 +18,11 @@ from tcomp.runtime.native.views import View
 
 Body = Callable[[Number, Sequence[Vector], list[Vector]], list[Vector]]
 """From a position along the depth, the panel's row there, and what is carried, to that again."""
+Fetch = Callable[[Number], object]
+"""Called with each step along the depth."""
+
+_AHEAD = 512
+"""How many bytes ahead to fetch, where weights are read only once."""
 
 
 class Part(NamedTuple):
@@ -41,8 +46,7 @@ class Left(NamedTuple):
 
     rows: Sequence[Pointer]
     stride: int
-    fetch: Callable[[Number], object]
-    """Called with each step along the depth."""
+    fetch: Fetch
 
     def step(
         self, tile: Tile, k: Number, right: Sequence[Vector], sums: list[Vector]
@@ -110,6 +114,16 @@ class Packed(Right):
     def bytes_at(self, part: Part, k: Number) -> list[Pointer]:
         starts = (Pointer(part.fn, strip.name, DType.U8) for strip in part.strips(self.values))
         return [start.at(k * self.row_bytes) for start in starts]
+
+    def fetch_ahead(self, part: Part, k: Number) -> None:
+        """What will soon be read of each strip: near its end, the start of the next panel's."""
+        fn, length = part.fn, self.values.strides[-3] * self.values.dtype.itemsize
+        offset = (part.depth.start + k) * self.row_bytes + _AHEAD
+        if part.tile.strips > 1:
+            skipped = offset + (part.tile.strips - 1) * length
+            offset = fn.choose(fn.less(offset, length), offset, skipped)
+        for strip in self.bytes_at(part, 0):
+            strip.at(offset).prefetch()
 
     def sweep(self, part: Part, body: Body, carried: list[Vector]) -> list[Vector]:
         """Positions count from the start of the part."""
