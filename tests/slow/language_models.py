@@ -3,14 +3,12 @@
 import torch
 import transformers
 
-from tcomp.frontend.hf.architectures import MODEL_TYPES
-
 VOCABULARY = 96
 SMALL = {
     "vocab_size": VOCABULARY,
     "hidden_size": 64,
     "intermediate_size": 96,
-    "num_hidden_layers": 2,
+    "num_hidden_layers": 1,
     "num_attention_heads": 4,
     "num_key_value_heads": 2,
     "max_position_embeddings": 512,
@@ -19,8 +17,9 @@ SMALL = {
     "pad_token_id": None,
     "tie_word_embeddings": False,
 }
+TWO = {"num_hidden_layers": 2}
 WINDOW = {"sliding_window": 12}
-MIXED = {**WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
+MIXED = {**TWO, **WINDOW, "layer_types": ["sliding_attention", "full_attention"]}
 WIDE = {"head_dim": 32}
 """Not the hidden size over the heads."""
 
@@ -29,52 +28,37 @@ def rope(kind, **settings):
     return {"rope_parameters": {"rope_type": kind, "rope_theta": 100.0, **settings}}
 
 
+ORIGINAL = {"original_max_position_embeddings": 32}
+GEMMA = {**MIXED, **WIDE, "query_pre_attn_scalar": 16}
 SETTINGS = {
     "cohere2": MIXED,
     "gemma": WIDE,
-    "gemma2": {**MIXED, **WIDE, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 5.0},
-    "gemma3_text": {**MIXED, **WIDE},
+    "gemma2": {**GEMMA, "attn_logit_softcapping": 2.0, "final_logit_softcapping": 5.0},
+    "gemma3_text": GEMMA,
     "glm": WIDE,
     "glm4": WIDE,
-    "gpt2": {
-        "tie_word_embeddings": True,
-        "scale_attn_by_inverse_layer_idx": True,
-        "num_key_value_heads": None,
-    },
+    "gpt2": {**TWO, "scale_attn_by_inverse_layer_idx": True, "num_key_value_heads": None},
     "gpt_neox": {"num_key_value_heads": None},
     "granite": {"attention_multiplier": 0.1, "logits_scaling": 2.0, "residual_multiplier": 0.7},
-    "helium": {"head_dim": 16},
+    "helium": {"head_dim": 16, **rope("linear", factor=3.0)},
+    "llama": rope("llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, **ORIGINAL),
     "ministral": {**MIXED, **WIDE},
-    "ministral3": {
-        **WIDE,
-        **rope("yarn", factor=16.0, original_max_position_embeddings=32, llama_4_scaling_beta=0.1),
-    },
+    "ministral3": {**WIDE, **rope("yarn", factor=16.0, llama_4_scaling_beta=0.1, **ORIGINAL)},
     "mistral": WINDOW,
+    "olmo": rope("dynamic", factor=4.0),
     "olmo3": MIXED,
     "phi": {"partial_rotary_factor": 0.5},
-    "phi3": {**WINDOW, "partial_rotary_factor": 0.75},
+    "phi3": {
+        **WINDOW,
+        **rope("longrope", short_factor=[1.5] * 6, long_factor=[4.0] * 6),
+        "original_max_position_embeddings": 256,
+        "partial_rotary_factor": 0.75,
+    },
     "qwen2": {**MIXED, "use_sliding_window": True},
-    "qwen3": WIDE,
-    "smollm3": {"no_rope_layers": [1, 0]},
+    "qwen3": {**WIDE, **rope("yarn", factor=32.0, **ORIGINAL)},
+    "smollm3": {**TWO, "no_rope_layers": [1, 0]},
     "starcoder2": WINDOW,
 }
-ROPES = {
-    "llama-linear": rope("linear", factor=3.0),
-    "llama-llama3": rope(
-        "llama3",
-        factor=8.0,
-        low_freq_factor=1.0,
-        high_freq_factor=4.0,
-        original_max_position_embeddings=32,
-    ),
-    "qwen2-yarn": rope("yarn", factor=16.0, original_max_position_embeddings=32),
-    "llama-dynamic": rope("dynamic", factor=4.0),
-    "phi3-longrope": {
-        "original_max_position_embeddings": 256,
-        **rope("longrope", short_factor=[1.5] * 8, long_factor=[4.0] * 8),
-    },
-}
-MODELS = {**{name: SETTINGS.get(name, {}) for name in MODEL_TYPES}, **ROPES}
 
 
 def config_of(name, **changes):
@@ -86,20 +70,20 @@ def config_of(name, **changes):
             mm_tokens_per_image=4,
             tie_word_embeddings=False,
         )
-    settings = {**SMALL, **MODELS[name], **changes}
+    settings = {**SMALL, **SETTINGS.get(name, {}), **changes}
     if settings["num_key_value_heads"] is None:
         del settings["num_key_value_heads"]
-    return transformers.AutoConfig.for_model(name.partition("-")[0], **settings)
+    return transformers.AutoConfig.for_model(name, **settings)
 
 
 def saved(name, folder, **changes):
     """The folder, and the model in it. With transformers' own small weights, one token repeats."""
-    torch.manual_seed(0)
+    torch.manual_seed(3 if name.startswith("gemma3") else 0)  # From 0, it repeats one token.
     config = config_of(name, **changes)
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation="eager")
     with torch.no_grad():
         for weight in model.parameters():
             weight += torch.randn_like(weight) * (0.2 if weight.ndim > 1 else 0.05)
-        model.get_input_embeddings().weight *= 1 if config.tie_word_embeddings else 8
+        model.get_input_embeddings().weight *= 8
     model.save_pretrained(folder)
     return folder, model.eval()

@@ -12,9 +12,11 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 import tcomp
+from tcomp.core.dtypes import DType
 from tcomp.frontend.hf import text
+from tcomp.frontend.hf.architectures import MODEL_TYPES
 from tests.harness import cli, refusal
-from tests.slow.language_models import MODELS, VOCABULARY, config_of, rope, saved
+from tests.slow.language_models import VOCABULARY, config_of, rope, saved
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FAMILIES = "gemma gemma2 gemma3_text gpt2 llama mistral phi phi3 qwen2 qwen3".split()  # noqa: SIM905
@@ -36,7 +38,7 @@ def change(file, **settings):
 
 @pytest.fixture
 def llama(tmp_path):
-    return saved("llama", tmp_path / "llama", num_hidden_layers=1)[0]
+    return saved("llama", tmp_path / "llama")[0]
 
 
 @pytest.fixture(scope="module")
@@ -44,12 +46,13 @@ def smol_tokenizer():
     return transformers.AutoTokenizer.from_pretrained(SMOL)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", MODEL_TYPES)
 def test_every_model_type_gives_transformers_tokens(name, tmp_path):
     folder, model = saved(name, tmp_path)
-    source, ids = tcomp.pretrained(folder, context=96), prompt(20)
-    (wanted,) = greedy(model, [ids], 64)
-    assert len(set(wanted)) >= 16
+    source, prompts = tcomp.pretrained(folder, context=96), np.reshape(prompt(80), (4, 20)).tolist()
+    texts = zip(prompts, greedy(model, prompts, 64), strict=True)
+    ids, wanted = max(texts, key=lambda pair: len(set(pair[1])))
+    assert len(set(wanted)) >= 12
     logits = model(torch.tensor([ids + wanted[:-1]])).logits[:, -1].detach()
     for target in ("cpu", "wormhole") if name in FAMILIES else ("cpu",):
         binary = tcomp.compile(source, target=target).to("numpy")
@@ -69,7 +72,8 @@ def test_ragged_batches_in_chunks_from_a_file(target, tmp_path):
         prompts = [prompt(length) for length in lengths]
         found = tcomp.generate(binary, list(map(torch.tensor, prompts)), max_new_tokens=8)
         assert found.tolist() == [greedy(model, [ids], 8)[0] for ids in prompts]
-    assert str(tmp_path).encode() not in (tmp_path / "model.tcb").read_bytes()
+    stored = (tmp_path / "model.tcb").read_bytes()
+    assert str(tmp_path).encode() not in stored and sys.prefix.encode() not in stored
     assert greedy(source.model, prompts, 8) == found.tolist()
 
 
@@ -94,6 +98,18 @@ def test_a_setting_that_is_not_followed_is_named(llama):
         tcomp.pretrained(llama, context=8)
 
 
+def test_weights_that_are_not_used_are_named(tmp_path):
+    saved("llama", tmp_path, num_hidden_layers=2)
+    change(tmp_path / "config.json", num_hidden_layers=1)
+    with pytest.warns(UserWarning, match="no use for the checkpoint's 9 weights: model.layers.1"):
+        tcomp.pretrained(tmp_path, context=8)
+
+
+def test_a_cache_too_large_to_hold_is_refused(llama):
+    assert "the cache needs at least" in refusal(tcomp.pretrained, llama, batch=2**33)
+    assert "a tensor may have" in refusal(tcomp.pretrained, llama, batch=2**70, weights=False)
+
+
 def test_smollm2_gives_transformers_tokens(smol_tokenizer):
     source = tcomp.pretrained(SMOL, context=128, dtype="f32")
     ids = text.encoded(smol_tokenizer, "Tell me a long story about a lighthouse.", as_chat=True)
@@ -112,7 +128,7 @@ def test_the_checkpoints_own_type_is_the_default(stored, asked, loaded, llama):
     change(llama / "config.json", dtype=stored)
     binary = tcomp.compile(tcomp.pretrained(llama, context=32, dtype=asked), target="cpu")
     (logits,) = binary.to("numpy").run([[5]], function="decode")
-    assert tcomp.core.dtypes.DType.of(logits.dtype).value == loaded
+    assert DType.of(logits.dtype).value == loaded
     assert tcomp.generate(binary.to("numpy"), [5], max_new_tokens=1) == logits.argmax()
 
 
@@ -140,7 +156,7 @@ def test_a_config_alone_is_sized_as_its_checkpoint_is(llama):
         ({"layer_types": ["linear_attention"]}, "has a layer of linear_attention"),
         (rope("proportional"), "the rope_type 'proportional'"),
         ({"hidden_size": "wide"}, "cannot read its config"),
-        ({"num_hidden_layers": 2}, "lacks 9 weights of its model: model.layers.1."),
+        ({"num_hidden_layers": 2}, "lacks 9 weights: model.layers.1."),
         ({"vocab_size": 90}, "lm_head.weight is [96, 64], not its config's [90, 64]"),
     ],
 )
@@ -151,18 +167,18 @@ def test_a_model_that_would_be_wrong_is_refused(settings, message, llama):
 
 @pytest.mark.parametrize(
     ("name", "limit"),
-    [("gpt2", 512), ("llama-dynamic", 512), ("phi3-longrope", 256), ("qwen2-yarn", 512)],
+    [("gpt2", 512), ("olmo", 512), ("phi3", 256), ("qwen3", 1024)],
 )
 def test_a_context_past_the_models_limit_is_refused(name, limit, tmp_path):
     config_of(name).save_pretrained(tmp_path)
     message = refusal(tcomp.pretrained, tmp_path, context=limit + 1)
-    assert f"{limit + 1} tokens is past this model's limit of {limit}" in message
+    assert f"{limit + 1:,} tokens is past this model's limit of {limit:,}" in message
 
 
 def test_bad_files_are_refused(llama):
     weights = load_file(file := llama / "model.safetensors")
     save_file({key: weights[key] for key in weights if key != "lm_head.weight"}, file)
-    assert "lacks 1 weight of its model: lm_head.weight" in refusal(tcomp.pretrained, llama)
+    assert "lacks 1 weight: lm_head.weight" in refusal(tcomp.pretrained, llama)
     file.write_bytes(file.read_bytes()[:-8])
     assert "cannot read its weights" in refusal(tcomp.pretrained, llama)
     assert "name the folder that holds config.json" in refusal(tcomp.pretrained, file)

@@ -9,6 +9,7 @@ from importlib import import_module
 
 from tcomp.cli.status import Status, complain
 from tcomp.cli.streams import guard
+from tcomp.core import progress
 from tcomp.core.errors import Error, Location
 
 _COMMANDS = ("compile", "run", "generate", "check", "opt", "inspect", "tile")
@@ -69,9 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         root.error(f"unrecognized arguments: {' '.join(rest)}")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"warning: {message}", file=sys.stderr
-            )
+            warnings.showwarning = lambda message, *_, **__: progress.say(f"warning: {message}")
             status: int = args.run(args)
     except Error as error:
         return complain(error)

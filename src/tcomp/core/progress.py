@@ -46,7 +46,7 @@ _line: ContextVar[_Line | None] = ContextVar("line", default=None)
 
 @contextmanager
 def shown(subject: str) -> Iterator[None]:
-    """Lets `show` draw. Print nothing inside: the line is erased only at the end.
+    """Lets `show` draw. Print only by `say` inside: the line is erased only at the end.
 
     Inside another, it leaves the line to that one.
     """
@@ -65,6 +65,11 @@ def show(activity: str) -> None:
     if line := _line.get():
         line.activity = activity
         line.draw()
+
+
+def say(text: str) -> None:
+    """A line that stays, in place of the one that may be drawn."""
+    _write(f"{_ERASE if _line.get() else ''}{text}\n")
 
 
 def _is_terminal() -> bool:

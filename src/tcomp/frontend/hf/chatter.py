@@ -9,6 +9,7 @@ from contextvars import copy_context
 from typing import Any
 
 import transformers
+from huggingface_hub.utils import disable_progress_bars
 from tqdm import tqdm
 
 from tcomp.core import progress
@@ -21,6 +22,7 @@ def quietly() -> Iterator[None]:
         for logger in map(logging.getLogger, ("transformers", "huggingface_hub")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL)
+        stack.enter_context(disable_progress_bars())
         bar, set_hook = progress_bar(), transformers.logging.set_tqdm_hook
         stack.callback(set_hook, set_hook(lambda _, args, settings: bar(*args, **settings)))
         yield
@@ -31,11 +33,12 @@ def progress_bar() -> type:
     context = copy_context()
 
     class Bar(tqdm):  # type: ignore[misc]
-        def __init__(self, *args: Any, name: str = "", **settings: Any) -> None:
+        def __init__(self, *args: Any, **settings: Any) -> None:
             super().__init__(*args, **settings | {"file": io.StringIO(), "disable": False})
 
         def display(self, *args: Any, **settings: Any) -> None:
             if self.total:
-                context.copy().run(progress.show, f"{self.desc} {self.n / self.total:.0%}")
+                what = self.desc.rpartition("/")[2]
+                context.copy().run(progress.show, f"{self.n / self.total:.0%}, {what}")
 
     return Bar

@@ -1,7 +1,8 @@
 """A model's files, on the Hub or in a folder. None of their code is ever run."""
 
 import os
-from collections.abc import Iterator
+import warnings
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -91,6 +92,10 @@ class Checkpoint:
                 **_NO_CODE,
             )
             _require_whole(found)
+        if unused := found["unexpected_keys"]:
+            warnings.warn(
+                f"the config has no use for the checkpoint's {_some(unused)}", stacklevel=3
+            )
         return model
 
     @contextmanager
@@ -109,11 +114,15 @@ class Checkpoint:
 
 def _require_whole(found: dict[str, Any]) -> None:
     """transformers fills such weights at random, and goes on."""
-    if missing := sorted(found["missing_keys"]):
-        some = ", ".join(missing[:3]) + ", ..." * (len(missing) > 3)
-        raise Error(f"the checkpoint lacks {plural(len(missing), 'weight')} of its model: {some}")
+    if missing := found["missing_keys"]:
+        raise Error(f"the checkpoint lacks {_some(missing)}")
     for name, stored, wanted in sorted(found["mismatched_keys"]):
         raise Error(f"the checkpoint's {name} is {list(stored)}, not its config's {list(wanted)}")
+
+
+def _some(names: Collection[str]) -> str:
+    listed = ", ".join(sorted(names)[:3]) + ", ..." * (len(names) > 3)
+    return f"{plural(len(names), 'weight')}: {listed}"
 
 
 def _is_hub_name(name: str) -> bool:

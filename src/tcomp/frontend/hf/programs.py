@@ -1,8 +1,10 @@
 """`prefill` and `decode`: two thin modules around one model, whose buffers are their state."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
 import torch.fx.config
 from torch import Tensor
@@ -12,7 +14,7 @@ from transformers import PreTrainedModel
 
 from tcomp.core import progress
 from tcomp.core.errors import Error
-from tcomp.core.limits import without_collecting
+from tcomp.core.limits import check_shape, require_memory, without_collecting
 from tcomp.frontend.hf.attention import IMPLEMENTATION, FixedCache, Write
 from tcomp.frontend.hf.chatter import quietly
 from tcomp.frontend.torch.quiet import first_line
@@ -22,10 +24,28 @@ CHUNK = 128
 
 
 class _Layer(torch.nn.Module):  # type: ignore[misc]
-    def __init__(self, shape: tuple[int, ...], model: PreTrainedModel) -> None:
+    def __init__(self, key: Tensor, value: Tensor) -> None:
         super().__init__()
-        for name in ("key", "value"):
-            self.register_buffer(name, torch.zeros(shape, dtype=model.dtype, device=model.device))
+        self.register_buffer("key", key)
+        self.register_buffer("value", value)
+
+
+def _caches(model: PreTrainedModel, batch: int, context: int) -> torch.nn.ModuleList:
+    """numpy's zeros, unlike torch's, take no memory until they are written, and these never are."""
+
+    def zeros() -> Tensor:
+        if model.device.type == "meta":
+            return torch.empty(shape, dtype=model.dtype, device="meta")
+        return torch.from_numpy(np.zeros(size, np.uint8)).view(model.dtype).view(shape)
+
+    config = model.config.get_text_config()
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    check_shape(shape := (batch, heads, context, width))
+    size = math.prod(shape) * model.dtype.itemsize
+    if model.device.type != "meta":
+        require_memory(2 * config.num_hidden_layers * size, "the cache")
+    return torch.nn.ModuleList(_Layer(zeros(), zeros()) for _ in range(config.num_hidden_layers))
 
 
 class _Step(torch.nn.Module):  # type: ignore[misc]
@@ -35,21 +55,13 @@ class _Step(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         for name, child in model.named_children():  # So weights keep their checkpoint's names.
             self.add_module(name, child)
-        self.run_model, self.cache = model.forward, cache
+        self.run_model, self.find_head = model.forward, model.get_output_embeddings
+        self.cache = cache
         self.register_buffer("position", position)
 
-    def logits(
-        self, input_ids: Tensor, positions: Tensor, write: Write, **settings: Tensor
-    ) -> Tensor:
+    def logits(self, input_ids: Tensor, positions: Tensor, write: Write) -> Tensor:
         cache = FixedCache([(layer.key, layer.value) for layer in self.cache], positions, write)
-        output = self.run_model(
-            input_ids,
-            position_ids=positions,
-            cache=cache,
-            use_cache=True,
-            return_dict=True,
-            **settings,
-        )
+        output = self.run_model(input_ids, position_ids=positions, cache=cache, return_dict=True)
         return output.logits.squeeze(1)
 
 
@@ -61,15 +73,20 @@ class Prefill(_Step):
     """
 
     def forward(self, input_ids: Tensor, start: Tensor, lengths: Tensor) -> Tensor:
-        chunk = input_ids.shape[1]
+        batch, chunk = input_ids.shape
         positions = start + torch.arange(chunk, device=start.device)
         ends = torch.minimum(lengths, start + chunk)
-        last = (ends - start - 1).clamp(min=0)
+        last = (ends - start - 1).clamp(min=0) + torch.arange(batch, device=start.device) * chunk
+
+        def only_last(head: torch.nn.Module, operands: tuple[Tensor]) -> Tensor:
+            """Unlike the gather of transformers' `logits_to_keep`, this stays on a device."""
+            return torch.nn.functional.embedding(last[:, None], operands[0].flatten(0, 1))
 
         def write(cache: Tensor, new: Tensor) -> Tensor:
             return cache.index_copy_(2, positions, new)
 
-        logits = self.logits(input_ids, positions[None], write, logits_to_keep=last[:, None])
+        with self.find_head().register_forward_pre_hook(only_last):
+            logits = self.logits(input_ids, positions[None], write)
         self.position.copy_(ends)
         return logits
 
@@ -90,13 +107,7 @@ def export(model: PreTrainedModel, batch: int, context: int) -> dict[str, Export
     def integers(*shape: int) -> Tensor:
         return torch.zeros(shape, dtype=torch.int64, device=model.device)
 
-    config = model.config.get_text_config()
-    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-    layers = (
-        _Layer((batch, heads, context, width), model) for _ in range(config.num_hidden_layers)
-    )
-    state = torch.nn.ModuleList(layers), integers(batch)
+    state = _caches(model, batch, context), integers(batch)
     chunk = min(CHUNK, context)
     steps = {
         "prefill": (Prefill(model, *state), (integers(batch, chunk), integers(1), integers(batch))),
