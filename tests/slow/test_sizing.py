@@ -4,17 +4,17 @@ import pytest
 import transformers
 
 import tcomp
-from tests.harness import refusal
+from tests.harness import SAMPLES, refusal
 
 VOCABULARY, WIDTH, INNER, HEAD = 128256, 4096, 14336, 128
 
 
-def llama(folder, layers, kv_heads, **keywords):
+def one_layer(folder, kv_heads, **keywords):
     transformers.LlamaConfig(
         vocab_size=VOCABULARY,
         hidden_size=WIDTH,
         intermediate_size=INNER,
-        num_hidden_layers=layers,
+        num_hidden_layers=1,
         num_attention_heads=WIDTH // HEAD,
         num_key_value_heads=kv_heads,
         max_position_embeddings=2**20,
@@ -23,8 +23,8 @@ def llama(folder, layers, kv_heads, **keywords):
     return tcomp.pretrained(folder, weights=False, **keywords)
 
 
-def test_llama_8b_fits_an_n150_only_with_block_floats(tmp_path):
-    source = llama(tmp_path, 32, 8)
+def test_llama_8b_fits_an_n150_only_with_block_floats():
+    source = tcomp.pretrained(SAMPLES / "llama-8b", weights=False)
     wide, packed = (tcomp.inspect(source, target="n150", weight_dtype=t) for t in (None, "bfp8"))
     table = VOCABULARY * WIDTH
     products = table + 32 * WIDTH * (2 * WIDTH + 2 * 8 * HEAD + 3 * INNER)
@@ -38,7 +38,7 @@ def test_llama_8b_fits_an_n150_only_with_block_floats(tmp_path):
 @pytest.mark.parametrize("context", [1024, 2**17])
 def test_the_longest_context_fits_and_a_little_more_does_not(context, tmp_path):
     def summary(context):
-        return tcomp.inspect(llama(tmp_path, 1, 32, batch=8, context=context), target="n150")
+        return tcomp.inspect(one_layer(tmp_path, 32, batch=8, context=context), target="n150")
 
     longest = (first := summary(context))["longest_context"]
     assert first["fits"] == (context < longest)
@@ -47,7 +47,7 @@ def test_the_longest_context_fits_and_a_little_more_does_not(context, tmp_path):
 
 
 def test_a_binary_without_weights_is_small_and_refuses_to_run(tmp_path):
-    binary = tcomp.compile(llama(tmp_path, 1, 8), target="n150", weight_dtype="bfp8")
+    binary = tcomp.compile(one_layer(tmp_path, 8), target="n150", weight_dtype="bfp8")
     binary.save(file := tmp_path / "sized.tcb")
     assert file.stat().st_size < 1 << 20
     assert tcomp.inspect(file) == binary.summary()
