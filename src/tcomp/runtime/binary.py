@@ -25,9 +25,10 @@ from tcomp.runtime.weights import Shared
 class Binary:
     """Programs that the target would accept and has room for. Get one from `compile` or `load`."""
 
-    def __init__(self, package: Package, device: str = "cpu") -> None:
+    def __init__(self, package: Package, device: str = "cpu", shared: Shared | None = None) -> None:
         self._package, self._device = package, device
-        self._engine = replace(Engine.of(device, package.target), shared=Shared(package.programs))
+        shared = shared or Shared(package.programs)
+        self._engine = replace(Engine.of(device, package.target), shared=shared)
         self._preparing = Lock()
         self._ready: dict[tuple[int, bool], Runner] = {}
         self._audit = audit(package)
