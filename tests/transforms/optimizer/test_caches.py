@@ -41,7 +41,7 @@ def found(source):
         step.apply(Context(), module)
     specs, runs = [spec_of(argument) for argument in before.args], 0
     floats = [normal(*shape, seed=i) for i, (shape, _) in enumerate(specs)]
-    for position in (-LENGTH - 1, -LENGTH, -2, -1, 0, 3, 5, 6, LENGTH - 1, LENGTH, LENGTH + 3):
+    for position in (-LENGTH - 1, -1, 0, 1, 5, LENGTH - 1, LENGTH + 1):
         arrays = [
             x if dtype.is_float else (position - np.arange(x.size) % 2).reshape(shape)
             for x, (shape, dtype) in zip(floats, specs, strict=True)

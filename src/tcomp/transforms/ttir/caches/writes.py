@@ -10,6 +10,7 @@ dynamic_update_slice, and dropped in its scatter.
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -74,7 +75,7 @@ class Writes:
             return None
         users, _, length, _ = op.spec.shape
         user, start = (self.indices.index(op.start_indices[axis]) for axis in (0, LENGTH))
-        first = 0 if shape[0] == users else user and user.number
+        first = 0 if shape[0] == users else user.number if user else None
         if first is None or start is None:
             return None
         at, last = start.emitted(emit), length - shape[LENGTH]
@@ -114,15 +115,15 @@ class Writes:
             return None
         shape = given if indexing.vector < len(given) else (*given, 1)
 
-        def part(array: Array, n: int) -> Array:
+        def part(n: int, array: Array) -> Array:
             whole = np.broadcast_to(array, given).reshape(shape)
             return np.expand_dims(whole.take(n, indexing.vector), indexing.window)
 
         places = [Index.known(aligned(np.array(0), len(updates)))] * 4
         for n, axis in enumerate(indexing.indexed):
-            places[axis] = vectors.mapped(lambda array, n=n: part(array, n))
+            places[axis] = vectors.mapped(partial(part, n))
         for axis, along in zip(indexing.batch, indexing.index_batch, strict=True):
-            places[axis] += part(counting(along, given), 0)
+            places[axis] += part(0, counting(along, given))
         for axis, along in zip(indexing.spanned(4), indexing.window, strict=True):
             places[axis] += counting(along, updates)
         return places

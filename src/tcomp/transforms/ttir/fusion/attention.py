@@ -46,7 +46,7 @@ class _Sizes(NamedTuple):
 
 def attention(root: TensorOp, emit: Emitter) -> SSAValue | None:
     fused = fused_attention(root, emit, added_mask)
-    return fused and as_result(emit, root, fused)
+    return None if fused is None else as_result(emit, root, fused)
 
 
 def fused_attention(
