@@ -3,7 +3,7 @@
 import operator
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ class Declared(NamedTuple):
     name: str
     shape: Sequence[int | str]
     location: Location | None = None
+    is_cache: bool = False
+    """A session holds it, so a caller may leave it out."""
 
     @property
     def is_dynamic(self) -> bool:
@@ -59,6 +61,8 @@ class InputShapes:
     """The program that those are for. None stands for each."""
     program: str | None = None
     """The one that is being read."""
+    is_running: bool = True
+    """Whether the arrays are for that one. If not, it takes their shapes only if they fit it."""
 
     @staticmethod
     def of(given: Any) -> "InputShapes":
@@ -77,15 +81,15 @@ class InputShapes:
         """For one program. The outermost name holds, as a dict's key does over `main`."""
         if self.program is not None:
             return self
-        arrays = self.arrays if self.function in (None, program, index) else None
-        return replace(self, arrays=arrays, program=program)
+        return replace(self, program=program, is_running=self.function in (None, program, index))
 
     def fix(self, inputs: Sequence[Declared]) -> list[Shape]:
         """The shape of each input of the program that is being read."""
         keys = self._keys(inputs)
         shapes = {x.name: self.named[found[0]] for x, found in keys if found}
         if self.arrays and any(x.is_dynamic and x.name not in shapes for x in inputs):
-            shapes = self._from_arrays(inputs) | shapes
+            with nullcontext() if self.is_running else suppress(Error):
+                shapes = self._from_arrays(inputs) | shapes
         if missing := [x for x in inputs if x.is_dynamic and x.name not in shapes]:
             raise self._unsized(missing, self.named.keys() - {k for _, ks in keys for k in ks})
         for x in inputs:
@@ -123,6 +127,9 @@ class InputShapes:
         return keys
 
     def _from_arrays(self, inputs: Sequence[Declared]) -> dict[str, Shape]:
+        if any(x.is_cache for x in inputs):
+            with suppress(Error):
+                return self._from_arrays([x for x in inputs if not x.is_cache])
         assert self.arrays is not None
         arrays = self.arrays(names := [x.name for x in inputs])
         if len(arrays) != len(inputs):
@@ -165,9 +172,11 @@ def _shape(name: Any, sizes: Any) -> Shape:
 
 def _shape_of(wanted: Declared, given: Any) -> Shape:
     try:
-        return as_array(given).shape
+        shape: Shape = as_array(given).shape
     except Error as error:
         raise Error(f"'{wanted.name}' needs an array: {error}", wanted.location) from None
+    wanted.require_fit(shape)
+    return shape
 
 
 def _quoted(names: Iterable[str]) -> str:

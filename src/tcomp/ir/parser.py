@@ -304,6 +304,8 @@ class _Parser(Parser):
 
     def _parse_op_result(self) -> tuple[Span, int]:
         span, count = super()._parse_op_result()
+        if count < 1:
+            self.raise_error("a name stands for at least 1 result", span)
         if count > len(self._text):  # xDSL would make room for them all.
             self.raise_error(f"{count:,} results cannot all have their types here", span)
         return span, count

@@ -168,6 +168,11 @@ def test_what_fails_at_these_shapes_is_refused(body, message):
     assert message in refusal(tcomp.compile, program(body), input_shapes={"x": (2, 5)})
 
 
+def test_a_name_for_no_result_is_refused():
+    body = f"%none:0 = call @count(%x) : ({M}) -> {N}\n%y = stablehlo.abs %none : {M}\n%z"
+    assert "at least 1 result" in refusal(program, body)
+
+
 ROWS = "tensor<?x3xf32>"
 ADD = f"""func.func @main(%a: {ROWS} {{ttir.name = "a"}}, %b: {ROWS} {{ttir.name = "b"}}) -> {ROWS} {{
   %0 = stablehlo.add %a, %b : {ROWS}
@@ -210,7 +215,21 @@ def test_a_name_is_for_every_program_unless_it_names_one():
         binary = tcomp.compile(source, input_shapes=shapes)
         for name, x in (("short", normal(2, 3)), ("long", normal(7, 3))):
             np.testing.assert_array_equal(binary.run(x, x, function=name)[0], 2 * x)
-        assert "input 'short.a'" in refusal(partial(tcomp.interpret, function="long"), source, x, x)
+        np.testing.assert_array_equal(tcomp.interpret(source, x, x, function="long")[0], 2 * x)
+    others = {"long": tcomp.parse(ADD), "wide": tcomp.parse(ADD.replace("x3x", "x4x"))}
+    assert "input 'wide.a'" in refusal(partial(tcomp.interpret, function="long"), others, x, x)
+
+
+def test_a_cache_may_be_left_out_of_the_arrays():
+    cache, role = "tensor<3xf32>", "ttcore.argument_type = #ttcore.argument_type<kv_cache>"
+    source = tcomp.parse(f"""func.func @main(%c: {cache} {{{role}}}, %x: {ROWS}) -> ({cache}, {ROWS}) {{
+      %zero = stablehlo.constant dense<0.0> : tensor<f32>
+      %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0] : ({ROWS}, tensor<f32>) -> {cache}
+      %next = stablehlo.add %c, %sum : {cache}
+      return %next, %x : {cache}, {ROWS}
+    }}""")
+    assert_checks(source, normal(2, 3))
+    assert_checks(source, normal(3), normal(4, 3))
 
 
 def test_the_commands_take_shapes_from_flags_or_arrays(tmp_path, monkeypatch):
