@@ -23,7 +23,7 @@ from tests.runtime.native.launching import (
     shaped_for,
     under_qemu,
 )
-from tests.runtime.native.ragged import KINDS, Case
+from tests.runtime.native.ragged import ALL_KINDS, Case
 from tests.runtime.native.test_safety import survives
 
 pytestmark = needs_vectors
@@ -48,20 +48,20 @@ def test_fuzzed_graphs(first):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_ragged(kind, shape):
     first = 100 + 12 * list(SHAPES).index(shape)
     with shaped_for(SHAPES[shape]) if SHAPES[shape] else nullcontext(), guarded():
         assert sum(Case(kind, number).check() for number in range(first, first + 12)) >= 10
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_damaged_programs(kind):
     assert sum(survives(kind, number, 40) for number in range(2, 6)) > 20
 
 
 @needs("qemu-aarch64", "aarch64-linux-gnu-ld")
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ALL_KINDS)
 def test_neon_gives_the_right_values(kind):
     with under_qemu():
         assert sum(Case(kind, number).check() for number in range(200, 204)) >= 3

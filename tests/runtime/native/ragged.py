@@ -136,6 +136,30 @@ class Case:
         sink = self.perhaps(1, heads * group, 1, 1)
         return q.scaled_dot_product_attention(k, v, mask, sink=sink, **options)
 
+    def positions(self, count, stop):
+        self.arrays.append(self.numbers.integers(0, stop, count, np.int32))
+        return self.graph.input((count,), "i32")
+
+    def cache(self):
+        users, heads, group = self.pick([1, 1, 3]), self.pick([1, 2, 7]), self.pick([1, 3, 4, 8])
+        length, width = self.pick((*_SMALL, 300, 523)), self.pick(_SMALL)
+        k, v = (self.pick([self.view, self.tensor])(users, heads, length, width) for _ in "kv")
+        window = self.pick([None, None, 1, 5, 70])
+        if self.pick([True, False]):
+            count = min(self.pick(_SMALL), length)
+            start = self.positions(1, length - count + 1)
+            k = k.fill_cache(self.view(users, heads, count, width) * 2, self.pick([start, None]))
+            v = v.fill_cache(self.view(1, heads, count, width), start, batch_offset=users - 1)
+            q = self.view(users, heads * group, count, width)
+            return q.prefill_attention(k, v, start, sliding_window=window)
+        at = self.positions(users, length)
+        k = k.update_cache(self.view(1, heads, users, width) * 2, at)
+        v = v.update_cache(self.view(1, heads, users, width), self.pick([at, at[:1]]))
+        q = self.view(1, users, heads * group, self.pick([width, width, 1])) * 2
+        q = q.broadcast_to(*q.shape[:3], width)
+        sink = self.perhaps(heads * group, 32)
+        return q.scaled_dot_product_attention_decode(k, v, at, sliding_window=window, sink=sink)
+
     def reduction(self):
         x = self.view(*self.sizes(2), *self.pick([(), (3,), (9,)]))
         x = self.pick([x, x, x * x, x + self.either(x.shape[-1])])
@@ -163,12 +187,14 @@ KINDS = (
     "normalization",
     "elementwise",
 )
+ALL_KINDS = (*KINDS, "cache")
+"""With those whose kernels take too long to compile for the quick tests."""
 
 
 def main(first, count, shape="host"):
     with shaped_for(SHAPES[shape]) if SHAPES[shape] else nullcontext(), guarded():
         for number in range(int(first), int(first) + int(count)):
-            for kind in KINDS:
+            for kind in ALL_KINDS:
                 try:
                     Case(kind, number).check()
                 except Exception as error:

@@ -18,7 +18,7 @@ LINE = 64
 def address(array: Array) -> int:
     """A token passes every layer's caches, and numpy's own way takes several times as long."""
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # It is read-only, has gaps, is empty, or is bf16.
         return array.ctypes.data
 

@@ -2,14 +2,14 @@
 
 import math
 
-from tcomp.core.dtypes import DType, Shape
+from tcomp.core.dtypes import DType, Shape, ceil_div
 from tcomp.runtime.kernels.indexing import checked_indices, checked_run
 from tcomp.runtime.native.elementary import decay
 from tcomp.runtime.native.expressions import Expression, apply
 from tcomp.runtime.native.kernels.attention import Attention
 from tcomp.runtime.native.kernels.cache_write import CacheWrite
 from tcomp.runtime.native.kernels.decode_attention import DecodeAttention
-from tcomp.runtime.native.lowering.contraction import attention, by_rows
+from tcomp.runtime.native.lowering.contraction import attention
 from tcomp.runtime.native.lowering.reduction import reduced
 from tcomp.runtime.native.lowering.rule import Rules, Site, require, require_f32
 from tcomp.runtime.native.views import View
@@ -80,7 +80,7 @@ def fill_cache(
     batch_offset: int,
 ) -> Expression:
     require(cache.dtype is fill.dtype)
-    starts = start and _start(site, start, fill.shape[2], cache)
+    starts = _start(site, start, fill.shape[2], cache) if start else None
     return _written(site, cache, fill, starts, batch_offset)
 
 
@@ -119,9 +119,9 @@ def prefill(
         for x in (key, value)
     )
     result = View.new(q.shape, DType.F32, (0, 3, 1, 2, 4))
-    factor, back = width**-0.5 if scale is None else float(scale), window - 1
-    reach = {"back": back if window < length else None, "ahead": 0}
-    schedule.launch(Attention(schedule.vectors, result, q, k, v, factor, start=first, **reach))
+    factor = width**-0.5 if scale is None else float(scale)
+    back = window - 1 if window < length else None
+    schedule.launch(Attention(schedule.vectors, result, q, k, v, factor, back, 0, start=first))
     return schedule.reshaped(Expression.of(result), query.shape)
 
 
@@ -152,15 +152,23 @@ def decode(
         return schedule.reshaped(result, query.shape)
 
     grouped, window = _grouped(query.shape[1:], key, value), _window(sliding_window_size, key)
-    require(all(x.view is None or x.view.varies(-1) or width == 1 for x in (query, key, value)))
     last = _positions(site, positions, key).broadcast((users,))
-    q, k, v = (by_rows(site, x) for x in (schedule.reshaped(query, (*grouped, width)), key, value))
-    runs = -(-_TASKS // math.prod(grouped[:2]))
+    q, k, v = (
+        _dense_rows(site, x) for x in (schedule.reshaped(query, (*grouped, width)), key, value)
+    )
+    runs = ceil_div(_TASKS, math.prod(grouped[:2]))
     parts = View.new((*grouped[:2], runs, grouped[2], width + 2), DType.F32)
     factor = width**-0.5 if scale is None else float(scale)
     schedule.launch(DecodeAttention(schedule.vectors, parts, q, k, v, last, factor, window))
     sink = sink and schedule.reshaped(sink, (1, grouped[1], 1, grouped[2], 1))
     return schedule.reshaped(_joined(site, parts, sink), query.shape)
+
+
+def _dense_rows(site: Site, x: Expression) -> View:
+    view = site.schedule.stored(x)
+    if view.strides[-1] == 1 or view.shape[-1] == 1:
+        return view
+    return site.schedule.stored(Expression.of(view), range(len(view.shape)))
 
 
 def _joined(site: Site, parts: View, sink: Expression | None) -> Expression:
