@@ -17,7 +17,7 @@ from tcomp.checker.against.original import Original, originals
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.equivalence import SameTypes
 from tcomp.checker.weightless import require_weights
-from tcomp.core.dtypes import Array
+from tcomp.core.dtypes import Array, convert
 from tcomp.core.options import Options
 from tcomp.frontend.source import Source, oracles_of
 from tcomp.ir.rewrite import clone
@@ -65,6 +65,12 @@ class Compilation(Observer):
     def admitted(self, index: int, drawn: Sequence[Array]) -> list[Array]:
         """With only the values that the original takes, if there is one."""
         return self.originals[index].admitted(drawn) if self.originals else list(drawn)
+
+    def as_held(self, index: int, inputs: Sequence[Array]) -> list[Array]:
+        """In the types that the binary takes. The options may have narrowed those of its state."""
+        program = self.stored.programs[index]
+        pairs = zip(inputs, program.inputs, strict=True)
+        return [convert(x, program.spec(port).dtype) if port.state else x for x, port in pairs]
 
     def prepared(self, package: Package, program: Program) -> Runner:
         """Another form of one of its programs, on the same device."""

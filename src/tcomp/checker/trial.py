@@ -3,7 +3,7 @@
 Each is asked where its answer is sharp; docs/checking.md says what each guarantees.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -36,7 +36,7 @@ from tcomp.frontend.oracle import CannotRun
 from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.state import hidden_results, states
-from tcomp.ir.types import is_memref
+from tcomp.ir.types import is_memref, spec_of
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.engine import is_cuda
 from tcomp.runtime.watcher import watched_by
@@ -46,9 +46,13 @@ class Trial:
     """One program on one set of arguments. What the reference has worked out is kept."""
 
     def __init__(self, compilation: Compilation, index: int, inputs: Sequence[Array]) -> None:
-        self.compilation, self.index, self.inputs = compilation, index, inputs
+        self.compilation, self.index = compilation, index
         self.program = compilation.package.programs[index]
         self.source = self.function(compilation.source)
+        self._states = states(self.source)
+        self.inputs = self._widened(inputs, (each.argument.index for each in self._states))
+        self.held = compilation.as_held(index, inputs)
+        """The same, as the binary and the IR with settled types take them."""
         self.oracle = compilation.oracles.get(self.source.sym_name.data)
         self.results: list[Array] = []
         """The binary's, once it has run."""
@@ -56,8 +60,14 @@ class Trial:
         self.pair: Pair | None = None
         """Under `--against`, the source beside the one that it was compiled from."""
         if compilation.originals:
-            self.pair = Pair(self.source, compilation.originals[index], inputs)
+            self.pair = Pair(self.source, compilation.originals[index], self.inputs)
             self._oracles.append(str(location_of(self.pair.original)))
+
+    def _widened(self, arrays: Sequence[Array], places: Iterable[int]) -> list[Array]:
+        """With the state, which is at `places`, in the types that the source has for it."""
+        pairs = zip(places, self._states, strict=True)
+        dtypes = {place: spec_of(state.argument).dtype for place, state in pairs}
+        return [convert(x, dtypes[i]) if i in dtypes else x for i, x in enumerate(arrays)]
 
     def function(self, module: ModuleOp) -> FuncOp:
         return programs(module)[self.index]
@@ -74,7 +84,7 @@ class Trial:
     @cached_property
     def unrounded(self) -> Expectation:
         return self.compilation.same_types.expectation(
-            self.function(self.compilation.typed), self.inputs
+            self.function(self.compilation.typed), self.held
         )
 
     def run(self, strict: bool, is_main: bool = True) -> ProgramReport:
@@ -84,7 +94,9 @@ class Trial:
         """
         progress.show(f"running @{self.program.name}")
         answers: dict[Question, list[Comparison]] = {}
-        for question, answer in self._answers(self._run_binary(strict), is_main):
+        fault = self._run_binary(strict)
+        self.results = self._widened(self.results, (each.result for each in self._states))
+        for question, answer in self._answers(fault, is_main):
             answers[question] = answer
             if any(each.verdict is Verdict.FAIL for each in answer):
                 break
@@ -96,7 +108,7 @@ class Trial:
 
     def _report(self, answers: Mapping[Question, Sequence[Comparison]]) -> ProgramReport:
         outputs, hidden = [], hidden_results(self.source)
-        held = {each.result: each.name for each in states(self.source) if each.result in hidden}
+        held = {each.result: each.name for each in self._states if each.result in hidden}
         for i, port in enumerate(self.program.outputs):
             question = max(reversed(list(answers)), key=lambda q: answers[q][i].verdict.severity)
             spec = self.program.spec(port)
@@ -152,13 +164,13 @@ class Trial:
 
         def run() -> list[Array]:
             unprepared = Binary(compilation.package, compilation.device)
-            return unprepared.run(*self.inputs, function=self.index, strict=strict)
+            return unprepared.run(*self.held, function=self.index, strict=strict)
 
         if compilation.tolerance.is_explicit or not self._is_op_by_op:
             self.results = run()
             return None
         lowered, on_cuda = self.function(compilation.lowered), is_cuda(compilation.device)
-        with watched_by(check := KernelCheck(lowered, self.inputs, on_cuda)):
+        with watched_by(check := KernelCheck(lowered, self.held, on_cuda)):
             try:
                 self.results = run()
             except Error as error:
@@ -185,9 +197,7 @@ class Trial:
         """Compares a stage of the compilation, from before or after the types were settled."""
         if not is_settled:
             return LOSSLESS.compare(self.lossless, self.function(module), self.inputs)
-        return self.compilation.same_types.compare(
-            self.unrounded, self.function(module), self.inputs
-        )
+        return self.compilation.same_types.compare(self.unrounded, self.function(module), self.held)
 
     @cached_property
     def _compiled(self) -> list[Comparison]:
@@ -210,7 +220,7 @@ class Trial:
     def as_a_whole(self, results: Sequence[Array]) -> list[Comparison]:
         """Against the reference's run of the whole, for results whose steps cannot be seen."""
         function = self.function(self.compilation.typed)
-        expectation = expectation_of(partial(interpret, function, self.inputs), results)
+        expectation = expectation_of(partial(interpret, function, self.held), results)
         return [expectation.compare(i, x, floor_for(x)) for i, x in enumerate(results)]
 
     def _within_tolerance(self) -> list[Comparison]:

@@ -27,7 +27,7 @@ def findings(trial: Trial, report: ProgramReport) -> Findings:
     if [op.name for op in twins] != [op.name for op in ops.values()] or "ttmetal.alloc" in names:
         return Findings(report, {})
     ports = tuple(Port("", op.results[0], op.location) for op in ops.values())
-    package, inputs = trial.compilation.package, trial.inputs
+    package, inputs = trial.compilation.package, trial.held
     run, watched = Run(UNROUNDED), [op.results[0] for op in twins]
     try:
         traced = trial.compilation.prepared(package, replace(program, outputs=ports))(inputs)

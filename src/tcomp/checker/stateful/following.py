@@ -9,7 +9,7 @@ import numpy as np
 from tcomp.binary.globals import state_ports
 from tcomp.checker.compare.arrays import Verdict
 from tcomp.checker.compilation import Compilation
-from tcomp.checker.coverage import ending_loops
+from tcomp.checker.coverage import ending_loops, is_small
 from tcomp.checker.examination import Examination, Origin, examine, noted, pursued, small_integers
 from tcomp.checker.inputs import generate, require_seed
 from tcomp.checker.stateful.interface import interface_of
@@ -131,7 +131,8 @@ class Examiner:
     def _filled(self, index: int, last: Trial) -> Examination | None:
         """What a few steps do not reach: full caches, and their last positions.
 
-        No session may ever have such a state, so it says nothing of the precision.
+        No session may ever have such a state, so it says nothing of the precision. A large program
+        is spared its framework, which takes most of a trial's runs of the reference.
         """
         random, positions = np.random.default_rng(self._seed), self._positions
         usual = generate(last.program, seed=self._seed)
@@ -139,6 +140,8 @@ class Examiner:
             inputs = [placed.get(i, x) for i, x in enumerate(usual)]
             inputs = ending_loops(last.source, last.program, inputs, self._seed, placed)
             trial = Trial(self._compilation, index, self._compilation.admitted(index, inputs))
+            if not is_small(trial.source):
+                trial.oracle = None
             try:
                 return Examination(trial.run(self._strict, is_main=False), trial, last)
             except Error:  # The program refuses these arguments.

@@ -64,7 +64,8 @@ class Walk:
         for given in () if index in self._stopped else choices:
             inputs = with_state(interface, given, self.state)
             try:
-                results = self._pure.run(*inputs, function=index, strict=self._strict)
+                held = self._compilation.as_held(index, inputs)
+                results = self._pure.run(*held, function=index, strict=self._strict)
             except Error:
                 if refusal := _refusal(self._compilation, index, inputs):
                     record.refusals.setdefault(index, refusal)

@@ -11,7 +11,7 @@ import numpy as np
 from tcomp.binary.model import Package, Program
 from tcomp.checker.compare.arrays import Comparison, Verdict, failure, identical, same
 from tcomp.checker.stateful.interface import State
-from tcomp.core.dtypes import Array, TensorSpec
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.core.errors import Error
 from tcomp.runtime.arguments import returned
 from tcomp.runtime.binary import Binary
@@ -46,7 +46,8 @@ class Witness:
         for name, own in self._names:
             copy = "" if own == name else f", of which a program has its own copy '{own}',"
             if own in held:
-                yield from _differences(f"state '{name}'{copy}", held[own], state[name])
+                expected = convert(state[name], DType.of(held[own].dtype))
+                yield from _differences(f"state '{name}'{copy}", held[own], expected)
             else:
                 yield Departure(f"state '{name}'", Comparison(Verdict.FAIL, "it is not kept"))
 
