@@ -9,8 +9,9 @@ import pytest
 
 import tcomp
 from tcomp.checker.compare.arrays import Verdict
+from tcomp.runtime import execute
 from tcomp.runtime.kernels import KERNELS
-from tests.fuzz import differential, mutation
+from tests.fuzz import differential, mutation, sessions
 
 
 def assert_no_alarm(number, quick):
@@ -29,6 +30,18 @@ def test_the_graphs_find_a_planted_fault(monkeypatch):
     monkeypatch.setitem(KERNELS, "ttnn.permute", faulty)
     runs = (run for number in range(100) for _, run in differential.trial(number, True))
     assert any(run.verdict is Verdict.FAIL for run in runs)
+
+
+@pytest.mark.parametrize("number", range(16))
+def test_random_sessions(number):
+    sessions.trial(number, *sessions.SETTINGS[number % len(sessions.SETTINGS)])
+
+
+def test_the_sessions_find_results_that_share_memory(monkeypatch):
+    monkeypatch.setattr(execute, "_distinct", list)
+    with pytest.raises(AssertionError, match="on cpu and numpy, step"):
+        for number in range(200):
+            sessions.trial(number, "cpu", "numpy", False)
 
 
 def outcomes(trial, count, argument):
