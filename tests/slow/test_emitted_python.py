@@ -28,14 +28,9 @@ NO_OPEN_PORTS = {"OMPI_MCA_btl": "self", "TT_METAL_INSPECTOR": "0", "TT_METAL_IN
 BF16_STEP = 2**-7
 
 
-def results_of(source, arrays, *flags):
-    """What the script of the file `source` gives."""
-    folder = source.parent
-    outcome = cli("compile", source, "--emit", "python", "-o", folder / "model.py", *flags)
-    assert outcome.status == 0, outcome.err
-    np.savez(folder / "in.npz", *arrays)
+def run_python(folder, *words):
     done = subprocess.run(
-        [PYTHON, "-I", "model.py", "--input", "in.npz", "-o", "out.npz"],
+        [PYTHON, "-I", *words],
         cwd=folder,
         env=NO_OPEN_PORTS | dict(os.environ),
         capture_output=True,
@@ -45,6 +40,15 @@ def results_of(source, arrays, *flags):
     assert done.returncode == 0, done.stdout + done.stderr
     with np.load(folder / "out.npz") as results:
         return list(results.values())
+
+
+def results_of(source, arrays, *flags):
+    """What the script of the file `source` gives."""
+    folder = source.parent
+    outcome = cli("compile", source, "--emit", "python", "-o", folder / "model.py", *flags)
+    assert outcome.status == 0, outcome.err
+    np.savez(folder / "in.npz", *arrays)
+    return run_python(folder, "model.py", "--input", "in.npz", "-o", "out.npz")
 
 
 def assert_runs(folder, source, arrays, *flags, references=None, steps=2):
@@ -156,3 +160,34 @@ def test_a_query_that_sees_nothing_gives_zeros(tmp_path, decodes):
     arrays[3][..., 3, :] = arrays[3][..., 4, 1:] = -np.inf
     arrays[3][..., 5, :] = -1e30
     assert_runs(tmp_path, graph, arrays, "--no-fallback", steps=8)
+
+
+CONVERSATION = """
+import runpy, numpy as np, ttnn
+forward, given = runpy.run_path("model.py")["forward"], np.load("in.npz")
+ids, lengths = given["ids"], given["lengths"]
+device = ttnn.open_device(device_id=0)
+logits = forward(device, ids[:, :128], [0], lengths, function="prefill")
+for step in range(2):
+    logits += forward(device, ids[[0, 1], lengths + step, None], function="decode")
+ttnn.close_device(device)
+np.savez("out.npz", np.stack(logits, 1).astype(np.float32))
+"""
+
+
+def test_a_llama_keeps_its_caches_between_calls(tmp_path):
+    """Two users at different positions, with heads and a context that fill no whole tiles."""
+    torch = pytest.importorskip("torch")
+    from tests.slow.language_models import VOCABULARY, saved
+
+    folder, model = saved("llama", tmp_path / "llama")
+    flags = "--batch", 2, "--context", 140, "--load-dtype", "bf16", "-o", tmp_path / "model.py"
+    outcome = cli("compile", f"hf:{folder}", "--emit", "python", *flags)
+    assert outcome.status == 0, outcome.err
+    ids, lengths = np.random.default_rng(0).integers(0, VOCABULARY, (2, 128)), np.array([40, 7])
+    np.savez(tmp_path / "in.npz", ids=ids, lengths=lengths)
+    (logits,) = run_python(tmp_path, "-c", CONVERSATION)
+    with torch.no_grad():
+        every = model(torch.from_numpy(ids)).logits.numpy()
+    expected = every[[[0], [1]], lengths[:, None] + np.arange(-1, 2)]
+    assert_close(logits, expected, atol=8 * BF16_STEP * np.abs(expected).max(), rtol=0)
