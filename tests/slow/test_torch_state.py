@@ -88,12 +88,12 @@ def beside_a_copy(self, x):
 def reassigned(self, x):
     old = self.a
     self.a = self.a + x
-    return old * 1, self.a
+    return old, old[0], self.a
 
 
 def swapped(self, x):
-    self.a, self.b = self.b + x, self.a * 1
-    return self.a - self.b * 2
+    self.a, self.b = self.b[:], self.a[:]
+    return self.a - self.b * x
 
 
 def by_two_names(self, x):
@@ -155,6 +155,12 @@ def before_a_branch(self, x):
     return torch.cond(x[0, 0] > 0, torch.sin, torch.cos, (self.a,)) + self.weight
 
 
+def reassigned_by_an_item(self, x):
+    old = self.b
+    self.b = self.b + x[0, 0].item()
+    return old
+
+
 def by_an_undeclared_view(self, x):
     torch.einsum("ij->ji", self.a).add_(x.t())
     return self.a * 2
@@ -180,7 +186,14 @@ PIECEWISE = [
     only_written,
     beside_autocast,
 ]
-WHOLE = [inside_autocast, at_an_item, before_a_branch, by_an_undeclared_view, several_at_once]
+WHOLE = [
+    reassigned_by_an_item,
+    inside_autocast,
+    at_an_item,
+    before_a_branch,
+    by_an_undeclared_view,
+    several_at_once,
+]
 
 
 @pytest.mark.parametrize("step", PIECEWISE)
@@ -202,7 +215,7 @@ def test_a_program_that_is_functional_already():
     assert_follows(Holder(at_a_position), lambda program: program.run_decompositions())
 
 
-@pytest.mark.parametrize("step", [by_two_names, of_each_kind])
+@pytest.mark.parametrize("step", [by_two_names, of_each_kind, reassigned])
 def test_a_file(step, tmp_path):
     def saved(program):
         torch.export.save(program, tmp_path / "model.pt2")
@@ -324,6 +337,10 @@ def test_state_that_cannot_be_followed_is_refused():
         self.b.unsqueeze_(0)
         return x + 1
 
+    def appends(self, x):
+        self.b = torch.cat([self.b, x])
+        return x + 1
+
     def crossed(model):
         model.a, model.b = model.b, model.a
         return {"add": adding, "read": entry(model, read)}
@@ -338,6 +355,10 @@ def test_state_that_cannot_be_followed_is_refused():
         (
             entry(with_b(lambda model: model.a[0]), lambda self, x: self.b.zero_() + self.a),
             r"'model.b' of main is changed, and overlaps 'model.(also_)?a'",
+        ),
+        (
+            torch.export.export(Holder(appends), (STEPS[0],)),
+            "makes 'b' 6x4xf32, but it was 3x4xf32",
         ),
         (entry(Holder(None), grows), r"the shape of 'model.b' from \[3, 4\] to \[1, 3, 4\]"),
     ):

@@ -35,11 +35,10 @@ def joined(modules: Mapping[str, ModuleOp]) -> ModuleOp:
     whole.location = next(iter(modules.values())).location
     for name, module in modules.items():
         _rename(chosen[name], name, taken)
-        for key, value in module.attributes.items():
-            if whole.attributes.setdefault(key, value) != value:
-                message = f"{key} of {name} differs from that of a program before it"
-                raise Error(message, location_of(module))
-        whole.body.block.add_ops([module.body.block.detach_op(op) for op in list(module.ops)])
+        if module.attributes or not all(isinstance(op, FuncOp) for op in module.ops):
+            whole.body.block.add_op(module)  # Its meshes, devices and the like stay its own.
+        else:
+            whole.body.block.add_ops(list(map(module.body.block.detach_op, list(module.ops))))
     _share_constants(whole)
     return whole
 

@@ -9,6 +9,7 @@ import torch
 from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error
 from tcomp.frontend.torch.stored import has_values
+from tcomp.ir.dense import Elements
 
 
 def dtype_of(dtype: torch.dtype) -> DType:
@@ -42,13 +43,13 @@ def to_numpy(tensor: torch.Tensor) -> Array:
 
 
 def in_place(state: object) -> list[Array]:
-    """The ordinary tensors of an exported program's `state_dict`, as views."""
+    """The ordinary tensors of an exported program's `state_dict`, as views, but for splats."""
     arrays = []
     for tensor in state.values() if isinstance(state, dict) else ():
         if type(tensor) in (torch.Tensor, torch.nn.Parameter) and tensor.is_cpu:
             with suppress(Error):  # The importer says where.
                 arrays.append(to_numpy(tensor))
-    return arrays
+    return [array for array in arrays if not Elements(array).is_splat]
 
 
 def from_numpy(array: Array) -> torch.Tensor:

@@ -19,6 +19,7 @@ from tcomp.frontend.torch.program import sources_of
 from tcomp.frontend.torch.quiet import first_line, quietly
 from tcomp.frontend.torch.sharing import changes_state
 from tcomp.frontend.torch.stored import inputs_of
+from tcomp.frontend.torch.writes import is_assignment
 
 
 def eager(
@@ -31,8 +32,10 @@ def eager(
     given = [x for x, role in outputs if role.kind is OutputKind.USER_OUTPUT and _is_tensor(x)]
     returned = {role.target: x for x, role in outputs if changes_state(role)}
     inputs = inputs_of(program)
+    assignments = (node.args for node in program.graph.nodes if is_assignment(node))
+    returned |= {inputs[whole].target: new for whole, new in assignments}
     holders = [[node for node in inputs if inputs[node].target in names] for names in state]
-    # In a functional program a new value is a result. In any other, it is left in the tensor.
+    # A new value that is neither assigned nor a result is left in the tensor.
     lasts = [
         next((returned[name] for name in names if name in returned), nodes[0])
         for names, nodes in zip(state, holders, strict=True)
@@ -67,6 +70,9 @@ def eager(
 
 
 class _OnCpu(Interpreter):  # type: ignore[misc]
+    def run_node(self, node: Node) -> Any:
+        return None if is_assignment(node) else super().run_node(node)
+
     def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
         cpu = torch.device("cpu")
         return super().call_function(

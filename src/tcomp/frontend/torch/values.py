@@ -76,9 +76,6 @@ class Builder(Graph):
         return tensor
 
     def kept(self, name: str, initial: Elements) -> Tensor:
-        """State, with a copy of its initial value."""
-        if not (initial.is_splat or isinstance(initial, Elided)):
-            initial = Elements(initial.array.copy())
         return self._keep(name, initial, self.place)
 
     def _add_multi_result(self, build: Callable[[], Operation]) -> tuple[Tensor, ...]:

@@ -6,6 +6,8 @@ Each write goes to a fresh copy, through the same views, and what follows reads 
     row.add_(x)         ->      new[0].add_(x)
     return row * 2              return new, new[0] * 2
 
+An assignment, `self.cache = new`, is no write: what was read from the old tensor keeps its values.
+
 So every write is a small piece for `piecewise`, whatever lies between the first and the last.
 A write that no schema declares, as batch norm's, is left for a trace of the whole to find.
 """
@@ -27,6 +29,7 @@ from torch.utils import _pytree as pytree
 
 from tcomp.core.errors import Error
 from tcomp.frontend.torch.aliasing import is_alias, nodes_in, reads_storage
+from tcomp.frontend.torch.arrays import spec_of
 from tcomp.frontend.torch.layouts import Layout, is_dense, writes
 from tcomp.frontend.torch.piecewise import example_of
 from tcomp.frontend.torch.stored import Memory, inputs_of, stored_in
@@ -52,7 +55,7 @@ def with_writes_returned(program: ExportedProgram) -> ExportedProgram:
                 whole = _View(_Held(names[node], argument), example_of(*_placed(node.meta["val"])))
                 argument = held.setdefault(memories[node], whole)
             arguments.append(argument)
-        results = renaming.current(renaming.add(module, *arguments))
+        results = renaming.finish(renaming.add(module, *arguments))
     changed = [view for view in held.values() if view.held.is_written]
     for view in changed:
         _require_plain(view, module)
@@ -61,6 +64,11 @@ def with_writes_returned(program: ExportedProgram) -> ExportedProgram:
     rewritten = _LazyGraphModule(renaming.attributes, renaming.graph)
     rewritten.meta.update(module.meta)
     return _giving(program, rewritten, newest)
+
+
+def is_assignment(node: Node) -> bool:
+    """An export records one as a copy at the end, which only its name tells from a real one."""
+    return node.target is aten.copy_.default and node.name.startswith("copy__default")
 
 
 def _follow(
@@ -127,6 +135,7 @@ class _Renaming:
 
     def __init__(self) -> None:
         self.graph, self.attributes = Graph(), dict[str, Any]()
+        self._assigned: dict[_Held, Any] = {}
         self._copiers: set[Hashable] = set()
         """The forms of the calls that have been seen to give no view. Each layer repeats them."""
 
@@ -139,9 +148,24 @@ class _Renaming:
                 values[node] = self.add(*map_arg(node.args[1:], values.get))
             elif node.target is operator.getitem and isinstance(values[node.args[0]], Sequence):
                 values[node] = values[node.args[0]][node.args[1]]
+            elif is_assignment(node) and isinstance(whole := values[node.args[0]], _View):
+                _require_alike(whole, node.args[1].meta["val"])
+                self._assigned[whole.held] = values[node.args[1]]
             elif node.op == "call_function":
                 values[node] = self._add(_Call(node, {x: values[x] for x in node.all_input_nodes}))
         return map_arg(module.graph.output_node().args[0], values.get)
+
+    def finish(self, results: Sequence[Any]) -> list[Any]:
+        """Their nodes. The assignments then take effect, all at once."""
+
+        def settled(value: Any) -> Any:
+            node = self.current(value)
+            return self._clone(node, node) if self._assigned and isinstance(node, Node) else node
+
+        nodes = list(map(settled, results))
+        for held, node in [(held, settled(value)) for held, value in self._assigned.items()]:
+            held.newest, held.is_written = node, True
+        return nodes
 
     def current(self, value: Any) -> Any:
         """The value as a node, after all the writes so far."""
@@ -249,6 +273,14 @@ def _placed(example: Any) -> tuple[Layout, torch.device]:
 
 def _share(tensor: torch.Tensor, example: Any) -> bool:
     return any(torch._C._is_alias_of(tensor, other) for other in pytree.tree_leaves(example))
+
+
+def _require_alike(whole: _View, new: torch.Tensor) -> None:
+    if (before := spec_of(whole.example)) != (after := spec_of(new)):
+        raise Error(
+            f"the program makes '{whole.held.name}' {after}, but it was {before}; "
+            "state keeps its type, so write into a part of a larger tensor"
+        )
 
 
 def _require_plain(whole: _View, module: GraphModule) -> None:
