@@ -28,9 +28,12 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.fx.node import map_arg
 from torch.utils import _pytree as pytree
 
-from tcomp.frontend.torch.aliasing import base_of, nodes_in
+from tcomp.frontend.torch.aliasing import base_of, nodes_in, reads_storage
 from tcomp.frontend.torch.decompositions import AHEAD_OF_THE_TABLE, Table, decompositions
 from tcomp.frontend.torch.layouts import Layout, writes
+
+OPERANDS = "tcomp.operands"
+"""In the `meta` of a node that was recorded from a run: its op, and its operands' layouts."""
 
 _REGIONS = ("wrap_with_autocast", "wrap_with_set_grad_enabled")
 
@@ -41,7 +44,7 @@ class Entangled(Exception):
 
 def piecewise(module: GraphModule, whole: frozenset[str]) -> GraphModule:
     """The graph that `run_decompositions` would give, with the ops named in `whole` left so."""
-    if not all(map(_stands_alone, nodes_in(module))):
+    if not all(map(stands_alone, nodes_in(module))):
         raise Entangled
     graph, (composite, table) = Graph(), _tables(whole)
     # To patch every composite op takes as long as the rest. Inside others, they decompose anyway.
@@ -67,7 +70,7 @@ def _tables(whole: frozenset[str]) -> Sequence[Table]:
     return tuple(split(dict(decompositions(whole))))
 
 
-def _stands_alone(node: Node) -> bool:
+def stands_alone(node: Node) -> bool:
     if node.op == "call_function":
         is_python = node.target in (operator.getitem, *AHEAD_OF_THE_TABLE.values())
         if not (is_python or str(node.target).startswith(("aten.", "prims.", *_REGIONS))):
@@ -143,7 +146,10 @@ class _Assembly:
         names = {node: f"%{i}" for i, node in enumerate((*read, *piece))}
         # Settings by their text, since 1, 1.0 and True are equal, and so are the two zeros.
         calls = [(n.target, repr(map_arg((n.args, n.kwargs), names.get))) for n in piece]
-        if (key := (*calls, *placed)) not in traces:
+        key, (node, *others) = (*calls, *placed), piece
+        if not others and self._stays(node) and _has_run(node, [layout for layout, _ in placed]):
+            traces[key] = _Trace(read, [_Step(node, node.meta["val"], 0)], [node])
+        elif key not in traces:
             examples = {x: self._example(i, *placed[i]) for i, x in enumerate(read)}
             traces[key] = self._trace(piece, examples)
         copies = dict(zip(traces[key].operands, operands, strict=True))
@@ -177,6 +183,11 @@ def example_of(layout: Layout, device: torch.device) -> torch.Tensor:
     return storage.as_strided(layout.shape, layout.strides, layout.offset)
 
 
+def _has_run(node: Node, layouts: Sequence[Layout]) -> bool:
+    """Whether its example is what eager mode gave, for operands that lay so."""
+    return bool(node.meta.get(OPERANDS) == (node.target, *layouts)) and not reads_storage(node)
+
+
 def _result(node: Node, values: Mapping[Node, Any]) -> Any:
     args, kwargs = map_arg((node.args, node.kwargs), values.get)
     return node.target(*args, **kwargs)
@@ -207,7 +218,7 @@ def _decomposed(
     *nodes, output = graph.nodes
     operands, given = nodes[:count], list(output.args[0])
     writes_operand = given[:count] != operands
-    if writes_operand or not all(map(_stands_alone, nodes)):
+    if writes_operand or not all(map(stands_alone, nodes)):
         raise Entangled
     steps = [_Step(n, n.meta.get("val"), origins.get(n, -1)) for n in nodes[count:]]
     return _Trace(operands, steps, given[count:])
