@@ -1,5 +1,6 @@
 """The outcome of a check."""
 
+import glob
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from tcomp.checker.compare.arrays import Comparison, Verdict
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Location
 
+EVERY_LAYER = ".*."
+"""In a weight's name, in place of a layer's number."""
 _STATES_SHOWN = 3
 
 
@@ -58,6 +61,11 @@ class Cost(NamedTuple):
     dtype: str
     location: Location | None
     error: float
+
+    @property
+    def pattern(self) -> str:
+        """That which picks the weight in an option."""
+        return EVERY_LAYER.join(map(glob.escape, self.name.split(EVERY_LAYER)))
 
     def __str__(self) -> str:
         return f"{self.error:.1e}  {self.name}  {self.dtype}  {place_and_origin(self.location)}"

@@ -1,5 +1,6 @@
 """What a lower precision costs, which weights and ops are to blame, and the flags that mend it."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.ir import SSAValue
@@ -8,7 +9,7 @@ from tcomp.checker.compare.drift import relative_error
 from tcomp.checker.diagnose.blame import Measure, ops_of, worst_ops
 from tcomp.checker.diagnose.remedy import remedy
 from tcomp.checker.reference.interpreter import interpret
-from tcomp.checker.report import Cost, Ranking
+from tcomp.checker.report import EVERY_LAYER, Cost, Ranking
 from tcomp.checker.slicing import extract
 from tcomp.checker.trial import Trial
 from tcomp.core import blockfloat, progress
@@ -17,10 +18,13 @@ from tcomp.core.options import Options
 from tcomp.dialects import bfp
 from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.state import states
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.pipelines.driver import lower
 
 _LISTED = 10
+_ONE_BY_ONE = 32
+"""Weights. A run of a model with caches is slow, so past this its layers' are ranked together."""
 _RUNS, _ELEMENTS = 96, 1 << 26
 """For ranking ops. Results that are good enough get only the runs that so many elements allow."""
 
@@ -75,8 +79,10 @@ def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
     package = lower(module, Options())
     run = trial.compilation.prepared(package, package.programs[0])
     by_name: dict[str, list[bfp.RoundOp]] = {}
+    in_groups = len(rounds) > _ONE_BY_ONE and bool(states(trial.source))
     for op in rounds:
-        by_name.setdefault(op.weight.data, []).append(op)
+        name = re.sub(r"\.[0-9]+\.", EVERY_LAYER, op.weight.data) if in_groups else op.weight.data
+        by_name.setdefault(name, []).append(op)
     for number, (name, uses) in enumerate(by_name.items()):
         progress.show(f"ranking weights: {number + 1} of {len(by_name)}")
         changed: dict[SSAValue, Array] = {

@@ -1,6 +1,5 @@
 """The flags that mend a degraded result. Each suggestion has been compiled and run."""
 
-import glob
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -57,7 +56,7 @@ def _candidates(
 ) -> Iterator[Flags]:
     """Ever more of the worst; then, if no few are to blame, whole kinds."""
     everything = ops_of(trial)
-    suspects = [(cost.error, _WEIGHT, f"{glob.escape(cost.name)}=bf16") for cost in weights]
+    suspects = [(cost.error, _WEIGHT, f"{cost.pattern}=bf16") for cost in weights]
     suspects += [(cost.error, _KEEP, pattern_for(op, everything)) for op, cost in ops.items()]
     ranked = list(dict.fromkeys((flag, name) for _, flag, name in sorted(suspects, reverse=True)))
     counts = {min(count, len(ranked)) for count in (1, 2, 3, 4, 6, 8, 12)} - {0}
