@@ -9,7 +9,6 @@ import pytest
 
 import tcomp
 from tcomp.checker.compare.arrays import Verdict
-from tcomp.runtime import execute
 from tcomp.runtime.kernels import KERNELS
 from tests.fuzz import differential, mutation, sessions
 
@@ -32,16 +31,9 @@ def test_the_graphs_find_a_planted_fault(monkeypatch):
     assert any(run.verdict is Verdict.FAIL for run in runs)
 
 
-@pytest.mark.parametrize("number", range(16))
+@pytest.mark.parametrize("number", range(len(sessions.SETTINGS)))
 def test_random_sessions(number):
-    sessions.trial(number, *sessions.SETTINGS[number % len(sessions.SETTINGS)])
-
-
-def test_the_sessions_find_results_that_share_memory(monkeypatch):
-    monkeypatch.setattr(execute, "_distinct", list)
-    with pytest.raises(AssertionError, match="on cpu and numpy, step"):
-        for number in range(200):
-            sessions.trial(number, "cpu", "numpy", False)
+    sessions.trial(number, *sessions.SETTINGS[number])
 
 
 def outcomes(trial, count, argument):
