@@ -43,9 +43,15 @@ class FixedCache(Cache):  # type: ignore[misc]
         return keys.shape[2], 0
 
 
-def _mask(*, q_offset: Tensor, kv_length: int, local_size: int | None = None, **_: Any) -> Tensor:
+def _mask(
+    *, q_offset: Tensor, kv_length: int, config: Any, local_size: int | None = None, **_: Any
+) -> Tensor:
     """A query sees the keys up to its own: in a window, only the last `local_size` of them."""
-    queries, keys = q_offset[:, None, :, None], torch.arange(kv_length, device=q_offset.device)
+    if getattr(config, "attn_logit_softcapping", None):
+        # No cache op takes this mask's place, and in 64 bits it would be made on the host.
+        q_offset = q_offset.int()
+    queries = q_offset[:, None, :, None]
+    keys = torch.arange(kv_length, dtype=q_offset.dtype, device=q_offset.device)
     if local_size is None or local_size >= kv_length:
         return keys <= queries
     return (keys <= queries) & (keys > queries - local_size)

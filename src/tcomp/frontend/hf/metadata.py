@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 from tcomp.core.errors import Error
 from tcomp.ir.functions import METADATA
 
-_NOT_FOLLOWED = {
+_NOT_FOLLOWED: dict[str, Any] = {
     "bad_words_ids": [],
     "begin_suppress_tokens": [],
     "exponential_decay_length_penalty": None,
