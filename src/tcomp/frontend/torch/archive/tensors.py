@@ -51,8 +51,10 @@ def _view(name: str, storage: torch.Tensor, meta: Any) -> torch.Tensor:
     sizes, strides = ([each.as_int for each in part] for part in (meta.sizes, meta.strides))
     if 0 in sizes:
         tensor = torch.empty(sizes, dtype=dtype)
+    elif device.type == "meta":  # It can be sized. All such tensors name one empty member.
+        return torch.empty_strided(sizes, strides, dtype=dtype, device="meta")
     elif not storage.numel():
-        raise Error(f"{name!r} has no values, as on the meta device; load the model's weights")
+        raise Error(f"{name!r} has no values, as a fake tensor; load the model's weights")
     else:
         tensor = storage.view(dtype).as_strided(sizes, strides, meta.storage_offset.as_int)
     return tensor.to(torch.device(device.type, device.index))
