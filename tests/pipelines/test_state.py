@@ -58,6 +58,19 @@ def test_transfers_do_not_grow_with_the_cache(dtype):
     assert [u.transferred for u in short.usages] == [u.transferred for u in long.usages]
 
 
+def test_matmuls_on_a_cache_of_f16_join_it_on_the_host():
+    def transferred(context):
+        g = tcomp.Graph()
+        x, at = g.input((1, 2, 1, 32), "f16"), g.input((1,), "i32")
+        cache = g.state(np.zeros((1, 2, context, 32)), "f16")
+        g.assign(cache, new := cache.update_cache(x, at))
+        is_seen = g.constant(np.arange(context), "i32") <= at
+        g.output(is_seen.where(x @ new.permute(0, 1, 3, 2), -np.inf).softmax(-1) @ new)
+        return tcomp.inspect(g)["programs"][0]["transfers"]
+
+    assert transferred(64) == transferred(1024)
+
+
 def test_strict_mode_keeps_state():
     model = Decoder(context=70, width=24, users=2)
     model.assert_run_by(partial(tcomp.compile(model.source()).session().run, strict=True))

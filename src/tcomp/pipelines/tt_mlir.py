@@ -10,11 +10,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from tcomp.core.dtypes import TILE
 from tcomp.core.errors import Error, plural
 from tcomp.core.options import Options
 from tcomp.dialects import ttir, ttnn
-from tcomp.dialects.ops.attention import Attending, PrefillAttention
-from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.attention import Attending, DecodeAttention, PrefillAttention
+from tcomp.dialects.ops.base import Signature, shape_of
 from tcomp.dialects.ops.cache import CacheWrite, FillCache
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.attributes import plain
@@ -66,13 +67,16 @@ def _unspoken(op: Signature) -> str | None:
         return "the tanh GELU"
     if isinstance(op, PrefillAttention) or (isinstance(op, FillCache) and op.start):
         return "a start in the cache"
-    is_called = op.name == "ttnn.update_cache" and ttnn.ON_HOST_BECAUSE not in op.attributes
-    if is_called and spec_of(op.operands[2]).size > 1:
+    is_called = op.dialect_name() == "ttnn" and ttnn.ON_HOST_BECAUSE not in op.attributes
+    if is_called and op.name == "ttnn.update_cache" and spec_of(op.operands[2]).size > 1:
         return "a position for each user in this op"
     if not isinstance(op, Attending):
         return None
     if isinstance(op, ttir.ScaledDotProductAttentionDecodeOp) and op.window():
         return "decoding in a sliding window"
+    is_ragged = any(size % TILE for size in shape_of(op.operands[1])[2:])
+    if is_ragged and is_called and isinstance(op, DecodeAttention):
+        return "decoding from a part of a tile"
     if plain(op.properties.get("blind_is_nan")):
         return "blind_is_nan"
     is_unscaled = op.TWIN and op.terms() and op.term_factor() != op.factor()

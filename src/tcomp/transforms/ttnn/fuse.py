@@ -8,7 +8,7 @@ Needs: TTNN with no layouts. Guarantees: the same values but for rounding.
 
 from xdsl.dialects.builtin import ModuleOp
 
-from tcomp.core.dtypes import TILE
+from tcomp.core.dtypes import TILE, DType
 from tcomp.ir.passes import Pass
 from tcomp.ir.walk import ops_in
 from tcomp.targets.ttnn import NEEDS
@@ -25,7 +25,8 @@ PROFILE = Profile(
         **dict.fromkeys(Fused, ANY_TYPE),
         # In any other type it would run on the host, where its parts need not.
         Fused.ATTENTION: NEEDS["ttnn.scaled_dot_product_attention"].dtypes,
-        Fused.CACHE_ATTENTION: NEEDS["ttnn.prefill_attention"].dtypes,
+        # The device cannot hold a cache of f16, so for the parts it would be sent in every run.
+        Fused.CACHE_ATTENTION: (*NEEDS["ttnn.prefill_attention"].dtypes, DType.F16),
     },
     tile=TILE,
     max_rank=BROADCAST_AXES,

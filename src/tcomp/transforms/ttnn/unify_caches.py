@@ -81,19 +81,19 @@ def _all_caches(module: ModuleOp) -> list[_Caches]:
 
 def _ops_on(ports: Ports) -> list[TensorOp]:
     """Those that take a state as keys or values, and that move it there or to its next value."""
-    moved, attending = {ports.argument: None}, []
-    for value in (pending := list[SSAValue](moved)):
+    moved, attending = set[SSAValue]([ports.argument]), []
+    for value in (pending := list(moved)):
         for use in value.uses:
             if isinstance(op := use.operation, Attending) and use.index in (1, 2):
                 attending.append(op)
             elif _moves(op, use.index) and op.results[0] not in moved:
-                moved[op.results[0]] = None
+                moved.add(op.results[0])
                 pending.append(op.results[0])
     ends = [ports.following, *(value for op in attending for value in op.operands[1:3])]
     movers = []
     for value in ends:
         if value in moved and isinstance(op := value.owner, TensorOp):
-            del moved[value]
+            moved.remove(value)
             movers.append(op)
             ends += op.operands
     return [*movers, *attending]
