@@ -290,7 +290,7 @@ class _Inputs:
             return role.arg.value
         try:
             if role.kind is InputKind.USER_INPUT:
-                return self._graph.argument(spec_of(example), node.name)
+                return self._graph.argument(spec_of(example), role.arg.name)
             return self._held(role) if node.users else None
         except Error as error:
             raise Error(f"'{role.target or node.name}': {error.message}") from None
