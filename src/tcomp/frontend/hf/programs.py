@@ -17,7 +17,6 @@ from tcomp.core.errors import Error
 from tcomp.core.limits import check_shape, require_memory, without_collecting
 from tcomp.frontend.hf.attention import IMPLEMENTATION, FixedCache, Write
 from tcomp.frontend.hf.chatter import quietly
-from tcomp.frontend.torch.quiet import first_line
 
 CHUNK = 128
 """How many tokens `prefill` reads in one run, if the context has room for them."""
@@ -121,7 +120,7 @@ def export(model: PreTrainedModel, batch: int, context: int) -> dict[str, Export
                 programs[name] = torch.export.export(step, arguments, strict=False)
             except Exception as error:
                 what = f"this {model.config.model_type} model"
-                raise Error(f"PyTorch cannot export {what}: {first_line(error)}") from error
+                raise Error(f"PyTorch cannot export {what}: {error}") from error
     return programs
 
 
