@@ -16,25 +16,13 @@ from tcomp.core.input_shapes import NO_SHAPES, InputShapes
 from tcomp.frontend import bundle, hf, text
 from tcomp.frontend.graph import Graph
 from tcomp.frontend.hf.metadata import with_metadata
+from tcomp.frontend.module import Module as Module
 from tcomp.frontend.oracle import Oracle
 from tcomp.frontend.text.dynamic import inputs_of
 from tcomp.ir.functions import functions, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import clone
 from tcomp.ir.state import states
-
-
-class Module:
-    """Parsed and verified MLIR. `str` prints it in today's spelling.
-
-    One with dynamic shapes is verified only when it is given its sizes.
-    """
-
-    def __init__(self, module: ModuleOp) -> None:
-        self._module = module
-
-    def __str__(self) -> str:
-        return text.to_text(self._module)
 
 
 @dataclass(frozen=True)
@@ -55,7 +43,7 @@ def resolved(source: Source) -> Source:
     """The model, if `source` names one. Whoever reads a source twice should ask for this once."""
     if isinstance(source, Outline) and hf.is_named(source.path):
         return hf.pretrained(source.path, weights=False)
-    return hf.pretrained(source) if hf.is_named(source) else source
+    return hf.pretrained(str(source)) if hf.is_named(source) else source
 
 
 def framework_of(source: Source) -> str | None:

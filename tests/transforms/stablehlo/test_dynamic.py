@@ -79,6 +79,21 @@ CASES = {
         f"%y = stablehlo.dynamic_pad %x, %zero, %ones, %shape, %zeros : ({M}, tensor<f32>, {TWO}, {TWO}, {TWO}) -> {M}",
         lambda x: np.pad(x, [(1, n) for n in x.shape]),
     ),
+    "a tuple": (
+        f"""%both = stablehlo.tuple %rows, %x : tuple<{N}, {M}>
+        %y = stablehlo.get_tuple_element %both[1] : (tuple<{N}, {M}>) -> {M}""",
+        lambda x: x,
+    ),
+    "a scan": (
+        f"""%start = stablehlo.dynamic_iota %c, dim = 0 : ({ONE}) -> {V}
+        %s:2 = chlo.scan(%x) inits (%start) dimension = 0 {{
+        ^bb0(%row: {V}, %sum: {V}):
+          %next = stablehlo.add %row, %sum : {V}
+          stablehlo.return %next, %next : {V}, {V}
+        }} : ({M}, {V}) -> ({M}, {V})
+        %y = stablehlo.negate %s#0 : {M}""",
+        lambda x: -(x.cumsum(0) + np.arange(x.shape[1])),
+    ),
     "one function at two shapes": (
         f"""%t = stablehlo.dot_general %x, %x, contracting_dims = [1] x [1] : ({M}, {M}) -> {M}
         %n = call @count(%x) : ({M}) -> {N}

@@ -61,6 +61,7 @@ class Traced:
                     "record; call it outside the compiled function, or use `with torch.autocast`",
                     place_of(node, Location("<torch.compile>")),
                 )
+        _spell_as_ops(module)
         _guard_signs_of_zero()
 
     def split(self, arguments: Sequence[Any]) -> tuple[list[Any], list[torch.Tensor]]:
@@ -76,6 +77,12 @@ class Traced:
                 x = _Example(tuple(x.shape), x.stride(), x.dtype, x.device, view)
             signature.append(_Float(x.hex()) if isinstance(x, float) else x)
         return signature, tensors
+
+    def tensors(self, examples: Sequence[Any]) -> list[torch.Tensor]:
+        """Among Dynamo's examples, those that `split` gives. None if it gives storages instead."""
+        pairs = zip(examples, self._is_number, strict=True)
+        found = [x for x, is_number in pairs if isinstance(x, torch.Tensor) and not is_number]
+        return [] if self._reads_storage else found
 
     def specialized(self, signature: Sequence[Any]) -> tuple[GraphModule, tuple[torch.Tensor, ...]]:
         """A copy that takes only tensors, and examples of them.
@@ -95,9 +102,8 @@ class Traced:
                 copies[node] = graph.call_method("as_strided", (copies[node], *value.view))
         results = graph.graph_copy(self._module.graph, copies)
         graph.output((*results, graph.call_function(torch.zeros, ((),))))
-        module = GraphModule(self._module, graph)
-        _spell_as_ops(module)
-        return module, tuple(x.tensor() for x in signature if isinstance(x, _Example))
+        examples = tuple(x.tensor() for x in signature if isinstance(x, _Example))
+        return GraphModule(self._module, graph), examples
 
     def set_global_state(self) -> None:
         """As the graph leaves it, if it calls `torch.set_grad_enabled` or the like."""

@@ -93,11 +93,19 @@ def eager_layouts(module: GraphModule) -> dict[Node, Placed]:
     return run.placed
 
 
-class _DryRun:
+class Placement:
+    """Where the tensors of one run lie."""
+
     def __init__(self) -> None:
         self.placed: dict[Node, Placed] = {}
         self._owners: WeakKeyDictionary[torch.UntypedStorage, Node] = WeakKeyDictionary()
 
+    def note(self, node: Node, tensor: torch.Tensor) -> None:
+        owner = self._owners.setdefault(tensor.untyped_storage(), node)
+        self.placed[node] = Placed(Layout.of(tensor), owner)
+
+
+class _DryRun(Placement):
     def graph(self, module: GraphModule, *arguments: Any) -> Any:
         values = dict(zip(module.graph.find_nodes(op="placeholder"), arguments, strict=True))
         last_use = {used: node for node in module.graph.nodes for used in node.all_input_nodes}
@@ -108,8 +116,7 @@ class _DryRun:
             elif node.op == "call_function":
                 values[node] = _result(node, *map_arg((node.args, node.kwargs), values.get))
             if isinstance(value := values[node], torch.Tensor) and value.layout is torch.strided:
-                owner = self._owners.setdefault(value.untyped_storage(), node)
-                self.placed[node] = Placed(Layout.of(value), owner)
+                self.note(node, value)
             for used in node.all_input_nodes:
                 if last_use[used] is node:
                     del values[used]

@@ -45,6 +45,11 @@ def specialized(program: ExportedProgram, given: InputShapes, whole: Location) -
         nodes = program.graph.find_nodes(op="placeholder")
         examples = [_example(node.meta.get("val"), shapes.get(node)) for node in nodes]
         module, _ = _Run(mode, whole).module(program.graph_module, *examples)
+    return with_graph(program, module)
+
+
+def with_graph(program: ExportedProgram, module: GraphModule) -> ExportedProgram:
+    """A copy with a static graph that takes the same inputs, and gives as many results."""
     signature, results = program.graph_signature, module.graph.output_node().args[0]
     static = copy.copy(program)
     static._graph_module, static._range_constraints, static._guards_code = module, {}, []

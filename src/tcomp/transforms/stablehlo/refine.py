@@ -12,6 +12,7 @@ function is copied for each set of shapes and sizes that it is called with. For 
 
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import count
+from typing import Any, cast
 
 from xdsl.dialects.builtin import (
     DYNAMIC_INDEX,
@@ -185,9 +186,9 @@ def _without(spec: TensorSpec, axis: int) -> TensorSpec:
 def _result_types(op: Operation) -> Sequence[Attribute]:
     match op:
         case stablehlo.TupleOp():
-            return [TupleType(list(op.operand_types))]
-        case stablehlo.GetTupleElementOp():
-            return op.operand.type.types.data[plain(op.index) :][:1]  # type: ignore[attr-defined]
+            return [TupleType(cast(Any, op.operand_types))]
+        case stablehlo.GetTupleElementOp() if isinstance(whole := op.operand.type, TupleType):
+            return whole.types.data[plain(op.index) :][:1]
         case stablehlo.Computation() if op.body.blocks and op.body.block.ops:
             return _returned(op.body)
         case stablehlo.ScanOp() if op.inputs and op.body.blocks and op.body.block.ops:
