@@ -16,7 +16,8 @@ from tcomp.targets.ttnn import ROWS
 from tests.ops.table import CASES
 
 SEGMENTS = "operandSegmentSizes"
-RESPELT = {"ttnn.gelu_tanh", "blind_is_nan", "scales_terms", "retained"}
+RESPELT = {"ttnn.gelu_tanh", "ttnn.prefill_attention"}
+RESPELT |= {"blind_is_nan", "scales_terms", "retained", "start"}
 """Ours alone. Text for tt-mlir has none of them."""
 LOWERED_TO = {*ROWS, *HAND_WRITTEN, "ttnn.get_device", "ttnn.deallocate"} - RESPELT
 """The others are only read, in the spellings of several years."""
@@ -51,9 +52,10 @@ def upstream(corpus):
 )
 def test_definition(upstream, op):
     ours, theirs = op.get_irdl_definition(), upstream[op.name]
+    operands = [each for each in ours.operands if each[0] not in RESPELT]
     their_names = [each["name"].replace("input_tensor", "input") for each in theirs["operands"]]
-    assert [name for name, _ in ours.operands] == their_names
-    for (name, operand), other in zip(ours.operands, theirs["operands"], strict=True):
+    assert [name for name, _ in operands] == their_names
+    for (name, operand), other in zip(operands, theirs["operands"], strict=True):
         if isinstance(operand, VariadicDef):  # We may need an operand that they do not.
             assert other["optional" if isinstance(operand, OptionalDef) else "variadic"], name
     assert (SEGMENTS in ours.properties) == ("AttrSizedOperandSegments" in theirs["traits"])
