@@ -109,7 +109,7 @@ class Elided(Elements):
 
     @cached_property
     def stored(self) -> Array:  # type: ignore[override]
-        return self.array[(*[slice(1)] * (self.spec.rank - 1), ...)]
+        return self.array[(slice(1),) * (self.spec.rank - 1)] if self.spec.rank else self.array
 
     def mapped(self, function: Mapper, spec: TensorSpec, how: Hashable = None) -> "Elements":
         return Elided(spec, (self.key, self.spec, how))

@@ -51,7 +51,7 @@ def groups_in(programs: Mapping[str, ExportedProgram]) -> Iterator[list[Held]]:
         unvisited[held.name].append(held)
         unvisited[held.memory].append(held)
     for first in everything:
-        group, links = {}, [first.name]
+        group, links = {}, list[Hashable]([first.name])
         for link in links:
             for held in unvisited.pop(link, ()):
                 group[held.program, held.name] = held
