@@ -153,6 +153,8 @@ def _stand_in(node: Node) -> Any:
 
     def zeros(x: torch.Tensor) -> torch.Tensor | None:
         is_plain = x.layout is torch.strided and all(map(is_static, x.shape))
+        if is_plain and x.is_meta:  # The model may be far too large to run.
+            return (layout := Layout.of(x)).over(torch.UntypedStorage(layout.nbytes, device="meta"))
         return Layout.of(x).zeros() if is_plain else None
 
     return pytree.tree_map_only(torch.Tensor, zeros, node.meta.get("val"))
