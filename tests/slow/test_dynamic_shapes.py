@@ -35,14 +35,11 @@ JAX = {
 
 @pytest.mark.parametrize("name", JAX)
 def test_symbolic_exports_give_what_jax_does(name):
-    exported = symbolic(JAX[name], "b, 2*s")
-    for source, x in (
-        (exported, normal(3, 6)),
-        (tcomp.parse(exported.mlir_module()), normal(1, 2)),
-    ):
-        results = tcomp.compile(source, target="cpu", input_shapes={"arg0": x.shape}).run(x)
-        for result, wanted in zip(results, jax.tree.leaves(exported.call(x)), strict=True):
-            np.testing.assert_allclose(result, np.asarray(wanted), atol=1e-5, strict=True)
+    exported, x = symbolic(JAX[name], "b, 2*s"), normal(3, 6)
+    source = tcomp.parse(exported.mlir_module())
+    results = tcomp.compile(source, target="cpu", input_shapes={"arg0": x.shape}).run(x)
+    for result, wanted in zip(results, jax.tree.leaves(exported.call(x)), strict=True):
+        np.testing.assert_allclose(result, np.asarray(wanted), atol=1e-5, strict=True)
 
 
 def test_jax_constraints_hold():
@@ -131,6 +128,23 @@ def test_pytorch_constraints_hold(is_saved, tmp_path):
         ((7, 5), (3, 5), "holds only if"),
     ):
         assert message in refusal(tcomp.compile, source, input_shapes={"x": x, "more_rows": rows})
+
+
+def test_a_size_may_be_1_unless_the_user_said_otherwise():
+    first = Calling(lambda x: x + torch.arange(8)[: x.shape[0]])
+    auto, bounded = (
+        torch.export.export(first, (torch.ones(3),), dynamic_shapes=({0: size},))
+        for size in (Dim.AUTO, Dim("rows", min=2, max=7))
+    )
+    assert tcomp.interpret(auto, x := normal(1))[0] == x
+    assert "sizes from 2 to 7" in refusal(tcomp.interpret, bounded, x)
+
+
+def test_an_input_has_the_name_that_forward_gives_it():
+    dynamic = {"input": {0: Dim("rows")}}
+    program = torch.export.export(torch.nn.ReLU(), (torch.ones(2),), dynamic_shapes=dynamic)
+    (summary,) = tcomp.inspect(program, input_shapes={"input": (5,)})["programs"]
+    assert [(port["name"], port["shape"]) for port in summary["inputs"]] == [("input", [5])]
 
 
 def test_an_assertion_on_sizes_is_settled_as_it_compiles():

@@ -8,7 +8,7 @@ import ast
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import sympy
@@ -38,8 +38,10 @@ def chosen_shapes(program: ExportedProgram, given: InputShapes) -> dict[Node, Sh
     if not any(x.is_dynamic for x in inputs):
         return {}
     shapes = dict(zip(tensors, given.within("main").fix(inputs), strict=True))
-    _require_dimensions(shapes, program.range_constraints)
-    for guard in program.graph_module.meta.get(GUARDS) or getattr(program, "_guards_code", ()):
+    guards = program.graph_module.meta.get(GUARDS) or getattr(program, "_guards_code", ())
+    ranges = {size: _allowed(bounds, guards) for size, bounds in program.range_constraints.items()}
+    _require_dimensions(shapes, ranges)
+    for guard in guards:
         _require_guard(guard, {node.name: shapes.get(node) for node in passed})
     return shapes
 
@@ -48,7 +50,9 @@ def _written(size: Any) -> int | str:
     return int(size) if is_static(size) else str(size)
 
 
-def _require_dimensions(shapes: Mapping[Node, Shape], ranges: Mapping[Any, Any]) -> None:
+def _require_dimensions(
+    shapes: Mapping[Node, Shape], ranges: Mapping[Any, tuple[float, float]]
+) -> None:
     dimensions = [
         (own.node.expr, size, f"dimension {axis} of '{node.name}'")
         for node, shape in shapes.items()
@@ -68,7 +72,7 @@ def _require_dimensions(shapes: Mapping[Node, Shape], ranges: Mapping[Any, Any])
             reasons = " and ".join(sorted(origins[each] for each in expression.free_symbols))
             raise Error(f"{stated}, but must be {left}: it is {expression}, and {reasons}")
         if (bounds := ranges.get(expression)) is not None:
-            _require_within(size, bounds, stated)
+            _require_within(size, *bounds, stated)
 
 
 def _solved(expression: sympy.Expr, size: int, stated: str) -> tuple[sympy.Symbol, sympy.Integer]:
@@ -86,10 +90,18 @@ def _solved(expression: sympy.Expr, size: int, stated: str) -> tuple[sympy.Symbo
     return symbol, value
 
 
-def _require_within(size: int, bounds: Any, stated: str) -> None:
-    """A range from 2 up is how PyTorch writes any size, so it too lets 0 and 1 through."""
+def _allowed(bounds: Any, guards: Sequence[str]) -> tuple[float, float]:
+    """PyTorch writes a size that the user did not bound as 2 or more, and lets 0 and 1 through.
+
+    Such a range has no end, unless a guard has given it one.
+    """
     least, most = float(bounds.lower), float(bounds.upper)
-    if not least <= size <= most and (least, most) != (2, math.inf):
+    is_open = most == math.inf or any(re.search("[<>]", guard) for guard in guards)
+    return 0 if least == 2 and is_open else least, most
+
+
+def _require_within(size: int, least: float, most: float, stated: str) -> None:
+    if not least <= size <= most:
         span = f"of {least:.0f} and more" if most == math.inf else f"from {least:.0f} to {most:.0f}"
         raise Error(f"{stated}, but the program is exported for sizes {span}")
 
