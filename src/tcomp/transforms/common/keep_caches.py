@@ -70,7 +70,7 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
         and argument_attribute(function, i, STATE) is None
     ]
     given = [plain(argument_attribute(function, each.index, NAME)) for each in marked]
-    found = [_following(function, argument) for argument in marked]
+    found = [next_value(function, argument) for argument in marked]
     for i, (argument, name, following) in enumerate(zip(marked, given, found, strict=True)):
         if following is not None and found.count(following) == 1:
             is_named = name and given.count(name) == 1
@@ -83,7 +83,7 @@ def _is_marked(function: FuncOp, index: int) -> bool:
     return has_mark or role_of(function, index) is Role.KV_CACHE
 
 
-def _following(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
+def next_value(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
     """Its next value. None if that cannot be told."""
     returned = list(return_of(function).operands)
     alias = plain(argument_attribute(function, cache.index, "tf.aliasing_output"))
