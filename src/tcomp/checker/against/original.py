@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
 from tcomp.backend.distributions import ANY_INTEGER, distributions
@@ -29,11 +29,13 @@ from tcomp.dialects import ttir
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Movement
 from tcomp.frontend.source import Source
-from tcomp.ir.functions import input_names, outputs_of, programs
+from tcomp.ir.functions import input_names, outputs_of, programs, return_of
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter
+from tcomp.ir.state import hidden_results, states
 from tcomp.ir.types import is_memref, spec_of, tensor_type
 from tcomp.pipelines.driver import load_ttir
+from tcomp.transforms.common.keep_caches import next_value
 from tcomp.transforms.common.reshaping import cast, reshaped
 from tcomp.transforms.ttir.dataflow import Dataflow
 
@@ -95,6 +97,7 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     order = list(map(names.index, wanted) if sorted(names) == sorted(wanted) else range(len(names)))
     old = [original.args[i] for i in order]
     _require_alike("argument", compiled, compiled.args, original, old)
+    _keep_same_state(original, compiled, old)
     _require_alike("result", compiled, outputs_of(compiled), original, outputs_of(original))
 
     dtypes = [spec_of(argument).dtype for argument in old]
@@ -112,6 +115,25 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     sides = ((compiled, original), (original, compiled))
     loose = {side: arithmetic.loose_constants(side, other) for side, other in sides}
     return Original(original, [asked[i] for i in order], dtypes, arithmetic, loose)
+
+
+def _keep_same_state(
+    original: FuncOp, compiled: FuncOp, arguments: Sequence[BlockArgument]
+) -> None:
+    """Give it the hidden results of `compiled`, as only one of the two may mark its caches."""
+    hidden, its_hidden = hidden_results(compiled), hidden_results(original)
+    if not (hidden or its_hidden):
+        return
+    done = return_of(original)
+    known = {state.argument: done.operands[state.result] for state in states(original)}
+    results = [value for i, value in enumerate(done.operands) if i not in its_hidden]
+    for state in sorted(states(compiled), key=lambda state: state.result):
+        argument = arguments[state.argument.index]
+        if state.result in hidden and (
+            value := known.get(argument) or next_value(original, argument)
+        ):
+            results.insert(state.result, value)
+    done.operands, original.res_attrs = results, None
 
 
 def divides_integers(op: Operation) -> bool:
