@@ -102,6 +102,11 @@ class Trial:
                 break
         return self._report(answers)
 
+    def let_go(self) -> None:
+        """Of the runs without rounding, which hold every cache in float64."""
+        for name in ("lossless", "unrounded"):
+            vars(self).pop(name, None)
+
     def stopped(self) -> ProgramReport:
         """What can be asked if the binary gives no results: whether the passes are to blame."""
         return self._report({Question.COMPILED: self._compiled})
@@ -234,7 +239,8 @@ class Trial:
         """The result itself, against the source's. Every step on the way to it was right."""
         actual, is_lossy = self.results[index], self.compilation.is_lossy
         expected = None
-        if not is_lossy and "unrounded" in vars(self):  # Near enough, and it saves a run.
+        is_near_enough = not is_lossy or not (judge or self.compilation.tolerance.pcc)
+        if is_near_enough and "unrounded" in vars(self):  # It saves a run.
             expected = convert(self.unrounded.values[index], DType.of(actual.dtype))
         if expected is None or (judge and drift(actual, expected, in_parts=False).ruins):
             expected = self.declared.results[index]

@@ -90,7 +90,7 @@ def _check(args: argparse.Namespace, source: str, title: str, text: str | None) 
             given = inputs_for(args, program) if args.input else None
             examination = examiner.examine(index, given)
             inputs, results = examination.first.inputs, examination.first.results
-            is_timed, timing = args.loops > 1 or args.profile, []
+            is_timed, timing = args.loops > 1 or args.profile, list[str]()
             if state_ports(program) and (is_timed or args.output or args.golden or args.identity):
                 inputs = inputs_for(args, program) if given is None else given
                 results, timing = execute(args, compilation.binary, index, inputs)

@@ -106,6 +106,7 @@ class Examiner:
             at_each.append(_with_note(last, f"this is {_place(step.number, record)}"))
             if last.report.verdict is Verdict.FAIL:
                 return at_each[-1]
+            last.trial.let_go()
         numbers = ", ".join(str(step.number) for step in steps)
         note = f"followed {_course(record.taken)}; the questions were asked at {numbers}"
         if origin is Origin.DRAWN and (filled := self._filled(index, last.trial)):

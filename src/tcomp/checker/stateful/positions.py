@@ -10,6 +10,7 @@ empty. So a cursor moves through the caches, and three kinds of integers are set
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -38,7 +39,7 @@ _SPARE = 2
 
 class _Write(NamedTuple):
     cache: SSAValue
-    index: SSAValue | None
+    position: SSAValue | None
     rows: int
     extent: int
 
@@ -88,7 +89,7 @@ class Positions:
             if written := flow.before_moves([write.cache]) & names.keys():
                 self._caches.update(name for arg, name in names.items() if arg in written)
                 writes.append(write)
-        leading = _leading_to(function, [write.index for write in writes if write.index])
+        leading = _leading_to(function, [write.position for write in writes if write.position])
         self._counters.update(state.name for state in own if state.argument.index in leading)
         self._positions[index] |= self._arguments(index, leading)
         self._writes[index] += writes
@@ -106,7 +107,7 @@ class Positions:
 
     def _rows(self, index: int) -> int:
         lengths = (self._spec(index, i).shape[-1:] for i in self._positions[index])
-        return max(1, *(w.rows for w in self._writes[index]), *(n for s in lengths for n in s), 1)
+        return max([1, *(write.rows for write in self._writes[index]), *chain(*lengths)])
 
     def _extent(self, index: int) -> int:
         writes = self._writes[index] or [write for each in self._writes.values() for write in each]
@@ -114,7 +115,7 @@ class Positions:
 
     def advance(self, index: int) -> int:
         """How far a step moves the cursor. One that goes by a counter keeps its own."""
-        from_zero = any(write.index is None for write in self._writes[index])
+        from_zero = any(write.position is None for write in self._writes[index])
         return self._rows(index) if self._positions[index] or from_zero else 0
 
     def last(self, index: int) -> int:
