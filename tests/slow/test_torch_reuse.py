@@ -48,7 +48,7 @@ def agree(fast, model, *arguments):
     torch.testing.assert_close(fast(*arguments), model(*arguments), atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize(("dynamic", "exports"), [(True, 1), (None, 2)])
+@pytest.mark.parametrize(("dynamic", "exports"), [(True, 1), (None, 1), (False, 3)])
 def test_a_new_length_neither_exports_nor_packs(counts, dynamic, exports):
     fast = compiled(model := mlp(), dynamic)
     for length in (64, 80, 96, 80):
@@ -69,7 +69,7 @@ def test_a_language_model_is_exported_once(counts):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 4}
     config = transformers.LlamaConfig(**sizes, num_hidden_layers=1, vocab_size=600)
-    fast = compiled(model := transformers.LlamaForCausalLM(config).eval())
+    fast = compiled(model := transformers.LlamaForCausalLM(config).eval(), dynamic=None)
     for length in (5, 9, 3):
         ids = torch.randint(600, (1, length))
         torch.testing.assert_close(fast(ids).logits, model(ids).logits)

@@ -26,6 +26,7 @@ from tcomp.frontend.torch import dynamo
 from tcomp.frontend.torch.arrays import from_numpy, to_numpy
 from tcomp.frontend.torch.importer import RULES, to_ttir
 from tcomp.frontend.torch.layouts import Layout, Placed, eager_layouts
+from tcomp.frontend.torch.lengths import expect_other_lengths
 from tcomp.frontend.torch.parameters import Parameters, can_store, storing, worth_storing
 from tcomp.frontend.torch.program import functional
 from tcomp.frontend.torch.quiet import quietly
@@ -51,6 +52,7 @@ def backend(
         raise Error(f"tcomp has no mode {mode!r}; pass its compile options as options={{...}}")
     if (chosen := Options.of(options or {})).input_shapes.named:
         raise Error("torch.compile takes the shapes from each call, so it has no input_shapes")
+    expect_other_lengths(graph, examples)
     traced = dynamo.Traced(graph)
     common = _Common(traced, chosen, examples)
 
