@@ -7,12 +7,9 @@ numbers, so in a script each is a few calls, none of which copies the cache.
 import math
 
 from tcomp.core.dtypes import TILE, DType
-from tcomp.targets.ttnn.contraction import ATTENTION, scale_of
+from tcomp.targets.ttnn.contraction import ATTENTION, MOST_USERS, scale_of
 from tcomp.targets.ttnn.needs import FLOATS, Attributes, Needs, Shapes
 from tcomp.targets.ttnn.row import Call, Row, Site, passing
-
-_MOST_USERS = 64
-"""With a position of its own, a user takes a core. A Wormhole has so many."""
 
 
 def _all_users(shapes: Shapes, _: Attributes) -> str | None:
@@ -20,8 +17,8 @@ def _all_users(shapes: Shapes, _: Attributes) -> str | None:
     (users, *_cache), (*_heads, given, _width), positions = shapes
     if given != users:
         return f"the device updates all {users} users of a cache, not {given}"
-    if math.prod(positions) > _MOST_USERS:
-        return f"the device writes at most {_MOST_USERS} users at positions of their own"
+    if math.prod(positions) > MOST_USERS:
+        return f"the device writes at most {MOST_USERS} users at positions of their own"
     return None
 
 

@@ -35,8 +35,14 @@ def _tiled_heads(shapes: Shapes, _: Attributes) -> str | None:
     return None
 
 
-def _tiled_keys(shapes: Shapes, attributes: Attributes) -> str | None:
+MOST_USERS = 64
+"""To decode, or to write at a position of its own, a user takes a core. A Wormhole has so many."""
+
+
+def _decodable(shapes: Shapes, attributes: Attributes) -> str | None:
     """Causal attention hides a cache's padding, so there a script takes that for part of it."""
+    if (users := shapes[1][0]) > MOST_USERS:
+        return f"the device decodes for at most {MOST_USERS} users at once, not {users}"
     if not attributes.get("is_causal", True) and any(size % TILE for size in shapes[1][2:]):
         return (
             f"the device decodes from whole tiles of keys, not from {format_shape(shapes[1][2:])}"
@@ -100,7 +106,7 @@ def decode_config(key: Shape) -> DecodeConfig | None:
     keys = most if most < min(length & -length, 512) else 0
     if users * heads <= 2:
         return DecodeConfig((8, 4), keys)
-    return DecodeConfig((8, 8), keys) if keys and users <= 64 else None
+    return DecodeConfig((8, 8), keys) if keys and users <= MOST_USERS else None
 
 
 def _decode(op: Site) -> Call:
@@ -137,7 +143,7 @@ ROWS = (
     ),
     Row(
         "scaled_dot_product_attention_decode",
-        Needs((DType.BF16,), indices=4, index_dtype=DType.I32, shape_rule=_tiled_keys),
+        Needs((DType.BF16,), indices=4, index_dtype=DType.I32, shape_rule=_decodable),
         _decode,
         library="ttnn.transformer.scaled_dot_product_attention_decode",
         device_only=ATTENTION,
