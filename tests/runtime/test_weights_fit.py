@@ -154,3 +154,21 @@ def test_a_weight_dtype_that_cannot_be_obeyed():
     )
     with pytest.warns(UserWarning, match="gfx942 has no block floats"):
         tcomp.compile(marked('"bfp_bf8"'), target="gfx942")
+
+
+@pytest.mark.parametrize("target", ["wormhole", "cpu"])
+def test_block_floats_stay_packed_for_a_matmul_in_f16(target):
+    weight = np.random.default_rng(0).standard_normal((256, 512)).astype(np.float16)
+    g = tcomp.Graph()
+    g.output(g.input((32, 256), "f16") @ g.constant(weight))
+    options = {"target": target, "weight_dtype": "bfp8"}
+    assert tcomp.inspect(g, **options)["weight_bytes"] < 1.2 * weight.size
+    assert tcomp.check(g, **options).ok
+
+
+@pytest.mark.parametrize(("users", "on_host"), [(64, 0), (65, 1)])
+def test_more_users_than_cores_decode_on_the_host(users, on_host):
+    g = tcomp.Graph()
+    query, keys = g.input((1, users, 4, 32), "bf16"), g.input((users, 1, 32, 32), "bf16")
+    g.output(query.scaled_dot_product_attention_decode(keys, keys, g.input((users,), "i32")))
+    assert tcomp.inspect(g)["programs"][0]["host_ops"] == on_host

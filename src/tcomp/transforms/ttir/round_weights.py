@@ -17,7 +17,7 @@ from fnmatch import fnmatchcase
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, SSAValue
+from xdsl.ir import Attribute, BlockArgument, SSAValue
 
 from tcomp.core import blockfloat
 from tcomp.core.dtypes import Array, DType, convert
@@ -29,8 +29,8 @@ from tcomp.dialects.ttcore import PACKINGS, WEIGHT_DTYPE, Role, is_weight, role_
 from tcomp.ir.functions import argument_attribute, input_names, programs
 from tcomp.ir.locations import location_of
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import Emitter, rebuilt, rewrite
-from tcomp.ir.types import spec_of
+from tcomp.ir.rewrite import Emitter, rebuilt, replace_op, rewrite
+from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import cast
 from tcomp.transforms.ttir.evaluation import constant, evaluated
@@ -79,9 +79,12 @@ class RoundWeights(Pass):
                     choice = self._choice(name, marked.get(_path_to(weight)[0]))
                     done[weight] = _rounded(emit, weight, choice, name)
                 if isinstance(repeat := operand.owner, ttir.BroadcastOp) and weight is not operand:
-                    op.operands[position] = emit(rebuilt(repeat, [done[weight]], operand.type))
+                    repeated = _as_type(operand, spec_of(done[weight]).dtype)
+                    op.operands[position] = emit(rebuilt(repeat, [done[weight]], repeated))
                 else:
                     op.operands[position] = done[weight]
+                if spec_of(done[weight]).dtype is not spec_of(weight).dtype:
+                    _widen(op, emit)
                 break
         return names
 
@@ -139,7 +142,19 @@ def _rounded(emit: Emitter, weight: SSAValue, choice: str | None, name: str) -> 
     if choice not in blockfloat.FORMATS:
         return weight
     single = weight if dtype is DType.BF16 else cast(emit, weight, DType.F32)
-    return cast(emit, emit(bfp.RoundOp(single, choice, name)), dtype)
+    rounded = emit(bfp.RoundOp(single, choice, name))
+    return rounded if dtype is DType.F16 else cast(emit, rounded, dtype)
+
+
+def _widen(op: TensorOp, emit: Emitter) -> None:
+    """f16 does not hold every block float, so a cast to it would keep the weight unpacked."""
+    operands = [cast(emit, operand, DType.F32) for operand in op.operands]
+    wide = emit(rebuilt(op, operands, _as_type(op.result, DType.F32)))
+    replace_op(op, cast(emit, wide, op.spec.dtype))
+
+
+def _as_type(value: SSAValue, dtype: DType) -> Attribute:
+    return tensor_type(spec_of(value)._replace(dtype=dtype))
 
 
 class FoldRoundedWeights(Pass):
