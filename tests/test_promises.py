@@ -14,7 +14,7 @@ from tcomp.runtime.engine import ON_THE_CPU
 from tests.harness import SAMPLES, graph_of
 
 PINNED = Path(__file__).with_name("interface.txt")
-_NOT_BUILT_BY_USERS = ("tcomp.Binary.__init__", "tcomp.Tensor.__init__")
+_NOT_BUILT_BY_USERS = ("tcomp.Binary.__init__", "tcomp.Session.__init__", "tcomp.Tensor.__init__")
 
 
 def signature(function):
@@ -66,9 +66,9 @@ def interface():
             f"pass {name} {option}".strip()
             for option in ["", *(field.name for field in fields(step))]
         )
-    yield from keys(
-        "summary", tcomp.compile(graph_of(lambda x: x.max_pool2d(1), (1, 2, 2, 2))).summary()
-    )
+    graph = graph_of(lambda x: x.max_pool2d(1), (1, 2, 2, 2))
+    graph.state([0.0], "f32")
+    yield from keys("summary", tcomp.inspect(graph))
 
 
 def test_the_interface_is_the_pinned_one():

@@ -112,7 +112,8 @@ class Executable:
             watcher.entered(program)
         with gpu.running(inputs, owned) if gpu else nullcontext(dict[str, Any]()) as resident:
             _execute(program, self._steps, values)
-        results = _distinct([resident.get(p.state, values[p.tensor]) for p in program.outputs])
+        given: Values = [resident.get(port.state, values[port.tensor]) for port in program.outputs]
+        results = _distinct(given)
         if watcher:
             watcher.left(program, results)
         return results

@@ -162,7 +162,7 @@ def detailed(summary: Summary) -> str:
         )
     for index, program in enumerate(summary["programs"]):
         transfers = program["transfers"]
-        sections = {
+        sections: dict[str, Sequence[Sequence[object]]] = {
             "inputs": [(port["name"], _type(port)) for port in program["inputs"]],
             "outputs": [(port["name"], _type(port)) for port in program["outputs"]],
             "state": _alike(program["state"]),
