@@ -49,13 +49,13 @@ from tcomp.runtime import execute, machine
 from tcomp.runtime.engine import Engine
 
 package = tcomp.load("model.tcb")._package
-marks, ready = [time.perf_counter()], execute._for_numpy
+marks, ready = [time.perf_counter()], execute.for_numpy
 
 def mark(*arguments):  # By then LLVM is imported, ops are fused, and all the code is loaded.
     marks.append(time.perf_counter())
     return ready(*arguments)
 
-execute._for_numpy = mark
+execute.for_numpy = mark
 machine.machine_for(package, package.programs[0]).prepare(False, Engine.of("cpu", "cpu"))
 print(marks[1] - marks[0], time.perf_counter() - marks[1])
 """

@@ -26,7 +26,7 @@ from tcomp.ir.attributes import boolean, plain
 from tcomp.ir.functions import programs
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
-from tcomp.runtime import execute
+from tcomp.runtime import execute, steps
 from tcomp.runtime.native.expressions import Expression
 from tcomp.runtime.native.lowering import RULES
 from tcomp.runtime.native.lowering.movement import concat
@@ -159,7 +159,7 @@ def faulty_kernel(bug: Bug, program: Program) -> Iterator[None]:
     if (victim := bug.choose(program.ops, suits)) is None:
         yield
         return
-    fault, bound, rule = _Fault.of(bug, victim, program), execute.bound, RULES.get(victim.name)
+    fault, bound, rule = _Fault.of(bug, victim, program), steps.bound, RULES.get(victim.name)
 
     def bind(owner: Program, op: Op, *rest: Any) -> Callable[..., Any]:
         if op is not victim:
@@ -173,7 +173,7 @@ def faulty_kernel(bug: Bug, program: Program) -> Iterator[None]:
         return fault.generated(rule, site, *operands)
 
     faulty = {victim.name: rule._replace(lower=lower)} if rule else {}
-    with mock.patch.object(execute, "bound", bind), mock.patch.dict(RULES, faulty):
+    with mock.patch.object(steps, "bound", bind), mock.patch.dict(RULES, faulty):
         yield
 
 

@@ -150,13 +150,13 @@ def test_a_pass_may_not_drop_a_cast_that_is_there_for_its_own_sake():
 
 
 def test_a_buffer_that_is_overwritten_too_soon(monkeypatch):
-    plan = execute._plan
+    plan = execute.plan
 
     def eager(*arguments):
         steps = plan(*arguments)
         return [s._replace(reusable=s.op.operands) if s.op.name == "ttnn.neg" else s for s in steps]
 
-    monkeypatch.setattr(execute, "_plan", eager)
+    monkeypatch.setattr(execute, "plan", eager)
     assert verdict_of(graph_of(lambda x: (y := x.exp()).neg() * y, X.shape), X) == "FAILED"
 
 

@@ -6,7 +6,7 @@ from ml_dtypes import bfloat16
 
 import tcomp
 from tcomp.binary.writer import write
-from tcomp.runtime import execute
+from tcomp.runtime import setup
 from tests.harness import refusal
 
 RANDOM = np.random.default_rng(0)
@@ -61,8 +61,8 @@ def test_programs_that_fit_one_by_one_may_not_fit_together():
 def test_a_shared_weight_is_stored_and_set_up_once(target, tmp_path, monkeypatch):
     tcomp.compile(together(layer("f", 32, A), layer("g", 1, A)), target=target).save(tmp_path / "a")
     assert (tmp_path / "a").read_bytes().count(A.tobytes()) == 1
-    binary, load, made = tcomp.load(tmp_path / "a"), execute._load, []
-    monkeypatch.setattr(execute, "_load", lambda *a: made.append(a[1].op.name) or load(*a))
+    binary, load, made = tcomp.load(tmp_path / "a"), setup._load, []
+    monkeypatch.setattr(setup, "_load", lambda *a: made.append(a[1].op.name) or load(*a))
     for name, rows in (("g", 1), ("f", 32)):
         (y,) = binary.run(x := np.ones((rows, 64), np.float32), function=name)
         np.testing.assert_allclose(y, x @ np.exp(A), rtol=1e-5)

@@ -3,9 +3,10 @@
 from tcomp.binary.model import ABSENT, Program
 from tcomp.core.errors import located
 from tcomp.core.limits import require_memory
-from tcomp.runtime.execute import KERNELS, computing
+from tcomp.runtime.execute import KERNELS
 from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.liveness import Liveness
+from tcomp.runtime.steps import computing
 
 
 def working_bytes(program: Program) -> int:

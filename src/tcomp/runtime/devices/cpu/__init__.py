@@ -13,6 +13,7 @@ from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import widened
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.machine import Machine, Runner
+from tcomp.runtime.steps import computing
 from tcomp.runtime.usage import Allocation, Usage
 
 KERNELS = ChainMap(execute.KERNELS, linalg.KERNELS)
@@ -40,9 +41,9 @@ def _is_view(program: Program, op: Op) -> bool:
 
 def _count_memory(program: Program, usage: Usage) -> None:
     """Op by op, as numpy's kernels would hold them. Fused kernels store fewer of the tensors."""
-    setup = execute.computing(program.setup)
+    setup = computing(program.setup)
     ops, weights = (
-        (*setup, *execute.computing(program.ops)),
+        (*setup, *computing(program.ops)),
         {t for op in setup for t in op.results},
     )
     weights |= {op.results[0] for op in ops if op.name.endswith(".constant")}

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from tcomp.binary.model import Package, Program
 from tcomp.runtime.devices.cpu import KERNELS
 from tcomp.runtime.engine import required_vectors
-from tcomp.runtime.execute import computing, set_up
+from tcomp.runtime.execute import loaded_weights
 from tcomp.runtime.native import SEGMENT, comment
 from tcomp.runtime.native.kernels.kernel import Kernel
 from tcomp.runtime.native.partition import partition
 from tcomp.runtime.native.processors import Vectors
 from tcomp.runtime.native.schedule import Launch
+from tcomp.runtime.steps import computing
 from tcomp.runtime.weights import Shared
 
 
@@ -22,7 +23,7 @@ def listing(package: Package) -> str:
 
 
 def _outline(program: Program, vectors: Vectors, names: dict[Kernel, str]) -> Iterator[str]:
-    weights = set_up(program, KERNELS)
+    weights = loaded_weights(program, KERNELS)
     ops = partition(program, computing(program.ops), weights, KERNELS, vectors, 0, Shared())
     yield comment(";", f"@{program.name}, for {vectors.name}:")
     for op in ops:

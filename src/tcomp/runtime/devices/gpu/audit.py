@@ -9,6 +9,7 @@ from tcomp.runtime.devices.gpu.logical import logical_shapes
 from tcomp.runtime.devices.in_place import in_state
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native.gpu.device import room
+from tcomp.runtime.steps import computing
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets import ASSEMBLY
 from tcomp.targets.gpu import GPU
@@ -128,7 +129,7 @@ def _planned_bytes(program: Program, chip: str) -> int:
         for op in program.setup
         for tensor in op.results
     }
-    ops = partition.partition(program, execute.computing(program.ops), weights, chip)
+    ops = partition.partition(program, computing(program.ops), weights, chip)
     placed = memory.Placement(partition.plans_of(ops))
     state = sum(_room(program, port.tensor) for port in program.inputs if port.state)
     called = sum(_planned_bytes(body, chip) for body in _called(program))

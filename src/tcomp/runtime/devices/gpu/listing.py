@@ -4,12 +4,13 @@ from collections.abc import Iterator
 
 from tcomp.binary.model import Package, Program
 from tcomp.runtime.devices.gpu import KERNELS
-from tcomp.runtime.execute import computing, set_up
+from tcomp.runtime.execute import loaded_weights
 from tcomp.runtime.native import SEGMENT, comment
 from tcomp.runtime.native.gpu.assembly import assembly
 from tcomp.runtime.native.gpu.device import Entry
 from tcomp.runtime.native.gpu.memory import weights_of
 from tcomp.runtime.native.gpu.partition import partition
+from tcomp.runtime.steps import computing
 from tcomp.targets import ASSEMBLY
 
 
@@ -22,7 +23,7 @@ def listing(package: Package) -> str:
 
 
 def _outline(program: Program, chip: str, entries: list[Entry]) -> Iterator[str]:
-    weights = weights_of(program, set_up(program, KERNELS))
+    weights = weights_of(program, loaded_weights(program, KERNELS))
     ops = partition(program, computing(program.ops), weights, chip)
     yield f"@{program.name}, for {chip}:"
     for op in ops:

@@ -20,8 +20,8 @@ from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import is_view
 from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
-from tcomp.runtime.execute import bound, finished, read_only
 from tcomp.runtime.kernels.kernel import working_type
+from tcomp.runtime.steps import bound, finished, read_only
 from tcomp.runtime.watcher import WATCHER
 from tcomp.targets.tenstorrent import Device
 

@@ -13,9 +13,9 @@ from tcomp.binary.model import Op, Program
 from tcomp.core.dtypes import Array, TensorSpec, format_shape
 from tcomp.core.errors import Error, Location, plural
 from tcomp.runtime.devices.aie.array.processes import Port, Steps, Waiting
-from tcomp.runtime.execute import bound
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import working_type
+from tcomp.runtime.steps import bound
 
 MAX_ITERATIONS = 2**20
 """Of all a core's loops together, from one release of an object to the next."""

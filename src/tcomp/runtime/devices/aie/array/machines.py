@@ -15,11 +15,12 @@ from tcomp.runtime.devices.aie.array.simulate import Simulator
 from tcomp.runtime.devices.aie.memory import allocation, no_usage
 from tcomp.runtime.devices.in_place import in_state
 from tcomp.runtime.engine import Engine
-from tcomp.runtime.execute import KERNELS, Executable, computing, require_kernels
+from tcomp.runtime.execute import KERNELS, Executable, require_kernels
 from tcomp.runtime.kernels import linalg
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.machine import Machine, Runner
+from tcomp.runtime.steps import computing
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.aie import SHIM, npu
 

@@ -10,8 +10,8 @@ from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.layout.access import Access
 from tcomp.runtime.devices.aie.buffers.indices import Index, read_index
-from tcomp.runtime.execute import bound
 from tcomp.runtime.kernels.linalg import KERNELS
+from tcomp.runtime.steps import bound
 from tcomp.targets.aie import Npu, TileKind
 
 
