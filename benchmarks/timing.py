@@ -24,7 +24,7 @@ def disagreement(actual: np.ndarray, expected: np.ndarray, tolerance: float) -> 
     return float(error)
 
 
-def _settle() -> None:
+def settle() -> None:
     """Waits for this process to go idle: a library's threads spin for a while after a call."""
     for _ in range(100):
         start = time.process_time()
@@ -41,7 +41,7 @@ def take_turns(
     times: dict[str, list[float]] = {name: [] for name in functions}
     for _ in range(turns):
         for name, function in functions.items():
-            _settle()
+            settle()
             function()
             for _ in range(calls):
                 start = time.perf_counter()

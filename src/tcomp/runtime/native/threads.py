@@ -204,7 +204,7 @@ linger:
   %waits.next = add i64 %waits, 1
   %newest = load atomic i64, ptr @latest monotonic, align 8
   %is.idle = icmp sle i64 %newest, %number
-  %is.hopeful = icmp ult i64 %waits.next, {patience}
+  %is.hopeful = icmp ult i64 %waits.next, {linger}
   %stays = and i1 %is.idle, %is.hopeful
   br i1 %stays, label %linger, label %out
 out:
@@ -221,6 +221,8 @@ _FETCH = """\
 _PAUSES = {"x86_64": "@llvm.x86.sse2.pause()", "aarch64": "@llvm.aarch64.isb(i32 15)"}
 _PATIENCE = 30_000
 """Pauses: about a millisecond."""
+_LINGER = 3 * _PATIENCE
+"""Enough for Python to choose a token and ask for the next."""
 _FETCHED = 256 << 10
 """Bytes of weights that a waiting thread fetches, at most. They must stay in its second cache."""
 _BURST = 8 * LINE
@@ -229,7 +231,7 @@ _BURST = 8 * LINE
 
 def text(architecture: str) -> str:
     fetches = "\n".join(_FETCH.format(at=at) for at in range(0, _BURST, LINE))
-    sizes = {"patience": _PATIENCE, "most": _FETCHED, "burst": _BURST}
+    sizes = {"patience": _PATIENCE, "linger": _LINGER, "most": _FETCHED, "burst": _BURST}
     return _WORK.format(entry=ENTRY, pause=_PAUSES[architecture], fetches=fetches, **sizes)
 
 
