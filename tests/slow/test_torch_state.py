@@ -11,6 +11,7 @@ import tcomp
 from tcomp.frontend.source import load, oracles_of
 from tcomp.ir.functions import programs
 from tcomp.ir.state import states
+from tests.harness import refusal
 from tests.slow.eager import exported, randn
 
 STEPS = [randn(3, 4) * step for step in (1, -2, 3)]
@@ -391,3 +392,25 @@ def test_check_leaves_the_model_as_it_was():
     assert tcomp.check(torch.export.export(model, (STEPS[0],)), target="cpu").ok
     assert model.weight.equal(before.weight)
     assert model.attribute.equal(before.attribute)
+
+
+class InAList(nn.Module):
+    def __init__(self, tensors, index):
+        super().__init__()
+        self.tensors, self.index = tensors, index
+
+    def forward(self, x):
+        return (
+            x + torch.tensor([0.0]) if self.index is None else self.tensors[self.index].add_(x) + 0
+        )
+
+
+def test_tensors_with_no_name_are_shared_by_memory_alone(tmp_path):
+    tensors, x = [torch.zeros(1), torch.zeros(1)], torch.ones(1)
+    indices = {"a": 0, "b": 1, "also_a": 0, "literal": None}
+    programs = {name: torch.export.export(InAList(tensors, i), (x,)) for name, i in indices.items()}
+    session = tcomp.compile(programs).session()
+    assert [session.run(x, function=name)[0][0] for name in programs] == [1, 1, 2, 1]
+    assert tcomp.check(programs).ok
+    torch.export.save(programs["a"], file := tmp_path / "a.pt2")
+    assert "register it as a buffer" in refusal(tcomp.compile, {"a": file, "b": file})

@@ -4,6 +4,7 @@
 `importer` walks it, and the other modules hold the rules, one family of ATen ops to each.
 """
 
+import os
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -43,8 +44,9 @@ def load_together(
             programs[name] = functional(program, RULES)
             require_pure(programs[name], places[name])
     with located(next(iter(places.values()))):
-        sharing = Sharing(programs, state)
-    return {name: to_ttir(programs[name], places[name], sharing) for name in sources}
+        files = [name for name in sources if isinstance(sources[name], str | os.PathLike)]
+        sharing = Sharing(programs, state, files)
+    return {name: to_ttir(programs[name], places[name], sharing, name) for name in sources}
 
 
 def oracles(sources: Mapping[str, Any], state: Mapping[str, Sequence[str]]) -> dict[str, Oracle]:
@@ -55,5 +57,9 @@ def oracles(sources: Mapping[str, Any], state: Mapping[str, Sequence[str]]) -> d
 
     obtained = {name: obtain(source) for name, source in sources.items()}
     groups = groups_in({name: program for name, (program, _) in obtained.items()})
-    aliases = {held.name: {each.name for each in group} for group in groups for held in group}
-    return {name: eager(*obtained[name], [aliases[x] for x in state[name]]) for name in sources}
+    group_of = {held.label: group for group in groups for held in group}
+
+    def aliases(program: str) -> list[set[str]]:
+        return [{x.name for x in group_of[each] if x.program == program} for each in state[program]]
+
+    return {name: eager(*obtained[name], aliases(name)) for name in sources}

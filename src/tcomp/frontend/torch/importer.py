@@ -69,11 +69,13 @@ _LOST = object()
 """The value of a refused node, if no tensor can stand in for it."""
 
 
-def to_ttir(program: ExportedProgram, whole: Location, sharing: Sharing | None = None) -> ModuleOp:
+def to_ttir(
+    program: ExportedProgram, whole: Location, sharing: Sharing | None = None, key: str = "main"
+) -> ModuleOp:
     """`whole` is the place of whatever has none of its own. `sharing` is for one of several."""
     graph, roles = Builder(whole), program.graph_signature.output_specs
     with located(whole):
-        inputs = _Inputs(graph, program, sharing or Sharing({"main": program}))
+        inputs = _Inputs(graph, program, sharing or Sharing({key: program}), key)
         arguments = [inputs.value(*pair) for pair in inputs_of(program).items()]
     walk = _Walk(graph, whole)
     results = list(zip(walk.run(program.graph_module, arguments), roles, strict=True))
@@ -280,7 +282,10 @@ def _lies_as_an_array(tensor: torch.Tensor) -> bool:
 class _Inputs:
     """What stands for each: an argument, a constant, or state."""
 
-    def __init__(self, graph: Builder, program: ExportedProgram, sharing: Sharing) -> None:
+    def __init__(
+        self, graph: Builder, program: ExportedProgram, sharing: Sharing, key: str
+    ) -> None:
+        self._key = key
         self._graph, self._stored, self._sharing = graph, stored_in(program), sharing
         self._states: dict[str, Tensor] = {}
 
@@ -316,7 +321,7 @@ class _Inputs:
         return kind(self._graph, to_numpy(tensor), role.target)
 
     def _state(self, name: str) -> Tensor | None:
-        if (state := self._sharing.state(name)) is None:
+        if (state := self._sharing.state(self._key, name)) is None:
             return None
         if state.name not in self._states:
             self._states[state.name] = self._graph.kept(*state)

@@ -1,9 +1,10 @@
 """Which tensors of some programs are one, and which of those are state.
 
 State is what any of the programs changes, also where another only reads it. Two tensors are one
-state if they are the same memory or have the same name.
+state if they are the same memory or have the same name, if that is a name of the user's.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -25,6 +26,16 @@ class Held(NamedTuple):
     name: str
     tensor: torch.Tensor
     memory: Memory
+
+    @property
+    def is_nameless(self) -> bool:
+        """An export numbers the literals, and the tensors that it finds in lists and objects."""
+        return bool(re.fullmatch(r"(.*\.)?lifted_tensor_\d+", self.name))
+
+    @property
+    def label(self) -> str:
+        """What it goes by among all the programs."""
+        return f"{self.program}.{self.name}" if self.is_nameless else self.name
 
     def __str__(self) -> str:
         return f"'{self.name}' of {self.program}"
@@ -48,25 +59,31 @@ def groups_in(programs: Mapping[str, ExportedProgram]) -> Iterator[list[Held]]:
     ]
     unvisited: dict[Hashable, list[Held]] = defaultdict(list)
     for held in everything:
-        unvisited[held.name].append(held)
+        unvisited[held.label].append(held)
         unvisited[held.memory].append(held)
     for first in everything:
-        group, links = {}, list[Hashable]([first.name])
+        group, links = {}, list[Hashable]([first.label])
         for link in links:
             for held in unvisited.pop(link, ()):
                 group[held.program, held.name] = held
-                links += [held.name, held.memory]
+                links += [held.label, held.memory]
         if group:
             yield list(group.values())
 
 
 class Sharing:
-    """For programs in functional form. `elsewhere` names the state of other kinds of source."""
+    """For programs in functional form. `elsewhere` names the state of other kinds of source.
+
+    Those that were `loaded` from files share memory with no other.
+    """
 
     def __init__(
-        self, programs: Mapping[str, ExportedProgram], elsewhere: Collection[str] = ()
+        self,
+        programs: Mapping[str, ExportedProgram],
+        elsewhere: Collection[str] = (),
+        loaded: Collection[str] = (),
     ) -> None:
-        self._states: dict[str, State] = {}
+        self._states: dict[tuple[str, str], State] = {}
         self._keys: dict[Memory, int] = {}
         changed, read = set[tuple[str, str]](), set[tuple[str, str]]()
         for key, program in programs.items():
@@ -81,13 +98,19 @@ class Sharing:
             named = [*{held.name: held for held in group if held.name in elsewhere}.values()]
             if len(named) > 1:
                 raise Error(f"{named[0]} is also {named[1]}, but another source keeps them apart")
+            for held in writers if len(programs) > 1 else ():
+                if held.is_nameless and held.program in loaded:
+                    raise Error(
+                        f"{held} is changed, and its file has no name by which other programs "
+                        "could share it; register it as a buffer before the export"
+                    )
             if first := next(iter(named + writers), None):
                 _require_apart(group, writers, used)
-                state = State(first.name, _initial(group))
-                self._states |= {held.name: state for held in group}
+                state = State(first.label, _initial(group))
+                self._states |= {(held.program, held.name): state for held in group}
 
-    def state(self, name: str) -> State | None:
-        return self._states.get(name)
+    def state(self, program: str, name: str) -> State | None:
+        return self._states.get((program, name))
 
     def stand_in(self, tensor: torch.Tensor) -> Elided:
         """For a tensor with no values. Only those that are tied are equal."""
@@ -132,5 +155,6 @@ def _initial(group: Sequence[Held]) -> Elements:
             difference = "start from different values"
         else:
             continue
-        raise Error(f"{first} and {other} are one state, but {difference}; rename one to part them")
+        remedy = "make them equal before each export, or rename one to part them"
+        raise Error(f"{first} and {other} are one state, but {difference}; {remedy}")
     return initial
