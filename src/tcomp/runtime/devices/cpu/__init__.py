@@ -1,6 +1,7 @@
 """Running programs for this machine, whose memory is all that they can be short of."""
 
 from collections import ChainMap
+from collections.abc import Sequence
 from functools import partial
 
 from tcomp.binary.model import Op, Program
@@ -15,6 +16,7 @@ from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.machine import Machine, Runner
 from tcomp.runtime.steps import computing
 from tcomp.runtime.usage import Allocation, Usage
+from tcomp.targets.ttnn import IN_PLACE
 
 KERNELS = ChainMap(execute.KERNELS, linalg.KERNELS)
 _SPLATS = ("ttnn.full", "tensor.empty")
@@ -39,6 +41,19 @@ def _is_view(program: Program, op: Op) -> bool:
     return result in (source, widened(source))
 
 
+def _updates_in_place(program: Program, ops: Sequence[Op]) -> set[int]:
+    """The results of those writes to state after which nothing reads its old value."""
+    liveness = Liveness(ops, partial(_is_view, program))
+    liveness.keep(port.tensor for port in program.outputs)
+    state, found = {port.tensor for port in program.inputs if port.state}, set[int]()
+    for time, op in enumerate(ops):
+        if op.name in IN_PLACE and (cache := op.operands[0]) in state | found:
+            readers = [liveness.buffer(tensor) for tensor in op.operands].count(cache)
+            if liveness.buffer_end(cache) == time and readers == 1:
+                found.add(op.results[0])
+    return found
+
+
 def _count_memory(program: Program, usage: Usage) -> None:
     """Op by op, as numpy's kernels would hold them. Fused kernels store fewer of the tensors."""
     setup = computing(program.setup)
@@ -47,7 +62,12 @@ def _count_memory(program: Program, usage: Usage) -> None:
         {t for op in setup for t in op.results},
     )
     weights |= {op.results[0] for op in ops if op.name.endswith(".constant")}
-    liveness = Liveness(ops, partial(_is_view, program))
+    updated = _updates_in_place(program, ops)
+
+    def is_view(op: Op) -> bool:
+        return _is_view(program, op) or not updated.isdisjoint(op.results)
+
+    liveness = Liveness(ops, is_view)
     liveness.keep([tensor for tensor in weights if liveness.buffer_end(tensor) >= len(setup)])
     liveness.keep(port.tensor for port in (*program.inputs, *program.outputs))
     live: dict[int, Allocation] = {}
@@ -63,7 +83,7 @@ def _count_memory(program: Program, usage: Usage) -> None:
     peak, now = usage.peaks["dram"], sum(allocate(p.tensor, p.location) for p in program.inputs)
     peak.reach(now, program.location, live.values())
     for time, op in enumerate(ops):
-        if not (_is_view(program, op) or op.name in _SPLATS):
+        if not (is_view(op) or op.name in _SPLATS):
             packed = op.attributes["data"] if op.name == "bfp.constant" else None
             now += sum(allocate(tensor, op.location, packed) for tensor in op.results)
         inner = Usage.of(dram=0)
