@@ -1,3 +1,5 @@
+import copy
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -76,18 +78,20 @@ def test_threads_that_share_a_session_lose_no_update():
 
 CACHE = "tensor<1x1x32x32xbf16>"
 MARKED = f"%cache: {CACHE} {{ttcore.argument_type = #ttcore.argument_type<kv_cache>}}"
+DONATED = f"%cache: {CACHE} {{ttcore.kv_cache, tf.aliasing_output = 0 : i32}}"
 TEXT = f"""
 func.func @write({MARKED}, %x: tensor<1x1x1x32xbf16>, %i: tensor<1xi32>) -> tensor<1xi32> {{
   "ttir.update_cache"(%cache, %x, %i) <{{batch_offset = 0 : i32}}>
       : ({CACHE}, tensor<1x1x1x32xbf16>, tensor<1xi32>) -> ()
   return %i : tensor<1xi32>
 }}
-func.func @double({MARKED}, %y: tensor<f32>) -> ({CACHE}, tensor<f32>) {{
+func.func @double({DONATED}, %y: tensor<f32>) -> ({CACHE}, tensor<f32>) {{
   %0 = "ttir.add"(%cache, %cache) : ({CACHE}, {CACHE}) -> {CACHE}
   return %0, %y : {CACHE}, tensor<f32>
 }}
 func.func @read({MARKED}) -> {CACHE} {{
-  return %cache : {CACHE}
+  %0 = "ttir.neg"(%cache) : ({CACHE}) -> {CACHE}
+  return %0 : {CACHE}
 }}"""
 
 
@@ -98,12 +102,51 @@ def test_programs_share_a_cache_argument_which_may_still_be_passed(target):
     for position in (3, 4):
         session.run(row, np.int32([position]), function="write")
         assert session.run(y, function="double") == [5]
-    (cache,) = session.run(function="read")
+    session.run(function="read")
+    cache = -session.run(function="read")[0]
     assert cache.dtype == bfloat16 and cache[0, 0, 2:6, 0].tolist() == [0, 4, 2, 0]
 
     doubled, _ = binary.run(cache, y, function="double")
     assert (doubled[0, 0, 3, 0], cache[0, 0, 3, 0]) == (8, 4)
     assert [port["name"] for port in binary.summary()["programs"][1]["inputs"]] == ["arg1"]
+
+
+def test_a_cache_follows_its_own_update_whatever_xla_pairs_it_with():
+    def cache(name, alias):
+        return f"%{name}: tensor<2xf32> {{ttcore.kv_cache, tf.aliasing_output = {alias} : i32}}"
+
+    update = "(tensor<2xf32>, tensor<1xf32>, tensor<i32>) -> tensor<2xf32>"
+    text = f"""func.func @f({cache("k", 0)}, {cache("v", 1)}, %x: tensor<1xf32>, %i: tensor<i32>)
+        -> (tensor<2xf32>, tensor<2xf32>) {{
+      %y = stablehlo.negate %x : tensor<1xf32>
+      %0 = stablehlo.dynamic_update_slice %k, %x, %i : {update}
+      %1 = stablehlo.dynamic_update_slice %v, %y, %i : {update}
+      return %1, %0 : tensor<2xf32>, tensor<2xf32>
+    }}"""
+    session = tcomp.compile(tcomp.parse(text)).session()
+    for i in range(2):
+        session.run(np.float32([i + 1]), np.int32(i))
+    assert [x.tolist() for x in session.state().values()] == [[1, 2], [-1, -2]]
+
+
+@pytest.mark.parametrize(
+    "copied", [copy.copy, copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))]
+)
+def test_a_copy_of_a_session_goes_on_by_itself(copied):
+    session, x = tcomp.compile(running_total()).session(), np.ones(4, np.float32)
+    session.run(x)
+    other = copied(session)
+    assert [each.run(x)[0][0] for each in (other, other, session)] == [2, 3, 2]
+
+
+@pytest.mark.parametrize("reads_old", [False, True])
+def test_a_cache_counts_once_unless_it_is_read_after_its_update(reads_old):
+    g = tcomp.Graph()
+    cache = g.state(np.zeros((1, 1, 1024, 8), np.float32))
+    g.assign(cache, new := cache.update_cache(g.input((1, 1, 1, 8)), g.input((1,), "i32")))
+    g.output(new.sum(), *[cache.max()] * reads_old)
+    summary = tcomp.inspect(g, target="cpu")
+    assert summary["activation_bytes"] // summary["state_bytes"] == reads_old
 
 
 def test_state_reads_back_from_text():

@@ -1,5 +1,6 @@
 """A binary's state, from one run to the next."""
 
+import copy
 from collections.abc import Callable
 from threading import Lock
 from typing import Any, NamedTuple
@@ -50,6 +51,17 @@ class Session:
         """For the state that a run has touched, whatever its runner gave."""
         self._failure = ""
         self._signatures: dict[tuple[int, int], _Signature] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So a copy has a state of its own."""
+        with self._turn:
+            values = {name: np.array(value) for name, value in self._values.items()}
+            kept = {"_values": values, "_failure": self._failure}
+        return Session, (self._package, self._prepared), kept
+
+    def __deepcopy__(self, memo: object) -> "Session":
+        """Weights never change, so they are still shared."""
+        return copy.copy(self)
 
     def reset(self) -> None:
         """Back to the initial state, also after a run has failed."""

@@ -14,7 +14,7 @@ func.func @updated(%c: !cache {ttcore.argument_type = #kv}, %x: tensor<1x1x1x32x
 
 // CHECK-LABEL: @returned
 // CHECK-SAME:    -> (tensor<1x1x32x32xbf16> {tcomp.state = "k"})
-func.func @returned(%c: !cache {ttcore.kv_cache, ttir.name = "k"}) -> !cache {
+func.func @returned(%c: !cache {ttcore.kv_cache, ttir.name = "k", tf.aliasing_output = 0 : i32}) -> !cache {
   %0 = "ttir.neg"(%c) : (!cache) -> !cache
   return %0 : !cache
 }

@@ -9,16 +9,18 @@ A cache that no program is seen to update stays an ordinary argument.
       return attention(%d) }                  return attention(%d), %d }
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, BlockArgument, SSAValue
+from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
 from xdsl.rewriter import Rewriter
 
-from tcomp.dialects import ttnn
+from tcomp.dialects import host, ttir, ttnn
 from tcomp.dialects.ops.cache import CacheWrite
+from tcomp.dialects.ops.indexing import Scatter
+from tcomp.dialects.ops.movement import Concat, Permute, Reshape, Slice
 from tcomp.dialects.ttcore import Role, role_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import NAME, argument_attribute, programs, return_of
@@ -26,6 +28,11 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import users
 from tcomp.ir.state import STATE, keep_argument
 from tcomp.ir.types import is_tensor, spec_of
+
+_UPDATES = CacheWrite | Scatter | host.ScatterOp | host.DynamicUpdateSliceOp
+_MOVES = Reshape | Permute | ttir.TypecastOp
+_SPLICES = Concat | ttir.WhereOp
+"""These may update a cache, or only read it."""
 
 
 class _Cache(NamedTuple):
@@ -84,30 +91,50 @@ def _is_marked(function: FuncOp, index: int) -> bool:
 
 
 def next_value(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
-    """Its next value. None if that cannot be told."""
-    returned = list(return_of(function).operands)
-    alias = plain(argument_attribute(function, cache.index, "tf.aliasing_output"))
-    if alias in range(len(returned)) and returned[alias].type == cache.type:
-        return returned[int(alias)]
+    """The cache itself if it is only read, and None if that cannot be told."""
     newest: SSAValue = cache
-    while writes := [op for op in users(newest) if _writes(op, newest)]:
+    while writes := [op for op in users(newest) if _writes(op, newest, CacheWrite)]:
         if len(writes) > 1:
             return None
         newest = writes[0].results[0]
+    results = list(return_of(function).operands)
+    returned = {value for value in results if value.type == cache.type}
+    versions = _reached([newest], _is_version)
+    updated = [v for v in versions if any(_writes(v.owner, x, _UPDATES) for x in versions)]
+    if found := returned & _reached(updated, _is_version):
+        return found.pop() if len(found) == 1 else None
     if newest is not cache:
         return newest
-    versions = {v for v in _as_large(cache) if v in returned and v.type == cache.type}
-    return None if len(versions) > 1 else next(iter(versions), cache)
+    # XLA pairs a donated argument with any result of its type, so that alone proves nothing.
+    alias = plain(argument_attribute(function, cache.index, "tf.aliasing_output"))
+    if alias in range(len(results)):
+        is_its_own = results[alias] in returned & _reached([cache], _keeps_size)
+        return results[int(alias)] if is_its_own else None
+    spliced = [v for v in _reached([cache], _splices) if isinstance(v.owner, _SPLICES)]
+    return None if updated or returned & _reached(spliced, _splices) else cache
 
 
-def _writes(op: object, cache: SSAValue) -> bool:
-    return isinstance(op, CacheWrite) and op.written is cache
+def _writes(op: object, cache: SSAValue, kinds: Any) -> bool:
+    return isinstance(op, kinds) and op.operands[0] is cache
 
 
-def _as_large(cache: SSAValue) -> list[SSAValue]:
-    """It, and all that is made of it by way of tensors of its size."""
-    found, size = [cache], spec_of(cache).size
-    for value in found:
-        made = (result for op in users(value) for result in op.results if is_tensor(result))
-        found += [each for each in made if spec_of(each).size == size and each not in found]
+def _is_version(op: Operation, of: SSAValue) -> bool:
+    return _writes(op, of, _UPDATES | _MOVES)
+
+
+def _splices(op: Operation, of: SSAValue) -> bool:
+    return isinstance(op, _SPLICES | _MOVES | Slice)
+
+
+def _keeps_size(op: Operation, of: SSAValue) -> bool:
+    sizes = {spec_of(result).size for result in op.results if is_tensor(result)}
+    return _splices(op, of) or spec_of(of).size in sizes
+
+
+def _reached(starts: list[SSAValue], leads: Callable[[Operation, SSAValue], bool]) -> set[SSAValue]:
+    found, waiting = set(starts), list(starts)
+    for value in waiting:
+        made = {x for op in users(value) if leads(op, value) for x in op.results if is_tensor(x)}
+        waiting += made - found
+        found |= made
     return found
