@@ -1,5 +1,6 @@
 """Greedy decoding, with the `prefill` and `decode` of a binary that `pretrained` led to."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -126,7 +127,7 @@ def _columns(
         tokens = _likeliest(logits, seen, model.repetition_penalty)
         yield np.where(has_ended, model.pad_token, tokens)[: len(prompts)]
         seen[np.arange(model.batch), tokens] = True
-        has_ended |= np.isin(tokens, model.end_tokens)
+        has_ended |= [token in model.end_tokens for token in tokens.tolist()]
         if has_ended.all():
             return
 
@@ -136,9 +137,9 @@ def _likeliest(logits: Array, seen: Array, penalty: float) -> Array:
     if penalty != 1:
         again = scores[seen]
         scores[seen] = np.where(again < 0, again * penalty, again / penalty)
-    if not np.isfinite(scores.max(axis=1)).all():
+    tokens: Array = scores.argmax(axis=1)  # It is the first NaN, if there is one.
+    if not all(math.isfinite(row[token]) for row, token in zip(scores, tokens, strict=True)):
         raise Error("the model's logits are not finite; if it overflows in f16, load it as bf16")
-    tokens: Array = scores.argmax(axis=1)
     return tokens
 
 
