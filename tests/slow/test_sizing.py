@@ -4,6 +4,7 @@ import pytest
 import transformers
 
 import tcomp
+from tcomp.runtime.sizing import in_words
 from tests.harness import SAMPLES, refusal
 
 VOCABULARY, WIDTH, INNER, HEAD = 128256, 4096, 14336, 128
@@ -54,3 +55,10 @@ def test_a_binary_without_weights_is_small_and_refuses_to_run(tmp_path):
     for each in (binary, tcomp.load(file)):
         assert "without weights" in refusal(each.run, [[1]])
         assert "without weights" in refusal(tcomp.generate, each, [1])
+
+
+def test_a_cache_that_stays_on_the_host_still_bounds_the_context(tmp_path):
+    summary = tcomp.inspect(one_layer(tmp_path, 32, batch=8, dtype="f32"), target="n150")
+    each_token = summary["state_on_host_bytes"] // summary["context"]
+    assert 0 < each_token * summary["longest_context"] < summary["capacity_bytes"]["dram"]
+    assert "of cache, which stays in the host's memory" in in_words(summary)

@@ -11,6 +11,11 @@ _STEP = 128
 """Tokens. A context that is offered is whole chunks of a prompt, and so whole tiles."""
 _SLACK = 64 << 10
 """Bytes by which a cache may be rounded up, to as many pages in each bank."""
+_ON_HOST = {
+    False: "state, which stays in the host's memory with the ops that read it.",
+    True: "cache, which stays in the host's memory with the attention.\n"
+    "The device attends in bf16 (--load-dtype bf16), for a batch of up to 64.",
+}
 
 
 def sizes(package: Package, audit: Audit) -> dict[str, Any]:
@@ -36,12 +41,15 @@ def sizes(package: Package, audit: Audit) -> dict[str, Any]:
 
 
 def _longest(usage: Usage, audit: Audit, context: int, limit: int) -> int:
-    """Never too long: what may grow with the context is taken to, and only caches to shrink."""
+    """Never too long: what may grow with the context is taken to, and only caches to shrink.
+
+    A cache on the host counts as if it were on the device, since no host's memory is known.
+    """
     if any(peak.bytes > peak.capacity for space, peak in usage.peaks.items() if space != "dram"):
         return 0
-    peak, state = usage.peaks["dram"], total(audit.state)
+    peak, state = usage.peaks["dram"], total(audit.state) + total(audit.state_on_host)
     growing = state + (_others_that_grow(usage, audit, context) if usage.fits else 0)
-    room = peak.capacity - peak.bytes - _SLACK * len(audit.state)
+    room = peak.capacity - peak.bytes - total(audit.state_on_host) - _SLACK * len(audit.state)
     if not growing:
         return limit if usage.fits else 0
     longest = (context + context * room // growing) // _STEP * _STEP
@@ -74,20 +82,22 @@ def in_words(summary: dict[str, Any]) -> str:
     """
     peak, capacity = summary["peak_bytes"], summary["capacity_bytes"]
     short = [space for space in peak if peak[space] > capacity[space]] or ["dram"]
-    needs = "; and ".join(
-        f"{byte_size(peak[space])} of {memory_name(space)}{' on one core' * space.startswith('l1')}"
-        f", and there is {byte_size(capacity[space])}"
-        for space in short
-    )
+    needs = "; and ".join(_need(space, peak[space], capacity[space]) for space in short)
     verdict = "fits" if summary["fits"] else "does not fit"
     lines = [f"It {verdict} {summary['target']}: it needs {needs}.", *_parts(summary)]
+    if (on_host := summary["state_on_host_bytes"]) * 1000 > summary["state_bytes"]:  # No counter.
+        lines.append(f"That leaves out {byte_size(on_host)} of {_ON_HOST['context' in summary]}")
     return "\n".join([*lines, _context(summary)] if "context" in summary else lines)
+
+
+def _need(space: str, peak: int, capacity: int) -> str:
+    show = "{:,} bytes".format if byte_size(peak) == byte_size(capacity) else byte_size
+    where = memory_name(space) + " on one core" * space.startswith("l1")
+    return f"{show(peak)} of {where}, and there is {show(capacity)}"
 
 
 def _parts(summary: dict[str, Any]) -> list[str]:
     note = f", for a context of {summary['context']:,} tokens" if "context" in summary else ""
-    if (on_host := summary["state_on_host_bytes"]) * 1000 > summary["state_bytes"]:  # No counter.
-        note += f"; {byte_size(on_host)} stay on the host, with the ops that read them"
     rows = [
         ("weights", summary["weight_bytes"], ""),
         ("cache" if "context" in summary else "state", summary["state_bytes"], note),
