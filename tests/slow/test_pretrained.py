@@ -92,6 +92,23 @@ def test_the_generation_config_is_followed(llama, pad):
     assert len(wanted[0]) < 30
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_configs_as_an_editor_saves_them(llama, encoding):
+    change(llama / "generation_config.json", eos_token_id=[7, 9])
+    for file in llama.glob("*config.json"):
+        file.write_text(file.read_text(), encoding, newline="\r\n")
+    assert tcomp.pretrained(llama, context=8).metadata["end_tokens"] == [7, 9]
+    (llama / "generation_config.json").write_text('{"eos_token_id": 7,}')
+    assert "cannot read its generation config" in refusal(tcomp.pretrained, llama)
+
+
+def test_a_window_that_the_model_does_not_have_limits_its_context(llama):
+    change(llama / "config.json", sliding_window=16)
+    assert "limit of 16, its config's sliding_window" in refusal(
+        tcomp.pretrained, llama, context=17
+    )
+
+
 def test_a_setting_that_is_not_followed_is_named(llama):
     change(llama / "generation_config.json", no_repeat_ngram_size=2)
     with pytest.warns(UserWarning, match="does not follow .* no_repeat_ngram_size=2"):
@@ -182,6 +199,7 @@ def test_bad_files_are_refused(llama):
     file.write_bytes(file.read_bytes()[:-8])
     assert "cannot read its weights" in refusal(tcomp.pretrained, llama)
     assert "name the folder that holds config.json" in refusal(tcomp.pretrained, file)
+    assert f"write hf:{llama}" in refusal(tcomp.inspect, llama)
     assert "no such folder" in refusal(tcomp.pretrained, llama / "absent")
     assert "has no config.json" in refusal(tcomp.pretrained, llama.parent)
     (llama / "config.json").write_text("{")

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from xdsl.dialects.builtin import ModuleOp
 
 from tcomp.core.dtypes import Array
-from tcomp.core.errors import Error
+from tcomp.core.errors import Error, Location
 from tcomp.core.files import PathLike
 from tcomp.core.input_shapes import NO_SHAPES, InputShapes
 from tcomp.frontend import bundle, hf, text
@@ -126,6 +126,10 @@ def _read(source: Source, shapes: InputShapes, verbatim: bool) -> ModuleOp:
     elif (framework := framework_of(source)) is not None:
         module = import_module(f"tcomp.frontend.{framework}").load(source, shapes)
     elif isinstance(source, str | os.PathLike):
+        if os.path.isfile(Path(source, "config.json")):  # noqa: PTH113  Path's may raise.
+            raise Error(
+                f"this is a model's folder; write {hf.PREFIX}{source}", Location(str(source))
+            )
         pieces = text.read_pieces(source)
         module = text.parse(pieces, verbatim=verbatim, elided=is_outline, dynamic=True)
         text.specialize(module, shapes)

@@ -66,7 +66,15 @@ def max_context(whole: Any) -> int:
     """
     config = whole.get_text_config()
     limits = [_rope_limit(rope, config.max_position_embeddings) for rope in _ropes(config)]
-    return int(min(limits, default=config.max_position_embeddings))
+    limit = min(limits, default=config.max_position_embeddings)
+    return int(min(limit, _stray_window(config) or limit))
+
+
+def _stray_window(config: Any) -> int | None:
+    """In the config of a model that has none: transformers' cache obeys it, and no mask does."""
+    return (
+        None if hasattr(type(config), "sliding_window") else getattr(config, "sliding_window", None)
+    )
 
 
 def require_context(whole: Any, context: int) -> None:
@@ -76,6 +84,8 @@ def require_context(whole: Any, context: int) -> None:
     kinds = {rope["rope_type"] for rope in _ropes(whole.get_text_config())}
     for kind in sorted(kinds & {"dynamic", "longrope"}):
         message += f", beyond which its {kind!r} rope changes with the length of the text"
+    if limit == _stray_window(whole.get_text_config()):
+        message += f", its config's sliding_window, which a {whole.model_type} model does not have"
     raise Error(message)
 
 

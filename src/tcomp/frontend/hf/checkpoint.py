@@ -1,6 +1,8 @@
 """A model's files, on the Hub or in a folder. None of their code is ever run."""
 
+import json
 import os
+import tempfile
 import warnings
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -19,6 +21,8 @@ from tcomp.frontend.hf.chatter import progress_bar, quietly
 
 _NO_CODE = {"trust_remote_code": False, "attn_implementation": "eager"}
 """A config may name an attention kernel on the Hub, which is code too."""
+_TOKENIZERS = ("token*", "vocab*", "*.model", "tekken.json")
+_NO_TOKENIZER = "it has no tokenizer; tcomp generate takes another model's by --tokenizer"
 
 
 class Checkpoint:
@@ -47,13 +51,13 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> Any:
-        if self._is_folder and not Path(self._name, "config.json").is_file():
+        if self._is_folder and not self._has("config.json"):
             raise Error("this folder has no config.json", self.place)
-        with self._reading("config"):
-            settings, _ = transformers.PreTrainedConfig.get_config_dict(self._name)
+        with self._reading("config"), self._with_clean("config.json") as name:
+            settings, _ = transformers.PreTrainedConfig.get_config_dict(name)
             is_in_transformers = settings.get("model_type") in transformers.CONFIG_MAPPING
             architectures.require_listed(settings, is_in_transformers)
-            config = transformers.AutoConfig.from_pretrained(self._name, **_NO_CODE)
+            config = transformers.AutoConfig.from_pretrained(name, **_NO_CODE)
             architectures.require_plain(config)
         return config
 
@@ -63,13 +67,15 @@ class Checkpoint:
 
     @cached_property
     def tokenizer(self) -> Any:
+        if self._is_folder and not any(map(self._has, _TOKENIZERS)):
+            raise Error(_NO_TOKENIZER, self.place)
         with self._reading("tokenizer"):
             tokenizer = transformers.AutoTokenizer.from_pretrained(
                 self._name, trust_remote_code=False
             )
             # With a config and no tokenizer's files, transformers makes an empty one.
             if len(tokenizer) <= len(tokenizer.added_tokens_decoder):
-                raise Error("it has no tokenizer")
+                raise Error(_NO_TOKENIZER)
         return tokenizer
 
     def model(self, dtype: str | None, weights: bool) -> Any:
@@ -79,10 +85,12 @@ class Checkpoint:
             with self._reading("config"), torch.device("meta"):
                 chosen = getattr(torch, dtype) if dtype else config.dtype or torch.float32
                 return kind.from_config(config, dtype=chosen, **_NO_CODE).eval()
+        rules = self._generation_config()
         with self._reading("weights"):
             model, found = kind.from_pretrained(
                 self._name,
                 config=config,
+                generation_config=rules,
                 dtype=dtype or "auto",
                 weights_only=True,
                 use_kernels=False,
@@ -97,6 +105,30 @@ class Checkpoint:
                 f"the config has no use for the checkpoint's {_some(unused)}", stacklevel=3
             )
         return model
+
+    def _generation_config(self) -> Any:
+        """Left to itself, transformers drops a file that it cannot read, and its end tokens."""
+        if not self._is_folder:
+            return None
+        with self._reading("generation config"):
+            if not self._has("generation_config.json"):
+                return transformers.GenerationConfig.from_model_config(self.config)
+            with self._with_clean("generation_config.json") as name:
+                return transformers.GenerationConfig.from_pretrained(name)
+
+    def _has(self, pattern: str) -> bool:
+        return any(Path(self._name).glob(pattern))
+
+    @contextmanager
+    def _with_clean(self, file: str) -> Iterator[str]:
+        """A name under which transformers can read that JSON file, however an editor saved it."""
+        if not self._is_folder:
+            yield self._name
+            return
+        with tempfile.TemporaryDirectory() as folder:
+            settings = json.loads(Path(self._name, file).read_bytes())
+            Path(folder, file).write_text(json.dumps(settings), "ascii")
+            yield folder
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:

@@ -13,6 +13,8 @@ from tcomp.ir.functions import METADATA
 _NOT_FOLLOWED: dict[str, Any] = {
     "bad_words_ids": [],
     "begin_suppress_tokens": [],
+    "encoder_no_repeat_ngram_size": 0,
+    "encoder_repetition_penalty": 1,
     "exponential_decay_length_penalty": None,
     "forced_bos_token_id": None,
     "forced_eos_token_id": None,
@@ -24,6 +26,7 @@ _NOT_FOLLOWED: dict[str, Any] = {
     "sequence_bias": [],
     "stop_strings": [],
     "suppress_tokens": [],
+    "watermarking_config": None,
 }
 """What else changes transformers' text when it does not sample, and the value that does not."""
 
