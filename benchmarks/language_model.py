@@ -13,6 +13,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -149,6 +150,7 @@ def processes(binaries: dict[str, tcomp.Binary], folder: Path) -> None:
 
 def main() -> None:
     source = tcomp.pretrained(MODEL)
+    source = replace(source, metadata={**source.metadata, "end_tokens": []})  # No text ends early.
     binaries = {
         "cpu, bf16": tcomp.compile(source, target="cpu"),
         "cpu, bfp8": tcomp.compile(source, target="cpu", weight_dtype="bfp8"),

@@ -10,8 +10,8 @@ import numpy as np
 from timing import THREADS
 from transformers import LlamaConfig
 
-SETTINGS = [("-fa", flash, "-nopo", no_blas) for flash, no_blas in product("01", "01")]
-"""With flash attention or without, and with BLAS for long prompts or with its own kernels."""
+SETTINGS = [("-fa", "0"), ("-fa", "1")]
+"""Without flash attention, and with it."""
 
 
 def models(config: LlamaConfig, folder: Path) -> dict[str, Path]:
