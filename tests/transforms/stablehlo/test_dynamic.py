@@ -236,7 +236,7 @@ def test_a_name_is_for_every_program_unless_it_names_one():
 
 
 def test_a_cache_may_be_left_out_of_the_arrays():
-    cache, role = "tensor<3xf32>", "ttcore.argument_type = #ttcore.argument_type<kv_cache>"
+    cache, role = "tensor<3xf32>", "ttcore.kv_cache, tf.aliasing_output = 0 : i32"
     source = tcomp.parse(f"""func.func @main(%c: {cache} {{{role}}}, %x: {ROWS}) -> ({cache}, {ROWS}) {{
       %zero = stablehlo.constant dense<0.0> : tensor<f32>
       %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0] : ({ROWS}, tensor<f32>) -> {cache}
