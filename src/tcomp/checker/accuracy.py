@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.checker.compare.arrays import Verdict
-from tcomp.checker.compare.drift import RUINED, relative_error
+from tcomp.checker.compare.drift import relative_error
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.report import Accuracy
 from tcomp.core import progress
@@ -28,8 +28,8 @@ FEWEST_TOKENS, MOST_TOKENS = 32, 8192
 """On fewer, chance alone moves the perplexity by as much as a bad precision does."""
 MOST_CHARACTERS = 64 * MOST_TOKENS
 
-_PERPLEXITY_RISE = 0.1
-"""More than this is `degraded`."""
+_PERPLEXITY_RISE = _CHOICES_CHANGED = 0.1
+"""More than either is `degraded`."""
 _NEAR_TIE = math.log(0.8)
 """A token that transformers finds nearly as likely as its first choice is as good a choice."""
 
@@ -88,7 +88,7 @@ def _ruined(scores: _Score) -> tuple[Verdict, str]:
     """The other questions have told the rounding of a lower precision from a fault."""
     if not (scores.loss - scores.their_loss).mean() <= math.log1p(_PERPLEXITY_RISE):
         return Verdict.DEGRADED, f"the perplexity rises by more than {_PERPLEXITY_RISE:.0%}"
-    if (changed := (scores.regret < _NEAR_TIE).mean()) > RUINED:
+    if (changed := (scores.regret < _NEAR_TIE).mean()) > _CHOICES_CHANGED:
         return Verdict.DEGRADED, f"{changed:.0%} of the first choices change, near ties aside"
     return Verdict.PASS, ""
 
