@@ -5,7 +5,7 @@ from typing import Any
 from tcomp.binary.model import Package
 from tcomp.core.errors import byte_size
 from tcomp.runtime.audit import Audit, total
-from tcomp.runtime.usage import Usage, memory_name
+from tcomp.runtime.usage import Allocation, Usage, memory_name
 
 _STEP = 128
 """Tokens. A context that is offered is whole chunks of a prompt, and so whole tiles."""
@@ -61,9 +61,15 @@ def _others_that_grow(usage: Usage, audit: Audit, context: int) -> int:
     lasting = {id(held) for held in (*usage.weights.values(), *usage.state.values())}
     passing = (held for held in usage.allocations if id(held) not in lasting)
     activations = usage.peaks["dram"].bytes - total(audit.weights) - total(audit.state)
-    scores = total(held for held in passing if context in held.tensor.spec.shape)
+    scores = total(held for held in passing if _spans(held, context))
     tables = (held for held in audit.weights if not held.tensor.spec.dtype.is_float)
-    return min(scores, activations) + total(t for t in tables if context in t.tensor.spec.shape)
+    return min(scores, activations) + total(held for held in tables if _spans(held, context))
+
+
+def _spans(held: Allocation, context: int) -> bool:
+    """The first of several axes is a batch's rows, which may happen to be as many."""
+    shape = held.tensor.spec.shape
+    return context in (shape[1:] or shape)
 
 
 def in_words(summary: dict[str, Any]) -> str:
