@@ -64,7 +64,7 @@ def test_an_encoder_layer_leaves_at_most_25_ops():
         ("resnet50_xla", {"permute": 1, "conv2d": 53}, ["batch_norm_inference", "maximum"]),
         (
             "llama_3_2_1b_decoder",
-            {"rms_norm": 2, "scaled_dot_product_attention": 1},
+            {"rms_norm": 2, "scaled_dot_product_attention_decode": 1, "update_cache": 2},
             ["exp", "rsqrt", "sigmoid", "silu"],
         ),
         (

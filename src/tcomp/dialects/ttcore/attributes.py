@@ -44,6 +44,12 @@ def is_weight(function: FuncOp, index: int) -> bool:
     return role_of(function, index) in (Role.PARAMETER, Role.CONSTANT)
 
 
+def is_cache(function: FuncOp, index: int) -> bool:
+    """By its role, or by an attribute of its own beside the role of an input."""
+    has_mark = argument_attribute(function, index, "ttcore.kv_cache") is not None
+    return has_mark or role_of(function, index) is Role.KV_CACHE
+
+
 class Tile(NamedTuple):
     height: int
     width: int

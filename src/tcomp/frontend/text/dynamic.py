@@ -7,7 +7,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 
 from tcomp.core.errors import located
 from tcomp.core.input_shapes import Declared, InputShapes
-from tcomp.dialects.ttcore import Role, role_of
+from tcomp.dialects.ttcore import is_cache
 from tcomp.ir import types
 from tcomp.ir.functions import functions, functions_named_by, input_names, programs
 from tcomp.ir.locations import location_of
@@ -30,8 +30,7 @@ def inputs_of(program: FuncOp) -> list[Declared]:
     for name, argument in zip(input_names(program), program.args, strict=True):
         with located(place := location_of(argument)):
             shape = ["?" if n == DYNAMIC_INDEX else n for n in types.passed_spec(argument).shape]
-        is_cache = role_of(program, argument.index) is Role.KV_CACHE
-        inputs.append(Declared(name, shape, place, is_cache))
+        inputs.append(Declared(name, shape, place, is_cache(program, argument.index)))
     return inputs
 
 

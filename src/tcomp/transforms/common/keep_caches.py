@@ -21,7 +21,7 @@ from tcomp.dialects import host, ttir, ttnn
 from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ops.indexing import Scatter
 from tcomp.dialects.ops.movement import Concat, Permute, Reshape, Slice
-from tcomp.dialects.ttcore import Role, role_of
+from tcomp.dialects.ttcore import is_cache
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import NAME, argument_attribute, programs, return_of
 from tcomp.ir.passes import Pass
@@ -72,7 +72,7 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
     marked = [
         argument
         for i, argument in enumerate(function.args)
-        if _is_marked(function, i)
+        if is_cache(function, i)
         and is_tensor(argument)
         and argument_attribute(function, i, STATE) is None
     ]
@@ -82,12 +82,6 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
         if following is not None and found.count(following) == 1:
             is_named = name and given.count(name) == 1
             yield _Cache(str(name) if is_named else f"cache{i}", function, argument, following)
-
-
-def _is_marked(function: FuncOp, index: int) -> bool:
-    """By its role, or by an attribute of its own beside the role of an input."""
-    has_mark = argument_attribute(function, index, "ttcore.kv_cache") is not None
-    return has_mark or role_of(function, index) is Role.KV_CACHE
 
 
 def next_value(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
