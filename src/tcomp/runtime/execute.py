@@ -117,7 +117,7 @@ def loaded_weights(
 
 def _distinct(arrays: Sequence[Array]) -> list[Array]:
     """With a copy of each that may share memory with one before it."""
-    if len({id(x) for x in arrays if getattr(x, "base", None) is None}) == len(arrays):
+    if len(set(map(id, map(_owner, arrays)))) == len(arrays):
         return list(arrays)
     by_owner = defaultdict[int, list[Array]](list)
     distinct = []

@@ -1,6 +1,7 @@
 """A binary's state, from one run to the next."""
 
 import copy
+import mmap
 from collections.abc import Callable
 from threading import Lock
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from tcomp.binary.globals import state_ports
 from tcomp.binary.model import Package, Program
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.core.errors import Error
+from tcomp.core.limits import require_memory
 from tcomp.runtime.arguments import (
     Function,
     Parameter,
@@ -23,6 +25,9 @@ from tcomp.runtime.arguments import (
 )
 from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.machine import Runner
+
+_LARGE = 1 << 16
+"""Bytes."""
 
 
 class _Signature(NamedTuple):
@@ -129,11 +134,17 @@ class Session:
 
 
 def _owned(array: Array) -> Array:
-    """A copy for runs to overwrite. Zeros take no memory until they are."""
+    """A copy for runs to overwrite.
+
+    Zeros take no memory until they are. numpy's would come in huge pages, so that the first token
+    cleared most of a long cache.
+    """
     working = working_type(DType.of(array.dtype))
-    if not any(array.strides) and not any(array.flat[:1].tobytes()):
-        return np.zeros(array.shape, working)
-    return np.array(array, working, order="C")
+    size = array.size * working.itemsize
+    if size < _LARGE or any(array.strides) or any(array.flat[:1].tobytes()):
+        return np.array(array, working, order="C")
+    require_memory(size, "a session's state")
+    return np.ndarray(array.shape, working, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 def _copy(value: Any, dtype: DType) -> Array:
