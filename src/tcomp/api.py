@@ -27,6 +27,7 @@ from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolved, weights_of
 from tcomp.ir.functions import programs
 from tcomp.pipelines.driver import load_ttir, lower, specialized
+from tcomp.pipelines.mesh import on_mesh
 from tcomp.runtime.arguments import Function, select
 from tcomp.runtime.binary import Binary, load
 from tcomp.runtime.summary import Summary, summarize
@@ -52,7 +53,7 @@ def compile(source: Source, **options: Any) -> Binary:
     """Compile every public function.
 
     Options: `target`, `optimize`, `narrow`, `fallback`, `dtype`, `keep_f32`, `weight_dtype`,
-    `passes` and `input_shapes`.
+    `passes`, `input_shapes`, `mesh` and `shard`.
     """
     chosen, source = _options(options), resolved(source)
     if not lends_weights(source):
@@ -82,13 +83,16 @@ def interpret(
     *arrays: ArrayLike,
     function: Function = None,
     input_shapes: Mapping[str, Sequence[int]] | None = None,
+    mesh: str | Sequence[int] | None = None,
 ) -> list[Array]:
     """The reference's results for one program: in float64, rounded as the IR declares.
 
     It takes and gives what `Binary.run` does, and so starts from the initial state.
+    `mesh` is for a source that has collectives and declares none.
     """
     shapes = InputShapes.of(input_shapes).seeing(arrays, function)
-    candidates = programs(specialized(require_weights(load_ttir(source, shapes)), None))
+    module = on_mesh(require_weights(load_ttir(source, shapes)), _options({"mesh": mesh}))
+    candidates = programs(specialized(module, None))
     chosen = candidates[select([program.sym_name.data for program in candidates], function)]
     return from_the_start(chosen, arrays, initial_state(candidates))
 

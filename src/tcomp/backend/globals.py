@@ -8,7 +8,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 
 from tcomp.binary.model import ABSENT, Op, Program, TensorType
-from tcomp.core.dtypes import Array, convert, unbroadcast
+from tcomp.core.dtypes import Array, TensorSpec, convert, unbroadcast
 from tcomp.core.errors import Error
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.locations import location_of
@@ -62,7 +62,7 @@ def initial_state(functions: Iterable[FuncOp]) -> dict[str, Array]:
         for state in states(function):
             other, earlier = first.setdefault(state.name, (function, state))
             where = f"in @{other.sym_name.data} and @{function.sym_name.data}"
-            specs = spec_of(earlier.argument), spec_of(state.argument)
+            specs = _outer(earlier), _outer(state)
             if specs[0] != specs[1]:
                 message = f"state '{state.name}' is {specs[0]} and {specs[1]}, {where}"
                 raise Error(message, location_of(state.argument))
@@ -72,7 +72,11 @@ def initial_state(functions: Iterable[FuncOp]) -> dict[str, Array]:
     return {name: _as_stored(state) for name, (_, state) in first.items()}
 
 
+def _outer(state: State) -> TensorSpec:
+    return spec_of(state.argument)._replace(shape=state.initial.spec.shape)
+
+
 def _as_stored(state: State) -> Array:
     """In the type that the compiler has given it."""
-    shape, dtype = spec_of(state.argument)
+    shape, dtype = _outer(state)
     return np.broadcast_to(convert(unbroadcast(state.initial.stored), dtype), shape)

@@ -37,6 +37,7 @@ from tcomp.ir.functions import (
     return_of,
 )
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import argument_port, mesh_of, result_port
 from tcomp.ir.state import hidden_results, states
 from tcomp.ir.types import passed_spec
 from tcomp.layout.placement import ON_HOST
@@ -70,7 +71,8 @@ def in_blocks(op: Op, format: str, value: Attribute | None = None) -> Op:
         data = np.broadcast_to(np.uint8(0), blockfloat.packed_bytes(value.data.spec.shape, format))
     else:
         data = blockfloat.pack(op.attributes["value"], format)
-    return replace(op, name="bfp.constant", attributes={"format": format, "data": data})
+    chips = {"chips": op.attributes["chips"]} if "chips" in op.attributes else {}
+    return replace(op, name="bfp.constant", attributes={"format": format, "data": data, **chips})
 
 
 def _holding(state: str, port: Port, is_hidden: bool) -> Port:
@@ -90,7 +92,7 @@ class Serializer:
     def package(cls, module: ModuleOp, target: str, distributions: Distributions) -> Package:
         pairs, table = zip(programs(module), distributions, strict=True), dict[Hashable, int]()
         written = tuple(cls()._with_globals(*pair, table) for pair in pairs)
-        return Package(target, written, state=initial_state(programs(module)))
+        return Package(target, written, state=initial_state(programs(module)), mesh=mesh_of(module))
 
     def _with_globals(
         self, function: FuncOp, distributions: Sequence[Distribution], table: dict[Hashable, int]
@@ -98,6 +100,11 @@ class Serializer:
         self._weights = Numbering(table)
         program = self.program(function, distributions)
         inputs, outputs = list(program.inputs), list(program.outputs)
+        if mesh_of(function).size > 1:
+            for ports, port_of in ((inputs, argument_port), (outputs, result_port)):
+                for i, port in enumerate(ports):
+                    _, sharding, presharded = port_of(function, i)
+                    ports[i] = replace(port, sharding=sharding, presharded=presharded)
         hidden = hidden_results(function)
         for name, argument, result, _, is_hidden in states(function):
             inputs[argument.index] = _holding(name, inputs[argument.index], is_hidden)
@@ -146,7 +153,10 @@ class Serializer:
     def op(self, op: Operation) -> Op:
         operands = op.slots() if isinstance(op, TensorOp) else op.operands
         written = self.stored(op, operands, **self.attributes(op))
-        packs = op.name in ("ttnn.constant", "ttnn.typecast")
+        if isinstance(op, ttnn.ShardedConstantOp):
+            attributes = {**written.attributes, "chips": op.chips}
+            written = replace(written, name="ttnn.constant", attributes=attributes)
+        packs = written.name in ("ttnn.constant", "ttnn.typecast")
         if packs and (packing := self.tensors[written.results[0]].placement.packing):
             return in_blocks(written, packing, op.properties.get("value"))
         return written

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from tcomp.core.dtypes import Array, TensorSpec
 from tcomp.core.errors import Error, Location
 from tcomp.core.limits import within_memory
+from tcomp.layout.mesh import ONE_CHIP, Mesh, MeshSharding, outer_spec
 from tcomp.layout.placement import Placement
 
 ABSENT = -1
@@ -73,6 +74,10 @@ class Port:
     """The state whose value it takes, or whose next value it gives."""
     is_hidden: bool = False
     """Whether the source's own signature lacks it, so that no caller sees it."""
+    sharding: MeshSharding | None = None
+    """How the whole, which callers pass or get, is cut among the chips."""
+    presharded: Mesh | None = None
+    """The axes in front, if callers pass or get each chip's part."""
 
 
 @dataclass(frozen=True)
@@ -91,7 +96,8 @@ class Program:
     whichever of the package's programs."""
 
     def spec(self, port: Port) -> TensorSpec:
-        return self.tensors[port.tensor].spec
+        """What callers pass or get. The port's tensor is one chip's."""
+        return outer_spec(self.tensors[port.tensor].spec, port.sharding, port.presharded)
 
     def walk(self) -> Iterator[Op]:
         """Every op, with those of the programs that they call."""
@@ -115,6 +121,8 @@ class Package:
     """If not, its constants are stand-ins: it can be sized, and not run."""
     file: str | None = None
     """The file that it was read from, if any."""
+    mesh: Mesh = ONE_CHIP
+    """Each of its chips runs every program."""
 
     @contextmanager
     def distrusted(self) -> Iterator[None]:

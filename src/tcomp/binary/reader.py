@@ -4,7 +4,6 @@ Python's flatbuffers has no verifier, and decodes about half of all flipped bits
 no error. So the checksum comes first, and every index is checked here before it is used.
 """
 
-import math
 import os
 import shutil
 import struct
@@ -13,6 +12,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
+
+import numpy as np
 
 from tcomp.binary import schema_generated as schema
 from tcomp.binary.globals import require_consistent
@@ -24,6 +25,7 @@ from tcomp.core.dtypes import Array, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
 from tcomp.core.files import PathLike, reporting
 from tcomp.core.limits import LOWERED_RANK, check_shape, within_memory
+from tcomp.layout.mesh import Mesh, MeshSharding
 from tcomp.layout.placement import Layout, Placement, Sharding, Shards, Space
 
 
@@ -113,11 +115,10 @@ class _Decoder:
         self._table = table
         self._weights = weights
         self._types = list(map(_tensor_type, table.types))
+        self._mesh = Mesh.of(_sizes(table.mesh))
 
     def package(self) -> Package:
         table = self._table
-        if (chips := math.prod(_sizes(table.mesh))) != 1:
-            raise Error(f"the binary is for {chips} chips, and this tcomp runs one; upgrade tcomp")
         package = Package(
             _text(table.target),
             tuple(map(self._program, table.programs)),
@@ -125,6 +126,7 @@ class _Decoder:
             state=self._record(table.state),
             metadata=self._record(table.metadata),
             has_weights=not table.weightless,
+            mesh=self._mesh,
         )
         require_consistent(package)
         return package
@@ -133,8 +135,8 @@ class _Decoder:
         program = Program(
             name=_text(encoded.name),
             tensors=tuple(self._types[index] for index in _ints(encoded.tensors)),
-            inputs=tuple(map(_port, encoded.inputs or ())),
-            outputs=tuple(map(_port, encoded.outputs or ())),
+            inputs=tuple(_port(each, self._mesh) for each in encoded.inputs or ()),
+            outputs=tuple(_port(each, self._mesh) for each in encoded.outputs or ()),
             setup=tuple(map(self._op, encoded.setup or ())),
             ops=tuple(map(self._op, encoded.ops or ())),
             location=_location(encoded.location),
@@ -147,6 +149,9 @@ class _Decoder:
         named.update(*(op.results for op in ops), *({*op.operands} - {ABSENT} for op in ops))
         if not named <= set(range(len(program.tensors))):
             raise IndexError(f"@{program.name} names a tensor that it does not have")
+        for port in (*program.inputs, *program.outputs):
+            if port.sharding and port.sharding.local != program.tensors[port.tensor].spec.shape:
+                raise ValueError(f"'{port.name}' does not have the shape of its shards")
         return program
 
     def _op(self, encoded: Any) -> Op:
@@ -219,7 +224,15 @@ def _tensor_type(encoded: Any) -> TensorType:
     )
 
 
-def _port(encoded: Any) -> Port:
+def _sharding(encoded: Any, mesh: Mesh) -> MeshSharding:
+    check_shape(shape := _sizes(encoded.shape), LOWERED_RANK)
+    ends = np.reshape(_sizes(encoded.ranges), (mesh.size, len(shape), 2)).tolist()
+    boxes = tuple(tuple(range(*pair) for pair in box) for box in ends)
+    (sharding := MeshSharding(mesh, shape, boxes)).verify()
+    return sharding
+
+
+def _port(encoded: Any, mesh: Mesh) -> Port:
     family, first, second = Family(encoded.family), encoded.first, encoded.second
     is_empty = family is Family.INTEGERS and int(first) >= int(second)
     if not abs(first) + abs(second) < 2**62 or is_empty:
@@ -231,6 +244,8 @@ def _port(encoded: Any) -> Port:
         Distribution(family, first, second),
         _text(encoded.state),
         encoded.hidden,
+        encoded.sharding and _sharding(encoded.sharding, mesh),
+        mesh if encoded.presharded else None,
     )
 
 

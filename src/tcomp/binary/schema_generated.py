@@ -488,35 +488,8 @@ class TensorType(object):
             return self._tab.String(o + self._tab.Pos)
         return None
 
-    # TensorType
-    def Cuts(self, j):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
-        if o != 0:
-            a = self._tab.Vector(o)
-            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
-        return 0
-
-    # TensorType
-    def CutsAsNumpy(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
-        if o != 0:
-            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
-        return 0
-
-    # TensorType
-    def CutsLength(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
-        if o != 0:
-            return self._tab.VectorLen(o)
-        return 0
-
-    # TensorType
-    def CutsIsNone(self):
-        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(18))
-        return o == 0
-
 def TensorTypeStart(builder):
-    builder.StartObject(8)
+    builder.StartObject(7)
 
 def TensorTypeAddShape(builder, shape):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
@@ -545,12 +518,6 @@ def TensorTypeStartLinearVector(builder, numElems):
 def TensorTypeAddPacking(builder, packing):
     builder.PrependUOffsetTRelativeSlot(6, flatbuffers.number_types.UOffsetTFlags.py_type(packing), 0)
 
-def TensorTypeAddCuts(builder, cuts):
-    builder.PrependUOffsetTRelativeSlot(7, flatbuffers.number_types.UOffsetTFlags.py_type(cuts), 0)
-
-def TensorTypeStartCutsVector(builder, numElems):
-    return builder.StartVector(8, numElems, 8)
-
 def TensorTypeEnd(builder):
     return builder.EndObject()
 
@@ -572,7 +539,6 @@ class TensorTypeT(object):
         shards = None,
         linear = None,
         packing = None,
-        cuts = None,
     ):
         self.shape = shape  # type: Optional[List[int]]
         self.dtype = dtype  # type: Optional[str]
@@ -581,7 +547,6 @@ class TensorTypeT(object):
         self.shards = shards  # type: Optional[ShardsT]
         self.linear = linear  # type: Optional[List[RowT]]
         self.packing = packing  # type: Optional[str]
-        self.cuts = cuts  # type: Optional[List[int]]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -625,13 +590,6 @@ class TensorTypeT(object):
                     row_ = RowT.InitFromObj(tensorType.Linear(i))
                     self.linear.append(row_)
         self.packing = tensorType.Packing()
-        if not tensorType.CutsIsNone():
-            if np is None:
-                self.cuts = []
-                for i in range(tensorType.CutsLength()):
-                    self.cuts.append(tensorType.Cuts(i))
-            else:
-                self.cuts = tensorType.CutsAsNumpy()
 
     # TensorTypeT
     def Pack(self, builder):
@@ -661,14 +619,6 @@ class TensorTypeT(object):
             linear = builder.EndVector()
         if self.packing is not None:
             packing = builder.CreateString(self.packing)
-        if self.cuts is not None:
-            if np is not None and type(self.cuts) is np.ndarray:
-                cuts = builder.CreateNumpyVector(self.cuts)
-            else:
-                TensorTypeStartCutsVector(builder, len(self.cuts))
-                for i in reversed(range(len(self.cuts))):
-                    builder.PrependInt64(self.cuts[i])
-                cuts = builder.EndVector()
         TensorTypeStart(builder)
         if self.shape is not None:
             TensorTypeAddShape(builder, shape)
@@ -684,8 +634,6 @@ class TensorTypeT(object):
             TensorTypeAddLinear(builder, linear)
         if self.packing is not None:
             TensorTypeAddPacking(builder, packing)
-        if self.cuts is not None:
-            TensorTypeAddCuts(builder, cuts)
         tensorType = TensorTypeEnd(builder)
         return tensorType
 
@@ -1656,6 +1604,176 @@ class OpT(object):
         return op
 
 
+class Boxes(object):
+    __slots__ = ['_tab']
+
+    @classmethod
+    def GetRootAs(cls, buf, offset=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, offset)
+        x = Boxes()
+        x.Init(buf, n + offset)
+        return x
+
+    @classmethod
+    def GetRootAsBoxes(cls, buf, offset=0):
+        """This method is deprecated. Please switch to GetRootAs."""
+        return cls.GetRootAs(buf, offset)
+    # Boxes
+    def Init(self, buf, pos):
+        self._tab = flatbuffers.table.Table(buf, pos)
+
+    # Boxes
+    def Shape(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
+        return 0
+
+    # Boxes
+    def ShapeAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
+        return 0
+
+    # Boxes
+    def ShapeLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Boxes
+    def ShapeIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(4))
+        return o == 0
+
+    # Boxes
+    def Ranges(self, j):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            a = self._tab.Vector(o)
+            return self._tab.Get(flatbuffers.number_types.Int64Flags, a + flatbuffers.number_types.UOffsetTFlags.py_type(j * 8))
+        return 0
+
+    # Boxes
+    def RangesAsNumpy(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.GetVectorAsNumpy(flatbuffers.number_types.Int64Flags, o)
+        return 0
+
+    # Boxes
+    def RangesLength(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        if o != 0:
+            return self._tab.VectorLen(o)
+        return 0
+
+    # Boxes
+    def RangesIsNone(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(6))
+        return o == 0
+
+def BoxesStart(builder):
+    builder.StartObject(2)
+
+def BoxesAddShape(builder, shape):
+    builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(shape), 0)
+
+def BoxesStartShapeVector(builder, numElems):
+    return builder.StartVector(8, numElems, 8)
+
+def BoxesAddRanges(builder, ranges):
+    builder.PrependUOffsetTRelativeSlot(1, flatbuffers.number_types.UOffsetTFlags.py_type(ranges), 0)
+
+def BoxesStartRangesVector(builder, numElems):
+    return builder.StartVector(8, numElems, 8)
+
+def BoxesEnd(builder):
+    return builder.EndObject()
+
+
+try:
+    from typing import List
+except:
+    pass
+
+class BoxesT(object):
+
+    # BoxesT
+    def __init__(
+        self,
+        shape = None,
+        ranges = None,
+    ):
+        self.shape = shape  # type: Optional[List[int]]
+        self.ranges = ranges  # type: Optional[List[int]]
+
+    @classmethod
+    def InitFromBuf(cls, buf, pos):
+        boxes = Boxes()
+        boxes.Init(buf, pos)
+        return cls.InitFromObj(boxes)
+
+    @classmethod
+    def InitFromPackedBuf(cls, buf, pos=0):
+        n = flatbuffers.encode.Get(flatbuffers.packer.uoffset, buf, pos)
+        return cls.InitFromBuf(buf, pos+n)
+
+    @classmethod
+    def InitFromObj(cls, boxes):
+        x = BoxesT()
+        x._UnPack(boxes)
+        return x
+
+    # BoxesT
+    def _UnPack(self, boxes):
+        if boxes is None:
+            return
+        if not boxes.ShapeIsNone():
+            if np is None:
+                self.shape = []
+                for i in range(boxes.ShapeLength()):
+                    self.shape.append(boxes.Shape(i))
+            else:
+                self.shape = boxes.ShapeAsNumpy()
+        if not boxes.RangesIsNone():
+            if np is None:
+                self.ranges = []
+                for i in range(boxes.RangesLength()):
+                    self.ranges.append(boxes.Ranges(i))
+            else:
+                self.ranges = boxes.RangesAsNumpy()
+
+    # BoxesT
+    def Pack(self, builder):
+        if self.shape is not None:
+            if np is not None and type(self.shape) is np.ndarray:
+                shape = builder.CreateNumpyVector(self.shape)
+            else:
+                BoxesStartShapeVector(builder, len(self.shape))
+                for i in reversed(range(len(self.shape))):
+                    builder.PrependInt64(self.shape[i])
+                shape = builder.EndVector()
+        if self.ranges is not None:
+            if np is not None and type(self.ranges) is np.ndarray:
+                ranges = builder.CreateNumpyVector(self.ranges)
+            else:
+                BoxesStartRangesVector(builder, len(self.ranges))
+                for i in reversed(range(len(self.ranges))):
+                    builder.PrependInt64(self.ranges[i])
+                ranges = builder.EndVector()
+        BoxesStart(builder)
+        if self.shape is not None:
+            BoxesAddShape(builder, shape)
+        if self.ranges is not None:
+            BoxesAddRanges(builder, ranges)
+        boxes = BoxesEnd(builder)
+        return boxes
+
+
 class Port(object):
     __slots__ = ['_tab']
 
@@ -1740,8 +1858,18 @@ class Port(object):
             return bool(self._tab.Get(flatbuffers.number_types.BoolFlags, o + self._tab.Pos))
         return False
 
+    # Port
+    def Sharding(self):
+        o = flatbuffers.number_types.UOffsetTFlags.py_type(self._tab.Offset(22))
+        if o != 0:
+            x = self._tab.Indirect(o + self._tab.Pos)
+            obj = Boxes()
+            obj.Init(self._tab.Bytes, x)
+            return obj
+        return None
+
 def PortStart(builder):
-    builder.StartObject(9)
+    builder.StartObject(10)
 
 def PortAddName(builder, name):
     builder.PrependUOffsetTRelativeSlot(0, flatbuffers.number_types.UOffsetTFlags.py_type(name), 0)
@@ -1770,6 +1898,9 @@ def PortAddHidden(builder, hidden):
 def PortAddPresharded(builder, presharded):
     builder.PrependBoolSlot(8, presharded, 0)
 
+def PortAddSharding(builder, sharding):
+    builder.PrependUOffsetTRelativeSlot(9, flatbuffers.number_types.UOffsetTFlags.py_type(sharding), 0)
+
 def PortEnd(builder):
     return builder.EndObject()
 
@@ -1793,6 +1924,7 @@ class PortT(object):
         state = None,
         hidden = False,
         presharded = False,
+        sharding = None,
     ):
         self.name = name  # type: Optional[str]
         self.tensor = tensor  # type: int
@@ -1803,6 +1935,7 @@ class PortT(object):
         self.state = state  # type: Optional[str]
         self.hidden = hidden  # type: bool
         self.presharded = presharded  # type: bool
+        self.sharding = sharding  # type: Optional[BoxesT]
 
     @classmethod
     def InitFromBuf(cls, buf, pos):
@@ -1835,6 +1968,8 @@ class PortT(object):
         self.state = port.State()
         self.hidden = port.Hidden()
         self.presharded = port.Presharded()
+        if port.Sharding() is not None:
+            self.sharding = BoxesT.InitFromObj(port.Sharding())
 
     # PortT
     def Pack(self, builder):
@@ -1844,6 +1979,8 @@ class PortT(object):
             location = self.location.Pack(builder)
         if self.state is not None:
             state = builder.CreateString(self.state)
+        if self.sharding is not None:
+            sharding = self.sharding.Pack(builder)
         PortStart(builder)
         if self.name is not None:
             PortAddName(builder, name)
@@ -1857,6 +1994,8 @@ class PortT(object):
             PortAddState(builder, state)
         PortAddHidden(builder, self.hidden)
         PortAddPresharded(builder, self.presharded)
+        if self.sharding is not None:
+            PortAddSharding(builder, sharding)
         port = PortEnd(builder)
         return port
 

@@ -17,6 +17,7 @@ from tcomp.binary.pages import release
 from tcomp.binary.weights import to_bytes
 from tcomp.core.dtypes import Array, DType, round_up
 from tcomp.core.errors import Location
+from tcomp.layout.mesh import MeshSharding
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -92,6 +93,7 @@ class _Encoder:
             state=self._record(package.state) or None,
             metadata=self._record(package.metadata) or None,
             weightless=not package.has_weights,
+            mesh=list(package.mesh) if package.mesh.size > 1 else None,
         )
 
     def _program(self, program: Program) -> Any:
@@ -121,7 +123,8 @@ class _Encoder:
     def _port(self, port: Port) -> Any:
         location = self._location(port.location)
         state = port.state or None, port.is_hidden
-        return schema.PortT(port.name, port.tensor, location, *port.distribution, *state)
+        on_mesh = bool(port.presharded), port.sharding and _boxes(port.sharding)
+        return schema.PortT(port.name, port.tensor, location, *port.distribution, *state, *on_mesh)
 
     def _location(self, at: Location) -> Any:
         return self._shared(schema.LocationT, at.file, at.line, at.column, at.origin or None)
@@ -161,6 +164,11 @@ class _Encoder:
         return schema.WeightT(
             array.shape, DType.of(array.dtype).value, self._offsets[digest], len(data)
         )
+
+
+def _boxes(sharding: MeshSharding) -> Any:
+    ranges = (part for box in sharding.boxes for part in box)
+    return schema.BoxesT(sharding.shape, [end for r in ranges for end in (r.start, r.stop)])
 
 
 def _tensor_type(tensor: TensorType) -> Any:

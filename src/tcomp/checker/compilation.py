@@ -22,6 +22,7 @@ from tcomp.core.options import Options
 from tcomp.frontend.source import Source, oracles_of
 from tcomp.ir.rewrite import clone
 from tcomp.pipelines.driver import Observer, load_ttir, lower, specialized
+from tcomp.pipelines.mesh import on_mesh
 from tcomp.pipelines.precision import rounding_weights
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.engine import Engine
@@ -43,7 +44,7 @@ class Compilation(Observer):
         self.options, self.tolerance, self.device = options, tolerance, device
         shapes = options.input_shapes
         self.source = source if isinstance(source, ModuleOp) else load_ttir(source, shapes)
-        require_weights(self.source)
+        on_mesh(require_weights(self.source), options)
         self.oracles = {} if isinstance(source, ModuleOp) else oracles_of(source, self.source)
         self.originals = [] if against is None else originals(self.source, against, shapes)
         self.typed = self.source

@@ -41,6 +41,17 @@ def add_compile_flags(
         help=f"{', '.join(TARGETS)}, or a .ttsys file (default: {default_target})",
     )
     group.add_argument(
+        "--mesh", metavar="RxC", help="rows and columns of chips (default: the target's)"
+    )
+    group.add_argument(
+        "--shard",
+        action="append",
+        default=[],
+        metavar="PATTERN=DIM",
+        help="cut the matching weights and arguments along DIM over the mesh's last axis; "
+        "DIM0,DIM1 is for both axes, with - for a copy",
+    )
+    group.add_argument(
         "--input-shape",
         action="append",
         default=[],
@@ -108,7 +119,8 @@ def options(args: argparse.Namespace) -> Options:
     choices = (choice.rpartition("=") for choice in args.weight_dtype)
     weights = {name or EVERY_WEIGHT: dtype for name, _, dtype in choices}
     chosen = (args.target, args.optimize, args.narrow, args.fallback, args.dtype, weights or None)
-    return Options(*chosen, keep_f32=args.keep_f32, input_shapes=_input_shapes(args))
+    on_mesh = {"mesh": args.mesh, "shard": args.shard}
+    return Options(*chosen, keep_f32=args.keep_f32, input_shapes=_input_shapes(args), **on_mesh)
 
 
 def _named_shape(text: str) -> tuple[str, Shape]:
@@ -141,7 +153,8 @@ def package(args: argparse.Namespace) -> Package:
         return compiled(named, chosen)
     stored = read_file(args.file)
     given = replace(chosen, input_shapes=InputShapes(dict(args.input_shape)))
-    if given != Options(args.target) or not _is_for(stored, args.target):
+    mesh = tuple(stored.mesh) if args.mesh else None
+    if given != Options(args.target, mesh=mesh) or not _is_for(stored, args.target):
         message = f"this is compiled already, for {stored.target}; compile options need its source"
         raise Error(message, Location(args.file))
     return stored

@@ -17,6 +17,8 @@ ELEMENTS = 2**48
 """In one tensor, counting an empty axis as 1."""
 OPS = 500_000
 """In one text, and in one module once its calls are inlined."""
+CHIPS = 256
+"""In a mesh."""
 NESTING = 48
 """Of regions, and of attributes or types inside one another."""
 

@@ -1,15 +1,21 @@
 """The compile options, shared by the command line and the Python functions."""
 
 import os
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tcomp.core.blockfloat import FORMATS
+from tcomp.core.dtypes import Shape, format_shape
 from tcomp.core.errors import Error
 from tcomp.core.input_shapes import InputShapes
 
 EVERY_WEIGHT = "*"
+_DIM = r" *(?:-|(-?\d{1,9})) *"
+
+Cut = tuple[int | None, int | None]
+"""For each axis of the mesh, the dimension that it cuts, or None for a copy."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,11 @@ class Options:
     """Under `dtype`, patterns for the ops to leave in f32."""
     input_shapes: InputShapes = field(default_factory=InputShapes)
     """Users give a dict of shapes. They count as the source is read, and no later."""
+    mesh: Shape | None = None
+    """Rows and columns of chips. Users may also give them as "2x4"."""
+    shard: Mapping[str, Cut] = field(default_factory=dict)
+    """By pattern, how to cut weights and arguments. Users may also give one dimension, text such
+    as "0,-", or a list of "PATTERN=DIM"."""
 
     def __post_init__(self) -> None:
         if isinstance(self.target, os.PathLike):
@@ -52,6 +63,8 @@ class Options:
             raise Error("--keep-f32 makes exceptions to --dtype bf16, which is not given")
         object.__setattr__(self, "keep_f32", tuple(patterns))
         object.__setattr__(self, "input_shapes", InputShapes.of(self.input_shapes))
+        object.__setattr__(self, "mesh", None if self.mesh is None else _mesh(self.mesh))
+        object.__setattr__(self, "shard", _cuts(self.shard))
         object.__setattr__(self, "narrow", self.narrow or self.dtype is not None)
 
     @property
@@ -70,9 +83,43 @@ class Options:
         switches = {"-O0": not self.optimize, "--narrow": self.narrow and not self.dtype}
         switches["--no-fallback"] = not self.fallback
         values = {"--target": self.target, "--dtype": self.dtype}
+        values["--mesh"] = self.mesh and format_shape(self.mesh)
         return [
             *(flag for flag, given in switches.items() if given),
             *(f"{flag}={value}" for flag, value in values.items() if value),
             *(f"--weight-dtype={name}={choice}" for name, choice in self.weight_dtypes.items()),
             *(f"--keep-f32={pattern}" for pattern in self.keep_f32),
+            *(f"--shard={pattern}={_as_text(cut)}" for pattern, cut in self.shard.items()),
         ]
+
+
+def _as_text(items: Any) -> str:
+    """Numbers as the command line has them, so that one rule reads both."""
+    listed = items if isinstance(items, list | tuple) else [items]
+    return ",".join("-" if item is None else str(item) for item in listed)
+
+
+def _mesh(given: Any) -> Shape:
+    """
+    >>> _mesh("2x4"), _mesh([2, 4]), _mesh(8)
+    ((2, 4), (2, 4), (1, 8))
+    """
+    if not (match := re.fullmatch(r" *(?:(\d{1,9}) *[xX,] *)?(\d{1,9}) *", _as_text(given))):
+        raise Error(f"a mesh is rows and columns, as in 2x4, got {given!r}")
+    return int(match[1] or 1), int(match[2])
+
+
+def _cuts(given: Any) -> dict[str, Cut]:
+    """
+    >>> _cuts(["w1=0", "x=0,-"]), _cuts({"w2": -1, "y": (0, 1)})
+    ({'w1': (None, 0), 'x': (0, None)}, {'w2': (None, -1), 'y': (0, 1)})
+    """
+    if isinstance(given, Mapping):
+        given = [f"{pattern}={_as_text(cut)}" for pattern, cut in given.items()]
+    cuts: dict[str, Cut] = {}
+    for text in given if isinstance(given, list | tuple) else [] if given is None else [given]:
+        if not (match := re.fullmatch(rf"(.+)=(?:{_DIM},)?{_DIM}", str(text), re.DOTALL)):
+            raise Error(f"--shard takes PATTERN=DIM, or DIM0,DIM1 with - for a copy, got {text!r}")
+        first, last = (dim and int(dim) for dim in match.groups()[1:])
+        cuts[match[1]] = first, last
+    return cuts

@@ -8,6 +8,7 @@ from tcomp.dialects.ops.attention import *
 from tcomp.dialects.ops.binary import *
 from tcomp.dialects.ops.bitwise import *
 from tcomp.dialects.ops.cache import *
+from tcomp.dialects.ops.collectives import *
 from tcomp.dialects.ops.contraction import *
 from tcomp.dialects.ops.convolution import *
 from tcomp.dialects.ops.creation import *
@@ -18,6 +19,7 @@ from tcomp.dialects.ops.normalization import *
 from tcomp.dialects.ops.pooling import *
 from tcomp.dialects.ops.reduction import *
 from tcomp.dialects.ops.rows import *
+from tcomp.dialects.ops.sharding import *
 from tcomp.dialects.ops.sorting import *
 from tcomp.dialects.ops.unary import *
 from tcomp.dialects.ops.window import *

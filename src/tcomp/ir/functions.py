@@ -1,6 +1,6 @@
 """A module's functions, and which of them are programs."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import count
 
 from xdsl.dialects.builtin import (
@@ -22,6 +22,10 @@ NAME = "ttir.name"
 """The attribute that names an argument or a result."""
 METADATA = "tcomp.metadata"
 """On a module, a dictionary that its binary carries."""
+
+Marks = Mapping[str, Attribute]
+"""The attributes of an argument or a result."""
+_Entries = ArrayAttr[DictionaryAttr] | None
 
 
 def functions(root: Operation) -> Iterator[FuncOp]:
@@ -119,7 +123,39 @@ def functions_named_by(op: Operation, key: str | None = None) -> list[FuncOp]:
 
 
 def argument_attribute(function: FuncOp, index: int, key: str) -> Attribute | None:
-    return function.arg_attrs.data[index].data.get(key) if function.arg_attrs else None
+    return argument_marks(function, index).get(key)
+
+
+def argument_marks(function: FuncOp, index: int) -> Marks:
+    return _marks(function.arg_attrs, index)
+
+
+def result_marks(function: FuncOp, index: int) -> Marks:
+    return _marks(function.res_attrs, index)
+
+
+def _marks(entries: _Entries, index: int) -> Marks:
+    return entries.data[index].data if entries and index < len(entries) else {}
+
+
+def mark_argument(function: FuncOp, index: int, marks: Mapping[str, Attribute | None]) -> None:
+    """None takes a mark away."""
+    function.arg_attrs = _marked(function.arg_attrs, len(function.args), index, marks)
+
+
+def mark_result(function: FuncOp, index: int, marks: Mapping[str, Attribute | None]) -> None:
+    count = len(return_of(function).operands)
+    function.res_attrs = _marked(function.res_attrs, count, index, marks)
+
+
+def _marked(
+    given: _Entries, count: int, index: int, marks: Mapping[str, Attribute | None]
+) -> _Entries:
+    entries = list(given or ())
+    entries += [DictionaryAttr({})] * (count - len(entries))
+    merged = {**entries[index].data, **marks}
+    entries[index] = DictionaryAttr({k: v for k, v in merged.items() if v is not None})
+    return ArrayAttr(entries)
 
 
 def input_names(function: FuncOp) -> list[str]:

@@ -7,23 +7,23 @@ argument, and a result that gives its next value. Programs share it by name:
         -> (tensor<i32> {tcomp.state = "n", tcomp.hidden})
 """
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, UnitAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, BlockArgument, SSAValue
+from xdsl.ir import BlockArgument, SSAValue
 
 from tcomp.core.errors import Error
 from tcomp.ir.dense import DenseAttr, Elements
-from tcomp.ir.functions import argument_attribute, return_of
+from tcomp.ir.functions import argument_attribute, mark_argument, mark_result, return_of
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import argument_port
 from tcomp.ir.types import is_tensor, spec_of
 
 STATE = "tcomp.state"
 INITIAL = "tcomp.initial"
-"""On the argument. Without it, the state starts as zeros."""
+"""On the argument. Without it, the state starts as zeros. On a mesh it is what callers see."""
 HIDDEN = "tcomp.hidden"
 """On an argument or a result that the source's own signature does not have."""
 
@@ -67,7 +67,7 @@ def _state(function: FuncOp, name: str, index: int, result: int) -> State:
     ):
         message = f"state '{name}' is {argument.type}, and its next value is {following.type}"
         raise Error(message, location_of(function))
-    spec = spec_of(argument)
+    spec = argument_port(function, index).outer
     zeros = DenseAttr(Elements(np.broadcast_to(np.zeros((), spec.dtype.numpy), spec.shape)))
     initial = argument_attribute(function, index, INITIAL) or zeros
     if not isinstance(initial, DenseAttr) or initial.data.spec.shape != spec.shape:
@@ -86,8 +86,10 @@ def keep_buffer(
     """Make state that callers neither pass nor are given."""
     marks = {STATE: StringAttr(name), HIDDEN: UnitAttr()}
     is_zero = initial.is_splat and not any(initial.stored.tobytes())
-    _mark_argument(function, argument, marks if is_zero else {**marks, INITIAL: DenseAttr(initial)})
-    _mark_result(function, _new_result(function, following), marks)
+    mark_argument(
+        function, argument.index, marks if is_zero else {**marks, INITIAL: DenseAttr(initial)}
+    )
+    mark_result(function, _new_result(function, following), marks)
 
 
 def keep_argument(
@@ -95,11 +97,11 @@ def keep_argument(
 ) -> None:
     """Make state of an argument of the source's own, which may return its next value already."""
     marks, returned = {STATE: StringAttr(name)}, list(return_of(function).operands)
-    _mark_argument(function, argument, marks)
+    mark_argument(function, argument.index, marks)
     if following in returned:
-        _mark_result(function, returned.index(following), marks)
+        mark_result(function, returned.index(following), marks)
     else:
-        _mark_result(function, _new_result(function, following), {**marks, HIDDEN: UnitAttr()})
+        mark_result(function, _new_result(function, following), {**marks, HIDDEN: UnitAttr()})
 
 
 def _new_result(function: FuncOp, value: SSAValue) -> int:
@@ -107,19 +109,3 @@ def _new_result(function: FuncOp, value: SSAValue) -> int:
     done.operands = [*done.operands, value]
     function.update_function_type()
     return len(done.operands) - 1
-
-
-def _mark_argument(function: FuncOp, of: BlockArgument, marks: Mapping[str, Attribute]) -> None:
-    function.arg_attrs = _marked(function.arg_attrs, len(function.args), of.index, marks)
-
-
-def _mark_result(function: FuncOp, index: int, marks: Mapping[str, Attribute]) -> None:
-    count = len(return_of(function).operands)
-    function.res_attrs = _marked(function.res_attrs, count, index, marks)
-
-
-def _marked(given: Entries, count: int, index: int, marks: Mapping[str, Attribute]) -> Entries:
-    entries = list(given or ())
-    entries += [DictionaryAttr({})] * (count - len(entries))
-    entries[index] = DictionaryAttr({**entries[index].data, **marks})
-    return ArrayAttr(entries)

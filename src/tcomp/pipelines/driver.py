@@ -27,6 +27,7 @@ from tcomp.ir.state import states
 from tcomp.ir.verify import verify
 from tcomp.ir.walk import walk
 from tcomp.pipelines.common import ToTTIR
+from tcomp.pipelines.mesh import on_mesh
 from tcomp.pipelines.precision import lowering_precision
 from tcomp.transforms.ttir.round_weights import FoldRoundedWeights
 
@@ -58,7 +59,7 @@ def specialized(module: ModuleOp, target: str | None) -> ModuleOp:
 
 
 def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
-    backend, target = pipelines.choose(module, options.target, stage)
+    backend, target = pipelines.choose(on_mesh(module, options), options.target, stage)
     _apply(backend.lowering(module, target, options, stage), module, target, options, Observer())
 
 
@@ -66,7 +67,7 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
 @without_collecting()
 def lower(module: ModuleOp, options: Options, observer: Observer | None = None) -> Package:
     """Leaves `module` as the IR that was serialized."""
-    backend, target = pipelines.choose(module, options.target)
+    backend, target = pipelines.choose(on_mesh(module, options), options.target)
     how_to_draw = list(map(distributions, programs(module)))
     weights = list(map(backend.weights, programs(module)))
     metadata, is_whole = plain(module.attributes.get(METADATA)) or {}, has_weights(module)

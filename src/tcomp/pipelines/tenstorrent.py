@@ -11,11 +11,15 @@ from tcomp.backend.serialize import Distributions
 from tcomp.backend.tenstorrent import serialize
 from tcomp.binary.model import Package
 from tcomp.core.options import Options
+from tcomp.ir.mesh import mesh_of
 from tcomp.pipelines.common import Backend, Pipeline, ToTTIR, check_lowered, optimizing, simplifying
 from tcomp.pipelines.finished_ttnn import finishing, is_laid_out
 from tcomp.pipelines.padding import Plan, plan_that_fits
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
+from tcomp.transforms.sharding.partition import Partition
+from tcomp.transforms.sharding.presharded import MarkPresharded
+from tcomp.transforms.sharding.verify import VerifyMesh
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.erase_inverse import EraseInverseOps
 from tcomp.transforms.ttir.fold_literals import FoldLiterals
@@ -79,6 +83,8 @@ class ToTTNN(Pipeline):
             yield GuardIntegers()
         if self.optimize and self.enable_fusing_pass:
             yield from optimizing(PROFILE)
+        if mesh_of(module).size > 1:
+            yield Partition()
         if self.spell_out:
             yield SpellOut(for_ttnn=True)
         yield ConvertTTIRToTTNN()
@@ -153,6 +159,9 @@ class Tenstorrent(Backend):
     passes: ClassVar[Sequence[type[ModulePass]]] = (
         _FuseAny,
         _EraseInverseAny,
+        VerifyMesh,
+        MarkPresharded,
+        Partition,
         SpellOut,
         ConvertTTIRToTTNN,
         FoldBroadcasts,

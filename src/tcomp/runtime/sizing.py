@@ -25,7 +25,7 @@ def sizes(package: Package, audit: Audit) -> dict[str, Any]:
     weights, state = total(audit.weights), total(audit.state)
     found = {
         "fits": audit.fits,
-        "mesh": [1, 1],
+        "mesh": list(package.mesh),
         "peak_bytes": most,
         "capacity_bytes": {space: peak.capacity for space, peak in peaks},
         "weight_bytes": weights,

@@ -4,8 +4,13 @@ import os
 
 from tcomp.core.errors import Error
 
+CHIPS = ("wormhole", "blackhole")
+"""Tenstorrent's, of which any mesh can be made."""
+SYSTEMS = {"n300": (1, 2), "p300": (1, 2), "t3000": (1, 8), "galaxy": (8, 4)}
+"""Tenstorrent's products of several chips, with their meshes."""
+
 FAMILIES = {
-    "tenstorrent": ("wormhole", "blackhole", "n150", "p100", "p150"),
+    "tenstorrent": (*CHIPS, "n150", "p100", "p150", *SYSTEMS),
     "aie": ("npu1", "npu2"),
     "gpu": (
         *("gfx908", "gfx90a", "gfx942", "gfx950", "gfx1100", "gfx1201"),

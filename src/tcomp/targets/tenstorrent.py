@@ -211,6 +211,9 @@ _CARDS = (
     # The mock of a P100 differs by one harvested channel, so the others hold 8/7 of the kernels.
     replace(BLACKHOLE, name="p100", dram_channels=7, dram_end=4_275_150_976),
     replace(BLACKHOLE, name="p150"),
+    # The chips of larger systems. A Galaxy's have more cores, which we have no descriptor for.
+    *(replace(WORMHOLE, name=name) for name in ("n300", "t3000", "galaxy")),
+    replace(BLACKHOLE, name="p300"),
 )
 DEVICES = {device.name: device for device in (WORMHOLE, BLACKHOLE, *_CARDS)}
 

@@ -40,6 +40,7 @@ MatmulOp = ttir.MatmulOp.TTNN
 Conv2dOp = ttir.Conv2dOp.TTNN
 ConvTranspose2dOp = ttir.ConvTranspose2dOp.TTNN
 ConstantOp = ttir.ConstantOp.TTNN
+ShardedConstantOp = ttir.ShardedConstantOp.TTNN
 FullOp = ttir.FullOp.TTNN
 TypecastOp = ttir.TypecastOp.TTNN
 WhereOp = ttir.WhereOp.TTNN

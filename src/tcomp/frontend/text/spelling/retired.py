@@ -41,10 +41,6 @@ class RotaryEmbeddingOp(Retired):
     name = "ttir.rotary_embedding"
 
 
-class MeshShardOp(Retired):
-    name = "ttir.mesh_shard"
-
-
 class BatchNormTrainingOp(Retired):
     name = "ttir.batch_norm_training"
 

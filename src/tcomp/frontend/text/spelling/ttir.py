@@ -9,14 +9,13 @@ becomes
 """
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
 
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.dialects.func import CallOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute
 from xdsl.rewriter import Rewriter
 
 from tcomp.core.dtypes import DType, convert
@@ -72,8 +71,6 @@ def upgrade_ttir(op: Signature, written: Mapping[str, Attribute]) -> None:
             _upgrade_fill(op, written)
         case retired.RotaryEmbeddingOp():
             _spell_out_rotation(op)
-        case retired.MeshShardOp():
-            _drop_mesh_shard(op, written)
         case retired.CompositeOp():
             _call_decomposition(op, written)
         case retired.OptimizationBarrierOp():
@@ -169,14 +166,6 @@ def _spell_out_rotation(op: retired.RotaryEmbeddingOp) -> None:
     replace_op(op, cast(emit, rotated, result.dtype))
 
 
-def _drop_mesh_shard(op: retired.MeshShardOp, written: Mapping[str, Attribute]) -> None:
-    """On a mesh of one device, the shard is the whole tensor."""
-    devices = max(_devices_around(op), math.prod(integers(written.get("shard_shape"))))
-    if devices > 1:
-        raise op.error(f"its mesh has {devices} devices, and tcomp compiles for one")
-    _pass_through(op)
-
-
 def _pass_through(op: Signature) -> None:
     if tuple(op.operand_types) != tuple(op.result_types):
         takes, gives = (", ".join(map(str, side)) for side in (op.operand_types, op.result_types))
@@ -190,16 +179,6 @@ def _call_decomposition(op: retired.CompositeOp, written: Mapping[str, Attribute
     call = CallOp(callee, op.operands, op.result_types)
     call.location = op.location
     Rewriter.replace_op(op, call)
-
-
-def _devices_around(op: Operation | None) -> int:
-    """In the largest of the meshes that its modules declare, as `<"mesh" = 2x4>`."""
-    if op is None:
-        return 1
-    declared = (str(value) for key, value in op.attributes.items() if key.endswith(".meshes"))
-    shapes = re.findall(r"=\s*(\d{1,9}(?:x\d{1,9})*)\s*>", " ".join(declared))
-    counts = (math.prod(map(int, shape.split("x"))) for shape in shapes)
-    return max([_devices_around(op.parent_op()), *counts])
 
 
 def _upgrade_axis_map(op: ttir.BroadcastOp, dims: Sequence[int]) -> None:
