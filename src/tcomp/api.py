@@ -16,6 +16,7 @@ from tcomp.checker.diagnose import Inquiry, explained
 from tcomp.checker.report import Report
 from tcomp.checker.stateful.following import Examiner
 from tcomp.checker.stateful.interface import conformed, from_the_start
+from tcomp.checker.systems import compiled
 from tcomp.checker.weightless import require_weights
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
@@ -26,7 +27,7 @@ from tcomp.core.options import Options
 from tcomp.frontend import text as mlir
 from tcomp.frontend.source import Module, Outline, Source, lends_weights, resolved, weights_of
 from tcomp.ir.functions import programs
-from tcomp.pipelines.driver import load_ttir, lower, specialized
+from tcomp.pipelines.driver import load_ttir, specialized
 from tcomp.pipelines.mesh import on_mesh
 from tcomp.runtime.arguments import Function, select
 from tcomp.runtime.binary import Binary, load
@@ -57,10 +58,10 @@ def compile(source: Source, **options: Any) -> Binary:
     """
     chosen, source = _options(options), resolved(source)
     if not lends_weights(source):
-        return Binary(lower(load_ttir(source, chosen.input_shapes), chosen))
+        return Binary(compiled(source, chosen))
     keeps_types = not (chosen.narrow or chosen.weight_dtypes)
     with without_collecting(), copying(weights_of(source) if keeps_types else ()) as ready:
-        package = lower(load_ttir(source, chosen.input_shapes), chosen)
+        package = compiled(source, chosen)
         Binary(package)  # Refuses what does not fit.
         return Binary(detached(package, ready))
 
@@ -70,9 +71,9 @@ def inspect(source: Source | Binary, **options: Any) -> Summary:
     """The summary of a source under the compile options, fit or not. It needs no weights."""
     chosen = _options(options)
     if isinstance(source, str | os.PathLike):
-        source = load(source) if is_binary(source) else Outline(source)
+        source = load(source) if is_binary(source) else resolved(Outline(source))
     if not isinstance(source, Binary):
-        return summarize(lower(load_ttir(source, chosen.input_shapes), chosen))
+        return summarize(compiled(source, chosen))
     if options:
         raise Error(f"a binary is compiled already, so it takes no {', '.join(options)}")
     return source.summary()

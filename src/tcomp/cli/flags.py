@@ -141,9 +141,9 @@ def _input_shapes(args: argparse.Namespace) -> InputShapes:
 
 
 def compiled(source: "Source", chosen: Options) -> Package:
-    from tcomp.pipelines.driver import load_ttir, lower
+    from tcomp.checker import systems
 
-    return lower(load_ttir(source, chosen.input_shapes), chosen)
+    return systems.compiled(source, chosen)
 
 
 def package(args: argparse.Namespace) -> Package:

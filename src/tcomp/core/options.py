@@ -14,7 +14,7 @@ from tcomp.core.input_shapes import InputShapes
 EVERY_WEIGHT = "*"
 _DIM = r" *(?:-|(-?\d{1,9})) *"
 
-Cut = tuple[int | None, int | None]
+Axes = tuple[int | None, int | None]
 """For each axis of the mesh, the dimension that it cuts, or None for a copy."""
 
 
@@ -40,7 +40,7 @@ class Options:
     """Users give a dict of shapes. They count as the source is read, and no later."""
     mesh: Shape | None = None
     """Rows and columns of chips. Users may also give them as "2x4"."""
-    shard: Mapping[str, Cut] = field(default_factory=dict)
+    shard: Mapping[str, Axes] = field(default_factory=dict)
     """By pattern, how to cut weights and arguments. Users may also give one dimension, text such
     as "0,-", or a list of "PATTERN=DIM"."""
 
@@ -109,14 +109,14 @@ def _mesh(given: Any) -> Shape:
     return int(match[1] or 1), int(match[2])
 
 
-def _cuts(given: Any) -> dict[str, Cut]:
+def _cuts(given: Any) -> dict[str, Axes]:
     """
     >>> _cuts(["w1=0", "x=0,-"]), _cuts({"w2": -1, "y": (0, 1)})
     ({'w1': (None, 0), 'x': (0, None)}, {'w2': (None, -1), 'y': (0, 1)})
     """
     if isinstance(given, Mapping):
         given = [f"{pattern}={_as_text(cut)}" for pattern, cut in given.items()]
-    cuts: dict[str, Cut] = {}
+    cuts: dict[str, Axes] = {}
     for text in given if isinstance(given, list | tuple) else [] if given is None else [given]:
         if not (match := re.fullmatch(rf"(.+)=(?:{_DIM},)?{_DIM}", str(text), re.DOTALL)):
             raise Error(f"--shard takes PATTERN=DIM, or DIM0,DIM1 with - for a copy, got {text!r}")

@@ -112,6 +112,11 @@ class MeshSharding:
         boxes = tuple((*box[:dim], part, *box[dim + 1 :]) for box, part in pairs)
         return MeshSharding(self.mesh, self.shape, boxes)
 
+    def permuted(self, order: Sequence[int]) -> "MeshSharding":
+        """The same cut of the transposed tensor."""
+        boxes = tuple(tuple(box[dim] for dim in order) for box in self.boxes)
+        return MeshSharding(self.mesh, tuple(self.shape[dim] for dim in order), boxes)
+
     def ranges(self, dim: int) -> tuple[range, ...]:
         """By chip."""
         return tuple(box[dim] for box in self.boxes)

@@ -17,9 +17,10 @@ from tcomp.ir.verify import error_at
 from tcomp.ir.walk import walk
 from tcomp.layout.mesh import ONE_CHIP, Mesh
 from tcomp.targets import CHIPS, SYSTEMS, family_of
-from tcomp.transforms.sharding.plan import drop_wishes, move_wishes, plan
+from tcomp.transforms.sharding.plan import own_plan, plan
 from tcomp.transforms.sharding.presharded import MarkPresharded
 from tcomp.transforms.sharding.verify import VerifyMesh
+from tcomp.transforms.sharding.wishes import drop_wishes, move_wishes
 
 
 def on_mesh(module: ModuleOp, options: Options) -> ModuleOp:
@@ -47,15 +48,20 @@ def on_mesh(module: ModuleOp, options: Options) -> ModuleOp:
                 f"--shard cuts tensors over several chips, and {_asked(options)} is one; "
                 f"use --mesh, or one of {', '.join(SYSTEMS)}"
             )
-    else:
-        plan(module, mesh, options.shard)
     if not (holders or options.mesh or mesh.size > 1):
         _refuse_collectives(module)
     VerifyMesh().run(module)
     if mesh == ONE_CHIP:
         _drop_exchanges(module)
     MarkPresharded().run(module)
+    if mesh != ONE_CHIP:
+        plan(module, mesh, options.shard)
     return module
+
+
+def can_spread(module: ModuleOp) -> bool:
+    """Whether it says itself how several chips are to share it."""
+    return bool(own_plan(module)) or any(map(declared_mesh, (module, *outline(module))))
 
 
 def _own_mesh(holders: list[Operation]) -> Mesh | None:

@@ -17,7 +17,7 @@ from tcomp.runtime.engine import Engine
 from tcomp.runtime.footprint import require_room
 from tcomp.runtime.machine import Runner, machine_for
 from tcomp.runtime.session import Session
-from tcomp.runtime.sizing import in_words
+from tcomp.runtime.sizing import SMALLEST_SYSTEM, elsewhere, in_words
 from tcomp.runtime.summary import Summary, summarize
 from tcomp.runtime.weights import Shared
 
@@ -32,10 +32,22 @@ class Binary:
         self._preparing = Lock()
         self._ready: dict[tuple[int, bool], Runner] = {}
         self._audit = audit(package)
-        if "context" in package.metadata and not self._audit.fits:
+        if not self._audit.fits:
+            self._refuse()
+
+    def _refuse(self) -> None:
+        package = self._package
+        if "context" in package.metadata:
             raise Error(in_words(self.summary()), package.programs[0].location)
-        for program, usage in zip(package.programs, self._audit.usages, strict=True):
-            usage.require_fit(program, package.target)
+        chips = f"each chip of {package.target}" if package.mesh.size > 1 else package.target
+        try:
+            for program, usage in zip(package.programs, self._audit.usages, strict=True):
+                usage.require_fit(program, chips)
+        except Error as error:
+            if (system := package.metadata.get(SMALLEST_SYSTEM)) is None:
+                raise
+            advice = elsewhere(system, is_language_model=False)
+            raise Error(f"{error.message}\n{advice}", error.location) from None
 
     def __reduce__(self) -> tuple[type["Binary"], tuple[Package, str]]:
         """A copy prepares its programs again: generated code and a GPU belong to this process."""

@@ -4,8 +4,12 @@ from typing import Any
 
 from tcomp.binary.model import Package
 from tcomp.core.errors import byte_size
+from tcomp.layout.mesh import Mesh
 from tcomp.runtime.audit import Audit, total
 from tcomp.runtime.usage import Allocation, Usage, memory_name
+
+SMALLEST_SYSTEM = "smallest_system"
+"""In the metadata of a package that does not fit, once one has been looked for."""
 
 _STEP = 128
 """Tokens. A context that is offered is whole chunks of a prompt, and so whole tiles."""
@@ -33,6 +37,8 @@ def sizes(package: Package, audit: Audit) -> dict[str, Any]:
         "state_on_host_bytes": total(audit.state_on_host),
         "activation_bytes": max(most.get("dram", 0) - weights - state, 0),
     }
+    if (system := package.metadata.get(SMALLEST_SYSTEM)) is not None:
+        found[SMALLEST_SYSTEM] = system or None
     if type(context := package.metadata.get("context")) is int and context > 0 and audit.usages:
         limit = package.metadata.get("max_context", context)
         longest = min(_longest(usage, audit, context, limit) for usage in audit.usages)
@@ -75,7 +81,7 @@ def _spans(held: Allocation, context: int) -> bool:
 def in_words(summary: dict[str, Any]) -> str:
     """
     >>> print(in_words({
-    ...     "target": "n150", "fits": True, "peak_bytes": {"dram": 7 << 20},
+    ...     "target": "n150", "fits": True, "mesh": [1, 1], "peak_bytes": {"dram": 7 << 20},
     ...     "capacity_bytes": {"dram": 12 << 30}, "weight_bytes": 4 << 20, "state_bytes": 2 << 20,
     ...     "state_on_host_bytes": 0, "activation_bytes": 1 << 20,
     ...     "context": 2048, "max_context": 8192, "longest_context": 8192,
@@ -90,10 +96,23 @@ def in_words(summary: dict[str, Any]) -> str:
     short = [space for space in peak if peak[space] > capacity[space]] or ["dram"]
     needs = "; and ".join(_need(space, peak[space], capacity[space]) for space in short)
     verdict = "fits" if summary["fits"] else "does not fit"
-    lines = [f"It {verdict} {summary['target']}: it needs {needs}.", *_parts(summary)]
+    mesh = Mesh(*summary["mesh"])
+    who = "it" if mesh.size == 1 else f"each of its {mesh.size} chips ({mesh})"
+    lines = [f"It {verdict} {summary['target']}: {who} needs {needs}.", *_parts(summary)]
     if (on_host := summary["state_on_host_bytes"]) * 1000 > summary["state_bytes"]:  # No counter.
         lines.append(f"That leaves out {byte_size(on_host)} of {_ON_HOST['context' in summary]}")
-    return "\n".join([*lines, _context(summary)] if "context" in summary else lines)
+    if "context" in summary:
+        lines.append(_context(summary))
+    if SMALLEST_SYSTEM in summary:
+        lines.append(elsewhere(summary[SMALLEST_SYSTEM], "context" in summary))
+    return "\n".join(lines)
+
+
+def elsewhere(system: str | None, is_language_model: bool) -> str:
+    if system:
+        return f"The smallest system that it fits is {system} (--target {system})."
+    remedy = "--weight-dtype" if is_language_model else "--weight-dtype, and --shard with a mesh"
+    return f"As it is, it fits none of Tenstorrent's systems; see {remedy}."
 
 
 def _need(space: str, peak: int, capacity: int) -> str:

@@ -33,7 +33,7 @@ class Pretrained(Mapping[str, Any]):
     """transformers' own, as it would run by itself. The programs share its weights."""
     programs: Mapping[str, Any] = field(repr=False)
     metadata: Mapping[str, Any]
-    """What `generate` needs to know, which the binary carries."""
+    """What `generate` and the partitioner need to know, which the binary carries."""
 
     @property
     def tokenizer(self) -> Any:
@@ -70,13 +70,14 @@ def pretrained(
         raise Error(f"a model is loaded as {' or '.join(DTYPES)}, got {dtype!r}")
     checkpoint = checkpoint_of(name_or_folder)
     with progress.shown(checkpoint.place.file), located(checkpoint.place):
-        from tcomp.frontend.hf import architectures, metadata, programs
+        from tcomp.frontend.hf import architectures, metadata, parallel, programs
 
         context = int(context or min(CONTEXT, checkpoint.max_context))
         architectures.require_context(checkpoint.config, context)
         model = checkpoint.model(DTYPES[dtype] if dtype else None, weights)
-        facts = {"context": context, "max_context": checkpoint.max_context}
+        facts: dict[str, Any] = {"context": context, "max_context": checkpoint.max_context}
         facts |= checkpoint.origin | metadata.decoding_rules(model.generation_config)
+        facts["tensor_parallel"] = parallel.plan_of(model)
         return Pretrained(checkpoint, model, programs.export(model, int(batch), context), facts)
 
 

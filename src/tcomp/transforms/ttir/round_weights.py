@@ -9,11 +9,9 @@ every weight, and loses to one that names it.
     matmul(%x, %w)      ->      matmul(%x, bfp.round(%w) {format = "bfp8", weight = "w"})
 """
 
-import difflib
 import warnings
 from collections.abc import Mapping
 from dataclasses import field
-from fnmatch import fnmatchcase
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -26,15 +24,18 @@ from tcomp.core.options import EVERY_WEIGHT
 from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ttcore import PACKINGS, WEIGHT_DTYPE, Role, is_weight, role_of
+from tcomp.ir.attributes import plain
 from tcomp.ir.functions import argument_attribute, input_names, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import WANTED, ShardingAttr, sharding_in
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rebuilt, replace_op, rewrite
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.walk import ops_in
+from tcomp.layout.mesh import MeshSharding
 from tcomp.transforms.common.reshaping import cast
 from tcomp.transforms.ttir.evaluation import constant, evaluated
-from tcomp.transforms.ttir.op_patterns import fits
+from tcomp.transforms.ttir.weight_patterns import closest_pattern, require_named
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
 _MATMULS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
@@ -50,17 +51,13 @@ class RoundWeights(Pass):
 
     def run(self, module: ModuleOp) -> None:
         names = [name for function in programs(module) for name in self._round(function)]
-        for key in self.choices:
-            if key != EVERY_WEIGHT and not any(fits(name, key) for name in names):
-                near = difflib.get_close_matches(key, dict.fromkeys(names), 5, 0) or ["none"]
-                raise Error(f"no weight is named {key!r}; the nearest are {', '.join(near)}")
+        require_named("weight", names, (key for key in self.choices if key != EVERY_WEIGHT))
         if self.choices and not names:
             reason = "no matmul outside a loop or a branch has a weight"
             warnings.warn(f"--weight-dtype changes nothing: {reason}", stacklevel=1)
 
     def _choice(self, name: str, marked: str | None) -> str | None:
-        keys = [name] if name in self.choices else [k for k in self.choices if fnmatchcase(name, k)]
-        key = max(keys, key=len, default=EVERY_WEIGHT)
+        key = closest_pattern(name, self.choices) or EVERY_WEIGHT
         return marked if marked and key == EVERY_WEIGHT else self.choices.get(key)
 
     def _round(self, function: FuncOp) -> list[str]:
@@ -174,7 +171,26 @@ def _fold(op: bfp.RoundOp, emit: Emitter) -> None:
             values = convert(evaluated(step, values), step.spec.dtype)
         return convert(blockfloat.rounded(values, op.format.data), op.spec.dtype)
 
-    if isinstance(weight := source.owner, ttir.ConstantOp):
-        how = op.format.data, *((x.name, x.spec, *sorted(x.properties.items())) for x in path)
-        elements = weight.value.data.mapped(rounded, op.spec, how)
-        op.operands[0] = constant(Emitter(emit.point, weight.location), elements)
+    if not isinstance(weight := source.owner, ttir.ConstantOp):
+        return
+    marks = {}
+    if wanted := sharding_in(weight.attributes, WANTED):
+        if (moved := _moved(wanted, path)) is None:
+            return  # It is then cut first, and each chip rounds its part at load.
+        marks[WANTED] = ShardingAttr(moved)
+    how = op.format.data, *((x.name, x.spec, *sorted(x.properties.items())) for x in path)
+    elements = weight.value.data.mapped(rounded, op.spec, how)
+    op.operands[0] = folded = constant(Emitter(emit.point, weight.location), elements)
+    folded.owner.attributes.update(marks)  # type: ignore[union-attr]
+
+
+def _moved(sharding: MeshSharding, path: list[TensorOp]) -> MeshSharding | None:
+    """The same cut, after permutes and casts. None after any other step."""
+    for step in path:
+        if isinstance(step, ttir.PermuteOp):
+            sharding = sharding.permuted(plain(step.permutation))
+        elif isinstance(step, ttir.TransposeOp):
+            sharding = sharding.permuted(step.permutation())
+        elif not isinstance(step, ttir.TypecastOp):
+            return None
+    return sharding
