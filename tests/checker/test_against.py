@@ -42,7 +42,7 @@ def mlp(tmp_path):
 def test_the_command_names_both_oracles(mlp):
     status, out, _ = cli("check", mlp, "--against", SAMPLES / "mlp.mlir")
     assert status == 0
-    assert f"oracles: the float64 reference and {SAMPLES / 'mlp.mlir'}:2" in out
+    assert "mlp.mlir:2" in out.partition("oracles: the float64 reference and ")[2]
 
 
 @pytest.mark.parametrize("changed", ["ttnn.abs", "ttnn.relu6", "ttnn.gelu"])

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -42,7 +43,7 @@ def test_every_target_has_a_page(tmp_path, command, sample, target):
 def test_the_profile_has_source_lines():
     out = cli("run", SAMPLES / "mlp.mlir", "--profile", "--loops", 2).out
     assert "ttnn.linear x 2" in out
-    assert f"ttnn.softmax  {SAMPLES / 'mlp.mlir'}:9:3" in out
+    assert re.search(r"ttnn.softmax  (samples/)?mlp.mlir:9:3", out)
 
 
 def test_a_gpus_profile_names_host_ops_as_its_summary_does(tmp_path):

@@ -3,13 +3,14 @@
 import glob
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
 
 from tcomp.checker.compare.arrays import Comparison, Verdict
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Location
+from tcomp.core.paths import is_personal, without_folders
 
 EVERY_LAYER = ".*."
 """In a weight's name, in place of a layer's number."""
@@ -51,7 +52,7 @@ def _of_state(outputs: Sequence[Output]) -> list[str]:
 
 
 def place_and_origin(place: Location | None) -> str:
-    return f"{place} ({place.origin})" if place and place.origin else str(place)
+    return f"{place} ({more})" if place and (more := place.provenance) else str(place)
 
 
 class Cost(NamedTuple):
@@ -68,7 +69,11 @@ class Cost(NamedTuple):
         return EVERY_LAYER.join(map(glob.escape, self.name.split(EVERY_LAYER)))
 
     def __str__(self) -> str:
-        return f"{self.error:.1e}  {self.name}  {self.dtype}  {place_and_origin(self.location)}"
+        place = self.location
+        if place and place.module == self.name:
+            place = replace(place, origin="")
+        name = without_folders(self.name)
+        return f"{self.error:.1e}  {name}  {self.dtype}  {place_and_origin(place)}"
 
 
 class Ranking(NamedTuple):
@@ -110,7 +115,13 @@ class ProgramReport:
                 *map("  {}".format, lines),
             ]
         lines += [f"oracles: {' and '.join(self.oracles)}", *self.notes]
-        return "\n  ".join([f"{self.location}: @{self.name} {self.verdict}", *lines])
+        return "\n  ".join([f"{self._heading}: @{self.name} {self.verdict}", *lines])
+
+    @property
+    def _heading(self) -> str:
+        """Of several files with one name, the folder tells which this is."""
+        place = self.location
+        return (place.shortened() if is_personal(place.file) else place).position
 
 
 class Accuracy(NamedTuple):

@@ -1,21 +1,63 @@
 """Failures that are the user's to mend, and the places they point at."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+from tcomp.core.origins import Origin, read_origin
+from tcomp.core.paths import short_path, without_folders
+
+_TRACED = (".py", ".pt2", "<torch.export>", "<torch.compile>", "<string>")
 
 
 @dataclass(frozen=True)
 class Location:
-    """A place in a source. Lines and columns count from 1; line 0 means the whole file."""
+    """A place in a source. Lines and columns count from 1; line 0 means the whole file.
+
+    As text it leads with its module, and has a short path, so it is fit to be passed on:
+
+    >>> print(Location("/home/ada/net.py", 7, 1, "layers.0.mlp"))
+    layers.0.mlp (net.py:7:1)
+    """
 
     file: str
+    """As the user gave it."""
     line: int = 0
     column: int = 0
     origin: str = ""
     """What the source's own `loc(...)` says of this place: a layer's name or a Python line."""
 
-    def __str__(self) -> str:
+    @property
+    def module(self) -> str:
+        """The path of its layer or weight, with dots, if the source tells one."""
+        return self._read().module
+
+    @property
+    def position(self) -> str:
+        """What a terminal or an editor can open."""
         return f"{self.file}:{self.line}:{self.column}" if self.line else self.file
+
+    @property
+    def provenance(self) -> str:
+        """What the origin says beside the module: the op's own name, and its line of Python."""
+        _, name, place = (short := self.shortened())._read()
+        is_news = place.rpartition(":")[0] != f"{short.file}:{short.line}"
+        return " at ".join(filter(None, [name, place * is_news]))
+
+    def shortened(self) -> "Location":
+        """With nobody's folders, in its file or in its origin."""
+        origin, file = self.origin, re.sub(r"(:\d+)+$", "", self._read().place)
+        origin = without_folders(origin.replace(file, short_path(file)) if file else origin)
+        return replace(self, file=short_path(self.file), origin=origin)
+
+    def _read(self) -> Origin:
+        is_traced = self.file.endswith(_TRACED) or self.file.startswith("hf:")
+        return read_origin(self.origin, not is_traced or " at " in self.origin)
+
+    def __str__(self) -> str:
+        short = self.shortened()
+        if not (module := short.module):
+            return short.position
+        return f"{module} ({short.position})" if self.line else module
 
 
 class Error(Exception):
@@ -29,8 +71,9 @@ class Error(Exception):
     def __str__(self) -> str:
         if self.location is None:
             return self.message
-        text = f"{self.location}: error: {self.message}"
-        return f"{text}\n  note: from {self.location.origin}" if self.location.origin else text
+        text = f"{self.location.position}: error: {self.message}"
+        origin = " at ".join(filter(None, [self.location.module, self.location.provenance]))
+        return f"{text}\n  note: from {origin}" if origin else text
 
 
 class CheckFailed(Error):

@@ -7,10 +7,12 @@ from typing import TypeGuard
 
 from xdsl.dialects.builtin import (
     AffineMapAttr,
+    FileLineColLoc,
     IndexType,
     IntegerAttr,
     MemRefType,
     ModuleOp,
+    StringAttr,
     TensorType,
     i64,
 )
@@ -19,6 +21,8 @@ from xdsl.ir.affine import AffineBinaryOpExpr, AffineConstantExpr, AffineExpr, A
 from xdsl.ir.affine import AffineBinaryOpKind as Kind
 from xdsl.printer import Printer
 
+from tcomp.core.paths import short_path, without_folders
+from tcomp.ir.locations import position
 from tcomp.ir.types import Encoding
 
 
@@ -38,6 +42,11 @@ class _Printer(Printer):
         self._uses = Counter[str]()
 
     def print_attribute(self, attribute: Attribute) -> None:
+        if isinstance(attribute, FileLineColLoc):  # Text is passed on, so it has nobody's folders.
+            file = short_path(attribute.filename.data)
+            attribute = position(file, attribute.line.data, attribute.column.data)
+        elif self.printing_location and isinstance(attribute, StringAttr):
+            attribute = StringAttr(without_folders(attribute.data))
         if isinstance(attribute, TensorType) and isinstance(attribute.encoding, Encoding):
             attribute = attribute.encoding.written(attribute)
         if isinstance(attribute, MemRefType) and _is_i64(space := attribute.memory_space):

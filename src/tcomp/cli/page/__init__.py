@@ -91,7 +91,7 @@ def _row(table: Element, tag: str, cells: Sequence[object], **attributes: object
 
 
 def _short(location: Location) -> str:
-    return f"{PurePath(location.file).name}:{location.line} {location.origin}"
+    return f"{PurePath(location.file).name}:{location.line} {location.module}"
 
 
 def _is_shown(op: Op) -> bool:

@@ -127,7 +127,6 @@ class _Walk:
             return
         lines = [
             f"  {what}: {plural(len(places), 'use')}, first at {places[0]}"
-            + (f" in {places[0].origin}" if places[0].origin else "")
             for what, places in self.refused.items()
         ]
         first = next(iter(self.refused.values()))[0]

@@ -9,6 +9,7 @@ from functools import lru_cache
 from xdsl.ir import Operation
 
 from tcomp.core.errors import Error, Location
+from tcomp.core.paths import short_path
 from tcomp.ir.locations import location_of
 
 
@@ -40,8 +41,8 @@ def pattern_for(op: Operation, ops: Sequence[Operation]) -> str:
     """Of the op's module path, its line and its name, that which picks the fewest of `ops`."""
     names = [op.name]
     if place := location_of(op):
-        path = place.origin.partition(" at ")[0]
-        names = [*([path] if path else []), f"{place.file}:{place.line}", op.name]
+        path = place.module or place.shortened().origin.partition(" at ")[0]
+        names = [*([path] if path else []), f"{short_path(place.file)}:{place.line}", op.name]
     return min(map(glob.escape, names), key=lambda pattern: len(matching(ops, [pattern])))
 
 
@@ -55,11 +56,12 @@ def _names(op_name: str, place: Location | None) -> set[str]:
     if place is None:
         return names
     path, _, traced = place.origin.partition(" at ")
-    for separator in "./":
-        parts = path.split(separator)
+    for whole, separator in {(path, "."), (path, "/"), (place.module, ".")}:
+        parts = whole.split(separator)
         ends = range(len(parts) + 1)
-        names.update(separator.join(parts[i:j]) for j in ends for i in range(j) if path)
-    for line in (f"{place.file}:{place.line}", (traced or path).rpartition(":")[0]):
+        names.update(separator.join(parts[i:j]) for j in ends for i in range(j) if whole)
+    own = (f"{file}:{place.line}" for file in (place.file, short_path(place.file)))
+    for line in (*own, (traced or path).rpartition(":")[0], place.provenance):
         parts = line.replace("\\", "/").split("/")
         names.update([line, *("/".join(parts[i:]) for i in range(len(parts)))] if line else ())
     return names
