@@ -1,0 +1,62 @@
+"""The summary's keys: `estimate`, `collectives` and `tokens_per_second`."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from tcomp.binary.model import Package, Program
+from tcomp.runtime.estimate import links
+from tcomp.runtime.estimate.cost import GUESS, seconds_by_bound, total
+from tcomp.runtime.estimate.program import costs, kind_of, runs
+from tcomp.targets import rates
+
+Summary = dict[str, Any]
+
+
+def estimate_of(package: Package, program: Program) -> Summary:
+    """Of one run on the device. `host_seconds` is what that leaves out."""
+    each = costs(package, program)
+    whole = total(each)
+    return {
+        "seconds": whole.seconds,
+        "low": whole.low,
+        "high": whole.high,
+        "bound": whole.bound,
+        "seconds_by_bound": seconds_by_bound(each),
+        "host_seconds": whole.host,
+    }
+
+
+def collectives_of(program: Program) -> dict[str, int]:
+    """Those of one run, and the bytes of their results on one chip."""
+    found = _collectives(program)
+    return {key: found[key] for key in ("count", "bytes")}
+
+
+def _collectives(program: Program) -> Counter[str]:
+    found = Counter[str]()
+    for op in program.ops:
+        if kind_of(op) in links.RULES:
+            found.update(count=1, bytes=sum(program.tensors[t].spec.nbytes for t in op.results))
+        elif any(kind_of(inner) in links.RULES for p in op.programs for inner in p.walk()):
+            found += max(map(_in_all, runs(op, program)), key=Counter.total, default=Counter())
+    return found
+
+
+def _in_all(calls: Sequence[tuple[Program, int]]) -> Counter[str]:
+    found = Counter[str]()
+    for program, count in calls:
+        found.update({key: count * each for key, each in _collectives(program).items()})
+    return found
+
+
+def tokens_per_second(decode: Program, estimate: Mapping[str, Any]) -> Summary:
+    """For one user, with the cache full. The host's ops count, and so does fetching the logits."""
+    logits = decode.spec(decode.outputs[0])
+    host = estimate["host_seconds"] + rates.HOST_CALL + logits.nbytes / rates.PCIE_BYTES
+    return {
+        "estimate": 1 / (estimate["seconds"] + host),
+        "low": 1 / (estimate["high"] + host * GUESS),
+        "high": 1 / (estimate["low"] + host / GUESS),
+        "batch": logits.shape[0],
+    }
