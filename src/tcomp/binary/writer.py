@@ -25,8 +25,9 @@ _A_WEIGHT = 64
 """Elements, from which a binary without weights stores only a constant's first."""
 
 
-def write(package: Package, file: IO[bytes]) -> None:
-    encoder = _Encoder(package.has_weights)
+def write(package: Package, file: IO[bytes], *, short_paths: bool = False) -> None:
+    """A file that may be passed on needs `short_paths`, which leave out everybody's folders."""
+    encoder = _Encoder(package.has_weights, short_paths)
     builder = _Builder()
     builder.Finish(encoder.package(package).Pack(builder))
     table = bytes(builder.Output())
@@ -73,7 +74,8 @@ def _number(table: dict[Key, int], key: Key) -> int:
 
 
 class _Encoder:
-    def __init__(self, has_weights: bool) -> None:
+    def __init__(self, has_weights: bool, short_paths: bool) -> None:
+        self._as_stored = cache(Location.shortened) if short_paths else lambda at: at
         self._has_weights = has_weights
         self.weights: list[bytes | memoryview] = []
         self._weights_size = 0
@@ -127,6 +129,7 @@ class _Encoder:
         return schema.PortT(port.name, port.tensor, location, *port.distribution, *state, *on_mesh)
 
     def _location(self, at: Location) -> Any:
+        at = self._as_stored(at)
         return self._shared(schema.LocationT, at.file, at.line, at.column, at.origin or None)
 
     def _record(self, fields: Mapping[str, Any]) -> list[Any]:

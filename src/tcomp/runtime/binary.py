@@ -93,7 +93,7 @@ class Binary:
     def save(self, path: PathLike) -> None:
         """Write a `.tcb` file. If that fails, any file already there is left as it was."""
         with replacing(path) as file:
-            write(self._package, file)
+            write(self._package, file, short_paths=True)
 
     def summary(self) -> Summary:
         """What `tcomp inspect --json` prints."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from tcomp.binary.model import Op, Package, Port, Program
 from tcomp.core.dtypes import DType, TensorSpec, format_shape
-from tcomp.core.errors import Location, byte_size, plural
+from tcomp.core.errors import byte_size, plural
 from tcomp.runtime.arguments import passed, returned
 from tcomp.runtime.audit import Audit, audit
 from tcomp.runtime.flops import flops_of
@@ -59,7 +59,7 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
         ranked = sorted(allocations, key=lambda held: -held.stored_bytes)[:_LISTED]
         return [
             {
-                "location": _place(location),
+                "location": str(location),
                 **typed(tensor.spec),
                 "logical_bytes": tensor.spec.nbytes,
                 "stored_bytes": stored,
@@ -83,7 +83,7 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
         "load_time_ops": _counts(map(name_of, _whole(program.setup))),
         "host_ops": len(on_host),
         "on_host": [
-            {"op": name_of(op), "location": _place(op.location), "reason": op.host_reason}
+            {"op": name_of(op), "location": str(op.location), "reason": op.host_reason}
             for op in on_host
         ],
         "flops": flops_of(program),
@@ -93,7 +93,7 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
         "largest_tensors": largest(on_device),
         "at_peak": {
             str(space): {
-                "location": _place(peak.location),
+                "location": str(peak.location),
                 "tensors": len(peak.live),
                 "largest": largest(peak.live),
             }
@@ -101,17 +101,12 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
             if peak.live
         },
         "kernels_at_peak": {
-            str(space): {"location": _place(peak.location), **peak.kernel._asdict()}
+            str(space): {"location": str(peak.location), **peak.kernel._asdict()}
             for space, peak in usage.peaks.items()
             if peak.kernel and peak.kernel.bytes
         },
         "transfers": {"descriptors": usage.descriptors, "bytes": usage.transferred},
     }
-
-
-def _place(location: Location | None) -> str:
-    """An op that has no line, as those of `pretrained`, is known by its module or weight."""
-    return location.origin if location and location.origin and not location.line else str(location)
 
 
 def _whole(ops: Iterable[Op]) -> list[Op]:
