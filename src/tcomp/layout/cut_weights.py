@@ -1,0 +1,34 @@
+"""How a binary's constants were cut among its chips. Only a report needs that: a run has stacks."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from tcomp.core.errors import Location
+from tcomp.layout.mesh import Mesh, MeshSharding
+
+CUT_WEIGHTS = "cut_weights"
+"""In the metadata, a list of records: a `shape`, the `edges` of its boxes, and its `weights`."""
+
+
+def weight_key(place: Location) -> str:
+    return f"{place.module}:{place.line}:{place.column}"
+
+
+def edges_of(sharding: MeshSharding) -> list[int]:
+    """
+    >>> edges_of(MeshSharding.along(Mesh(1, 2), (3, 2), (None, 0)))
+    [0, 2, 0, 2, 2, 3, 0, 2]
+    """
+    return [edge for box in sharding.boxes for part in box for edge in (part.start, part.stop)]
+
+
+def cut_weights(metadata: Mapping[str, Any], mesh: Mesh) -> dict[str, list[MeshSharding]]:
+    """By `weight_key`. A weight that is used in two ways may be cut in both."""
+    found: dict[str, list[MeshSharding]] = {}
+    for record in metadata.get(CUT_WEIGHTS, ()):
+        shape, edges = tuple(record["shape"]), record["edges"]
+        parts = map(range, edges[::2], edges[1::2])
+        boxes = tuple(zip(*[parts] * len(shape), strict=True))
+        for key in record["weights"]:
+            found.setdefault(key, []).append(MeshSharding(mesh, shape, boxes))
+    return found
