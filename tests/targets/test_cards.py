@@ -185,3 +185,11 @@ def test_a_layout_on_cores_that_the_target_lacks_is_refused(card):
     source = tcomp.parse(chain(Grid((1, 64, 64)), Grid((1, 64, 64), (8, 8))))
     message = refusal(tcomp.compile, source, target=card(ttsys()))
     assert "row 7, column 7, and wormhole has 7x8 cores" in message
+
+
+def test_a_ttsys_offers_its_chips(card):
+    source, path = tcomp.parse(NEG), card(ttsys(indices=(0,) * 8))
+    meshes = ({}, {"mesh": "2x2"}, {"shard": {"arg0": 0}})
+    found = [tcomp.inspect(source, target=path, **each)["mesh"] for each in meshes]
+    assert found == [[1, 1], [2, 2], [1, 8]]
+    assert "is 16 chips, and" in refusal(tcomp.inspect, source, target=path, mesh="4x4")

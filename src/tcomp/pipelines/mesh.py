@@ -16,7 +16,8 @@ from tcomp.ir.mesh import declared_mesh, set_mesh
 from tcomp.ir.verify import error_at
 from tcomp.ir.walk import walk
 from tcomp.layout.mesh import ONE_CHIP, Mesh
-from tcomp.targets import CHIPS, SYSTEMS, family_of
+from tcomp.targets import CHIPS, SYSTEMS, TARGETS, family_of
+from tcomp.targets.description import chips_in
 from tcomp.transforms.sharding.plan import own_plan, plan
 from tcomp.transforms.sharding.presharded import MarkPresharded
 from tcomp.transforms.sharding.verify import VerifyMesh
@@ -78,17 +79,21 @@ def _chosen(module: ModuleOp, own: Mesh | None, options: Options) -> Mesh:
     target, asked = options.target, options.mesh and Mesh.of(options.mesh)
     if target is None:
         return asked or own or ONE_CHIP
-    if target in CHIPS:
+    is_file = target not in TARGETS
+    count = chips_in(target) if is_file else None
+    if target in CHIPS or (is_file and not count):
         return asked or (own if own and _first_per_chip(module) else ONE_CHIP)
-    system = _system(target)
+    if count:  # A program may take a part of a system.
+        if asked and asked.size > count:
+            raise Error(f"--mesh {asked} is {asked.size} chips, and {target} has {count}")
+        known = (Mesh(*shape) for shape in SYSTEMS.values() if Mesh(*shape).size == count)
+        whole = next(known, Mesh.of([count])) if own or options.shard or own_plan(module) else None
+        return asked or (own if own and own.size <= count else whole or ONE_CHIP)
+    system = Mesh(*SYSTEMS.get(target, ()))
     if asked and asked.size != system.size:
         more = f"; for any mesh, use {' or '.join(CHIPS)}" * (family_of(target) == "tenstorrent")
         raise Error(f"--mesh {asked} is {asked.size} chips, and {target} has {system.size}{more}")
     return asked or (own if own and own.size == system.size else system)
-
-
-def _system(target: str) -> Mesh:
-    return Mesh(*SYSTEMS.get(target, ()))
 
 
 def _first_per_chip(module: ModuleOp) -> Operation | None:

@@ -55,8 +55,15 @@ def read_description(path: str) -> Description:
     return name, figures
 
 
+def chips_in(path: str) -> int | None:
+    """How many a system's file lists. None for TOML, which describes a chip."""
+    read_description(path)  # It refuses a file that is neither.
+    data = Path(path).read_bytes()
+    return len(chips_in_ttsys(data)) if is_ttsys(data) else None
+
+
 def first_of(system: Sequence[Chip]) -> Description:
-    """The chip on which a runtime puts a program for one."""
+    """The chip on which a runtime puts a program for one. It stands for all of a mesh's."""
     arch, figures = system[0]
     if (name := _ALIASES.get(arch, arch)) not in DEVICES:
         raise Error(f"the system's chips are {arch}, and tcomp knows wormhole and blackhole")
