@@ -1,7 +1,7 @@
 """What a binary holds and needs, as plain data and as text."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,13 @@ from tcomp.core.dtypes import DType, TensorSpec, format_shape
 from tcomp.core.errors import byte_size, plural
 from tcomp.runtime.arguments import passed, returned
 from tcomp.runtime.audit import Audit, audit
+from tcomp.runtime.estimate import (
+    collectives_of,
+    estimate_of,
+    program_in_words,
+    rate_in_words,
+    tokens_per_second,
+)
 from tcomp.runtime.flops import flops_of
 from tcomp.runtime.sizing import in_words, sizes
 from tcomp.runtime.usage import Allocation, Usage, memory_name
@@ -27,9 +34,8 @@ _RESPELT = {"divide": "div", "pow_tensor": "pow", "upsample": "upsample2d"}
 def summarize(package: Package, audited: Audit | None = None) -> Summary:
     audited = audited or audit(package)
     with package.distrusted():
-        name_of = partial(shown_name, package.target)
-        programs = list(map(partial(_program, name_of), package.programs, audited.usages))
-        whole = {**_device(package), **sizes(package, audited)}
+        programs = list(map(partial(_program, package), package.programs, audited.usages))
+        whole = {**_device(package), **sizes(package, audited), **_rate(package, programs)}
     return {"target": package.target, **whole, "programs": programs}
 
 
@@ -39,6 +45,14 @@ def _device(package: Package) -> Summary:
         return {}
     device = recorded(package.target, package.device)
     return {"device": {"chip": device.chip, **figures_of(device), "grid": list(device.grid)}}
+
+
+def _rate(package: Package, programs: Sequence[Summary]) -> Summary:
+    """A language model's, where its programs have estimates."""
+    for program, summary in zip(package.programs, programs, strict=True):
+        if program.name == "decode" and "context" in package.metadata and "estimate" in summary:
+            return {"tokens_per_second": tokens_per_second(program, summary["estimate"])}
+    return {}
 
 
 def shown_name(target: str, op: Op) -> str:
@@ -51,7 +65,7 @@ def shown_name(target: str, op: Op) -> str:
     return f"ttir.{_RESPELT.get(kernel, kernel)}" if dialect == "ttnn" else op.name
 
 
-def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Summary:
+def _program(package: Package, program: Program, usage: Usage) -> Summary:
     def typed(spec: TensorSpec) -> Summary:
         return {"shape": list(spec.shape), "dtype": spec.dtype.value}
 
@@ -70,6 +84,8 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
     def ports(ports: Iterable[Port]) -> list[Summary]:
         return [{"name": port.name, **typed(program.spec(port))} for port in ports]
 
+    name_of = partial(shown_name, package.target)
+    is_estimated = family_of(package.target) == "tenstorrent"
     on_host = [op for op in _whole(program.walk()) if op.host_reason]
     fused = (name for op in program.walk() if not op.host_reason for name in op.completes or ())
     on_device = [held for held in usage.allocations if held.tensor.placement.on_device]
@@ -87,6 +103,8 @@ def _program(name_of: Callable[[Op], str], program: Program, usage: Usage) -> Su
             for op in on_host
         ],
         "flops": flops_of(program),
+        "collectives": collectives_of(program),
+        **({"estimate": estimate_of(package, program)} if is_estimated else {}),
         "fits": usage.fits,
         "peak_bytes": {str(space): peak.bytes for space, peak in usage.peaks.items()},
         "capacity_bytes": {str(space): peak.capacity for space, peak in usage.peaks.items()},
@@ -134,7 +152,7 @@ def brief(summary: Summary) -> str:
     """Each program's headline, and why any of its ops run on the host."""
     lines = []
     for program in summary["programs"]:
-        lines.append(headline(program))
+        lines += [headline(program), *(f"  {line}" for line in program_in_words(program))]
         if count := program["transfers"]["descriptors"]:
             moved = byte_size(program["transfers"]["bytes"])
             lines.append(f"  each run moves {moved} in {plural(count, 'transfer')}")
@@ -144,6 +162,8 @@ def brief(summary: Summary) -> str:
         for (op, reason), (first, *others) in alike.items():
             more = f" (and {len(others)} more)" if others else ""
             lines.append(f"  {first}{more}: {op} runs on the host: {reason}")
+    if rate := summary.get("tokens_per_second"):
+        lines.append(rate_in_words(rate))
     return "\n".join(lines)
 
 
@@ -182,9 +202,13 @@ def detailed(summary: Summary) -> str:
             ],
         }
         lines += ["", f"program {index} {headline(program)}"]
+        lines += [f"  {line}" for line in program_in_words(program)]
         for title, rows in sections.items():
             lines += [f"  {title}", *_table(rows)] if rows else []
-    return "\n".join([*lines, "", in_words(summary)])
+    lines += ["", in_words(summary)]
+    if summary["fits"] and "tokens_per_second" in summary:
+        lines.append(rate_in_words(summary["tokens_per_second"]))
+    return "\n".join(lines)
 
 
 def _alike(ports: Sequence[Summary]) -> list[tuple[object, ...]]:
