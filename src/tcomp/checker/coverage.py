@@ -19,7 +19,9 @@ from tcomp.checker.blank import is_blank
 from tcomp.checker.cases import Cases, cases_of, landmarks_of
 from tcomp.checker.edges import KINDS, drawn
 from tcomp.checker.inputs import NONE_KEPT, Kept
+from tcomp.checker.reference.chips import alike
 from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.ports import distributed
 from tcomp.checker.slicing import variable_values, with_bodies
 from tcomp.core.dtypes import Array, DType
 from tcomp.core.errors import Error, plural
@@ -48,9 +50,10 @@ def is_small(function: FuncOp) -> bool:
     return sum(spec_of(value).size for value in values if is_tensor(value)) < _SMALL
 
 
-def _stays_blank(result: Array) -> bool:
-    """What an infinite argument makes of it does not count."""
-    return is_blank(np.where(np.isfinite(result), result.astype(np.float64), np.nan))
+def _stays_blank(result: Any) -> bool:
+    """On every chip. What an infinite argument makes of it does not count."""
+    numbers = np.array([x for _, (x,) in alike([result])], np.float64)
+    return is_blank(np.where(np.isfinite(numbers), numbers, np.nan))
 
 
 class Coverage:
@@ -104,7 +107,7 @@ class Coverage:
         probe = _Probe(skipped, {op: self._cases[op] for op in self.unreached})
         try:
             with np.errstate(all="ignore"):
-                probe.block(block, arrays, blank)
+                probe.block(block, distributed(self._function, arrays), blank)
         except Error:  # Such as an index out of range, which extreme arguments may be.
             self._stalls += not probe.steps_left
             return False
@@ -145,7 +148,7 @@ def ending_loops(
     )
     for arrays in chain([usual], others):
         with suppress(Error), np.errstate(all="ignore"):
-            _Probe(set(), {}).block(function.body.block, arrays)
+            _Probe(set(), {}).block(function.body.block, distributed(function, arrays))
             return arrays
     return usual
 
@@ -178,7 +181,8 @@ class _Probe(Run):
         if op in self._watched:
             self.varied.update([] if all(map(_stays_blank, results[:1])) else [op])
             found = self.found.setdefault(op, {})
-            operands = (self.values[value].astype(np.float64) for value in op.operands)
-            for name, holds in self._watched[op](*operands).items():
-                found[name] = found.get(name) or bool(np.any(holds))
+            for _, operands in alike((self.values[value] for value in op.operands), self.absent):
+                cases = self._watched[op](*(x.astype(np.float64) for x in operands))
+                for name, holds in cases.items():
+                    found[name] = found.get(name) or bool(np.any(holds))
         return results

@@ -7,10 +7,12 @@ halved, again and again. That finds the few that matter in a few runs each.
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from xdsl.ir import Operation
 
+from tcomp.checker.reference.chips import mapped
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.trial import Trial
 from tcomp.core import progress
@@ -82,11 +84,12 @@ class _InBf16(Run):
         if op not in self._ops:
             return super().results(op)
         alone = Run()
+        alone.absent = self.absent
         for value in filter(is_tensor, op.operands):
-            alone.values[value] = _through_bf16(self.values[value], saturated)
-        return [_through_bf16(result, convert) for result in alone.results(op)]
+            alone.values[value] = mapped(partial(_through_bf16, saturated), self.values[value])
+        return [mapped(partial(_through_bf16, convert), result) for result in alone.results(op)]
 
 
-def _through_bf16(values: Array, cast: Callable[[Array, DType], Array]) -> Array:
+def _through_bf16(cast: Callable[[Array, DType], Array], values: Array) -> Array:
     dtype = DType.of(values.dtype)
     return convert(cast(values, DType.BF16), dtype) if dtype.is_float else values

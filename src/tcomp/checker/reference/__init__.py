@@ -7,6 +7,7 @@ from tcomp.checker.reference import (
     contraction,
     elementwise,
     indexing,
+    mesh,
     movement,
     prepared,
     reduction,
@@ -15,7 +16,17 @@ from tcomp.checker.reference import (
 )
 from tcomp.checker.reference.rule import Rule
 
-_FAMILIES = (contraction, elementwise, indexing, movement, prepared, reduction, transformer, window)
+_FAMILIES = (
+    contraction,
+    elementwise,
+    indexing,
+    mesh,
+    movement,
+    prepared,
+    reduction,
+    transformer,
+    window,
+)
 
 RULES: dict[type, Rule] = {op: rule for family in _FAMILIES for op, rule in family.rules.items()}
 """By TTIR op. A TTNN op follows its twin's rule."""

@@ -19,6 +19,7 @@ from tcomp.core.dtypes import TILE, Array, DType
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ops.collectives import Combining, DistributedNorm
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.convolution import Convolving
 from tcomp.dialects.ops.indexing import Scatter
@@ -73,7 +74,7 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
     rule = RULES[op.meaning]
     if not value.size:
         return Terms(np.abs(value))
-    if isinstance(op, Attending | DitRMSNormUnaryFusedOp):
+    if isinstance(op, Attending | DistributedNorm | DitRMSNormUnaryFusedOp):
         return Terms(_finite(rule(op, *operands, as_terms=True)), 64)
     if isinstance(op, TrailingNorm | GroupNorm):
         return _of_norm(op, operands, value)
@@ -92,6 +93,11 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
         return Terms(_finite(np.abs(value) * (1 + np.abs(np.log(np.abs(value))))), 16)
     if op.meaning in (ttir.ProdOp, ttir.CumProdOp):
         return Terms(np.abs(value), _count(op))
+    if isinstance(op, Combining):
+        if op.reduce_type.data != "sum":
+            return Terms(np.zeros(value.shape))
+        size = np.sqrt(_finite(rule(op, *map(np.square, _present(operands)))))
+        return Terms(_unless_overflowing(op, size, size * math.sqrt(len(operands))), len(operands))
     if not (op.ADDS_TERMS or op.meaning is ttir.CumSumOp or isinstance(op, Scatter | RowsScatter)):
         return Terms(np.abs(value))
     squares = (x if x is None or i == op.SELECTOR else np.square(x) for i, x in enumerate(operands))

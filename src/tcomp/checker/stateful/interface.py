@@ -12,6 +12,7 @@ from tcomp.checker.reference.interpreter import interpret
 from tcomp.core.dtypes import Array
 from tcomp.ir.functions import input_names, output_names, outputs_of
 from tcomp.ir.locations import maker_of
+from tcomp.ir.mesh import argument_port, result_port
 from tcomp.ir.state import hidden_results, states
 from tcomp.ir.types import passed_spec
 from tcomp.layout.placement import ON_HOST
@@ -28,9 +29,19 @@ def interface_of(function: FuncOp) -> Program:
     for state in states(function):
         holds[state.argument.index] = holds[count + state.result] = state.name
         hidden.update([state.argument.index] * state.is_hidden)
+    cuts = [argument_port(function, i) for i in range(count)]
+    cuts += [result_port(function, i) for i in range(len(values) - count)]
     ports = tuple(
-        Port(name, i, place_of(maker_of(value)), state=holds.get(i, ""), is_hidden=i in hidden)
-        for i, (name, value) in enumerate(zip(names, values, strict=True))
+        Port(
+            name,
+            i,
+            place_of(maker_of(value)),
+            state=holds.get(i, ""),
+            is_hidden=i in hidden,
+            sharding=cut.sharding,
+            presharded=cut.presharded,
+        )
+        for i, (name, value, cut) in enumerate(zip(names, values, cuts, strict=True))
     )
     tensors = tuple(TensorType(passed_spec(value), ON_HOST) for value in values)
     name, location = function.sym_name.data, place_of(function)

@@ -1,13 +1,15 @@
 """Loops, branches and checks."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 from xdsl.dialects.builtin import SymbolRefAttr
 from xdsl.ir import Operation
 
 from tcomp.checker.reference.arithmetic import DECLARED
+from tcomp.checker.reference.chips import alike, held, on
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array, DType, convert
@@ -15,33 +17,77 @@ from tcomp.core.errors import CheckFailed, Error
 from tcomp.dialects import host
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import function_named
+from tcomp.ir.mesh import mesh_of
 from tcomp.ir.types import spec_of
 
 rules = Rules()
 
+Way = TypeVar("Way")
 
-def _callee(op: Operation, name: SymbolRefAttr, run: Run) -> Callable[..., list[Array]]:
+
+def _callee(op: Operation, name: SymbolRefAttr, run: Run) -> Callable[..., list[Any]]:
+    """It takes the chips that run it, or none for all, and then its arguments."""
     function = function_named(name, op)
     assert function is not None
-    return lambda *arguments: run.call(function, arguments)
+    everyone = {*range(mesh_of(op).size)}
+
+    def call(chips: Collection[int], *arguments: Any) -> list[Any]:
+        before, run.absent = run.absent, everyone.difference(chips) if chips else run.absent
+        try:
+            return run.call(function, arguments)
+        finally:
+            run.absent = before
+
+    return call
+
+
+def _merged(op: Operation, parts: Sequence[tuple[Collection[int], Sequence[Any]]]) -> list[Any]:
+    """Each chip's values from the last of `parts` that is for it. No chips stands for all."""
+    if len(parts) == 1 or not parts[-1][0]:
+        return list(parts[-1][1])
+    everyone = range(mesh_of(op).size)
+    taken = {chip: values for chips, values in parts for chip in chips or everyone}
+    return [
+        held([on(chip, taken[chip][i]) if chip in taken else None for chip in everyone])
+        for i in range(len(op.results))
+    ]
+
+
+def _ways(run: Run, value: Any, choose: Callable[[Array], Way]) -> dict[Way, list[int]]:
+    """The chips that go each way. If all go the same, none are listed."""
+    ways: dict[Way, list[int]] = {}
+    for chips, (x,) in alike([value], run.absent):
+        ways.setdefault(choose(x), []).extend(chips)
+    return ways if len(ways) > 1 else {way: [] for way in ways}
 
 
 @rules.of(host.WhileOp)
-def _while(op: host.WhileOp, run: Run, *operands: Array) -> list[Array]:
+def _while(op: host.WhileOp, run: Run, *operands: Any) -> list[Any]:
     goes_on, step = _callee(op, op.condition, run), _callee(op, op.body, run)
-    state, count = list(operands), len(op.results)
+    state, count, chips = list(operands), len(op.results), list[int]()
     budget = iter(range(limit := plain(op.limit)))
-    while goes_on(*state)[0]:
+    while True in (ways := _ways(run, _only(op, chips, goes_on(chips, *state)[0]), bool)):
         if next(budget, None) is None:
             raise Error(f"this loop has not ended after {limit:,} steps, which is the limit")
-        state[:count] = step(*state)
+        chips = ways[True] or chips
+        state[:count] = _merged(op, [((), state), (chips, step(chips, *state))])
     return state[:count]
 
 
+def _only(op: Operation, chips: Collection[int], value: Any) -> Any:
+    """A chip that has left a loop has no say in it."""
+    everyone = range(mesh_of(op).size)
+    return (
+        held([on(chip, value) if chip in chips else None for chip in everyone]) if chips else value
+    )
+
+
 @rules.of(host.CaseOp)
-def _case(op: host.CaseOp, run: Run, index: Array, *operands: Array) -> list[Array]:
-    branches = op.branches.data
-    return _callee(op, dict(enumerate(branches)).get(int(index), branches[-1]), run)(*operands)
+def _case(op: host.CaseOp, run: Run, index: Any, *operands: Any) -> list[Any]:
+    last = len(op.branches) - 1
+    ways = _ways(run, index, lambda x: int(x) if 0 <= int(x) <= last else last).items()
+    branches = ((chips, _callee(op, op.branches.data[way], run)) for way, chips in ways)
+    return _merged(op, [(chips, branch(chips, *operands)) for chips, branch in branches])
 
 
 def _distance(a: float, b: float, measure: str, dtype: DType) -> float:
