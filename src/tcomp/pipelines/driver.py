@@ -70,10 +70,11 @@ def lower(module: ModuleOp, options: Options, observer: Observer | None = None) 
     backend, target = pipelines.choose(on_mesh(module, options), options.target)
     how_to_draw = list(map(distributions, programs(module)))
     weights = list(map(backend.weights, programs(module)))
-    metadata, is_whole = plain(module.attributes.get(METADATA)) or {}, has_weights(module)
+    is_whole = has_weights(module)
     steps = backend.lowering(module, target, options, None)
     _apply(steps, module, target, options, observer or Observer())
     package = backend.serialize(module, target, how_to_draw)
+    metadata = plain(module.attributes.get(METADATA)) or {}
     written = tuple(map(with_residents, package.programs, weights))
     return replace(package, programs=written, metadata=metadata, has_weights=is_whole)
 
