@@ -52,7 +52,6 @@ _AFFINE_DEPTH = 2 * limits.LOWERED_RANK
 
 _KINDS = {
     "a mixture-of-experts op": r"moe_|all_to_all_\w|selective_reduce|sparse_matmul|topk_router",
-    "a multi-device op": r"\.(all_|collective_|mesh_|reduce_scatter|distribute|aggregate|point_to)",
     "a paged-attention op": r"paged_|chunked_scaled_dot",
     "a quantized op": r"quantize",
     "a training op": r"adamw|dropout|_(training|backward|grad|bw|fw)$",
@@ -389,7 +388,7 @@ class _Parser(Parser):
                 with located(self._piece.locate(start)):
                     parsed = check_type(parsed, dynamic=self._dynamic)
             except Error as error:
-                # Quantized and sharded types come before their ops, which explain more.
+                # Quantized types come before their ops, which explain more.
                 ops = (m for m in self._unknown_ops() if kind_of(m[1]))
                 raise next((self._unsupported(m[1], m.start(1)) for m in ops), error) from None
             if written:

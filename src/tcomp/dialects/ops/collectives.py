@@ -36,6 +36,8 @@ class MeshOp(TensorOp):
 
 
 class Collective(MeshOp):
+    KEEPS_TYPE: ClassVar[bool] = True
+
     input = operand_def(TensorType)
 
     @abstractmethod
@@ -46,7 +48,7 @@ class Collective(MeshOp):
 
     def verify_(self) -> None:
         super().verify_()
-        if (given := spec_of(self.input).dtype) is not self.spec.dtype:
+        if self.KEEPS_TYPE and (given := spec_of(self.input).dtype) is not self.spec.dtype:
             raise self.error(f"the element type cannot change, got {given} and {self.spec.dtype}")
 
 
@@ -256,7 +258,7 @@ class AmongChips(Collective):
                 raise self.error(f"chips are numbered from 0 and may not repeat, got {chips}")
 
     def verify_on(self, mesh: Mesh) -> None:
-        if (last := max(map(max, self.table()), default=0)) >= mesh.size:
+        if (last := max((chip for row in self.table() for chip in row), default=0)) >= mesh.size:
             raise self.error(f"{self.TABLE} names chip {last}, and the mesh is {mesh}")
 
 
@@ -308,12 +310,14 @@ class AllToAllOp(AllToAll):
         name = "ttnn.all_to_all"
 
 
-class CollectiveBroadcastOp(InGroups):
+class CollectiveBroadcast(InGroups):
     """The tensor of the group's first member."""
 
+
+class CollectiveBroadcastOp(CollectiveBroadcast):
     name = "ttir.collective_broadcast"
 
-    class TTNN(InGroups):
+    class TTNN(CollectiveBroadcast):
         name = "ttnn.collective_broadcast"
 
 
@@ -341,15 +345,33 @@ class DistributedNorm(AlongAxis):
     """A chip's part of a norm whose last axis is cut over the group, after the residual's sum."""
 
     FLOAT_ONLY: ClassVar = True
+    KEEPS_TYPE: ClassVar = False
 
-    epsilon = opt_prop_def(FloatAttr)
-    """1e-5 if absent."""
+    epsilon = prop_def(FloatAttr, default_value=FloatAttr(1e-5, 32))
+
+    def operand(self, name: str) -> SSAValue | None:
+        """None if it is absent, or this kind of norm has none such."""
+        value: SSAValue | None = getattr(self, name, None)
+        return value
+
+    def require_parameter(self, what: str, value: SSAValue, width: int) -> None:
+        shape, own = shape_of(self.input), shape_of(value)
+        if own[-1:] != (width,) or self.broadcast(shape, own) != shape:
+            raise self.error(
+                f"the {what} must end in {width} and broadcast to {format_shape(shape)}, "
+                f"got {format_shape(own)}"
+            )
 
     def infer_shape(self) -> Shape:
         self.require_rank("input", self.input, 1)
         shape = shape_of(self.input)
-        if (broadcast := self.broadcast(*map(shape_of, self.tensor_operands()))) != shape:
-            raise self.error(f"its operands must fit the input, got {format_shape(broadcast)}")
+        if not (epsilon := plain(self.epsilon)) > 0:
+            raise self.error(f"epsilon must be positive, got {epsilon}")
+        if (residual := self.operand("residual")) is not None:
+            self.require_shape("residual", residual, shape)
+        for what in ("weight", "bias"):
+            if (value := self.operand(what)) is not None:
+                self.require_parameter(what, value, shape[-1])
         return shape
 
 

@@ -1,6 +1,8 @@
 """Ops between a whole tensor, which is the same on every chip, and the chips' shards of it."""
 
+import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from enum import StrEnum
 from typing import ClassVar
 
@@ -75,6 +77,12 @@ class Boundary(Movement, MeshOp):
     def infer_shape(self) -> Shape:
         return self.spec.shape
 
+    def verify_(self) -> None:
+        super().verify_()
+        if len((sides := self.sides())[0]) != len(sides[1]):
+            shapes = " and ".join(map(format_shape, sides))
+            raise self.error(f"a tensor and its shard have one rank, got {shapes}")
+
     def verify_on(self, mesh: Mesh) -> None:
         sharding, (whole, local) = self.sharding(mesh), self.sides()
         if sharding.mesh != mesh:
@@ -87,7 +95,28 @@ class Boundary(Movement, MeshOp):
             )
 
 
-class MeshShard(Boundary):
+class AlongAxesOfMesh(Boundary):
+    """As in tt-mlir, each axis of the mesh cuts one dimension evenly, or copies."""
+
+    @abstractmethod
+    def cuts(self) -> Sequence[int | None]:
+        """For each of the two axes its dimension, or None."""
+
+    def sharding(self, mesh: Mesh) -> MeshSharding:
+        whole, dims = self.sides()[0], self.cuts()
+        for dim in (dim for dim in dims if dim is not None):
+            if not 0 <= dim < len(whole):
+                raise self.error(f"it cuts dimension {dim}, which {format_shape(whole)} lacks")
+            count = math.prod(size for size, cuts in zip(mesh, dims, strict=True) if cuts == dim)
+            if whole[dim] % count:
+                raise self.error(
+                    f"dimension {dim} of {format_shape(whole)} does not divide by {count} chips "
+                    f"of the mesh {mesh}"
+                )
+        return MeshSharding.along(mesh, whole, dims)
+
+
+class MeshShard(AlongAxesOfMesh):
     shard_direction = prop_def(DirectionAttr)
     shard_type = prop_def(ShardTypeAttr)
     shard_dims = prop_def(IntList)
@@ -99,16 +128,12 @@ class MeshShard(Boundary):
     def to_shards(self) -> bool:
         return self.shard_direction.data is Direction.TO_SHARDS
 
-    def sharding(self, mesh: Mesh) -> MeshSharding:
-        whole, dims = self.sides()[0], plain(self.shard_dims)
+    def cuts(self) -> Sequence[int | None]:
         if self.shard_type.data is ShardType.REPLICATE or {*plain(self.shard_shape)} <= {1}:
-            return MeshSharding.replicated(mesh, whole)
-        if len(dims) > 2 or not all(-1 <= dim < len(whole) for dim in dims):
-            raise self.error(
-                f"shard_dims has for each axis of the mesh -1 or a dimension of "
-                f"{format_shape(whole)}, got {list(dims)}"
-            )
-        return MeshSharding.along(mesh, whole, [None if d < 0 else d for d in (-1, -1, *dims)[-2:]])
+            return None, None
+        if len(dims := plain(self.shard_dims)) > 2:
+            raise self.error(f"shard_dims has an entry for each of two axes, got {list(dims)}")
+        return [None if dim == -1 else dim for dim in (-1, -1, *dims)[-2:]]
 
     def verify_(self) -> None:
         super().verify_()

@@ -1,19 +1,22 @@
-"""The roles of arguments, and tiles."""
+"""The roles of arguments, what is said of their shards, and tiles."""
 
+import re
 from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
+from xdsl.dialects.builtin import TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Data, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from tcomp.core.dtypes import TILE, DType, format_shape
+from tcomp.core.dtypes import TILE, DType, Shape, TensorSpec, format_shape
 from tcomp.core.errors import Error
 from tcomp.dialects.syntax import Keyword
-from tcomp.ir.functions import argument_attribute
-from tcomp.ir.types import dtype_of
+from tcomp.ir.functions import Marks, argument_attribute
+from tcomp.ir.syntax import parse_bracketed_text
+from tcomp.ir.types import Encoding, dtype_of
 
 
 class Role(StrEnum):
@@ -48,6 +51,52 @@ def is_cache(function: FuncOp, index: int) -> bool:
     """By its role, or by an attribute of its own beside the role of an input."""
     has_mark = argument_attribute(function, index, "ttcore.kv_cache") is not None
     return has_mark or role_of(function, index) is Role.KV_CACHE
+
+
+SHARD_MARKS = ("ttcore.shard_status", "ttcore.local_shape", "ttcore.runtime_tensor_sharding")
+"""On an argument or a result. For a while, the last held the other two."""
+
+
+def _said_of_shards(marks: Marks) -> str:
+    return " ".join(str(marks[key]) for key in SHARD_MARKS if key in marks)
+
+
+def is_presharded(marks: Marks) -> bool:
+    return "presharded" in _said_of_shards(marks)
+
+
+def local_shape(marks: Marks) -> Shape | None:
+    found = re.search(r"tensor<((?:\d{1,18}x)*)", _said_of_shards(marks))
+    return tuple(map(int, found[1].split("x")[:-1])) if found else None
+
+
+class _NamingMesh(Data[str], Encoding):
+    """An encoding that says which mesh a tensor is on. A program has one, so it is dropped."""
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        return parse_bracketed_text(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.data}>")
+
+    def logical(self, written: TensorType) -> TensorType:
+        return TensorType(written.element_type, written.shape)
+
+    def check(self, spec: TensorSpec) -> None:
+        pass
+
+
+@irdl_attr_definition
+class TensorMeshAttr(_NamingMesh):
+    name = "ttcore.tensor_mesh"
+
+
+@irdl_attr_definition
+class TensorMeshShardingAttr(_NamingMesh):
+    """Until August 2025."""
+
+    name = "ttcore.mesh_sharding"
 
 
 class Tile(NamedTuple):

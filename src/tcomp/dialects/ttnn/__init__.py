@@ -17,6 +17,7 @@ from tcomp.dialects.ttnn import (
     convolution,
     creation,
     memory,
+    mesh,
     prepared,
     trace,
     transformer,
@@ -62,12 +63,15 @@ GeluTanhOp = ttir.GeluTanhOp.TTNN
 NegOp = ttir.NegOp.TTNN
 SignOp = ttir.SignOp.TTNN
 
+CONSTANTS = (ConstantOp, ShardedConstantOp)
+"""The ops whose values a binary stores."""
+
 ON_HOST_BECAUSE = "tcomp.host"
 """The attribute that marks an op as running on the host, and holds the reason."""
 
 TTNN = gather(
     "ttnn",
     {op.name: op for op in TWINS.values()},
-    *map(vars, (activations, arithmetic, convolution, creation, prepared, transformer)),
+    *map(vars, (activations, arithmetic, convolution, creation, mesh, prepared, transformer)),
     *map(vars, (ttir, attributes, memory, trace)),
 )

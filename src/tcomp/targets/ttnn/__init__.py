@@ -4,12 +4,20 @@ Signatures are those of ttnn 0.81.1. Needs marked "Observed" come from calling i
 tt-mlir's lib/Dialect/TTNN/IR/TTNNWorkaroundsPass.cpp.
 """
 
-from tcomp.targets.ttnn import cache, contraction, elementwise, movement, reduction, window
+from tcomp.targets.ttnn import (
+    cache,
+    collectives,
+    contraction,
+    elementwise,
+    movement,
+    reduction,
+    window,
+)
 from tcomp.targets.ttnn.needs import Attributes
 
 ROWS = {
     f"ttnn.{row.name}": row
-    for family in (elementwise, movement, reduction, contraction, cache, window)
+    for family in (elementwise, movement, reduction, contraction, cache, window, collectives)
     for row in family.ROWS
 }
 """By op name. Ops that only create a tensor or change its placement have no row."""

@@ -49,7 +49,7 @@ def _running(module: ModuleOp) -> list[FuncOp]:
 def _weight_only(block: Block) -> set[object]:
     found: set[object] = set()
     for op in block.ops:
-        if isinstance(op, ttnn.ConstantOp):
+        if isinstance(op, ttnn.CONSTANTS):
             found.add(op)
         elif isinstance(op, TensorOp):
             weights = [value for value in op.operands if value.owner in found]

@@ -19,6 +19,7 @@ from tcomp.core.dtypes import TILE, DType, convert
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attention, DecodeAttention
 from tcomp.dialects.ops.base import Signature, resized, shape_of, signed
+from tcomp.dialects.ops.collectives import Collective
 from tcomp.dialects.ops.contraction import Linear, Matmul
 from tcomp.dialects.ops.creation import fill_attribute
 from tcomp.dialects.ops.elementwise import Binary, Elementwise
@@ -43,6 +44,7 @@ from tcomp.transforms.common.reshaping import (
 )
 from tcomp.transforms.linalg.labels import label, labels
 from tcomp.transforms.ttir.decompose import elementwise
+from tcomp.transforms.ttir.lower_collectives import lower_collective
 
 TWINS = dict(ttnn.TWINS)
 del TWINS[ttir.ProdOp]  # It becomes a running product, which takes other types.
@@ -58,9 +60,10 @@ class ConvertTTIRToTTNN(Pass):
 def convert_to_ttnn(op: Operation, emit: Emitter) -> list[SSAValue] | None:
     if op.dialect_name() not in ("ttir", "stablehlo", "chlo") and not isinstance(op, CallOp):
         return None
-    if type(op) not in _RULES and type(op) not in TWINS:
+    if type(op) not in _RULES and type(op) not in TWINS and not isinstance(op, Collective):
         raise _undecomposed(op)
-    given = _RULES.get(type(op), _twin)(op, emit)
+    given = lower_collective(op, emit) if isinstance(op, Collective) else None
+    given = given or _RULES.get(type(op), _twin)(op, emit)
     # Rules infer their types, which for an op that converts is not the declared one.
     pairs = zip([given] if isinstance(given, SSAValue) else given, op.results, strict=True)
     return [cast(emit, value, spec_of(result).dtype) for value, result in pairs]
@@ -94,6 +97,8 @@ def _broadcastable(op: Elementwise, emit: Emitter) -> Sequence[SSAValue]:
 
 
 def _undecomposed(op: Operation) -> Exception:
+    if isinstance(op, ttir.Boundary | ttir.ShardingConstraintOp):
+        return error_at(op, "needs a mesh and --ttir-partition first")
     if isinstance(op, Elementwise) and type(op) not in elementwise.RULES:
         return error_at(op, "has no TTNN twin, and no formula in scalar/formulas.py")
     return error_at(op, "needs --stablehlo-to-ttir-pipeline and --ttir-to-ttir-decomposition first")
@@ -289,6 +294,7 @@ def _pool(op: ttir.Pooling, emit: Emitter) -> list[SSAValue]:
 
 _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAValue]]] = {
     ttir.ConstantOp: _constant,
+    ttir.ShardedConstantOp: lambda op, emit: emit(ttnn.ShardedConstantOp(op.value)),
     ttir.BroadcastOp: _repeat,
     ttir.RepeatOp: _repeat,
     ttir.ReshapeOp: lambda op, emit: emit(ttnn.ReshapeOp(op.input, op.spec.shape)),

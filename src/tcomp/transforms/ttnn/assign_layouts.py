@@ -37,7 +37,7 @@ def _assign(value: SSAValue) -> None:
     spec, source = spec_of(value), value.owner
     if isinstance(source, Operation):  # If another target left it on the host, we decide anew.
         source.attributes.pop(ttnn.ON_HOST_BECAUSE, None)
-    if not isinstance(source, ttnn.ConstantOp):
+    if not isinstance(source, ttnn.CONSTANTS):
         return retype(value, placed_type(spec, default_placement(spec)))
     retype(value, placed_type(spec, ON_HOST))
     uses, emit = list(value.uses), Emitter(InsertPoint.after(source), source.location)

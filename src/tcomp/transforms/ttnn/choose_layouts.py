@@ -88,7 +88,7 @@ def _saved_before(operand: SSAValue) -> int:
     """In conversions. An argument, a fill or a weight is to be had in either layout for nothing."""
     source = operand.owner
     if isinstance(source, ttnn.ToTensorSpecOp) and _bridges_rows(source, source.input):
-        return int(operand.has_one_use() and not isinstance(source.input.owner, ttnn.ConstantOp))
+        return int(operand.has_one_use() and not isinstance(source.input.owner, ttnn.CONSTANTS))
     is_flexible = isinstance(operand, BlockArgument) or isinstance(source, ttnn.FullOp)
     return 0 if is_flexible and operand.has_one_use() else -1
 

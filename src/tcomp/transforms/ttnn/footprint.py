@@ -16,6 +16,7 @@ from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.dialects.ops.movement import Permute, Reshape
+from tcomp.dialects.ops.sharding import ShardedConstant
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.functions import functions, functions_named_by, is_public
@@ -26,6 +27,7 @@ from tcomp.transforms.ttir.weights import weight_arguments
 
 Sizer = Callable[[SSAValue], int]
 
+_STORED = (Constant, ShardedConstant, LoadCachedOp)
 _NARROWING = (Typecast, bfp.RoundOp)
 _CONVERSIONS = (*_NARROWING, Permute, Reshape, ttnn.ToDeviceOp, ttnn.ToLayoutOp)
 
@@ -50,7 +52,7 @@ def footprint(module: ModuleOp, size: Sizer) -> Footprint:
 def _of_function(function: FuncOp, size: Sizer) -> Footprint:
     ops = list(function.body.block.ops)
     weights: list[SSAValue] = [*weight_arguments(function)] if is_public(function) else []
-    weights += (r for op in ops if isinstance(op, Constant | LoadCachedOp) for r in op.results)
+    weights += (r for op in ops if isinstance(op, _STORED) for r in op.results)
     homes = {weight: _home(weight) for weight in filter(is_tensor, weights)}
     kept = {state.argument for state in states(function)}
     counted = {*homes, *homes.values(), *kept}

@@ -17,6 +17,7 @@ from tcomp.dialects import ttnn
 from tcomp.dialects.ops.attention import Attending
 from tcomp.dialects.ops.base import Precision, Signature
 from tcomp.dialects.ops.cache import CacheWrite
+from tcomp.dialects.ops.collectives import MeshPartition
 from tcomp.dialects.ops.elementwise import Predicate
 from tcomp.dialects.ops.indexing import Embedding
 from tcomp.dialects.ops.sorting import Choice, TopK
@@ -25,6 +26,7 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, rewrite
 from tcomp.ir.types import spec_of
 from tcomp.layout.placement import ON_HOST, Layout, Placement, Space
+from tcomp.targets.ttnn.collectives import splits_tiles
 from tcomp.targets.ttnn.needs import Needs, chosen_index_dtype
 from tcomp.transforms.ttir.guard_integers import computes_only_in_floats
 from tcomp.transforms.ttnn.indices import guarded
@@ -51,7 +53,7 @@ class MeetRequirements(Pass):
             return None
         if (dtype := self.device_dtype(op, needs)) is None:
             return None
-        layout = needs.layout or Layout.TILE
+        layout = needs.layout or (Layout.ROW_MAJOR if _splits_tiles(op) else Layout.TILE)
         operands = [_operand_form(i, needs, dtype, layout) for i in slot_specs(op)]
         given = [spec_of(op.results[0]).dtype if needs.converts else needs.result_dtype or dtype]
         if isinstance(op, Choice):
@@ -93,6 +95,10 @@ class MeetRequirements(Pass):
             return None
         floats = [DType.F32, DType.BF16] if dtype.is_float and not self.keep_f32 else [DType.F32]
         return next((lossy for lossy in floats if lossy in needs.dtypes), None)
+
+
+def _splits_tiles(op: Signature) -> bool:
+    return isinstance(op, MeshPartition) and splits_tiles(op.spec.shape, op.dimension())
 
 
 def _index_dtype(op: Choice) -> DType:

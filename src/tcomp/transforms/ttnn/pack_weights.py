@@ -37,13 +37,13 @@ def _pack(op: bfp.RoundOp, emit: Emitter) -> SSAValue:
     source = op.input.owner
     if isinstance(source, ttnn.ToTensorSpecOp):
         source = source.input.owner
-    if isinstance(source, ttnn.ConstantOp):
+    if isinstance(source, ttnn.CONSTANTS):
         elements = source.value.data.mapped(  # Rounded first, so that bf16 holds it.
             lambda values: convert(blockfloat.rounded(values, op.format.data), DType.BF16),
-            spec_of(packed_type),
+            source.value.data.spec._replace(dtype=DType.BF16),
             op.format.data,
         )
-        packed = Emitter(emit.point, source.location)(ttnn.ConstantOp(DenseAttr(elements)))
+        packed = Emitter(emit.point, source.location)(type(source)(DenseAttr(elements)))
         retype(packed, packed_type)
     else:
         unpacked = (spec_of(op.input).dtype, replace(on_host, packing=None))

@@ -1,9 +1,11 @@
 """Properties of single TTNN ops that change no value. They are kept as discardable attributes."""
 
 from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.collectives import MeshOp
 from tcomp.dialects.ops.contraction import Activating
 from tcomp.dialects.ops.normalization import GroupNorm
 from tcomp.dialects.ops.pooling import FlatPooling
+from tcomp.dialects.ttnn.mesh import PreAllGather
 from tcomp.dialects.ttnn.prepared import Preparation
 
 _OF_THE_CONVOLUTION = """
@@ -18,6 +20,8 @@ _HINTS = {
     Activating: ("conv2d_config", "conv3d_config", "matmul_program_config"),
     FlatPooling: ("in_place_halo",),
     GroupNorm: ("core_grid",),
+    MeshOp: ("cq_id", "num_links", "sub_device_id", "topology"),
+    PreAllGather: ("use_2d_core_grid",),
 }
 
 

@@ -8,9 +8,10 @@ from tcomp.core.errors import Error
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attributes import DeviceType
 from tcomp.dialects.ops.base import Signature
-from tcomp.dialects.ttcore import CPUModuleOp, RuntimeCall
+from tcomp.dialects.ttcore import CPUModuleOp, DeviceOp, RuntimeCall
 from tcomp.dialects.ttnn.trace import TraceCall
-from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell
+from tcomp.frontend.text.spelling.edits import SEGMENTS, respell
+from tcomp.frontend.text.spelling.meshes import declare_mesh, drop_semaphores
 from tcomp.ir.functions import functions, outline, siblings
 from tcomp.ir.locations import location_of
 from tcomp.ir.rewrite import Emitter, retype
@@ -22,12 +23,16 @@ def upgrade_modules(module: ModuleOp) -> None:
     for cpu in (op for op in outline(module) if isinstance(op, CPUModuleOp)):
         for function in functions(cpu):
             _give_own_destination(function)
+    for device in (op for op in outline(module) if isinstance(op, DeviceOp)):
+        declare_mesh(device)
     for function in functions(module):
         for op in ops_in(function.body.block):
             if isinstance(op, ttnn.GetDeviceOp):
                 _upgrade_device(op)
+                declare_mesh(op)
             elif isinstance(op, RuntimeCall):
                 _upgrade_call(op, function)
+    drop_semaphores(module)
 
 
 def refuse_lowered(module: ModuleOp) -> None:
@@ -50,8 +55,6 @@ def _upgrade_device(op: ttnn.GetDeviceOp) -> None:
 def _upgrade_call(op: RuntimeCall, caller: FuncOp) -> None:
     """Until late 2025 the functions that the runtime calls were public, as programs are."""
     if isinstance(op, TraceCall):
-        if any(integers(op.properties.get(SEGMENTS))[2:]):
-            raise op.error("semaphores are for a mesh of chips, and tcomp takes programs for one")
         respell(op, [SEGMENTS], {})
     _make_callees_private(op, siblings(caller))
 

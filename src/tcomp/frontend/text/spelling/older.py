@@ -13,6 +13,7 @@ from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attention
 from tcomp.dialects.ops.attributes import Combiner, ReduceTypeAttr
 from tcomp.dialects.ops.base import Signature, TensorOp
+from tcomp.dialects.ops.collectives import MeshOp
 from tcomp.dialects.ttnn.creation import EmptyOp
 from tcomp.frontend.text.spelling.edits import SEGMENTS, integers, respell, written_on
 from tcomp.ir.attributes import i32_array, plain
@@ -22,6 +23,8 @@ from tcomp.ir.verify import operand_range
 def drop_destination(op: Operation) -> None:
     """Until March 2025 an op wrote into an empty tensor, which was freed in its result's stead."""
     if not (isinstance(op, TensorOp) and op.dialect_name() == "ttnn" and len(op.results) == 1):
+        return
+    if isinstance(op, MeshOp):  # They never did, and an empty operand of theirs is scratch.
         return
     tensors = op.tensor_operands()
     if len(tensors) < 2 or len(op.operands) <= operand_range(op)[0]:

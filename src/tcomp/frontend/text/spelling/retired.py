@@ -41,6 +41,14 @@ class RotaryEmbeddingOp(Retired):
     name = "ttir.rotary_embedding"
 
 
+class CreateSemaphoreOp(Retired):
+    name = "ttnn.create_global_semaphore"
+
+
+class ResetSemaphoreOp(Retired):
+    name = "ttnn.reset_global_semaphore"
+
+
 class BatchNormTrainingOp(Retired):
     name = "ttir.batch_norm_training"
 

@@ -11,9 +11,11 @@ from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.base import Signature
-from tcomp.dialects.ttnn import arithmetic, creation, transformer
+from tcomp.dialects.ops.sharding import ShardType
+from tcomp.dialects.ttnn import arithmetic, creation, mesh, transformer
 from tcomp.frontend.text.spelling.edits import SEGMENTS, become, respell
 from tcomp.ir.attributes import boolean, i32, i32_array, i32_list, i64_array
+from tcomp.ir.mesh import mesh_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.verify import verify_op
 
@@ -22,6 +24,7 @@ _SYNONYMS = (
     arithmetic.TransposeOp,
     arithmetic.GlobalAvgPool2dOp,
     arithmetic.DropoutOp,
+    mesh.MeshShardOp,
     transformer.RMSNormResidualOp,
 )
 
@@ -38,6 +41,8 @@ def read_as_synonym(op: Signature) -> None:
             _read_as(op, ttir.MeanOp.TTNN, dim_arg=i32_list((-3, -2)), keep_dim=boolean(True))
         case arithmetic.DropoutOp():
             _read_as(op, ttnn.AssignOp)
+        case mesh.MeshShardOp() if op.shard_type.data is not ShardType.IDENTITY:
+            _read_as_configured(op)
         case transformer.RMSNormResidualOp():
             Rewriter.replace_op(op, [], _add_and_normalize(op, Emitter.before(op)))
 
@@ -45,6 +50,15 @@ def read_as_synonym(op: Signature) -> None:
 def _read_as(op: Signature, kind: type[Operation], **properties: Attribute) -> None:
     respell(op, list(op.properties), properties)
     become(op, kind)
+
+
+def _read_as_configured(op: mesh.MeshShardOp) -> None:
+    if op.to_shards:
+        config = mesh.MapperConfigAttr(mesh.Arrangement(tuple(op.cuts())))
+        _read_as(op, mesh.DistributeTensorOp, mapper_config=config)
+    else:
+        joining = mesh.joining(mesh_of(op), op.cuts(), op.spec.rank)
+        _read_as(op, mesh.AggregateTensorOp, composer_config=mesh.ComposerConfigAttr(joining))
 
 
 def _add_and_normalize(op: transformer.RMSNormResidualOp, emit: Emitter) -> list[SSAValue]:

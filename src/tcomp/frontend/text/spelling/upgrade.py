@@ -15,6 +15,7 @@ from tcomp.core.errors import located
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import MaskedAttending
 from tcomp.dialects.ops.base import Signature
+from tcomp.dialects.ops.collectives import MeshOp
 from tcomp.dialects.ops.pooling import Averaging
 from tcomp.dialects.ops.window import Windowed
 from tcomp.dialects.ttnn.transformer import PagedUpdateCacheOp
@@ -22,6 +23,7 @@ from tcomp.frontend.text.spelling.activations import fuse_binary, lift_activatio
 from tcomp.frontend.text.spelling.configs import keep_config
 from tcomp.frontend.text.spelling.edits import become, respell, written_on
 from tcomp.frontend.text.spelling.hints import set_hints_aside
+from tcomp.frontend.text.spelling.meshes import upgrade_mesh_op
 from tcomp.frontend.text.spelling.names import current_name
 from tcomp.frontend.text.spelling.older import drop_destination, upgrade_attributes
 from tcomp.frontend.text.spelling.synonyms import read_as_synonym
@@ -67,6 +69,8 @@ def _restore_empty(op: ttir.EmptyOp) -> None:
 
 
 def _upgrade_op(op: Signature) -> None:
+    if isinstance(op, MeshOp):
+        upgrade_mesh_op(op)
     if op.name.startswith("ttir."):
         upgrade_ttir(op, written_on(op))
     else:
