@@ -106,7 +106,11 @@ def _restore_arguments(main: FuncOp, arguments: Sequence[Any], kept: Collection[
             argument.location = own.location
     places = map(location_of, main.args)
     names = (place.origin.partition(" at ")[0] if place else "" for place in places)
-    main.arg_attrs = ArrayAttr(DictionaryAttr({NAME: StringAttr(name)}) for name in names)
+    own = dict(zip(sorted(kept), main.arg_attrs or (), strict=False))
+    main.arg_attrs = ArrayAttr(
+        DictionaryAttr({**(own[index].data if index in own else {}), NAME: StringAttr(name)})
+        for index, name in enumerate(names)
+    )
     main.update_function_type()
 
 

@@ -84,7 +84,7 @@ HINTS = {
     "constraint": ("stablehlo.custom_call @tt.sharding_constraint(%0) : TYPE", ""),
     "whole shard": ("stablehlo.custom_call @SPMDFullToShardShape(%0) : TYPE", ""),
     "barrier": ("sdy.propagation_barrier %0 allowed_direction=BACKWARD : <6xf32>", "sdy.sharding_group %0 group_id=3 : <6xf32>"),
-    "constant": ("stablehlo.multiply %0, %c : <6xf32>", "%c = sdy.constant {sdy.sharding = #sdy.sharding_per_value<[<@m, [{}]>]>} dense<1.0> : <6xf32>"),
+    "constant": ("stablehlo.multiply %0, %c : <6xf32>", "%c = sdy.constant {sdy.sharding = #sdy.sharding_per_value<[<mesh<[]>, [{}]>]>} dense<1.0> : <6xf32>"),
     "named": ('sdy.named_computation<"f">(%0) (%x: <6xf32>) { sdy.return %x : <6xf32> } : TYPE', ""),
     "lone all-reduce": (f'"stablehlo.all_reduce"(%0) <{{replica_groups = dense<0> : <1x1xi64>, use_global_device_ids}}> ({applying("add", "f32")}) : TYPE', ""),
 }  # fmt: skip
@@ -112,21 +112,6 @@ def on_mesh(axes, local):
 
 def test_a_manual_computation_on_one_device_is_its_body():
     assert_gives(on_mesh('"x"=1, "y"=1', "<6xf32>"), [W], [-W])
-
-
-@pytest.mark.parametrize(
-    ("axes", "local"), [('"x"=2, "y"=2', "<3xf32>"), ('"x"=1, "y"=4', "<6xf32>")]
-)
-def test_more_devices_are_refused(axes, local):
-    message = refusal(on_mesh, axes, local)
-    assert ":5:" in message and "its mesh has 4 devices, and tcomp compiles for one" in message
-
-
-@pytest.mark.parametrize(("groups", "partitions"), [("1x2", 1), ("1x1", 2)])
-def test_a_collective_among_several_devices_is_refused(groups, partitions):
-    lone = str(program(HINTS["lone all-reduce"][0], [W], [W])).replace("1x1xi64", f"{groups}xi64")
-    text = f"module attributes {{mhlo.num_partitions = {partitions} : i32}} {{ {lone} }}"
-    assert "all_reduce: it is a multi-device op" in refusal(tcomp.parse, text)
 
 
 def normalized(x, axes, centre=True):

@@ -120,7 +120,7 @@ OPS = {
     "replica": ("stablehlo.replica_id : <ui32>", [], [u32(0)]),
     "barrier": ("stablehlo.optimization_barrier %0, %1 : <2x3xf32>, <i32>", [M, i32(1)], [M, i32(1)]),
     "sharding": ('stablehlo.custom_call @Sharding(%0) {mhlo.sharding = "{replicated}"} : TYPE', [M], [M]),
-    "shardy": ('sdy.sharding_constraint %0 <@mesh, [{"a"}, {?}]> : <2x3xf32>', [M], [M]),
+    "shardy": ('sdy.sharding_constraint %0 <mesh<["a"=1]>, [{"a"}, {?}]> : <2x3xf32>', [M], [M]),
     **{f"top_k of {x.dtype} is in the total order": ("chlo.top_k(%0, k = 8) : TYPE", [x], [x[order], order]) for typed in (f16, f32, f64) for x, order in [(typed([INF, NAN, -NAN, -INF, 3, -0.0, 0, 3]), i32([1, 0, 4, 7, 6, 5, 3, 2]))]},
     "top_k as a call": ("stablehlo.custom_call @mhlo.topk(%0) {mhlo.attributes = {k = 1 : i64}} : TYPE", [M], [M[:, 2:], i32([[2], [2]])]),
     "dot": ("stablehlo.dot %0, %1, precision = [HIGH, HIGH] : TYPE", [M, M[0]], [M @ M[0]]),

@@ -14,6 +14,7 @@ from tcomp.dialects.stablehlo.indexing import *
 from tcomp.dialects.stablehlo.movement import *
 from tcomp.dialects.stablehlo.numerics import *
 from tcomp.dialects.stablehlo.reduction import *
+from tcomp.dialects.stablehlo.shardings import *
 from tcomp.dialects.stablehlo.shardy import *
 
 StableHLO = gather("stablehlo", globals())

@@ -219,8 +219,6 @@ def require_function(op: Op, callee: SymbolRefAttr, wanted: Signature) -> None:
 
 
 class DeviceId(OneResult):
-    """Always 0, since there is one device."""
-
     def infer(self) -> TensorSpec:
         return TensorSpec((), DType.U32)
 

@@ -19,23 +19,22 @@ from tcomp.ir.types import spec_of
 MARKS = ("tt.mark_argument", "tt.weight_dtype_override")
 """They give their operand, and describe the argument that it comes from."""
 
+CONSTRAINTS = ("Sharding", "tt.sharding_constraint", "xla.sdy.FuncResultSharding")
+"""They give their operand, and say how it is cut."""
+
 _ANNOTATIONS = (
     *MARKS,
-    "tt.sharding_constraint",
-    "Sharding",
+    *CONSTRAINTS,
     "LayoutConstraint",
     "annotate_device_placement",
-    "xla.sdy.FuncResultSharding",
     "xla.sdy.PropagationBarrier",
 )
 
-_PARTITIONS = (
-    "SPMDFullToShardShape",
-    "SPMDShardToFullShape",
-    "xla.sdy.GlobalToLocalShape",
-    "xla.sdy.LocalToGlobalShape",
-)
-"""Between a tensor and one device's part of it, which here must be the whole."""
+TO_SHARDS, TO_WHOLE = "SPMDFullToShardShape", "SPMDShardToFullShape"
+GLOBAL_TO_LOCAL, LOCAL_TO_GLOBAL = "xla.sdy.GlobalToLocalShape", "xla.sdy.LocalToGlobalShape"
+BOUNDARIES = (TO_SHARDS, TO_WHOLE, GLOBAL_TO_LOCAL, LOCAL_TO_GLOBAL)
+"""Between tensors and one device's parts of them. Shapes are checked as they are converted."""
+SHARDING_GROUP = "xla.sdy.ShardingGroup"
 
 TENSTORRENT = (
     "tenstorrent.argmax",
@@ -88,7 +87,15 @@ _SYMBOLIC = (
 
 
 def _refusal(target: str) -> str | None:
-    if target in (*_SYMBOLIC, *_ANNOTATIONS, *_PARTITIONS, *TENSTORRENT, *_CHECKS, *_OPS):
+    if target in (
+        *_SYMBOLIC,
+        *_ANNOTATIONS,
+        *BOUNDARIES,
+        SHARDING_GROUP,
+        *TENSTORRENT,
+        *_CHECKS,
+        *_OPS,
+    ):
         return None
     kind = kind_of(target) if target.startswith(("tt.", "tenstorrent.")) else None
     what = kind or "code outside the program, which tcomp lacks"
@@ -167,10 +174,12 @@ class CustomCallOp(Op):
             raise self.error(refusal)
         if target in _SYMBOLIC:
             raise self.error(f"@{target} is for dynamic shapes, and this program has none")
-        if target in _PARTITIONS and given != list(map(spec_of, self.outputs)):
-            raise self.error(f"@{target} splits among devices, and tcomp compiles for one")
-        if target in (*_ANNOTATIONS, *_PARTITIONS):
+        if target in (TO_SHARDS, TO_WHOLE) and (len(given), len(self.outputs)) != (1, 1):
+            raise self.error(f"@{target} takes 1 operand and gives 1 result")
+        if target in _ANNOTATIONS:
             return given
+        if target == SHARDING_GROUP:
+            return []
         if (expectation := self.expectation()) is not None:
             if len(given) != 2:
                 raise self.error(f"a check takes 2 operands, got {len(given)}")

@@ -19,7 +19,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
-from xdsl.rewriter import InsertPoint, Rewriter
+from xdsl.rewriter import Rewriter
 
 from tcomp.core.errors import Error
 from tcomp.dialects import host, stablehlo
@@ -36,17 +36,10 @@ _CHLO = {op.name: op for op in stablehlo.CHLO.operations}
 
 
 def unwrap(module: ModuleOp) -> None:
-    """Leave no composite, scan, tuple, mesh or computation, and no `arith` constant."""
+    """Leave no composite, scan or tuple, and no `arith` constant."""
     ops = walk(module)
     for op in ops:
-        if isinstance(op, stablehlo.MeshOp):
-            Rewriter.erase_op(op)
-        elif isinstance(op, stablehlo.Computation):
-            *_, end = op.body.block.ops
-            Rewriter.inline_block(op.body.block, InsertPoint.before(op), op.operands)
-            Rewriter.replace_op(op, [], end.operands)
-            Rewriter.erase_op(end)
-        elif isinstance(op, stablehlo.ScanOp):
+        if isinstance(op, stablehlo.ScanOp):
             scan_as_loop(op)
         elif op.name == "arith.constant" and isinstance(op.properties["value"], DenseAttr):
             _replace(op, stablehlo.ConstantOp, value=op.properties["value"])

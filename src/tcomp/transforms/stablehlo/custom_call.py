@@ -44,7 +44,6 @@ def _check(op: stablehlo.Op, emit: Emitter, expectation: stablehlo.Expectation) 
 
 RULES: dict[type[Operation], Rule] = {
     stablehlo.Identity: lambda op, emit: op.operands,
-    stablehlo.ShardingGroupOp: lambda op, emit: [],
     stablehlo.CustomCallOp: _custom_call,
     stablehlo.Expect: lambda op, emit: _check(op, emit, op.expectation()),
 }

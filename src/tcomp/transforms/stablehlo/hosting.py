@@ -16,7 +16,7 @@ from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
 from tcomp.transforms.stablehlo.known import known
 
-_SHAPING = (stablehlo.Reshape, stablehlo.BroadcastInDim, stablehlo.Sharded, stablehlo.BroadcastOp)
+_SHAPING = (stablehlo.Reshape, stablehlo.BroadcastInDim, stablehlo.BroadcastOp)
 
 
 def on_host(

@@ -26,11 +26,19 @@ _ON_INTEGERS = (
 _FOLLOWED: tuple[type[TensorOp], ...] = (*MOVES, ttir.WhereOp, *_ON_INTEGERS)
 
 
+def unconstrained(value: SSAValue) -> SSAValue:
+    """Under JAX's explicit axes, a constraint follows every op."""
+    while isinstance(value.owner, ttir.ShardingConstraintOp):
+        value = value.owner.input
+    return value
+
+
 def known(value: SSAValue) -> Array | None:
     """The elements of a small TTIR value, if constants alone decide them."""
     seen: dict[SSAValue, Array | None] = {}
 
     def visit(value: SSAValue) -> Array | None:
+        value = unconstrained(value)
         if value not in seen and len(seen) < _LIMIT and spec_of(value).size <= _LIMIT:
             seen[value] = None
             seen[value] = evaluate(value)

@@ -125,7 +125,6 @@ RULES: dict[type[Operation], Rule] = {
     stablehlo.Constant: lambda op, emit: constant(emit, op.value.data),
     stablehlo.ConstantLikeOp: lambda op, emit: filled(op, emit, plain(op.value)),
     stablehlo.GetDimensionSizeOp: lambda op, emit: filled(op, emit, op.size()),
-    stablehlo.DeviceId: lambda op, emit: filled(op, emit, 0),
     stablehlo.ImagOp: lambda op, emit: filled(op, emit, 0),
     stablehlo.Iota: _iota,
     stablehlo.Reshape: _reshape,

@@ -16,7 +16,7 @@ from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import cast, expanded
 from tcomp.transforms.stablehlo.elementwise import applied
 from tcomp.transforms.stablehlo.hosting import formula_of, on_host, spelt
-from tcomp.transforms.stablehlo.known import known
+from tcomp.transforms.stablehlo.known import known, unconstrained
 
 _ON_NUMBERS: dict[str, type[Reduction]] = {
     "add": ttir.SumOp,
@@ -108,10 +108,11 @@ def counts_along(value: SSAValue, axis: int) -> bool:
     shape, dtype = spec_of(value)
     if dtype not in stablehlo.INTEGERS or shape[axis] - 1 > np.iinfo(dtype.numpy).max:
         return False
+    value = unconstrained(value)
     if isinstance(op := value.owner, ttir.BroadcastOp) and op.repeats[axis] == 1:
-        value = op.input
+        value = unconstrained(op.input)
     if isinstance(op := value.owner, ttir.ReshapeOp) and op.spec.size == shape[axis]:
-        value, axis = op.input, 0
+        value, axis = unconstrained(op.input), 0
     return (
         isinstance(op := value.owner, ttir.ArangeOp)
         and (plain(op.start), plain(op.step), plain(op.arange_dimension)) == (0, 1, axis)

@@ -160,7 +160,10 @@ def _arguments(op: Operation, region: Region) -> tuple[Sequence[Attribute], Sequ
     types = region.block.arg_types if region.blocks else ()
     match op:
         case stablehlo.Computation():
-            return op.operand_types, list(map(constant_of, op.operands))
+            parts = op.local("in_shardings", stablehlo.specs_of(op.operands))
+            pairs = zip(op.operands, parts, strict=True)
+            sizes = [constant_of(x) if spec_of(x) == part else None for x, part in pairs]
+            return list(map(tensor_type, parts)), sizes
         case stablehlo.WhileOp():
             kept = _invariant(op)
             sizes = [constant_of(x) if i in kept else None for i, x in enumerate(op.operands)]
@@ -190,7 +193,7 @@ def _result_types(op: Operation) -> Sequence[Attribute]:
         case stablehlo.GetTupleElementOp() if isinstance(whole := op.operand.type, TupleType):
             return whole.types.data[plain(op.index) :][:1]
         case stablehlo.Computation() if op.body.blocks and op.body.block.ops:
-            return _returned(op.body)
+            specs = op.whole(stablehlo.specs_of(_returned(op.body)))
         case stablehlo.ScanOp() if op.inputs and op.body.blocks and op.body.block.ops:
             return _stacked(op)
         case stablehlo.CustomCallOp() if (meant := op.stands_for()) is not None:

@@ -10,6 +10,7 @@ from tcomp.ir.rewrite import Emitter, Rule
 from tcomp.ir.types import spec_of
 from tcomp.transforms.common.reshaping import splat
 from tcomp.transforms.stablehlo import (
+    collectives,
     contraction,
     custom_call,
     elementwise,
@@ -22,6 +23,7 @@ from tcomp.transforms.stablehlo import (
 )
 
 _RULES = {
+    **collectives.RULES,
     **contraction.RULES,
     **custom_call.RULES,
     **elementwise.RULES,
