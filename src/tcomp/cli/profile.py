@@ -31,5 +31,5 @@ def profile(
         f"  {total * 1e3:.3f} ms in kernels {where}. By op:",
         *(row(by_name[name], f"{name} x {counts[name] // runs}") for name in names),
         "  by source line:",
-        *(row(by_place[name, at], f"{name}  {at}  {at.origin}") for name, at in places),
+        *(row(by_place[name, at], f"{name}  {at}  {at.provenance}") for name, at in places),
     ]

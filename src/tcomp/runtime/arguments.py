@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tcomp.binary.model import Program
-from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.dtypes import Array, DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error, Location, plural
 from tcomp.core.interop import as_array, widens
 
@@ -33,6 +33,8 @@ class Parameter(NamedTuple):
     name: str
     spec: TensorSpec
     location: Location | None
+    is_presharded: bool = False
+    """Whether its first two axes are the mesh's."""
 
 
 def passed(program: Program, count: int = -1) -> list[int]:
@@ -55,14 +57,17 @@ def returned(program: Program, count: int = -1) -> list[int]:
 def parameters(program: Program, places: Sequence[int] | None = None) -> list[Parameter]:
     """By default, of every input."""
     ports = program.inputs if places is None else [program.inputs[i] for i in places]
-    return [Parameter(port.name, program.spec(port), port.location) for port in ports]
+    return [
+        Parameter(port.name, program.spec(port), port.location, bool(port.presharded))
+        for port in ports
+    ]
 
 
 def conform(
     arrays: Sequence[ArrayLike], wanted: Sequence[Parameter], location: Location | None
 ) -> list[Array]:
     if len(arrays) != len(wanted):
-        shown = [f"{name}: {spec}" for name, spec, _ in wanted[:6]] + ["..."] * (len(wanted) > 6)
+        shown = [f"{x.name}: {x.spec}" for x in wanted[:6]] + ["..."] * (len(wanted) > 6)
         takes = f"{plural(len(wanted), 'array')} ({', '.join(shown)})"
         raise Error(f"the program takes {takes}, got {len(arrays)}", location)
     return list(map(_conform, arrays, wanted))
@@ -81,7 +86,7 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
     one. numpy makes f64 and i64 unless told otherwise, and its files cannot hold bf16, so those are
     narrowed, with a warning. Any other mismatch is more likely a mistake.
     """
-    name, spec, location = wanted
+    name, spec, location, is_presharded = wanted
     try:
         array = as_array(given)
     except Error as error:
@@ -95,8 +100,10 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
         or (kind == "float32" and spec.dtype is DType.BF16)
         or (kind == "int64" and not spec.dtype.is_float)
     )
-    if array.shape != spec.shape or not (is_exact or narrows):
-        needs = f"shape {spec.shape} and type {spec.dtype.numpy_name}"
+    fits = array.shape == spec.shape or (is_presharded and _is_for_all(array.shape, spec.shape))
+    if not (fits and (is_exact or narrows)):
+        same = f", or {spec.shape[2:]} to give every chip the same," * is_presharded
+        needs = f"shape {spec.shape}{same} and type {spec.dtype.numpy_name}"
         got = f"shape {array.shape} and type {kind}"
         raise Error(f"'{name}' needs {spec}: {needs}, got {got}", location)
     result = convert(array, spec.dtype)
@@ -108,4 +115,16 @@ def _conform(given: ArrayLike, wanted: Parameter) -> Array:
             )
         message = f"'{name}' was converted from {kind} to {spec.dtype.numpy_name}"
         warnings.warn(message, stacklevel=_depth())
-    return result
+    return result if result.shape == spec.shape else np.broadcast_to(result, spec.shape)
+
+
+def _is_for_all(given: Shape, stack: Shape) -> bool:
+    """Whether it is one chip's shape, or a stack with one entry along an axis of the mesh.
+
+    >>> [_is_for_all(given, (2, 4, 8)) for given in [(8,), (2, 1, 8), (4, 8), (2, 4, 1)]]
+    [True, True, False, False]
+    """
+    is_stack = len(given) == len(stack) and given[2:] == stack[2:]
+    return given == stack[2:] or (
+        is_stack and given[0] in (1, stack[0]) and given[1] in (1, stack[1])
+    )

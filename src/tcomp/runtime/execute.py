@@ -25,16 +25,24 @@ KERNELS = ChainMap(kernels.KERNELS, host.KERNELS, bfp.kernels)
 """Those that every target has, for its ops on the host."""
 
 
-def require_kernels(program: Program, known: Mapping[str, Kernel] = KERNELS) -> None:
+def require_kernels(
+    program: Program, known: Mapping[str, Kernel] = KERNELS, collectives: Collection[str] = ()
+) -> None:
+    """The `collectives` need none, and a sharded constant has that of any other."""
     for op in computing(list(program.walk())):
+        if op.name in collectives and op.version == 1:
+            continue
         kernel = known.get(op.name)
         if kernel is None or kernel.version != op.version:
             message = f"this tcomp has no kernel for version {op.version} of {op.name}"
             raise Error(message, op.location)
         given = dict.fromkeys(kernel.signature.parameters.keys() & {"result", "results"})
+        keywords = op.keywords
+        if collectives and op.name.endswith(".constant"):
+            keywords.pop("chips", None)
         try:
             if not kernel.binds:
-                kernel.signature.bind(*op.operands, **op.keywords, **given)
+                kernel.signature.bind(*op.operands, **keywords, **given)
         except TypeError as error:
             raise Error(f"{op.name} does not match its kernel: {error}", op.location) from None
 

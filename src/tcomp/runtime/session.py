@@ -1,7 +1,6 @@
 """A binary's state, from one run to the next."""
 
 import copy
-import mmap
 from collections.abc import Callable
 from threading import Lock
 from typing import Any, NamedTuple
@@ -13,7 +12,6 @@ from tcomp.binary.globals import state_ports
 from tcomp.binary.model import Package, Program
 from tcomp.core.dtypes import Array, DType, convert
 from tcomp.core.errors import Error
-from tcomp.core.limits import require_memory
 from tcomp.runtime.arguments import (
     Function,
     Parameter,
@@ -23,11 +21,8 @@ from tcomp.runtime.arguments import (
     returned,
     select,
 )
-from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.machine import Runner
-
-_LARGE = 1 << 16
-"""Bytes."""
+from tcomp.runtime.steps import owned
 
 
 class _Signature(NamedTuple):
@@ -115,7 +110,9 @@ class Session:
             if not port.state:
                 inputs.append(given[i])
             elif i in given or port.state not in self._values:
-                inputs.append(_owned(given.get(i, self._package.state[port.state])))
+                start = given.get(i, self._package.state[port.state])
+                # On a mesh the runner makes the copy, as it cuts the state.
+                inputs.append(start if self._package.mesh.size > 1 else owned(start))
             else:
                 inputs.append(self._values[port.state])
         try:
@@ -131,20 +128,6 @@ class Session:
     def _require_usable(self) -> None:
         if self._failure:
             raise Error(f"this session's state is lost, since {self._failure}; call reset()")
-
-
-def _owned(array: Array) -> Array:
-    """A copy for runs to overwrite.
-
-    Zeros take no memory until they are. numpy's would come in huge pages, so that the first token
-    cleared most of a long cache.
-    """
-    working = working_type(DType.of(array.dtype))
-    size = array.size * working.itemsize
-    if size < _LARGE or any(array.strides) or any(array.flat[:1].tobytes()):
-        return np.array(array, working, order="C")
-    require_memory(size, "a session's state")
-    return np.ndarray(array.shape, working, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 def _copy(value: Any, dtype: DType) -> Array:

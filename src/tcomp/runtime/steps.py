@@ -6,6 +6,7 @@ from last uses and from which kernels return views. The other half is numpy's `w
 arguments, weights and broadcasts are read-only, and so is every view of them.
 """
 
+import mmap
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -14,8 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcomp.binary.model import ABSENT, Op, Program
-from tcomp.core.dtypes import Array, DType, TensorSpec, convert
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert, unbroadcast
 from tcomp.core.errors import located
+from tcomp.core.limits import require_memory
 from tcomp.runtime.kernels.kernel import Kernel, stored_as, working_type
 from tcomp.runtime.liveness import Liveness
 from tcomp.runtime.native import SEGMENT
@@ -25,6 +27,9 @@ Values = list[Any]
 """An array or None for each tensor, and one more None at the end, where `ABSENT` points."""
 Prepare = Callable[[Program], object]
 """Readies a program that an op calls, such as a loop's body."""
+
+_LARGE = 1 << 16
+"""Bytes."""
 
 
 class Step(NamedTuple):
@@ -45,6 +50,25 @@ def read_only(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def is_zeros(array: Array) -> bool:
+    """Whether it is one zero, broadcast."""
+    return unbroadcast(array).size == 1 and not any(array.flat[:1].tobytes())
+
+
+def owned(array: Array) -> Array:
+    """A copy for runs to overwrite.
+
+    Zeros take no memory until they are. numpy's would come in huge pages, so that the first token
+    cleared most of a long cache.
+    """
+    working = working_type(DType.of(array.dtype))
+    size = array.size * working.itemsize
+    if size < _LARGE or not is_zeros(array):
+        return np.array(array, working, order="C")
+    require_memory(size, "a session's state")
+    return np.ndarray(array.shape, working, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 def bound(

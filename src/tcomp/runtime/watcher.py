@@ -10,7 +10,11 @@ from tcomp.core.dtypes import Array
 
 
 class Watcher(Protocol):
-    """Arrays are in their working types, and may be overwritten once a call returns."""
+    """Arrays are in their working types, and may be overwritten once a call returns.
+
+    On a mesh they are stacks, and nothing is told of a loop's or a branch's insides from the moment
+    that the chips disagree on its condition.
+    """
 
     def entered(self, program: Program) -> None:
         """A run starts, or a turn of a loop's body."""
@@ -25,7 +29,7 @@ WATCHER: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 @contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
+def watched_by(watcher: Watcher | None) -> Iterator[None]:
     token = WATCHER.set(watcher)
     try:
         yield

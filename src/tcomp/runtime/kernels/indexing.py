@@ -35,6 +35,13 @@ def checked_run(start: Array, count: int, length: int) -> slice:
     return slice(first, first + count)
 
 
+def checked_starts(starts: Array, count: int, length: int) -> Array:
+    """Of several runs, each of `count` positions, in a cache of `length`."""
+    first = checked_indices(starts, length, what := "positions of the cache")
+    checked_indices(np.minimum(first + max(count - 1, 0), length), length, what)
+    return first
+
+
 @kernels.add("embedding", exact=True, takes_narrow=lambda op: [1])
 def embedding(indices: Array, weight: Array) -> Array:
     table = weight.reshape(weight.shape[-2:])

@@ -6,7 +6,8 @@ no copy is only a new type on the old bytes. So a wrong layout, alias or lifetim
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import is_view
 from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
 from tcomp.runtime.devices.tenstorrent.memory import POISON, Buffer, Memory
+from tcomp.runtime.frames import Frame
 from tcomp.runtime.kernels.kernel import working_type
 from tcomp.runtime.steps import bound, finished, read_only
 from tcomp.runtime.watcher import WATCHER
@@ -125,49 +127,60 @@ class _Plan:
                 self.last_holders.add(tensor)
 
 
-class Strict(OnDevice):
-    """Weights have a memory of their own, which runs only read."""
+class _DeviceFrame(Frame):
+    """One chip's memory. Weights have one of their own, which runs only read."""
 
+    def __init__(self, program: Program, device: Device, plan: _Plan, loaded: Frame | None) -> None:
+        super().__init__(loaded)
+        self._types, self._plan, self._memory = program.tensors, plan, Memory(device, plan.ends)
+
+    def read(self, tensor: int) -> Array | None:
+        return logical(self.values[tensor]) if tensor in self.values else None
+
+    def write(self, tensor: int, array: Array) -> None:
+        self.values[tensor] = array
+        if (address := self._plan.addresses.get(tensor)) is not None:
+            self.values[tensor] = buffer = Buffer(self._memory, self._types[tensor], address)
+            buffer.set_bytes(POISON)
+            buffer.write(array)
+
+    def takes_care_of(self, op: Op) -> bool:
+        first = self.values.get(op.operands[0]) if op.operands else None
+        if isinstance(first, Buffer) and self._plan.views.intersection(op.results):
+            (view,) = op.results
+            self.values[view] = Buffer(first.memory, self._types[view], first.address)
+            return True
+        is_freed = super().takes_care_of(op)
+        if is_freed and isinstance(first, Buffer) and op.operands[0] in self._plan.last_holders:
+            first.set_bytes(POISON)
+        return is_freed
+
+
+def frames_on(
+    device: Device, program: Program, given: Sequence[int], ops: Sequence[Op]
+) -> Callable[[Frame | None], Frame]:
+    return partial(_DeviceFrame, program, device, _Plan(program, device, given, ops))
+
+
+class Strict(OnDevice):
     def __init__(self, program: Program, device: Device) -> None:
         super().__init__(program := with_conversions(program), device)
-        self._loaded = self._execute(_Plan(program, device, [], program.setup), program.setup, {})
+        self._loaded = frames_on(device, program, [], program.setup)(None)
+        self._follow(program.setup, self._loaded)
         arguments = [port.tensor for port in program.inputs]
-        self._plan = _Plan(program, device, arguments, program.ops)
+        self._new_frame = frames_on(device, program, arguments, program.ops)
 
     def execute(self, inputs: Sequence[Array]) -> Values:
-        given = {port.tensor: x for port, x in zip(self.program.inputs, inputs, strict=True)}
-        return self._execute(self._plan, self.program.ops, given, self._loaded)
+        frame = self._new_frame(self._loaded)
+        for port, x in zip(self.program.inputs, inputs, strict=True):
+            frame.write(port.tensor, x)
+        self._follow(self.program.ops, frame)
+        return frame.values
 
-    def _execute(
-        self,
-        plan: _Plan,
-        ops: Sequence[Op],
-        given: Mapping[int, Array],
-        loaded: Values | None = None,
-    ) -> Values:
-        memory, types = Memory(self.device, plan.ends), self.program.tensors
-        values = dict(loaded or {})
-
-        def store(tensor: int, array: Array) -> None:
-            values[tensor] = array
-            if tensor in plan.addresses:
-                values[tensor] = buffer = Buffer(memory, types[tensor], plan.addresses[tensor])
-                buffer.set_bytes(POISON)
-                buffer.write(array)
-
-        for tensor, array in given.items():
-            store(tensor, array)
+    def _follow(self, ops: Sequence[Op], frame: Frame) -> None:
         for op in ops:
-            first = values.get(op.operands[0]) if op.operands else None
-            if op.name == "ttnn.deallocate":
-                del values[op.operands[0]]
-                if isinstance(first, Buffer) and op.operands[0] in plan.last_holders:
-                    first.set_bytes(POISON)
-            elif isinstance(first, Buffer) and plan.views.intersection(op.results):
-                values[op.results[0]] = Buffer(first.memory, types[op.results[0]], first.address)
-            else:
-                for tensor, array in zip(op.results, self.compute(op, values), strict=True):
-                    store(tensor, array)
+            if not frame.takes_care_of(op):
+                for tensor, array in zip(op.results, self.compute(op, frame.values), strict=True):
+                    frame.write(tensor, array)
             if op.name != "ttnn.deallocate" and (watcher := WATCHER.get()):
-                watcher.computed(self.program, op, [logical(values[t]) for t in op.results])
-        return values
+                watcher.computed(self.program, op, [logical(frame.values[t]) for t in op.results])

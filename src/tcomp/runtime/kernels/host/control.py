@@ -15,9 +15,19 @@ kernels = Kernels("host")
 Callee = Callable[..., list[Array]]
 
 
-def _owned(results: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
+def owned_results(results: Sequence[Array], operands: Sequence[Array]) -> list[Array]:
     """A function may give back its arguments, whose buffers the caller goes on to reuse."""
     return [x.copy() if any(np.may_share_memory(x, y) for y in operands) else x for x in results]
+
+
+def require_within(steps: int, limit: int) -> None:
+    if steps >= limit:
+        raise Error(f"this loop has not ended after {limit:,} steps, which is the limit")
+
+
+def branch_of(index: Array, count: int) -> int:
+    """The last, for an index that is out of range."""
+    return int(index) if 0 <= int(index) < count else count - 1
 
 
 @kernels.add("while", exact=True)
@@ -26,20 +36,18 @@ def while_(
 ) -> list[Array]:
     carried, fixed, steps = list(operands[: len(results)]), operands[len(results) :], 0
     while condition(*carried, *fixed)[0]:
-        if steps >= limit:
-            raise Error(f"this loop has not ended after {limit:,} steps, which is the limit")
+        require_within(steps, limit)
         # What one step gave, the next may overwrite: a scan then copies its outputs only once.
         carried = body(*carried, *fixed, spare=len(carried) if steps else 0)
         steps += 1
-    return _owned(carried, operands)
+    return owned_results(carried, operands)
 
 
 @kernels.add("case", exact=True)
 def case(
     index: Array, *operands: Array, branches: Sequence[Callee], results: object
 ) -> list[Array]:
-    chosen = int(index) if 0 <= int(index) < len(branches) else -1
-    return _owned(branches[chosen](*operands), operands)
+    return owned_results(branches[branch_of(index, len(branches))](*operands), operands)
 
 
 @kernels.add("lowered")

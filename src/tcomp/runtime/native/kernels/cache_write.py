@@ -18,10 +18,10 @@ _TASK = 1 << 12
 
 @dataclass(frozen=True)
 class CacheWrite(Kernel):
-    """The result is Users x Heads x Positions x Width, and keeps all that is not written."""
+    """The result is ... x Users x Heads x Positions x Width, and keeps what is not written."""
 
     rows: Expression
-    """Users x Heads x Rows x Width."""
+    """... x Users x Heads x Rows x Width."""
     starts: View
     """Of that shape too: where each user's first row goes. They have been checked."""
 
@@ -44,8 +44,8 @@ class CacheWrite(Kernel):
         along = Loop(self.rows.shape[-1], {view: view.strides[-1] for view in views})
         width = self.vectors.lanes
         for i in fn.range(own.length):
-            at = moved(arguments, loops_over(views, range(3)), own.start + i)
-            at[self.result] = at[self.result].at(at[self.starts].index() * self.result.strides[2])
+            at = moved(arguments, loops_over(views, range(len(self.rows.shape) - 1)), own.start + i)
+            at[self.result] = at[self.result].at(at[self.starts].index() * self.result.strides[-2])
             for j, filled in in_vectors(fn, along.size, width, 0, round_up(along.size, width)):
                 lanes = Lanes(along.moved(at, j), along.strides, width, filled)
                 lanes.store(self.result, evaluate(fn, self.rows, lanes, {}))

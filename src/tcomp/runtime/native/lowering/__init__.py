@@ -7,12 +7,13 @@ from tcomp.runtime.native.lowering import (
     linalg,
     movement,
     reduction,
+    stacks,
     window,
 )
 from tcomp.runtime.native.lowering.rule import Rule
 
 RULES: dict[str, Rule] = {
     name: rule
-    for family in (caches, contraction, elementwise, linalg, movement, reduction, window)
+    for family in (caches, contraction, elementwise, linalg, movement, reduction, stacks, window)
     for name, rule in family.rules.items()
 }

@@ -37,19 +37,23 @@ def _start(site: Site, start: Expression, count: int, cache: Expression) -> View
     return site.schedule.checked(_flat(site, start), checked_run, count, cache.shape[2])
 
 
-def _written(
+def written(
     site: Site, cache: Expression, rows: Expression, starts: View | None, first_user: int
 ) -> Expression:
-    schedule, (users, _, count, _) = site.schedule, rows.shape
-    result = schedule.copied(cache)
-    own = result.sliced([slice(first_user, first_user + users), *[slice(None)] * 3])
-    if own.shape[:2] + own.shape[3:] != rows.shape[:2] + rows.shape[3:] or own.shape[2] < count:
+    """`rows` is ... x Users x Heads x Rows x Width, and `starts` is ... x Users."""
+    schedule, (*outer, users, _, count, _) = site.schedule, rows.shape
+    result, whole = schedule.copied(cache), slice(None)
+    own = result.sliced(
+        [*[whole] * len(outer), slice(first_user, first_user + users), *[whole] * 3]
+    )
+    first = own.sliced([*[whole] * len(outer), whole, whole, slice(count), whole])
+    if first.shape != rows.shape:
         raise ValueError(f"{rows.shape} does not fit in a cache of {cache.shape}")
     if starts is None:
-        schedule.store(rows, own.sliced([slice(None), slice(None), slice(count), slice(None)]))
+        schedule.store(rows, first)
     else:
-        each = View(starts.buffer, (*starts.shape, 1, 1, 1), (1, 0, 0, 0)).broadcast(rows.shape)
-        schedule.launch(CacheWrite(schedule.vectors, own, rows, each))
+        each = View(starts.buffer, (*starts.shape, 1, 1, 1), (*starts.strides, 0, 0, 0))
+        schedule.launch(CacheWrite(schedule.vectors, own, rows, each.broadcast(rows.shape)))
     return Expression.of(result)
 
 
@@ -59,7 +63,7 @@ def update_cache(
 ) -> Expression:
     require(cache.dtype is update.dtype and update.shape[0] == 1)
     rows = update.permuted((2, 1, 0, 3))
-    return _written(site, cache, rows, _positions(site, index, cache), batch_offset)
+    return written(site, cache, rows, _positions(site, index, cache), batch_offset)
 
 
 @rules.add("ttnn.paged_update_cache", indices_from=2)
@@ -81,7 +85,7 @@ def fill_cache(
 ) -> Expression:
     require(cache.dtype is fill.dtype)
     starts = _start(site, start, fill.shape[2], cache) if start else None
-    return _written(site, cache, fill, starts, batch_offset)
+    return written(site, cache, fill, starts, batch_offset)
 
 
 def _grouped(query: Shape, key: Expression, value: Expression) -> Shape:
