@@ -17,6 +17,7 @@ from tcomp.dialects.ops.attention import DecodeAttention, PrefillAttention
 from tcomp.dialects.ops.base import Precision, TensorOp, shape_of
 from tcomp.dialects.ops.bitwise import Shift
 from tcomp.dialects.ops.cache import FillCache, UpdateCache
+from tcomp.dialects.ops.collectives import DistributedNorm
 from tcomp.dialects.ops.contraction import Contraction, Linear
 from tcomp.dialects.ops.convolution import Convolution
 from tcomp.dialects.ops.creation import Constant, Full
@@ -158,6 +159,9 @@ def _asked_by(
             yield from (
                 (v, wanted) for v, wanted in ((op.weight, _POSITIVE), (op.bias, _SMALL)) if v
             )
+        case DistributedNorm():
+            parameters = ((op.operand("weight"), _POSITIVE), (op.operand("bias"), _SMALL))
+            yield from ((value, wanted) for value, wanted in parameters if value)
         case BatchNorm():
             yield from zip(op.statistics(), (_POSITIVE, _SMALL, _SMALL, _POSITIVE), strict=True)
         case _ if op.meaning in _NEEDS_POSITIVE or (

@@ -1,6 +1,7 @@
 """What the library takes beyond an op's `Needs`, which are what our compiler chooses to give it.
 
-Each entry was observed by calling ttnn 0.81.1 on a mock Blackhole, with every type in both layouts.
+Each entry was observed by calling ttnn 0.81.1 on a mock Blackhole, with every type in both layouts,
+but for the collectives', which are as its documentation says.
 An op with no entry takes just what it needs. Passing the library's checks does not show that its
 values are right, which is why the compiler keeps to less.
 """
@@ -83,6 +84,8 @@ _BY_NAMES = {
     "scatter": Accepted(STORABLE, either_layout=True, index_dtypes=_INTEGERS),
     "conv2d conv_transpose2d": _PAIR._replace(mixing=Mixing.FLOATS, gives=Layout.ROW_MAJOR),
     "max_pool2d avg_pool2d": _EITHER._replace(gives=Layout.ROW_MAJOR),
+    "all_reduce all_reduce_async reduce_scatter": _EITHER,
+    "mesh_partition": Accepted(STORABLE),
     "upsample": Accepted(STORABLE, either_layout=True, gives=Layout.ROW_MAJOR),
 }
 

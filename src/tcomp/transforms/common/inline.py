@@ -15,6 +15,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from tcomp.core import limits
 from tcomp.ir.definition import copied
 from tcomp.ir.functions import functions, functions_named_by, is_public, return_of, siblings
+from tcomp.ir.locations import called_from
 from tcomp.ir.passes import Pass
 from tcomp.ir.verify import VerifiesItsBody, error_at
 from tcomp.ir.walk import walk
@@ -68,5 +69,8 @@ def _inline_among(by_name: dict[str, FuncOp]) -> None:
 def _inline(call: CallOp, callee: FuncOp) -> None:
     values: dict[SSAValue, SSAValue] = dict(zip(callee.args, call.operands, strict=True))
     *body, _ = callee.body.block.ops
-    Rewriter.insert_op([copied(op, values) for op in body], InsertPoint.before(call))
+    copies = [copied(op, values) for op in body]
+    for copy in copies:
+        copy.location = called_from(call.location, copy.location)
+    Rewriter.insert_op(copies, InsertPoint.before(call))
     Rewriter.replace_op(call, [], [values[value] for value in return_of(callee).operands])

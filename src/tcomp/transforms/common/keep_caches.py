@@ -15,22 +15,23 @@ from typing import Any, NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, BlockArgument, Operation, SSAValue
-from xdsl.rewriter import Rewriter
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.dialects import host, ttir, ttnn
 from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ops.indexing import Scatter
 from tcomp.dialects.ops.movement import Concat, Permute, Reshape, Slice
+from tcomp.dialects.ops.sharding import Boundary, Direction, DirectionAttr, ShardType
 from tcomp.dialects.ttcore import is_cache
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import NAME, argument_attribute, programs, return_of
 from tcomp.ir.passes import Pass
-from tcomp.ir.rewrite import users
+from tcomp.ir.rewrite import Emitter, rebuilt, users
 from tcomp.ir.state import STATE, keep_argument
 from tcomp.ir.types import is_tensor, spec_of
 
 _UPDATES = CacheWrite | Scatter | host.ScatterOp | host.DynamicUpdateSliceOp
-_MOVES = Reshape | Permute | ttir.TypecastOp
+_MOVES = Reshape | Permute | ttir.TypecastOp | Boundary | ttir.ShardingConstraintOp
 _SPLICES = Concat | ttir.WhereOp
 """These may update a cache, or only read it."""
 
@@ -77,7 +78,7 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
         and argument_attribute(function, i, STATE) is None
     ]
     given = [plain(argument_attribute(function, each.index, NAME)) for each in marked]
-    found = [next_value(function, argument) for argument in marked]
+    found = [next_value(function, each) or _rejoined(function, each) for each in marked]
     for i, (argument, name, following) in enumerate(zip(marked, given, found, strict=True)):
         if following is not None and found.count(following) == 1:
             is_named = name and given.count(name) == 1
@@ -86,11 +87,8 @@ def _caches(function: FuncOp) -> Iterator[_Cache]:
 
 def next_value(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
     """The cache itself if it is only read, and None if that cannot be told."""
-    newest: SSAValue = cache
-    while writes := [op for op in users(newest) if _writes(op, newest, CacheWrite)]:
-        if len(writes) > 1:
-            return None
-        newest = writes[0].results[0]
+    if (newest := _last_written(cache)) is None:
+        return None
     results = list(return_of(function).operands)
     returned = {value for value in results if value.type == cache.type}
     versions = _reached([newest], _is_version)
@@ -106,6 +104,29 @@ def next_value(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
         return results[int(alias)] if is_its_own else None
     spliced = [v for v in _reached([cache], _splices) if isinstance(v.owner, _SPLICES)]
     return None if updated or returned & _reached(spliced, _splices) else cache
+
+
+def _last_written(cache: SSAValue) -> SSAValue | None:
+    """None if the writes fork."""
+    while writes := [op for op in users(cache) if _writes(op, cache, CacheWrite)]:
+        if len(writes) > 1:
+            return None
+        cache = writes[0].results[0]
+    return cache
+
+
+def _rejoined(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
+    """A shard of type `identity` is the argument's own buffer, so a write to it lasts."""
+    cut, *others = users(cache) or [None]
+    if others or not isinstance(cut, ttir.MeshShardOp):
+        return None
+    newest = _last_written(cut.result)
+    if cut.shard_type.data is not ShardType.IDENTITY or newest is None or newest is cut.result:
+        return None
+    (joined := rebuilt(cut, [newest], cache.type)).shard_direction = DirectionAttr(
+        Direction.TO_WHOLE
+    )
+    return Emitter(InsertPoint.before(return_of(function)), cut.location)(joined)
 
 
 def _writes(op: object, cache: SSAValue, kinds: Any) -> bool:

@@ -104,11 +104,11 @@ def _undecomposed(op: Operation) -> Exception:
     return error_at(op, "needs --stablehlo-to-ttir-pipeline and --ttir-to-ttir-decomposition first")
 
 
-def _constant(op: ttir.ConstantOp, emit: Emitter) -> SSAValue:
+def _constant(op: ttir.ConstantOp | ttir.ShardedConstantOp, emit: Emitter) -> SSAValue:
     elements = op.value.data
     if elements.is_splat and (fill := fill_attribute(elements.stored)) is not None:
         return emit(ttnn.FullOp(op.spec, fill))
-    return emit(ttnn.ConstantOp(op.value))
+    return emit(op.TTNN(op.value))
 
 
 def _sign(op: ttir.SignOp, emit: Emitter) -> SSAValue:
@@ -294,7 +294,7 @@ def _pool(op: ttir.Pooling, emit: Emitter) -> list[SSAValue]:
 
 _RULES: dict[type[Operation], Callable[[Any, Emitter], SSAValue | Sequence[SSAValue]]] = {
     ttir.ConstantOp: _constant,
-    ttir.ShardedConstantOp: lambda op, emit: emit(ttnn.ShardedConstantOp(op.value)),
+    ttir.ShardedConstantOp: _constant,
     ttir.BroadcastOp: _repeat,
     ttir.RepeatOp: _repeat,
     ttir.ReshapeOp: lambda op, emit: emit(ttnn.ReshapeOp(op.input, op.spec.shape)),

@@ -34,6 +34,7 @@ from tcomp.dialects.ops.movement import Movement, Pad
 from tcomp.dialects.ops.normalization import GroupNorm, Softmax
 from tcomp.dialects.ops.pooling import Upsample
 from tcomp.dialects.ops.reduction import ArgMax, Scan
+from tcomp.dialects.ops.sharding import ShardedConstant
 from tcomp.dialects.ops.sorting import Ranking
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import functions_named_by, return_of
@@ -237,7 +238,7 @@ def _indices(op: Operation) -> list[SSAValue]:
 
 def _counts(op: Operation) -> bool:
     """Whether it gives floats that stand for integers, which may be more than bf16 counts to."""
-    if isinstance(op, Constant):
+    if isinstance(op, Constant | ShardedConstant):
         values = op.value.data.stored
         if not op.spec.dtype.is_float or op.value.data.is_splat or not values.size:
             return False
@@ -252,7 +253,7 @@ def _counts(op: Operation) -> bool:
 
 
 def _is_huge(value: SSAValue) -> bool:
-    if not isinstance(op := value.owner, Constant):
+    if not isinstance(op := value.owner, Constant | ShardedConstant):
         return (number := literal_of(value)) is not None and _overflows(number)
     return _overflows(op.value.data.stored)
 

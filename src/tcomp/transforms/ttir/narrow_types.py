@@ -22,6 +22,7 @@ from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ops.base import Precision, Signature, TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
 from tcomp.dialects.ops.elementwise import Typecast, Where
+from tcomp.dialects.ops.sharding import ShardedConstant
 from tcomp.ir.functions import functions
 from tcomp.ir.locations import maker_of
 from tcomp.ir.passes import Pass
@@ -38,6 +39,7 @@ NARROWED = {
     DType.I64: DType.I32,
     DType.U64: DType.U32,
 }
+_CONSTANTS = (Constant, Full, ShardedConstant)
 _LONG = (DType.I64, DType.U64)
 _IN_BF16 = NARROWED | {DType.F64: DType.BF16, DType.F32: DType.BF16}
 _IN_F32 = NARROWED | {DType.F16: DType.F32}
@@ -123,7 +125,7 @@ class _Narrower:
 
 
 def is_constant(value: SSAValue) -> bool:
-    return isinstance(value.owner, Constant | Full)
+    return isinstance(value.owner, _CONSTANTS)
 
 
 def crosses_64_bits(op: Operation) -> bool:
@@ -142,7 +144,7 @@ def _working_dtype(op: Operation) -> DType:
 
 def _can_narrow(op: Operation) -> bool:
     """A constant is left for each of its users to cast, and an op on bits keeps its types."""
-    if not isinstance(op, Signature) or isinstance(op, Constant | Full):
+    if not isinstance(op, Signature) or isinstance(op, _CONSTANTS):
         return False
     values = list(filter(is_tensor, (*op.operands, *op.results)))
     if not op.depends_on_width():

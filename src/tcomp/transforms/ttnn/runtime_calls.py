@@ -23,12 +23,14 @@ from tcomp.dialects.ops.cache import CacheWrite
 from tcomp.dialects.ttcore import CPUModuleOp, DeviceOp, LoadCachedOp, is_weight
 from tcomp.dialects.ttcore.control import Steering
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
+from tcomp.dialects.ttnn.mesh import PointToPointOp
 from tcomp.dialects.ttnn.trace import TraceCall
 from tcomp.ir.functions import functions, functions_named_by, outline, programs, return_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, users
 from tcomp.ir.walk import ops_in
 from tcomp.layout.placement import Retained, Space
+from tcomp.transforms.ttnn.identity_shards import to_ports
 from tcomp.transforms.ttnn.inlining import copy_of, inlined
 
 
@@ -53,6 +55,7 @@ class InlineRuntimeCalls(Pass):
                     _inline_trace(op, function)
                 elif isinstance(op, LoadCachedOp) and (function in theirs or not _is_setup(op)):
                     _replace(op, inlined(op, op.function(), op.inputs), Retained.CACHED, function)
+            to_ports(function)
             if function in theirs:
                 _end_as_the_runtime_does(function, is_lent=function in steered)
 
@@ -122,11 +125,18 @@ def _restore_frees(function: FuncOp) -> None:
         if not has_layout(value) or isinstance(op, ttnn.DeallocateOp | ReturnOp | CacheWrite):
             continue
         is_consumed = op.name.startswith("ttnn.conv") and value is op.operands[0]
-        has_view = any(isinstance(each, ttnn.ReshapeOp) for each in (value.owner, *users(value)))
+        has_view = any(_is_view(each, value) for each in (value.owner, *users(value)))
         if (has_view or (is_consumed and placement_of(value).space is Space.L1)) and not _frees(
             value
         ):
             Emitter(InsertPoint.after(op), op.location).insert(ttnn.DeallocateOp(value))
+
+
+def _is_view(op: object, value: SSAValue) -> bool:
+    """Whether `op` may give `value`'s buffer a second name."""
+    if isinstance(op, PointToPointOp):
+        return value in (op.result, op.optional_output_tensor)
+    return isinstance(op, ttnn.ReshapeOp)
 
 
 def _end_as_the_runtime_does(function: FuncOp, is_lent: bool) -> None:

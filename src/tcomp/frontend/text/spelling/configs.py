@@ -1,4 +1,4 @@
-"""What an op's configs say of its L1, kept as one record for the audit. It is never printed.
+"""What an op's configs say of its L1 and its speed, kept as one record. It is never printed.
 
 matmul_program_config = #ttnn.matmul_..._config<in0_block_w = 2, ...>   ->   {in0_block_w = 2, ...}
 """
@@ -26,11 +26,14 @@ _FIELDS = {
     "program_config": "k_chunk_size max_cores_per_head_batch",
 }
 _UNNAMED = {
+    "compute_config": r"math_fidelity = (?:[#\w.]*<\s*)?(?P<math_fidelity>lofi|hifi[234])",
+    "topology": r"(?P<topology>ring|linear)",
+    "num_links": r"(?P<num_links>[1-9]\d*)",
     "conv2d_slice_config": r"<\s*(?P<slice_type>\w+)\s*,\s*(?P<num_slices>\d+)",
     "applied_shard_scheme": r"(?P<shard_layout>\w+_sharded)",
     "program_config": r"grid_size = [#\w.]*<\s*(?P<columns>\d+)\s*,\s*(?P<rows>\d+)",
 }
-_WORDS = "shard_layout", "slice_type", "weights_dtype"
+_WORDS = "math_fidelity", "topology", "shard_layout", "slice_type", "weights_dtype"
 
 
 def keep_config(op: Signature) -> None:

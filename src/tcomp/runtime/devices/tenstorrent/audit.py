@@ -13,12 +13,14 @@ from tcomp.binary.globals import state_ports
 from tcomp.binary.model import ABSENT, Op, Package, Program, TensorType
 from tcomp.core.dtypes import TILE, DType, TensorSpec
 from tcomp.core.errors import Error, Location, located
+from tcomp.layout.mesh import ONE_CHIP, Mesh
 from tcomp.layout.placement import Layout, Placement, Space
 from tcomp.runtime.devices.tenstorrent.kernel_memory import is_dump, kernel_of, with_tables
 from tcomp.runtime.devices.tenstorrent.rules import check_op
 from tcomp.runtime.usage import Allocation, Usage
 from tcomp.targets.tenstorrent import IN_DRAM, STORABLE, Device
 from tcomp.targets.ttnn import IN_PLACE, NEEDS
+from tcomp.targets.ttnn.collectives import SCRATCH
 
 
 @dataclass(eq=False)
@@ -32,9 +34,12 @@ class _Buffer:
     """It holds a weight or state, so its memory counts even once it is freed."""
 
 
-def audit(program: Program, device: Device) -> Usage:
-    """Raises `Error` for a broken rule. Too little memory is not one: see `Usage.require_fit`."""
-    return with_tables(_Walk(program, device).run(), program, device)
+def audit(program: Program, device: Device, mesh: Mesh = ONE_CHIP) -> Usage:
+    """Of one chip, as all hold tensors of the same types.
+
+    Raises `Error` for a broken rule. Too little memory is not one: see `Usage.require_fit`.
+    """
+    return with_tables(_Walk(program, device, mesh).run(), program, device)
 
 
 def require_one_placement(package: Package) -> None:
@@ -53,15 +58,19 @@ def require_one_placement(package: Package) -> None:
 
 
 class _Walk:
-    def __init__(self, program: Program, device: Device, lent: Collection[int] = ()) -> None:
+    def __init__(
+        self, program: Program, device: Device, mesh: Mesh, lent: Collection[int] = ()
+    ) -> None:
         """The caller of this program has counted the `lent` arguments already."""
         self._program = program
         self._lent = lent
-        self._device = device
+        self._device, self._mesh = device, mesh
         self._is_dump = is_dump(program)
         """Whether tt-mlir made it, for a release of the library that it does not name."""
         self._live: dict[int, _Buffer] = {}
         self._freed: dict[int, Op] = {}
+        self._stale: dict[int, Op] = {}
+        """Tensors that are yet to be deallocated, but whose buffer an op has written into."""
         self._loaded: set[int] = set()
         self._reserved: dict[int, _Buffer] = {}
         self._events: list[_Buffer] = []
@@ -89,6 +98,7 @@ class _Walk:
             self._usage.history.append(self._in_use())
         for port in program.outputs:
             with located(port.location):
+                self._require_fresh([port.tensor])
                 self._buffer(port.tensor, f"result '{port.name}'").may_outlive = True
         for buffer in self._live.values():
             tensor, _, location = buffer.allocation
@@ -151,7 +161,7 @@ class _Walk:
         carried = len(op.results) if op.name == "host.while" else 0
         passed = zip(called.inputs[carried:][::-1], op.operands[::-1], strict=False)
         lent = {port.tensor for port, t in passed if self._program.tensors[t].placement.on_device}
-        for space, inner in _Walk(called, self._device, lent).run().peaks.items():
+        for space, inner in _Walk(called, self._device, self._mesh, lent).run().peaks.items():
             peak = self._usage.peaks[space]
             if peak.reach(in_use[space] + inner.bytes, inner.location, inner.live, inner.kernel):
                 self._peak_times[space] = len(self._events)
@@ -170,6 +180,8 @@ class _Walk:
             buffers = [self._buffer(tensor, f"{op.name}: operand {i}") for i, tensor in given]
             types = self._program.tensors
             operands, results = [types[t] for _, t in given], [types[r] for r in op.results]
+            if op.name != "ttnn.deallocate":
+                self._require_fresh([tensor for _, tensor in given])
             check_op(op, operands, results, any_release=self._is_dump)
             for called in op.programs:
                 self._call(op, called)
@@ -184,13 +196,44 @@ class _Walk:
                     )
                 self._share(op.results[0], buffers[0])
                 self._release(op, [op.operands[0]])
+            elif op.name == "ttnn.point_to_point" and len(buffers) > 1:
+                self._require_own(op, buffers[1].holders)
+                self._stale |= dict.fromkeys(buffers[1].holders, op)
+                self._share(op.results[0], buffers[1])
             elif op.name == "ttnn.reshape" and is_view(types[op.operands[0]], types[op.results[0]]):
                 self._share(op.results[0], buffers[0])
             else:
                 for tensor in op.results:
                     self._allocate(tensor, op.location)
             self._count_sent_weights(op)
+            self._count_scratch(op)
             self._run_kernel(op)
+
+    def _require_fresh(self, tensors: list[int]) -> None:
+        for tensor in tensors:
+            if writer := self._stale.get(tensor):
+                spec = self._program.tensors[tensor].spec
+                raise Error(f"this {spec} was overwritten by {writer.name} at {writer.location}")
+
+    def _count_scratch(self, op: Op) -> None:
+        """A collective keeps what is on its way in DRAM, while it runs."""
+        if op.name not in SCRATCH or op.host_reason:
+            return
+        spec, placement = self._program.tensors[op.operands[0]]
+        count = self._mesh[op.attributes.get("cluster_axis", 1)]
+        dim = op.attributes.get("all_gather_dim", 0)
+        if times := SCRATCH[op.name](spec.shape, placement.layout, dim, count):
+            held = TensorType(
+                spec, Placement(Space.DRAM, placement.layout, packing=placement.packing)
+            )
+            size = math.ceil(times * self._device.stored_bytes(*held))
+            self._count_briefly([Allocation(held, size, op.location)])
+
+    def _count_briefly(self, allocations: list[Allocation]) -> None:
+        buffers = [_Buffer(allocation, {}, set()) for allocation in allocations]
+        for sign in (+1, -1):
+            for buffer in buffers:
+                self._count(buffer, sign)
 
     def _count_sent_weights(self, op: Op) -> None:
         """A convolution keeps on the device, while it runs, what it is handed on the host."""
@@ -198,13 +241,9 @@ class _Walk:
             return
         given = (self._program.tensors[tensor] for tensor in op.operands[1:] if tensor != ABSENT)
         sent = [_as_prepared(spec) for spec, placement in given if not placement.on_device]
-        buffers = [
-            _Buffer(Allocation(held, self._device.stored_bytes(*held), op.location), {}, set())
-            for held in ([] if op.host_reason else sent)
-        ]
-        for sign in (+1, -1):
-            for buffer in buffers:
-                self._count(buffer, sign)
+        if not op.host_reason:
+            sizer = self._device.stored_bytes
+            self._count_briefly([Allocation(held, sizer(*held), op.location) for held in sent])
 
     def _run_kernel(self, op: Op) -> None:
         """Its buffers are in L1 together with its operands and its results."""
@@ -244,11 +283,14 @@ class _Walk:
             return {}
         return dict.fromkeys(banks, self._device.bank_bytes(*tensor))
 
-    def _release(self, op: Op, tensors: list[int]) -> None:
+    def _require_own(self, op: Op, tensors: Collection[int]) -> None:
         if self._loaded.intersection(tensors):
             raise Error(
                 f"{op.name}: this tensor is loaded once, and the next run needs it as it is"
             )
+
+    def _release(self, op: Op, tensors: list[int]) -> None:
+        self._require_own(op, tensors)
         for tensor in tensors:
             buffer = self._live.pop(tensor)
             buffer.holders.remove(tensor)

@@ -8,6 +8,7 @@ from tcomp.core.errors import Error
 from tcomp.layout.placement import Layout
 from tcomp.targets.ttnn import NEEDS
 from tcomp.targets.ttnn.accepted import ACCEPTED, ALWAYS_STRICT, Accepted
+from tcomp.targets.ttnn.collectives import splits_tiles
 from tcomp.targets.ttnn.needs import Needs
 
 Slots = Mapping[int, TensorType]
@@ -43,6 +44,8 @@ def check_op(
         fault = None if any_release else _same_memory(operands[0], results[0])
     elif op.name == "ttnn.typecast":
         fault = _typecast(operands[0], results[0])
+    elif op.name in ("ttnn.distribute_tensor", "ttnn.aggregate_tensor"):
+        fault = None if any_release else _on_host([*operands, *results])
     elif op.name not in NEEDS:
         return
     elif op.host_reason:
@@ -61,6 +64,7 @@ def check_op(
                 fault
                 or _layouts(needs, accepted, slots, results)
                 or needs.shape_refusal([spec.shape for spec, _ in operands], op.attributes)
+                or _partition(op, results[0])
                 or _operand_types(needs, accepted, slots)
                 or _result_type(needs, accepted, slots, results[0])
             )
@@ -126,6 +130,13 @@ def _layouts(needs: Needs, accepted: Accepted, operands: Slots, results: Results
     for _, placement in results:
         if placement.layout not in (gives, accepted.gives):
             return f"gives {gives} on the device, but its result is {placement}"
+    return None
+
+
+def _partition(op: Op, result: TensorType) -> str | None:
+    is_in_tiles = op.name == "ttnn.mesh_partition" and result.placement.layout is Layout.TILE
+    if is_in_tiles and splits_tiles(result.spec.shape, op.attributes["dim"]):
+        return f"pieces of {result.spec} would split tiles; it takes those in row major"
     return None
 
 
