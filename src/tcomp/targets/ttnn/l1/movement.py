@@ -60,6 +60,13 @@ def _slice(op: Launch) -> int:
     return _by_rows(op, _sliced_rows(op, begins[-1], steps))
 
 
+def _mesh_partition(op: Launch) -> int:
+    """A slice, which for the second chip begins where the first one's ends."""
+    dim = op.get("dim") % len(op.shape())
+    begins = [size * (axis == dim) for axis, size in enumerate(op.result)]
+    return _slice(op._replace(attributes={"begins": begins, "step": [1] * len(begins)}))
+
+
 def _slice_dynamic(op: Launch) -> int:
     """A row that is not taken whole may begin anywhere."""
     return _sliced_rows(op, int(op.result[-1] < op.shape()[-1]), op.get("step", ()))
@@ -192,6 +199,7 @@ RULES: dict[str, Rule] = {
     "pad": _pad,
     "slice_static": _slice,
     "slice_dynamic": _slice_dynamic,
+    "mesh_partition": _mesh_partition,
     "repeat": _repeat,
     "repeat_interleave": _repeat_interleave,
     "concat": _concat,

@@ -27,5 +27,7 @@ RULES: dict[str, Rule] = {
     "conv1d": lambda op: window.RULES["conv2d"](as_conv2d(op)),
     "conv3d": _conv3d,
     "dit_rms_norm_unary_fused": compute.RULES["rms_norm"],
+    "distributed_layer_norm": compute.RULES["layer_norm"],
+    "layer_norm_post_all_gather": compute.RULES["layer_norm"],
     "flash_mla_prefill": compute.RULES["scaled_dot_product_attention"],
 }
