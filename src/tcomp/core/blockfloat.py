@@ -98,6 +98,11 @@ class Blocks:
         exponents = _tiles(self.data, self.shape, self.format)[:, :_GROUPS_IN_TILE]
         return not ((exponents > 240) | ((exponents > 0) & (exponents < 8))).any()
 
+    def matrices(self) -> list["Blocks"]:
+        """One for each index of the axes before the last two, in order."""
+        count, *shape = _as_matrices(self.shape)
+        return [Blocks(data, tuple(shape), self.format) for data in self.data.reshape(count, -1)]
+
     def rows(self, start: int, stop: int) -> "Blocks":
         """Of one matrix, from the start of a tile."""
         *_, height, width = self.shape

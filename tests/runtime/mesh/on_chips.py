@@ -14,8 +14,6 @@ from tcomp.layout.placement import ON_HOST
 from tcomp.runtime.binary import Binary
 
 HERE = Location("mesh.mlir", 1, 1)
-WAYS = [("numpy", False), ("native", False), ("numpy", True)]
-"""A device, and whether the run is strict."""
 
 
 class Writer:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tcomp.core.dtypes import DType, convert
-from tcomp.layout.mesh import Mesh
+from tcomp.layout.mesh import Mesh, MeshSharding
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import KERNELS
 from tcomp.runtime.frames import plain_frames
@@ -102,6 +102,32 @@ def test_a_distributed_norm_is_the_norm_of_the_whole(centres, way):
     expected = total / np.sqrt((total**2).mean((1, 3), keepdims=True) + 0.5) * weight
     (actual,) = runner(w.program(y), way)(arrays)
     np.testing.assert_allclose(actual, expected + bias * centres, atol=1e-5)
+
+
+@pytest.mark.parametrize("way", ["numpy", "lockstep"])
+@pytest.mark.parametrize("rows", [12, 7])
+@pytest.mark.parametrize("dims", [(1, 0), (0, 0), (-1, 0), (1, -1), (-1, -1)])
+def test_a_tensor_is_distributed_and_aggregated(dims, rows, way):
+    whole, w = normal(rows, 4), Writer()
+    cut = MeshSharding.along(MESH, whole.shape, [None if dim < 0 else dim for dim in dims])
+    shard = w.op(
+        "distribute_tensor", w.input(whole.shape), gives=(cut.local, "f32"), mapper_config=dims
+    )
+    again = w.op("aggregate_tensor", shard, gives=(whole.shape, "f32"), composer_config=dims)
+    shards, wholes = runner(w.program(shard, again), way)([whole[None, None]])
+    np.testing.assert_array_equal(shards, np.broadcast_to(cut.stack(whole), shards.shape))
+    np.testing.assert_array_equal(wholes, np.broadcast_to(whole, wholes.shape))
+
+
+@pytest.mark.parametrize("way", ["numpy", "lockstep"])
+def test_only_the_receiver_gets_what_is_sent(way):
+    x, w = normal(*MESH, 4), Writer()
+    given = w.input((4,))
+    first = w.op("point_to_point", given, None, sender_coord=(0, 1), receiver_coord=(1, 2))
+    second = w.op("point_to_point", given, first, sender_coord=(1, 0), receiver_coord=(0, 0))
+    expected = np.zeros_like(x)
+    expected[1, 2], expected[0, 0] = x[0, 1], x[1, 0]
+    np.testing.assert_array_equal(runner(w.program(second), way)([x])[0], expected)
 
 
 def stepped(w, x, axis):

@@ -116,10 +116,10 @@ def rms_norm(
     x: Array, weight: Array | None, bias: Array | None, *, epsilon: float, out: Array | None = None
 ) -> Any:
     mean_square = row_sums(x, squared=True) / x.shape[-1]
-    return _scaled_and_shifted(np.divide(x, np.sqrt(mean_square + epsilon), out=out), weight, bias)
+    return scaled_and_shifted(np.divide(x, np.sqrt(mean_square + epsilon), out=out), weight, bias)
 
 
-def _scaled_and_shifted(y: Array, weight: Array | None, bias: Array | None) -> Array:
+def scaled_and_shifted(y: Array, weight: Array | None, bias: Array | None) -> Array:
     if weight is not None:
         y *= weight
     if bias is not None:
@@ -149,7 +149,7 @@ def group_norm(
     centred = groups - mean(groups, keep_dim=True, dim_arg=(1, 3))
     centred /= np.sqrt(mean(np.square(centred), keep_dim=True, dim_arg=(1, 3)) + epsilon)
     weight, bias = (v if v is None else v.reshape(-1) for v in (weight, bias))
-    return _scaled_and_shifted(centred.reshape(x.shape), weight, bias)
+    return scaled_and_shifted(centred.reshape(x.shape), weight, bias)
 
 
 @kernels.add("batch_norm_inference")
@@ -165,4 +165,4 @@ def batch_norm(
 ) -> Any:
     scale = weight.reshape(-1, 1, 1) / np.sqrt(variance.reshape(-1, 1, 1) + epsilon)
     centred = np.subtract(x, mean.reshape(-1, 1, 1), out=out)
-    return _scaled_and_shifted(centred, scale, bias.reshape(-1, 1, 1))
+    return scaled_and_shifted(centred, scale, bias.reshape(-1, 1, 1))

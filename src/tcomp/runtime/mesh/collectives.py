@@ -5,16 +5,17 @@ A rule takes the chip and the op's attributes, of which those that only route th
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcomp.binary.model import Op, Program
-from tcomp.core.dtypes import Array, TensorSpec
-from tcomp.layout.mesh import Mesh
+from tcomp.core.dtypes import TILE, Array, Shape, TensorSpec
+from tcomp.layout.mesh import Mesh, MeshSharding
 from tcomp.runtime.kernels.kernel import working_type
-from tcomp.runtime.kernels.reduction import row_sums
-from tcomp.runtime.mesh.kernels import combined
+from tcomp.runtime.kernels.reduction import row_sums, scaled_and_shifted
+from tcomp.runtime.mesh.kernels import combined, entry, stacked
 
 Received = Sequence[Sequence[Any]]
 """For each source, its operands."""
@@ -110,28 +111,79 @@ def _zeros(spec: TensorSpec, received: Received) -> Array:
     return np.zeros(spec.shape, working_type(spec.dtype))
 
 
+def point_to_point(chip: Chip, *, sender_coord: Shape, receiver_coord: Shape) -> Receipt:
+    """Every chip but the receiver keeps the second operand, or gets zeros."""
+    sender, receiver = (
+        int(np.ravel_multi_index(at, chip.mesh)) for at in (sender_coord, receiver_coord)
+    )
+    if chip.number == receiver:
+        return Receipt([sender], _first, "receiver")
+
+    def kept(own: Received) -> Any:
+        _, into, *_ = *own[0], None
+        return _zeros(chip.result, own) if into is None else into
+
+    return Receipt([chip.number], kept)
+
+
+def _sharding(mesh: Mesh, whole: TensorSpec, dims: Shape) -> MeshSharding:
+    return MeshSharding.along(mesh, whole.shape, [None if dim < 0 else dim for dim in dims])
+
+
+def distribute_tensor(chip: Chip, *, mapper_config: Shape, **routing: Any) -> Receipt:
+    sharding = _sharding(chip.mesh, chip.operand, mapper_config)
+    return Receipt(
+        [chip.number],
+        lambda own: entry(sharding.stack(_first(own)), chip.number, chip.mesh),
+        sharding.boxes[chip.number],
+    )
+
+
+def aggregate_tensor(chip: Chip, *, composer_config: Shape) -> Receipt:
+    sharding = _sharding(chip.mesh, chip.result, composer_config)
+    return Receipt(
+        range(chip.mesh.size),
+        lambda received: sharding.assemble(stacked(_inputs(received), chip.mesh)),
+    )
+
+
+class _Normed(NamedTuple):
+    """One chip's part of a norm's operands."""
+
+    x: Array
+    weight: Array | None
+    bias: Array | None
+    residual: Array | None
+
+
+def _of_rms_norm(x: Array, weight: Array | None, residual: Array | None, *scratch: Any) -> _Normed:
+    """The device's own has its weight in rows of a tile's width."""
+    if weight is not None and weight.shape == (x.shape[-1] / TILE, TILE):
+        weight = weight.reshape(-1)
+    return _Normed(x, weight, None, residual)
+
+
 def _distributed_norm(
     centres: bool, chip: Chip, *, cluster_axis: int, epsilon: float = 1e-5, **routing: Any
 ) -> Receipt:
-    """The operands are the input, the weight, a bias if it `centres`, and the residual."""
     group, position = chip.along(cluster_axis)
     length = len(group) * chip.result.shape[-1]
 
     def result(received: Received) -> Array:
-        parts = [x if residual is None else x + residual for x, *_, residual in received]
+        members = list(starmap(_Normed if centres else _of_rms_norm, received))
+        parts = [x if residual is None else x + residual for x, _, _, residual in members]
         if centres:
             mean = sum(map(row_sums, parts)) / length
             parts = [x - mean for x in parts]
         mean_square = sum(row_sums(x, squared=True) for x in parts) / length
-        y: Array = parts[position] / np.sqrt(mean_square + epsilon)
-        _, weight, *bias, _ = received[position]
-        y = y if weight is None else y * weight
-        return y if not bias or bias[0] is None else y + bias[0]
+        _, weight, bias, _ = members[position]
+        return scaled_and_shifted(parts[position] / np.sqrt(mean_square + epsilon), weight, bias)
 
     return Receipt(group, result, position)
 
 
 COLLECTIVES: dict[str, Callable[..., Receipt]] = {
+    "ttnn.aggregate_tensor": aggregate_tensor,
     "ttnn.all_gather": all_gather,
     "ttnn.all_reduce": all_reduce,
     "ttnn.all_reduce_async": all_reduce,
@@ -139,9 +191,11 @@ COLLECTIVES: dict[str, Callable[..., Receipt]] = {
     "ttnn.all_to_all": all_to_all,
     "ttnn.collective_broadcast": collective_broadcast,
     "ttnn.collective_permute": collective_permute,
+    "ttnn.distribute_tensor": distribute_tensor,
     "ttnn.distributed_layer_norm": partial(_distributed_norm, True),
     "ttnn.distributed_rms_norm": partial(_distributed_norm, False),
     "ttnn.mesh_partition": mesh_partition,
+    "ttnn.point_to_point": point_to_point,
     "ttnn.reduce_scatter": reduce_scatter,
 }
 

@@ -7,7 +7,6 @@ before it has written anything, the op runs once for each chip.
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from tcomp.binary.model import ABSENT
 from tcomp.core.dtypes import DType, Shape
@@ -298,7 +297,7 @@ def _dealt(b: Builder, x: Value, axis: int, dim: int) -> Value:
     dim, count = dim % x.rank, b.mesh[axis]
     before, size, after = x.shape[:dim], x.shape[dim] // count, x.shape[dim + 1 :]
     cut = b.reshaped(x.tensor, (x.chips.size, *before, count, size, *after))
-    order: list[Any] = [a for a in range(x.rank + 2) if a != dim + 1]
+    order = [a for a in range(x.rank + 2) if a != dim + 1]
     order.insert(axis, dim + 1)
     return Value(b.permuted(cut, order), _resized(x.chips, axis, count), (*before, size, *after))
 
@@ -319,6 +318,18 @@ def _mesh_partition(b: Builder, x: Value) -> Results:
     if (axis := b.op.attributes.get("cluster_axis")) is None or x.chips[axis] > 1:
         return None
     return [_dealt(b, x, axis, b.op.attributes["dim"])]
+
+
+@_rule("distribute_tensor")
+def _distribute(b: Builder, x: Value) -> Results:
+    """A view, unless a shard needs padding."""
+    cuts = [(axis, dim) for axis, dim in enumerate(b.op.attributes["mapper_config"]) if dim >= 0]
+    count = math.prod(b.mesh[axis] for axis, _ in cuts)
+    if x.varies or not 0 < count * b.results[0].size == math.prod(x.shape):
+        return None
+    for axis, dim in cuts:
+        x = _dealt(b, x, axis, dim)
+    return [x]
 
 
 @_rule("all_gather")

@@ -139,12 +139,11 @@ def _pack_floats(weight: View, rank: int, result: Array) -> None:
 
 
 def _stays_packed(blocks: Blocks, weight: View, width: int) -> bool:
-    """If it is one whole matrix or its transpose, in whole groups. Any other is held in bf16."""
-    (depth, columns), (down, across) = weight.shape[-2:], weight.strides[-2:]
-    is_whole = depth * columns == weight.buffer.size == math.prod(weight.shape)
-    forms = {(columns, 1): (depth, columns), (1, depth): (columns, depth)}
-    fits = forms.get((down, across)) == blocks.shape[-2:] and depth % GROUP == width % GROUP == 0
-    stays = is_whole and fits and blocks.factors_exactly
+    """If it is all the matrices or their transposes, in whole groups. Any other is held in bf16."""
+    *batch, depth, columns = range(len(weight.shape))
+    forms = weight, weight.permuted([*batch, columns, depth])
+    fits = any(form.is_whole and form.shape[-2:] == blocks.shape[-2:] for form in forms)
+    stays = fits and weight.shape[depth] % GROUP == width % GROUP == 0 and blocks.factors_exactly
     release(blocks.data)
     return stays
 
@@ -161,20 +160,21 @@ def _pack_blocks(
     in_a_byte: int,
     result: Array,
 ) -> None:
-    into, width = result.reshape(result.shape[-3:], copy=False), result.shape[-1]
+    width = result.shape[-1]
 
-    def pack(slab: slice) -> None:
-        part = blocks.rows(slab.start, slab.stop)
-        matrix = field(part).T if along_depth else field(part)
+    def pack(matrix: Blocks, into: Array, slab: slice) -> None:
+        part = matrix.rows(slab.start, slab.stop)
+        values = field(part).T if along_depth else field(part)
         if in_a_byte == 2:
-            matrix = matrix[0::2] & 15 | matrix[1::2] << 4
+            values = values[0::2] & 15 | values[1::2] << 4
         if along_depth:
-            into[slab.start // width : slab.stop // width] = _panelled(matrix, 0, width)
+            into[slab.start // width : slab.stop // width] = _panelled(values, 0, width)
         else:
-            into[:, slab.start // in_a_byte : slab.stop // in_a_byte] = _panelled(matrix, 0, width)
+            into[:, slab.start // in_a_byte : slab.stop // in_a_byte] = _panelled(values, 0, width)
         release(part.data)
 
-    _by_slabs(pack, blocks.shape[-2], blocks.shape[-1], 64)
+    for matrix, at in zip(blocks.matrices(), np.ndindex(result.shape[:-3]), strict=True):
+        _by_slabs(partial(pack, matrix, result[at]), *matrix.shape, 64)
 
 
 def arranged(weight: View, order: Shape) -> View:

@@ -38,7 +38,7 @@ class Tenstorrent(Machine):
 
             usage = Audit(self.program, self.device).usage
         else:
-            usage = audit(self.program, self.device)
+            usage = audit(self.program, self.device, self.package.mesh)
         known = kernels_for(self.program)
         require_kernels(replace(self.program, ops=tuple(computing)), known, COLLECTIVES)
         return usage
