@@ -11,17 +11,19 @@ from tcomp.checker.compilation import Compilation
 from tcomp.checker.trial import Trial
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.options import Options
-from tests.backend.python import standin
+from tests.backend.python import standin, standin_mesh
 
 
 def forward_of(folder, package):
     script, defined = generate(package, "weights.npz"), {"__file__": folder / "model.py"}
     with (folder / "weights.npz").open("wb") as file:
         script.weights.write(file)
+    is_mesh = package.mesh.size > 1
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(sys.modules, "ttnn", standin.ttnn)
+        patch.setitem(sys.modules, "ttnn", (standin_mesh if is_mesh else standin).ttnn)
         exec(script.text, defined)
-    return partial(defined["forward"], standin.Device())
+    device = standin_mesh.MeshDevice(package.mesh) if is_mesh else standin.Device()
+    return partial(defined["forward"], device)
 
 
 def assert_computes(folder, source, arrays, **options):

@@ -221,6 +221,7 @@ ttnn = SimpleNamespace(
     close_device=lambda device: None,
     to_device=_to_device,
     from_device=_from_device,
+    get_device_tensors=lambda tensor: [tensor],
     to_dtype=lambda tensor, dtype: _changed(tensor, on_device=False, dtype=dtype),
     typecast=lambda tensor, dtype, **memory: _changed(tensor, dtype=dtype, **memory),
     to_layout=lambda tensor, layout, **memory: _changed(tensor, layout=layout, **memory),

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import tcomp
+from tcomp.backend.python.collectives import EXCHANGES
 from tcomp.backend.python.excerpt import excerpt_for, kernel_for
 from tcomp.backend.python.function import HAND_WRITTEN
 from tcomp.backend.python.spelling import literal
@@ -53,12 +54,13 @@ def run_as_program(monkeypatch, *words):
 
 def test_every_op_has_a_spelling():
     """Of those that we lower to. Some that only tt-mlir writes have none."""
-    spelt = {name for name in (*ROWS, *HAND_WRITTEN) if name.startswith("ttnn.")}
+    spelt = {name for name in (*ROWS, *HAND_WRITTEN, *EXCHANGES) if name.startswith("ttnn.")}
     lowered = {twin.name for op, twin in TWINS.items() if op not in DECOMPOSED}
+    lowered.discard("ttnn.sharded_constant")  # A binary has it as a constant.
     assert lowered <= spelt <= {op.name for op in TTNN.operations}
 
 
-@pytest.mark.parametrize("op", [op for op in TTNN.operations if op.name in ROWS])
+@pytest.mark.parametrize("op", [op for op in TTNN.operations if op.name in ROWS.keys() - EXCHANGES])
 def test_no_attribute_is_dropped(op):
     """But for those that choose how the library works, and those that it needs no telling."""
     hints = {"use_multicore", "reallocate_halo_output", "config_tensors_in_dram", "pad_value"}
@@ -85,7 +87,8 @@ def test_no_attribute_is_dropped(op):
 
 def test_every_op_has_a_whole_function_for_the_host():
     """`excerpt_for` raises for any name that it cannot define."""
-    for name in {op.name for op in (*TTNN.operations, *Host.operations)} - HAND_WRITTEN.keys():
+    names = {op.name for op in (*TTNN.operations, *Host.operations)}
+    for name in names - {*HAND_WRITTEN, *EXCHANGES}:
         row, kernel = ROWS.get(name), kernel_for(name)
         if function := (row and row.on_host) or (kernel and kernel.function):
             imports, definitions = excerpt_for(code := f"run = {function}")

@@ -15,6 +15,7 @@ from tcomp.scalar import primitives
 
 _MODULES = (
     *(f"backend/python/support/{name}.py" for name in ("tensors", "device", "state")),
+    *(f"backend/python/support/{name}.py" for name in ("mesh", "collectives")),
     *(f"scalar/{name}.py" for name in ("arrays", "special", "formulas")),
     "backend/python/support/host.py",
     "targets/ttnn/window.py",
@@ -114,13 +115,20 @@ def _index() -> _Index:
                     | ast.Assign(targets=[ast.Name(id=name)])
                 ) if not (name in _RUNTIME_ONLY and module.startswith("runtime")):
                     assert name not in definitions, f"{name} is defined twice"
-                    lines = source.splitlines()[node.lineno - 1 : node.end_lineno]
+                    lines = source.splitlines()[_first_line(node, module) - 1 : node.end_lineno]
                     definitions[name] = _PRIMITIVE.sub(_in_scripts, "\n".join(lines))
             if isinstance(node, ast.FunctionDef):
                 dialect = "host" if "/host/" in module else "ttnn"
                 kernel = Kernel(node.name, [keyword.arg for keyword in node.args.kwonlyargs])
                 kernels |= {f"{dialect}.{op}": kernel for op in _ops_of(node)}
     return index
+
+
+def _first_line(node: ast.stmt, module: str) -> int:
+    """A kernel's decorators only register it, so they stay behind."""
+    if isinstance(node, ast.FunctionDef) and node.decorator_list and "/support/" in module:
+        return node.decorator_list[0].lineno
+    return node.lineno
 
 
 def _ops_of(function: ast.FunctionDef) -> Iterator[str]:

@@ -16,13 +16,13 @@ from pathlib import PurePath
 from typing import Any
 
 from tcomp.backend.python import formula, host, spelling
-from tcomp.backend.python.spelling import INDENT, WIDTH, call, filled
+from tcomp.backend.python.spelling import INDENT, WIDTH, Listing, call, filled, literal
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.conversions import with_conversions
 from tcomp.binary.globals import state_ports
 from tcomp.binary.model import ABSENT, Op, Port, Program, TensorType
 from tcomp.core import blockfloat
-from tcomp.core.dtypes import DType, convert
+from tcomp.core.dtypes import DType, TensorSpec, convert
 from tcomp.core.errors import Error, Location
 from tcomp.layout.placement import Layout, Space
 from tcomp.targets.ttnn import IN_PLACE, ROWS, has_spelling
@@ -55,21 +55,37 @@ class FunctionWriter:
         loader = [self._loader(setup, loaded, {} if shared is None else shared)] if loaded else []
         self._names = {tensor: Code(f"weights[{i}]") for i, tensor in enumerate(loaded)}
         self._fresh = (Code(f"t{n}") for n in count())
-        self._updated = _state_buffers(program.inputs, ops)
+        self._updated = self._state_buffers(ops)
 
         passed = [port for port in program.inputs if not port.state]
         arguments = {port.tensor: Code(f"arg{i}") for i, port in enumerate(passed)}
         leading = ["device", "state"] if state_ports(program) else ["device"]
         lines = filled(f"def {self._name}(", [*leading, *arguments.values()], "):", indent="")
+        lines += self._opening()
         lines += [f"{INDENT}weights = {self._name}_weights(device)"] if loaded else []
         self._names |= arguments
         for port in program.inputs:
             lines += self._taking(port) if port.tensor in used else ()
         lines += self._statements(ops, [*outputs, *loaded])
         ports = list(zip(program.outputs, outputs, strict=True))
-        lines += (self._leaving(port.state, tensor) for port, tensor in ports if port.state)
-        lines += filled("return [", [self._array(t) for port, t in ports if not port.state], "]")
-        return ["\n".join(lines), *loader, *self._called]
+        for port, tensor in (pair for pair in ports if pair[0].state):
+            lines.append(f"{INDENT}state[{port.state!r}] = {literal(self._kept(port, tensor))}")
+        given = [literal(self._given(port, tensor)) for port, tensor in ports if not port.state]
+        return ["\n".join([*lines, *filled("return [", given, "]")]), *loader, *self._called]
+
+    def _opening(self) -> list[str]:
+        return []
+
+    def _state_buffers(self, ops: Sequence[Op]) -> dict[int, str]:
+        """An update keeps to its buffer unless numpy may hold a view of that, as a slice is."""
+        buffers = {port.tensor: port.state for port in self._program.inputs if port.state}
+        viewed: set[int] = set()
+        for op in ops:
+            if op.name not in IN_PLACE:
+                viewed.update(() if "attention" in op.name else op.operands)
+            elif op.operands[0] in buffers and op.operands[0] not in viewed:
+                buffers[op.results[0]] = buffers[op.operands[0]]
+        return buffers
 
     def _loader(self, setup: Sequence[Op], loaded: Sequence[int], shared: dict[int, Code]) -> str:
         numbers, function = self._program.globals, f"{self._name}_weights"
@@ -88,20 +104,42 @@ class FunctionWriter:
         return "\n".join(lines)
 
     def _taking(self, port: Port) -> list[str]:
-        if not (port.state or self._on_device(port.tensor)):
-            return []
-        argument, name = self._names.get(port.tensor), next(self._fresh)
-        self._names[port.tensor] = name
-        if argument is None:
+        if port.state:
+            name = self._names[port.tensor] = next(self._fresh)
             return [f"{INDENT}{name} = state[{port.state!r}]"]
-        sent = spelling.upload(argument, self._program.tensors[port.tensor])
-        return _assignment([name], sent, port.name if port.name != argument else "")
+        taken = self._taken(port, argument := self._names[port.tensor])
+        if self._on_device(port.tensor):
+            taken = self._sent(taken, port.tensor)
+        if not isinstance(taken, Call):
+            return []
+        name = self._names[port.tensor] = next(self._fresh)
+        return _assignment([name], taken, port.name if port.name != argument else "")
 
-    def _leaving(self, state: str, tensor: int) -> str:
+    def _taken(self, port: Port, argument: Code) -> Code | Call:
+        """What the caller passes, as a tensor on the host."""
+        return argument
+
+    def _given(self, port: Port, tensor: int) -> Code | Call:
+        return self._fetched(tensor) if self._on_device(tensor) else self._names[tensor]
+
+    def _kept(self, port: Port, tensor: int) -> Code | Call:
         """An array may be a view of an argument or a weight, which no update must write to."""
-        name, is_own = self._names[tensor], self._updated.get(tensor) == state
-        kept = name if is_own or self._on_device(tensor) else call("np.array", name)
-        return f"{INDENT}state[{state!r}] = {kept}"
+        name, is_own = self._names[tensor], self._updated.get(tensor) == port.state
+        return name if is_own or self._on_device(tensor) else Call("np.array", name)
+
+    def _sent(self, array: Code | Call, tensor: int) -> Call:
+        return spelling.upload(array, self._program.tensors[tensor])
+
+    def _fetched(self, tensor: int) -> Call:
+        return Call("download", self._names[tensor])
+
+    def _handed_over(self, tensor: int) -> Call:
+        """An operand that the library takes in host memory."""
+        dtype = spelling.library_type(self._program.tensors[tensor])
+        return Call("host_tensor", self._names[tensor], dtype, Layout.ROW_MAJOR)
+
+    def _expression(self, op: Op) -> Call:
+        return (HAND_WRITTEN.get(op.name) or FunctionWriter._call)(self, op)
 
     def _computing(self, ops: Sequence[Op]) -> list[Op]:
         kept = []
@@ -119,7 +157,7 @@ class FunctionWriter:
             last_use.pop(tensor, None)
         for op in ops:
             try:
-                expression = (HAND_WRITTEN.get(op.name) or FunctionWriter._call)(self, op)
+                expression = self._expression(op)
             except Error as error:
                 message = f"{op.name} cannot be emitted as Python: {error.message}"
                 raise Error(message, error.location or op.location) from None
@@ -128,7 +166,7 @@ class FunctionWriter:
             for tensor in op.results:
                 self._names[tensor] = free.pop(0) if free else next(self._fresh)
             results = [self._names[tensor] for tensor in op.results]
-            if len(results) == 1 and expression.function == "cast_each":
+            if len(results) == 1 and isinstance(expression, Listing):
                 results = [Code(f"({results[0]},)")]
             yield from _assignment(results, expression, _note(op.location, op.host_reason))
             free += [self._names[tensor] for tensor in op.results if last_use.get(tensor) is op]
@@ -144,19 +182,20 @@ class FunctionWriter:
     def _dtype(self, tensor: int) -> DType:
         return self._program.tensors[tensor].spec.dtype
 
-    def _array(self, tensor: int) -> Code:
-        name = self._names[tensor]
-        return call("download", name) if self._on_device(tensor) else name
+    def _stored_spec(self, op: Op) -> TensorSpec:
+        """That of a constant's values. On a mesh they may be a stack."""
+        shape, dtype = self._result(op).spec
+        return TensorSpec((*op.attributes.get("chips", ()), *shape), dtype)
 
     def _placed(self, array: Call, op: Op) -> Call:
-        return spelling.upload(array, self._result(op)) if self._on_device(op.results[0]) else array
+        return self._sent(array, op.results[0]) if self._on_device(op.results[0]) else array
 
     def constant(self, op: Op) -> Call:
-        return self._placed(self._weights.spell(op.attributes["value"], self._result(op).spec), op)
+        return self._placed(self._weights.spell(op.attributes["value"], self._stored_spec(op)), op)
 
     def packed_constant(self, op: Op) -> Call:
         """The library takes no packed bytes. It packs these values back into the very same ones."""
-        shape, dtype = self._result(op).spec
+        shape, dtype = self._stored_spec(op)
         values = blockfloat.unpack(op.attributes["data"], shape, op.attributes["format"])
         return self._placed(Call("stored", self._weights.add(convert(values, dtype))), op)
 
@@ -165,10 +204,10 @@ class FunctionWriter:
         return self._placed(spelling.full(op.attributes["fill_value"], self._result(op).spec), op)
 
     def to_device(self, op: Op) -> Call:
-        return spelling.upload(self._names[op.operands[0]], self._result(op))
+        return self._sent(self._names[op.operands[0]], op.results[0])
 
     def from_device(self, op: Op) -> Call:
-        return Call("download", self._names[op.operands[0]])
+        return self._fetched(op.operands[0])
 
     def to_layout(self, op: Op) -> Call:
         source, layout = self._names[op.operands[0]], self._result(op).placement.layout
@@ -244,10 +283,7 @@ class FunctionWriter:
 
     def _library_call(self, op: Op, row: Row) -> Call:
         def operand(tensor: int) -> Code | Call:
-            if self._on_device(tensor):
-                return self._names[tensor]
-            dtype = spelling.library_type(self._program.tensors[tensor])
-            return Call("host_tensor", self._names[tensor], dtype, Layout.ROW_MAJOR)
+            return self._names[tensor] if self._on_device(tensor) else self._handed_over(tensor)
 
         result, needs = self._spelt(op, row, row.on_device, operand), row.needs
         result.keywords.update(row.device_only)
@@ -276,21 +312,10 @@ HAND_WRITTEN: dict[str, Callable[[FunctionWriter, Op], Call]] = {
 }
 
 
-def _state_buffers(inputs: Sequence[Port], ops: Sequence[Op]) -> dict[int, str]:
-    """An update keeps to its buffer unless numpy may hold a view of that, as a slice is."""
-    buffers = {port.tensor: port.state for port in inputs if port.state}
-    viewed: set[int] = set()
-    for op in ops:
-        if op.name not in IN_PLACE:
-            viewed.update(() if "attention" in op.name else op.operands)
-        elif op.operands[0] in buffers and op.operands[0] not in viewed:
-            buffers[op.results[0]] = buffers[op.operands[0]]
-    return buffers
-
-
 def _note(location: Location, host_reason: str | None) -> str:
-    place = PurePath(location.file).name + (f":{location.line}" if location.line else "")
-    notes = (place, location.origin, host_reason and f"on the host: {host_reason}")
+    short = location.shortened()
+    place = PurePath(short.file).name + (f":{short.line}" if short.line else "")
+    notes = (short.module, place, short.provenance, host_reason and f"on the host: {host_reason}")
     return "; ".join(filter(None, notes))
 
 

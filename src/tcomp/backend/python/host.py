@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from tcomp import scalar
 from tcomp.backend.python.excerpt import kernel_for
+from tcomp.backend.python.spelling import Listing
 from tcomp.core.dtypes import TensorSpec
 from tcomp.core.errors import Error
 from tcomp.targets.ttnn.needs import Attributes
@@ -39,7 +40,7 @@ def _kept(value: object) -> object:
 
 
 def _cast_each(call: Call, results: Sequence[TensorSpec]) -> Call:
-    return Call("cast_each", call, *(spec.dtype for spec in results)) if results else call
+    return Listing("cast_each", call, *(spec.dtype for spec in results)) if results else call
 
 
 def _in_support(

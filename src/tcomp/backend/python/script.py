@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 from tcomp.backend.python import spelling
 from tcomp.backend.python.excerpt import excerpt_for
 from tcomp.backend.python.function import FunctionWriter
-from tcomp.backend.python.spelling import INDENT, call, filled
+from tcomp.backend.python.mesh_function import MeshFunctionWriter, from_shards, is_cut, to_shards
+from tcomp.backend.python.spelling import INDENT, call, filled, literal
 from tcomp.backend.python.weights import Weights
 from tcomp.binary.globals import state_ports
-from tcomp.binary.model import STANDARD_NORMAL, Family, Package, Port, Program
-from tcomp.targets.ttnn.row import Code
+from tcomp.binary.model import STANDARD_NORMAL, Family, Package, Port, Program, TensorType
+from tcomp.layout.mesh import ONE_CHIP
+from tcomp.targets.ttnn.row import Call, Code
 
 _HEADING = '''"""Compiled by tcomp for {target}, as calls into Tenstorrent's ttnn library.
 
-Run this file (see --help), or import it and call `forward(device, *arrays)`.
+Run this file (see --help), or import it, and
+`with opened() as device: forward(device, *arrays)`.
 """'''
 
 _CONFIGS = {
@@ -43,16 +47,20 @@ class Script(NamedTuple):
 def generate(package: Package, weights_file: str) -> Script:
     weights, shared = Weights(), dict[int, Code]()
     names = list(_function_names(package))
+    is_mesh = package.mesh != ONE_CHIP
+    writer = partial(MeshFunctionWriter, mesh=package.mesh) if is_mesh else FunctionWriter
     functions = [
         definition
         for program, name in zip(package.programs, names, strict=True)
-        for definition in FunctionWriter(program, name, weights).definitions(shared)
+        for definition in writer(program, name, weights).definitions(shared)
     ]
     state = "\n".join(_state_table(package, weights))
     settings = [f"WEIGHTS = Path(__file__).with_name({weights_file!r})"] * bool(weights)
+    settings += [f"MESH = {tuple(package.mesh)}"] * is_mesh
     settings += [text for name, text in _CONFIGS.items() if any(f"={name}" in f for f in functions)]
     rows = [line for pair in zip(package.programs, names, strict=True) for line in _row(*pair)]
     table = "\n".join(["PROGRAMS = [", *rows, "]"])
+    table += f"\n\nopened = {'opened_mesh' if is_mesh else 'opened_card'}"
 
     imports, support = excerpt_for("\n".join([*settings, *functions, state, table, _ENTRY]))
     head = "\n\n".join([_HEADING.format(target=package.target), imports, *settings])
@@ -67,17 +75,26 @@ def _function_names(package: Package) -> Iterator[str]:
 
 
 def _state_table(package: Package, weights: Weights) -> Iterator[str]:
-    types = {
-        p.state: each.tensors[p.tensor] for each in package.programs for p in state_ports(each)
-    }
-    yield "STATE = {" + "}" * (not types)
-    for name, tensor in types.items():
-        parts = [f"lambda: {spelling.literal(weights.spell(package.state[name], tensor.spec))}"]
-        if tensor.placement.on_device:
-            sent = spelling.upload(Code("array"), tensor)
-            parts.append(f"lambda array, device: {spelling.literal(sent)}")
+    ports = {port.state: (each, port) for each in package.programs for port in state_ports(each)}
+    yield "STATE = {" + "}" * (not ports)
+    for name, (program, port) in ports.items():
+        initial = weights.spell(package.state[name], program.spec(port))
+        parts = [f"lambda: {literal(initial)}", *_storing(port, program.tensors[port.tensor])]
         yield from filled(f"{name!r}: State(", parts, "),")
-    yield from ["}"] * bool(types)
+    yield from ["}"] * bool(ports)
+
+
+def _storing(port: Port, tensor: TensorType) -> Iterator[str]:
+    """A `State`'s `store` and `read`, where its own will not do."""
+    shards, on_device = to_shards(Code("array"), port), tensor.placement.on_device
+    if on_device:
+        sent = spelling.upload(shards, tensor, "distribute" if is_cut(port) else "upload")
+        yield f"lambda array, device: {literal(sent)}"
+    elif is_cut(port):
+        yield f"lambda array, device: each_chip(np.array, {literal(shards)})"
+    if is_cut(port):
+        kept = Call("collect", Code("kept")) if on_device else Code("kept")
+        yield f"lambda kept: {literal(from_shards(kept, port))}"
 
 
 def _row(program: Program, function: str) -> Iterator[str]:
@@ -104,4 +121,5 @@ def _input(program: Program, port: Port) -> str:
         arguments.append(repr(("integers", int(first), int(min(second, exact)))))
     elif port.distribution != STANDARD_NORMAL:
         arguments.append(f"({family.name.lower()!r}, {first:.4g}, {second:.4g})")
-    return call("Input", *arguments, *[f"state={port.state!r}"] * bool(port.state))
+    arguments += [f"state={port.state!r}"] * bool(port.state)
+    return call("Input", *arguments, *["presharded=True"] * bool(port.presharded))

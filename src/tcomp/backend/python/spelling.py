@@ -18,6 +18,10 @@ WIDTH = 100
 INDENT = "    "
 
 
+class Listing(Call):
+    """A call that gives a list, even of one result."""
+
+
 def literal(value: Any) -> str:
     r"""
     >>> print(literal((1, -math.inf, "a\n", Code("np.pi"))))
@@ -86,12 +90,12 @@ def full(value: Any, spec: TensorSpec) -> Call:
     return Call("np.full", spec.shape, convert(value, spec.dtype), spec.dtype)
 
 
-def upload(array: Code | Call, tensor: TensorType) -> Call:
+def upload(array: Code | Call, tensor: TensorType, function: str = "upload") -> Call:
     placement = tensor.placement
     arguments = [array, Code("device"), library_type(tensor), placement.layout]
     if placement.shards or placement.space is not Space.DRAM:
         arguments.append(memory_config(placement))
-    return Call("upload", *arguments)
+    return Call(function, *arguments)
 
 
 def memory_config(placement: Placement) -> Code:

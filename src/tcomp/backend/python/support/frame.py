@@ -1,7 +1,8 @@
 """A script's two front doors: `forward` and its command line."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,13 +10,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from ml_dtypes import bfloat16
 
-from tcomp.backend.python.support.state import reset, session_on
-from tcomp.backend.python.support.tensors import Array, cast, download, widen
+from tcomp.backend.python.support.state import State, reset, session_on
+from tcomp.backend.python.support.tensors import L1_SMALL, Array, cast, widen
 
 if TYPE_CHECKING:
     import ttnn  # type: ignore[import-not-found]
 
     PROGRAMS: "list[Program]" = []
+    STATE: dict[str, State] = {}
+    opened: Callable[[int], Any] = print
 
 
 class Input(NamedTuple):
@@ -26,6 +29,8 @@ class Input(NamedTuple):
     """How to draw values that exercise the program: a method of numpy's Generator."""
     state: str = ""
     """For a cache that the source takes as an argument, which a call may leave out."""
+    presharded: bool = False
+    """Whether the mesh's axes are in front. A call may leave them out, to give all the same."""
 
 
 class Program(NamedTuple):
@@ -73,10 +78,12 @@ def run_with_state(program: Program, device: Any, arrays: list[Array]) -> list[A
     pairs = list(zip(taken(program, len(arrays)), arrays, strict=True))
     with session_on(device).changing({each.state: x for each, x in pairs if each.state}) as state:
         results = program.run(device, state, *(x for each, x in pairs if not each.state))
-    for position, name in sorted((program.state or {}).items()):
-        results.insert(position, state[name])
-    wanted = (results[i] for i in given_back(program, len(arrays)))
-    return [x if isinstance(x, np.ndarray | np.generic) else download(x) for x in wanted]
+    caches, rest = program.state or {}, iter(results)
+    others = {i: next(rest) for i in range(len(program.outputs)) if i not in caches}
+    return [
+        STATE[caches[i]].read(state[caches[i]]) if i in caches else others[i]
+        for i in given_back(program, len(arrays))
+    ]
 
 
 def choose(function: str | int | None) -> Program:
@@ -90,6 +97,8 @@ def choose(function: str | int | None) -> Program:
 def conform(given: Any, wanted: Input) -> Array:
     """Floats may come in any float type, and integers in any type that holds the same values."""
     array, dtype = np.asarray(given), np.dtype(wanted.dtype)
+    if wanted.presharded and array.shape == wanted.shape[2:]:
+        array = np.broadcast_to(array, wanted.shape)
     result = cast(array, dtype)
     if dtype.kind in "biu":
         fits = array.dtype.kind in "biu" and np.array_equal(array, result)
@@ -122,7 +131,7 @@ def sample_inputs(seed: int, program: Program) -> list[Array]:
     random = np.random.default_rng(seed)
     return [
         cast(getattr(random, method)(first, second, shape), dtype)
-        for _, shape, dtype, (method, first, second), _ in program.inputs
+        for _, shape, dtype, (method, first, second), *_ in program.inputs
     ]
 
 
@@ -147,6 +156,15 @@ def write_results(path: Path, results: list[Array]) -> None:
         draft.replace(path)
 
 
+@contextmanager
+def opened_card(device_id: int = 0) -> Iterator[Any]:
+    device = ttnn.open_device(device_id=device_id, l1_small_size=L1_SMALL)
+    try:
+        yield device
+    finally:
+        ttnn.close_device(device)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description="Run a program on a Tenstorrent device.")
     add = parser.add_argument
@@ -166,9 +184,7 @@ def main() -> None:
             program = choose(function)
             given = args.input and read_inputs(args.input, program)
             runs.append((function, program, given or sample_inputs(args.seed, program)))
-        # Convolution and pooling keep their tables in the small part of L1, by default empty.
-        device = ttnn.open_device(device_id=args.device_id, l1_small_size=1 << 15)
-        try:
+        with opened(args.device_id) as device:
             for function, program, arrays in runs:
                 reset(device)
                 results = forward(device, *arrays, function=function)
@@ -176,8 +192,6 @@ def main() -> None:
                 for name, result in zip(names, results, strict=True):
                     print(f"{program.name} {name}: {result.dtype} {result.shape}")
                     print(np.array2string(widen(result), threshold=32))
-        finally:
-            ttnn.close_device(device)
         if output:
             write_results(output, results)
     except (OSError, ValueError) as error:

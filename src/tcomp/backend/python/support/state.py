@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tcomp.backend.python.support.tensors import Array
+from tcomp.backend.python.support.tensors import Array, download
 
 if TYPE_CHECKING:
     STATE: "dict[str, State]" = {}
@@ -16,6 +16,8 @@ class State(NamedTuple):
     initial: Callable[[], Array]
     store: Callable[[Array, Any], Any] = lambda array, device: np.array(array)
     """From values and the device, to what the programs update in place."""
+    read: Callable[[Any], Array] = lambda x: x if isinstance(x, np.ndarray) else download(x)
+    """And back to values."""
 
 
 class Session(dict[str, Any]):

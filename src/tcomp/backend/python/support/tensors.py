@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 Array = np.ndarray[Any, Any]
 Ints = Sequence[int]
 
+L1_SMALL = 1 << 15
+"""Convolution, pooling and collectives keep tables in the small part of L1, by default empty."""
+
 
 def cast(values: Any, dtype: Any) -> Array:
     """Floats become integers toward zero, saturating, with NaN as 0."""
@@ -49,9 +52,9 @@ def stored(name: str) -> Array:
     return array.view(bfloat16) if "bf16" in name else array  # numpy's files cannot say bf16.
 
 
-def host_tensor(array: Array, dtype: Any, layout: Any) -> Any:
+def host_tensor(array: Array, dtype: Any, layout: Any, **mapper: Any) -> Any:
     plain = np.require(widen(array), requirements=["C", "WRITEABLE"])
-    return ttnn.Tensor(tensor=plain, data_type=dtype, layout=layout)
+    return ttnn.Tensor(tensor=plain, data_type=dtype, layout=layout, **mapper)
 
 
 def upload(array: Array, device: Any, dtype: Any, layout: Any, memory_config: Any = None) -> Any:
@@ -66,7 +69,8 @@ def host_array(tensor: Any) -> Array:
 
 
 def download(tensor: Any) -> Array:
-    return host_array(ttnn.from_device(tensor))
+    """On a mesh, the first chip's."""
+    return host_array(ttnn.get_device_tensors(ttnn.from_device(tensor))[0])
 
 
 def block_rounded(array: Array, dtype: Any) -> Array:
