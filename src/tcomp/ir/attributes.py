@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import (
     IntegerType,
     Signedness,
     StringAttr,
+    UnregisteredAttr,
 )
 from xdsl.ir import Attribute, Operation
 
@@ -95,6 +96,12 @@ def i64_array(values: Iterable[int]) -> Attribute:
 @lru_cache(maxsize=4096)
 def _array(values: tuple[int, ...], bits: int) -> Attribute:
     return DenseArrayBase.from_list(IntegerType(bits), [_fitting(value, bits) for value in values])
+
+
+def verbatim(name: str, body: str, is_opaque: bool = False) -> Attribute:
+    """One of tt-mlir's that we only print: `#NAME<BODY>`, or if opaque `#DIALECT<REST BODY>`."""
+    kind = UnregisteredAttr.with_name_and_type(name, False)
+    return kind(name, False, is_opaque, f" {body}" if is_opaque else body)
 
 
 def plain(attribute: Attribute | None) -> Any:

@@ -6,6 +6,7 @@ warning, since tcomp reads that back.
 
 import warnings
 
+from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
@@ -17,18 +18,34 @@ from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending, DecodeAttention, PrefillAttention
 from tcomp.dialects.ops.base import Signature, shape_of
 from tcomp.dialects.ops.cache import CacheWrite, FillCache
+from tcomp.dialects.ops.collectives import AllReduceExtremum
+from tcomp.dialects.ops.sharding import (
+    Boxed,
+    MeshShard,
+    ShardedConstant,
+    ShardingConstraintOp,
+    ShardType,
+)
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.ir.attributes import plain
+from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import SHARDING, WANTED, mesh_of
 from tcomp.ir.rewrite import users
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.ir.walk import walk
+from tcomp.pipelines.common import simplifying
 from tcomp.pipelines.driver import lower_to
+from tcomp.pipelines.mesh import on_mesh
 from tcomp.targets.tenstorrent import STORABLE
+from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.ttir.spell_out import SpellOut
+from tcomp.transforms.ttir.spell_out_mesh import SpellOutMesh
+from tcomp.transforms.ttir.spell_out_ports import declare_presharded
 
 STAGES = ("ttir", "ttnn")
+_OURS_ON_A_MESH = (Boxed, ShardingConstraintOp, ShardedConstant, AllReduceExtremum)
 
 
 def export(stage: str, module: ModuleOp, options: Options) -> None:
@@ -39,9 +56,14 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
                 "--dtype and --weight-dtype change nothing here: TTIR keeps the source's types",
                 stacklevel=1,
             )
+        if mesh_of(on_mesh(module, options)).size > 1 and _needs_partition(module):
+            for step in (*simplifying(), Partition(), SpellOutMesh()):
+                step.apply(Context(), module)
         SpellOut().run(module)
     else:
         lower_to(stage, module, options)
+    for program in programs(module):
+        declare_presharded(program)
     ops = list(walk(module))
     for op in ops:
         if isinstance(op, Signature) and (what := _unspoken(op)):
@@ -62,7 +84,24 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
         _require_held_types(ops)
 
 
+def _needs_partition(module: ModuleOp) -> bool:
+    """False for a program that was written for each chip, in tt-mlir's words of today."""
+    ports = (
+        each.data for f in programs(module) for each in (*(f.arg_attrs or ()), *(f.res_attrs or ()))
+    )
+    return any(WANTED in marks or SHARDING in marks for marks in ports) or any(
+        WANTED in op.attributes or isinstance(op, _OURS_ON_A_MESH) or _is_retired(op)
+        for op in walk(module)
+    )
+
+
+def _is_retired(op: Operation) -> bool:
+    return isinstance(op, MeshShard) and op.shard_type.data is ShardType.IDENTITY
+
+
 def _unspoken(op: Signature) -> str | None:
+    if _is_retired(op):
+        return "a mesh_shard of type identity any more"
     if op.meaning is ttir.GeluTanhOp:
         return "the tanh GELU"
     if isinstance(op, PrefillAttention) or (isinstance(op, FillCache) and op.start):

@@ -11,7 +11,7 @@ with `narrow`. A module that computes on the host is left as it is, since only t
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, TensorSpec, convert, saturated
 from tcomp.dialects import ttir, ttnn
@@ -35,6 +35,7 @@ _HELD = NARROWED | {
     DType.I16: DType.I32,
     DType.F16: DType.F32,
 }
+_Filled = ttnn.ConstantOp | ttnn.ShardedConstantOp | ttnn.FullOp
 
 
 class NormalizeTypes(Pass):
@@ -64,7 +65,7 @@ class _Normalizer:
         for op in ops_in(function.body.block):
             if isinstance(op, ttnn.ToTensorSpecOp):
                 new = self._conversion(op, Emitter.before(op))
-            elif isinstance(op, ttnn.ConstantOp | ttnn.FullOp) and op.spec.dtype in _HELD:
+            elif isinstance(op, _Filled) and op.spec.dtype in _HELD:
                 new = self._constant(op, Emitter.before(op))
             else:
                 continue
@@ -74,7 +75,7 @@ class _Normalizer:
         erase_unused(ops_in(function.body.block))
         function.update_function_type()
 
-    def _constant(self, op: ttnn.ConstantOp | ttnn.FullOp, emit: Emitter) -> SSAValue | None:
+    def _constant(self, op: _Filled, emit: Emitter) -> SSAValue | None:
         spec = op.spec._replace(dtype=_HELD[op.spec.dtype])
         given = op.element() if isinstance(op, ttnn.FullOp) else op.value.data.stored
         values = saturated(given, spec.dtype)
@@ -82,12 +83,17 @@ class _Normalizer:
             return None
         if isinstance(op, ttnn.FullOp) and (fill := fill_attribute(values)) is not None:
             return placed(emit, ttnn.FullOp(spec, fill))
-        everywhere = np.broadcast_to(values, spec.shape)
         if isinstance(op, ttnn.FullOp):
-            elements = Elements(everywhere)
+            made: Operation = ttnn.ConstantOp(
+                DenseAttr(Elements(np.broadcast_to(values, spec.shape)))
+            )
         else:
-            elements = op.value.data.mapped(lambda _: everywhere, spec, "saturated")
-        retype(constant := emit(ttnn.ConstantOp(DenseAttr(elements))), placed_type(spec, ON_HOST))
+            stored = op.value.data.spec._replace(dtype=spec.dtype)
+            everywhere = np.broadcast_to(values, stored.shape)
+            made = type(op)(
+                DenseAttr(op.value.data.mapped(lambda _: everywhere, stored, "saturated"))
+            )
+        retype(constant := emit(made), placed_type(spec, ON_HOST))
         return constant
 
     def _conversion(self, op: ttnn.ToTensorSpecOp, emit: Emitter) -> SSAValue | None:

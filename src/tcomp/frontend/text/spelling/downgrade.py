@@ -6,13 +6,14 @@ is printed with `numericStable = true`, and with the compute config that tt-mlir
 What tt-mlir has no word for keeps its own name here. `ttir-spell-out` removes that.
 """
 
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, TensorType, UnregisteredAttr
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, TensorType
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending, DecodeAttention
 from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.dialects.ops.collectives import ReduceScatter
 from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.elementwise import Binary
 from tcomp.dialects.ops.pooling import FlatPooling
@@ -22,22 +23,24 @@ from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS
 from tcomp.frontend.text.spelling.activations import restore_activations
 from tcomp.frontend.text.spelling.windows import print_window
-from tcomp.ir.attributes import boolean, i32, plain
+from tcomp.ir.attributes import boolean, i32, plain, verbatim
 from tcomp.ir.functions import is_public, outputs_of
+from tcomp.ir.mesh import mesh_of
 from tcomp.ir.opaque import OpaqueOp
 from tcomp.ir.walk import walk
 from tcomp.targets.ttnn.contraction import decode_config
 
-
-def _verbatim(name: str, body: str) -> Attribute:
-    return UnregisteredAttr.with_name_and_type(name, False)(name, False, False, body)
-
-
-_PRECISE = _verbatim(
+_PRECISE = verbatim(
     "ttnn.device_compute_kernel_config", "math_fidelity = hifi4, fp32_dest_acc_en = true"
 )
-_TABLES_IN_DRAM = _verbatim("ttnn.conv2d_config", "config_tensors_in_dram = true")
+_TABLES_IN_DRAM = verbatim("ttnn.conv2d_config", "config_tensors_in_dram = true")
 """As in scripts: a hundred different shapes would fill L1-small."""
+_PRECISE_SUM = verbatim(
+    "ttnn.device_compute_kernel_config",
+    "math_fidelity = hifi4, math_approx_mode = false, fp32_dest_acc_en = true, "
+    "packer_l1_acc = false",
+)
+_FIRST_CHIP = verbatim("ttnn.mesh_offset", "0x0", is_opaque=True)
 _TAKE_COMPUTE_CONFIG = (
     *(ttir.SumOp, ttir.MeanOp, ttir.MaxOp, ttir.MinOp, ttir.SoftmaxOp, ttir.RMSNormOp),
     *(ttir.MatmulOp, ttir.LinearOp, ttir.Conv2dOp, ttir.ConvTranspose2dOp),
@@ -56,6 +59,9 @@ def downgrade(module: ModuleOp) -> ModuleOp:
             op.drop_captures()
         elif isinstance(op, FuncOp) and is_public(op) and _is_for_runtime(op):
             _mark(op)
+        elif isinstance(op, ttnn.GetDeviceOp) and (mesh := mesh_of(op)).size > 1:
+            op.mesh_shape = verbatim("ttnn.mesh_shape", str(mesh), is_opaque=True)
+            op.mesh_offset = op.mesh_offset or _FIRST_CHIP
         elif isinstance(op, Signature):
             _state_meaning(op)
             if op.dialect_name() == "ttnn" and all(map(has_layout, op.tensor_operands())):
@@ -106,10 +112,12 @@ def _configuration(op: Signature) -> dict[str, Attribute]:
         return {"config_tensors_in_dram": boolean(True)}
     if op.meaning in _TAKE_COMPUTE_CONFIG:
         return {"compute_config": _PRECISE}
+    if isinstance(op, ReduceScatter):
+        return {"compute_config": _PRECISE_SUM}
     if isinstance(op, Binary) and op.meaning is not ttir.Atan2Op:
         return dict.fromkeys(ACTIVATION_LISTS, ArrayAttr([]))
     if isinstance(op, DecodeAttention) and (chosen := decode_config(shape_of(op.key))):
         cores = "compute_with_storage_grid_size = #ttnn.core_coord<{}, {}>".format(*chosen.grid)
         body = f"{cores}, q_chunk_size = 0, k_chunk_size = {chosen.keys}"
-        return {"program_config": _verbatim("ttnn.sdpa_program_config", body)}
+        return {"program_config": verbatim("ttnn.sdpa_program_config", body)}
     return {}
