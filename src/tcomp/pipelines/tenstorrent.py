@@ -27,6 +27,7 @@ from tcomp.transforms.ttir.fusion import Fuse
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttir.spell_out import SpellOut
+from tcomp.transforms.ttir.spell_out_mesh import SpellOutMesh
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
 from tcomp.transforms.ttnn.avoid_padding import AvoidPadding
@@ -44,6 +45,7 @@ from tcomp.transforms.ttnn.normalize_types import NormalizeTypes
 from tcomp.transforms.ttnn.pack_weights import PackWeights
 from tcomp.transforms.ttnn.place_on_host import PlaceOnHost
 from tcomp.transforms.ttnn.place_state import PlaceState
+from tcomp.transforms.ttnn.spell_out_mesh import SpellOutMeshInTTNN
 from tcomp.transforms.ttnn.unify_caches import UnifyCaches
 from tcomp.transforms.ttnn.update_per_user import UpdatePerUser
 
@@ -85,6 +87,8 @@ class ToTTNN(Pipeline):
             yield from optimizing(PROFILE)
         if mesh_of(module).size > 1:
             yield Partition()
+            if self.spell_out:
+                yield SpellOutMesh(for_ttnn=True)
         if self.spell_out:
             yield SpellOut(for_ttnn=True)
         yield ConvertTTIRToTTNN()
@@ -92,11 +96,13 @@ class ToTTNN(Pipeline):
             yield FoldBroadcasts()
         if self.optimize and self.enable_fusing_pass:
             yield FuseTTNN()
-        placing = partial(self._placing, settled)
+        placing = partial(self._placing, settled, self.spell_out and mesh_of(module).size > 1)
         plan = plan_that_fits(module, placing, self.fallback) if self.optimize else Plan()
         yield from placing(plan)
 
-    def _placing(self, settled: Options | None, plan: Plan) -> Iterator[ModulePass]:
+    def _placing(
+        self, settled: Options | None, spell_out_mesh: bool, plan: Plan
+    ) -> Iterator[ModulePass]:
         if self.optimize:
             yield AvoidPadding(plan.padding)
         keep_f32 = bool(settled and settled.dtype)  # In mixed precision, what is still f32.
@@ -120,6 +126,8 @@ class ToTTNN(Pipeline):
             yield CommonSubexpressions()
         yield PlaceState()
         yield ConvertWeightsOnHost()
+        if spell_out_mesh:
+            yield SpellOutMeshInTTNN()
         if self.optimize and self.enable_const_eval:
             yield HoistConstants()
 
@@ -162,6 +170,7 @@ class Tenstorrent(Backend):
         VerifyMesh,
         MarkPresharded,
         Partition,
+        SpellOutMesh,
         SpellOut,
         ConvertTTIRToTTNN,
         FoldBroadcasts,
@@ -180,6 +189,7 @@ class Tenstorrent(Backend):
         ChooseLayouts,
         PlaceState,
         ConvertWeightsOnHost,
+        SpellOutMeshInTTNN,
         HoistConstants,
         DecomposeLayouts,
         Deallocate,
