@@ -100,7 +100,7 @@ class MeshRunner:
             _state(x, cut, in_place) if port.state else cut.stack(x)
             for x, port, cut in zip(inputs, program.inputs, self._inputs, strict=True)
         ]
-        results = self._prepared(tuple(x.shape[:2] for x in stacks))(stacks, in_place)
+        results = self._prepared(tuple(Mesh(*x.shape[:2]) for x in stacks))(stacks, in_place)
         return [
             _Resident(cut.fitted(x), cut) if in_place and port.state else cut.outer(x)
             for x, port, cut in zip(results, program.outputs, self._outputs, strict=True)
@@ -119,7 +119,7 @@ def on_stacks(
 ) -> MeshRunner:
     def prepare(inputs: Chips) -> OnStacks:
         stacker = Stacker(mesh, known)
-        stacked = stacker.main(program, tuple(Mesh(*chips) for chips in inputs))
+        stacked = stacker.main(program, inputs)
         require_room(stacked, has_arguments=True)
         with translated(origins := stacker.origins):
             executable = Executable(stacked, ChainMap(kernels, known), engine)  # type: ignore[arg-type]

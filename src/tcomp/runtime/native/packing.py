@@ -174,7 +174,7 @@ def _pack_blocks(
         release(part.data)
 
     for matrix, at in zip(blocks.matrices(), np.ndindex(result.shape[:-3]), strict=True):
-        _by_slabs(partial(pack, matrix, result[at]), *matrix.shape, 64)
+        _by_slabs(partial(pack, matrix, result[at]), blocks.shape[-2], blocks.shape[-1], 64)
 
 
 def arranged(weight: View, order: Shape) -> View:
