@@ -1,5 +1,6 @@
 """A source compiled, stored and loaded, with the stages on the way that a check compares."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -79,6 +80,8 @@ class Compilation(Observer):
 
     @property
     def is_generated(self) -> bool:
+        if self.package.mesh.size > 1:  # The chips' work together may pay where one's would not.
+            return self.engine.worth < math.inf
         return any(map(self.engine.vectors_for, self.package.programs))
 
     @property

@@ -13,11 +13,13 @@ from tcomp.checker.compare.calibrate import Expectation, fused, noisy
 from tcomp.checker.compare.drift import Drift, drift
 from tcomp.checker.compare.ties import chooser_behind, chosen, standing
 from tcomp.checker.reference.arithmetic import DECLARED, Arithmetic
+from tcomp.checker.reference.chips import alike
 from tcomp.checker.reference.interpreter import interpret, values_in
 from tcomp.checker.reference.kernel_error import UNDERFLOW
-from tcomp.checker.slicing import with_bodies
+from tcomp.checker.slicing import per_chip_values, with_bodies
 from tcomp.core.dtypes import Array, DType, TensorSpec, convert
 from tcomp.ir.functions import cone, outputs_of, siblings
+from tcomp.ir.mesh import outer_specs
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.transforms.ttir.dataflow import Dataflow
 
@@ -30,13 +32,16 @@ class Declared:
 
     def __init__(self, function: FuncOp, inputs: Sequence[Array]) -> None:
         self.function, self.inputs, self._outputs = function, inputs, outputs_of(function)
-        self._choosers = {i: op for i, v in enumerate(self._outputs) if (op := chooser_behind(v))}
+        own = per_chip_values(function)
+        whole = ((i, value) for i, value in enumerate(self._outputs) if value not in own)
+        self._choosers = {i: op for i, value in whole if (op := chooser_behind(value))}
         watched = [op.input for op in self._choosers.values()]
         self._candidates = {i: len(self._outputs) + n for n, i in enumerate(self._choosers)}
-        dtypes = [spec_of(value).dtype for value in (*self._outputs, *watched)]
+        specs = [*outer_specs(function)[1], *map(spec_of, watched)]
 
         def evaluate(arithmetic: Arithmetic) -> list[Array]:
-            return list(map(convert, interpret(function, inputs, arithmetic, watched), dtypes))
+            pairs = zip(interpret(function, inputs, arithmetic, watched), specs, strict=True)
+            return [convert(x, spec.dtype).reshape(spec.shape) for x, spec in pairs]
 
         others = chain(fused(1 / 4), noisy(DECLARED, 1 / 4, _types_inside(function)))
         self._expectation = Expectation(evaluate, DECLARED, others)
@@ -93,7 +98,7 @@ class Declared:
 
     def _are_whole(self, values: Sequence[SSAValue]) -> bool:
         found = values_in(self.function, self.inputs, values).values() if values else ()
-        return all(np.array_equal(x, np.floor(x)) for x in found)
+        return all(np.array_equal(x, np.floor(x)) for each in found for _, (x,) in alike([each]))
 
 
 def _types_inside(function: FuncOp) -> dict[Operation, DType]:

@@ -5,7 +5,7 @@ last places whatever the program's types, and a fault at any depth stands out.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -17,6 +17,7 @@ from xdsl.utils.type import get_element_type_or_self
 
 from tcomp.checker.compare.arrays import Calibration, Comparison
 from tcomp.checker.compare.calibrate import Expectation, noisy
+from tcomp.checker.copies import Copies
 from tcomp.checker.reference.arithmetic import FLOATS, Arithmetic
 from tcomp.checker.reference.interpreter import interpret, packing_of
 from tcomp.checker.reference.kernel_error import UNDERFLOW
@@ -50,18 +51,26 @@ class Equivalence:
         self._arithmetic, self._floor = arithmetic, floor_of(finest)
 
     def expectation(self, function: FuncOp, inputs: Sequence[Array]) -> Expectation:
-        arithmetic = self._for(function)
+        arithmetic = self.arithmetic(function)
         return Expectation(
             partial(interpret, function, inputs), arithmetic, noisy(arithmetic, NOISE)
         )
 
     def compare(
-        self, expectation: Expectation, function: FuncOp, inputs: Sequence[Array]
+        self,
+        expectation: Expectation,
+        function: FuncOp,
+        inputs: Sequence[Array],
+        whole: Container[int],
     ) -> list[Comparison]:
-        results = interpret(function, inputs, self._for(function))
-        return [expectation.compare(i, result, self._floor) for i, result in enumerate(results)]
+        """Of the results in `whole`, every chip's copy counts."""
+        results = Copies(function, inputs, self.arithmetic(function))
+        return [
+            results.judged(i, partial(expectation.compare, i, floor=self._floor), i in whole)
+            for i in range(len(results))
+        ]
 
-    def _for(self, function: FuncOp) -> Arithmetic:
+    def arithmetic(self, function: FuncOp) -> Arithmetic:
         return self._arithmetic
 
 
@@ -91,7 +100,7 @@ class SameTypes(Equivalence):
             steps = (dtype.epsilon for dtype in _float_types(op))
             self._coarsest[op.location] = max((self._coarsest.get(op.location, 0), *steps))
 
-    def _for(self, function: FuncOp) -> Arithmetic:
+    def arithmetic(self, function: FuncOp) -> Arithmetic:
         rounding: set[Operation] = set()
         for op in (function.parent_op() or function).walk():
             if packing_of(op):

@@ -12,6 +12,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from tcomp.checker import imported
+from tcomp.checker.against.fingerprints import Side
 from tcomp.checker.against.pair import Pair
 from tcomp.checker.compare.arrays import (
     VACUOUS,
@@ -24,6 +25,7 @@ from tcomp.checker.compare.arrays import (
 from tcomp.checker.compare.calibrate import Expectation
 from tcomp.checker.compare.drift import drift
 from tcomp.checker.compilation import Compilation
+from tcomp.checker.copies import whole_results
 from tcomp.checker.declared import Declared
 from tcomp.checker.equivalence import LOSSLESS
 from tcomp.checker.kernels import Fault, KernelCheck, expectation_of, floor_for
@@ -200,9 +202,18 @@ class Trial:
 
     def equivalent(self, module: ModuleOp, is_settled: bool) -> list[Comparison]:
         """Compares a stage of the compilation, from before or after the types were settled."""
+        function, whole = self.function(module), whole_results(self.source)
         if not is_settled:
-            return LOSSLESS.compare(self.lossless, self.function(module), self.inputs)
-        return self.compilation.same_types.compare(self.unrounded, self.function(module), self.held)
+            return LOSSLESS.compare(self.lossless, function, self.inputs, whole)
+        return self.compilation.same_types.compare(self.unrounded, function, self.held, whole)
+
+    def side(self, module: ModuleOp, is_settled: bool) -> Side:
+        """A stage, as `equivalent` runs it."""
+        function, how = (
+            self.function(module),
+            self.compilation.same_types if is_settled else LOSSLESS,
+        )
+        return Side(function, self.held if is_settled else self.inputs, how.arithmetic(function))
 
     @cached_property
     def _compiled(self) -> list[Comparison]:

@@ -26,8 +26,10 @@ from tcomp.core.blockfloat import FORMATS
 from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.dialects.ops.base import TensorOp
 from tcomp.dialects.ops.creation import Constant, Full
+from tcomp.dialects.ops.sharding import ShardedConstant
 from tcomp.dialects.ttcore.placed import has_layout, placement_of
 
+_CONSTANTS = (Constant, Full, ShardedConstant)
 _NUDGE = 1 / 4
 """Of a step. A comparison allows three times what its samples show, which covers half a step."""
 _MOST = 3 / 4
@@ -62,6 +64,7 @@ class Unrounded(Arithmetic):
         if op not in self.nudged:
             return value
         random, stored = np.random.default_rng([self.turn // 2, self.nudged.index(op)]), _stored(op)
+        stored = value if isinstance(op, ShardedConstant) else stored
         signs = random.choice([-1.0, 1.0], stored.shape) * (-1) ** self.turn
         return np.asarray(value + _NUDGE * signs * _steps(op, stored))
 
@@ -79,13 +82,13 @@ class Unrounded(Arithmetic):
 
 
 def _constants(function: FuncOp) -> list[TensorOp]:
-    ops = (op for op in with_bodies(function.body.ops) if isinstance(op, Constant | Full))
+    ops = (op for op in with_bodies(function.body.ops) if isinstance(op, _CONSTANTS))
     return [op for op in ops if op.spec.dtype.is_float and op.spec.size]
 
 
 def _stored(op: TensorOp) -> Array:
     """With one element along an axis on which it repeats."""
-    assert isinstance(op, Constant | Full)
+    assert isinstance(op, _CONSTANTS)
     return op.element() if isinstance(op, Full) else op.value.data.stored
 
 
@@ -124,7 +127,7 @@ def _narrowed_weights(compiled: FuncOp, original: FuncOp) -> Iterator[tuple[Oper
     for weight in (x for op in _constants(original) if (x := _stored(op)).size > 1):
         for source in (weight, weight.T) if weight.ndim == 2 else (weight,):
             theirs[source.shape].append(source)
-    for op in _constants(compiled):
+    for op in (op for op in _constants(compiled) if not isinstance(op, ShardedConstant)):
         candidates = theirs[(held := _stored(op)).shape]
         if candidates and not any(np.array_equal(held, source) for source in candidates):
             source = min(candidates, key=partial(_distance, held))

@@ -1,19 +1,21 @@
 """Telling which values two programs have in common, whatever their layouts and their names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from enum import Enum, auto
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.checker.against.pair import Pair
 from tcomp.checker.reference.arithmetic import Arithmetic
+from tcomp.checker.reference.chips import PerChip, mapped, on
 from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.ports import distributed
 from tcomp.checker.slicing import variable_values
 from tcomp.core.dtypes import Array, Shape
+from tcomp.ir.mesh import mesh_of
 from tcomp.ir.types import spec_of
 
 _CLOSE = 1e-6
@@ -48,30 +50,68 @@ class Match(Enum):
     """The numbers of a value of the other program, in another shape or with the other sign."""
     SHUFFLED = auto()
     """Its numbers and its shape, in another order."""
+    TERM = auto()
+    """One chip's term of a sum that is such a value."""
     NONE = auto()
 
 
-Matches = dict[SSAValue, tuple[Match, SSAValue | None]]
-"""For each value, how near the other program comes to it, and with which."""
+class Found(NamedTuple):
+    """How near the other program comes to a value, and with which of its own."""
+
+    how: Match
+    twin: SSAValue | None = None
+    proviso: str = ""
+
+
+Matches = dict[SSAValue, Found]
+
+
+class Side(NamedTuple):
+    """One of two programs, and how to run it."""
+
+    function: FuncOp
+    inputs: Sequence[Array]
+    arithmetic: Arithmetic
+    nudged: Arithmetic | None = None
+    """With its loose constants rounded another way, if it has any."""
 
 
 class Fingerprints:
-    """Those of one program's values, as a row each, and how far each may rightly be off."""
+    """Those of one chip's values, as a row each, and how far each may rightly be off."""
 
-    def __init__(self, function: FuncOp, pair: Pair) -> None:
-        found = _recorded(function, pair.inputs, pair.arithmetic)
+    def __init__(
+        self,
+        found: Mapping[SSAValue, Array],
+        nudged: Mapping[SSAValue, Array],
+        variable: Container[SSAValue],
+    ) -> None:
         self.values = list(found)
         self._rows = np.array(list(found.values())).reshape(-1, 6)
         self._slack = _CLOSE * np.maximum(self._rows[:, [_SIZE]], np.abs(self._rows))
-        if loose := pair.loose[function]:
-            nudged = _recorded(function, pair.inputs, next(pair.arithmetic.variants(loose)))
+        if nudged:
             moved = np.abs([nudged.get(value, row) - row for value, row in found.items()])
             self._slack += _MARGIN * np.maximum(moved, moved[:, [_SIZE]])
-        variable = variable_values(function)
         self._is_variable = np.array([value in variable for value in self.values])
 
+    @staticmethod
+    def by_chip(side: Side, chips: int) -> list["Fingerprints"]:
+        """For so many chips. On another mesh, only what is the same on all of them counts."""
+        function, inputs, *arithmetics = side
+        runs = [recorded(function, inputs, how, fingerprint) if how else {} for how in arithmetics]
+        variable, is_own = variable_values(function), mesh_of(function).size == chips
+
+        def on_chip(chip: int, run: Mapping[SSAValue, Any]) -> dict[SSAValue, Array]:
+            rows = (
+                (v, on(chip, x)) for v, x in run.items() if is_own or not isinstance(x, PerChip)
+            )
+            return {value: row for value, row in rows if row is not None}
+
+        return [
+            Fingerprints(on_chip(i, runs[0]), on_chip(i, runs[1]), variable) for i in range(chips)
+        ]
+
     def matches(self, other: "Fingerprints") -> Matches:
-        return {value: self._match(i, other) for i, value in enumerate(self.values)}
+        return {value: Found(*self._match(i, other)) for i, value in enumerate(self.values)}
 
     def _match(self, index: int, other: "Fingerprints") -> tuple[Match, SSAValue | None]:
         row, allowed = self._rows[index], self._slack[index] + other._slack
@@ -96,15 +136,20 @@ def _squeezed(value: SSAValue) -> Shape:
     return tuple(size for size in spec_of(value).shape if size != 1)
 
 
-def _recorded(
-    function: FuncOp, inputs: Sequence[Array], arithmetic: Arithmetic
-) -> dict[SSAValue, Array]:
-    found: dict[SSAValue, Array] = {}
+def recorded(
+    function: FuncOp,
+    inputs: Sequence[Array],
+    arithmetic: Arithmetic,
+    keep: Callable[[Array], Array],
+) -> dict[SSAValue, Any]:
+    """What `keep` makes of each value, on each chip."""
+    found: dict[SSAValue, Any] = {}
 
     def record(values: Sequence[SSAValue], arrays: Sequence[Any]) -> None:
         for value, x in zip(values, arrays, strict=True):
-            if isinstance(x, np.ndarray) and x.size and value not in found:  # A loop's first turn.
-                found[value] = fingerprint(x)
+            has_elements = isinstance(x, np.ndarray | PerChip) and spec_of(value).size
+            if has_elements and value not in found:  # A loop's first turn.
+                found[value] = mapped(keep, x)
 
     class Recording(Run):
         def results(self, op: Operation) -> Sequence[Any]:
@@ -113,6 +158,6 @@ def _recorded(
                 record(op.results, results)
             return results
 
-    record(function.args, inputs)
-    Recording(arithmetic).program(function, inputs)
+    record(function.args, distributed(function, inputs))
+    Recording(arithmetic).held(function, inputs, ())
     return found

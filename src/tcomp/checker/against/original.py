@@ -12,29 +12,39 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from xdsl.dialects.builtin import ArrayAttr, ModuleOp
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation
 from xdsl.rewriter import InsertPoint
 
 from tcomp.backend.distributions import ANY_INTEGER, distributions
 from tcomp.binary.model import Distribution, Family, Program
 from tcomp.checker.against.constants import Unrounded
+from tcomp.checker.against.cuts import align_arguments, align_results
 from tcomp.checker.edges import DIVISORS
 from tcomp.checker.weightless import require_weights
-from tcomp.core.dtypes import Array, DType, convert, saturated
+from tcomp.core.dtypes import Array, DType, TensorSpec, convert, saturated
 from tcomp.core.errors import Error, plural
 from tcomp.core.input_shapes import InputShapes
+from tcomp.core.options import Options
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Movement
 from tcomp.frontend.source import Source
-from tcomp.ir.functions import input_names, outputs_of, programs, return_of
+from tcomp.ir.functions import (
+    argument_marks,
+    input_names,
+    programs,
+    result_marks,
+    return_of,
+)
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import PRESHARDED, SHARDING, WANTED, argument_port, mesh_of, outer_specs
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.state import hidden_results, states
 from tcomp.ir.types import is_memref, spec_of, tensor_type
 from tcomp.pipelines.driver import load_ttir
+from tcomp.pipelines.mesh import on_mesh
 from tcomp.transforms.common.keep_caches import next_value
 from tcomp.transforms.common.reshaping import cast, reshaped
 from tcomp.transforms.ttir.dataflow import Dataflow
@@ -72,7 +82,13 @@ def _is_index(distribution: Distribution) -> bool:
 
 def originals(compiled: ModuleOp, source: Source, shapes: InputShapes) -> list[Original]:
     """One for each program of `compiled`."""
-    ours, theirs = programs(compiled), programs(require_weights(load_ttir(source, shapes)))
+    module = require_weights(load_ttir(source, shapes))
+    declares = any(mesh_of(function).size > 1 for function in programs(module))
+    on_mesh(
+        module,
+        Options() if declares or mesh_of(compiled).size == 1 else Options(mesh=mesh_of(compiled)),
+    )
+    ours, theirs = programs(compiled), programs(module)
     if len(ours) == len(theirs) == 1 or _names(ours) == _names(theirs):
         return list(map(_adapted, theirs, ours))
     for function in ours:
@@ -96,16 +112,20 @@ def _adapted(original: FuncOp, compiled: FuncOp) -> Original:
     names, wanted = input_names(original), input_names(compiled)
     order = list(map(names.index, wanted) if sorted(names) == sorted(wanted) else range(len(names)))
     old = [original.args[i] for i in order]
-    _require_alike("argument", compiled, compiled.args, original, old)
+    align_arguments(compiled, original, old)
+    takes = [argument_port(original, argument.index).outer for argument in old]
+    _require_alike("argument", compiled, outer_specs(compiled)[0], original, takes)
     _keep_same_state(original, compiled, old)
-    _require_alike("result", compiled, outputs_of(compiled), original, outputs_of(original))
+    align_results(compiled, original)
+    _require_alike("result", compiled, outer_specs(compiled)[1], original, outer_specs(original)[1])
 
     dtypes = [spec_of(argument).dtype for argument in old]
     asked, block = _distributions(original), original.body.block
     emit = Emitter(InsertPoint.at_start(block), original.location)
     for argument, passed in zip(old, compiled.args, strict=True):
-        new = block.insert_arg(tensor_type(spec_of(passed)), len(block.args), argument.location)
-        shape, dtype = spec_of(argument)
+        spec, (shape, dtype) = spec_of(passed), spec_of(argument)
+        spec = spec if spec.size == spec_of(argument).size == 1 else spec._replace(shape=shape)
+        new = block.insert_arg(tensor_type(spec), len(block.args), argument.location)
         argument.replace_all_uses_with(reshaped(emit, cast(emit, new, dtype), shape))
         block.erase_arg(argument)
     if attributes := original.arg_attrs:
@@ -125,15 +145,20 @@ def _keep_same_state(
     if not (hidden or its_hidden):
         return
     done = return_of(original)
-    known = {state.argument: done.operands[state.result] for state in states(original)}
-    results = [value for i, value in enumerate(done.operands) if i not in its_hidden]
+    given = [(value, result_marks(original, i)) for i, value in enumerate(done.operands)]
+    known = {state.argument: given[state.result] for state in states(original)}
+    results = [each for i, each in enumerate(given) if i not in its_hidden]
     for state in sorted(states(compiled), key=lambda state: state.result):
         argument = arguments[state.argument.index]
-        if state.result in hidden and (
-            value := known.get(argument) or next_value(original, argument)
-        ):
-            results.insert(state.result, value)
-    done.operands, original.res_attrs = results, None
+        if state.result in hidden and argument in known:
+            results.insert(state.result, known[argument])
+        elif state.result in hidden and (value := next_value(original, argument)):
+            results.insert(state.result, (value, argument_marks(original, argument.index)))
+    done.operands = [value for value, _ in results]
+    cuts = (
+        {k: marks[k] for k in (SHARDING, PRESHARDED, WANTED) if k in marks} for _, marks in results
+    )
+    original.res_attrs = ArrayAttr(map(DictionaryAttr, cuts))
 
 
 def divides_integers(op: Operation) -> bool:
@@ -152,9 +177,9 @@ def _distributions(function: FuncOp) -> list[Distribution]:
 def _require_alike(
     what: str,
     compiled: FuncOp,
-    ours: Sequence[SSAValue],
+    ours: Sequence[TensorSpec],
     original: FuncOp,
-    theirs: Sequence[SSAValue],
+    theirs: Sequence[TensorSpec],
 ) -> None:
     def refusal(here: object, there: object) -> Error:
         return Error(
@@ -164,6 +189,6 @@ def _require_alike(
 
     if len(ours) != len(theirs):
         raise refusal(f"it has {plural(len(ours), what)}", len(theirs))
-    for i, (a, b) in enumerate(zip(map(spec_of, ours), map(spec_of, theirs), strict=True)):
-        if a.shape != b.shape and not a.size == b.size == 1:
+    for i, (a, b) in enumerate(zip(ours, theirs, strict=True)):
+        if a.shape not in (b.shape, (*b.shape, 1)) and not a.size == b.size == 1:
             raise refusal(f"{what} {i} is {a}", b)

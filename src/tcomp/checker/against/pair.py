@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
+from tcomp.checker.against.fingerprints import Side
 from tcomp.checker.against.original import Original, divides_integers
 from tcomp.checker.against.overflow import Overflowing, has_unstable_softmax
 from tcomp.checker.compare.arrays import (
@@ -20,6 +21,7 @@ from tcomp.checker.compare.arrays import (
     failure,
 )
 from tcomp.checker.compare.calibrate import Expectation
+from tcomp.checker.copies import Copies, whole_results
 from tcomp.checker.declared import Declared
 from tcomp.checker.equivalence import floor_of
 from tcomp.checker.reference.arithmetic import DECLARED, Arithmetic
@@ -27,8 +29,8 @@ from tcomp.checker.reference.interpreter import first_op, interpret
 from tcomp.checker.slicing import with_bodies
 from tcomp.core import progress
 from tcomp.core.dtypes import Array, DType, convert
-from tcomp.ir.functions import outputs_of
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import outer_specs
 from tcomp.ir.types import is_tensor, spec_of
 
 
@@ -38,14 +40,27 @@ class Pair:
         self.arithmetic, self.loose = original.arithmetic, original.loose
         is_riskier = has_unstable_softmax(compiled) and not has_unstable_softmax(self.original)
         self.on_device = Overflowing() if is_riskier else DECLARED
-        self._specs = list(map(spec_of, outputs_of(self.original)))
+        self._specs = outer_specs(self.original)[1]
+
+    def side(self, function: FuncOp) -> Side:
+        """Either of the two, without rounding."""
+        loose = self.loose[function]
+        nudged = next(self.arithmetic.variants(loose)) if loose else None
+        return Side(function, self.inputs, self.arithmetic, nudged)
+
+    @cached_property
+    def _copies(self) -> Copies:
+        return Copies(self.compiled, self.inputs, self.arithmetic)
 
     @cached_property
     def _unrounded(self) -> list[Expectation]:
         """That of the compiled program, then that of its source."""
 
         def evaluate(function: FuncOp, arithmetic: Arithmetic) -> list[Array]:
-            results = interpret(function, self.inputs, arithmetic)
+            if function is self.compiled and arithmetic is self.arithmetic:
+                results = self._copies.collected()
+            else:
+                results = interpret(function, self.inputs, arithmetic)
             return [self._as_original(i, x, DType.F64) for i, x in enumerate(results)]
 
         progress.show("running both programs without rounding")
@@ -100,11 +115,21 @@ class Pair:
     def same_meaning(self, index: int) -> Comparison:
         """With no rounding on either side, they must agree to f32's last places."""
         (ours, theirs), floor = self._unrounded, floor_of(DType.F32)
-        answer = theirs.compare(index, ours.values[index], floor)
-        if answer.verdict is Verdict.FAIL and self.loose[self.compiled]:
+
+        def test(copy: Array) -> Comparison:
+            result = self._as_original(index, copy, DType.F64)
+            answer = theirs.compare(index, result, floor)
+            if answer.verdict is not Verdict.FAIL or not self.loose[self.compiled]:
+                return answer
             backwards = ours.compare(index, theirs.values[index], floor)
-            if backwards.verdict is not Verdict.FAIL:
-                return backwards
+            if (
+                backwards.verdict is Verdict.FAIL
+                or ours.compare(index, result, floor).verdict is Verdict.FAIL
+            ):
+                return answer
+            return backwards
+
+        answer = self._copies.judged(index, test, index in whole_results(self.original))
         return replace(answer, detail=f"with no rounding on either side, {answer.detail}")
 
     def within(self, tolerance: Tolerance, index: int, result: Array) -> Comparison:

@@ -3,6 +3,7 @@
 import shlex
 import tempfile
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 from tcomp.checker.compare.arrays import Verdict
@@ -29,10 +30,10 @@ class Inquiry:
 def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
     report, trial, _ = examination
     notes, blame = list(report.notes), None
+    stages = cache(partial(passes.stages, trial))
     if asked.each_pass:
-        stages = passes.stages(trial)
-        notes += passes.table(stages)
-        blame = passes.blame(stages)
+        notes += passes.table(stages())
+        blame = passes.blame(stages())
         report = replace(report, a_pass_failed=blame is not None)
     if report.session_fault:  # No op is wrong, so there is nothing to shrink.
         return replace(report, notes=notes)
@@ -49,15 +50,21 @@ def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
     if trial.pair and failed and report.outputs[failed[0]].question is Question.FAITHFUL:
         place, lines = parting.first_difference(trial.pair, failed[0])
         return replace(report, notes=[*notes, *lines], culprit=place)
-    small = reduce(trial, asked.strict)
-    if small is None:
-        blame = blame or passes.blame(passes.stages(trial))
-        return replace(report, notes=[*notes, *([blame] if blame else [])])
-    blame = blame or passes.blame(passes.stages(small.trial))
-    notes += [*_first_op(small), blame or _kernels(small)]
-    if asked.reproducer or asked.each_pass or asked.always_write:
+    on_mesh = trial.compilation.package.mesh.size > 1
+    change = next((each.change for each in stages() if each.change), None) if on_mesh else None
+    writes = asked.reproducer or asked.each_pass or asked.always_write
+    small = reduce(trial, asked.strict) if writes or not change else None
+    if change:
+        place, lines = parting.first_change(*change)
+        notes += [*lines, *filter(None, [passes.blame(stages())])]
+    elif small:
+        place, blame = location_of(small.culprit), blame or passes.blame(passes.stages(small.trial))
+        notes += [*_first_op(small), blame or _kernels(small)]
+    else:
+        return replace(report, notes=[*notes, *filter(None, [passes.blame(stages())])])
+    if small and writes:
         notes.append(_written(small, report.name, asked))
-    return replace(report, notes=notes, culprit=location_of(small.culprit))
+    return replace(report, notes=notes, culprit=place)
 
 
 def _first_op(small: Reproducer) -> list[str]:

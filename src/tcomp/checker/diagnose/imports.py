@@ -6,6 +6,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation
 
 from tcomp.checker.compare.arrays import Tolerance, Verdict, compare
+from tcomp.checker.reference.chips import PerChip
 from tcomp.checker.reference.interpreter import values_in
 from tcomp.checker.report import place_and_origin
 from tcomp.checker.trial import Trial
@@ -30,7 +31,8 @@ def first_difference(trial: Trial, result: int) -> tuple[Location | None, list[s
     values = values_in(trial.source, trial.inputs, [op.results[0] for op in ops])
     ours = defaultdict[tuple[Location | None, TensorSpec], list[tuple[Operation, Array]]](list)
     for op, value in zip(ops, values.values(), strict=True):
-        ours[location_of(op), TensorSpec.of(value)].append((op, value))
+        if not isinstance(value, PerChip):
+            ours[location_of(op), TensorSpec.of(value)].append((op, value))
     last = {step.location: step for step in steps}
     for step in (step for step in steps if DType.of(step.value.dtype).is_float):
         name, place, theirs = step

@@ -6,9 +6,12 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from tcomp.checker.against.fingerprints import Side
 from tcomp.checker.compare.arrays import Comparison, Verdict, worst
+from tcomp.checker.slicing import per_chip_values
 from tcomp.checker.trial import Trial
 from tcomp.core.errors import Error
+from tcomp.ir.mesh import mesh_of
 from tcomp.ir.rewrite import clone
 from tcomp.pipelines.driver import Observer, lower
 
@@ -17,6 +20,15 @@ class Stage(NamedTuple):
     name: str
     outcome: Comparison | str
     """Of the worst result, or why the IR cannot be run."""
+    change: "Change | None" = None
+    """If it is the first to be wrong, and has values that differ between chips."""
+
+
+class Change(NamedTuple):
+    right: Side
+    """The last stage that was."""
+    wrong: Side
+    result: int
 
 
 def _fingerprint(module: ModuleOp) -> list[Hashable]:
@@ -35,9 +47,10 @@ class _Stepper(Observer):
         self.stages: list[Stage] = []
         self._trial, self._module, self._before = trial, module, _fingerprint(module)
         self._is_settled = not trial.compilation.is_lossy
+        self._right = trial.compilation.source
 
     def settled(self, is_lossy: bool) -> None:
-        self._is_settled = True
+        self._is_settled, self._right = True, self._trial.compilation.typed
 
     def passed(self, step: ModulePass) -> None:
         before, self._before = self._before, _fingerprint(self._module)
@@ -48,12 +61,25 @@ class _Stepper(Observer):
         except Error as error:
             self.stages.append(Stage(step.name, error.message))
         else:
-            self.stages.append(Stage(step.name, worst(results) if results else "it has no results"))
+            outcome = worst(results) if results else "it has no results"
+            self.stages.append(Stage(step.name, outcome, self._change(results)))
+
+    def _change(self, results: Sequence[Comparison]) -> Change | None:
+        if mesh_of(self._module).size == 1:
+            return None
+        before, self._right = self._right, clone(self._module)
+        wrong = [i for i, each in enumerate(results) if each.verdict is Verdict.FAIL]
+        if not (wrong and per_chip_values(self._trial.function(self._right))):
+            return None
+        right, now = (
+            self._trial.side(module, self._is_settled) for module in (before, self._right)
+        )
+        return Change(right, now, wrong[0])
 
 
 def blame(stages: Sequence[Stage]) -> str | None:
     unseen: list[str] = []
-    for name, outcome in stages:
+    for name, outcome, _ in stages:
         if isinstance(outcome, str):
             unseen.append(name)
         elif outcome.verdict is not Verdict.FAIL:
@@ -74,5 +100,5 @@ def table(stages: Sequence[Stage]) -> list[str]:
     width = max(len(stage.name) for stage in stages)
     return ["after each pass that changes the IR:"] + [
         f"  {name:<{width}}  {f'not run: {outcome}' if isinstance(outcome, str) else outcome}"
-        for name, outcome in stages
+        for name, outcome, _ in stages
     ]

@@ -2,15 +2,22 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from itertools import count
+from typing import Any
 
+import numpy as np
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue
 
 from tcomp.checker.compare.drift import relative_error
 from tcomp.checker.diagnose.blame import Measure, ops_of, worst_ops
 from tcomp.checker.diagnose.remedy import remedy
-from tcomp.checker.reference.interpreter import interpret
+from tcomp.checker.reference.chips import mapped
+from tcomp.checker.reference.interpreter import Run
+from tcomp.checker.reference.ports import distributed
 from tcomp.checker.report import EVERY_LAYER, Cost, Ranking
-from tcomp.checker.slicing import extract
+from tcomp.checker.slicing import extract, passed_to
 from tcomp.checker.trial import Trial
 from tcomp.core import blockfloat, progress
 from tcomp.core.dtypes import Array, convert
@@ -18,6 +25,8 @@ from tcomp.core.options import Options
 from tcomp.dialects import bfp
 from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
+from tcomp.ir.mesh import result_port
+from tcomp.ir.rewrite import clone
 from tcomp.ir.state import states
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.pipelines.driver import lower
@@ -68,14 +77,18 @@ def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
     rounds = [op for op in cone(function, outputs_of(function)) if isinstance(op, bfp.RoundOp)]
     if not rounds:
         return
-    known = dict[SSAValue, Array](zip(function.args, trial.inputs, strict=True))
+    known = dict[SSAValue, Any](
+        zip(function.args, distributed(function, trial.inputs), strict=True)
+    )
     sources = [op.input for op in rounds]
     module, given = extract(function, cone(function, sources), sources)
-    exact = interpret(programs(module)[0], [known[value] for value in given])
+    part = programs(module)[0]
+    exact = Run().held(part, passed_to(part, map(known.get, given)), outputs_of(part))
     known.update(zip((op.result for op in rounds), exact, strict=True))
 
     rest = cone(function, outputs_of(function), without=rounds)
     module, given = extract(function, rest, outputs_of(function))
+    part = programs(clone(module))[0]
     package = lower(module, Options())
     run = trial.compilation.prepared(package, package.programs[0])
     by_name: dict[str, list[bfp.RoundOp]] = {}
@@ -85,12 +98,24 @@ def _weights(trial: Trial, measure: Measure) -> Iterator[Cost]:
         by_name.setdefault(name, []).append(op)
     for number, (name, uses) in enumerate(by_name.items()):
         progress.show(f"ranking weights: {number + 1} of {len(by_name)}")
-        changed: dict[SSAValue, Array] = {
-            op.result: convert(blockfloat.rounded(known[op.result], op.format.data), op.spec.dtype)
-            for op in uses
+        changed = known | {
+            op.result: mapped(partial(_rounded, op), known[op.result]) for op in uses
         }
-        effect = measure(run([changed.get(value, known[value]) for value in given]))
+        results = run(passed_to(part, map(changed.get, given)))
+        effect = measure(list(map(partial(_as_returned, function), count(), results)))
         yield Cost(name, uses[0].format.data, location_of(uses[0]), effect)
+
+
+def _rounded(op: bfp.RoundOp, weight: Array) -> Array:
+    return convert(blockfloat.rounded(weight, op.format.data), op.spec.dtype)
+
+
+def _as_returned(function: FuncOp, index: int, result: Array) -> Array:
+    """A part gives a stack where the whole program may say how to join it."""
+    _, sharding, presharded = port = result_port(function, index)
+    if presharded or result.shape == port.outer.shape:
+        return np.broadcast_to(result, port.outer.shape)
+    return sharding.assemble(result) if sharding else np.asarray(result[0, 0])
 
 
 def lines(ranking: Ranking | None) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.func import FuncOp
@@ -18,7 +19,7 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.checker.compare.arrays import Comparison, Verdict
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.reference.interpreter import Run, values_in
-from tcomp.checker.slicing import extract, sinks
+from tcomp.checker.slicing import extract, passed_to, sinks
 from tcomp.checker.trial import Trial
 from tcomp.core import progress
 from tcomp.core.array_files import write_arrays
@@ -26,7 +27,7 @@ from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error, plural
 from tcomp.core.files import replacing, reporting
 from tcomp.frontend.text import to_text
-from tcomp.ir.functions import cone, functions_named_by, input_names, outputs_of
+from tcomp.ir.functions import cone, functions_named_by, input_names, outputs_of, programs
 from tcomp.ir.rewrite import clone
 from tcomp.transforms.ttir.op_patterns import picks_any
 
@@ -115,16 +116,17 @@ def _calls(op: Operation, correct: Mapping[SSAValue, Array]) -> list[tuple[FuncO
 class _Search:
     compilation: Compilation
     function: FuncOp
-    correct: Mapping[SSAValue, Array]
+    correct: Mapping[SSAValue, Any]
     strict: bool
 
     def run(self, ops: Sequence[Operation], outputs: Sequence[SSAValue]) -> Reproducer | None:
         """With its first wrong result, or else its first. None if the part cannot be run alone."""
         module, given = extract(self.function, ops, outputs)
-        inputs = [self.correct[value] for value in given]
+        inputs = passed_to(programs(module)[0], (self.correct[value] for value in given))
         options = self.compilation.options
         kept = [pattern for pattern in options.keep_f32 if picks_any(ops, pattern)]
-        options = replace(options, weight_dtype=None, keep_f32=kept)  # `ops` round the weights.
+        # `ops` round the weights already, and are marked with how they are to be cut.
+        options = replace(options, weight_dtype=None, keep_f32=kept, shard={})
         try:
             how = self.compilation.tolerance, self.compilation.device_for_parts
             part = Trial(Compilation(clone(module), options, *how), 0, inputs)

@@ -1,6 +1,7 @@
 """Cutting a whole tensor into the chips' boxes, and putting it together again."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,8 @@ def first_holders(boxes: Sequence[Box]) -> dict[Box, int]:
 
 
 def within(x: Array, box: Box) -> Array:
-    return x[*(slice(part.start, part.stop) for part in box), ...]
+    index: Any = (*(slice(part.start, part.stop) for part in box), ...)
+    return np.asarray(x[index])
 
 
 def unpadded(x: Array, box: Box) -> Array:

@@ -28,6 +28,7 @@ from tcomp.dialects.ops.reduction import Cumulative, Reducing
 from tcomp.dialects.ops.rows import RowsScatter
 from tcomp.dialects.ops.window import Windowed
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS, FusedBinaryOp
+from tcomp.dialects.ttnn.mesh import LayerNormPostAllGatherOp
 from tcomp.dialects.ttnn.transformer import DitRMSNormUnaryFusedOp, IndexerScoreOp, Rotary
 from tcomp.ir.attributes import plain
 
@@ -78,6 +79,8 @@ def terms_of(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Te
         return Terms(_finite(rule(op, *operands, as_terms=True)), 64)
     if isinstance(op, TrailingNorm | GroupNorm):
         return _of_norm(op, operands, value)
+    if isinstance(op, LayerNormPostAllGatherOp):
+        return _of_gathered_sums(op, operands, value)
     if isinstance(op, BatchNorm):
         mean = 3 if isinstance(op, ttir.BatchNormInferenceOp) else 1
         signed = (-abs(x) if i == mean else abs(x) for i, x in enumerate(_present(operands)))
@@ -163,6 +166,17 @@ def _of_norm(op: TrailingNorm | GroupNorm, operands: Sequence[Array | None], val
     return Terms(
         _unless_overflowing(op, _finite(size), np.fmax.reduce(squares, -1).reshape(shape)), 64
     )
+
+
+def _of_gathered_sums(op: TensorOp, operands: Sequence[Array | None], value: Array) -> Terms:
+    """Its variance is a difference, of the sums of squares and of the mean's square."""
+    (x, sums, weight, bias), nudge = operands, 2.0**-30
+    assert sums is not None
+    size = np.abs(value) + (0 if bias is None else np.abs(bias).ravel())
+    for kind in (0, 1):
+        moved = sums + nudge * np.abs(sums) * (np.arange(sums.shape[-1]) // TILE % 2 == kind)
+        size = size + np.abs(RULES[op.meaning](op, x, moved, weight, bias) - value) / nudge
+    return Terms(_finite(size), 16)
 
 
 def _unless_overflowing(op: TensorOp, size: Array, partial_sums: Array) -> Array:

@@ -17,6 +17,7 @@ from tcomp.checker.reference.rule import Rules
 from tcomp.core.dtypes import Array
 from tcomp.dialects.ops import collectives, sharding
 from tcomp.dialects.ops.base import TensorOp, shape_of
+from tcomp.dialects.ttnn.mesh import Configured, LibraryNorm, PointToPointOp
 from tcomp.ir.attributes import plain
 from tcomp.ir.mesh import mesh_of
 
@@ -94,6 +95,14 @@ def from_its_source(op: collectives.CollectivePermute, grid: Grid) -> Route:
         yield chip, [Piece(op.input, source) for source, target in pairs if target == chip]
 
 
+@routes.of(PointToPointOp)
+def to_one(op: PointToPointOp, grid: Grid) -> Route:
+    sender, receiver = (int(np.ravel_multi_index(place, grid)) for place in op.coordinates())
+    for chip in range(grid[0] * grid[1]):
+        own = Piece(op.optional_output_tensor, chip)
+        yield chip, [Piece(op.input, sender) if chip == receiver else own]
+
+
 @routes.of(sharding.ShardedConstantOp)
 def own_entry(op: sharding.ShardedConstant, grid: Grid) -> Route:
     stack = plain(op.value)
@@ -115,7 +124,7 @@ def combined(op: collectives.Combining, *pieces: Array) -> Any:
 
 @rules.of(collectives.MeshPartitionOp, collectives.CollectiveBroadcastOp)
 @rules.of(collectives.CollectivePermuteOp, sharding.ShardedConstantOp)
-@rules.of(sharding.ShardingConstraintOp)
+@rules.of(sharding.ShardingConstraintOp, PointToPointOp)
 def received(op: TensorOp, piece: Array | None = None) -> Array:
     shape, dtype = op.spec
     return np.zeros(shape, dtype.numpy) if piece is None else piece.reshape(shape)
@@ -125,6 +134,11 @@ def boxes_of(op: sharding.Boundary, grid: Grid) -> Sequence[Box]:
     """By chip."""
     if isinstance(op, sharding.Boxed):
         return op.boxes.data.boxes
+    if isinstance(op, Configured):
+        cuts, counts = op.arrangement()
+        pairs = zip(cuts, counts or (0, 0), strict=False)
+        along = [-1 if dim is None or count == 1 else dim for dim, count in pairs]
+        return cut_by((along[0], along[-1]), grid, *op.sides())  # One axis runs through both.
     assert isinstance(op, sharding.MeshShard)
     is_copied = plain(op.shard_type) == "replicate" or max(plain(op.shard_shape), default=1) == 1
     dims = (-1, -1) if is_copied else (-1, -1, *plain(op.shard_dims))[-2:]
@@ -154,7 +168,7 @@ _NORMS = (collectives.DistributedRMSNormOp, collectives.DistributedLayerNormOp)
 
 @routes.of(*_NORMS)
 def whole_rows(op: collectives.DistributedNorm, grid: Grid) -> Route:
-    weight, bias, residual = (getattr(op, name, None) for name in ("weight", "bias", "residual"))
+    weight, bias, residual = map(op.operand, ("weight", "bias", "residual"))
     for chip, group in _members(op, grid):
         parts = (Piece(x, member) for member in (chip, *group) for x in (op.input, residual))
         yield chip, [Piece(weight, chip), Piece(bias, chip), *parts]
@@ -174,8 +188,9 @@ def distributed_norm(
     rows = np.concatenate(members, -1)
     is_centred = op.meaning is collectives.DistributedLayerNormOp
     mean = np.mean(rows, -1, keepdims=True) if is_centred else 0
-    epsilon = 1e-5 if op.epsilon is None else plain(op.epsilon)
-    deviation = np.sqrt(np.mean((rows - mean) ** 2, -1, keepdims=True) + epsilon)
+    if isinstance(op, LibraryNorm):
+        weight, bias = (x if x is None else x.ravel() for x in (weight, bias))
+    deviation = np.sqrt(np.mean((rows - mean) ** 2, -1, keepdims=True) + plain(op.epsilon))
     scale, shift = (1 if weight is None else weight) / deviation, -0.0 if bias is None else bias
     if not as_terms:
         return (own - mean) * scale + shift
