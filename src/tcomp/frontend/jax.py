@@ -6,7 +6,8 @@ The program takes the function's arguments and gives its results, each flattened
 
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
@@ -60,17 +61,63 @@ def oracle(source: Any) -> Oracle:
             raise CannotRun(f"its default device is a {jax.default_backend()}, which rounds more")
         if isinstance(source, jax.export.Exported) and source.platforms != ("cpu",):
             raise CannotRun(f"the program is exported for {source.platforms[0]}")
+        if (count := _device_count(source)) > jax.device_count():
+            raise CannotRun(
+                f"the program is for {count} devices, and JAX has {jax.device_count()}; before it "
+                f"starts, set XLA_FLAGS=--xla_force_host_platform_device_count={count}"
+            )
         avals = jax.tree.leaves(source.in_avals)
         with jax.enable_x64(any(x.dtype.itemsize == 8 for x in arrays) or jax.config.x64_enabled):
             leaves = map(_as_argument, arrays, avals)
             args, kwargs = jax.tree.unflatten(source.in_tree, leaves)
-            return list(map(_as_array, jax.tree.leaves(compiled()(*args, **kwargs))))
+            with _unless_unsupported():
+                return list(map(_as_array, jax.tree.leaves(compiled()(*args, **kwargs))))
 
     @cache
     def compiled() -> Any:
-        return source.compile() if isinstance(source, jax.stages.Lowered) else source.call
+        devices = tuple(jax.devices()[: _device_count(source)])
+        if isinstance(source, jax.export.Exported):
+            return source.call if len(devices) == 1 else _on_devices(source, devices)
+        # One that was lowered for an abstract mesh has no devices, and JAX no public name for that.
+        is_placed = len(devices) == 1 or getattr(source._lowering, "_device_list", devices)
+        return source.compile() if is_placed else source.compile(device_assignment=devices)
 
     return Oracle(f"JAX {jax.__version__}", run)
+
+
+@contextmanager
+def _unless_unsupported() -> Iterator[None]:
+    try:
+        yield
+    except NotImplementedError as error:  # As for an argument that is unreduced.
+        raise CannotRun(str(error).partition(". ")[0]) from None
+    except jax.errors.JaxRuntimeError as error:
+        if "xla.sdy." not in str(error):
+            raise
+        raise CannotRun("its mesh is abstract, and no argument is sharded over it") from None
+
+
+def _device_count(source: Any) -> int:
+    if isinstance(source, jax.export.Exported):
+        return int(source.nr_devices)
+    return int(source.compiler_ir().operation.attributes["mhlo.num_partitions"])
+
+
+def _on_devices(source: Any, devices: Sequence[Any]) -> Callable[..., Any]:
+    """An export runs on any mesh of its size, unless its types name the axes of one."""
+    meshes = (aval.sharding.mesh for aval in (*source.in_avals, *source.out_avals))
+    own = next(
+        (x for x in meshes if not x.empty), jax.sharding.AbstractMesh((len(devices),), ("x",))
+    )
+    mesh = jax.sharding.Mesh(np.reshape(devices, own.axis_sizes), own.axis_names, own.axis_types)
+    shardings = [jax.NamedSharding(mesh, aval.sharding.spec) for aval in source.in_avals]
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        placed = jax.device_put((args, kwargs), jax.tree.unflatten(source.in_tree, shardings))
+        with jax.set_mesh(mesh):
+            return source.call(*placed[0], **placed[1])
+
+    return call
 
 
 def _is_key(array: Any) -> bool:
@@ -84,6 +131,9 @@ def _as_argument(array: Array, aval: Any) -> Any:
 
 
 def _as_array(result: Any) -> Array:
+    sharding = getattr(result, "sharding", None)
+    if isinstance(sharding, jax.NamedSharding) and getattr(sharding.spec, "unreduced", ()):
+        result = jax.reshard(result, jax.NamedSharding(sharding.mesh, jax.P()))
     return np.asarray(jax.random.key_data(result) if _is_key(result) else result)
 
 

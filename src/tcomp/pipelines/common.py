@@ -77,14 +77,14 @@ class Backend(ABC):
 
 
 class ToTTIR(Pipeline):
-    """Inline, and convert StableHLO to TTIR."""
+    """Convert StableHLO to TTIR, and inline."""
 
     name = "stablehlo-to-ttir-pipeline"
 
     def passes(self, module: ModuleOp) -> Iterator[ModulePass]:
         yield InlineRuntimeCalls()
-        yield Inline()
         yield ConvertStableHLOToTTIR()
+        yield Inline()
         yield KeepCaches()
         yield FoldLiterals()
 

@@ -38,6 +38,7 @@ SHARDING_GROUP = "xla.sdy.ShardingGroup"
 
 TENSTORRENT = (
     "tenstorrent.argmax",
+    "tenstorrent.distributed_rms_norm",
     "tenstorrent.gather",
     "tenstorrent.gather_dim",
     "tenstorrent.gelu",

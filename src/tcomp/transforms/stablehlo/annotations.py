@@ -49,6 +49,14 @@ Meshes = dict[str, DeviceMesh]
 
 SHARDY, _GSPMD, _FRONTEND = "sdy.sharding", "mhlo.sharding", "mhlo.frontend_attributes"
 _SPELLINGS = (SHARDY, _GSPMD, _FRONTEND)
+_ABOUT_SHARDINGS = (
+    stablehlo.Sharded,
+    stablehlo.Computation,
+    stablehlo.CustomCallOp,
+    stablehlo.CompositeOp,
+    CallOp,
+)
+"""These may be, even with no attribute but their properties."""
 
 
 def spell_out(module: ModuleOp) -> None:
@@ -61,7 +69,7 @@ def spell_out(module: ModuleOp) -> None:
         with located(location_of(function)):
             _ports(function, meshes)
         for op in walk(function)[1:]:
-            if op.parent is not None and (op.attributes or _is_about_shardings(op)):
+            if op.parent is not None and (op.attributes or isinstance(op, _ABOUT_SHARDINGS)):
                 with located(location_of(op)):
                     _op(op, meshes)
 
@@ -86,10 +94,6 @@ def constrain(value: SSAValue, sharding: TensorSharding | None, place: Operation
     point = InsertPoint.at_start(owner) if isinstance(owner, Block) else InsertPoint.after(owner)
     if (cut := constrained(Emitter(point, place.location), value, sharding)) is not value:
         value.replace_uses_with_if(cut, lambda use: use.operation is not cut.owner)
-
-
-def _is_about_shardings(op: Operation) -> bool:
-    return isinstance(op, stablehlo.Sharded | stablehlo.Computation | stablehlo.CustomCallOp)
 
 
 def _ports(function: FuncOp, meshes: Meshes) -> None:
@@ -131,6 +135,8 @@ def _op(op: Operation, meshes: Meshes) -> None:
         _computation(op)
     elif isinstance(op, stablehlo.Sharded):
         _sharded(op, meshes)
+    elif isinstance(op, stablehlo.CompositeOp) and op.label.data == "sdy.all_slice":
+        _all_slice(op, meshes)
     elif target == stablehlo.SHARDING_GROUP:
         _group(op)
     elif target in stablehlo.BOUNDARIES:
@@ -170,6 +176,21 @@ def _computation(op: stablehlo.Computation) -> None:
         op.properties[key] = stablehlo.ShardingPerValueAttr(tuple(shardings if op.manual else ()))
         for value, sharding in zip(values, () if op.manual else shardings, strict=False):
             constrain(value, sharding, op)
+
+
+def _all_slice(op: stablehlo.CompositeOp, meshes: Meshes) -> None:
+    """tt-mlir's cut of a tensor that every chip has. Its decomposition would send the pieces."""
+    given = op.composite_attributes
+    said = given.data.get("out_sharding") if isinstance(given, DictionaryAttr) else None
+    if isinstance(said, TensorShardingAttr) and len(op.operands) == len(op.results) == 1:
+        sharding = stablehlo.resolved(said.data, meshes)._replace(unreduced=())
+        boundary = stablehlo.CustomCallOp.create(
+            operands=op.operands,
+            result_types=op.result_types,
+            properties={"call_target_name": StringAttr(stablehlo.TO_SHARDS)},
+            attributes={SHARDY: TensorShardingAttr(sharding)},
+        )
+        _replace(op, [Emitter.before(op)(boundary)])
 
 
 def _group(op: Operation) -> None:
@@ -277,8 +298,9 @@ def _frontend(attributes: Marks) -> Mapping[str, str]:
 
 
 def _with_axis_names(text: str, meshes: Meshes) -> str:
-    """tt-xla numbers the axes of the first mesh."""
-    for index, name in enumerate(next(iter(meshes.values())).names):
+    """tt-xla numbers the axes of the first mesh, from which torch-xla leaves out one of size 1."""
+    names = next(iter(meshes.values())).names
+    for index, name in enumerate(names * 2 if len(names) == 1 else names):
         text = text.replace(f'"mesh_idx_{index}"', str(StringAttr(name)))
     return text
 

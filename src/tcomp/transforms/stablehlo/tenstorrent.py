@@ -18,8 +18,8 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error
 from tcomp.dialects import stablehlo, ttir
-from tcomp.dialects.ops.base import resized, shape_of
-from tcomp.ir.attributes import boolean, plain
+from tcomp.dialects.ops.base import resized, shape_of, unsigned
+from tcomp.ir.attributes import boolean, f32, i32_array, plain
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import function_named
 from tcomp.ir.rewrite import Emitter, users
@@ -143,6 +143,20 @@ def _epsilon(call: _Call, default: float) -> float:
 
 def _norm(call: _Call, kind: type[ttir.ShapedNorm]) -> Sequence[SSAValue]:
     return call.results(kind(*_affine(call), call.sizes("normalized_shape"), _epsilon(call, 1e-5)))
+
+
+def _distributed_norm(call: _Call) -> Sequence[SSAValue]:
+    """Its operands are the input, a weight and a residual."""
+    operands = call.taken(1, 3)
+    properties = {
+        "cluster_axis": unsigned(call.setting("cluster_axis", int)),
+        "epsilon": f32(call.setting("epsilon", float, 1e-5)),
+        "operandSegmentSizes": i32_array(int(x is not None) for x in operands),
+    }
+    norm = ttir.DistributedRMSNormOp.create(
+        operands=call.operands, result_types=[operands[0].type], properties=properties
+    )
+    return call.results(norm)
 
 
 def _group_norm(call: _Call) -> Sequence[SSAValue]:
@@ -274,6 +288,7 @@ _RULES: dict[str, Callable[[_Call], Sequence[SSAValue]]] = {
     "tenstorrent.gelu_tanh": lambda call: _gelu(call, by_tanh=True),
     "tenstorrent.rms_norm": lambda call: _norm(call, ttir.RMSNormOp),
     "tenstorrent.layer_norm": lambda call: _norm(call, ttir.LayerNormOp),
+    "tenstorrent.distributed_rms_norm": _distributed_norm,
     "tenstorrent.group_norm": _group_norm,
     "tenstorrent.topk": _top_k,
     "tenstorrent.topk_values": lambda call: _top_k(call)[:1],
