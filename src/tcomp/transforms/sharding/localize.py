@@ -1,0 +1,96 @@
+"""One chip's share of an op, given its shares of the operands."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from tcomp.core.dtypes import DType, Shape
+from tcomp.dialects import host, ttir
+from tcomp.dialects.ops.base import TensorOp, shape_of, unsigned
+from tcomp.ir.attributes import i32, i32_list, i64, i64_array, plain
+from tcomp.ir.rewrite import Emitter, retype
+from tcomp.ir.types import is_tensor, spec_of, tensor_type
+from tcomp.transforms.common.reshaping import cast, reshaped, scalar
+from tcomp.transforms.sharding.collectives import per_chip
+from tcomp.transforms.sharding.cuts import Cut, Cuts, is_whole, local_shape
+from tcomp.transforms.sharding.factors import Split
+
+
+def shrink(value: SSAValue, cuts: Cuts) -> None:
+    """Give it one chip's type."""
+    if is_tensor(value) and (shape := local_shape(cuts)) != shape_of(value):
+        retype(value, tensor_type(spec_of(value)._replace(shape=shape)))
+
+
+def localize(op: Operation, operands: Sequence[SSAValue], split: Split) -> None:
+    """Change `op` in place."""
+    op.operands = operands
+    if all(map(is_whole, (*split.operands, *split.results))):
+        return
+    op.properties = {**op.properties, **_sizes(op, split)}
+    for result, cuts in zip(op.results, split.results, strict=True):
+        shrink(result, cuts)
+    if isinstance(op, ttir.SliceDynamic):
+        emit, dtype = Emitter.before(op), spec_of(op.ends).dtype
+        sizes = cast(emit, emit(ttir.ConstantOp(np.array(shape_of(op.input), np.int32))), dtype)
+        op.operands[2] = emit(ttir.MinimumOp(op.ends, sizes))
+
+
+def _sizes(op: Operation, split: Split) -> dict[str, Attribute]:
+    """The properties that repeat a size."""
+    cuts = split.results[0]
+    before, after = local_shape(split.operands[0]), local_shape(cuts)
+    match op:
+        case ttir.Reshape():
+            return {"shape": i32_list(after)}
+        case ttir.Repeat():
+            return {op.COUNTS: i64_array(n // m for m, n in zip(before, after, strict=True))}
+        case ttir.RepeatInterleave():
+            return {"repeats": unsigned(after[plain(op.dim)] // before[plain(op.dim)])}
+        case ttir.Slice():
+            begins, ends = (
+                _where_cut(cuts, (0,) * len(cuts), op.begins),
+                _where_cut(cuts, after, op.ends),
+            )
+            return {"begins": begins, "ends": ends}
+        case host.DynamicSliceOp():
+            return {"slice_sizes": i64_array(after)}
+        case ttir.GroupNorm():
+            channels = cuts[op.channel_axis()]
+            return {"num_groups": i64(plain(op.num_groups) * channels.local // channels.size)}
+        case ttir.InAnyLayout():
+            channels = after if isinstance(op, ttir.TransposedConvolution) else before
+            return {"groups": i32(channels[op.image_axes()[-1]] // shape_of(op.weight)[1])}
+    return {}
+
+
+def _where_cut(cuts: Cuts, local: Shape, written: Attribute) -> Attribute:
+    sizes = zip(cuts, plain(written), local, strict=True)
+    return i32_list(old if cut.is_whole else new for cut, old, new in sizes)
+
+
+def local_indices(emit: Emitter, indices: SSAValue, rows: Cut) -> tuple[SSAValue, SSAValue]:
+    """For a table whose `rows` are cut: indices into a chip's own, and which of them it has.
+
+    An index that is outside the whole table stays as it is, and so is still an error.
+    """
+    dtype = DType.I64 if spec_of(indices).dtype.bits == 64 else DType.I32
+    indices, ones = cast(emit, indices, dtype), (1,) * spec_of(indices).rank
+    bounds = np.array([(part.start, part.stop) for part in rows.ranges], dtype.numpy)
+    start, stop = (per_chip(emit, each.reshape(-1, *ones)) for each in bounds.T)
+    is_own = emit(
+        ttir.LogicalAndOp(
+            emit(ttir.GreaterEqualOp(indices, start)), emit(ttir.LessThanOp(indices, stop))
+        )
+    )
+    is_inside = emit(ttir.EqualOp(emit(ttir.ClampScalarOp(indices, 0, rows.size - 1)), indices))
+    other = emit(ttir.WhereOp(is_inside, scalar(emit, 0, indices), indices))
+    return emit(ttir.WhereOp(is_own, emit(ttir.SubtractOp(indices, start)), other)), is_own
+
+
+def own_rows(emit: Emitter, lookup: TensorOp, is_own: SSAValue) -> SSAValue:
+    """With -0.0 for what another chip has: to add that changes no bit, even of a zero."""
+    rows, shape = lookup.result, shape_of(is_own)
+    is_own = reshaped(emit, is_own, shape + (1,) * (lookup.spec.rank - len(shape)))
+    return emit(ttir.WhereOp(is_own, rows, scalar(emit, -0.0, rows)))

@@ -1,0 +1,136 @@
+"""Programs under shardings, partitioned, and held to their unsharded values in the reference.
+
+python -m tests.transforms.sharding.cutting FIRST COUNT
+"""
+
+import random
+import sys
+
+import numpy as np
+
+from tcomp.checker.reference.arithmetic import UNROUNDED
+from tcomp.checker.reference.interpreter import interpret
+from tcomp.core.dtypes import DType, convert
+from tcomp.dialects import ttir
+from tcomp.ir.functions import functions, mark_argument, mark_result, programs, return_of
+from tcomp.ir.mesh import WANTED, ShardingAttr, set_mesh
+from tcomp.ir.rewrite import Emitter
+from tcomp.ir.types import spec_of, tensor_type
+from tcomp.ir.verify import verify
+from tcomp.layout.mesh import Mesh, MeshSharding, pieces
+from tcomp.pipelines.driver import load_ttir
+from tcomp.transforms.common.reshaping import splat
+from tcomp.transforms.sharding.partition import Partition
+from tcomp.transforms.sharding.verify import VerifyMesh
+from tcomp.transforms.ttir.decompose import Decompose
+from tests.fuzz.graphs import Builder
+
+_PRIMES = {Mesh(1, 2): [2], Mesh(1, 3): [3], Mesh(2, 2): [2, 2], Mesh(2, 3): [2, 3]}
+
+
+def random_sharding(rng, mesh, shape):
+    """Each prime factor of the chips cuts any dimension or none, evenly or at any places."""
+    primes, chips = _PRIMES[mesh], list(range(mesh.size))
+    if rng.random() < 0.15:
+        rng.shuffle(chips)
+    places, sharding = np.unravel_index(chips, primes), MeshSharding.replicated(mesh, shape)
+    dims = [rng.choice([None, *range(len(shape)), *range(len(shape))]) for _ in primes]
+    for dim in sorted(set(dims) - {None}):
+        count, index = 1, np.zeros(mesh.size, int)
+        for i in rng.sample(range(len(primes)), len(primes)):
+            if dims[i] == dim:
+                count, index = count * primes[i], index * primes[i] + places[i]
+        parts = pieces(shape[dim], count)
+        if rng.random() < 0.2:
+            edges = sorted(rng.randint(0, shape[dim]) for _ in range(count - 1))
+            parts = list(map(range, [0, *edges], [*edges, shape[dim]]))
+        sharding = sharding.cut(dim, [parts[i] for i in index])
+    return sharding
+
+
+def _redirect(value, made):
+    for use in list(value.uses):
+        if use.operation is not made.owner:
+            use.operation.operands[use.index] = made
+
+
+def _spoil_padding(function, argument, mark):
+    """A mask that is cut as the argument is has false in its padding. Gives the mask."""
+    spec, block = spec_of(argument), function.body.block
+    mask = block.insert_arg(tensor_type(spec._replace(dtype=DType.BOOL)), len(block.args))
+    function.update_function_type()
+    mark_argument(function, mask.index, mark)
+    emit = Emitter.before(block.first_op)
+    junk = splat(emit, convert(np.nan if spec.dtype.is_float else 127, spec.dtype), ())
+    _redirect(argument, emit(ttir.WhereOp(mask, argument, junk)))
+    return np.ones(spec.shape, bool)
+
+
+def mark_at_random(function, mesh, rng):
+    """Gives the arrays for the arguments that it adds."""
+    masks = []
+
+    def drawn(value, chance):
+        is_marked = spec_of(value).size and rng.random() < chance
+        return random_sharding(rng, mesh, spec_of(value).shape) if is_marked else None
+
+    for op in list(function.body.ops):
+        if isinstance(op, ttir.ConstantOp) and (sharding := drawn(op.result, 0.5)):
+            op.attributes[WANTED] = ShardingAttr(sharding)
+        for result in op.results:
+            if sharding := drawn(result, 0.1):
+                emit = Emitter.before(op.next_op)
+                _redirect(result, emit(ttir.ShardingConstraintOp(result, sharding)))
+    for argument in function.args:
+        if sharding := drawn(argument, 0.7):
+            mark_argument(function, argument.index, mark := {WANTED: ShardingAttr(sharding)})
+            masks.append(_spoil_padding(function, argument, mark))
+    for i, value in enumerate(return_of(function).operands):
+        if sharding := drawn(value, 0.3):
+            mark_result(function, i, {WANTED: ShardingAttr(sharding)})
+    return masks
+
+
+def partition(module):
+    """Gives the collectives that send anything, each with the bytes of its result."""
+    Partition().run(module)
+    verify(module)
+    VerifyMesh().run(module)
+    ops = [op for function in functions(module) for op in function.body.ops]
+    assert not any(isinstance(op, ttir.Boundary | ttir.ShardingConstraintOp) for op in ops)
+    assert WANTED not in {key for op in ops for key in op.attributes}
+    sent = (op for op in ops if isinstance(op, ttir.Collective) and "partition" not in op.name)
+    return [(op.name.removeprefix("ttir."), op.spec.nbytes) for op in sent]
+
+
+def assert_same_values(module, arrays):
+    """Rounding is off, so that only the order of sums in f64 differs. Gives the collectives."""
+    (function,) = programs(module)
+    expected = interpret(function, arrays, UNROUNDED)
+    sent = partition(module)
+    for got, wanted in zip(interpret(function, arrays, UNROUNDED), expected, strict=True):
+        assert got.shape == wanted.shape
+        np.testing.assert_allclose(got.astype(float), wanted.astype(float), rtol=1e-6, atol=1e-6)
+    return sent
+
+
+def assert_cuts_anyhow(source, arrays, seed):
+    rng, module = random.Random(seed), load_ttir(source)
+    set_mesh(module, mesh := rng.choice(list(_PRIMES)))
+    if rng.random() < 0.7:
+        Decompose().run(module)
+    masks = mark_at_random(programs(module)[0], mesh, rng)
+    assert_same_values(module, [*arrays, *masks])
+
+
+def assert_graph_cuts_anyhow(seed):
+    assert_cuts_anyhow(*Builder(seed).build(), seed)
+
+
+if __name__ == "__main__":
+    first, count = map(int, sys.argv[1:])
+    for number in range(first, first + count):
+        try:
+            assert_graph_cuts_anyhow(number)
+        except Exception as error:
+            print(number, repr(error)[:300])
