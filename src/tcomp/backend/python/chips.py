@@ -37,7 +37,9 @@ def differing(program: Program, mesh: Mesh, is_called: bool) -> set[int]:
     for op in (*program.setup, *program.ops):
         given = Axes().union(*(axes[tensor] for tensor in op.operands if tensor != ABSENT))
         axis = op.attributes.get("cluster_axis")
-        if op.name in _EVENING:
+        if op.name == "ttnn.aggregate_tensor":
+            given = Axes()
+        elif op.name in _EVENING:
             given -= {axis}
         elif is_about_chips(op):
             given |= _cut_by(op.attributes.get("chips", mesh)) if axis is None else every & {axis}

@@ -16,6 +16,8 @@ class Exchange(NamedTuple):
     attributes: Attributes
     mesh: Mesh
     on_device: bool
+    into: Code | None = None
+    """The second operand of a `point_to_point`."""
 
     @property
     def axis(self) -> int | None:
@@ -63,6 +65,19 @@ def _all_to_all(op: Exchange) -> Call:
     return op.either("all_to_all", op.attributes["replica_groups"], *dims)
 
 
+def _point_to_point(op: Exchange) -> Call:
+    places = (op.attributes[f"{role}_coord"] for role in ("sender", "receiver"))
+    return Call("send", op.x, *(row * op.mesh.columns + column for row, column in places), op.into)
+
+
+def _along_axes(op: Exchange, function: str, config: str, axes: tuple[int, int]) -> Call:
+    """A boundary, which is on the host."""
+    x, dims = Call("by_chip", op.x), op.attributes[config]
+    for axis in axes:
+        x = Call(function, x, op.mesh.groups(axis), dims[axis]) if dims[axis] >= 0 else x
+    return x
+
+
 EXCHANGES: dict[str, Callable[[Exchange], Call]] = {
     "ttnn.all_gather": _all_gather,
     "ttnn.all_reduce": _all_reduce,
@@ -71,6 +86,11 @@ EXCHANGES: dict[str, Callable[[Exchange], Call]] = {
     "ttnn.reduce_scatter": _reduce_scatter,
     "ttnn.mesh_partition": lambda op: _piece(op, op.dim("dim")),
     "ttnn.all_to_all": _all_to_all,
+    "ttnn.point_to_point": _point_to_point,
+    "ttnn.distribute_tensor": lambda op: _along_axes(op, "host_piece", "mapper_config", (0, 1)),
+    "ttnn.aggregate_tensor": lambda op: _along_axes(
+        op, "host_all_gather", "composer_config", (1, 0)
+    ),
     "ttnn.collective_broadcast": lambda op: op.either("broadcast", op.attributes["replica_groups"]),
     "ttnn.collective_permute": lambda op: op.either(
         "permute", op.attributes["source_target_pairs"]

@@ -95,9 +95,10 @@ class MeshFunctionWriter(FunctionWriter):
         return type(body)("each_chip", function, *(names[tensor] for tensor in tensors))
 
     def _exchange(self, op: Op) -> Call:
-        (x,), (result,) = op.operands, op.results
+        (x, *rest), (result,) = op.operands, op.results
+        into = self._names.get(rest[0]) if rest else None
         rank, on_device = self._program.tensors[x].spec.rank, self._on_device(result)
-        site = Exchange(self._names[x], rank, op.attributes, self._mesh, on_device)
+        site = Exchange(self._names[x], rank, op.attributes, self._mesh, on_device, into)
         call = collectives.spell(op.name, site)
         if not on_device:
             return call if result in self._differ else Call("first_shard", call)
