@@ -43,6 +43,7 @@ from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.ttir.spell_out import SpellOut
 from tcomp.transforms.ttir.spell_out_mesh import SpellOutMesh
 from tcomp.transforms.ttir.spell_out_ports import declare_presharded
+from tcomp.transforms.ttnn.register_device import register_device
 
 STAGES = ("ttir", "ttnn")
 _OURS_ON_A_MESH = (Boxed, ShardingConstraintOp, ShardedConstant, AllReduceExtremum)
@@ -62,6 +63,7 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
         SpellOut().run(module)
     else:
         lower_to(stage, module, options)
+        register_device(module)
     for program in programs(module):
         declare_presharded(program)
     ops = list(walk(module))
