@@ -1,7 +1,7 @@
 """Round the weights of matmuls to the types that are asked for.
 
-A weight is an operand that comes from a constant or a parameter by reshapes, permutes, slices and
-casts, and at most a broadcast over the batch. If neither operand is one, an argument with no role
+A weight is an operand that comes from a constant or a parameter by reshapes, permutes, slices, cuts
+and casts, and at most a broadcast over the batch. If neither operand is one, an argument with no role
 counts if it is a matrix on the right. Its name is the argument's, or for a constant the one in its
 `loc(...)`, or failing that its line. An argument's `ttcore.weight_dtype` wins over the choice for
 every weight, and loses to one that names it.
@@ -38,6 +38,8 @@ from tcomp.transforms.ttir.evaluation import constant, evaluated
 from tcomp.transforms.ttir.weight_patterns import closest_pattern, require_named
 
 _MOVES = (ttir.PermuteOp, ttir.TransposeOp, ttir.ReshapeOp, ttir.SqueezeOp, ttir.UnsqueezeOp)
+_ON_A_MESH = (ttir.Boundary, ttir.ShardingConstraintOp, ttir.MeshPartitionOp, ttir.AllGatherOp)
+_STEPS = (*_MOVES, *_ON_A_MESH, ttir.SliceStaticOp, ttir.TypecastOp)
 _MATMULS = (ttir.MatmulOp, ttir.LinearOp, ttir.DotGeneralOp)
 _MARKS = PACKINGS | {"bf16": "bf16", "f32": "f32"}
 
@@ -110,7 +112,7 @@ def _unbatched(value: SSAValue) -> SSAValue:
 def _path_to(value: SSAValue) -> tuple[SSAValue, list[TensorOp]]:
     """Where the value's elements come from, and the ops that bring them, in order."""
     path: list[TensorOp] = []
-    while isinstance(op := value.owner, (*_MOVES, ttir.SliceStaticOp, ttir.TypecastOp)):
+    while isinstance(op := value.owner, _STEPS):
         path.insert(0, op)
         value = op.operands[0]
     return value, path
@@ -173,6 +175,8 @@ def _fold(op: bfp.RoundOp, emit: Emitter) -> None:
 
     if not isinstance(weight := source.owner, ttir.ConstantOp):
         return
+    if any(isinstance(step, _ON_A_MESH) for step in path):
+        return  # Each chip rounds its part at load.
     marks = {}
     if wanted := sharding_in(weight.attributes, WANTED):
         if (moved := _moved(wanted, path)) is None:
