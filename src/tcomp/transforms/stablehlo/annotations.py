@@ -11,7 +11,7 @@ a program's arguments and results, or on one of GSPMD's boundaries, where it is 
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -59,15 +59,17 @@ _ABOUT_SHARDINGS = (
 """These may be, even with no attribute but their properties."""
 
 
-def spell_out(module: ModuleOp) -> None:
+def spell_out(module: ModuleOp, whole: Collection[FuncOp]) -> None:
+    """Only the ports of the functions in `whole` are read."""
     for scope in (module, *outline(module)):
         if isinstance(scope, ModuleOp):
             with located(location_of(scope)):
                 _declare_meshes(scope)
     for function in functions(module):
         meshes = stablehlo.meshes_around(function)
-        with located(location_of(function)):
-            _ports(function, meshes)
+        if function in whole:
+            with located(location_of(function)):
+                _ports(function, meshes)
         for op in walk(function)[1:]:
             if op.parent is not None and (op.attributes or isinstance(op, _ABOUT_SHARDINGS)):
                 with located(location_of(op)):

@@ -49,7 +49,7 @@ def settle_mesh(module: ModuleOp, ops: Sequence[Operation]) -> Mesh:
     grid, named = stablehlo.declared_grid(module), stablehlo.meshes_around(module).values()
     used = [x.mesh for op in ops for x in _shardings(op) if isinstance(x.mesh, DeviceMesh)]
     meshes = [mesh for mesh in dict.fromkeys([*used, *named]) if mesh.size > 1]
-    if len(sizes := {mesh.size for mesh in meshes}) > 1:
+    if len(sizes := sorted({mesh.size for mesh in meshes})) > 1:
         raise Error(f"all meshes must have as many devices, got {' and '.join(map(str, sizes))}")
     grid = grid._replace(partitions=max(sizes, default=grid.partitions))
     tables = [np.reshape(x.device_ids or range(x.size), x.shape) for x in meshes]

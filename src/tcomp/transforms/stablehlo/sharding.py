@@ -13,7 +13,7 @@ Inside another, the operand is already each chip's own, so it is sliced and gath
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
@@ -37,7 +37,7 @@ from tcomp.ir.functions import (
     return_of,
 )
 from tcomp.ir.locations import location_of
-from tcomp.ir.mesh import PRESHARDED, WANTED, ShardingAttr
+from tcomp.ir.mesh import PRESHARDED, WANTED, ShardingAttr, mesh_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -59,14 +59,15 @@ _REPLICAS = "<replicas>"
 """Stands for the axis of a program's replicas, which is manual from the start."""
 
 
-def convert(module: ModuleOp) -> None:
+def convert(module: ModuleOp, whole: Collection[FuncOp]) -> None:
+    """`whole` are the functions whose ports are StableHLO's, and not yet one chip's."""
     scopes: dict[Operation | None, list[FuncOp]] = defaultdict(list)
     for function in functions(module):
         scopes[function.parent_op()].append(function)
     for scope, own in scopes.items():
         if isinstance(scope, ModuleOp):
             with located(location_of(scope)):
-                _Converter(scope, own).run()
+                _Converter(scope, own, whole).run()
     for op in walk(module):
         if isinstance(op, stablehlo.MeshOp):
             Rewriter.erase_op(op)
@@ -94,9 +95,10 @@ def groups_along(tiles: Array, axis: int) -> Groups:
 class _Converter:
     """For the functions of one module."""
 
-    def __init__(self, module: ModuleOp, own: Sequence[FuncOp]) -> None:
+    def __init__(self, module: ModuleOp, own: Sequence[FuncOp], whole: Collection[FuncOp]) -> None:
         self.functions, self.ops = own, [op for function in own for op in walk(function)]
-        self.mesh = settle_mesh(module, self.ops)
+        self.programs = [each for each in own if each in whole and is_public(each)]
+        self.mesh = settle_mesh(module, self.ops) if self.programs else mesh_of(module)
         self.grid = grid_of(module)
         self.unheeded: dict[str, Operation] = {}
         """Why a sharding is not followed, and the first place of each reason."""
@@ -105,9 +107,10 @@ class _Converter:
         is_per_chip = self.grid.replicas > 1 or self._is_partitioned_already()
         manual = frozenset([_REPLICAS] * is_per_chip)
         self._spread_within_groups()
+        for program in self.programs:
+            with located(location_of(program)):
+                self._ports(program, manual)
         for function in self.functions:
-            with located(location_of(function)):
-                self._ports(function, manual)
             self._block(function.body.block, manual)
         for reason, op in self.unheeded.items():
             warnings.warn(f"{location_of(op)}: {reason}", stacklevel=1)
@@ -122,15 +125,11 @@ class _Converter:
         )
 
     def _ports(self, function: FuncOp, manual: frozenset[str]) -> None:
-        is_hlo = not any(op.dialect_name() == "ttnn" for op in function.body.ops) and (
-            any(isinstance(op, stablehlo.Computation) for op in function.body.ops)
-            or not any(op.dialect_name() == "ttir" for op in function.body.ops)
-        )
         sides = (
             (function.args, argument_marks, mark_argument),
             (return_of(function).operands, result_marks, mark_result),
         )
-        for values, marks_of, mark in sides if is_public(function) and is_hlo else ():
+        for values, marks_of, mark in sides:
             for index, value in enumerate(values):
                 marks = marks_of(function, index)
                 changes: dict[str, Attribute | None] = {

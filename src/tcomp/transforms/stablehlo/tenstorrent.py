@@ -19,7 +19,7 @@ from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
 from tcomp.core.errors import Error
 from tcomp.dialects import stablehlo, ttir
 from tcomp.dialects.ops.base import resized, shape_of, unsigned
-from tcomp.ir.attributes import boolean, f32, i32_array, plain
+from tcomp.ir.attributes import boolean, f32, plain
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import function_named
 from tcomp.ir.rewrite import Emitter, users
@@ -147,15 +147,8 @@ def _norm(call: _Call, kind: type[ttir.ShapedNorm]) -> Sequence[SSAValue]:
 
 def _distributed_norm(call: _Call) -> Sequence[SSAValue]:
     """Its operands are the input, a weight and a residual."""
-    operands = call.taken(1, 3)
-    properties = {
-        "cluster_axis": unsigned(call.setting("cluster_axis", int)),
-        "epsilon": f32(call.setting("epsilon", float, 1e-5)),
-        "operandSegmentSizes": i32_array(int(x is not None) for x in operands),
-    }
-    norm = ttir.DistributedRMSNormOp.create(
-        operands=call.operands, result_types=[operands[0].type], properties=properties
-    )
+    axis, epsilon = unsigned(call.setting("cluster_axis", int)), f32(_epsilon(call, 1e-5))
+    norm = ttir.DistributedRMSNormOp(*call.taken(1, 3), cluster_axis=axis, epsilon=epsilon)
     return call.results(norm)
 
 
