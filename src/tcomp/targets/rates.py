@@ -49,14 +49,42 @@ PASSES = {"lofi": 1, "hifi2": 2, "hifi3": 3, "hifi4": 4}
 UNPACKED_BYTES = 128
 """In a cycle, of the tile that a product waits for. Calibrated."""
 
+# A core's cycles. Calibrated, but for the last two.
+MATRIX_CYCLES = 75
+"""To pass a tile through the matrix unit: to add it, say, or to turn it into rows."""
+VECTOR_CYCLES = 280
+"""For a simple function of a tile, on the vector unit."""
+SERIES_CYCLES = 1850
+"""For `exp` of a tile. Every other function that is approximated is taken to be as dear."""
+NORM_CYCLES = 1150
+"""For a tile of a norm or a softmax."""
+ROW_CYCLES = 3000
+"""To finish the statistics of a row of tiles."""
+GROUP_NORM_CYCLES = 8000
+"""For a tile of a group norm."""
+PATCH_CYCLES = 90
+"""To gather a tile of a convolution's patches."""
+TAP_CYCLES = 34
+"""To read one position of a pooling window, for up to four tiles of channels."""
+PIPELINE_CYCLES = 1400
+"""To fill and drain a matmul's pipeline."""
+SCORE_CYCLES = 500
+"""For the softmax of a tile of attention's scores. Assumed."""
+SCALAR_CYCLES = 20
+"""For one of its scalar processors to handle one element. Assumed."""
+
+EXPOSED_SHARE = 0.35
+"""Of the shorter of a matmul's arithmetic and traffic, what the longer leaves bare. Calibrated."""
 DRAM_SHARE = 0.72
 """What an interleaved tensor gets of the peak. Calibrated."""
 SHARDED_DRAM_SHARE = 0.84
 """And one whose shards are each read by the core nearest to them. Calibrated."""
-SCATTERED_SHARE = 0.2
-"""What a core gets of the NoC while all read or write pages all over the chip. Calibrated."""
+READING_SHARE = 0.2
+"""What a core gets of the NoC while all read pages from all over the chip. Calibrated."""
+WRITING_SHARE = 0.13
+"""And while all write them. Calibrated."""
 MULTICAST_SHARE = 0.3
-"""And while it passes blocks on from there to others. Calibrated."""
+"""And while blocks pass between cores. Calibrated."""
 ROUND_TRIP_CYCLES = 480
 """For a core that asks for a page and waits. Calibrated."""
 REQUEST_CYCLES = 55

@@ -7,61 +7,58 @@ from tcomp.core.dtypes import DType, ceil_div
 from tcomp.layout.placement import Layout
 from tcomp.runtime.estimate.cost import FAIR, GUESS, ROUGH, SURE, Cost
 from tcomp.runtime.estimate.traffic import cores_for, is_local, streamed, tile_count
+from tcomp.targets import rates
 from tcomp.targets.tenstorrent import matrix_shape
 from tcomp.targets.ttnn.l1.launch import Launch, tiles
 
-# A core's cycles for a tile. All are calibrated.
-_MATRIX_UNIT = 75
-_VECTOR_UNIT = 280
-_SERIES = 1850
-"""From `exp`, for every function that the vector unit approximates."""
-_NORM, _GROUP_NORM = 1150, 8000
 
-_ROW = 3000
-"""The cycles to finish a row's statistics, and to pass them on."""
-_AMONG_SHARDS = 5000
-"""And to combine them, where several cores hold the row."""
-
-
-def pointwise(op: Launch, cycles: float = _VECTOR_UNIT, doubt: float = FAIR) -> Cost:
+def pointwise(op: Launch, doubt: float = FAIR, cycles: float | None = None) -> Cost:
+    """`cycles` are for each tile, if they are not those of a simple function."""
     count = tile_count(op.results[0])
     cores = cores_for(op, count)
-    return streamed(op, doubt, cores, cycles=ceil_div(count, cores) * cycles)
+    return streamed(
+        op, doubt, cores, cycles=ceil_div(count, cores) * (cycles or rates.VECTOR_CYCLES)
+    )
 
 
 def _arithmetic(op: Launch) -> Cost:
     """The matrix unit has too few bits for anything but bf16 and block floats."""
-    return pointwise(op, _MATRIX_UNIT if op.results[0][0].dtype is DType.BF16 else _VECTOR_UNIT)
+    is_narrow = op.results[0][0].dtype is DType.BF16
+    return pointwise(op, FAIR, rates.MATRIX_CYCLES if is_narrow else rates.VECTOR_CYCLES)
 
 
-def by_rows(op: Launch, cycles: float = _NORM, doubt: float = ROUGH) -> Cost:
+def _approximated(op: Launch, doubt: float = ROUGH) -> Cost:
+    return pointwise(op, doubt, rates.SERIES_CYCLES)
+
+
+def by_rows(op: Launch, doubt: float = ROUGH, passes: float = 1) -> Cost:
     """Unless the input is sharded, one core takes a whole row of tiles, however long."""
     rows, width = matrix_shape(op.shape(), Layout.TILE)
-    cores = cores_for(op, rows)
+    cores, cycles = cores_for(op, rows), passes * rates.NORM_CYCLES
     if is_local(op.typed(0)):
         rows, across = op.shard_tiles(0)
-        work = rows * (across * cycles + _ROW + _AMONG_SHARDS * (across < width))
+        work = rows * (across * cycles + rates.ROW_CYCLES * (1 + 2 * (across < width)))
     else:
-        work = ceil_div(rows, cores) * (width * cycles + _ROW)
+        work = ceil_div(rows, cores) * (width * cycles + rates.ROW_CYCLES)
     return streamed(op, doubt, cores, cycles=work)
 
 
 def _reduction(op: Launch) -> Cost:
     """A core takes all the tiles that go into one of the result."""
     cores = cores_for(op, tile_count(op.results[0]))
-    return streamed(op, ROUGH, cores, cycles=tile_count(op.typed(0)) / cores * _MATRIX_UNIT)
+    return streamed(op, ROUGH, cores, cycles=tile_count(op.typed(0)) / cores * rates.MATRIX_CYCLES)
 
 
 def _argmax(op: Launch) -> Cost:
     """The cores' scalar processors compare one element at a time."""
     cores = cores_for(op, tile_count(op.typed(0)))
-    return streamed(op, GUESS, cores, cycles=math.prod(op.shape()) / cores * 20)
+    return streamed(op, GUESS, cores, cycles=math.prod(op.shape()) / cores * rates.SCALAR_CYCLES)
 
 
 def _sort(op: Launch) -> Cost:
     """A bitonic network has about log²(n) / 2 stages."""
     stages = tiles(op.shape()[op.get("dim", -1)]).bit_length() ** 2 / 2
-    return by_rows(op, _SERIES * (1 + stages), GUESS)
+    return by_rows(op, GUESS, passes=1 + stages)
 
 
 _APPROXIMATED = """
@@ -70,13 +67,13 @@ _APPROXIMATED = """
 """
 
 RULES = {
-    "exp": partial(pointwise, cycles=_SERIES, doubt=SURE),
-    **dict.fromkeys(_APPROXIMATED.split(), partial(pointwise, cycles=_SERIES, doubt=ROUGH)),
+    "exp": partial(_approximated, doubt=SURE),
+    **dict.fromkeys(_APPROXIMATED.split(), _approximated),
     **dict.fromkeys(("add", "subtract", "multiply", "binary_ng"), _arithmetic),
     **dict.fromkeys(("layer_norm", "rms_norm", "dit_rms_norm_unary_fused", "softmax"), by_rows),
     **dict.fromkeys(("sum", "mean", "max", "min", "prod"), _reduction),
     **dict.fromkeys(("cumsum", "cumprod"), partial(by_rows, doubt=GUESS)),
     **dict.fromkeys(("sort", "topk"), _sort),
-    "group_norm": partial(pointwise, cycles=_GROUP_NORM, doubt=ROUGH),
+    "group_norm": lambda op: pointwise(op, ROUGH, rates.GROUP_NORM_CYCLES),
     "argmax": _argmax,
 }

@@ -24,8 +24,6 @@ from tcomp.targets.ttnn.l1.launch import Launch, Typed, tiles
 
 _FACE = TILE // 2
 """A tile is four squares of this side, so one of its rows lies in two pieces."""
-_RETILING = 75
-"""A core's cycles to turn rows into a tile, or back. Calibrated."""
 
 
 def _pages(op: Launch) -> float:
@@ -42,9 +40,12 @@ def copy(op: Launch, doubt: float = FAIR) -> Cost:
 
 def _to_memory(op: Launch) -> Cost:
     """A core asks for its whole shard at once, but for rows from DRAM, which it must align."""
-    (_, source), (_, result) = op.typed(0), op.results[0]
+    _, source = op.typed(0)
     is_aligning = source.space is Space.DRAM and source.layout is Layout.ROW_MAJOR
-    if is_local(op.typed(0)) == is_local(op.results[0]) or (is_aligning and result.shards):
+    if is_local(op.typed(0)) and is_local(op.results[0]):
+        size = op.device.bank_bytes(*op.results[0])
+        return overlapped(ROUGH, rates.LAUNCH, noc_seconds(op, size, rates.MULTICAST_SHARE))
+    if not (is_local(op.typed(0)) or is_local(op.results[0])) or is_aligning:
         return copy(op)
     cores = cores_for(op, _pages(op))
     return streamed(op, FAIR, cores, page_cycles=rates.REQUEST_CYCLES, computes=False)
@@ -56,8 +57,8 @@ def _retile(op: Launch) -> Cost:
     cores = cores_for(op, rows * width if rows == 1 else rows)
     is_ragged = any(size % TILE for size in (1, *op.shape())[-2:])
     page = rates.ROUND_TRIP_CYCLES if is_ragged else rates.REQUEST_CYCLES
-    cycles = ceil_div(rows * width, cores) * _RETILING
-    return streamed(op, FAIR, cores, cycles=cycles, page_cycles=page)
+    cycles = ceil_div(rows * width, cores) * rates.MATRIX_CYCLES
+    return streamed(op, ROUGH, cores, cycles=cycles, page_cycles=page)
 
 
 def _conversion(op: Launch) -> Cost:
@@ -135,17 +136,16 @@ def _concat(op: Launch) -> Cost:
 
 
 def _embedding(op: Launch) -> Cost:
-    """A core takes 32 indices at a time."""
-    rows = _as_rows(op.results[0])
-    cores = cores_for(op, tiles(math.prod(op.shape())))
-    reads = [flow(op.device, rows)._replace(space=op.typed(1)[1].space)]
-    return streamed(op, ROUGH, cores, reads=reads, page_cycles=3 * rates.REQUEST_CYCLES)
+    """The cores share the indices, and fetch a row for each."""
+    rows, result = _as_rows(op.results[0]), op.results[0]
+    fetched = select(op._replace(results=[rows]), ROUGH)
+    return total([fetched, _conversion(op._replace(operands=[rows], results=[result]))])
 
 
 def _by_elements(op: Launch) -> Cost:
     """A core takes a row of tiles, and its scalar processor looks up one index at a time."""
     cores = cores_for(op, matrix_shape(op.shape(1), Layout.TILE)[0])
-    return streamed(op, GUESS, cores, cycles=math.prod(op.shape(1)) / cores * 20)
+    return streamed(op, GUESS, cores, cycles=math.prod(op.shape(1)) / cores * rates.SCALAR_CYCLES)
 
 
 def _update_cache(op: Launch) -> Cost:

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from tcomp.core.blockfloat import tile_bytes
 from tcomp.core.dtypes import TILE, DType, ceil_div
 from tcomp.layout.placement import Layout, Space
 from tcomp.runtime.estimate.cost import FAIR, GUESS, ROUGH, SURE, Cost, overlapped, total
@@ -20,15 +21,8 @@ from tcomp.targets import rates
 from tcomp.targets.tenstorrent import matrix_shape
 from tcomp.targets.ttnn.l1.launch import BF16_TILE, Launch, tiles
 
-# All are calibrated.
-_EXPOSED = 0.35
-"""The share of the shorter of arithmetic and traffic that the longer does not hide."""
-_ROUND = 1400
-"""The cycles to fill and drain the cores' pipelines, once for each matrix of a batch."""
-_GATHERING = 90
-"""The cycles to gather a tile of a convolution's patches."""
-_TAP = 34
-"""The cycles to read one position of a pooling window, of up to four tiles of channels."""
+_PREPARED = {"bfp_bf8": tile_bytes("bfp8"), "bfp_bf4": tile_bytes("bfp4"), "bf16": BF16_TILE}
+"""The bytes of a tile of a convolution's weights, by the type that its config gives them."""
 _LARGE = 50 * rates.MICROSECOND
 """From here on, the costs that these rules leave out no longer matter."""
 
@@ -77,8 +71,8 @@ def _default_fidelity(op: Launch) -> str:
     return "lofi" if is_coarse else "hifi2"
 
 
-def _product_cycles(passes: int, *tile_bytes: int) -> float:
-    return passes * rates.PASS_CYCLES + sum(tile_bytes) / len(tile_bytes) / rates.UNPACKED_BYTES
+def _product_cycles(passes: int, *sizes: int) -> float:
+    return passes * rates.PASS_CYCLES + sum(sizes) / len(sizes) / rates.UNPACKED_BYTES
 
 
 def _matmul(op: Launch) -> Cost:
@@ -95,7 +89,7 @@ def _matmul(op: Launch) -> Cost:
 
     first, second, last = op.tile_of(0), op.tile_of(1), op.tile_of(-1)
     cycles = _product_cycles(_passes(op, _default_fidelity(op)), first, second)
-    compute = seconds_of(op, rounds * (height * depth * width * cycles + _ROUND))
+    compute = seconds_of(op, rounds * (height * depth * width * cycles + rates.PIPELINE_CYCLES))
 
     # One core of a row or column fetches each block for the others. Then each writes its own.
     fetched = depth * max(height * first * (not is_local(op.typed(0))), width * second)
@@ -109,11 +103,11 @@ def _matmul(op: Launch) -> Cost:
     )
     spaces = (op.typed(position)[1].space for position in (0, 1, -1))
     size = sum(size for size, space in zip(sizes, spaces, strict=True) if space is Space.DRAM)
-    dram = dram_seconds(op, size, rates.SHARDED_DRAM_SHARE if is_near else rates.DRAM_SHARE)
+    dram = dram_seconds(op, size, is_near)
     compute, dram = (compute, max(dram, feeding)) if size else (max(compute, feeding), 0.0)
     doubt = SURE if max(compute, dram) > _LARGE else ROUGH
     start = rates.rates_of(op.device).start
-    return overlapped(doubt, start, compute, dram, exposed=0 if is_near else _EXPOSED)
+    return overlapped(doubt, start, compute, dram, exposed=0 if is_near else rates.EXPOSED_SHARE)
 
 
 def _taps(op: Launch) -> int:
@@ -124,7 +118,7 @@ def _taps(op: Launch) -> int:
 def _windowed(op: Launch, kernel: Cost, cores: int) -> Cost:
     """A window slides over shards: each core first gathers its own, with a halo round it."""
     size = op.device.stored_bytes(*op.typed(0)) / cores
-    halo = overlapped(ROUGH, rates.LAUNCH, noc_seconds(op, size, 2 * rates.SCATTERED_SHARE))
+    halo = overlapped(ROUGH, rates.LAUNCH, noc_seconds(op, size, rates.MULTICAST_SHARE))
     sides = (flows(op, op.operands[:1]), []), ([], flows(op, op.results[:1]))
     page = rates.REQUEST_CYCLES
     moves = [
@@ -143,9 +137,9 @@ def _convolution(op: Launch) -> Cost:
         height, width = op.shard_tiles(-1)
     else:
         height, width = share(product, op.device.grid)
-    weight = op.tile_of(1)
+    weight = _PREPARED.get(op.setting("weights_dtype"), op.tile_of(1))
     cycles = _product_cycles(_passes(op), BF16_TILE, weight)
-    compute = seconds_of(op, height * product.depth * (width * cycles + _GATHERING))
+    compute = seconds_of(op, height * product.depth * (width * cycles + rates.PATCH_CYCLES))
     feeding = noc_seconds(op, product.depth * width * weight, rates.MULTICAST_SHARE)
     dram = max(feeding, dram_seconds(op, product.depth * columns * weight))
     kernel = overlapped(FAIR, rates.rates_of(op.device).start, compute, dram)
@@ -156,7 +150,7 @@ def _pooling(op: Launch) -> Cost:
     pieces = math.prod(op.result[:-1]) * tiles(op.result[-1])
     cores = cores_for(op, pieces)
     across = op.shard_tiles(0)[1] if is_local(op.typed(0)) else tiles(op.result[-1])
-    cycles = ceil_div(pieces, cores * min(across, 4)) * _taps(op) * _TAP
+    cycles = ceil_div(pieces, cores * min(across, 4)) * _taps(op) * rates.TAP_CYCLES
     kernel = overlapped(FAIR, rates.rates_of(op.device).start, seconds_of(op, cycles))
     return _windowed(op, kernel, cores)
 
@@ -165,12 +159,16 @@ def _attended(op: Launch, cores: int, rows: int, keys: float, reads: float) -> C
     """So many rows of tiles of queries each meet so many keys, which are read so many times."""
     scores, width = rows * math.ceil(keys / TILE), tiles(op.shape()[-1]) + tiles(op.result[-1])
     products = width * _product_cycles(_passes(op, "hifi2"), op.tile_of(0), op.tile_of(1))
-    compute = seconds_of(op, scores / cores * (products + 6 * _GATHERING) + 4 * _ROUND)
+    compute = seconds_of(
+        op, scores / cores * (products + rates.SCORE_CYCLES) + 4 * rates.PIPELINE_CYCLES
+    )
     cached = sum(each.bytes for each in flows(op, op.operands[1:3])) * keys / op.shape(1)[-2]
     rest = sum(each.bytes for each in flows(op, [op.operands[0], *op.operands[3:], *op.results]))
     size = reads * cached + rest
-    dram = max(dram_seconds(op, size), noc_seconds(op, size / cores, rates.SCATTERED_SHARE))
-    return overlapped(ROUGH, rates.rates_of(op.device).start, compute, dram, exposed=_EXPOSED)
+    dram = max(dram_seconds(op, size), noc_seconds(op, size / cores, rates.READING_SHARE))
+    return overlapped(
+        ROUGH, rates.rates_of(op.device).start, compute, dram, exposed=rates.EXPOSED_SHARE
+    )
 
 
 def _keys(op: Launch) -> int:

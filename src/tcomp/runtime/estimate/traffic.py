@@ -65,7 +65,8 @@ def noc_seconds(op: Launch, size: float, share: float = 1.0) -> float:
     return seconds_of(op, size / (rates.rates_of(op.device).noc * share))
 
 
-def dram_seconds(op: Launch, size: float, share: float = rates.DRAM_SHARE) -> float:
+def dram_seconds(op: Launch, size: float, is_near: bool = False) -> float:
+    share = rates.SHARDED_DRAM_SHARE if is_near else rates.DRAM_SHARE
     return size / (rates.rates_of(op.device).dram_channel * op.device.dram_channels * share)
 
 
@@ -75,7 +76,7 @@ def streamed(
     cores: int,
     *,
     cycles: float = 0.0,
-    page_cycles: float = rates.ROUND_TRIP_CYCLES,
+    page_cycles: float | None = None,
     reads: Sequence[Flow] | None = None,
     writes: Sequence[Flow] | None = None,
     computes: bool = True,
@@ -88,10 +89,13 @@ def streamed(
     writes = flows(op, op.results) if writes is None else writes
     size = sum(each.bytes for each in (*reads, *writes) if each.space is Space.DRAM)
     compute, dram = seconds_of(op, cycles), dram_seconds(op, size)
-    for side in filter(None, (reads, writes)):
-        waits = math.ceil(max(each.pages for each in side) / cores) * page_cycles
+    sides = (reads, rates.READING_SHARE), (writes, rates.WRITING_SHARE)
+    for side, share in (each for each in sides if each[0]):
+        waits = math.ceil(max(each.pages for each in side) / cores) * (
+            page_cycles or rates.ROUND_TRIP_CYCLES
+        )
         moved = sum(each.bytes for each in side) / cores
-        seconds = seconds_of(op, waits) + noc_seconds(op, moved, rates.SCATTERED_SHARE)
+        seconds = seconds_of(op, waits) + noc_seconds(op, moved, share)
         if any(each.space is Space.DRAM for each in side):
             dram = max(dram, seconds)
         else:
