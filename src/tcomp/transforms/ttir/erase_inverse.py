@@ -61,7 +61,8 @@ class EraseInverseOps(Pass):
 class Region(ABC):
     """Connected ops that can all work in another form: an order of axes, or a shape."""
 
-    VIEW: ClassVar[type[Permute | Reshape]]
+    TRIGGER: ClassVar[type[TensorOp]]
+    """A block with no such op has nothing to gain."""
 
     def __init__(self, ops: Sequence[TensorOp], profile: Profile) -> None:
         self.ops, self.profile = ops, profile
@@ -106,7 +107,7 @@ class Region(ABC):
 
     @classmethod
     def improve(cls, block: Block, profile: Profile) -> None:
-        if not any(isinstance(op, cls.VIEW) for op in block.ops):
+        if not any(isinstance(op, cls.TRIGGER) for op in block.ops):
             return
         tensor_ops = (
             op for op in block.ops if isinstance(op, TensorOp) and not crosses_64_bits(op)
@@ -162,7 +163,7 @@ class Region(ABC):
 
 
 class Permuting(Region):
-    VIEW = Permute
+    TRIGGER = Permute
 
     @staticmethod
     def frame(op: Operation) -> object:
@@ -220,7 +221,7 @@ def _moved(shape: Shape, order: Shape) -> int:
 
 
 class Reshaping(Region):
-    VIEW = Reshape
+    TRIGGER = Reshape
 
     @staticmethod
     def frame(op: Operation) -> object:
