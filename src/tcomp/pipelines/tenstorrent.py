@@ -40,6 +40,7 @@ from tcomp.transforms.ttnn.fold_broadcasts import FoldBroadcasts
 from tcomp.transforms.ttnn.fold_conversions import FoldConversions
 from tcomp.transforms.ttnn.fuse import PROFILE, FuseTTNN
 from tcomp.transforms.ttnn.meet_requirements import MeetRequirements
+from tcomp.transforms.ttnn.merge_batches import MergeBatches
 from tcomp.transforms.ttnn.move_on_host import MoveOnHost
 from tcomp.transforms.ttnn.normalize_types import NormalizeTypes
 from tcomp.transforms.ttnn.pack_weights import PackWeights
@@ -96,6 +97,8 @@ class ToTTNN(Pipeline):
             yield FoldBroadcasts()
         if self.optimize and self.enable_fusing_pass:
             yield FuseTTNN()
+        if self.optimize:
+            yield MergeBatches()
         placing = partial(self._placing, settled, self.spell_out and mesh_of(module).size > 1)
         plan = plan_that_fits(module, placing, self.fallback) if self.optimize else Plan()
         yield from placing(plan)
@@ -175,6 +178,7 @@ class Tenstorrent(Backend):
         ConvertTTIRToTTNN,
         FoldBroadcasts,
         FuseTTNN,
+        MergeBatches,
         AvoidPadding,
         FitL1,
         AssignLayouts,
