@@ -28,6 +28,10 @@ class Cost(NamedTuple):
     def times(self, count: float) -> "Cost":
         return self._replace(**{name: count * getattr(self, name) for name in _TIMES})
 
+    def after(self, gap: float) -> "Cost":
+        longer = ("overhead", "seconds", "low", "high")
+        return self._replace(**{name: gap + getattr(self, name) for name in longer})
+
 
 _TIMES = [name for name in Cost._fields if name != "bound"]
 FREE = Cost()

@@ -6,7 +6,7 @@ from functools import partial
 from tcomp.core.dtypes import DType, ceil_div
 from tcomp.layout.placement import Layout
 from tcomp.runtime.estimate.cost import FAIR, GUESS, ROUGH, SURE, Cost
-from tcomp.runtime.estimate.traffic import cores_for, is_local, streamed, tile_count
+from tcomp.runtime.estimate.traffic import Rule, cores_for, is_local, streamed, tile_count
 from tcomp.targets import rates
 from tcomp.targets.tenstorrent import matrix_shape
 from tcomp.targets.ttnn.l1.launch import Launch, tiles
@@ -65,12 +65,14 @@ _APPROXIMATED = """
     acos asin asinh atan atan2 cbrt cos divide erf erfc expm1 gelu gelu_tanh log log1p mish
     pow_scalar pow_tensor reciprocal remainder rsqrt sigmoid silu sin sqrt tan tanh
 """
+_NORMS = "dit_rms_norm_unary_fused layer_norm layer_norm_post_all_gather rms_norm softmax"
 
-RULES = {
+RULES: dict[str, Rule] = {
     "exp": partial(_approximated, doubt=SURE),
     **dict.fromkeys(_APPROXIMATED.split(), _approximated),
     **dict.fromkeys(("add", "subtract", "multiply", "binary_ng"), _arithmetic),
-    **dict.fromkeys(("layer_norm", "rms_norm", "dit_rms_norm_unary_fused", "softmax"), by_rows),
+    **dict.fromkeys(_NORMS.split(), by_rows),
+    **dict.fromkeys(("rms_norm_pre_all_gather", "layer_norm_pre_all_gather"), _reduction),
     **dict.fromkeys(("sum", "mean", "max", "min", "prod"), _reduction),
     **dict.fromkeys(("cumsum", "cumprod"), partial(by_rows, doubt=GUESS)),
     **dict.fromkeys(("sort", "topk"), _sort),

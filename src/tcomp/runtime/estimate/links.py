@@ -9,7 +9,7 @@ from tcomp.runtime.estimate import elementwise
 from tcomp.runtime.estimate.cost import FAIR, ROUGH, Cost, overlapped, total
 from tcomp.runtime.estimate.traffic import dram_seconds, flows
 from tcomp.targets import rates
-from tcomp.targets.ttnn.l1.launch import Launch
+from tcomp.targets.ttnn.l1.launch import Launch, tiles
 
 Pair = Sequence[int]
 """The chip that sends, and the one that receives."""
@@ -19,8 +19,13 @@ def _size(op: Launch, position: int) -> int:
     return op.device.stored_bytes(*op.typed(position))
 
 
+def _chips(op: Launch, mesh: Mesh) -> int:
+    """In a group."""
+    return mesh.size if (axis := op.get("cluster_axis")) is None else int(mesh[axis])
+
+
 def _sent(op: Launch, doubt: float, size: float, hops: int, meetings: int = 1) -> Cost:
-    """`size` bytes cross from one chip to the next, over all the links between them."""
+    """`size` bytes cross from one chip to the next. Waiting for others is due to links too."""
     chip = rates.rates_of(op.device)
     links = size / (chip.link * rates.LINK_SHARE * op.setting("num_links", chip.links))
     dram = dram_seconds(op, sum(each.bytes for each in flows(op, op.tensors())))
@@ -30,7 +35,7 @@ def _sent(op: Launch, doubt: float, size: float, hops: int, meetings: int = 1) -
 
 def _passed_round(op: Launch, mesh: Mesh, whole: float, meetings: int) -> Cost:
     """Of n pieces, n - 1 cross the last link of a line. A ring sends half of them each way."""
-    count = mesh[op.get("cluster_axis")]
+    count = _chips(op, mesh)
     size, hops = whole * (count - 1) / count, count - 1
     if op.setting("topology") == "ring" and count > 2:
         size, hops = size / 2 / rates.RING_SHARE, count // 2
@@ -39,7 +44,7 @@ def _passed_round(op: Launch, mesh: Mesh, whole: float, meetings: int) -> Cost:
 
 def _all_gather(op: Launch, mesh: Mesh) -> Cost:
     """Each piece is sent with its own padding."""
-    return _passed_round(op, mesh, _size(op, 0) * mesh[op.get("cluster_axis")], meetings=1)
+    return _passed_round(op, mesh, _size(op, 0) * _chips(op, mesh), meetings=1)
 
 
 def _reduce_scatter(op: Launch, mesh: Mesh) -> Cost:
@@ -53,7 +58,7 @@ def _all_reduce(op: Launch, mesh: Mesh) -> Cost:
 
 def _distributed_norm(op: Launch, mesh: Mesh) -> Cost:
     """The chips gather a tile of statistics for each row of tiles."""
-    statistics = _size(op, 0) * 32 / max(op.shape()[-1], 32) * mesh[op.get("cluster_axis")]
+    statistics = _size(op, 0) / tiles(op.shape()[-1]) * _chips(op, mesh)
     return total([elementwise.by_rows(op), _passed_round(op, mesh, statistics, meetings=1)])
 
 

@@ -171,7 +171,7 @@ _HEADS = """
     split_query_key_value_and_split_heads
 """
 
-RULES = {
+RULES: dict[str, Rule] = {
     **dict.fromkeys(_CONVERSIONS, _conversion),
     **dict.fromkeys(("assign", *_HEADS.split()), copy),
     **dict.fromkeys(("pad", "repeat", "repeat_interleave", "upsample"), lambda op: copy(op, GUESS)),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from tcomp.core.blockfloat import tile_bytes
 from tcomp.core.dtypes import TILE, DType, ceil_div
 from tcomp.layout.placement import Layout, Space
+from tcomp.runtime.estimate import elementwise
 from tcomp.runtime.estimate.cost import FAIR, GUESS, ROUGH, SURE, Cost, overlapped, total
 from tcomp.runtime.estimate.traffic import (
     cores_for,
@@ -46,9 +47,14 @@ def share(product: Product, grid: tuple[int, int]) -> tuple[int, int]:
     return min(blocks, key=lambda block: math.prod(block) + sum(block))
 
 
+def _is_in_dram_shards(op: Launch) -> bool:
+    """Whether the weights are, so that one core works beside each channel."""
+    return op.typed(1)[1].space is Space.DRAM and op.shards(1) is not None
+
+
 def _share(op: Launch, product: Product) -> tuple[int, int]:
     """A config or shards may have settled it."""
-    if op.has(1) and op.typed(1)[1].space is Space.DRAM and op.shards(1):
+    if _is_in_dram_shards(op):
         return product.rows, op.shard_tiles(1)[1]
     if op.setting("per_core_m") and op.setting("per_core_n"):
         return op.setting("per_core_m"), op.setting("per_core_n")
@@ -62,8 +68,8 @@ def _passes(op: Launch, default: str = "hifi4") -> int:
     return rates.PASSES["hifi4" if op.config is None else op.setting("math_fidelity", default)]
 
 
-def _default_fidelity(op: Launch) -> str:
-    """As create_matmul_attributes in tt-metal has it."""
+def _fidelity(op: Launch) -> str:
+    """The library's default for a matmul."""
     factors = op.typed(0), op.typed(1)
     if all(spec.dtype is DType.F32 and not placement.packing for spec, placement in factors):
         return "hifi4"
@@ -75,39 +81,48 @@ def _product_cycles(passes: int, *sizes: int) -> float:
     return passes * rates.PASS_CYCLES + sum(sizes) / len(sizes) / rates.UNPACKED_BYTES
 
 
-def _matmul(op: Launch) -> Cost:
-    """The library takes a batch one matrix at a time, and reads the weights again for each.
+def _rounds(op: Launch) -> int:
+    """The library takes a batch one matrix at a time, and reads shared weights again for each.
 
-    With a config or shards, the first operand's matrices are one tall matrix instead.
+    A config or shards make one tall matrix of it, unless the first operand is the one shared.
     """
-    depth = tiles(op.shape()[-2:][0 if op.get("transpose_a") else -1])
-    rows, columns = matrix_shape(op.result, Layout.TILE)
     is_fused = op.setting("in0_block_w") or any(map(is_local, op.tensors()))
-    batch, is_shared = math.prod(op.result[:-2]), math.prod(op.shape(1)[:-2]) == 1
-    rounds = 1 if is_fused and (is_shared or op.shape()[:-2] == op.result[:-2]) else batch
-    height, width = _share(op, Product(rows // rounds, depth, columns))
+    batch = math.prod(op.result[:-2])
+    return 1 if is_fused and math.prod(op.shape()[:-2]) == batch else batch
 
+
+def _product(op: Launch) -> Cost:
+    depth = tiles(op.shape()[-2:][0 if op.get("transpose_a") else -1])
+    (rows, columns), rounds = matrix_shape(op.result, Layout.TILE), _rounds(op)
+    height, width = _share(op, Product(ceil_div(rows, rounds), depth, columns))
     first, second, last = op.tile_of(0), op.tile_of(1), op.tile_of(-1)
-    cycles = _product_cycles(_passes(op, _default_fidelity(op)), first, second)
-    compute = seconds_of(op, rounds * (height * depth * width * cycles + rates.PIPELINE_CYCLES))
+    cycles = height * depth * width * _product_cycles(_passes(op, _fidelity(op)), first, second)
+    compute = seconds_of(op, rounds * (cycles + rates.PIPELINE_CYCLES))
 
     # One core of a row or column fetches each block for the others. Then each writes its own.
     fetched = depth * max(height * first * (not is_local(op.typed(0))), width * second)
     written = height * width * last * (not is_local(op.results[0]))
-    is_near = op.typed(1)[1].space is Space.DRAM and op.shards(1) is not None
+    is_near = _is_in_dram_shards(op)
     feeding = rounds * noc_seconds(op, fetched + written, 1 if is_near else rates.MULTICAST_SHARE)
-    sizes = (
-        rounds * max(rows // rounds * depth * first, op.device.stored_bytes(*op.typed(0)) / rounds),
-        max(rounds * depth * columns * second, op.device.stored_bytes(*op.typed(1))),
-        rows * columns * last,
-    )
+
+    matrices = max(rounds, math.prod(op.shape(1)[:-2]))
+    sizes = rows * depth * first, matrices * depth * columns * second, rows * columns * last
     spaces = (op.typed(position)[1].space for position in (0, 1, -1))
-    size = sum(size for size, space in zip(sizes, spaces, strict=True) if space is Space.DRAM)
-    dram = dram_seconds(op, size, is_near)
-    compute, dram = (compute, max(dram, feeding)) if size else (max(compute, feeding), 0.0)
+    if size := sum(n for n, space in zip(sizes, spaces, strict=True) if space is Space.DRAM):
+        dram = max(dram_seconds(op, size, is_near), feeding)
+    else:
+        compute, dram = max(compute, feeding), 0.0
     doubt = SURE if max(compute, dram) > _LARGE else ROUGH
-    start = rates.rates_of(op.device).start
-    return overlapped(doubt, start, compute, dram, exposed=0 if is_near else rates.EXPOSED_SHARE)
+    exposed = 0.0 if is_near else rates.EXPOSED_SHARE
+    return overlapped(doubt, rates.rates_of(op.device).start, compute, dram, exposed=exposed)
+
+
+def _matmul(op: Launch) -> Cost:
+    """With no config to hold it, the library applies an activation in a kernel of its own."""
+    if not op.get("activation") or op.setting("in0_block_w"):
+        return _product(op)
+    rule = elementwise.RULES.get(op.get("activation"), elementwise.pointwise)
+    return total([_product(op), rule(op._replace(operands=op.results)).after(rates.GAP)])
 
 
 def _taps(op: Launch) -> int:

@@ -4,8 +4,9 @@ from collections.abc import Hashable
 from functools import partial
 
 from tcomp.binary.model import ABSENT, Op, Package, Program
+from tcomp.layout.placement import Retained
 from tcomp.runtime.devices.tenstorrent.kernel_memory import is_dump
-from tcomp.runtime.estimate import elementwise, links, movement, products
+from tcomp.runtime.estimate import elementwise, host, links, movement, products
 from tcomp.runtime.estimate.cost import FREE, GUESS, Cost, total
 from tcomp.runtime.estimate.traffic import Rule
 from tcomp.runtime.flops import loops
@@ -16,7 +17,7 @@ from tcomp.targets.ttnn.l1 import Launch
 
 _RULES: dict[str, Rule] = {**elementwise.RULES, **movement.RULES, **products.RULES}
 """Any other op streams its tiles through the vector unit."""
-_BOOKKEEPING = ("deallocate", "alloc", "arg_alloc", "dealloc", "empty", "get_device")
+_BOOKKEEPING = ("deallocate", "alloc", "arg_alloc", "dealloc", "empty")
 
 
 def kind_of(op: Op) -> str:
@@ -28,24 +29,30 @@ def costs(package: Package, program: Program) -> list[Cost]:
     return _Estimator(package, is_dump(program)).costs(program)
 
 
-def runs(op: Op, program: Program) -> list[list[tuple[Program, int]]]:
-    """The ways in which an op may steer: for each, the programs that it calls, and how often."""
+def ways_through(op: Op, program: Program) -> list[list[tuple[Program, int]]]:
+    """For each way that a loop or a choice may go, the programs that it calls, and how often."""
     if op.name == "host.while":
         trips = loops.trips(op, program)
         return [[(op.attributes["condition"], trips + 1), (op.attributes["body"], trips)]]
     return [[(branch, 1)] for branch in op.programs] if op.name == "host.case" else []
 
 
-def transferred(op: Op, program: Program) -> int:
-    """The bytes that an op moves between the host and one chip."""
-    tensors = [program.tensors[t] for t in (*op.operands, *op.results) if t != ABSENT]
-    on_host = [spec.nbytes for spec, placement in tensors if not placement.on_device]
-    return max(on_host) if 0 < len(on_host) < len(tensors) and not _reads_weights(op) else 0
+def first_run_only(program: Program) -> set[int]:
+    """The positions of the ops whose results tt-mlir's runtime keeps for later runs.
 
-
-def _reads_weights(op: Op) -> bool:
-    """A convolution takes them from the host once, and keeps them."""
-    return kind_of(op).startswith("conv") and not op.host_reason
+    It keeps a trace's results too, but those come from the trace's slots, and are written again.
+    """
+    kept = {op.operands[0]: why for op in program.ops if (why := op.attributes.get("retained"))}
+    changing = {tensor for tensor, why in kept.items() if why == Retained.SLOT}
+    for op in program.ops:
+        changing.update(() if changing.isdisjoint(op.operands) else op.results)
+    wanted = {tensor for tensor, why in kept.items() if why == Retained.CACHED} - changing
+    found = set()
+    for position, op in reversed(list(enumerate(program.ops))):
+        if not wanted.isdisjoint(op.results):
+            wanted.update(op.operands)
+            found.add(position)
+    return found
 
 
 class _Estimator:
@@ -55,31 +62,24 @@ class _Estimator:
         self._known: dict[Hashable, Cost] = {}
 
     def costs(self, program: Program) -> list[Cost]:
-        found = [self._of(op, program) for op in program.ops]
-        busy = [index for index, cost in enumerate(found) if cost.seconds]
-        for index in busy[1:]:
-            found[index] = _after_a_gap(found[index])
+        once = first_run_only(program)
+        found = [FREE if i in once else self._of(op, program) for i, op in enumerate(program.ops)]
+        for position in [i for i, cost in enumerate(found) if cost.seconds][1:]:
+            found[position] = found[position].after(rates.GAP)
         return found
 
     def _of(self, op: Op, program: Program) -> Cost:
         if kind_of(op) in _BOOKKEEPING:
             return FREE
-        if ways := runs(op, program):
+        if ways := ways_through(op, program):
             each = (total(total(self.costs(p)).times(count) for p, count in way) for way in ways)
             return max(each, key=lambda cost: cost.seconds + cost.host)
         operands = tuple(None if t == ABSENT else program.tensors[t] for t in op.operands)
         results = tuple(program.tensors[t] for t in op.results)
         config = op.attributes.get("config", self._config)
         launch = Launch(self._device, operands, results, op.attributes, config)
-        if size := transferred(op, program):
-            return Cost(bound="host", host=rates.HOST_CALL + size / rates.PCIE_BYTES)
-        if op.host_reason or not any(placement.on_device for _, placement in results):
-            return _on_host(launch, multiply_adds(op, program))
-        if not any(operands):  # The library makes a tensor on the host, and sends it.
-            size = sum(spec.nbytes for spec, _ in results)
-            return Cost(bound="host", host=rates.HOST_CALL + size / rates.PCIE_BYTES)
-        if not launch.runs_on_cores:
-            return FREE
+        if op.host_reason or not launch.runs_on_cores:
+            return host.cost(launch, self._mesh, multiply_adds(op, program))
         key = op.name, operands, results, str(op.attributes)
         if key not in self._known:
             self._known[key] = self._rule(op)(launch)
@@ -91,16 +91,3 @@ class _Estimator:
         if kind_of(op) in links.RULES:
             return lambda launch: links.RULES[kind_of(op)](launch, self._mesh)
         return _RULES.get(kind_of(op), elementwise.pointwise)
-
-
-def _on_host(op: Launch, multiply_adds: int) -> Cost:
-    size = sum(spec.nbytes for spec, _ in op.tensors())
-    work = max(size / rates.HOST_BYTES, multiply_adds / rates.HOST_MULTIPLY_ADDS)
-    return Cost(bound="host", host=rates.HOST_CALL + work)
-
-
-def _after_a_gap(cost: Cost) -> Cost:
-    later = {
-        name: getattr(cost, name) + rates.GAP for name in ("overhead", "seconds", "low", "high")
-    }
-    return cost._replace(**later)

@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tcomp.binary.model import Package, Program
-from tcomp.runtime.estimate import links
+from tcomp.runtime.estimate import host, links
 from tcomp.runtime.estimate.cost import GUESS, seconds_by_bound, total
-from tcomp.runtime.estimate.program import costs, kind_of, runs
-from tcomp.targets import rates
+from tcomp.runtime.estimate.program import costs, first_run_only, kind_of, ways_through
 
 Summary = dict[str, Any]
 
@@ -34,12 +33,13 @@ def collectives_of(program: Program) -> dict[str, int]:
 
 
 def _collectives(program: Program) -> Counter[str]:
-    found = Counter[str]()
-    for op in program.ops:
+    found, once = Counter[str](), first_run_only(program)
+    for op in (op for position, op in enumerate(program.ops) if position not in once):
         if kind_of(op) in links.RULES:
             found.update(count=1, bytes=sum(program.tensors[t].spec.nbytes for t in op.results))
         elif any(kind_of(inner) in links.RULES for p in op.programs for inner in p.walk()):
-            found += max(map(_in_all, runs(op, program)), key=Counter.total, default=Counter())
+            ways = map(_in_all, ways_through(op, program))
+            found.update(max(ways, key=Counter.total, default=None))
     return found
 
 
@@ -53,10 +53,10 @@ def _in_all(calls: Sequence[tuple[Program, int]]) -> Counter[str]:
 def tokens_per_second(decode: Program, estimate: Mapping[str, Any]) -> Summary:
     """For one user, with the cache full. The host's ops count, and so does fetching the logits."""
     logits = decode.spec(decode.outputs[0])
-    host = estimate["host_seconds"] + rates.HOST_CALL + logits.nbytes / rates.PCIE_BYTES
+    waiting = estimate["host_seconds"] + host.transfer_seconds(logits.nbytes)
     return {
-        "estimate": 1 / (estimate["seconds"] + host),
-        "low": 1 / (estimate["high"] + host * GUESS),
-        "high": 1 / (estimate["low"] + host / GUESS),
+        "estimate": 1 / (estimate["seconds"] + waiting),
+        "low": 1 / (estimate["high"] + waiting * GUESS),
+        "high": 1 / (estimate["low"] + waiting / GUESS),
         "batch": logits.shape[0],
     }
