@@ -37,7 +37,10 @@ def test_every_target_has_a_page(tmp_path, command, sample, target):
         cli(command, SAMPLES / sample, "--target", target, "--html", tmp_path / "a.html").status
         == 0
     )
-    assert f">{sample}:" in (tmp_path / "a.html").read_text().partition('class="graph"')[2]
+    text = (tmp_path / "a.html").read_text()
+    assert f"{sample}:" in text.partition('id="data"')[2]
+    assert ('id="estimate"' in text) == (target == "wormhole")
+    assert ('id="verdict"' in text) == (command == "check")
 
 
 def test_the_profile_has_source_lines():
@@ -80,5 +83,5 @@ def test_the_page_names_ops_as_the_summary_does(tmp_path, target, name):
     source, page = tmp_path / "a.mlir", tmp_path / "a.html"
     source.write_text(str(graph_of(lambda x: x.cumprod(1), (4, 8))))
     assert name in cli("inspect", source, "--target", target, "--html", page).out
-    assert f"<td>{name}</td>" in page.read_text()
+    assert f'"{name}"' in page.read_text()
     assert ("ttnn." in page.read_text()) == (target == "wormhole")

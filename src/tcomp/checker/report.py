@@ -117,6 +117,10 @@ class ProgramReport:
         lines += [f"oracles: {' and '.join(self.oracles)}", *self.notes]
         return "\n  ".join([f"{self._heading}: @{self.name} {self.verdict}", *lines])
 
+    def passed_on(self) -> str:
+        """With nobody's folders, not even in the command that reproduces it."""
+        return without_folders(str(replace(self, location=self.location.shortened())))
+
     @property
     def _heading(self) -> str:
         """Of several files with one name, the folder tells which this is."""
@@ -194,5 +198,12 @@ class Report:
 
 class Findings(NamedTuple):
     report: ProgramReport
-    errors: Mapping[int, float]
-    """By the op's position."""
+    errors: Mapping[int, Sequence[float]]
+    """By the op's position, and then by chip."""
+
+
+class Remark(NamedTuple):
+    """What a check found beside its programs' reports, such as a text's score."""
+
+    verdict: Verdict
+    text: str

@@ -2,8 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tcomp.binary.model import Package
@@ -13,16 +12,17 @@ from tcomp.cli.status import Status
 from tcomp.core import progress
 from tcomp.core.files import replacing, require_distinct
 from tcomp.core.limits import without_collecting
+from tcomp.core.paths import short_path
 from tcomp.runtime.summary import detailed, summarize
 
 if TYPE_CHECKING:
-    from tcomp.checker.report import Findings
+    from tcomp.checker.report import Findings, Remark
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     flags.add_file(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
-    parser.add_argument("--html", metavar="OUT", help="also write it as one page, with the graph")
+    parser.add_argument("--html", metavar="OUT", help="also write a report, as one page")
     flags.add_compile_flags(parser)
 
 
@@ -48,8 +48,15 @@ def _package(args: argparse.Namespace) -> Package:
     return flags.compiled(Outline(source) if isinstance(source, str) else source, options)
 
 
-def write_page(path: str, source: str, package: Package, found: "Mapping[int, Findings]") -> None:
+def write_page(
+    path: str,
+    source: str,
+    package: Package,
+    found: "Mapping[int, Findings]",
+    remarks: "Sequence[Remark]" = (),
+) -> None:
     from tcomp.cli.page import page
 
+    title = "standard input" if source == "-" else short_path(source)
     with replacing(path) as file:
-        file.write(page(Path(source).name, package, found).encode(errors="replace"))
+        file.write(page(title, package, found, remarks).encode(errors="replace"))

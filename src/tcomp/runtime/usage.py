@@ -55,9 +55,10 @@ class Peak:
             self.bytes, self.location, self.live, self.kernel = used, location, list(live), kernel
         return is_new
 
-    def note(self, live: Collection[Allocation], location: Location) -> None:
-        """These are all that is in the memory at one time."""
-        self.reach(sum(held.stored_bytes for held in live), location, live)
+    def note(self, live: Collection[Allocation], location: Location) -> int:
+        """These are all that is in the memory at one time. Gives their bytes."""
+        self.reach(used := sum(held.stored_bytes for held in live), location, live)
+        return used
 
 
 @dataclass

@@ -90,6 +90,8 @@ def _count_memory(program: Program, usage: Usage) -> None:
         for called in op.programs:
             _count_memory(called, inner)
         peak.reach(now + inner.peaks["dram"].bytes, op.location, live.values())
+        if time >= len(setup):
+            usage.history.append({"dram": now})
         now -= sum(live.pop(each).stored_bytes for each in liveness.freed(time) if each in live)
     usage.weights = {t: held for t, held in live.items() if t in weights or t in program.residents}
     usage.state = {port.state: live[port.tensor] for port in program.inputs if port.state}

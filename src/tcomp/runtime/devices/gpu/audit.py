@@ -84,7 +84,7 @@ def _count_memory(program: Program, usage: Usage) -> None:
     for index, op in enumerate(program.ops, len(program.setup)):
         for tensor in (*op.operands, *op.results) if _on_device(op) else ():
             hold(liveness.buffer(tensor), op.location)
-        peak.note(live.values(), op.location)
+        usage.history.append({"dram": peak.note(live.values(), op.location)})
         for buffer in liveness.freed(index):
             live.pop(buffer, None)
 

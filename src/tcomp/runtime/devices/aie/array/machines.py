@@ -117,7 +117,9 @@ class HostMachine(Machine):
                 hold(tensor, op.location)
             copies = list(self._padded_copies(op)) if op.name == _LAUNCH else []
             usage.allocations += copies
-            peak.note([*live.values(), *copies], op.location)
+            used = peak.note([*live.values(), *copies], op.location)
+            if index >= len(ops) - len(program.ops):
+                usage.history.append({"dram": used})
             for buffer in liveness.freed(index):
                 live.pop(buffer, None)
 
