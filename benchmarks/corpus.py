@@ -33,12 +33,14 @@ class Suite(NamedTuple):
     folder: str
     words: list[str]
     workers: int = os.cpu_count() or 1
+    pattern: str = "**/*.mlir"
 
 
 SUITES = {
     "stablehlo": Suite("stablehlo", ["run"]),
     "stablehlo-native": Suite("stablehlo", ["run", "--target", "cpu", "--device", "native"]),
     "ttir-ops": Suite("ttir/ops", ["check"]),
+    "ttir-mesh": Suite("ttir/mesh", ["check"], workers=1, pattern="*.mlir"),
     "models-compile": Suite(
         "ttir/models", ["compile", "--narrow", "--no-fallback", "-o", os.devnull]
     ),
@@ -66,13 +68,20 @@ def _is_small(path: Path) -> bool:
     )
 
 
+def _mesh_flags(path: Path) -> list[str]:
+    """Some files give their mesh only as an option of tt-mlir's pipeline."""
+    found = re.search(r"mesh-shape=(\d+),(\d+)", path.read_text("utf-8"))
+    return ["--mesh", "x".join(found.groups())] if found else []
+
+
 def measure(name: str) -> Iterator[str]:
-    folder, words, workers = SUITES[name]
+    folder, words, workers, pattern = SUITES[name]
     root = Path(os.environ["TCOMP_CORPUS"], folder)
-    files = sorted(root.rglob("*.mlir"))
+    files = sorted(root.glob(pattern))
     files = list(filter(_is_small, files)) if name == "models-check" else files
     with ProcessPoolExecutor(workers) as pool:
-        results = dict(zip(files, pool.map(miss, ([*words, str(f)] for f in files)), strict=True))
+        commands = ([*words, *_mesh_flags(path), str(path)] for path in files)
+        results = dict(zip(files, pool.map(miss, commands), strict=True))
     passed = sum(reason is None for reason in results.values())
     shown = " ".join(words).removesuffix(f" -o {os.devnull}")
     share = passed / len(files)

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
-import tcomp
 from tests.harness import normal, ops_of, refusal
 from tests.transforms.stablehlo.programs import assert_gives, parse, program, type_of
 
@@ -174,7 +173,7 @@ REFUSED = [
     ("gather", "slice_sizes", "sizes", "needs slice_sizes, a list of integers"),
     ("scatter with a body", "ttir.add", "ttir.subtract", "the body must give the update"),
     ("batch_norm", "training = false", "training = true", "it is a training op"),
-    ("mesh_shard", "array<i64: 1>", "array<i64: 1, 2>", "its mesh has 2 devices"),
+    ("mesh_shard", "<identity>", "<maximal>", "got maximal"),
 ]  # fmt: skip
 
 
@@ -183,15 +182,3 @@ def test_refusals(name, right, wrong, words):
     op, inputs, outputs = CASES[name]
     message = refusal(source, op.replace(right, wrong), inputs, outputs)
     assert words in message and "<text>:2:" in message
-
-
-def test_a_replicated_shard_on_a_larger_mesh_is_refused():
-    text = f"""
-        module attributes {{ttcore.meshes = #ttcore.meshes<[<"mesh" = 2x4>]>}} {{
-          func.func @main(%0: tensor<2xf32>) -> tensor<2xf32> {{
-            %1 = {SHARD} : (tensor<2xf32>) -> tensor<2xf32>
-            return %1 : tensor<2xf32>
-          }}
-        }}"""
-    assert "its mesh has 8 devices, and tcomp compiles for one" in refusal(tcomp.parse, text)
-    tcomp.parse(text.replace("2x4", "1x1"))

@@ -10,6 +10,7 @@ import tcomp
 from tcomp.dialects.ttir import TTIR
 from tcomp.pipelines.driver import load_ttir
 from tcomp.runtime.kernels import KERNELS
+from tests.ops import mesh
 from tests.ops.table import CASES, each_case
 from tests.ops.ttnn import PROGRAMS
 
@@ -22,6 +23,7 @@ def test_agrees_with_the_reference(case):
 
 def test_every_op_has_a_row():
     tested = {op.name for case in CASES for op in load_ttir(case.source(case.dtypes[0])).walk()}
+    tested |= {op for row in mesh.ROWS for op, *_ in row.steps}
     assert {op.name for op in TTIR.operations} - tested == set()
 
 
@@ -32,7 +34,7 @@ def users_of_kernels():
         (program,) = tcomp.compile(case.source(dtype := case.dtypes[0])).summary()["programs"]
         for name in (*program["ops"], *program["load_time_ops"]):
             users.setdefault(name, (partial(case.source, dtype), partial(case.arrays, dtype)))
-    for row in PROGRAMS:
+    for row in (*PROGRAMS, *mesh.ROWS):
         for op in load_ttir(row.source()).walk():
             users.setdefault(op.name, (row.source, row.arrays))
     return users

@@ -70,7 +70,7 @@ def _with(name, old, new):
         ("paged_update_cache", "<{}>", "<{share_cache = true}>", "its own cache"),
         ("rotary_embedding_llama", "rotary_embedding_llama", "paged_update_cache", "a page table"),
         ("round", "ttnn.round", "ttnn.paged_fill_cache", "it is a paged-attention op"),
-        ("round", "ttnn.round", "ttnn.all_gather", "it is a multi-device op"),
+        ("round", "ttnn.round", "ttnn.all_to_all_combine", "it is a mixture-of-experts op"),
     ],
 )
 def test_what_it_cannot_compute_is_refused(name, old, new, message):

@@ -41,11 +41,6 @@ def test_small_ttnn_runs_in_simulated_memory(corpus, name):
     assert outcome.status == 0, outcome.out + outcome.err
 
 
-@pytest.mark.parametrize("name", [name for name in _NAMES if "mesh-" in name and "ttnn" in name])
-def test_ttnn_for_a_mesh_is_refused(corpus, name):
-    assert "a multi-device op" in cli("inspect", corpus / name).err
-
-
 def _against_its_source(corpus, name, path):
     return cli("check", path, "--against", corpus / name.replace(".ttnn.", ".stablehlo."))
 

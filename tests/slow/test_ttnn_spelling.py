@@ -16,7 +16,8 @@ from tcomp.targets.ttnn import ROWS
 from tests.ops.table import CASES
 
 SEGMENTS = "operandSegmentSizes"
-RESPELT = {"ttnn.gelu_tanh", "ttnn.prefill_attention"}
+RESPELT = {"ttnn.gelu_tanh", "ttnn.prefill_attention", "ttnn.all_reduce_extremum"}
+RESPELT |= {"ttnn.all_to_all", "ttnn.collective_broadcast", "ttnn.collective_permute"}
 RESPELT |= {"blind_is_nan", "scales_terms", "retained", "start"}
 """Ours alone. Text for tt-mlir has none of them."""
 LOWERED_TO = {*ROWS, *HAND_WRITTEN, "ttnn.get_device", "ttnn.deallocate"} - RESPELT

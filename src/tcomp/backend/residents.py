@@ -14,7 +14,7 @@ from tcomp.targets.ttnn import NEEDS
 _CONVERSIONS = """
     bfp.round linalg.pack linalg.transpose tcomp.repack tensor.collapse_shape tensor.expand_shape
     ttnn.from_device ttnn.permute ttnn.reshape ttnn.slice_static ttnn.to_device ttnn.to_layout
-    ttnn.to_memory_config ttnn.typecast ttnn.distribute_tensor
+    ttnn.to_memory_config ttnn.typecast ttnn.distribute_tensor ttnn.mesh_partition
 """.split()  # noqa: SIM905
 
 

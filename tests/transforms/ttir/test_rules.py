@@ -92,7 +92,6 @@ def test_a_broken_rule(row):
 @pytest.mark.parametrize(
     ("op", "type_", "kind"),
     [
-        ("all_gather", "4xf32", "multi-device"),
         ("all_to_all_dispatch", "4xf32", "mixture-of-experts"),
         ("paged_update_cache", "4xf32", "paged-attention"),
         ("gelu_bw", "4xf32", "training"),

@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from tcomp.dialects import bfp, ttnn
+from tcomp.dialects.ops.collectives import MeshPartition
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.dialects.ops.movement import Movement
 from tcomp.dialects.ttcore.placed import placement_of
@@ -22,7 +23,7 @@ from tcomp.layout.placement import ON_HOST
 from tcomp.transforms.ttir.weights import weight_arguments
 from tcomp.transforms.ttnn.placing import converted, form_of
 
-_CONVERSIONS = (Movement, Typecast, bfp.RoundOp, ttnn.ToTensorSpecOp)
+_CONVERSIONS = (Movement, MeshPartition, Typecast, bfp.RoundOp, ttnn.ToTensorSpecOp)
 """With one operand, they give a weight another form."""
 
 

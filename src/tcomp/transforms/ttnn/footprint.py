@@ -13,6 +13,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.dialects import bfp, ttnn
 from tcomp.dialects.ops.cache import CacheWrite
+from tcomp.dialects.ops.collectives import MeshPartition
 from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.elementwise import Typecast
 from tcomp.dialects.ops.movement import Permute, Reshape
@@ -29,7 +30,7 @@ Sizer = Callable[[SSAValue], int]
 
 _STORED = (Constant, ShardedConstant, LoadCachedOp)
 _NARROWING = (Typecast, bfp.RoundOp)
-_CONVERSIONS = (*_NARROWING, Permute, Reshape, ttnn.ToDeviceOp, ttnn.ToLayoutOp)
+_CONVERSIONS = (*_NARROWING, MeshPartition, Permute, Reshape, ttnn.ToDeviceOp, ttnn.ToLayoutOp)
 
 
 class Footprint(NamedTuple):
