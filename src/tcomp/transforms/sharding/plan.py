@@ -79,8 +79,8 @@ def plan(module: ModuleOp, mesh: Mesh, shard: Mapping[str, Axes]) -> None:
             elif cut:
                 _mark(function, value, _as_planned(shape, mesh, cut, uses_rows))
     for pattern, dims in shard.items():
-        if any(dim is not None and size == 1 for dim, size in zip(dims, mesh, strict=True)):
-            message = f"--shard cuts {pattern!r} over an axis of the {mesh} mesh that has one chip"
+        if {size for dim, size in zip(dims, mesh, strict=True) if dim is not None} == {1}:
+            message = f"--shard leaves {pattern!r} whole: that axis of the {mesh} mesh has one chip"
             warnings.warn(message, stacklevel=1)
 
 
