@@ -146,6 +146,7 @@ class Program:
         names += CONTROL * (self.depth < 2)
         names += COLLECTIVES * 3 * self.exchanges
         names += (["constrain"] * 4 + ["shard_map"] * 5 * (self.depth < 2)) * (not self.manual)
+        names += ["unreduced"] * 3 * (self.kind == "explicit" and not self.depth)
         name, (x, is_small) = self.random.choice(names), value
         self.steps.append(name)
         if x.ndim == 0:
@@ -298,6 +299,17 @@ class Program:
         other = self.fresh(tuple(sizes[letter] for letter in second), x.dtype)
         return jnp.einsum(f"{letters},{''.join(second)}->{''.join(result)}", x, other)
 
+    def unreduced(self, x):
+        """A matmul whose sum over devices is put off, past an addition."""
+        name = self.random.choice(self.mesh.axis_names)
+        x = jnp.repeat(self.whole(x).reshape(-1, x.shape[-1])[:8, :4], self.count([name]), 1)
+        x = jax.reshard(x.astype(jnp.float32), P(None, name))
+        other = jax.reshard(self.fresh((x.shape[1], self.size()), x.dtype), P(name))
+        terms = jnp.matmul(x, other, out_sharding=P(unreduced={name}))
+        if self.random.random() < 0.5:
+            return jax.reshard(terms + terms, self.spec(terms.shape))
+        return jax.shard_map(lambda term: lax.psum(term, name), out_specs=P())(terms)
+
     def reduce(self, x):
         axes = tuple(self.random.sample(range(x.ndim), self.random.randint(1, min(x.ndim, 2))))
         keep = {"axis": axes, "keepdims": self.random.random() < 0.3}
@@ -343,8 +355,8 @@ class Program:
     def transposed(self, x):
         """The gradient of one step that is linear."""
         linear = ["slice", "pad", "take", "take_along", "shift", "broadcast", "matmul", "window"]
-        if not self.manual:
-            linear.append("constrain")
+        linear += ["constrain"] * (not self.manual)
+        linear += ["all_gather", "psum_scatter", "all_to_all", "ppermute"] * 2 * self.exchanges
         step = getattr(self, self.random.choice(linear))
         return jax.grad(lambda x: (step(x) ** 2).sum())(x.astype(jnp.float32))
 
@@ -547,16 +559,17 @@ def faults(program, mode="run", save=None):
         form = program.random.choice(["lowered", "lowered", "text", "exported"])
         is_exported = form == "exported" and program.kind != "pmap"
         source = jax.export.export(function)(*given) if is_exported else lowered
-    arrays = program.arguments
+    arrays, system = program.arguments, {2: "n300", 8: "t3000"}.get(program.mesh.size)
+    options = program.random.choice([{}, {}, {"target": system}, {"optimize": False}])
     try:
         if form == "text" and program.kind != "pmap":
             source = tcomp.parse(lowered.as_text())
         if mode == "check":
-            found = [] if (report := tcomp.check(source, *arrays)).ok else [str(report)]
+            found = [] if (report := tcomp.check(source, *arrays, **options)).ok else [str(report)]
         elif mode == "reference":
             found = list(differences(tcomp.interpret(source, *arrays), exact, rounded))
         else:
-            found = list(differences(tcomp.compile(source).run(*arrays), exact, rounded))
+            found = list(differences(tcomp.compile(source, **options).run(*arrays), exact, rounded))
     except Exception:
         found = [traceback.format_exc(-3)]
     if found and save:
