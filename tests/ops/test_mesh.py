@@ -157,6 +157,19 @@ def test_a_collective_needs_room_for_what_is_on_its_way(op, attributes, given, r
     assert peak(row) == tiles * TILE_BYTES
 
 
+@pytest.mark.parametrize(
+    ("op", "attributes", "given", "result"),
+    [
+        ("all_reduce", SUM, "400000x64x1", "400000x64x1"),
+        ("mesh_partition", "dim = 1 : si32", "2x3000003", "2x1000001"),
+        ("mesh_partition", "dim = 0 : si32", "3000003", "1000001"),
+    ],
+)
+def test_padding_and_long_rows_are_avoided(op, attributes, given, result):
+    row = one(f"ttir.{op}", f"{attributes}, {ACROSS}", result, None, given)
+    assert tcomp.inspect(row.source())["fits"]
+
+
 def test_a_transfer_writes_into_its_destination():
     assert peak(NAMED["point_to_point"]) == 2 * TILE_BYTES
 

@@ -22,6 +22,7 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.core.dtypes import Shape, TensorSpec
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
+from tcomp.dialects.ops.collectives import AllReduce, CollectiveBroadcast, CollectivePermute
 from tcomp.dialects.ops.contraction import Contraction
 from tcomp.dialects.ops.elementwise import Elementwise
 from tcomp.dialects.ops.movement import Permute
@@ -64,6 +65,9 @@ class AvoidPadding(Pass):
             ConvertTTIRToTTNN().run(module)  # The rules write TTIR.
 
 
+_BY_ELEMENT = (Elementwise, AllReduce, CollectiveBroadcast, CollectivePermute)
+"""They treat every place of a tensor alike, so any shape will do."""
+
 _NEEDS = {kind: NEEDS[twin.name] for kind, twin in TWINS.items() if twin.name in NEEDS}
 _NEEDS[ttir.BroadcastOp] = _NEEDS[ttir.RepeatOp]
 
@@ -80,13 +84,13 @@ class _Wrapper:
         needs = _NEEDS[op.meaning]
         layout = needs.layout or Layout.ROW_MAJOR
         is_cast = any(spec_of(value).dtype not in needs.dtypes for value in tensors_of(op))
-        if is_cast and isinstance(op, Elementwise) and self.budget.padding != USUAL:
+        if is_cast and isinstance(op, _BY_ELEMENT) and self.budget.padding != USUAL:
             layout = Layout.TILE  # That of the casts around it.
         if self.budget.allows_all(op, layout) or self.budget.allows_all(op, Layout.TILE):
             return None
         if not all(spec_of(value).size for value in tensors_of(op)):
             return None
-        if isinstance(op, Elementwise):
+        if isinstance(op, _BY_ELEMENT):
             return self._flat(op, emit)
         if layout is Layout.ROW_MAJOR:
             return self._long_axis_last(op, emit)
@@ -96,7 +100,7 @@ class _Wrapper:
         dtypes = {spec_of(value).dtype for value in tensors_of(op)}
         return all(self.budget.allows(TensorSpec(s, d), layout) for s in shapes for d in dtypes)
 
-    def _flat(self, op: Elementwise, emit: Emitter) -> SSAValue | None:
+    def _flat(self, op: TensorOp, emit: Emitter) -> SSAValue | None:
         if not self._fit(op, Layout.TILE, flat := squarest(op.spec.size)):
             return None
         if {shape_of(value) for value in tensors_of(op)} <= {flat, (1, 1)}:

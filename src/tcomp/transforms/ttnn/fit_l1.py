@@ -22,6 +22,7 @@ from tcomp.core.dtypes import DType, TensorSpec
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import DecodeAttention
 from tcomp.dialects.ops.base import Signature, TensorOp, shape_of
+from tcomp.dialects.ops.collectives import MeshPartition
 from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.indexing import Embedding, SliceDynamic
 from tcomp.dialects.ops.movement import Concat, Pad, Repeat, RepeatInterleave, Reshape, Slice
@@ -61,7 +62,7 @@ _LARGEST_HALO = 0xFFFF * 16
 
 _Mendable = (
     Pad | Slice | SliceDynamic | Concat | Repeat | RepeatInterleave | Embedding
-    | ArgMax | TopK | Upsample | Flat | DecodeAttention
+    | ArgMax | TopK | Upsample | Flat | DecodeAttention | MeshPartition
 )  # fmt: skip
 
 
@@ -170,7 +171,7 @@ def _reformed(op: Signature, emit: Emitter) -> SSAValue | Sequence[SSAValue] | N
         return _by_sorting(op, emit)
     if isinstance(op, ArgMax):
         return _into_column(op, emit)
-    if not isinstance(op, Pad | Slice | Repeat | Concat | SliceDynamic):
+    if not isinstance(op, Pad | Slice | Repeat | Concat | SliceDynamic | MeshPartition):
         return None
     if op.spec.rank == 1:
         columns = [reshaped(emit, value, (-1, 1)) for value in _data(op)]
@@ -190,6 +191,8 @@ def _data(op: TensorOp) -> list[SSAValue]:
 def _reordered(
     op: TensorOp, operands: Sequence[SSAValue], order: Sequence[int], emit: Emitter
 ) -> Operation:
+    if isinstance(op, MeshPartition):
+        return _partition(op, operands[0], order.index(op.dimension()))
     if not isinstance(op, SliceDynamic):
         return axes.reordered(op, operands, order)
     begins, ends = (
@@ -200,10 +203,17 @@ def _reordered(
     return ttir.SliceDynamicOp(operands[0], begins, ends, shape, steps)
 
 
+def _partition(op: MeshPartition, x: SSAValue, dim: int) -> Operation:
+    count = shape_of(op.input)[op.dimension()] // op.spec.shape[op.dimension()]
+    return ttir.MeshPartitionOp(x, dim, plain(op.cluster_axis), count)
+
+
 def _on_columns(op: TensorOp, columns: Sequence[SSAValue], emit: Emitter) -> Operation:
     """An op on vectors, with one more axis that it leaves alone."""
     if isinstance(op, Pad):
         return ttir.PadOp(columns[0], (*op.pairs()[0], 0, 0), plain(op.value))
+    if isinstance(op, MeshPartition):
+        return _partition(op, columns[0], 0)
     if isinstance(op, Repeat):
         return ttir.RepeatOp(columns[0], (*op.repeats, 1))
     if isinstance(op, Slice):
