@@ -26,6 +26,7 @@ def as_json(mesh: Mesh, programs: Sequence[tuple[Sequence[Row], Timeline | None]
             tuple(_cut(*cut) for cut in row.cuts),
             row.host_reason,
             int(row.is_culprit),
+            row.sent,
         )
         return [*(values.setdefault(each, len(values)) for each in fields), *row.takes]
 

@@ -2,7 +2,7 @@
 // The tree, the charts' cursor and the tabs. A model's names only ever become text nodes.
 
 const DATA = JSON.parse(document.getElementById("data").textContent);
-const FIELDS = "kind name module place type layout bytes cost errors cuts host culprit".split(" ");
+const FIELDS = "kind name module place type layout bytes cost errors cuts host culprit sent".split(" ");
 const BOUNDS = { dram: "DRAM", compute: "compute", links: "links", overhead: "overhead" };
 const LEVELS = [1e-5, 1e-3, 1e-2, 1e-1]; // Errors from each of these up have a colour of their own.
 const CHIPS = DATA.mesh[0] * DATA.mesh[1];
@@ -57,6 +57,7 @@ function decode(program) {
       held: isOp ? 0 : row.bytes,
       live: program.activations[row.id] ?? -1,
       drift: Math.max(-1, ...row.errors),
+      sent: row.sent,
       hosted: +!!row.host,
       culprit: row.culprit,
     };
@@ -107,11 +108,11 @@ function treeOf(rows, pathOf) {
   return Object.assign(finish(root), { isOpen: true });
 }
 
-const NOTHING = { order: Infinity, ops: 0, time: 0, bounds: {}, held: 0, live: -1, drift: -1, hosted: 0, culprit: 0 };
+const NOTHING = { order: Infinity, ops: 0, time: 0, bounds: {}, held: 0, sent: 0, live: -1, drift: -1, hosted: 0, culprit: 0 };
 
 function added(a, b) {
   const sums = { order: Math.min(a.order, b.order), bounds: { ...a.bounds } };
-  for (const key of ["ops", "time", "held", "hosted"]) sums[key] = a[key] + b[key];
+  for (const key of ["ops", "time", "held", "sent", "hosted"]) sums[key] = a[key] + b[key];
   for (const key of ["live", "drift", "culprit"]) sums[key] = Math.max(a[key], b[key]);
   for (const key in b.bounds) sums.bounds[key] = (sums.bounds[key] ?? 0) + b.bounds[key];
   return sums;
@@ -128,6 +129,7 @@ class Tree {
       { key: "name", title: "Name" },
       this.whole.time && { key: "time", title: "Time", more: ", estimated" },
       this.whole.time && { key: "bound", title: "Bound by" },
+      this.whole.sent && { key: "sent", title: "Sent", hint: "The bytes of collectives' results, on one chip" },
       this.whole.held && { key: "held", title: "Weights", more: ", state" },
       this.whole.live >= 0 && { key: "live", title: "Activations", hint: "The most that are live, as an op ends" },
       this.whole.drift >= 0 && { key: "drift", title: "Error" },
@@ -247,6 +249,7 @@ class Tree {
         h("span", { class: "aside" }, share < 0.005 ? "<1%" : `${Math.round(100 * share)}%`),
       ],
       bound: BOUNDS[boundOf(sums)],
+      sent: sums.sent && size(sums.sent),
       held: sums.held && size(sums.held),
       live: sums.live >= 0 && size(sums.live),
       drift: sums.drift >= 0 && drift(sums.drift),

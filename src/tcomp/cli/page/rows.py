@@ -6,7 +6,7 @@ it reads, and any other op the module that its neighbours share.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from tcomp.layout.cut_weights import cut_weights, weight_key
 from tcomp.layout.mesh import MeshSharding
 from tcomp.layout.placement import Space
 from tcomp.runtime.audit import Audit, total
-from tcomp.runtime.estimate import Cost, costs
+from tcomp.runtime.estimate import Cost, collectives_of, costs
 from tcomp.runtime.summary import shown_name
 from tcomp.runtime.usage import Allocation
 from tcomp.targets import family_of
@@ -50,6 +50,8 @@ class Row:
     """The name of each tensor that it was made from, and how that is cut among the chips."""
     host_reason: str = ""
     is_culprit: bool = False
+    sent: int = 0
+    """The bytes of its collectives' results, as the summary counts them."""
 
 
 class Timeline(NamedTuple):
@@ -114,6 +116,8 @@ class Rows:
                 host_reason=op.host_reason or "",
                 is_culprit=bool(found and found.report.culprit == op.location),
             )
+            if estimates and estimates[i].links:
+                row.sent = collectives_of(replace(program, ops=(op,)))["bytes"]
             self.rows.append(row)
 
     def _modules_of_ops(self) -> list[str]:
