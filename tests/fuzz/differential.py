@@ -2,6 +2,7 @@
 
 python -m tests.fuzz.differential FIRST COUNT [--quick] [--device native] [--dtype bf16] ...
 python -m tests.fuzz.differential FIRST COUNT --device emulator --target sm_80 [--layers]
+python -m tests.fuzz.differential FIRST COUNT --mesh 2x3
 """
 
 import argparse
@@ -11,11 +12,15 @@ import traceback
 import warnings
 from collections import Counter
 
+import numpy as np
+
 from tcomp.checker.compare.arrays import Tolerance, Verdict
 from tcomp.checker.compilation import Compilation
 from tcomp.checker.examination import examine
 from tcomp.core.options import Options
+from tcomp.ir.functions import input_names, programs
 from tcomp.ir.rewrite import clone
+from tcomp.ir.types import spec_of
 from tcomp.pipelines.driver import load_ttir
 from tcomp.targets import FAMILIES
 from tests.fuzz.graphs import Builder
@@ -34,10 +39,22 @@ def targets_for(number, quick):
     return [turns[number % 16]] if quick else [chip, gpu, npu, cpu]
 
 
+def cuts_for(number, module):
+    """Each axis of a mesh cuts some dimension of each argument, of any size, or copies it."""
+    random, (function,) = np.random.default_rng(number), programs(module)
+    ranks = [spec_of(argument).rank for argument in function.args]
+    return {
+        name: [None if dim < 0 else dim for dim in random.integers(-1, rank, 2).tolist()]
+        for name, rank in zip(input_names(function), ranks, strict=True)
+    }
+
+
 def trial(number, quick=False, drawn=False, device="cpu", targets=None, layers=False, **options):
     """Each configuration's name and report. With `drawn`, on arguments that tcomp draws."""
     graph, arrays = (Layers if layers else Builder)(number).build()
     module = load_ttir(graph)
+    if options.get("mesh"):
+        targets, options["shard"] = targets or ["wormhole"], cuts_for(number, module)
     for target in targets or targets_for(number, quick):
         has_blocks = target in (*FAMILIES["tenstorrent"], "cpu")
         chosen = options if has_blocks else {**options, "weight_dtype": None}
@@ -56,7 +73,7 @@ def main():
         parser.add_argument(name, type=int)
     for name in ("--quick", "--drawn", "--layers", "--narrow", "--verbose"):
         parser.add_argument(name, action="store_true")
-    for name in ("--dtype", "--weight-dtype"):
+    for name in ("--dtype", "--weight-dtype", "--mesh"):
         parser.add_argument(name)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--target", action="append", dest="targets")

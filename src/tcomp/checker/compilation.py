@@ -80,14 +80,19 @@ class Compilation(Observer):
 
     @property
     def is_generated(self) -> bool:
-        if self.package.mesh.size > 1:  # The chips' work together may pay where one's would not.
+        """Or may be: on a mesh, the chips' work together can pay where one's would not."""
+        if self.package.mesh.size > 1:
             return self.engine.worth < math.inf
+        return self._is_worth_generating
+
+    @property
+    def _is_worth_generating(self) -> bool:
         return any(map(self.engine.vectors_for, self.package.programs))
 
     @property
     def device_for_parts(self) -> str:
         """One on which a part gets the kernels that it has in the whole, small as it is."""
-        return "native" if self.device == "cpu" and self.is_generated else self.device
+        return "native" if self.device == "cpu" and self._is_worth_generating else self.device
 
     def settled(self, is_lossy: bool) -> None:
         if is_lossy:

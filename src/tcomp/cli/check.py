@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("finding a fault").add_argument
     add("--each-pass", action="store_true", help="also run and judge the IR after every pass")
     add("--reproducer", metavar="DIR", help="where a small failing case goes (default: a new one)")
-    add("--html", metavar="OUT", help="write a page with the graph, coloured by error")
+    add("--html", metavar="OUT", help="write a report, with each op's error")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -75,6 +75,7 @@ def _check(args: argparse.Namespace, source: str, title: str, text: str | None) 
     from tcomp.checker.compilation import Compilation
     from tcomp.checker.diagnose import Inquiry, explained
     from tcomp.checker.diagnose.trace import findings
+    from tcomp.checker.report import Remark
     from tcomp.checker.stateful.following import Examiner
 
     with progress.shown(title):
@@ -84,6 +85,7 @@ def _check(args: argparse.Namespace, source: str, title: str, text: str | None) 
         compilation = Compilation(opened, options, tolerance, args.device, args.against)
     asked, status = Inquiry(args.strict, args.each_pass, args.reproducer, True), Status.DONE
     examiner, found = Examiner(compilation, strict=args.strict, init=args.init, seed=args.seed), {}
+    remarks: list[Remark] = []
     for index in flags.chosen_programs(args, compilation.package.programs):
         program = compilation.stored.programs[index]
         with progress.shown(title):
@@ -101,12 +103,16 @@ def _check(args: argparse.Namespace, source: str, title: str, text: str | None) 
                 found[index] = findings(examination.trial, report)
         print(report, *timing, sep="\n", flush=True)
         verdict = Status.DONE if report.verdict is Verdict.PASS else Status.DIFFERENT
-        status = max(status, verdict, deliver(args, program, inputs, results))
+        if (delivered := deliver(args, program, inputs, results)) is not Status.DONE:
+            said = f"@{program.name} does not give the results that --golden or --identity expects"
+            remarks.append(Remark(Verdict.FAIL, said))
+        status = max(status, verdict, delivered)
     if passage:
         with progress.shown(title):
             scored = accuracy(compilation, passage, args.strict)
         print(scored, flush=True)
+        remarks.append(Remark(scored.verdict, str(scored)))
         status = max(status, Status.DONE if scored.verdict is Verdict.PASS else Status.DIFFERENT)
     if args.html:
-        write_page(args.html, source, compilation.stored, found)
+        write_page(args.html, source, compilation.stored, found, remarks)
     return status

@@ -36,7 +36,7 @@ _MOST = 3 / 4
 """If so many elements of a weight are the source's, it is that weight, and the others are wrong."""
 
 Extremes = tuple[float, float]
-"""The least and the greatest magnitude in a constant, by which it is known in any layout."""
+"""The least magnitude but 0 and the greatest, which tell a constant in any layout and padding."""
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,8 @@ def _steps(op: TensorOp, values: Array) -> Array:
 
 def _extremes(values: Array) -> Extremes:
     sizes = np.abs(values)
-    return float(sizes.min()), float(sizes.max())
+    most = sizes.max()
+    return float(sizes.min(where=sizes != 0, initial=most)), float(most)
 
 
 def _numbers(function: FuncOp) -> set[Extremes]:

@@ -118,7 +118,7 @@ def _parting(ours: Side, theirs: Side, result: int, otherwise: str) -> Parting:
     count = mesh_of(ours.function).size
     prints = [Fingerprints.by_chip(side, count) for side in (ours, theirs)]
     matches = list(map(Fingerprints.matches, *prints))
-    is_whole = count > 1 and _find_pieces(ours, theirs, matches)
+    has_pieces = count > 1 and _find_pieces(ours, theirs, matches)
     trails = [_trails(ours.function, result, each) for each in matches]
     ranks = [[trail.rank for trail in each] for each in trails]
     chips = [chip for chip in range(count) if ranks[chip] == min(ranks)]
@@ -132,10 +132,9 @@ def _parting(ours: Side, theirs: Side, result: int, otherwise: str) -> Parting:
     lines += _own_result(trail.found(op.results[0]))
     lines += _operands(trail, op)
     backwards = prints[1][chips[0]].matches(prints[0][chips[0]])
-    if is_whole:
-        for found in (found for each in matches for found in each.values()):
-            if found.twin and found.how is Match.SAME:
-                backwards[found.twin] = Found(Match.SAME)
+    if has_pieces:
+        sound = (found for found in trail.matches.values() if found.how in (Match.SAME, Match.TERM))
+        backwards |= {found.twin: Found(Match.SAME) for found in sound if found.twin}
     if counterpart := _trails(theirs.function, result, backwards)[-1].first:
         lines.append(f"  {otherwise} {_named(counterpart)}")
     return location_of(op), lines
