@@ -1,9 +1,9 @@
 """TTIR's ops on elements that are known at compile time. Each caller says which it may fold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Attribute, SSAValue
 
 from tcomp.core.dtypes import Array
 from tcomp.dialects import ttir
@@ -35,9 +35,11 @@ def evaluated(op: TensorOp, *operands: Array | float) -> Array:
         return np.asarray(function_of(op).on_arrays(*operands))
 
 
-def constant(emit: Emitter, elements: Elements) -> SSAValue:
+def constant(emit: Emitter, elements: Elements, marks: Mapping[str, Attribute] = {}) -> SSAValue:
     types, value = [tensor_type(elements.spec)], DenseAttr(elements)
-    return emit(ttir.ConstantOp.create(result_types=types, properties={"value": value}))
+    return emit(
+        ttir.ConstantOp.create(result_types=types, properties={"value": value}, attributes=marks)
+    )
 
 
 def splat_element(value: SSAValue) -> Array | None:

@@ -15,6 +15,7 @@ from tcomp.dialects.ops.creation import Constant
 from tcomp.dialects.ops.movement import Permute, Reshape, Slice
 from tcomp.ir.attributes import plain
 from tcomp.ir.dense import Elided
+from tcomp.ir.mesh import WANTED
 from tcomp.ir.rewrite import Emitter
 from tcomp.transforms.common.reshaping import permuted, reshaped, sliced, splat
 from tcomp.transforms.common.rule_tables import Rules, together
@@ -149,6 +150,8 @@ def _of_constant(op: Reshape | Permute, emit: Emitter) -> SSAValue | None:
     if not isinstance(source, Constant) or isinstance(op, Permute) or not op.input.has_one_use():
         return None
     elements, spec = source.value.data, source.spec._replace(shape=op.spec.shape)
+    if WANTED in source.attributes:  # The mark is for the shape that it has.
+        return None
     if not (elements.array.flags.c_contiguous or isinstance(elements, Elided)):
         return None
     return constant(emit, elements.mapped(lambda array: array.reshape(spec.shape), spec))

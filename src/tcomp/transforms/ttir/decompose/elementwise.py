@@ -29,9 +29,8 @@ def _saturating(x: SSAValue, dtype: DType, emit: Emitter) -> SSAValue:
         def fitted(values: Array) -> Array:
             return np.broadcast_to(saturated(unbroadcast(values), dtype), values.shape)
 
-        return constant(
-            emit, op.value.data.mapped(fitted, op.spec._replace(dtype=dtype), "saturated")
-        )
+        elements = op.value.data.mapped(fitted, op.spec._replace(dtype=dtype), "saturated")
+        return constant(emit, elements, op.attributes)
     within = emit(ttir.ClampScalarOp(x, -dtype.largest, dtype.largest))
     return cast(emit, emit(ttir.WhereOp(emit(ttir.IsFiniteOp(x)), within, x)), dtype)
 
