@@ -13,7 +13,7 @@ from tcomp.checker.reference.interpreter import interpret
 from tcomp.core.dtypes import DType, convert
 from tcomp.dialects import ttir
 from tcomp.ir.functions import functions, mark_argument, mark_result, programs, return_of
-from tcomp.ir.mesh import WANTED, ShardingAttr, set_mesh
+from tcomp.ir.mesh import WANTED, ShardingAttr, declared_mesh, set_mesh
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.ir.verify import verify
@@ -24,6 +24,7 @@ from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.sharding.verify import VerifyMesh
 from tcomp.transforms.ttir.decompose import Decompose
 from tests.fuzz.graphs import Builder
+from tests.ops.table import CASES
 
 _PRIMES = {Mesh(1, 2): [2], Mesh(1, 3): [3], Mesh(2, 2): [2, 2], Mesh(2, 3): [2, 3]}
 
@@ -116,6 +117,8 @@ def assert_same_values(module, arrays):
 
 def assert_cuts_anyhow(source, arrays, seed):
     rng, module = random.Random(seed), load_ttir(source)
+    if declared_mesh(module):
+        return
     set_mesh(module, mesh := rng.choice(list(_PRIMES)))
     if rng.random() < 0.7:
         Decompose().run(module)
@@ -127,10 +130,19 @@ def assert_graph_cuts_anyhow(seed):
     assert_cuts_anyhow(*Builder(seed).build(), seed)
 
 
+def assert_row_cuts_anyhow(seed):
+    """Of the op table: every row in turn, and then again in its next type."""
+    round_, row = divmod(seed, len(CASES))
+    case = CASES[row]
+    dtype = case.dtypes[round_ % len(case.dtypes)]
+    assert_cuts_anyhow(case.source(dtype), case.arrays(dtype), seed)
+
+
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for number in range(first, first + count):
-        try:
-            assert_graph_cuts_anyhow(number)
-        except Exception as error:
-            print(number, repr(error)[:300])
+        for check in (assert_graph_cuts_anyhow, assert_row_cuts_anyhow):
+            try:
+                check(number)
+            except Exception as error:
+                print(check.__name__, number, repr(error)[:300])

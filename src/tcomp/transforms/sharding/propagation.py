@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.dialects import ttir
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import Marks, argument_marks, result_marks, return_of
-from tcomp.ir.mesh import PRESHARDED, SHARDING, WANTED, sharding_in
+from tcomp.ir.mesh import PRESHARDED, SHARDING, WANTED, ShardingAttr, sharding_in
 from tcomp.ir.rewrite import Emitter, between, replace_op
 from tcomp.ir.rewrite import Rule as Expansion
 from tcomp.ir.state import STATE
@@ -26,6 +26,7 @@ from tcomp.transforms.sharding.cuts import Cuts, common, cuts_of, is_whole, refi
 from tcomp.transforms.sharding.expansions import COUPLED, RULELESS
 from tcomp.transforms.sharding.factors import Rule, Split, choose
 from tcomp.transforms.sharding.rules import rule_of
+from tcomp.transforms.sharding.unmerge import unmerge
 from tcomp.transforms.stablehlo.sharding import OPEN_DIMS
 
 
@@ -46,6 +47,7 @@ class Junction:
 class Propagation:
     def __init__(self, programs: Sequence[FuncOp], mesh: Mesh, per_chip: Container[SSAValue]):
         self.mesh, self._per_chip = mesh, per_chip
+        spares = unmerge([op for program in programs for op in unfolded(program)])
         self.ops = [op for program in programs for op in unfolded(program)]
         self.splits: dict[Operation, Split] = {}
         """For all ops but loops, branches and returns."""
@@ -61,6 +63,10 @@ class Propagation:
         self._ports = [junction for program in programs for junction in self._open(program)]
         self._inner = {op: list(self._connect(op)) for op in self.ops if is_control(op)}
         self._settle()
+        if left := [op for op in spares if is_whole(self.wanted.get(op.results[0], ()))]:
+            for op in left:
+                op.attributes[WANTED] = ShardingAttr(spares[op])
+            self._settle()
 
     def have(self, value: SSAValue) -> Cuts:
         return self.leaving[value].cuts if value in self.leaving else self._fallen[value]
