@@ -152,7 +152,7 @@ def _speed(cards: Element, summary: Summary) -> None:
         add(card, "p", f"The host's ops and transfers add roughly {time(host)}.", class_="aside")
     if not summary["fits"]:
         add(card, "p", "That is as if it did fit.", class_="over")
-    add(card, "p", "An estimate from physical rules. Nothing was timed.", class_="aside")
+    add(card, "p", "From physical rules: nothing was timed.", class_="aside")
 
 
 def bounds(parent: Element, estimate: Summary) -> None:
@@ -181,7 +181,8 @@ def _mesh(cards: Element, mesh: Mesh, programs: Sequence[Summary]) -> None:
     for program in programs:
         sent = add(card, "p")
         add(sent, "b", program["name"]).tail = f": {_sent(program)}."
-    add(card, "p", "In one run. The bytes are the collectives' results.", class_="aside")
+    if any(program["collectives"]["count"] for program in programs):
+        add(card, "p", "In one run. The bytes are the collectives' results.", class_="aside")
 
 
 def _sent(program: Summary) -> str:

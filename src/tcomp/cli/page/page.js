@@ -278,7 +278,8 @@ class Tree {
       ["Estimate", row.cost && estimate(row.cost)],
       ["Takes", links(row.takes)],
       ["Used by", links(row.users)],
-      ...row.cuts.map(([name, shape, boxes]) => ["Chips hold", [`of ${name}, ${shape}:`, chips((chip) => [boxes[chip]])]]),
+      ...row.cuts.map(([name, shape, boxes]) => ["Chips hold",
+        new Set(boxes).size > 1 ? [`of ${name}, ${shape}:`, chips((chip) => [boxes[chip]])] : `all of ${name}, ${shape}, each`]),
       ["Error", CHIPS > 1 && row.errors.length && [chips((chip) => [drift(row.errors[chip]), shade(row.errors[chip])])]],
     ].filter(([, value]) => value?.length);
     return h("div", { class: "about", role: "row", style: `--depth:${depth}` },

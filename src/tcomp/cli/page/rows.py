@@ -107,7 +107,7 @@ class Rows:
                 "op",
                 shown_name(target, op),
                 module,
-                place_and_origin(op.location),
+                _place(op.location),
                 ", ".join(map(_type, results)),
                 self._layout(results, size),
                 size,
@@ -121,18 +121,17 @@ class Rows:
             self.rows.append(row)
 
     def _modules_of_ops(self) -> list[str]:
+        """A projection that was fused with its layer's sum goes with its weights, too."""
         ops = self._shown.values()
         modules = [op.location.module for op in ops]
         is_nameless = 4 * sum(map(bool, modules)) < len(modules)
         for position, op in enumerate(ops):
-            read = [each for tensor in op.operands for each in self._origins.get(tensor, ())]
-            if not modules[position] or (op.results and op.results[0] in self._origins):
-                named = [each for each in read or self._origins_of(op) if each.path]
-                modules[position] = _shared(self._split(each)[0] for each in named)
+            read = (each for t in (*op.operands, *op.results) for each in self._origins.get(t, ()))
+            theirs = _shared(self._split(each)[0] for each in read if each.path)
+            own = modules[position] if op.operands else ""
+            if theirs and (not own or theirs.startswith(f"{own}.")):
+                modules[position] = theirs
         return _between(modules) if is_nameless else modules
-
-    def _origins_of(self, op: Op) -> Sequence[_Origin]:
-        return self._origins.get(op.results[0], ()) if op.results else ()
 
     def _split(self, origin: _Origin) -> tuple[str, str]:
         """Its module and its name. A constant that an op's module made has no name of its own."""
@@ -148,7 +147,9 @@ class Rows:
             kind = "state" if port.state else "weight" if held else "argument"
             module, _, name = module_path(port.state or port.name).rpartition(".")
             row = self._add_tensor(kind, port.tensor, name, module, port.location, held)
-            row.cuts = [(name, port.sharding)] if port.sharding else []
+            whole = MeshSharding.replicated(self.package.mesh, self._program.spec(port).shape)
+            if self.package.mesh.size > 1 and not port.presharded:
+                row.cuts = [(name, port.sharding or whole)]
         for tensor, held in usage.weights.items():
             if tensor not in self._rows or self.rows[self._rows[tensor]].kind == "op":
                 self._add_weight(tensor, held)
@@ -172,7 +173,7 @@ class Rows:
         size = held.stored_bytes if held else 0
         layout = self._layout([held.tensor if held else own], size)
         self._rows.setdefault(tensor, len(self.rows))
-        self.rows.append(Row(kind, name, module, place_and_origin(at), _type(own), layout, size))
+        self.rows.append(Row(kind, name, module, _place(at), _type(own), layout, size))
         return self.rows[-1]
 
     def _layout(self, tensors: Sequence[TensorType], stored: int) -> str:
@@ -214,6 +215,11 @@ class Rows:
         )
 
 
+def _place(at: Location) -> str:
+    """A file with no line, such as `<torch.export>`, says nothing of one op."""
+    return place_and_origin(at) if at.line or at.origin else ""
+
+
 def _type(tensor: TensorType) -> str:
     spec, packing = tensor.spec, tensor.placement.packing
     return f"{format_shape(spec.shape)}x{packing}" if packing else str(spec)
@@ -232,9 +238,10 @@ def _origins(package: Package, program: Program) -> dict[int, list[_Origin]]:
     for op in (*program.setup, *program.ops):
         operands = [tensor for tensor in op.operands if tensor != ABSENT]
         if op.name.endswith(".constant"):
-            ways = cuts.get(weight_key(op.location), []) if "chips" in op.attributes else []
-            size = program.tensors[op.results[0]].spec.size
-            fitting = [way for way in ways if math.prod(way.local) == size]
+            spec, ways = program.tensors[op.results[0]].spec, cuts.get(weight_key(op.location), [])
+            fitting = [way for way in ways if math.prod(way.local) == spec.size]
+            if package.mesh.size > 1 and math.prod(op.attributes.get("chips", ())) == 1:
+                fitting = fitting or [MeshSharding.replicated(package.mesh, spec.shape)]
             sharding = fitting[0] if len(fitting) == 1 else None
             found[op.results[0]] = [_Origin(op.location.module, op.location, sharding)]
         elif all(tensor in found for tensor in operands):
