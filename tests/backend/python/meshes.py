@@ -2,7 +2,15 @@
 
 import numpy as np
 
+import tcomp
 from tcomp.core.dtypes import DType, convert
+from tcomp.dialects import ttir
+from tcomp.frontend.text import to_text
+from tcomp.ir.functions import mark_argument, programs
+from tcomp.ir.mesh import WANTED, ShardingAttr, set_mesh
+from tcomp.ir.types import spec_of
+from tcomp.layout.mesh import Mesh, MeshSharding
+from tcomp.pipelines.driver import load_ttir
 
 PRESHARDED = "{ttcore.shard_status = #ttcore.shard_status<presharded>}"
 
@@ -53,3 +61,45 @@ def _by(kind):
 
 def _chips(name, table):
     return f"{name} = dense<{table}> : tensor<{len(table)}x{len(table[0])}xi64>"
+
+
+def cut(source, mesh, dims_by_shape):
+    """The source as text, in which arguments and constants are wanted cut as their shapes say."""
+    module, mesh = load_ttir(source), Mesh(*mesh)
+    set_mesh(module, mesh)
+
+    def wish(value):
+        dims = dims_by_shape.get(shape := spec_of(value).shape)
+        return {WANTED: ShardingAttr(MeshSharding.along(mesh, shape, dims))} if dims else {}
+
+    for program in programs(module):
+        for argument in program.args:
+            mark_argument(program, argument.index, wish(argument))
+        for op in program.body.ops:
+            op.attributes.update(wish(op.result) if isinstance(op, ttir.ConstantOp) else {})
+    return to_text(module)
+
+
+def mlp():
+    """On 2x2: one argument is cut evenly, one unevenly, and one dimension over both axes."""
+    random, g = np.random.default_rng(0), tcomp.Graph()
+    x, scale, offset = g.input((4, 32)), g.input((5,)), g.input((8, 3))
+    up, down = (g.constant(random.normal(size=shape), "f32") for shape in ((32, 63), (63, 5)))
+    hidden = (x @ up).relu()
+    g.output(hidden @ down * scale, hidden.max(-1), hidden, -offset)
+    dims = {(4, 32): (0, None), (5,): (None, 0), (8, 3): (0, 0), (32, 63): (None, 1)}
+    arrays = [random.normal(size=each.shape).astype("f") for each in (x, scale, offset)]
+    return cut(g, (2, 2), dims), arrays
+
+
+def counter():
+    """State that is cut unevenly and starts from values of its own, and what two runs give."""
+    g, initial = tcomp.Graph(), np.arange(6.0).reshape(3, 2)
+    total = g.state(initial, "f32", name="total")
+    g.assign(total, following := total + g.input((3, 2)))
+    g.output(following.sum(0))
+    return cut(g, (1, 2), {(3, 2): (None, 0)}), np.ones((3, 2), "f"), [[9, 12], [12, 15]]
+
+
+def decoder_by_heads(model):
+    return cut(model.source(), (1, 2), {model.table.shape: (None, 1)})
