@@ -240,14 +240,20 @@ def test_weights_that_the_program_joins_are_left_apart():
     assert cut(build, *inputs, mesh=PAIR)[0] == [("all_reduce", 24)]
 
 
-@pytest.mark.parametrize(("columns", "rounded"), [(64, 32), (31, 16), (40, 40)])
-def test_block_floats_keep_their_neighbours(columns, rounded):
-    """The halves of 40 would part a block."""
+@pytest.mark.parametrize(
+    ("columns", "heads", "rounded"), [(64, 2, 32), (31, 1, 16), (40, 1, 32), (40, 2, 40)]
+)
+def test_block_floats_keep_their_neighbours(columns, heads, rounded):
+    """The halves of 40 would part a block. The cut moves, unless it lies between heads."""
+
+    def build(x, up, down):
+        return (x @ up).reshape(2, heads, -1).relu().reshape(2, -1) @ down
+
     x = drawn(2, 4)
-    module = with_weights(lambda x, w: x @ w, (drawn(4, columns), 1), x=x)
+    module = with_weights(build, (drawn(4, columns), 1), (drawn(columns, 3), 0), x=x)
     RoundWeights({"*": "bfp4"}).run(module)
-    assert assert_same_values(module, [x]) == []
-    assert [op.spec.shape for op in module.walk() if isinstance(op, bfp.RoundOp)] == [(4, rounded)]
+    assert assert_same_values(module, [x]) == [("all_reduce", 24)]
+    assert next(op for op in module.walk() if isinstance(op, bfp.RoundOp)).spec.shape[1] == rounded
 
 
 TWO_PROGRAMS = """

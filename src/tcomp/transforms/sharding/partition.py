@@ -17,7 +17,6 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from tcomp.core import blockfloat
 from tcomp.core.dtypes import Array
 from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ops.base import Signature
@@ -40,6 +39,7 @@ from tcomp.ir.state import STATE
 from tcomp.ir.types import spec_of
 from tcomp.layout.mesh import Mesh, MeshSharding
 from tcomp.transforms.common.reshaping import splat
+from tcomp.transforms.sharding.blocks import keeps_blocks
 from tcomp.transforms.sharding.control import differing, unshare_bodies
 from tcomp.transforms.sharding.cuts import (
     NOTHING,
@@ -195,7 +195,7 @@ class _Rewriter:
             self._held[op.result] = [self._constant(op, split.results[0])]
             return
         emit = Emitter.before(op)
-        if isinstance(op, bfp.RoundOp) and not _keeps_blocks(split.results[0]):
+        if isinstance(op, bfp.RoundOp) and not keeps_blocks(split.results[0]):
             split = self._rounding_whole_rows(op, split)
         pairs = zip(op.operands, split.operands, strict=True)
         shards = [self._shard(emit, value, cuts) for value, cuts in pairs]
@@ -288,7 +288,3 @@ def _as_passed(program: FuncOp, mesh: Mesh) -> list[Likeness]:
     marks = (argument_marks(program, i).keys() for i in range(len(program.args)))
     own, same = tuple(range(mesh.size)), (0,) * mesh.size
     return [own if each & {PRESHARDED, SHARDING} else same for each in marks]
-
-
-def _keeps_blocks(cuts: Cuts) -> bool:
-    return all(part.start % blockfloat.GROUP == 0 for cut in cuts[-1:] for part in cut.ranges)

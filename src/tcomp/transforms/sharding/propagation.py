@@ -21,6 +21,7 @@ from tcomp.ir.rewrite import Rule as Expansion
 from tcomp.ir.state import STATE
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.mesh import Mesh
+from tcomp.transforms.sharding.blocks import align_blocks
 from tcomp.transforms.sharding.control import Use, is_control, passages, unfolded
 from tcomp.transforms.sharding.cuts import Cuts, common, cuts_of, is_whole, refined, uncut
 from tcomp.transforms.sharding.expansions import COUPLED, RULELESS
@@ -62,6 +63,8 @@ class Propagation:
         self._exits = set(map(return_of, programs))
         self._ports = [junction for program in programs for junction in self._open(program)]
         self._inner = {op: list(self._connect(op)) for op in self.ops if is_control(op)}
+        fixed = (junction.cuts for junction in (*self._ports, *self.entering.values()))
+        align_blocks(self.ops, mesh, {cut for cuts in fixed for cut in cuts})
         self._settle()
         if left := [op for op in spares if is_whole(self.wanted.get(op.results[0], ()))]:
             for op in left:

@@ -6,7 +6,6 @@ each takes the cut that its users want.
     %y = %x @ %w;  %y[:, :64], %y[:, 64:]       ->      %x @ %w[:, :64], %x @ %w[:, 64:]
 """
 
-from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from xdsl.ir import Operation, SSAValue
@@ -19,9 +18,10 @@ from tcomp.ir.locations import maker_of
 from tcomp.ir.mesh import WANTED, sharding_in
 from tcomp.ir.rewrite import Emitter, replace_op, users
 from tcomp.ir.types import spec_of
-from tcomp.layout.mesh import MeshSharding, pieces
+from tcomp.layout.mesh import MeshSharding
 from tcomp.transforms.common.reshaping import sliced
-from tcomp.transforms.sharding.cuts import NOTHING, cuts_of
+from tcomp.transforms.sharding.blocks import keeps_blocks, recut
+from tcomp.transforms.sharding.cuts import cuts_of, sharding_of
 from tcomp.transforms.ttir.axes import in_shape
 from tcomp.transforms.ttir.evaluation import constant
 
@@ -106,9 +106,7 @@ def _part(emit: Emitter, x: SSAValue, dim: int, part: range, spares: Spares) -> 
 
 
 def _narrowed(mark: MeshSharding, dim: int, size: int) -> MeshSharding:
-    """For a dimension of another size, in as many pieces, which go to the same chips."""
-    cut = cuts_of(mark)[dim]
-    unit = GROUP if all(part.start % GROUP == 0 for part in cut.pieces) else 1
-    narrow = dict(zip(cut.pieces, pieces(size, len(cut.pieces), unit), strict=True))
-    ranges = [narrow.get(part, NOTHING) for part in cut.ranges]
-    return replace(mark.cut(dim, ranges), shape=resized(mark.shape, dim, size))
+    """For a dimension of another size. If the mark keeps blocks whole, so does this."""
+    cuts = list(cuts_of(mark))
+    cuts[dim] = recut(cuts[dim], size, GROUP if keeps_blocks((cuts[dim],)) else 1)
+    return sharding_of(tuple(cuts), mark.mesh)
