@@ -6,7 +6,7 @@ from itertools import permutations
 
 from tcomp.layout.mesh import Mesh
 from tcomp.runtime.estimate import elementwise
-from tcomp.runtime.estimate.cost import FAIR, ROUGH, Cost, overlapped, total
+from tcomp.runtime.estimate.cost import ROUGH, Cost, overlapped, total
 from tcomp.runtime.estimate.traffic import dram_seconds, flows
 from tcomp.targets import rates
 from tcomp.targets.ttnn.l1.launch import Launch, tiles
@@ -24,12 +24,12 @@ def _chips(op: Launch, mesh: Mesh) -> int:
     return mesh.size if (axis := op.get("cluster_axis")) is None else int(mesh[axis])
 
 
-def _sent(op: Launch, doubt: float, size: float, hops: int, meetings: int = 1) -> Cost:
+def _sent(op: Launch, size: float, hops: int, meetings: int = 1) -> Cost:
     """`size` bytes cross from one chip to the next. Waiting for others is due to links too."""
     chip = rates.rates_of(op.device)
     links = size / (chip.link * rates.LINK_SHARE * op.setting("num_links", chip.links))
     dram = dram_seconds(op, sum(each.bytes for each in flows(op, op.tensors())))
-    cost = overlapped(doubt, meetings * rates.HANDSHAKE + hops * rates.HOP, 0.0, dram, links)
+    cost = overlapped(ROUGH, meetings * rates.HANDSHAKE + hops * rates.HOP, 0.0, dram, links)
     return cost._replace(bound="links") if cost.bound == "overhead" else cost
 
 
@@ -39,7 +39,7 @@ def _passed_round(op: Launch, mesh: Mesh, whole: float, meetings: int) -> Cost:
     size, hops = whole * (count - 1) / count, count - 1
     if op.setting("topology") == "ring" and count > 2:
         size, hops = size / 2 / rates.RING_SHARE, count // 2
-    return _sent(op, FAIR, size, hops, meetings)
+    return _sent(op, size, hops, meetings)
 
 
 def _all_gather(op: Launch, mesh: Mesh) -> Cost:
@@ -80,7 +80,7 @@ def _pairwise(op: Launch, mesh: Mesh, pairs: Iterable[Pair], size: float) -> Cos
     """The library sends one message at a time, so their overheads add up."""
     routes = [route(mesh, pair) for pair in pairs]
     busiest = max(Counter(link for each in routes for link in each).values(), default=0)
-    return _sent(op, ROUGH, busiest * size, sum(map(len, routes)), max(len(routes), 1))
+    return _sent(op, busiest * size, sum(map(len, routes)), max(len(routes), 1))
 
 
 def _all_to_all(op: Launch, mesh: Mesh) -> Cost:

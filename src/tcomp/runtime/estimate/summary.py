@@ -8,6 +8,7 @@ from tcomp.binary.model import Package, Program
 from tcomp.runtime.estimate import host, links
 from tcomp.runtime.estimate.cost import GUESS, seconds_by_bound, total
 from tcomp.runtime.estimate.program import costs, first_run_only, kind_of, ways_through
+from tcomp.runtime.flops import loops
 
 Summary = dict[str, Any]
 
@@ -23,7 +24,16 @@ def estimate_of(package: Package, program: Program) -> Summary:
         "bound": whole.bound,
         "seconds_by_bound": seconds_by_bound(each),
         "host_seconds": whole.host,
+        "unbounded_loops": _unbounded_loops(program),
     }
+
+
+def _unbounded_loops(program: Program) -> int:
+    """Those whose trips depend on data, and so count once."""
+    own = (op for op in program.ops if op.name == "host.while")
+    called = (each for op in program.ops for each in op.programs)
+    unknown = sum(loops.known_trips(op, program) is None for op in own)
+    return unknown + sum(map(_unbounded_loops, called))
 
 
 def collectives_of(program: Program) -> dict[str, int]:

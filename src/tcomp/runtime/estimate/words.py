@@ -47,6 +47,8 @@ def program_in_words(program: Mapping[str, Any]) -> list[str]:
         lines.append(f"a run takes {time_in_words(estimate)}")
         if host := estimate["host_seconds"]:
             lines.append(f"that leaves out the host's ops and transfers: roughly {duration(host)}")
+        if count := estimate["unbounded_loops"]:
+            lines.append(f"it counts one trip of {plural(count, 'loop')} that data will end")
     if count := program["collectives"]["count"]:
         size = byte_size(program["collectives"]["bytes"])
         lines.append(f"a run has {plural(count, 'collective')}, whose results are {size} a chip")

@@ -31,7 +31,12 @@ def unrolled(ops: Iterable[Op]) -> Iterator[tuple[Op, int]]:
 
 
 def trips(loop: Op, program: Program) -> int:
-    """Of a `host.while` that counts from constants, as a scan does. Any other is taken as 1.
+    """Of a `host.while`. If they depend on data, they are taken as 1."""
+    return 1 if (count := known_trips(loop, program)) is None else count
+
+
+def known_trips(loop: Op, program: Program) -> int | None:
+    """Of a `host.while` that counts from constants, as a scan does.
 
     The scalars that decide when it ends are stepped on their own, until it does.
     """
@@ -45,7 +50,7 @@ def trips(loop: Op, program: Program) -> int:
         needed = None if further is None else deciding | further
     starts = [loop.operands[position] for position in deciding]
     if needed is None or _arguments_for(program, starts) != set():
-        return 1
+        return None
     carried = [position for position in deciding if position < len(body.outputs)]
     try:
         goes_on = _function(condition, verdict)
@@ -56,7 +61,7 @@ def trips(loop: Op, program: Program) -> int:
                 return count
             state.update(zip(carried, step(state), strict=True))
     except Error:  # The run will report it.
-        return 1
+        return None
     return int(loop.attributes["limit"])
 
 
