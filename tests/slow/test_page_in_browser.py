@@ -3,9 +3,11 @@
 import re
 import shutil
 
+import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
+import tcomp
 from tests.harness import SAMPLES, break_kernel, cli, graph_of
 
 HOSTILE = "</title></script><!--<img src=x onerror='window.ran=1'><script>window.ran=1</script>"
@@ -192,3 +194,39 @@ def test_every_target_has_a_tree(visit, tmp_path, sample, target):
     page.locator(".row.leaf").first.click()
     assert "a.mlir:" in page.inner_text(".about")
     assert page.locator("#estimate").count() == (target is None)
+
+
+def test_on_a_mesh_it_goes_down_to_each_chip(visit, tmp_path, monkeypatch):
+    graph = tcomp.Graph()
+    weight = graph.constant(np.random.default_rng(0).normal(size=(96, 64)), "f32", name="fc.weight")
+    graph.output(graph.input((32, 96), "f32", name="x").sin() @ weight)
+    binary = tcomp.compile(graph, target="wormhole", mesh=(1, 2), shard={"fc.weight": 0})
+    binary.save(tmp_path / "a.tcb")
+    cli("inspect", tmp_path / "a.tcb", "--html", tmp_path / "a.html")
+    page = visit(tmp_path / "a.html")
+    assert "1 collective, 8.0 KiB a chip" in page.inner_text("#mesh")
+    page.fill("input", "fc weight")
+    page.locator(".row.weights").click()
+    assert page.locator(".chips > div").all_inner_texts() == [
+        "chip 0\n[0:48, :]",
+        "chip 1\n[48:96, :]",
+    ]
+
+    def spoil(result, x):
+        """Only the second chip's half has values above 2."""
+        return np.where(x > 2, 1.5 * result, result)
+
+    break_kernel(monkeypatch, "ttnn.sin", spoil)
+    np.savez(tmp_path / "x.npz", x=np.float32([1] * 48 + [3] * 48) * np.ones((32, 1), "f4"))
+    flags = ["--target=n300", "--shard=x=1", "--input", tmp_path / "x.npz"]
+    page = visit(written(tmp_path, str(graph), "check", *flags, "--reproducer", tmp_path))
+    page.click("#verdict a")
+    first, second = (text.split()[-1] for text in page.locator(".chips > div").all_inner_texts())
+    assert float(first) < 1e-6
+    assert float(second) == 0.5
+
+
+def test_results_that_are_not_the_golden_ones_are_not_ok(visit, tmp_path):
+    np.savez(golden := tmp_path / "golden.npz", out0=np.zeros((32, 64), "f4"))
+    page = visit(written(tmp_path, model(1), "check", "--golden", golden))
+    assert "FAILED" in page.inner_text("#verdict")
