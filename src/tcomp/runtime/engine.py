@@ -25,6 +25,7 @@ _SMALLEST = 1 << 13
 """Elements. On fewer, numpy takes microseconds."""
 _FLOPS, _ELEMENTS = 50e9, 2e9
 """What numpy does in a second, roughly."""
+_MOVES = ("ttnn.to_", "ttnn.from_", "ttnn.reshape", "ttnn.dealloc", "mesh.reduce")
 
 
 @dataclass(frozen=True)
@@ -106,12 +107,19 @@ def required_vectors(name: str = "") -> Vectors:
 
 
 def _seconds(program: Program) -> float:
+    """A program on stacks comes to about as much as on one chip, so both get the same kernels."""
+
     def cost(op: Op) -> float:
-        sizes = [program.tensors[t].spec.size for t in (*op.results, *op.operands) if t != ABSENT]
+        specs = [program.tensors[t].spec for t in (*op.results, *op.operands) if t != ABSENT]
+        sizes = [spec.size for spec in specs]
         if op.name.endswith(("matmul", "linear", "conv2d", "attention", "inner_tiled")):
             # Of MN, MK and KN, the product is the square of MNK.
-            return 2 * math.sqrt(math.prod(sizes[:3])) / _FLOPS + sum(sizes) / _ELEMENTS
-        is_move = op.name.startswith(("ttnn.to_", "ttnn.from_", "ttnn.reshape", "ttnn.dealloc"))
-        return 0 if is_move else max(sizes, default=0) / _ELEMENTS
+            terms = math.sqrt(math.prod(sizes[:3]))
+            if (
+                "transpose_a" in op.attributes and specs[1].rank > 1
+            ):  # That would overcount a batch.
+                terms = sizes[0] * specs[1].shape[-2 if op.attributes["transpose_a"] else -1]
+            return 2 * terms / _FLOPS + sum(sizes) / _ELEMENTS
+        return 0 if op.name.startswith(_MOVES) else max(sizes, default=0) / _ELEMENTS
 
     return sum(map(cost, program.ops))

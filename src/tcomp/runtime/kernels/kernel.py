@@ -67,6 +67,8 @@ def working_type(dtype: DType) -> np.dtype[Any]:
 
 def stored_as(values: Any, dtype: DType) -> Array:
     """`values` rounded to `dtype`, in its working type."""
+    if (values := np.asarray(values)).dtype == bool:  # A mask in bf16 then needs no ml_dtypes.
+        return convert(values, widened(dtype))
     return convert(values, dtype).astype(working_type(dtype), copy=False)
 
 

@@ -34,7 +34,7 @@ def stacked(entries: Sequence[Array], chips: Mesh) -> Array:
     return np.stack(entries).reshape(*chips, *entries[0].shape)
 
 
-def combined(terms: Sequence[Array], kind: str) -> Array:
+def combined(terms: Sequence[Array] | Array, kind: str) -> Array:
     """From the first to the last, so that every way to run an all-reduce gives the same bits."""
     total = np.array(terms[0])
     for term in terms[1:]:
@@ -44,7 +44,7 @@ def combined(terms: Sequence[Array], kind: str) -> Array:
 
 @kernels.add("reduce")
 def reduce(x: Array, *, axis: int, kind: str) -> Array:
-    return combined(np.split(x, x.shape[axis], axis), kind)
+    return combined(x[:, None] if axis == 0 else x.swapaxes(0, 1)[:, :, None], kind)
 
 
 @kernels.add("call")

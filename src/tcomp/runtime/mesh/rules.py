@@ -11,13 +11,17 @@ from functools import partial
 from tcomp.binary.model import ABSENT
 from tcomp.core.dtypes import DType, Shape
 from tcomp.layout.mesh import Mesh
-from tcomp.runtime.kernels import elementwise
+from tcomp.runtime.kernels import elementwise, movement
 from tcomp.runtime.mesh.builder import Builder, Value
 
 Results = list[Value] | None
 Rule = Callable[..., Results]
 
 RULES: dict[str, Rule] = {}
+TRANSFERS = {
+    name for name, kernel in movement.kernels.items() if kernel.function is movement.transfer
+}
+"""They change no value, so only a watcher has a use for them."""
 
 
 def _rule(*names: str, dialect: str = "ttnn") -> Callable[[Rule], Rule]:
@@ -40,14 +44,15 @@ def _vary(*operands: Value | None) -> bool:
 # Element by element
 
 
-@_rule("to_device", "from_device", "to_layout", "to_memory_config", "assign")
-def _elementwise(b: Builder, x: Value, *others: Value) -> Results:
-    if not others:
-        return b.again([x.tensor], [b.spec(x.tensor).shape])
-    return b.again([b.aligned(each, b.results[0].rank) for each in (x, *others)])
+@_rule("assign")
+def _elementwise(b: Builder, *operands: Value) -> Results:
+    tensors, shapes = [x.tensor for x in operands], [b.spec(x.tensor).shape for x in operands]
+    if len(set(shapes)) == len({x.stack_shape for x in operands}) == 1:
+        return b.again(tensors, shapes[:1])
+    return b.again([b.aligned(x, b.results[0].rank) for x in operands])
 
 
-RULES.update(dict.fromkeys(elementwise.kernels, _elementwise))
+RULES.update(dict.fromkeys([*elementwise.kernels, *TRANSFERS], _elementwise))
 
 
 @_rule("map", dialect="host")

@@ -26,10 +26,10 @@ from tcomp.runtime.mesh.builder import Builder, Value, widest
 from tcomp.runtime.mesh.collectives import COLLECTIVES, receipts
 from tcomp.runtime.mesh.kernels import entry, place, stacked
 from tcomp.runtime.mesh.lockstep import Step, as_stacks, by_chip, step_for
-from tcomp.runtime.mesh.rules import RULES
+from tcomp.runtime.mesh.rules import RULES, TRANSFERS
 from tcomp.runtime.mesh.watching import Origin
 from tcomp.runtime.steps import computing
-from tcomp.runtime.watcher import watched_by
+from tcomp.runtime.watcher import WATCHER, watched_by
 
 Chips = tuple[Mesh, ...]
 """For each port, the first two sizes of its stack."""
@@ -103,6 +103,9 @@ class _Rewrite:
         """The last op that this writes gives all the results, which is when a watcher is told."""
         b, count = self._builder, len(self._builder.ops)
         operands = [None if tensor == ABSENT else self._values[tensor] for tensor in op.operands]
+        if op.name in TRANSFERS and not WATCHER.get():
+            self._values[op.results[0]] = self._values[op.operands[0]]
+            return
         b.op, b.chips = op, widest(x.chips for x in operands if x)
         b.results = [self._program.tensors[tensor].spec for tensor in op.results]
         with located(op.location):
