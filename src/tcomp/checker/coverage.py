@@ -181,7 +181,8 @@ class _Probe(Run):
         if op in self._watched:
             self.varied.update([] if all(map(_stays_blank, results[:1])) else [op])
             found = self.found.setdefault(op, {})
-            for _, operands in alike((self.values[value] for value in op.operands), self.absent):
+            tensors = (self.values[value] for value in op.operands if is_tensor(value))
+            for _, operands in alike(tensors, self.absent):
                 cases = self._watched[op](*(x.astype(np.float64) for x in operands))
                 for name, holds in cases.items():
                     found[name] = found.get(name) or bool(np.any(holds))

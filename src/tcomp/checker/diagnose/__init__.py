@@ -50,8 +50,10 @@ def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
     if trial.pair and failed and report.outputs[failed[0]].question is Question.FAITHFUL:
         place, lines = parting.first_difference(trial.pair, failed[0])
         return replace(report, notes=[*notes, *lines], culprit=place)
-    on_mesh = trial.compilation.package.mesh.size > 1
-    change = next((each.change for each in stages() if each.change), None) if on_mesh else None
+    is_miscompiled = any(report.outputs[i].question is Question.COMPILED for i in failed)
+    change = None
+    if trial.compilation.package.mesh.size > 1 and (is_miscompiled or blame):
+        change = next((each.change for each in stages() if each.change), None)
     writes = asked.reproducer or asked.each_pass or asked.always_write
     small = reduce(trial, asked.strict) if writes or not change else None
     if change:

@@ -43,6 +43,7 @@ from tcomp.transforms.ttir.dataflow import Dataflow
 _LISTED = 12
 _EXACT, _LOOSE = 1e-6, 1e-2
 """How far apart equal numbers may be: without constants that were rounded, and with them."""
+_RIGHT, _STRAY = (Match.SAME, Match.TERM), (Match.NONE, Match.SHUFFLED)
 
 Parting = tuple[Location | None, list[str]]
 
@@ -62,8 +63,10 @@ class _Trail:
         live = self.flow.downstream(a for a in function.args if not is_weight(function, a.index))
         ranks = {op: (is_blameless, live.isdisjoint(op.results), places[op]) for op in self.strays}
         self.first = min(ranks, key=ranks.__getitem__, default=None)
-        self.rank = min(ranks.values(), default=(True, True, len(places)))
-        """Of two chips' trails, the lower strays sooner."""
+        before = self.sources(self.first.operands if self.first else ())
+        self.feeding = [op for op in self.strays if not before.isdisjoint(op.results)]
+        self.rank = (*min(ranks.values(), default=(True, True, len(places))), -len(self.feeding))
+        """Of two chips' trails the lower strays sooner, or at the same op from more causes."""
 
     def within(self) -> Iterator["_Trail"]:
         """This one, then that in the body of its first op, if that is a loop or a branch."""
@@ -87,10 +90,10 @@ class _Trail:
         """Moving the right numbers to the wrong places also rearranges them."""
         how = self.found(value).how
         is_unmoved = _before_moves(value) is value
-        return how in (Match.SAME, Match.TERM) or (how is Match.REARRANGED and is_unmoved)
+        return how in _RIGHT or (how is Match.REARRANGED and is_unmoved)
 
     def _is_stray(self, value: SSAValue) -> bool:
-        return value in self.matches and self.matches[value].how in (Match.NONE, Match.SHUFFLED)
+        return value in self.matches and self.matches[value].how in _STRAY
 
 
 def _trails(function: FuncOp, result: int, matches: Matches) -> list[_Trail]:
@@ -100,66 +103,64 @@ def _trails(function: FuncOp, result: int, matches: Matches) -> list[_Trail]:
 def first_difference(pair: Pair, result: int) -> Parting:
     if pair.same_meaning(result).ok:
         return first_loss(pair)
-    sides = pair.side(pair.compiled), pair.side(pair.original)
-    place, lines = _parting(*sides, result, "the source goes on with")
+    ours, theirs = pair.side(pair.compiled), pair.side(pair.original)
+    place, lines = _parting(ours, [theirs], result, "the source goes on with")
     return place, [
         "the binary computes what this text says, and that is not what its source says",
         *lines,
     ]
 
 
-def first_change(right: Side, wrong: Side, result: int) -> Parting:
-    """Between two stages of one compilation."""
+def first_change(wrong: Side, right: Sequence[Side], result: int) -> Parting:
+    """Between stages of one compilation. `right` goes back from the last that was."""
     return _parting(wrong, right, result, "before that pass, the program went on with")
 
 
-def _parting(ours: Side, theirs: Side, result: int, otherwise: str) -> Parting:
+def _parting(ours: Side, others: Sequence[Side], result: int, otherwise: str) -> Parting:
     progress.show("finding where they part")
-    count = mesh_of(ours.function).size
+    theirs, count = others[0], mesh_of(ours.function).size
     prints = [Fingerprints.by_chip(side, count) for side in (ours, theirs)]
     matches = list(map(Fingerprints.matches, *prints))
-    has_pieces = count > 1 and _find_pieces(ours, theirs, matches)
+    if in_pieces := count > 1 and not _is_cut_alike(ours.function, theirs.function):
+        _find_pieces(ours, others, matches)
     trails = [_trails(ours.function, result, each) for each in matches]
     ranks = [[trail.rank for trail in each] for each in trails]
     chips = [chip for chip in range(count) if ranks[chip] == min(ranks)]
     *around, trail = trails[chips[0]]
     if (op := trail.first) is None:
         return None, [f"result {result} is an argument here"]
-    lines = [f"the first op to diverge is {_named(op, in_full=True)}"]
-    if count > 1:
-        lines[0] += f", on {named(chips)}"
+    where = f", on {named(chips)}" if count > 1 else ""
+    lines = [f"the first op to diverge is {_named(op, in_full=True)}{where}"]
     lines += [f"  inside {_named(outer.first)}" for outer in reversed(around) if outer.first]
-    lines += _own_result(trail.found(op.results[0]))
+    lines += _own_result(trail.found(op.results[0])) if in_pieces else ()
     lines += _operands(trail, op)
     backwards = prints[1][chips[0]].matches(prints[0][chips[0]])
-    if has_pieces:
-        sound = (found for found in trail.matches.values() if found.how in (Match.SAME, Match.TERM))
-        backwards |= {found.twin: Found(Match.SAME) for found in sound if found.twin}
+    if in_pieces:
+        held = {each.twin for each in trail.matches.values() if each.how in _RIGHT}
+        backwards |= {v: Found(Match.SAME) for v in backwards if {v, _before_moves(v)} & held}
     if counterpart := _trails(theirs.function, result, backwards)[-1].first:
         lines.append(f"  {otherwise} {_named(counterpart)}")
     return location_of(op), lines
 
 
-def _find_pieces(ours: Side, theirs: Side, matches: Sequence[Matches]) -> bool:
-    """Explain what fingerprints cannot. Whether that changed any of `matches`."""
-    mesh, changed = mesh_of(ours.function), False
-    own = per_chip_values(theirs.function)
-    if mesh_of(theirs.function) == mesh and any(v in own for v in outputs_of(theirs.function)):
-        return False
-    held, others = (recorded(*side[:3], np.asarray) for side in (ours, theirs))
-    whole = {value: x for value, x in others.items() if value not in own}
-    wholes = Wholes(whole, mesh, _LOOSE if ours.nudged or theirs.nudged else _EXACT)
-    for value, x in held.items():
-        unexplained = [
-            chip
-            for chip, each in enumerate(matches)
-            if value in each and each[value].how in (Match.NONE, Match.SHUFFLED)
-        ]
+def _is_cut_alike(ours: FuncOp, theirs: FuncOp) -> bool:
+    """Whether each chip has a counterpart: the other is on the same mesh, to its very results."""
+    is_local = not per_chip_values(theirs).isdisjoint(outputs_of(theirs))
+    return is_local and mesh_of(ours) == mesh_of(theirs)
+
+
+def _find_pieces(ours: Side, others: Sequence[Side], matches: Sequence[Matches]) -> None:
+    """Put in each chip's `matches` what fingerprints cannot explain."""
+    runs = (recorded(*side[:3], np.asarray) for side in others)
+    whole = {value: x for run in runs for value, x in run.items() if not isinstance(x, PerChip)}
+    close = _LOOSE if any(side.nudged for side in (ours, *others)) else _EXACT
+    wholes = Wholes(whole, mesh_of(ours.function), close)
+    for value, x in recorded(*ours[:3], np.asarray).items():
+        known = ((chip, each[value].how) for chip, each in enumerate(matches) if value in each)
+        unexplained = [chip for chip, how in known if how in _STRAY]
         if unexplained and isinstance(x, PerChip) and (found := wholes.matches(x)):
-            changed = True
             for chip in unexplained:
                 matches[chip][value] = found[chip]
-    return changed
 
 
 def _own_result(found: Found) -> Iterator[str]:
@@ -171,9 +172,7 @@ def _own_result(found: Found) -> Iterator[str]:
 
 def _operands(trail: _Trail, op: Operation) -> Iterator[str]:
     """The fault may be one step before: in a constant, a folded weight, or an op done twice."""
-    before = trail.sources(op.operands)
-    feeding = [each for each in trail.strays if not before.isdisjoint(each.results)]
-    feeding = [each for each in feeding if _moved_from(each) not in feeding]
+    feeding = [each for each in trail.feeding if _moved_from(each) not in trail.feeding]
     if feeding:
         yield "  the fault may be in what it depends on, whose values the source lacks too:"
     yield from (f"    {_named(each)}" for each in feeding[:_LISTED])

@@ -25,9 +25,9 @@ class Stage(NamedTuple):
 
 
 class Change(NamedTuple):
-    right: Side
-    """The last stage that was."""
     wrong: Side
+    right: Sequence[Side]
+    """The last stage that was, and the source, which still has the values that fusion hides."""
     result: int
 
 
@@ -68,13 +68,13 @@ class _Stepper(Observer):
         if mesh_of(self._module).size == 1:
             return None
         before, self._right = self._right, clone(self._module)
+        trial, after, is_settled = self._trial, self._right, self._is_settled
         wrong = [i for i, each in enumerate(results) if each.verdict is Verdict.FAIL]
-        if not (wrong and per_chip_values(self._trial.function(self._right))):
+        if not (wrong and per_chip_values(trial.function(after))):
             return None
-        right, now = (
-            self._trial.side(module, self._is_settled) for module in (before, self._right)
-        )
-        return Change(right, now, wrong[0])
+        source = trial.compilation.typed if is_settled else trial.compilation.source
+        right = [trial.side(module, is_settled) for module in dict.fromkeys((before, source))]
+        return Change(trial.side(after, is_settled), right, wrong[0])
 
 
 def blame(stages: Sequence[Stage]) -> str | None:

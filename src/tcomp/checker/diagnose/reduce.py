@@ -132,8 +132,10 @@ class _Search:
             part = Trial(Compilation(clone(module), options, *how), 0, inputs)
             report = part.run(self.strict, is_main=False)
             results = [output.comparison for output in report.outputs]
-        except Error:
-            return None
+        except Exception as error:  # A user's pass may raise anything on a mere part.
+            if isinstance(error, Error) or options.passes:
+                return None
+            raise
         at = next((i for i, result in enumerate(results) if result.verdict is Verdict.FAIL), 0)
         return Reproducer(ops, part, outputs[at], results[at])
 
