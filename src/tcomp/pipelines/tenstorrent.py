@@ -14,6 +14,7 @@ from tcomp.core.options import Options
 from tcomp.ir.mesh import mesh_of
 from tcomp.pipelines.common import Backend, Pipeline, ToTTIR, check_lowered, optimizing, simplifying
 from tcomp.pipelines.finished_ttnn import finishing, is_laid_out
+from tcomp.pipelines.mesh import on_mesh
 from tcomp.pipelines.padding import Plan, plan_that_fits
 from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
@@ -57,6 +58,7 @@ class ToTTNN(Pipeline):
     name = "ttir-to-ttnn-backend-pipeline"
 
     system_desc_path: str = ""
+    mesh_shape: tuple[int, ...] = ()
     optimize: bool = True
     narrow: bool = False
     fallback: bool = True
@@ -70,6 +72,8 @@ class ToTTNN(Pipeline):
     def passes(self, module: ModuleOp, settled: Options | None = None) -> Iterator[ModulePass]:
         """`settled` are the options by which the driver has narrowed the types already."""
         yield from ToTTIR().passes(module)
+        if settled is None:
+            on_mesh(module, Options(mesh=self.mesh_shape or None))
         if self.system_desc_path:
             yield LoadSystemDesc(self.system_desc_path)
         if is_laid_out(module):
@@ -207,7 +211,7 @@ class Tenstorrent(Backend):
     def lowering(
         self, module: ModuleOp, target: str, options: Options, until: str | None
     ) -> Iterator[ModulePass]:
-        chosen = (options.target or "", options.optimize, options.narrow, options.fallback)
+        chosen = (options.target or "", (), options.optimize, options.narrow, options.fallback)
         is_text = until == "ttnn"
         pipeline = ToTTNN(*chosen, spell_out=is_text, normalize_types=is_text)
         return pipeline.passes(module, settled=options)
