@@ -12,16 +12,21 @@ from tcomp.pipelines.driver import load_ttir
 from tests.harness import cli
 
 
-def test_each_is_inspected_unless_it_needs_several_chips(corpus):
+def test_each_is_inspected(corpus):
     paths = [*corpus.glob("dumps/*/stablehlo*.mlir"), *corpus.glob("dumps/*/ttir.mlir")]
     assert paths
     for path in paths:
         status, out, err = cli("inspect", path, "--json")
-        if path.parent.name.startswith("mesh-"):
-            assert status == 2 and ("multi-device" in err or "compiles for one" in err), path
-        else:
-            assert status == 0, err
-            assert json.loads(out)["programs"][0]["peak_bytes"]["dram"] > 0
+        assert status == 0, err
+        assert json.loads(out)["programs"][0]["peak_bytes"]["dram"] > 0
+
+
+def test_a_chip_holds_as_much_of_whole_types_as_of_tt_mlirs_local_ones(corpus):
+    stages = (corpus / "dumps" / "mesh-gather" / f"{stage}.mlir" for stage in ("stablehlo", "ttir"))
+    whole, local = map(tcomp.inspect, stages)
+    assert whole["mesh"] == local["mesh"] == [2, 4]
+    assert whole["weight_bytes"] == pytest.approx(local["weight_bytes"], rel=1e-3)
+    assert whole["programs"][0]["collectives"] == local["programs"][0]["collectives"]
 
 
 def drawn(random, name, spec):

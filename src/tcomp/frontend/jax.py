@@ -79,7 +79,7 @@ def oracle(source: Any) -> Oracle:
         if isinstance(source, jax.export.Exported):
             return source.call if len(devices) == 1 else _on_devices(source, devices)
         # One that was lowered for an abstract mesh has no devices, and JAX no public name for that.
-        is_placed = len(devices) == 1 or getattr(source._lowering, "_device_list", devices)
+        is_placed = len(devices) == 1 or getattr(source._lowering, "_device_list", True)
         return source.compile() if is_placed else source.compile(device_assignment=devices)
 
     return Oracle(f"JAX {jax.__version__}", run)
@@ -132,7 +132,7 @@ def _as_argument(array: Array, aval: Any) -> Any:
 
 def _as_array(result: Any) -> Array:
     sharding = getattr(result, "sharding", None)
-    if isinstance(sharding, jax.NamedSharding) and getattr(sharding.spec, "unreduced", ()):
+    if isinstance(sharding, jax.NamedSharding) and getattr(sharding.spec, "unreduced", None):
         result = jax.reshard(result, jax.NamedSharding(sharding.mesh, jax.P()))
     return np.asarray(jax.random.key_data(result) if _is_key(result) else result)
 
@@ -156,9 +156,9 @@ def _restore_arguments(main: FuncOp, arguments: Sequence[Any], kept: Collection[
             argument.location = own.location
     places = map(location_of, main.args)
     names = (place.origin.partition(" at ")[0] if place else "" for place in places)
-    own = dict(zip(sorted(kept), main.arg_attrs or (), strict=False))
+    marks = dict(zip(sorted(kept), main.arg_attrs or (), strict=False))
     main.arg_attrs = ArrayAttr(
-        DictionaryAttr({**(own[index].data if index in own else {}), NAME: StringAttr(name)})
+        DictionaryAttr({**(marks[index].data if index in marks else {}), NAME: StringAttr(name)})
         for index, name in enumerate(names)
     )
     main.update_function_type()

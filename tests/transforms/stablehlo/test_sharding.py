@@ -146,6 +146,7 @@ def manual(inner, ins='{"x", "y"}, {}', outs='{"x", "y"}, {}', axes='"x", "y"', 
 
 UNHEEDED = {
     "one device": (lambda: negating(shardy("@one, []"), before=f"{MESH} sdy.mesh @one = <[], device_ids=[3]>"), "placed on one device"),
+    "no mesh": (lambda: negating(op=CONSTRAINTS["tt-xla's"][0], before=""), "defines no mesh"),
     "a group": (lambda: grouped(""), "each is cut on its own"),
     "a free axis": (lambda: manual('%r = sdy.sharding_constraint %b <@m, [{}, {"y"}]> : <4x4xi32>', '{"x"}, {}', '{"x"}, {}', '"x"', ("<4x4xi32>", "<4x4xi32>", "<8x4xi32>")), ":4:.*its other axes are not followed"),
 }  # fmt: skip

@@ -11,6 +11,7 @@ a program's arguments and results, or on one of GSPMD's boundaries, where it is 
 """
 
 import re
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
@@ -81,6 +82,13 @@ def said_of(marks: Marks) -> TensorSharding | None:
     return given.data if isinstance(given := marks.get(SHARDY), TensorShardingAttr) else None
 
 
+def said_where_made(value: SSAValue) -> TensorSharding | None:
+    """By the argument that it is, or the constraint that gives it."""
+    if isinstance(value, BlockArgument) and isinstance(owner := value.block.parent_op(), FuncOp):
+        return said_of(argument_marks(owner, value.index))
+    return value.owner.said() if isinstance(value.owner, stablehlo.Sharded) else None
+
+
 def constrained(emit: Emitter, value: SSAValue, sharding: TensorSharding | None) -> SSAValue:
     if sharding is None or not is_tensor(value):
         return value
@@ -148,6 +156,9 @@ def _op(op: Operation, meshes: Meshes) -> None:
         shardings = _said(op.attributes, len(values), meshes, _open_dims(op)) if values else []
         op.attributes.pop(SHARDY, None)
         op.attributes.pop(_GSPMD, None)
+        if not shardings and '"' in _frontend(op.attributes).get("xla.sdy.sharding", ""):
+            reason = "this sharding is not followed, since the module defines no mesh"
+            warnings.warn(f"{location_of(op)}: {reason}", stacklevel=1)
         if target in stablehlo.CONSTRAINTS:
             pairs = zip(op.operands, shardings or [None] * len(values), strict=True)
             _replace(op, [constrained(Emitter.before(op), *pair) for pair in pairs])
@@ -208,14 +219,8 @@ def _boundary(op: Operation, meshes: Meshes, target: str) -> None:
     """Towards the shards, it is the operand that says how it is cut."""
     if target == stablehlo.TO_WHOLE:
         sharding = next(iter(_said(op.attributes, 1, meshes)), None)
-    elif isinstance(whole := op.operands[0], BlockArgument):
-        owner = whole.block.parent_op()
-        is_port = isinstance(owner, FuncOp)
-        sharding = said_of(argument_marks(owner, whole.index)) if is_port else None
-    elif isinstance(whole.owner, stablehlo.Sharded):
-        sharding = whole.owner.said()
     else:
-        sharding = None
+        sharding = said_where_made(op.operands[0])
     op.attributes.pop(_GSPMD, None)
     if sharding:
         op.attributes[SHARDY] = TensorShardingAttr(sharding)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from tcomp.core.dtypes import Array, Shape
@@ -82,8 +83,8 @@ def _shardings(op: Operation) -> Iterator[TensorSharding]:
             yield value.data
         elif isinstance(value, stablehlo.ShardingPerValueAttr):
             yield from value.data
-    ports = (x.data for key in ("arg_attrs", "res_attrs") for x in op.properties.get(key) or ())
-    yield from filter(None, map(said_of, (op.attributes, *ports)))
+    ports = (*(op.arg_attrs or ()), *(op.res_attrs or ())) if isinstance(op, FuncOp) else ()
+    yield from filter(None, map(said_of, (op.attributes, *(port.data for port in ports))))
 
 
 def _group_tables(ops: Sequence[Operation], grid: ProcessGrid) -> Iterator[Array]:

@@ -18,7 +18,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.core.dtypes import Array, Shape, format_shape
@@ -45,13 +45,11 @@ from tcomp.ir.walk import ops_in, walk
 from tcomp.layout.mesh import ONE_CHIP, Groups, Mesh, MeshSharding, pieces
 from tcomp.transforms.sharding.collectives import all_gather
 from tcomp.transforms.stablehlo import collectives, gspmd
-from tcomp.transforms.stablehlo.annotations import SHARDY, constrain, said_of
+from tcomp.transforms.stablehlo.annotations import SHARDY, constrain, said_of, said_where_made
 from tcomp.transforms.stablehlo.meshes import grid_of, settle_mesh
 
 OPEN_DIMS = "tcomp.open_dims"
 """On a constraint: the dimensions that may be cut further."""
-UNREDUCED = "tcomp.unreduced"
-"""On a constraint: the chips that hold one box may hold terms of its sum."""
 
 _LOCAL_TYPES = ("ttcore.shard_status", "ttcore.local_shape", "ttcore.runtime_tensor_sharding")
 """tt-xla's word on what its own runtime passes. In StableHLO, the type beside them is whole."""
@@ -200,8 +198,6 @@ class _Converter:
         constraint = ttir.ShardingConstraintOp(value, cut)
         if open_dims := [i for i, dim in enumerate(said.dims) if dim.is_open]:
             constraint.attributes[OPEN_DIMS] = i64_array(open_dims)
-        if said.unreduced:
-            constraint.attributes[UNREDUCED] = UnitAttr()
         return Emitter.before(op)(constraint)
 
     def _inline(self, op: stablehlo.Computation, manual: frozenset[str]) -> None:
@@ -289,9 +285,7 @@ def _is_boundary(op: Operation) -> bool:
 
 def _said_around(value: SSAValue) -> TensorSharding | None:
     """By the argument that it is, a constraint on either side of it, or the result that it is."""
-    found = [value.owner.said()] if isinstance(value.owner, stablehlo.Sharded) else []
-    if isinstance(value, BlockArgument) and isinstance(owner := value.block.parent_op(), FuncOp):
-        found.append(said_of(argument_marks(owner, value.index)))
+    found = [said_where_made(value)]
     for use in value.uses:
         if isinstance(user := use.operation, stablehlo.Sharded):
             found.append(user.said())
