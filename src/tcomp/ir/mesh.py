@@ -26,6 +26,8 @@ from tcomp.layout.mesh import ONE_CHIP, Box, Mesh, MeshSharding, outer_spec
 MESHES = "ttcore.meshes"
 WANTED = "tcomp.wanted"
 """On an argument, a result or a constant op that is still whole: how the user wants it cut."""
+OPEN_DIMS = "tcomp.open_dims"
+"""On a `ttir.sharding_constraint`: the dimensions that may be cut further."""
 SHARDING = "tcomp.sharding"
 """On an argument or a result whose type is one chip's. Callers pass or get the whole."""
 PRESHARDED = "tcomp.presharded"

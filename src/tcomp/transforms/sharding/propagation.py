@@ -15,7 +15,7 @@ from xdsl.ir import Operation, SSAValue
 from tcomp.dialects import ttir
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import Marks, argument_marks, result_marks, return_of
-from tcomp.ir.mesh import PRESHARDED, SHARDING, WANTED, ShardingAttr, sharding_in
+from tcomp.ir.mesh import OPEN_DIMS, PRESHARDED, SHARDING, WANTED, ShardingAttr, sharding_in
 from tcomp.ir.rewrite import Emitter, between, replace_op
 from tcomp.ir.rewrite import Rule as Expansion
 from tcomp.ir.state import STATE
@@ -28,7 +28,6 @@ from tcomp.transforms.sharding.expansions import COUPLED, RULELESS
 from tcomp.transforms.sharding.factors import Rule, Split, choose
 from tcomp.transforms.sharding.rules import rule_of
 from tcomp.transforms.sharding.unmerge import unmerge
-from tcomp.transforms.stablehlo.sharding import OPEN_DIMS
 
 
 @dataclass(eq=False)

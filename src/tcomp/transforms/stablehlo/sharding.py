@@ -37,7 +37,7 @@ from tcomp.ir.functions import (
     return_of,
 )
 from tcomp.ir.locations import location_of
-from tcomp.ir.mesh import PRESHARDED, WANTED, ShardingAttr, mesh_of
+from tcomp.ir.mesh import OPEN_DIMS, PRESHARDED, WANTED, ShardingAttr, mesh_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.ir.verify import error_at
@@ -47,9 +47,6 @@ from tcomp.transforms.sharding.collectives import all_gather
 from tcomp.transforms.stablehlo import collectives, gspmd
 from tcomp.transforms.stablehlo.annotations import SHARDY, constrain, said_of, said_where_made
 from tcomp.transforms.stablehlo.meshes import grid_of, settle_mesh
-
-OPEN_DIMS = "tcomp.open_dims"
-"""On a constraint: the dimensions that may be cut further."""
 
 _LOCAL_TYPES = ("ttcore.shard_status", "ttcore.local_shape", "ttcore.runtime_tensor_sharding")
 """tt-xla's word on what its own runtime passes. In StableHLO, the type beside them is whole."""
