@@ -61,18 +61,18 @@ def presharded(program, mesh):
     return replace(program, inputs=inputs, outputs=outputs)
 
 
-def assert_as_on_one_chip(source, arrays, device="numpy", strict=False, seed=0):
-    """On 2x3 chips, with arguments that vary along all axes, and then along some at random.
+def assert_as_on_one_chip(source, arrays, device="numpy", strict=False, chips=None):
+    """On 2x3 chips, with arguments that vary along all axes, and then as `chips` say, or at random.
 
     A chip's argument is the given one, rolled by a step for each chip.
     """
-    random, mesh = np.random.default_rng(seed), Mesh(2, 3)
+    random, mesh = np.random.default_rng(0), Mesh(2, 3)
     package: Package = stateless(tcomp.compile(source)._package)
     (program,) = package.programs
     alone = Binary(package, "numpy")
     together = Binary(replace(package, programs=(presharded(program, mesh),), mesh=mesh), device)
     some = [[(1, 1), (1, 1), (2, 1), (1, 3)][i] for i in random.integers(0, 4, len(arrays))]
-    for sizes in ([mesh] * len(arrays), some):
+    for sizes in ([mesh] * len(arrays), chips or some):
         stacks = [
             np.stack([np.roll(x, i) for i in range(r * c)]).reshape(r, c, *x.shape)
             for x, (r, c) in zip(arrays, sizes, strict=True)

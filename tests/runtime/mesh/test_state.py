@@ -10,6 +10,7 @@ import pytest
 import tcomp
 from tcomp.layout.mesh import Mesh, MeshSharding
 from tcomp.runtime.binary import Binary
+from tcomp.runtime.mesh.stacking import _Rewrite
 from tcomp.runtime.native import packing
 from tests.harness import graph_of, normal, refusal
 from tests.runtime.mesh.on_chips import assert_as_on_one_chip, presharded
@@ -133,6 +134,19 @@ def test_a_position_outside_is_refused_as_on_one_chip(count, start, device):
 def test_each_chip_may_have_positions_of_its_own():
     arrays = normal(USERS, 1, 32), np.int32([3, 9]), normal(USERS, 4, LENGTH, WIDTH)
     assert_as_on_one_chip(layer(1, W), arrays)
+
+
+@pytest.mark.parametrize("keys", [(1, 1), (2, 1), (1, 3)])
+def test_chips_that_share_keys_attend_in_one_call(keys, monkeypatch):
+    def attend(query, key, position):
+        one = query[:, :, :1].permute(2, 0, 1, 3)
+        decoded = one.scaled_dot_product_attention_decode(key, key * 2, position)
+        return decoded, query.scaled_dot_product_attention(key, key * 2, is_causal=True)
+
+    g, arrays = tcomp.Graph(), (normal(2, 6, 4, 8), normal(2, 3, 4, 8, seed=1), np.int32([3, 1]))
+    g.output(*attend(*(g.input(x.shape, x.dtype) for x in arrays)))
+    monkeypatch.delattr(_Rewrite, "_for_each_chip")
+    assert_as_on_one_chip(g, arrays, chips=[(2, 3), keys, keys])
 
 
 def test_a_presharded_argument_is_a_stack_or_the_same_for_all():

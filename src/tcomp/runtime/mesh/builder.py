@@ -162,13 +162,13 @@ class Builder:
             return self.plain(x)
         return self.stack(x.viewed(*[1] * (rank - x.rank), *x.shape))
 
-    def folded(self, x: Value, batch: int | None = None) -> int:
-        """With the chips as more of its first axis, which is broadcast to `batch` first."""
+    def folded(self, x: Value, chips: Mesh, batch: int | None = None) -> int:
+        """With those chips as more of its first axis, which is broadcast to `batch` first."""
         batch = x.shape[0] if batch is None else batch
         whole = x.tensor
-        if (x.chips, x.shape[0]) != (self.chips, batch):
-            whole = self.broadcast(self.stack(x), *self.chips, batch)
-        return self.reshaped(whole, (self.chips.size * batch, *x.shape[1:]))
+        if (x.chips, x.shape[0]) != (chips, batch):
+            whole = self.broadcast(self.stack(x), *chips, batch)
+        return self.reshaped(whole, (chips.size * batch, *x.shape[1:]))
 
     def entry(self, x: Value | None, row: int, column: int) -> int:
         """That chip's."""

@@ -8,11 +8,13 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from tcomp.binary.model import ABSENT
 from tcomp.core.dtypes import DType, Shape
 from tcomp.layout.mesh import Mesh
 from tcomp.runtime.kernels import elementwise, movement
-from tcomp.runtime.mesh.builder import Builder, Value
+from tcomp.runtime.mesh.builder import Builder, Value, widest
 
 Results = list[Value] | None
 Rule = Callable[..., Results]
@@ -183,48 +185,79 @@ def _batched(b: Builder) -> list[Shape]:
 @_rule("concatenate_heads", "nlp_concat_heads", "nlp_concat_heads_decode", "upsample")
 @_rule("split_query_key_value_and_split_heads")
 def _all_in_batches(b: Builder, *operands: Value | None) -> Results:
-    return b.again([b.folded(x) if x else ABSENT for x in operands], _batched(b))
+    return b.again([b.folded(x, b.chips) if x else ABSENT for x in operands], _batched(b))
 
 
 @_rule("group_norm", "batch_norm_inference")
 def _first_in_batches(b: Builder, x: Value, *others: Value | None) -> Results:
-    return None if _vary(*others) else b.again([b.folded(x), *map(b.plain, others)], _batched(b))
+    return (
+        None
+        if _vary(*others)
+        else b.again([b.folded(x, b.chips), *map(b.plain, others)], _batched(b))
+    )
 
 
 @_rule("rotary_embedding", "rotary_embedding_llama")
 def _rotary(b: Builder, x: Value, cos: Value, sin: Value, *matrix: Value) -> Results:
     if _vary(*matrix):
         return None
-    angles = [_for_users(b, each, x.shape[0]) for each in (cos, sin)]
-    return b.again([b.folded(x), *angles, *map(b.plain, matrix)], _batched(b))
+    angles = [_for_users(b, each, b.chips, x.shape[0]) for each in (cos, sin)]
+    return b.again([b.folded(x, b.chips), *angles, *map(b.plain, matrix)], _batched(b))
 
 
-def _for_users(b: Builder, x: Value | None, users: int) -> int:
+def _for_users(b: Builder, x: Value | None, chips: Mesh, users: int) -> int:
     """An operand whose first axis may be 1, for all users."""
-    return b.folded(x, users) if x and (x.varies or x.shape[0] != 1) else b.plain(x)
+    return b.folded(x, chips, users) if x and (x.varies or x.shape[0] != 1) else b.plain(x)
 
 
-def _fold_freely(b: Builder, *caches: Value) -> bool:
-    """Whether they need no copy."""
-    return all(x.chips == b.chips or (not x.varies and x.shape[0] == 1) for x in caches)
+def _follow(key: Value, value: Value, *others: Value | None) -> bool:
+    """Whether the values vary as the keys do, and the others no more."""
+    return value.chips == key.chips == widest(x.chips for x in (key, *others) if x)
+
+
+def _attended(
+    b: Builder, query: Value, key: Value, value: Value, others: Sequence[int], users_at: int
+) -> list[Value]:
+    """Chips with different keys are more users. Those with the same are more heads of queries.
+
+    So no cache is copied. On 2x4 chips whose rows share keys of 3 heads, queries of 5 users x 6
+    heads are cut as (2, 1, 1, 4, 5, 3, 2), turned to (2, 1, 5, 3, 1, 4, 2), and are 10 x 24.
+    """
+    (rows, columns), shape = key.chips, query.shape
+    users, heads, *rest = shape[users_at:]
+    sharers = b.chips.rows // rows, b.chips.columns // columns
+    cut = (rows, sharers[0], columns, sharers[1], users, key.shape[1], heads // key.shape[1], *rest)
+    order = (0, 2, 4, 5, 1, 3, *range(6, len(cut)))
+    joined = (*shape[:users_at], key.chips.size * users, math.prod(sharers) * heads, *rest)
+    queries = query.tensor if query.chips == b.chips else b.stack(query, b.chips)
+    caches = [b.folded(x, key.chips) for x in (key, value)]
+    if key.chips == b.chips:
+        return b.again([b.reshaped(queries, joined), *caches, *others], [joined])
+    turned = b.permuted(b.reshaped(queries, cut), order)
+    (result,) = b.again([b.reshaped(turned, joined), *caches, *others], [joined])
+    back = b.permuted(b.reshaped(result.tensor, b.spec(turned).shape), np.argsort(order).tolist())
+    return [result._replace(tensor=back)]
 
 
 @_rule("scaled_dot_product_attention")
 def _attention(
     b: Builder, query: Value, key: Value, value: Value, mask: Value | None, sink: Value | None
 ) -> Results:
-    if _vary(sink) or not _fold_freely(b, key, value):
-        return None
     mask = mask and mask.viewed(*[1] * (4 - mask.rank), *mask.shape)
-    others = _for_users(b, mask, query.shape[0]), b.plain(sink)
-    return b.again([*map(b.folded, (query, key, value)), *others], _batched(b))
+    if _vary(sink) or not _follow(key, value, mask):
+        return None
+    if key.chips != b.chips and (sink or (mask and mask.shape[1] > 1)):
+        return None
+    users = query.shape[0]
+    others = [_for_users(b, mask, key.chips, users), b.plain(sink)]
+    return _attended(b, query, key, value, others, users_at=0)
 
 
 @_rule("prefill_attention")
 def _prefill(b: Builder, query: Value, key: Value, value: Value, start: Value) -> Results:
-    if start.varies or not _fold_freely(b, key, value):
+    if start.varies or not _follow(key, value):
         return None
-    return b.again([*map(b.folded, (query, key, value)), b.plain(start)], _batched(b))
+    return _attended(b, query, key, value, [b.plain(start)], users_at=0)
 
 
 @_rule("scaled_dot_product_attention_decode")
@@ -237,14 +270,14 @@ def _decode(
     positions: Value | None,
     sink: Value | None,
 ) -> Results:
-    if _vary(sink) or not _fold_freely(b, key, value):
+    if _vary(sink) or not _follow(key, value, mask, positions):
         return None
-    _, users, *rest = query.shape
-    shape = (1, b.chips.size * users, *rest)
-    queries = b.reshaped(b.stack(query, b.chips), shape)
-    last = b.folded(positions, users) if positions else ABSENT
-    operands = queries, b.folded(key), b.folded(value), _for_users(b, mask, users), last
-    return b.again([*operands, b.plain(sink)], [shape])
+    if key.chips != b.chips and (sink or (mask and mask.shape[2] > 1)):
+        return None
+    users = query.shape[1]
+    last = b.folded(positions, key.chips, users) if positions else ABSENT
+    others = [_for_users(b, mask, key.chips, users), last, b.plain(sink)]
+    return _attended(b, query, key, value, others, users_at=1)
 
 
 # Writing caches
