@@ -52,7 +52,7 @@ class Collective(MeshOp):
             raise self.error(f"the element type cannot change, got {given} and {self.spec.dtype}")
 
 
-class AlongAxis(Collective):
+class AlongClusterAxis(Collective):
     cluster_axis = prop_def(IntegerAttr)
 
     def groups(self, mesh: Mesh) -> Groups:
@@ -76,7 +76,7 @@ class AlongAxis(Collective):
             )
 
 
-class Resizing(AlongAxis):
+class Resizing(AlongClusterAxis):
     """One dimension grows or shrinks by the size of the group."""
 
     DIMENSION: ClassVar[str]
@@ -152,7 +152,7 @@ class MeshPartitionOp(MeshPartition):
         name = "ttnn.mesh_partition"
 
 
-class Combining(AlongAxis):
+class Combining(AlongClusterAxis):
     ADDS_TERMS: ClassVar = True
     COMBINERS: ClassVar[tuple[Combiner, ...]] = (Combiner.SUM,)
 
@@ -341,7 +341,7 @@ class CollectivePermuteOp(CollectivePermute):
         name = "ttnn.collective_permute"
 
 
-class DistributedNorm(AlongAxis):
+class DistributedNorm(AlongClusterAxis):
     """A chip's part of a norm whose last axis is cut over the group, after the residual's sum."""
 
     FLOAT_ONLY: ClassVar = True

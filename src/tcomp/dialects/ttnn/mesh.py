@@ -88,9 +88,8 @@ class _Config(Data[Arrangement], PlainAttribute):
             return (*parser.parse_comma_separated_list(brackets, lambda: kind.parse_entry(parser)),)
 
         with parser.in_angle_brackets():
-            dims, chips = entries(cls.KEY, cls), ()
-            if parser.parse_optional_punctuation(","):
-                chips = entries("mesh_shape_override", _Config)
+            dims, has_more = entries(cls.KEY, cls), parser.parse_optional_punctuation(",")
+            chips = entries("mesh_shape_override", _Config) if has_more else ()
         if len(dims) not in (1, 2) or len(chips) not in (0, len(dims)):
             parser.raise_error(f"{cls.KEY} needs an entry for each of a mesh's one or two axes")
         return Arrangement(dims, tuple(size or 0 for size in chips))

@@ -117,8 +117,7 @@ def _last_written(cache: SSAValue) -> SSAValue | None:
 
 def _rejoined(function: FuncOp, cache: BlockArgument) -> SSAValue | None:
     """A shard of type `identity` is the argument's own buffer, so a write to it lasts."""
-    cut, *others = users(cache) or [None]
-    if others or not isinstance(cut, ttir.MeshShardOp):
+    if not cache.has_one_use() or not isinstance(cut := users(cache)[0], ttir.MeshShardOp):
         return None
     newest = _last_written(cut.result)
     if cut.shard_type.data is not ShardType.IDENTITY or newest is None or newest is cut.result:

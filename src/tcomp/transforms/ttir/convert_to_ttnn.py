@@ -62,8 +62,8 @@ def convert_to_ttnn(op: Operation, emit: Emitter) -> list[SSAValue] | None:
         return None
     if type(op) not in _RULES and type(op) not in TWINS and not isinstance(op, Collective):
         raise _undecomposed(op)
-    given = lower_collective(op, emit) if isinstance(op, Collective) else None
-    given = given or _RULES.get(type(op), _twin)(op, emit)
+    lowered = lower_collective(op, emit) if isinstance(op, Collective) else None
+    given = lowered or _RULES.get(type(op), _twin)(op, emit)
     # Rules infer their types, which for an op that converts is not the declared one.
     pairs = zip([given] if isinstance(given, SSAValue) else given, op.results, strict=True)
     return [cast(emit, value, spec_of(result).dtype) for value, result in pairs]

@@ -40,8 +40,8 @@ def to_ports(function: FuncOp) -> None:
         if not (sharding := op.sharding(mesh)).is_replicated:
             cuts |= dict.fromkeys(_whole_side(op, sharding), sharding)
     for i, value in enumerate(return_of(function).operands):
-        if sharding := cuts.get(value):
-            mark_result(function, i, {SHARDING: ShardingAttr(sharding)})
+        if value in cuts:
+            mark_result(function, i, {SHARDING: ShardingAttr(cuts[value])})
         elif is_presharded(result_marks(function, i)) and mesh.size > 1:
             copies = MeshSharding.replicated(mesh, shape_of(value))  # Its op was folded away.
             mark_result(function, i, {SHARDING: ShardingAttr(copies)})
