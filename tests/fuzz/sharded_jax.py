@@ -25,9 +25,8 @@ import tcomp
 
 if __name__ == "__main__":  # JAX reads this as it starts.
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"  # Or XLA remarks on each costly resharding.
-    os.environ["XLA_FLAGS"] = (
-        "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0"
-    )
+    FLAGS = "--xla_force_host_platform_device_count=8 --xla_backend_optimization_level=0"
+    os.environ["XLA_FLAGS"] = f"{FLAGS} {os.environ.get('XLA_FLAGS', '')}"
 
 import jax
 from jax import lax
