@@ -105,7 +105,7 @@ def test_ops_stay_whole_and_know_their_line_and_module():
     assert places.keys() == {
         f"ttir.{name}" for name in ("constant", "linear", "layer_norm", "gelu", "multiply")
     }
-    assert str(places["ttir.linear"]) == line_in(Block.forward, 1)
+    assert places["ttir.linear"].position == line_in(Block.forward, 1)
     assert (places["ttir.linear"].origin, places["ttir.layer_norm"].origin) == ("project", "norm")
 
 

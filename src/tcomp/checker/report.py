@@ -52,7 +52,17 @@ def _of_state(outputs: Sequence[Output]) -> list[str]:
 
 
 def place_and_origin(place: Location | None) -> str:
-    return f"{place} ({more})" if place and (more := place.provenance) else str(place)
+    """
+    >>> place_and_origin(Location("a.mlir", 3, 1, "add.7"))
+    'a.mlir:3:1 (add.7)'
+    >>> place_and_origin(Location("a.mlir", 3, 1, "jit(f)/mlp/add at net.py:9:4"))
+    'mlp (a.mlir:3:1, from net.py:9:4)'
+    """
+    if not (place and (more := place.provenance)):
+        return str(place)
+    if place.module:
+        return f"{place.module} ({place.shortened().position}, from {more})"
+    return f"{place} ({more})"
 
 
 class Cost(NamedTuple):

@@ -14,6 +14,7 @@ from tcomp.checker.trial import Trial
 from tcomp.core import progress
 from tcomp.core.dtypes import Array
 from tcomp.core.errors import Error
+from tcomp.ir.types import is_memref
 from tcomp.layout.mesh import Mesh
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.watcher import watched_by
@@ -32,8 +33,9 @@ def findings(trial: Trial, report: ProgramReport) -> Findings:
     function = trial.function(compilation.lowered)
     ops = {i: op for i, op in enumerate(program.ops) if op.results}
     names = {op.name for op in ops.values()}
-    twins = [op for op in function.body.block.ops if op.name in names]
-    if [op.name for op in twins] != [op.name for op in ops.values()] or "ttmetal.alloc" in names:
+    twins = [op for op in function.body.block.ops if op.results and op.name in names]
+    on_buffers = "ttmetal.alloc" in names or any(is_memref(op.results[0]) for op in twins)
+    if [op.name for op in twins] != [op.name for op in ops.values()] or on_buffers:
         return Findings(report, {})
     try:
         values = interpret(function, trial.held, _EXACT, also=[op.results[0] for op in twins])

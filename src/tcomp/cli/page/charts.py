@@ -42,7 +42,7 @@ def charts(parent: Element, timeline: Timeline, state: str) -> None:
         plot, top = _memory(figure, "Activations alone, magnified", most)
         _area(plot, timeline.activations, top, "activations")
     if any(timeline.l1):
-        title = "Tensors in L1, on the fullest core"
+        title = "L1 tensors"
         plot, top = _memory(figure, title, max(timeline.l1), timeline.capacity["l1"])
         _area(plot, timeline.l1, top, "activations")
     if any(timeline.errors):

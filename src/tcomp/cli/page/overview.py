@@ -74,7 +74,8 @@ def _verdict(
     cards: Element, summary: Summary, found: Mapping[int, Findings], remarks: Sequence[Remark]
 ) -> None:
     reports = [each.report for each in found.values()]
-    verdict = max((each.verdict for each in (*reports, *remarks)), key=lambda each: each.severity)
+    verdicts = [report.verdict for report in reports] + [remark.verdict for remark in remarks]
+    verdict = max(verdicts, key=lambda each: each.severity)
     card = _card(cards, "verdict", "Verdict", verdict.value, TONES[verdict])
     worst = [report for report in reports if report.verdict is verdict]
     add(card, "p", _MEANINGS[verdict] if worst else "See the report below.")
@@ -151,7 +152,7 @@ def _speed(cards: Element, summary: Summary) -> None:
     if host := estimate["host_seconds"]:
         add(card, "p", f"The host's ops and transfers add roughly {time(host)}.", class_="aside")
     if not summary["fits"]:
-        add(card, "p", "That is as if it did fit.", class_="over")
+        add(card, "p", "This assumes that it fits, and it does not.", class_="over")
     add(card, "p", "From physical rules: nothing was timed.", class_="aside")
 
 
