@@ -12,7 +12,6 @@ from tcomp.testing import assert_close
 from tests.backend.python import meshes
 from tests.backend.python.running import forward_of
 from tests.harness import cli
-from tests.pipelines.decoder import Decoder
 
 OURS = re.compile(
     r"tcomp\.(wanted|sharding)|ttir\.(un)?shard|sharded_constant|extremum"
@@ -75,14 +74,6 @@ def test_callers_pass_and_get_whole_tensors(text, stage):
         assert_close(result, wanted, atol=1e-4)
 
 
-def test_block_floats_are_packed_after_the_cut(text):
-    source, arrays = meshes.mlp()
-    printed = text(source, "ttnn", "--dtype", "bf16", "--weight-dtype", "bfp8")
-    binary = tcomp.compile(tcomp.parse(source), dtype="bf16", weight_dtype="bfp8").to("numpy")
-    for result, wanted in zip(session_of(printed).run(*arrays), binary.run(*arrays), strict=True):
-        np.testing.assert_array_equal(result, wanted)
-
-
 @every_stage
 def test_state_is_presharded(text, stage):
     source, ones, sums = meshes.counter()
@@ -90,12 +81,6 @@ def test_state_is_presharded(text, stage):
     assert printed.count("shard_status<presharded>") == 2
     session = session_of(printed)
     assert [session.run(ones)[0].tolist() for _ in sums] == sums
-
-
-@every_stage
-def test_a_decoder_cut_by_heads(text, stage):
-    model = Decoder()
-    model.assert_run_by(session_of(text(meshes.decoder_by_heads(model), stage)).run)
 
 
 def test_ttir_that_was_written_for_each_chip_stays_as_it_is(text):

@@ -99,7 +99,3 @@ def counter():
     g.assign(total, following := total + g.input((3, 2)))
     g.output(following.sum(0))
     return cut(g, (1, 2), {(3, 2): (None, 0)}), np.ones((3, 2), "f"), [[9, 12], [12, 15]]
-
-
-def decoder_by_heads(model):
-    return cut(model.source(), (1, 2), {model.table.shape: (None, 1)})

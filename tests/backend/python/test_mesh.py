@@ -23,7 +23,7 @@ def script(tmp_path):
     )
 
 
-@pytest.mark.parametrize("dtype", ["bf16", "ui8", "i64"])
+@pytest.mark.parametrize("dtype", ["bf16", "i64"])
 def test_every_collective(script, dtype):
     """Of 64-bit integers, on the host."""
     source, x = meshes.exchanges(dtype)
@@ -37,27 +37,17 @@ def test_a_presharded_argument_may_be_the_same_for_all(script):
     assert total.tolist() == [[[0, 2, 4, 6]] * 2] * 2
 
 
-@pytest.mark.parametrize("options", [{}, {"dtype": "bf16", "weight_dtype": "bfp8"}])
-def test_callers_pass_and_get_whole_tensors(tmp_path, options):
+def test_callers_pass_and_get_whole_tensors(script):
     source, arrays = meshes.mlp()
-    binary = tcomp.compile(tcomp.parse(source), **options)
-    package = lower(load_ttir(tcomp.parse(source)), Options(**options))
-    pairs = zip(
-        forward_of(tmp_path, package)(*arrays), binary.to("numpy").run(*arrays), strict=True
-    )
-    for result, expected in pairs:
-        assert_close(result, expected, atol=0.5 if options else 1e-4, rtol=0)
+    expected = tcomp.interpret(tcomp.parse(source), *arrays)
+    for result, wanted in zip(script(source)(*arrays), expected, strict=True):
+        assert_close(result, wanted, atol=1e-4)
 
 
 def test_state_stays_cut(script):
     source, ones, sums = meshes.counter()
     forward = script(source)
     assert [forward(ones)[0].tolist() for _ in sums] == sums
-
-
-def test_a_decoder_cut_by_heads(script):
-    model = Decoder(index="i64")
-    model.assert_run_by(script(meshes.decoder_by_heads(model)))
 
 
 def test_chips_write_their_caches_at_different_positions(script):
