@@ -3,11 +3,14 @@
 python -m tests.transforms.sharding.cutting FIRST COUNT
 """
 
+import itertools
+import math
 import random
 import sys
 
 import numpy as np
 
+import tcomp
 from tcomp.checker.reference.arithmetic import UNROUNDED
 from tcomp.checker.reference.interpreter import interpret
 from tcomp.core.dtypes import DType, convert
@@ -130,6 +133,40 @@ def assert_graph_cuts_anyhow(seed):
     assert_cuts_anyhow(*Builder(seed).build(), seed)
 
 
+def assert_reshapes_cut_anyhow(seed):
+    """Dimensions with many divisors, merged and parted again around sums."""
+    rng, graph, arrays = random.Random(seed), tcomp.Graph(), []
+
+    def leaf(*shape, below=None):
+        values = np.random.default_rng(len(arrays)).integers(below or 5, size=shape)
+        arrays.append(values.astype(np.int32 if below else np.float32))
+        return graph.input(shape, "i32" if below else "f32")
+
+    def regrouped(x):
+        primes = [
+            p for size in x.shape for p in (2, 3, 5) for n in range(1, 12) if size % p**n == 0
+        ]
+        edges = sorted(rng.choices(range(len(primes) + 1), k=rng.randint(1, 3)))
+        groups = itertools.pairwise([0, *edges, None])
+        return x.reshape(*(math.prod(primes[start:stop]) for start, stop in groups))
+
+    steps = [
+        *[regrouped] * 4,
+        *[lambda x: x.permute(*rng.sample(range(x.ndim), x.ndim))] * 2,
+        lambda x: x @ leaf(x.shape[-1], 6),
+        lambda x: x @ leaf(x.shape[-1], 4) - x @ leaf(x.shape[-1], 4) + leaf(4),
+        lambda x: x * graph.constant(np.arange(x.shape[-1], dtype=np.float32)),
+        lambda x: x - rng.choice([x.sum, x.max, x.mean])(rng.randrange(x.ndim), True),
+        lambda x: x.gather(leaf(*x.shape, below=x.shape[0]), 0),
+        lambda x: x.repeat_interleave(2, rng.randrange(x.ndim)),
+    ]
+    x = leaf(*rng.choices([2, 3, 4, 5, 6], k=3))
+    for _ in range(rng.randint(2, 6)):
+        x = rng.choice(steps)(x) if math.prod(x.shape) < 1000 else x
+    graph.output(x)
+    assert_cuts_anyhow(graph, arrays, seed)
+
+
 def assert_row_cuts_anyhow(seed):
     """Of the op table: every row in turn, and then again in its next type."""
     round_, row = divmod(seed, len(CASES))
@@ -141,7 +178,7 @@ def assert_row_cuts_anyhow(seed):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for number in range(first, first + count):
-        for check in (assert_graph_cuts_anyhow, assert_row_cuts_anyhow):
+        for check in (assert_graph_cuts_anyhow, assert_reshapes_cut_anyhow, assert_row_cuts_anyhow):
             try:
                 check(number)
             except Exception as error:

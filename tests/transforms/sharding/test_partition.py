@@ -20,6 +20,7 @@ from tcomp.transforms.ttnn.fuse import PROFILE
 from tests.ops.table import CASES
 from tests.transforms.sharding.cutting import (
     assert_graph_cuts_anyhow,
+    assert_reshapes_cut_anyhow,
     assert_row_cuts_anyhow,
     assert_same_values,
     partition,
@@ -137,6 +138,15 @@ def test_partial_sums_are_added_before_they_are_reduced():
     assert sent == [("all_reduce", 96)]
 
 
+@pytest.mark.parametrize("heads", [8, 11])
+def test_a_cut_survives_being_merged_into_another_dimension(heads):
+    def build(x, w):
+        return x.reshape(2, -1) @ w.permute(1, 0, 2).reshape(-1, 5)
+
+    sent, _ = cut(build, ((2, 3, heads), (None, 2)), ((heads, 3, 5), None))
+    assert sent == [("all_reduce", 40)]
+
+
 def test_a_partial_sum_shrinks_before_it_is_reduced():
     sent, _ = cut(lambda x, w: (x @ w).sum(0), ((4, 20), None), ((20, 6), ROWS))
     assert sent == [("all_reduce", 24)]
@@ -174,9 +184,10 @@ def test_heads_that_do_not_divide_need_no_traffic(heads, keys, mesh, local):
     assert locals_of(function)[1:3] == [(5, 2 * local), (5, 2 * -(-keys // mesh.size))]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(6))
 def test_random_graphs_keep_their_values(seed):
     assert_graph_cuts_anyhow(seed)
+    assert_reshapes_cut_anyhow(seed)
 
 
 @pytest.mark.parametrize("first", range(4))

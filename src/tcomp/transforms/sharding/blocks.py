@@ -7,13 +7,17 @@ from xdsl.ir import Operation
 from tcomp.core.blockfloat import GROUP
 from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ops.base import shape_of
+from tcomp.ir.locations import maker_of
 from tcomp.ir.mesh import WANTED, ShardingAttr, sharding_in
 from tcomp.layout.mesh import Mesh, pieces
-from tcomp.transforms.sharding.cuts import NOTHING, Cut, Cuts, cuts_of, sharding_of
+from tcomp.transforms.sharding.cuts import NOTHING, AnyCut, Cut, Cuts, cuts_of, sharding_of
 
 
 def keeps_blocks(cuts: Cuts) -> bool:
-    return all(part.start % GROUP == 0 for cut in cuts[-1:] for part in cut.ranges)
+    return all(
+        isinstance(cut, Cut) and all(part.start % GROUP == 0 for part in cut.ranges)
+        for cut in cuts[-1:]
+    )
 
 
 def recut(cut: Cut, size: int, unit: int) -> Cut:
@@ -26,13 +30,14 @@ def recut(cut: Cut, size: int, unit: int) -> Cut:
     return Cut.of(size, (moved.get(part, NOTHING) for part in cut.ranges))
 
 
-def align_blocks(ops: Sequence[Operation], mesh: Mesh, fixed: Container[Cut]) -> None:
+def align_blocks(ops: Sequence[Operation], mesh: Mesh, fixed: Container[AnyCut]) -> None:
     """Move a cut that would part a block, in every weight that has it, so that they still agree.
 
     One that callers see is `fixed`. So is one of a size that is reshaped, which may hold heads.
     """
     marks = {op: cuts_of(mark) for op in ops if (mark := sharding_in(op.attributes, WANTED))}
-    rounded = (marks.get(op.input.owner, ()) for op in ops if isinstance(op, bfp.RoundOp))  # type: ignore[call-overload]
+    weights = (maker_of(op.input) for op in ops if isinstance(op, bfp.RoundOp))
+    rounded = (marks[weight] for weight in weights if weight in marks)
     parting = {cuts[-1] for cuts in rounded if not keeps_blocks(cuts)}
     reshaped = {
         size

@@ -15,8 +15,10 @@ from tcomp.transforms.sharding.factors import Split
 from tcomp.transforms.sharding.propagation import Propagation
 from tcomp.transforms.ttir.evaluation import splat_element
 
-ADDITIONS = (ttir.AddOp, ttir.SubtractOp)
-_LINEAR = (*ADDITIONS, ttir.NegOp, ttir.Reshape, ttir.Permute, ttir.Slice, ttir.SumOp, ttir.MeanOp)
+_LINEAR = (
+    *(ttir.AddOp, ttir.SubtractOp, ttir.NegOp, ttir.SumOp, ttir.MeanOp),
+    *(ttir.Reshape, ttir.Permute, ttir.Slice, ttir.ShardingConstraintOp),
+)
 
 
 def defer(plan: Propagation) -> set[SSAValue]:
@@ -24,12 +26,14 @@ def defer(plan: Propagation) -> set[SSAValue]:
     partial: dict[SSAValue, Split] = {}
     passing: dict[TensorOp, list[SSAValue]] = {}
     for op in plan.ops:
-        if not isinstance(op, TensorOp) or op.parent is None:
+        if (split := plan.splits.get(op)) is None or op.parent is None:
             continue
-        if (split := plan.splits[op]).partial:
+        if split.partial:
             if split.partial.combiner is Combiner.SUM:
-                partial[op.result] = split
-        elif sums := [x for x in op.operands if x in partial and _is_linear_in(op, x)]:
+                partial[op.results[0]] = split
+        elif isinstance(op, TensorOp) and (
+            sums := [x for x in op.operands if x in partial and _is_linear_in(op, x)]
+        ):
             sums = [x for x in sums if partial[x].partial == partial[sums[0]].partial]
             if through := _split_through(plan, op, {x: partial[x] for x in sums}):
                 partial[op.result], passing[op] = through, sums
@@ -54,7 +58,7 @@ def _is_linear_in(op: TensorOp, x: SSAValue) -> bool:
         return _is_scale(op.rhs if x is op.lhs else op.lhs)
     if isinstance(op, ttir.DivOp):
         return dtype.is_float and x is op.lhs and _is_scale(op.rhs)
-    return isinstance(op, (*_LINEAR, ttir.ShardingConstraintOp))
+    return isinstance(op, _LINEAR)
 
 
 def _is_scale(value: SSAValue) -> bool:

@@ -11,12 +11,12 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType
-from tcomp.dialects import ttir
+from tcomp.dialects import host, ttir
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt
 from tcomp.ir.types import spec_of
-from tcomp.transforms.common.reshaping import cast, reshaped, scalar, widened
+from tcomp.transforms.common.reshaping import cast, permuted, reshaped, scalar, unpermuted, widened
 from tcomp.transforms.ttir.decompose import movement, reduction, rows
 
 
@@ -78,6 +78,19 @@ def _convolution(op: ttir.InAnyLayout, emit: Emitter) -> SSAValue:
     return emit(ttir.AddOp(emit(rebuilt(op, op.operands[:2], op.result.type)), bias))
 
 
+def _along_axis(op: host.GatherOp, emit: Emitter) -> SSAValue:
+    """Single elements, from the one axis that is not of the batch."""
+    indexing, shape = op.indexing, shape_of(op.results[0])
+    batch = [i - (i > indexing.vector) for i in indexing.index_batch]
+    order = [*batch, *(i for i in range(len(shape)) if i not in batch)]
+    table = permuted(emit, op.operand, [*indexing.batch, *indexing.indexed])
+    *sizes, count = shape_of(table)
+    places = permuted(emit, reshaped(emit, op.start_indices, shape), order)
+    places = emit(ttir.ClampScalarOp(places, 0, count - 1))
+    taken = emit(ttir.GatherOp(table, emit(ttir.ReshapeOp(places, [*sizes, -1])), len(sizes)))
+    return unpermuted(emit, reshaped(emit, taken, shape_of(places)), order)
+
+
 _CONVOLUTIONS = (ttir.Conv1dOp, ttir.Conv2dOp, ttir.Conv3dOp, ttir.ConvTranspose2dOp)
 
 COUPLED: dict[type[Operation], Rule] = {
@@ -87,6 +100,7 @@ COUPLED: dict[type[Operation], Rule] = {
     ttir.RMSNormOp: _norm,
     ttir.ArgMaxOp: _argmax,
     ttir.LinearOp: _linear,
+    host.GatherOp: _along_axis,
     **dict.fromkeys(_CONVOLUTIONS, _convolution),
 }
 """For the ops whose rules have coupled factors."""

@@ -16,14 +16,17 @@ from typing import NamedTuple
 from tcomp.dialects.ops.attributes import Combiner
 from tcomp.layout.mesh import Mesh
 from tcomp.transforms.sharding.cuts import (
+    AnyCut,
     Cut,
     Cuts,
     contains,
     covers,
-    digits,
     is_whole,
     local_shape,
     merged,
+    parted,
+    pooled,
+    refines,
 )
 from tcomp.transforms.sharding.partial import Partial, combining_groups, scatter_for
 
@@ -49,6 +52,8 @@ class Rule(NamedTuple):
     """Of partial results. With none, a factor that no result has must be whole or coupled."""
     coupled: frozenset[Hashable] = frozenset()
     """The factors that can be cut only once the op is expanded into simpler ones."""
+    indexed: frozenset[Hashable] = frozenset()
+    """Those that an operand's values count along, of which a chip must have just one range."""
 
 
 class Split(NamedTuple):
@@ -92,7 +97,7 @@ def choose(
     return min(splits, key=lambda split: _cost(split, have, want, itemsizes))
 
 
-_Assignment = Mapping[Factor, Cut]
+_Assignment = Mapping[Factor, AnyCut]
 
 
 def _names(tensors: Sequence[Tensor]) -> set[Hashable]:
@@ -103,7 +108,7 @@ def _offer(tensor: Tensor, cuts: Cuts, allowed: set[Hashable]) -> list[_Assignme
     """For each dimension that is cut, the cuts of those of its factors that are allowed one."""
     offer: list[_Assignment] = []
     for dim, cut in zip(tensor, cuts, strict=True):
-        if not cut.is_whole and (parts := digits(cut, [factor.size for factor in dim])):
+        if dim and not cut.is_whole and (parts := parted(cut, [factor.size for factor in dim])):
             pairs = zip(dim, parts, strict=True)
             offer.append({f: part for f, part in pairs if f.name in allowed and not part.is_whole})
     return [each for each in offer if each]
@@ -112,23 +117,32 @@ def _offer(tensor: Tensor, cuts: Cuts, allowed: set[Hashable]) -> list[_Assignme
 def _merge(mesh: Mesh, rule: Rule, offers: Sequence[Sequence[_Assignment]]) -> Split:
     chosen: _Assignment = {}
     split = _split(mesh, rule, chosen)
-    for each in (each for offer in offers for each in offer):
-        finer = {f: cut for f, cut in each.items() if cut.refines(chosen.get(f, cut))}
+    for each in (each for offer in offers for dim in offer for each in _or_less(dim, mesh)):
+        finer = {f: cut for f, cut in each.items() if refines(cut, chosen.get(f, cut))}
         if (trial := {**chosen, **finer}) != chosen and (valid := _split(mesh, rule, trial)):
             chosen, split = trial, valid
     assert split is not None
     return split
 
 
+def _or_less(offered: _Assignment, mesh: Mesh) -> Iterator[_Assignment]:
+    """A cut over both axes of the mesh can keep one, if another cut has taken the other."""
+    yield offered
+    for axis in (1, 0) if min(mesh) > 1 else ():
+        coarser = {factor: pooled(cut, mesh.groups(axis)) for factor, cut in offered.items()}
+        yield {factor: cut for factor, cut in coarser.items() if not cut.is_whole}
+
+
 def _split(mesh: Mesh, rule: Rule, chosen: _Assignment) -> Split | None:
     """None unless the chips between them do all of the work."""
-    cuts: list[Cuts] = []
-    for tensor in (*rule.operands, *rule.results):
-        whole = tuple(_dimensions(tensor, chosen, mesh))
-        if len(whole) < len(tensor) or not covers(whole):
-            return None
-        cuts.append(whole)
-    operands, results = tuple(cuts[: len(rule.operands)]), tuple(cuts[len(rule.operands) :])
+    operands, results = (
+        tuple(tuple(_cut(dim, chosen, mesh) for dim in tensor) for tensor in tensors)
+        for tensors in (rule.operands, rule.results)
+    )
+    if not all(map(covers, (*operands, *results))):
+        return None
+    if not all(isinstance(cut, Cut) for f, cut in chosen.items() if f.name in rule.indexed):
+        return None
     expands, kept = any(factor.name in rule.coupled for factor in chosen), _names(rule.results)
     summed = {factor: cut for factor, cut in chosen.items() if factor.name not in kept}
     if not summed or rule.combiner is None:
@@ -142,12 +156,9 @@ def _split(mesh: Mesh, rule: Rule, chosen: _Assignment) -> Split | None:
     return Split(operands, results, Partial(groups, rule.combiner), tuple(dims), expands)
 
 
-def _dimensions(tensor: Tensor, chosen: _Assignment, mesh: Mesh) -> Iterator[Cut]:
-    """Those on which the cuts of the factors come to one range for each chip."""
-    for dim in tensor:
-        parts = tuple(chosen.get(factor) or Cut.whole(factor.size, mesh.size) for factor in dim)
-        if cut := merged(parts, mesh.size):
-            yield cut
+def _cut(dim: Dimension, chosen: _Assignment, mesh: Mesh) -> AnyCut:
+    factors = dim or (Factor(None, 1),)
+    return merged(chosen.get(factor) or Cut.whole(factor.size, mesh.size) for factor in factors)
 
 
 def _cost(

@@ -4,17 +4,20 @@ from collections.abc import Sequence
 
 import numpy as np
 from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.rewriter import InsertPoint
 
 from tcomp.core.dtypes import DType, Shape
-from tcomp.dialects import host, ttir
-from tcomp.dialects.ops.base import TensorOp, shape_of, unsigned
+from tcomp.dialects import bfp, host, ttir
+from tcomp.dialects.ops.base import Signature, TensorOp, resized, shape_of, unsigned
 from tcomp.ir.attributes import i32, i32_list, i64, i64_array, plain
 from tcomp.ir.rewrite import Emitter, retype
 from tcomp.ir.types import is_tensor, spec_of, tensor_type
 from tcomp.transforms.common.reshaping import cast, reshaped, scalar
 from tcomp.transforms.sharding.collectives import per_chip
-from tcomp.transforms.sharding.cuts import Cut, Cuts, is_whole, local_shape
+from tcomp.transforms.sharding.cuts import Cut, Cuts, flat, is_whole, local_shape
 from tcomp.transforms.sharding.factors import Split
+from tcomp.transforms.sharding.partial import as_partial_sum, identity
+from tcomp.transforms.sharding.shards import Shard
 
 
 def shrink(value: SSAValue, cuts: Cuts) -> None:
@@ -23,8 +26,51 @@ def shrink(value: SSAValue, cuts: Cuts) -> None:
         retype(value, tensor_type(spec_of(value)._replace(shape=shape)))
 
 
-def localize(op: Operation, operands: Sequence[SSAValue], split: Split) -> None:
-    """Change `op` in place."""
+def localize(
+    op: Operation, shards: Sequence[Shard], is_partial: Sequence[bool], split: Split
+) -> Sequence[SSAValue]:
+    """Change `op` in place, and give a chip's results. Some operands may be partial sums."""
+    emit = Emitter.before(op)
+    operands = [_prepared(emit, op, i, shard, split) for i, shard in enumerate(shards)]
+    if split.partial:
+        for i in _addends(op):
+            if not is_partial[i]:
+                operands[i] = as_partial_sum(emit, operands[i], split.partial.groups)
+    if isinstance(op, ttir.Embedding | ttir.Gather) and split.partial:
+        assert op.SELECTOR is not None
+        (dim,), table = split.summed[1 - op.SELECTOR], shards[1 - op.SELECTOR]
+        (rows,) = table.cuts[dim].digits
+        operands[op.SELECTOR], is_own = _local_indices(emit, operands[op.SELECTOR], rows)
+        _shrink_op(op, operands, split)
+        return [_own_rows(Emitter(InsertPoint.after(op), op.location), op, is_own)]
+    if isinstance(op, host.ScatterOp):
+        at = len(op.results)
+        operands[at] = _from_own_corner(emit, op, operands[at], split.results[0])
+    _shrink_op(op, operands, split)
+    return op.results
+
+
+def _prepared(emit: Emitter, op: Operation, position: int, shard: Shard, split: Split) -> SSAValue:
+    """With nothing in its padding that could reach a result, or be an index out of range."""
+    dims = range(len(shard.cuts))
+    if isinstance(op, Signature) and not (op.is_data(position) or isinstance(op, ttir.Elementwise)):
+        return shard.masked(emit, dims)
+    if isinstance(op, bfp.RoundOp):
+        return shard.masked(emit, dims[-1:])
+    if split.partial and split.summed and not isinstance(op, ttir.Embedding | ttir.Gather):
+        fill = identity(split.partial.combiner, spec_of(shard.value).dtype)
+        return shard.masked(emit, split.summed[position], fill)
+    return shard.value
+
+
+def _addends(op: Operation) -> range:
+    """The positions of the operands that are added to the result as they are."""
+    return range(
+        2 if isinstance(op, ttir.AddOp | ttir.SubtractOp) else isinstance(op, host.ScatterOp)
+    )
+
+
+def _shrink_op(op: Operation, operands: Sequence[SSAValue], split: Split) -> None:
     op.operands = operands
     if all(map(is_whole, (*split.operands, *split.results))):
         return
@@ -70,7 +116,7 @@ def _where_cut(cuts: Cuts, local: Shape, written: Attribute) -> Attribute:
     return i32_list(old if cut.is_whole else new for cut, old, new in sizes)
 
 
-def local_indices(emit: Emitter, indices: SSAValue, rows: Cut) -> tuple[SSAValue, SSAValue]:
+def _local_indices(emit: Emitter, indices: SSAValue, rows: Cut) -> tuple[SSAValue, SSAValue]:
     """For a table whose `rows` are cut: indices into a chip's own, and which of them it has.
 
     An index that is outside the whole table stays as it is, and so is still an error.
@@ -89,7 +135,20 @@ def local_indices(emit: Emitter, indices: SSAValue, rows: Cut) -> tuple[SSAValue
     return emit(ttir.WhereOp(is_own, emit(ttir.SubtractOp(indices, start)), other)), is_own
 
 
-def own_rows(emit: Emitter, lookup: TensorOp, is_own: SSAValue) -> SSAValue:
+def _from_own_corner(emit: Emitter, op: host.ScatterOp, indices: SSAValue, cuts: Cuts) -> SSAValue:
+    """What is for another chip then falls outside, or in the padding."""
+    indexed = flat(cuts[axis] for axis in op.indexing.indexed)
+    if is_whole(indexed):
+        return indices
+    rank, vector = spec_of(indices).rank, op.indexing.vector
+    dtype = DType.I32 if DType.I32.holds(spec_of(indices).dtype) else DType.I64
+    corners = np.array([[part.start for part in cut.ranges] for cut in indexed], dtype.numpy).T
+    line = resized((1,) * rank, vector, len(indexed))[:rank]
+    corner = per_chip(emit, corners.reshape(-1, *line))
+    return emit(ttir.SubtractOp(cast(emit, indices, dtype), corner))
+
+
+def _own_rows(emit: Emitter, lookup: TensorOp, is_own: SSAValue) -> SSAValue:
     """With -0.0 for what another chip has: to add that changes no bit, even of a zero."""
     rows, shape = lookup.result, shape_of(is_own)
     is_own = reshaped(emit, is_own, shape + (1,) * (lookup.spec.rank - len(shape)))

@@ -8,16 +8,17 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
-from tcomp.core.dtypes import Array, DType, convert
+from tcomp.core.dtypes import Array, DType, Shape, convert
 from tcomp.dialects import ttir
 from tcomp.dialects.ops.attributes import Combiner
-from tcomp.dialects.ops.base import resized, shape_of
+from tcomp.dialects.ops.base import resized
 from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.layout.mesh import Groups, Mesh
-from tcomp.transforms.common.reshaping import scalar
+from tcomp.transforms.common.reshaping import reshaped, scalar
 from tcomp.transforms.sharding.collectives import all_reduce, mesh_at, per_chip, reduce_scatter
-from tcomp.transforms.sharding.cuts import Cut, Cuts, boxes_of
+from tcomp.transforms.sharding.cuts import Cut, Cuts, aligned, boxes_of, covers, local_shape, merged
+from tcomp.transforms.sharding.shards import Shard
 
 
 class Partial(NamedTuple):
@@ -70,20 +71,26 @@ def combining_groups(mesh: Mesh, result: Cuts, summed: Cuts) -> Groups | None:
 
 
 class Scatter(NamedTuple):
-    """A reduce-scatter along `dim`, which leaves `cuts`."""
+    """A reduce-scatter along `dim` of a tensor of `shape`, which leaves `cuts`."""
 
+    shape: Shape
     dim: int
     groups: Groups
     cuts: Cuts
 
 
 def scatter_for(have: Cuts, groups: Groups, want: Cuts) -> Scatter | None:
-    """If along some dimension the chips of each group want its pieces one after another."""
-    for dim, (held, wanted) in enumerate(zip(have, want, strict=True)):
-        if wanted.local < held.local <= wanted.local * len(groups[0]):
-            ordered = tuple(_in_order(group, wanted) for group in groups)
-            if all(_is_dealt(group, held, wanted) for group in ordered):
-                return Scatter(dim, ordered, (*have[:dim], wanted, *have[dim + 1 :]))
+    """If along some digit the chips of each group want its pieces one after another."""
+    for dim, pair in enumerate(map(aligned, have, want)):
+        held, wanted = pair or ((), ())
+        for i, (old, new) in enumerate(zip(held, wanted, strict=True)):
+            if not new.local < old.local <= new.local * len(groups[0]):
+                continue
+            ordered = tuple(_in_order(group, new) for group in groups)
+            cuts = (*have[:dim], merged([*held[:i], new, *held[i + 1 :]]), *have[dim + 1 :])
+            if all(_is_dealt(group, old, new) for group in ordered) and covers(cuts):
+                shape = local_shape((*have[:dim], *held, *have[dim + 1 :]))
+                return Scatter(shape, dim + i, ordered, cuts)
     return None
 
 
@@ -99,16 +106,17 @@ def _is_dealt(group: tuple[int, ...], held: Cut, wanted: Cut) -> bool:
     )
 
 
-def combined(
-    emit: Emitter, x: SSAValue, have: Cuts, partial: Partial, want: Cuts
-) -> tuple[SSAValue, Cuts]:
-    """The complete result, and how it is cut: nearer to `want`, if that takes less traffic."""
-    if (scatter := scatter_for(have, partial.groups, want)) is None:
-        return all_reduce(emit, x, *partial), have
-    dim, groups, cuts = scatter
-    if short := cuts[dim].local * len(groups[0]) - shape_of(x)[dim]:
-        x = emit(ttir.PadOp(x, resized((0,) * 2 * len(cuts), 2 * dim + 1, short), 0.0))
-    return reduce_scatter(emit, x, groups, dim, partial.combiner), cuts
+def combined(emit: Emitter, shard: Shard, partial: Partial, want: Cuts) -> Shard:
+    """The complete result, cut nearer to `want` if that takes less traffic."""
+    if (scatter := scatter_for(shard.cuts, partial.groups, want)) is None:
+        return Shard(all_reduce(emit, shard.value, *partial), shard.cuts)
+    shape, dim, groups, cuts = scatter
+    x, local = reshaped(emit, shard.value, shape), local_shape(cuts)
+    piece = shape[dim] * math.prod(local) // math.prod(shape)
+    if short := piece * len(groups[0]) - shape[dim]:
+        x = emit(ttir.PadOp(x, resized((0,) * 2 * len(shape), 2 * dim + 1, short), 0.0))
+    x = reduce_scatter(emit, x, groups, dim, partial.combiner)
+    return Shard(reshaped(emit, x, local), cuts)
 
 
 def as_partial_sum(emit: Emitter, x: SSAValue, groups: Groups) -> SSAValue:

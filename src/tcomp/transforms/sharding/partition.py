@@ -10,18 +10,14 @@ each chip is left alone, and an op with no rule runs whole on every chip.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint
 
-from tcomp.core.dtypes import Array
 from tcomp.dialects import bfp, ttir
-from tcomp.dialects.ops.base import Signature
 from tcomp.ir.cut_weights import note_cut_weights
-from tcomp.ir.dense import DenseAttr
 from tcomp.ir.functions import (
     argument_marks,
     functions,
@@ -36,28 +32,27 @@ from tcomp.ir.mesh import PRESHARDED, SHARDING, WANTED, ShardingAttr, mesh_of
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, erase_unused
 from tcomp.ir.state import STATE
-from tcomp.ir.types import spec_of
 from tcomp.layout.mesh import Mesh, MeshSharding
-from tcomp.transforms.common.reshaping import splat
 from tcomp.transforms.sharding.blocks import keeps_blocks
 from tcomp.transforms.sharding.control import differing, unshare_bodies
 from tcomp.transforms.sharding.cuts import (
     NOTHING,
     Cut,
     Cuts,
+    boxed,
     boxes_of,
+    flat,
     is_whole,
-    local_shape,
     sharding_of,
-    starts_with,
+    whole_like,
 )
-from tcomp.transforms.sharding.deferral import ADDITIONS, defer
+from tcomp.transforms.sharding.deferral import defer
 from tcomp.transforms.sharding.factors import Split, traffic
 from tcomp.transforms.sharding.likeness import Likeness
-from tcomp.transforms.sharding.localize import local_indices, localize, own_rows, shrink
-from tcomp.transforms.sharding.partial import as_partial_sum, classes, combined, identity
+from tcomp.transforms.sharding.localize import localize, shrink
+from tcomp.transforms.sharding.partial import classes, combined
 from tcomp.transforms.sharding.propagation import Propagation
-from tcomp.transforms.sharding.reshard import mask_padding, reshard
+from tcomp.transforms.sharding.shards import Shard, constant_shard
 
 _KEEPING_ZEROS = (bfp.RoundOp, ttir.TypecastOp, ttir.Permute, ttir.Reshape)
 
@@ -78,14 +73,6 @@ class Partition(Pass):
                 function.update_function_type()
 
 
-class _Shard(NamedTuple):
-    """One chip's part of a value of the source."""
-
-    value: SSAValue
-    cuts: Cuts
-    is_zero_padded: bool = False
-
-
 class _Rewriter:
     """Ops change in place, in order. Until its turn, an op's operands name whole values."""
 
@@ -96,7 +83,7 @@ class _Rewriter:
             self._per_chip |= differing(program, _as_passed(program, mesh))
         self._plan = Propagation(programs, mesh, self._per_chip)
         self._deferred = defer(self._plan)
-        self._held: dict[SSAValue, list[_Shard]] = {}
+        self._held: dict[SSAValue, list[Shard]] = {}
         """Each value as it fell, and then in the other ways that it was wanted."""
         self._unequal: set[SSAValue] = set()
         """Those that are only returned, of which the first chip's copy is the one that counts."""
@@ -106,7 +93,7 @@ class _Rewriter:
         plan = self._plan
         for value, junction in plan.leaving.items():
             shrink(value, junction.cuts)
-            self._held[value] = [_Shard(value, junction.cuts)]
+            self._held[value] = [Shard(value, junction.cuts)]
         for program in self._programs:
             self._arguments(program)
         ops = [op for op in plan.ops if op.parent is not None]
@@ -126,7 +113,7 @@ class _Rewriter:
     def _arguments(self, program: FuncOp) -> None:
         for i, argument in enumerate(program.args):
             marks, cuts = argument_marks(program, i), self._plan.have(argument)
-            self._held[argument] = [_Shard(argument, cuts, STATE not in marks)]
+            self._held[argument] = [Shard(argument, cuts, STATE not in marks)]
             if not is_whole(cuts):
                 mark_argument(program, i, {WANTED: None, SHARDING: self._mark(cuts)})
             elif WANTED in marks:
@@ -136,7 +123,7 @@ class _Rewriter:
         done = return_of(program)
         for i, value in enumerate(done.operands):
             junction, marks = self._plan.entering.get((done, i)), result_marks(program, i)
-            cuts = junction.cuts if junction else self._held[value][0].cuts
+            cuts = junction.cuts if junction else boxed(self._held[value][0].cuts)
             source = value.owner if isinstance(value.owner, Operation) else program
             emit = Emitter(InsertPoint.before(done), source.location)
             done.operands[i] = self._shard(emit, value, cuts).value
@@ -152,42 +139,25 @@ class _Rewriter:
             cuts = junction.cuts if junction else ()
             op.operands[i] = self._shard(Emitter.before(op), value, cuts).value
 
-    def _shard(self, emit: Emitter, value: SSAValue, cuts: Cuts) -> _Shard:
+    def _shard(self, emit: Emitter, value: SSAValue, cuts: Cuts) -> Shard:
         held = self._held[value]
         for shard in held:
             if shard.cuts == cuts:
                 return shard
-        nearest = min(held, key=lambda shard: traffic(shard.cuts, cuts))
-        if starts_with(nearest.cuts, cuts):
-            return _Shard(nearest.value, cuts)
         if isinstance(op := value.owner, ttir.ConstantOp) and (
             op.value.data.is_splat or is_whole(held[0].cuts)
         ):
-            shard = self._constant(op, cuts)
+            held.append(self._constant(op, cuts))
         else:
-            have, want = (sharding_of(each, self._mesh) for each in (nearest.cuts, cuts))
-            shard = _Shard(reshard(emit, nearest.value, have, want), cuts)
-        held.append(shard)
-        return shard
+            held.append(min(held, key=lambda shard: traffic(shard.cuts, cuts)).moved(emit, cuts))
+        return held[-1]
 
-    def _constant(self, op: ttir.ConstantOp, cuts: Cuts) -> _Shard:
-        emit, elements = Emitter.before(op), op.value.data
+    def _constant(self, op: ttir.ConstantOp, cuts: Cuts) -> Shard:
         if is_whole(cuts):
-            return _Shard(op.result, cuts)
-        if elements.is_splat:
-            return _Shard(splat(emit, elements.stored, local_shape(cuts)), cuts)
-        sharding = sharding_of(cuts, self._mesh)
-        spec = op.spec._replace(shape=(*sharding.chips, *sharding.local))
-        self.cut_weights.append((op, sharding))
-        stack = elements.mapped(sharding.stack, spec, sharding)
-        return _Shard(emit(ttir.ShardedConstantOp(DenseAttr(stack))), cuts, is_zero_padded=True)
-
-    def _masked(
-        self, emit: Emitter, shard: _Shard, dims: Sequence[int], fill: float | Array = 0
-    ) -> SSAValue:
-        if (shard.is_zero_padded and fill == 0) or all(shard.cuts[dim].is_whole for dim in dims):
-            return shard.value
-        return mask_padding(emit, shard.value, sharding_of(shard.cuts, self._mesh), dims, fill)
+            return Shard(op.result, cuts)
+        if not op.value.data.is_splat:
+            self.cut_weights.append((op, sharding_of(cuts, self._mesh)))
+        return constant_shard(Emitter.before(op), op.value.data, cuts)
 
     def _op(self, op: Operation, split: Split) -> None:
         if isinstance(op, ttir.ConstantOp):
@@ -204,76 +174,45 @@ class _Rewriter:
         elif isinstance(op, ttir.ShardingConstraintOp):
             self._hold(emit, op, shards, split)
         else:
-            self._compute(emit, op, shards, split)
+            self._compute(op, shards, split)
 
     def _rounding_whole_rows(self, op: bfp.RoundOp, split: Split) -> Split:
         """Other neighbours would share an exponent, so the users must cut what is rounded."""
         *rows, columns = split.results[0]
-        cuts = (*rows, Cut.whole(columns.size, self._mesh.size))
+        cuts = (*rows, whole_like(columns))
         if isinstance(weight := op.input.owner, ttir.ConstantOp):
             self._held[op.input].append(self._constant(weight, cuts))
         return Split((cuts,), (cuts,))
 
-    def _compute(self, emit: Emitter, op: Operation, shards: list[_Shard], split: Split) -> None:
-        operands = [self._operand(emit, op, i, shard, split) for i, shard in enumerate(shards)]
-        results, after = list[SSAValue](op.results), Emitter(InsertPoint.after(op), op.location)
-        if isinstance(op, ttir.Embedding | ttir.Gather) and split.partial:
-            assert op.SELECTOR is not None
-            (dim,), table = split.summed[1 - op.SELECTOR], shards[1 - op.SELECTOR]
-            operands[op.SELECTOR], is_own = local_indices(
-                emit, operands[op.SELECTOR], table.cuts[dim]
-            )
-            localize(op, operands, split)
-            results = [own_rows(after, op, is_own)]
-        else:
-            localize(op, operands, split)
+    def _compute(self, op: Operation, shards: list[Shard], split: Split) -> None:
         is_zero_padded = isinstance(op, _KEEPING_ZEROS) and shards[0].is_zero_padded
-        made = zip(results, split.results, strict=True)
-        self._hold(after, op, [_Shard(x, cuts, is_zero_padded) for x, cuts in made], split)
+        is_partial = [operand in self._deferred for operand in op.operands]
+        after = Emitter(InsertPoint.after(op), op.location)
+        made = zip(localize(op, shards, is_partial, split), split.results, strict=True)
+        self._hold(after, op, [Shard(x, cuts, is_zero_padded) for x, cuts in made], split)
 
-    def _hold(self, emit: Emitter, op: Operation, results: list[_Shard], split: Split) -> None:
+    def _hold(self, emit: Emitter, op: Operation, results: list[Shard], split: Split) -> None:
         for whole, shard in zip(op.results, results, strict=True):
             self._held[whole] = [shard]
             if split.partial and whole not in self._deferred:
                 want = self._plan.wanted.get(whole, shard.cuts)
-                complete = combined(emit, shard.value, shard.cuts, split.partial, want)
-                self._held[whole] = [_Shard(*complete)]
+                self._held[whole] = [combined(emit, shard, split.partial, want)]
 
-    def _operand(
-        self, emit: Emitter, op: Operation, position: int, shard: _Shard, split: Split
-    ) -> SSAValue:
-        """With nothing in its padding that could reach a result, or be an index out of range."""
-        if not isinstance(op, Signature):
-            return shard.value
-        if not op.is_data(position) and not isinstance(op, ttir.Elementwise):
-            return self._masked(emit, shard, range(len(shard.cuts)))
-        if isinstance(op, bfp.RoundOp):
-            return self._masked(emit, shard, range(len(shard.cuts))[-1:])
-        if split.partial is None or isinstance(op, ttir.Embedding | ttir.Gather):
-            return shard.value
-        if split.summed:
-            fill = identity(split.partial.combiner, spec_of(shard.value).dtype)
-            return self._masked(emit, shard, split.summed[position], fill)
-        if isinstance(op, ADDITIONS) and op.operands[position] not in self._deferred:
-            return as_partial_sum(emit, shard.value, split.partial.groups)
-        return shard.value
-
-    def _boundary(self, emit: Emitter, op: ttir.Boundary, shard: _Shard, cuts: Cuts) -> _Shard:
+    def _boundary(self, emit: Emitter, op: ttir.Boundary, shard: Shard, cuts: Cuts) -> Shard:
         if op.to_shards:
-            return _Shard(self._masked(emit, shard, range(len(cuts))), cuts)
+            return Shard(shard.masked(emit, range(len(cuts))), cuts)
         labels, boxes = self._per_chip.get(op.input), boxes_of(cuts, self._mesh)
         copies = classes(boxes)
         if not labels or all(len({labels[c] for c in g}) == 1 for g in copies if all(boxes[g[0]])):
-            return _Shard(shard.value, cuts)
+            return Shard(shard.value, cuts)
         if all(self._is_assembled(use.operation, use.index, cuts) for use in op.result.uses):
             self._unequal.add(op.result)
-            return _Shard(shard.value, cuts)
+            return Shard(shard.value, cuts)
         if len(set(map(len, copies))) == 1:
-            return _Shard(emit(ttir.CollectiveBroadcastOp(shard.value, copies)), cuts)
-        firsts = {group[0] for group in copies}
-        ranges = (part if chip in firsts else NOTHING for chip, part in enumerate(cuts[0].ranges))
-        have = sharding_of((Cut.of(cuts[0].size, ranges), *cuts[1:]), self._mesh)
-        return _Shard(reshard(emit, shard.value, have, sharding_of(cuts, self._mesh)), cuts)
+            return Shard(emit(ttir.CollectiveBroadcastOp(shard.value, copies)), cuts)
+        firsts, (rows, *others) = {group[0] for group in copies}, flat(cuts)
+        ranges = (part if chip in firsts else NOTHING for chip, part in enumerate(rows.ranges))
+        return Shard(shard.value, (Cut.of(rows.size, ranges), *others)).moved(emit, cuts)
 
     def _is_assembled(self, user: Operation, position: int, cuts: Cuts) -> bool:
         """Whether this use only hands the chips' parts to the caller, as they are."""

@@ -23,7 +23,7 @@ from tcomp.ir.types import is_tensor, spec_of
 from tcomp.layout.mesh import Mesh
 from tcomp.transforms.sharding.blocks import align_blocks
 from tcomp.transforms.sharding.control import Use, is_control, passages, unfolded
-from tcomp.transforms.sharding.cuts import Cuts, common, cuts_of, is_whole, refined, uncut
+from tcomp.transforms.sharding.cuts import Cuts, boxed, common, cuts_of, is_whole, refined, uncut
 from tcomp.transforms.sharding.expansions import COUPLED, RULELESS
 from tcomp.transforms.sharding.factors import Rule, Split, choose
 from tcomp.transforms.sharding.rules import rule_of
@@ -41,7 +41,7 @@ class Junction:
 
     def refine(self, cuts: Cuts) -> None:
         if not self.is_fixed:
-            self.cuts = refined(self.cuts, cuts)
+            self.cuts = refined(self.cuts, boxed(cuts))
 
 
 class Propagation:
@@ -190,7 +190,8 @@ class Propagation:
 
 
 def _constrained(op: ttir.ShardingConstraintOp, *offers: Cuts) -> Cuts:
-    cuts, is_open = cuts_of(op.boxes.data), plain(op.attributes.get(OPEN_DIMS)) or ()
+    cuts: Cuts = cuts_of(op.boxes.data)
+    is_open = plain(op.attributes.get(OPEN_DIMS)) or ()
     for offer in offers:
         cuts = refined(cuts, tuple(offer[i] if i in is_open else cut for i, cut in enumerate(cuts)))
     return cuts

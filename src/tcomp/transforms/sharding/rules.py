@@ -1,13 +1,13 @@
 """For each signature, which dimensions correspond, which are summed over, and which stay whole."""
 
 import math
-from collections.abc import Container, Hashable, Iterable, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from functools import singledispatch
 
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import DType, Shape
-from tcomp.dialects import bfp, host, ttir
+from tcomp.dialects import bfp, host, stablehlo, ttir
 from tcomp.dialects.ops.attributes import Combiner
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.ir.attributes import plain
@@ -52,7 +52,7 @@ def _named(value: SSAValue, *names: Hashable | list[Factor]) -> Tensor:
     )
 
 
-def _placed(value: SSAValue, names: dict[int, Hashable | list[Factor]]) -> Tensor:
+def _placed(value: SSAValue, names: Mapping[int, Hashable | list[Factor]]) -> Tensor:
     return _named(value, *map(names.get, range(spec_of(value).rank)))
 
 
@@ -281,7 +281,7 @@ def _image(op: ttir.Pooling | ttir.Upsample) -> Rule | None:
 def _embedding(op: ttir.Embedding) -> Rule:
     dims, leading = range(spec_of(op.input).rank), [None] * (spec_of(op.weight).rank - 2)
     operands = _named(op.input, *dims), _named(op.weight, *leading, "summed", "width")
-    return _summing(op, operands, _named(op.result, *dims, "width"))
+    return _summing(op, operands, _named(op.result, *dims, "width"))._replace(indexed=_SUMMED)
 
 
 @_rule.register
@@ -289,12 +289,54 @@ def _gather(op: ttir.Gather) -> Rule:
     whole = set(_differing(op.input, op.index)) - {op.along()}
     names: list[Hashable] = [None if axis in whole else axis for axis in range(op.spec.rank)]
     index, names[op.along()] = _named(op.index, *names), "summed"
-    return _summing(op, (_named(op.input, *names), index), index)
+    return _summing(op, (_named(op.input, *names), index), index)._replace(indexed=_SUMMED)
 
 
 @_rule.register
 def _scatter(op: ttir.Scatter) -> Rule:
     return _alike(op, op.operands, [op.along(), *_differing(op.input, op.index)])
+
+
+def _by_slices(
+    indexing: stablehlo.Indexing, table: SSAValue, indices: SSAValue, slices: SSAValue
+) -> tuple[Tensor, Tensor, Tensor]:
+    """For StableHLO's gather and scatter. An axis that is indexed and collapsed is named so."""
+    shape, sizes = shape_of(table), shape_of(slices)
+    places = [("place", i) for i in range(spec_of(indices).rank)]
+    names: dict[int, Hashable] = {
+        axis: ("indexed", axis) for axis in indexing.collapsed if axis in indexing.indexed
+    }
+    names |= {a: places[i] for a, i in zip(indexing.batch, indexing.index_batch, strict=True)}
+    along: list[Hashable] = [place for i, place in enumerate(places) if i != indexing.vector]
+    for axis, dim in zip(indexing.spanned(len(shape)), indexing.window, strict=True):
+        if sizes[dim] == shape[axis] and axis not in indexing.indexed:
+            names[axis] = axis
+        along.insert(dim, names.get(axis))
+    index = (None if i == indexing.vector else place for i, place in enumerate(places))
+    return _placed(table, names), _named(indices, *index), _named(slices, *along)
+
+
+@_rule.register
+def _host_gather(op: host.GatherOp) -> Rule:
+    table, indices, result = _by_slices(op.indexing, op.operand, op.start_indices, op.results[0])
+    is_along_axis = not op.indexing.window and len(op.indexing.collapsed) == 1
+    coupled = frozenset(("indexed", axis) for axis in op.indexing.indexed if is_along_axis)
+    return Rule((table, indices), (result,), coupled=coupled)
+
+
+@_rule.register
+def _host_scatter(op: host.ScatterOp) -> Rule:
+    count = len(op.results)
+    table, indices, updates = _by_slices(
+        op.indexing, op.results[0], *op.operands[count : count + 2]
+    )
+    scalars = [()] * (len(op.operands) - 2 * count - 1)
+    operands = (*[table] * count, indices, *[updates] * count, *scalars)
+    dtype = spec_of(op.results[0]).dtype
+    adds = op.bodies.data[0].data.combiners() == ["add"] and dtype is not DType.BOOL
+    combiner = Combiner.SUM if adds and spec_of(op.operands[0]).dtype is dtype else None
+    indexed = frozenset(("indexed", axis) for axis in op.indexing.indexed)
+    return Rule(operands, (table,) * count, combiner, indexed=indexed)
 
 
 @_rule.register
