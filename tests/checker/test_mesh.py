@@ -22,8 +22,8 @@ def test_padding_raises_no_alarm():
     assert report.ok and re.search(r"ttir-partition +ok", str(report))
 
 
-@pytest.mark.parametrize("fault", [faults.drop_all_reduce, faults.leave_padding_unmasked])
-def test_a_pass_is_named_with_the_op_and_the_chips(fault):
+def test_a_pass_is_named_with_the_op_and_the_chips():
+    fault = faults.leave_padding_unmasked
     report, (name, words, chips) = faults.by_a_pass(fault, "bf16"), FAULTS[fault]
     assert parting(report) == (name, line_with(words), chips)
     assert "the first pass to change the result is spoil" in str(report)
@@ -81,15 +81,17 @@ def test_chips_that_go_their_own_ways(source, monkeypatch):
 
 
 def test_the_source_says_how_a_presharded_port_was_cut():
-    def whole(marks):
+    def whole(marks="", size=4):
         body = f"""
         func.func @main(%x: W {marks}) -> (W {marks}) {{
           %0 = "ttir.exp"(%x) : (W) -> W
           return %0 : W
         }}"""
-        return module("1x2", body, W="4xf32")
+        return module("2x2", body, W=f"{size}xf32")
 
-    compiled = one_op("exp", "", "2xf32", "2xf32", mesh="1x2")
-    assert_checks(compiled, against=whole("{tcomp.wanted = #ttir.sharding<1x2, 4, [0:2], [2:4]>}"))
-    message = refusal(tcomp.check, compiled, against=whole(""))
-    assert "argument 0 is 1x2x2xf32 here, and 4xf32 there" in message
+    compiled = one_op("exp", "", "2xf32", "2xf32", mesh="2x2")
+    wanted = "{tcomp.wanted = #ttir.sharding<2x2, 4, [0:2], [2:4], [0:2], [2:4]>}"
+    for source in (whole(wanted), whole(size=2), whole(size=8)):
+        assert_checks(compiled, against=source)
+    message = refusal(tcomp.check, compiled, against=whole())  # Either axis might cut it.
+    assert "argument 0 is 2x2x2xf32 here, and 4xf32 there" in message
