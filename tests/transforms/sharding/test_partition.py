@@ -158,12 +158,14 @@ def test_argmax_over_a_cut_axis_finds_the_first_nan_or_the_first_of_equals():
     assert sent == [("all_reduce_extremum", 12)] * 2
 
 
-@pytest.mark.parametrize("stray", [-1, 11, 12])
+@pytest.mark.parametrize(
+    "stray", [np.int32(-1), np.int32(11), np.uint8(12), np.int64(2**32), np.float32(np.nan)]
+)
 def test_an_index_outside_a_cut_table_is_still_an_error(stray):
-    ids, table = np.array([[0, 5, 6, 10]], np.int32), np.ones((11, 4), np.float32)
+    ids, table = np.array([[0, 5, 6, 10]], stray.dtype), np.ones((11, 4), np.float32)
     sent, function = cut(lambda i, w: i.embedding(w), (ids, None), ((11, 4), ROWS), mesh=PAIR)
     assert sent == [("all_reduce", 64)]
-    with pytest.raises(tcomp.Error, match=f"index {stray} is outside"):
+    with pytest.raises(tcomp.Error, match="is outside the 6 rows"):
         interpret(function, [np.full_like(ids, stray), table])
 
 

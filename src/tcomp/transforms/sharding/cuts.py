@@ -69,7 +69,10 @@ class Interleaved(NamedTuple):
     """A dimension that a chip holds as its box of the digits, padding and all, in one row."""
 
     digits: tuple[Cut, ...]
-    is_whole: bool = False
+
+    @property
+    def is_whole(self) -> bool:
+        return False
 
     @property
     def size(self) -> int:

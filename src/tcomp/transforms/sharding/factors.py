@@ -141,7 +141,8 @@ def _split(mesh: Mesh, rule: Rule, chosen: _Assignment) -> Split | None:
     )
     if not all(map(covers, (*operands, *results))):
         return None
-    if not all(isinstance(cut, Cut) for f, cut in chosen.items() if f.name in rule.indexed):
+    indexed = (cut for factor, cut in chosen.items() if factor.name in rule.indexed)
+    if not all(isinstance(cut, Cut) and cut.size < 2**31 for cut in indexed):
         return None
     expands, kept = any(factor.name in rule.coupled for factor in chosen), _names(rule.results)
     summed = {factor: cut for factor, cut in chosen.items() if factor.name not in kept}

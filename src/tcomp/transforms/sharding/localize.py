@@ -116,14 +116,23 @@ def _where_cut(cuts: Cuts, local: Shape, written: Attribute) -> Attribute:
     return i32_list(old if cut.is_whole else new for cut, old, new in sizes)
 
 
+def _as_words(emit: Emitter, indices: SSAValue) -> SSAValue:
+    """In the i32 that the device computes with. What is out of range, or NaN, stays out of it."""
+    if (dtype := spec_of(indices).dtype).is_float:
+        is_number = emit(ttir.EqualOp(indices, indices))
+        indices = emit(ttir.WhereOp(is_number, indices, scalar(emit, -1, indices)))
+    elif dtype.bits > 32:
+        indices = emit(ttir.ClampScalarOp(indices, -(2**31) * dtype.is_signed, 2**31 - 1))
+    return cast(emit, indices, DType.I32)
+
+
 def _local_indices(emit: Emitter, indices: SSAValue, rows: Cut) -> tuple[SSAValue, SSAValue]:
     """For a table whose `rows` are cut: indices into a chip's own, and which of them it has.
 
     An index that is outside the whole table stays as it is, and so is still an error.
     """
-    dtype = DType.I64 if spec_of(indices).dtype.bits == 64 else DType.I32
-    indices, ones = cast(emit, indices, dtype), (1,) * spec_of(indices).rank
-    bounds = np.array([(part.start, part.stop) for part in rows.ranges], dtype.numpy)
+    indices, ones = _as_words(emit, indices), (1,) * spec_of(indices).rank
+    bounds = np.array([(part.start, part.stop) for part in rows.ranges], np.int32)
     start, stop = (per_chip(emit, each.reshape(-1, *ones)) for each in bounds.T)
     is_own = emit(
         ttir.LogicalAndOp(

@@ -97,12 +97,12 @@ class _Rewriter:
         for program in self._programs:
             self._arguments(program)
         ops = [op for op in plan.ops if op.parent is not None]
+        exits: dict[Operation, FuncOp] = {return_of(each): each for each in self._programs}
         for op in ops:
             if op in plan.splits:
                 self._op(op, plan.splits[op])
-            elif (program := op.parent_op()) in self._programs and isinstance(op, ReturnOp):
-                assert isinstance(program, FuncOp)
-                self._results(program)
+            elif op in exits:
+                self._results(exits[op])
             else:
                 self._pass_on(op)
         erase_unused(ops)

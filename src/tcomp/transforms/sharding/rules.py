@@ -346,10 +346,8 @@ def _fill_cache(op: ttir.FillCache) -> Rule:
 
 @_rule.register
 def _update_cache(op: ttir.UpdateCache) -> Rule:
-    count = shape_of(op.input)[2]
-    users = "users" if count == op.spec.shape[0] and count in shape_of(op.update_index) else None
-    if spec_of(op.update_index).size == 1 and count == op.spec.shape[0]:
-        users = "users"
+    count, index = shape_of(op.input)[2], spec_of(op.update_index)
+    users = "users" if count == op.spec.shape[0] and index.size in (1, *index.shape) else None
     cache = _named(op.cache, users, "heads", None, "width")
     update = _named(op.input, None, "heads", users, "width")
     return Rule((cache, update, _vector(op.update_index, count, users)), (cache,))
