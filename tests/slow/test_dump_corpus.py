@@ -63,3 +63,8 @@ def test_a_whole_model_computes_what_its_source_does(corpus):
     folder = corpus / "dumps/clip-vision"
     outcome = cli("check", folder / "ttnn.mlir", "--against", folder / "stablehlo.mlir")
     assert outcome.status == 0, outcome.out + outcome.err
+
+
+def test_a_dumps_weights_are_not_counted_as_activations(corpus):
+    summary = json.loads(cli("inspect", corpus / "dumps/mesh-llama-step/ttnn.mlir", "--json").out)
+    assert summary["weight_bytes"] > 100 * summary["activation_bytes"] > 0

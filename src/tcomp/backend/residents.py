@@ -24,11 +24,12 @@ def with_residents(program: Program, weights: Collection[int]) -> Program:
     def on_device(tensor: int) -> bool:
         return program.tensors[tensor].placement.on_device
 
+    arguments = [program.inputs[position].tensor for position in weights]
     frees = (op for op in program.ops if op.name == "ttnn.deallocate")
     if retained := {op.operands[0]: why for op in frees if (why := op.attributes.get("retained"))}:
-        return replace(program, residents=_slots(program, retained))
+        kept = [tensor for tensor in arguments if tensor in retained and on_device(tensor)]
+        return replace(program, residents=(*kept, *_slots(program, retained)))
 
-    arguments = [program.inputs[position].tensor for position in weights]
     forms = {*arguments, *(tensor for op in program.setup for tensor in op.results)}
     homes = {tensor: tensor for tensor in forms if on_device(tensor)}
     """For a form of a weight that starts on the device, the tensor that it starts as."""

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import takewhile
 from typing import NamedTuple
 
-from tcomp.binary.model import ABSENT, Op, Package, Program, TensorType
+from tcomp.binary.model import ABSENT, Package, Program, TensorType
 from tcomp.checker.report import Findings, place_and_origin
 from tcomp.core.dtypes import format_shape
 from tcomp.core.errors import Location
