@@ -1,13 +1,14 @@
 """Matmuls, convolutions, pooling and attention."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 from tcomp.core.blockfloat import tile_bytes
 from tcomp.core.dtypes import TILE, DType, ceil_div
 from tcomp.layout.placement import Layout, Space
 from tcomp.runtime.estimate import elementwise
-from tcomp.runtime.estimate.cost import FAIR, GUESS, ROUGH, SURE, Cost, overlapped, total
+from tcomp.runtime.estimate.cost import FAIR, FREE, GUESS, ROUGH, SURE, Cost, overlapped, total
 from tcomp.runtime.estimate.traffic import (
     cores_for,
     dram_seconds,
@@ -134,14 +135,10 @@ def _windowed(op: Launch, kernel: Cost, cores: int) -> Cost:
     """A window slides over shards: each core first gathers its own, with a halo round it."""
     size = op.device.stored_bytes(*op.typed(0)) / cores
     halo = overlapped(ROUGH, rates.LAUNCH, noc_seconds(op, size, rates.MULTICAST_SHARE))
-    sides = (flows(op, op.operands[:1]), []), ([], flows(op, op.results[:1]))
-    page = rates.REQUEST_CYCLES
-    moves = [
-        streamed(op, FAIR, cores, page_cycles=page, reads=reads, writes=writes, computes=False)
-        for reads, writes in sides
-        if reads or writes
-    ]
-    return total([kernel, halo, *moves])
+    move = partial(streamed, op, FAIR, cores, page_cycles=rates.REQUEST_CYCLES, computes=False)
+    reads, writes = flows(op, op.operands[:1]), flows(op, op.results[:1])
+    sharding = move(reads=reads, writes=[]) if reads else FREE
+    return total([sharding, halo, kernel, move(reads=[], writes=writes) if writes else FREE])
 
 
 def _convolution(op: Launch) -> Cost:

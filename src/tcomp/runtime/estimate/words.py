@@ -58,11 +58,12 @@ def program_in_words(program: Mapping[str, Any]) -> list[str]:
 def rate_in_words(rate: Mapping[str, Any]) -> str:
     """
     >>> print(rate_in_words({"estimate": 18.24, "low": 12.6, "high": 25.1, "batch": 32}))
-    It decodes an estimated 18 tokens a second (13 to 25) for each of 32 users, with the cache full.
+    It decodes an estimated 18 tokens a second (13 to 25) for each of 32 users,
+    with the cache full and a guess at the host's share.
     """
     about, low, high = (_rounded(rate[key]) for key in ("estimate", "low", "high"))
     users = f" for each of {rate['batch']:,} users" * (rate["batch"] > 1)
     return (
-        f"It decodes an estimated {about} tokens a second ({low} to {high}){users}, "
-        "with the cache full."
+        f"It decodes an estimated {about} tokens a second ({low} to {high}){users},\n"
+        "with the cache full and a guess at the host's share."
     )
