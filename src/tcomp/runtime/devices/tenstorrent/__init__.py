@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property, partial
 
+from tcomp.core.limits import without_collecting
 from tcomp.layout.placement import Space
 from tcomp.runtime.devices.tenstorrent.audit import audit, require_one_placement
 from tcomp.runtime.devices.tenstorrent.kernels import kernels_for
@@ -58,6 +59,7 @@ class Tenstorrent(Machine):
 
         return (Metal if self._is_metal else Strict)(self.program, self.device).run
 
+    @without_collecting()
     def _on_mesh(self, strict: bool, engine: Engine) -> Runner:
         from tcomp.runtime.mesh.runner import in_lockstep, on_stacks
 
