@@ -86,3 +86,11 @@ def test_state_is_presharded(text, stage):
 def test_ttir_that_was_written_for_each_chip_stays_as_it_is(text):
     printed = text(meshes.mlp()[0], "ttir")
     assert ops_in(text(printed, "ttir")) == ops_in(printed)
+
+
+def test_a_device_of_one_chip_is_not_passed_on(text):
+    source = meshes.counter()[0].replace(
+        "  func.func", "  ttcore.device @default_device = <chipIds = [0]>\n  func.func", 1
+    )
+    assert "chipIds" not in text(source, "ttir")
+    assert re.findall(r"chipIds = \[.*?\]", text(source, "ttnn")) == ["chipIds = [0, 1]"]

@@ -43,7 +43,7 @@ from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.ttir.spell_out import SpellOut
 from tcomp.transforms.ttir.spell_out_mesh import SpellOutMesh
 from tcomp.transforms.ttir.spell_out_ports import declare_presharded
-from tcomp.transforms.ttnn.register_device import register_device
+from tcomp.transforms.ttnn.register_device import forget_machine, register_device
 
 STAGES = ("ttir", "ttnn")
 _OURS_ON_A_MESH = (Boxed, ShardingConstraintOp, ShardedConstant, AllReduceExtremum)
@@ -63,9 +63,12 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
         SpellOut().run(module)
     else:
         lower_to(stage, module, options)
-        register_device(module)
-    for program in programs(module):
-        declare_presharded(program)
+    if mesh_of(module).size > 1:
+        forget_machine(module)
+        if stage == "ttnn":
+            register_device(module)
+        for program in programs(module):
+            declare_presharded(program)
     ops = list(walk(module))
     for op in ops:
         if isinstance(op, Signature) and (what := _unspoken(op)):
@@ -102,8 +105,6 @@ def _is_retired(op: Operation) -> bool:
 
 
 def _unspoken(op: Signature) -> str | None:
-    if _is_retired(op):
-        return "a mesh_shard of type identity any more"
     if op.meaning is ttir.GeluTanhOp:
         return "the tanh GELU"
     if isinstance(op, PrefillAttention) or (isinstance(op, FillCache) and op.start):

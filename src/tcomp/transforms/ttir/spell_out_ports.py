@@ -112,16 +112,20 @@ def _stacked(whole: Elements, sharding: MeshSharding) -> Elements:
 
 
 def declare_presharded(program: FuncOp) -> None:
-    """Our mark becomes tt-mlir's two. It stays beside an initial value, which is a stack."""
+    """Our mark becomes tt-mlir's two. It stays beside an initial value, which is a stack.
+
+    So does a port that is still cut, as one of an older dump's TTNN is.
+    """
+    keep_state_cut(program)
     arguments = [(argument_marks, mark_argument, i, x) for i, x in enumerate(program.args)]
     results = [(result_marks, mark_result, i, x) for i, x in enumerate(outputs_of(program))]
     for marks_of, mark, index, value in (*arguments, *results):
-        if PRESHARDED in (marks := marks_of(program, index)):
+        if (marks := marks_of(program, index)).keys() & {PRESHARDED, SHARDING}:
             local = f"local_shape = {tensor_type(spec_of(value))}"
             said = {
                 "ttcore.local_shape": verbatim("ttcore.local_shape", local, is_opaque=True),
                 "ttcore.shard_status": verbatim("ttcore.shard_status", "presharded"),
-                PRESHARDED: marks[PRESHARDED] if INITIAL in marks else None,
+                PRESHARDED: marks.get(PRESHARDED) if INITIAL in marks else None,
             }
             mark(program, index, _WHOLE | said)
 

@@ -1,22 +1,35 @@
-"""The `ttcore.device` of TTNN for a mesh. tt-mlir's folders of collectives crash without one."""
+"""What text for a mesh says of its machine."""
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.rewriter import InsertPoint
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from tcomp.dialects.ttcore import DeviceOp
-from tcomp.ir.functions import programs
+from tcomp.ir.functions import outline, programs
 from tcomp.ir.mesh import mesh_of
 from tcomp.ir.rewrite import Emitter
 from tcomp.layout.mesh import Mesh
 from tcomp.targets.tenstorrent import Device
-from tcomp.transforms.ttmetal.device import device_of
+from tcomp.transforms.ttmetal.device import DEVICE, LoadSystemDesc, device_of
+
+_SYSTEM = "ttcore.system_desc"
+
+
+def forget_machine(module: ModuleOp) -> None:
+    """The source's may have fewer chips, or an older spelling. We keep its figures in our words."""
+    holders = [op for op in (module, *outline(module)) if _SYSTEM in op.attributes]
+    if holders and DEVICE not in module.attributes:
+        LoadSystemDesc().run(module)
+    for holder in holders:
+        del holder.attributes[_SYSTEM]
+    for device in [op for op in outline(module) if isinstance(op, DeviceOp)]:
+        Rewriter.erase_op(device)
 
 
 def register_device(module: ModuleOp) -> None:
-    """Beside the programs, unless the source has its own there."""
+    """Beside the programs. tt-mlir's folders of TTNN's collectives crash if there is none."""
     for program in programs(module):
         block, mesh = program.parent, mesh_of(program)
-        if block and mesh.size > 1 and not any(isinstance(op, DeviceOp) for op in block.ops):
+        if block and not any(isinstance(op, DeviceOp) for op in block.ops):
             description = StringAttr(_described(device_of(module), mesh))
             properties = {"sym_name": StringAttr("default_device"), "description": description}
             emit = Emitter(InsertPoint.at_start(block), program.location)

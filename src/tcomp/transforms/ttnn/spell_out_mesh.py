@@ -15,16 +15,15 @@ from itertools import permutations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from tcomp.core.dtypes import DType, Shape, TensorSpec, convert
+from tcomp.core.dtypes import DType, Shape, TensorSpec
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops import collectives
 from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.dialects.ops.collectives import Collective, Resizing
-from tcomp.dialects.ops.creation import fill_attribute
 from tcomp.dialects.ttcore.placed import placement_of
 from tcomp.dialects.ttnn.attributes import placed_type
 from tcomp.dialects.ttnn.mesh import AggregateTensorOp, DistributeTensorOp, PointToPointOp
-from tcomp.ir.attributes import plain, si32
+from tcomp.ir.attributes import f32, i32, plain, si32
 from tcomp.ir.dense import DenseAttr
 from tcomp.ir.mesh import mesh_of
 from tcomp.ir.passes import Pass
@@ -115,7 +114,7 @@ def _permute(op: collectives.CollectivePermute, emit: Emitter) -> SSAValue:
     idle = sorted(set(range(mesh.size)).difference(target for _, target in pairs))
     if not idle:
         return _sent(emit, mesh, x, moves, _copy(emit, x))
-    zeros = placed(emit, ttnn.FullOp(spec_of(x), fill_attribute(convert(0, spec_of(x).dtype))))
+    zeros = placed(emit, ttnn.FullOp(spec_of(x), f32(0) if spec_of(x).dtype.is_float else i32(0)))
     if len(moves) == len(pairs):
         return _sent(emit, mesh, x, moves, _copy(emit, zeros))
     cleared = _sent(emit, mesh, zeros, [(abs(chip - 1), chip) for chip in idle], _copy(emit, x))

@@ -12,7 +12,7 @@ from xdsl.ir import Attribute
 
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending, DecodeAttention
-from tcomp.dialects.ops.base import Signature, shape_of
+from tcomp.dialects.ops.base import Signature, shape_of, signed
 from tcomp.dialects.ops.collectives import ReduceScatter
 from tcomp.dialects.ops.convolution import FlatConvolution
 from tcomp.dialects.ops.elementwise import Binary
@@ -21,6 +21,7 @@ from tcomp.dialects.ops.sorting import Sort, TopK
 from tcomp.dialects.ttcore import LoadCachedOp
 from tcomp.dialects.ttcore.placed import has_layout
 from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS
+from tcomp.dialects.ttnn.creation import ArangeOp
 from tcomp.frontend.text.spelling.activations import restore_activations
 from tcomp.frontend.text.spelling.windows import print_window
 from tcomp.ir.attributes import boolean, i32, plain, verbatim
@@ -46,6 +47,7 @@ _TAKE_COMPUTE_CONFIG = (
     *(ttir.MatmulOp, ttir.LinearOp, ttir.Conv2dOp, ttir.ConvTranspose2dOp),
     ttnn.BatchNormInferenceOp,
 )
+_BOUNDS = ("start", "end", "step")
 _FUNCTION_TYPE = "tt.function_type"
 
 
@@ -92,6 +94,8 @@ def _state_meaning(op: Signature) -> None:
             op.properties["numericStable"] = boolean(True)
         case Sort():
             op.properties["stable"] = boolean(True)
+        case ArangeOp():  # They were signless in older dumps.
+            op.properties |= {key: signed(plain(op.properties[key]), 64) for key in _BOUNDS}
         case TopK():
             op.properties["sorted"] = boolean(True)
             if isinstance(op, ttir.TopKOp):
