@@ -60,9 +60,10 @@ def test_block_floats_are_packed_after_the_cut(tmp_path):
             np.testing.assert_array_equal(result, wanted)
 
 
-def test_a_script_exchanges_bytes(tmp_path):
-    """The library gathers them, but reshapes only wider types."""
-    text, x = meshes.exchanges("ui8")
+@pytest.mark.parametrize("dtype", ["ui8", "ui16"])
+def test_a_script_exchanges_narrow_integers(tmp_path, dtype):
+    """The library gathers no ui8, and reshapes neither."""
+    text, x = meshes.exchanges(dtype)
     results = forward_of(tmp_path, lower(load_ttir(tcomp.parse(text)), Options()))(x)
     for result, wanted in zip(results, tcomp.interpret(tcomp.parse(text), x), strict=True):
         np.testing.assert_array_equal(result, wanted, strict=True)

@@ -107,6 +107,7 @@ def _among(tensor, axis, result_of):
 
 def _all_gather(tensor, dim, *, cluster_axis):
     assert len(tensor.shape) >= 2
+    assert tensor.dtype is not np.uint8
     return _among(tensor, cluster_axis, lambda arrays, _: np.concatenate(arrays, dim))
 
 

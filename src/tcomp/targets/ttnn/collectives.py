@@ -6,7 +6,7 @@ these ops by hand, since most take several calls.
 
 from collections.abc import Callable
 
-from tcomp.core.dtypes import TILE, Shape, ceil_div
+from tcomp.core.dtypes import TILE, DType, Shape, ceil_div
 from tcomp.layout.placement import Layout
 from tcomp.targets.tenstorrent import STORABLE
 from tcomp.targets.ttnn.needs import FLOATS, WORDS, Needs
@@ -17,7 +17,8 @@ _SLICES = Needs(WORDS, layout=None)
 _COPIES = Needs(STORABLE, layout=None)
 
 ROWS = (
-    Row("all_gather", _COPIES, copies=True),
+    # Observed: pieces that meet inside a tile are tilized with padding, which refuses ui8.
+    Row("all_gather", Needs((*WORDS, DType.U16), layout=None), copies=True),
     Row("all_reduce", _SUMS),
     Row("all_reduce_async", _SUMS),
     Row("reduce_scatter", _SUMS),

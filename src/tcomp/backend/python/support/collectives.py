@@ -21,7 +21,7 @@ Groups = Sequence[Ints]
 def mesh_all_gather(x: Any, dim: int, axis: int) -> Any:
     if len(x.shape) > 1:
         return ttnn.all_gather(x, dim, cluster_axis=axis)
-    if x.dtype in (ttnn.uint8, ttnn.uint16):  # These cannot be reshaped.
+    if x.dtype == ttnn.uint16:  # It cannot be reshaped.
         return ttnn.typecast(mesh_all_gather(ttnn.typecast(x, ttnn.int32), dim, axis), x.dtype)
     row = ttnn.all_gather(ttnn.reshape(x, [1, *x.shape]), 1, cluster_axis=axis)
     return ttnn.reshape(row, [row.shape[1]])

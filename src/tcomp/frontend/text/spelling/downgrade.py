@@ -24,7 +24,7 @@ from tcomp.dialects.ttnn.activations import ACTIVATION_LISTS
 from tcomp.dialects.ttnn.creation import ArangeOp
 from tcomp.frontend.text.spelling.activations import restore_activations
 from tcomp.frontend.text.spelling.windows import print_window
-from tcomp.ir.attributes import boolean, i32, plain, verbatim
+from tcomp.ir.attributes import boolean, i32, plain, si32, verbatim
 from tcomp.ir.functions import is_public, outputs_of
 from tcomp.ir.mesh import mesh_of
 from tcomp.ir.opaque import OpaqueOp
@@ -98,8 +98,7 @@ def _state_meaning(op: Signature) -> None:
             op.properties |= {key: signed(plain(op.properties[key]), 64) for key in _BOUNDS}
         case TopK():
             op.properties["sorted"] = boolean(True)
-            if isinstance(op, ttir.TopKOp):
-                op.properties["dim"] = i32(plain(op.dim))
+            op.properties["dim"] = (i32 if isinstance(op, ttir.TopKOp) else si32)(plain(op.dim))
         case ttir.TypecastOp() if isinstance(op.input.owner, ttir.TypecastOp):
             op.properties["conservative_folding"] = boolean(True)  # Or the first would not round.
         case Attending() if op.dialect_name() == "ttnn":
