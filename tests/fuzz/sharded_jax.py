@@ -422,7 +422,8 @@ class Program:
         names, mesh = self.mesh.axis_names, jax.sharding.get_abstract_mesh()
         is_partial = self.kind == "auto" and len(names) > 1 and self.random.random() < 0.25
         manual = tuple(self.random.sample(names, len(names) - 1)) if is_partial else names
-        if is_partial:  # XLA's CPU back end has few collectives in these, and none in bf16.
+        # In these, XLA has few collectives on a CPU, and none in bf16 or beside an axis of size 1.
+        if is_partial and min(self.mesh.axis_sizes) > 1:
             return self.partly_manual(x.astype(jnp.float32), manual)
         spec, kept = self.spec(x.shape), self.cuts((1, 1), evenly=False)
         left = tuple(name for name in names if name not in kept[0] + kept[1])
@@ -589,7 +590,11 @@ def main():
     for seed in range(args.first, args.first + args.count):
         program = Program(seed)
         kinds[program.kind] += 1
-        if found := faults(program, args.mode, args.save):
+        try:
+            found = faults(program, args.mode, args.save)
+        except jax.errors.JaxRuntimeError as error:
+            found = [f"XLA itself fails: {error}".partition("\n")[0]]
+        if found:
             failed.append(seed)
             steps = " ".join(program.steps)
             print(f"{seed}: {program.kind} on {program.mesh.axis_sizes}: {steps}", flush=True)
