@@ -20,6 +20,7 @@ from tcomp.transforms.common.cse import CommonSubexpressions
 from tcomp.transforms.common.hoist_constants import HoistConstants
 from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.sharding.presharded import MarkPresharded
+from tcomp.transforms.sharding.spell_out_mesh import SpellOutMesh
 from tcomp.transforms.sharding.verify import VerifyMesh
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.erase_inverse import EraseInverseOps
@@ -28,7 +29,6 @@ from tcomp.transforms.ttir.fusion import Fuse
 from tcomp.transforms.ttir.guard_integers import GuardIntegers
 from tcomp.transforms.ttir.narrow_types import NarrowTypes
 from tcomp.transforms.ttir.spell_out import SpellOut
-from tcomp.transforms.ttir.spell_out_mesh import SpellOutMesh
 from tcomp.transforms.ttmetal.device import LoadSystemDesc, description_of
 from tcomp.transforms.ttnn.assign_layouts import AssignLayouts
 from tcomp.transforms.ttnn.avoid_padding import AvoidPadding

@@ -40,9 +40,9 @@ from tcomp.pipelines.driver import lower_to
 from tcomp.pipelines.mesh import on_mesh
 from tcomp.targets.tenstorrent import STORABLE
 from tcomp.transforms.sharding.partition import Partition
+from tcomp.transforms.sharding.spell_out_mesh import SpellOutMesh
+from tcomp.transforms.sharding.spell_out_ports import declare_presharded
 from tcomp.transforms.ttir.spell_out import SpellOut
-from tcomp.transforms.ttir.spell_out_mesh import SpellOutMesh
-from tcomp.transforms.ttir.spell_out_ports import declare_presharded
 from tcomp.transforms.ttnn.register_device import forget_machine, register_device
 
 STAGES = ("ttir", "ttnn")

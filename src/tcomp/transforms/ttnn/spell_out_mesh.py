@@ -32,7 +32,7 @@ from tcomp.ir.types import spec_of
 from tcomp.layout.mesh import Mesh
 from tcomp.layout.placement import ON_HOST, Placement
 from tcomp.targets.ttnn.needs import WORDS
-from tcomp.transforms.ttir.spell_out_ports import Boundaries, Cut, side_by_side
+from tcomp.transforms.sharding.spell_out_ports import Boundaries, Cut, side_by_side
 from tcomp.transforms.ttnn.placing import converted, default_placement, form_of, needs_of, placed
 
 

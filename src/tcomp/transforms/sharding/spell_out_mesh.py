@@ -27,7 +27,7 @@ from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter, Rule, retype, rewrite
 from tcomp.ir.types import spec_of, tensor_type
 from tcomp.transforms.common.reshaping import reshaped, sliced
-from tcomp.transforms.ttir.spell_out_ports import (
+from tcomp.transforms.sharding.spell_out_ports import (
     Boundaries,
     Cut,
     cut_odd_ports_on_chips,
