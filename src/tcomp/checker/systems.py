@@ -64,7 +64,7 @@ def _larger(package: Package, lasting: int, spreads: bool) -> Iterator[str]:
 
 def _fits(module: ModuleOp, options: Options, system: str) -> bool:
     progress.show(f"trying {system}")
-    mesh = options.mesh and Mesh.of(options.mesh)
+    mesh = Mesh.of(options.mesh) if options.mesh else None
     keeps_mesh = mesh and mesh.size == Mesh(*SYSTEMS.get(system, ())).size
     shard = options.shard if system in SYSTEMS else {}
     there = replace(options, target=system, mesh=mesh if keeps_mesh else None, shard=shard)

@@ -83,7 +83,7 @@ class Options:
         switches = {"-O0": not self.optimize, "--narrow": self.narrow and not self.dtype}
         switches["--no-fallback"] = not self.fallback
         values = {"--target": self.target, "--dtype": self.dtype}
-        values["--mesh"] = self.mesh and format_shape(self.mesh)
+        values["--mesh"] = format_shape(self.mesh) if self.mesh else None
         return [
             *(flag for flag, given in switches.items() if given),
             *(f"{flag}={value}" for flag, value in values.items() if value),
@@ -120,6 +120,6 @@ def _cuts(given: Any) -> dict[str, Axes]:
     for text in given if isinstance(given, list | tuple) else [] if given is None else [given]:
         if not (match := re.fullmatch(rf"(.+)=(?:{_DIM},)?{_DIM}", str(text), re.DOTALL)):
             raise Error(f"--shard takes PATTERN=DIM, or DIM0,DIM1 with - for a copy, got {text!r}")
-        first, last = (dim and int(dim) for dim in match.groups()[1:])
+        first, last = (int(dim) if dim else None for dim in match.groups()[1:])
         cuts[match[1]] = first, last
     return cuts

@@ -158,29 +158,29 @@ class MeshSharding:
             first = whole[_slices(self.boxes[0])]
             return as_strided(first, (*self.chips, *self.local), strides, writeable=False)
         stack = np.zeros((*self.chips, *self.local), whole.dtype)
-        for place, box in self._held():
-            stack[(*place, *_corner(box))] = whole[_slices(box)]
+        for row, column, box in self._held():
+            stack[row, column, ...][_corner(box)] = whole[_slices(box)]
         return stack
 
     def assemble(self, stack: Array) -> Array:
         """The whole, as a new array. Of the chips that hold one box, the first decides."""
         stack = np.broadcast_to(stack, (*self.mesh, *self.local))
         whole, done = np.empty(self.shape, stack.dtype), set[Box]()
-        for place, box in self._held():
+        for row, column, box in self._held():
             if box not in done:
-                whole[_slices(box)] = stack[(*place, *_corner(box))]
+                whole[_slices(box)] = stack[row, column, ...][_corner(box)]
                 done.add(box)
         return whole
 
-    def _held(self) -> Iterator[tuple[tuple[int, int], Box]]:
+    def _held(self) -> Iterator[tuple[int, int, Box]]:
         """Each place in a stack, with its box."""
         for row, column in np.ndindex(self.chips):
-            yield (row, column), self.boxes[row * self.mesh.columns + column]
+            yield row, column, self.boxes[row * self.mesh.columns + column]
 
     def _strides(self, whole: Array) -> Shape | None:
         if any(tuple(map(len, box)) != self.local for box in self.boxes):
             return None
-        starts = [[part.start for part in box] for _, box in self._held()]
+        starts = [[part.start for part in box] for *_, box in self._held()]
         offsets = (np.array(starts, np.int64) @ np.array(whole.strides, np.int64)).reshape(
             self.chips
         )
@@ -209,6 +209,6 @@ def _slices(box: Box) -> tuple[slice | EllipsisType, ...]:
     return (*(slice(part.start, part.stop) for part in box), ...)
 
 
-def _corner(box: Box) -> tuple[slice, ...]:
+def _corner(box: Box) -> tuple[slice | EllipsisType, ...]:
     """Where a box's elements are in its chip's padded tensor."""
-    return tuple(slice(len(part)) for part in box)
+    return _slices(tuple(range(len(part)) for part in box))

@@ -26,9 +26,10 @@ from tcomp.ir.locations import location_of
 from tcomp.ir.state import states
 from tcomp.ir.verify import verify
 from tcomp.ir.walk import walk
-from tcomp.pipelines.common import ToTTIR
+from tcomp.pipelines.common import Backend, ToTTIR
 from tcomp.pipelines.mesh import on_mesh
 from tcomp.pipelines.precision import lowering_precision
+from tcomp.targets import family_of
 from tcomp.transforms.ttir.round_weights import FoldRoundedWeights
 
 
@@ -59,7 +60,7 @@ def specialized(module: ModuleOp, target: str | None) -> ModuleOp:
 
 
 def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
-    backend, target = pipelines.choose(on_mesh(module, options), options.target, stage)
+    backend, target = _choose(module, options, stage)
     _apply(backend.lowering(module, target, options, stage), module, target, options, Observer())
 
 
@@ -67,7 +68,7 @@ def lower_to(stage: str, module: ModuleOp, options: Options) -> None:
 @without_collecting()
 def lower(module: ModuleOp, options: Options, observer: Observer | None = None) -> Package:
     """Leaves `module` as the IR that was serialized."""
-    backend, target = pipelines.choose(on_mesh(module, options), options.target)
+    backend, target = _choose(module, options)
     how_to_draw = list(map(distributions, programs(module)))
     weights = list(map(backend.weights, programs(module)))
     is_whole = has_weights(module)
@@ -77,6 +78,14 @@ def lower(module: ModuleOp, options: Options, observer: Observer | None = None) 
     metadata = plain(module.attributes.get(METADATA)) or {}
     written = tuple(map(with_residents, package.programs, weights))
     return replace(package, programs=written, metadata=metadata, has_weights=is_whole)
+
+
+def _choose(module: ModuleOp, options: Options, stage: str | None = None) -> tuple[Backend, str]:
+    """And settle the mesh. Off Tenstorrent, even a target that is only implied has one chip."""
+    backend, target = pipelines.choose(module, options.target, stage)
+    has_meshes = family_of(target) == "tenstorrent"
+    on_mesh(module, options if has_meshes else replace(options, target=target))
+    return backend, target
 
 
 def has_weights(module: ModuleOp) -> bool:

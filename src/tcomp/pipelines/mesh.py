@@ -76,7 +76,7 @@ def _own_mesh(holders: list[Operation]) -> Mesh | None:
 
 
 def _chosen(module: ModuleOp, own: Mesh | None, options: Options) -> Mesh:
-    target, asked = options.target, options.mesh and Mesh.of(options.mesh)
+    target, asked = options.target, Mesh.of(options.mesh) if options.mesh else None
     if target is None:
         return asked or own or ONE_CHIP
     is_file = target not in TARGETS
@@ -110,8 +110,8 @@ def _refuse_collectives(module: ModuleOp) -> None:
 def _drop_exchanges(module: ModuleOp) -> None:
     """A chip that is alone gets what it gave."""
     for op in list(walk(module)):
-        is_copy = isinstance(op, Collective) and not isinstance(op, DistributedNorm)
-        if isinstance(op, Boundary) or (is_copy and op.groups(ONE_CHIP)):
+        is_copy = isinstance(op, Boundary) or (isinstance(op, Collective) and op.groups(ONE_CHIP))
+        if is_copy and not isinstance(op, DistributedNorm):
             Rewriter.replace_op(op, [], op.operands[:1])
 
 
@@ -123,5 +123,7 @@ def _say_unsharded(module: ModuleOp, own: Mesh, mesh: Mesh, options: Options) ->
     found = f"the source is sharded over {own.size} chips ({own})"
     there = f"{_asked(options)} is {plural(mesh.size, 'chip')}"
     if mesh != ONE_CHIP:
-        raise Error(f"{found}, and {there}", location_of(module))
+        raise Error(
+            f"{found}, and {there}; use --target wormhole --mesh {own}", location_of(module)
+        )
     warnings.warn(f"{found}, but {there}: it runs whole on one chip, unsharded", stacklevel=1)

@@ -7,7 +7,6 @@ from xdsl.ir import Operation
 from tcomp.core.blockfloat import GROUP
 from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ops.base import shape_of
-from tcomp.ir.locations import maker_of
 from tcomp.ir.mesh import WANTED, ShardingAttr, sharding_in
 from tcomp.layout.mesh import Mesh, pieces
 from tcomp.transforms.sharding.cuts import NOTHING, AnyCut, Cut, Cuts, cuts_of, sharding_of
@@ -36,8 +35,8 @@ def align_blocks(ops: Sequence[Operation], mesh: Mesh, fixed: Container[AnyCut])
     One that callers see is `fixed`. So is one of a size that is reshaped, which may hold heads.
     """
     marks = {op: cuts_of(mark) for op in ops if (mark := sharding_in(op.attributes, WANTED))}
-    weights = (maker_of(op.input) for op in ops if isinstance(op, bfp.RoundOp))
-    rounded = (marks[weight] for weight in weights if weight in marks)
+    weights = {op.input.owner for op in ops if isinstance(op, bfp.RoundOp)}
+    rounded = (cuts for op, cuts in marks.items() if op in weights)
     parting = {cuts[-1] for cuts in rounded if not keeps_blocks(cuts)}
     reshaped = {
         size

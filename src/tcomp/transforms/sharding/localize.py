@@ -106,8 +106,8 @@ def _sizes(op: Operation, split: Split) -> dict[str, Attribute]:
             channels = cuts[op.channel_axis()]
             return {"num_groups": i64(plain(op.num_groups) * channels.local // channels.size)}
         case ttir.InAnyLayout():
-            channels = after if isinstance(op, ttir.TransposedConvolution) else before
-            return {"groups": i32(channels[op.image_axes()[-1]] // shape_of(op.weight)[1])}
+            image = after if isinstance(op, ttir.TransposedConvolution) else before
+            return {"groups": i32(image[op.image_axes()[-1]] // shape_of(op.weight)[1])}
     return {}
 
 

@@ -163,7 +163,7 @@ class Propagation:
         return None if all(is_whole(self.have(x)) for x in op.operands) else RULELESS[type(op)]
 
     def _backwards(self) -> None:
-        self.wanted = wanted = {}
+        self.wanted = wanted = dict[SSAValue, Cuts]()
         for op in reversed(self.ops):
             if op.parent is None:
                 continue

@@ -47,7 +47,7 @@ def _named(value: SSAValue, *names: Hashable | list[Factor]) -> Tensor:
     """
     shape = shape_of(value)
     return tuple(
-        _product(*name) if isinstance(name, list) and size > 1 else _product((name, size))
+        _product(*(name if isinstance(name, list) else [(name, size)])) if size > 1 else ()
         for name, size in zip((*names, *[None] * (len(shape) - len(names))), shape, strict=True)
     )
 
@@ -384,9 +384,9 @@ def _decode_attention(op: ttir.DecodeAttention) -> Rule | None:
     return _attending(
         op,
         _named(op.query, None, "batch", heads),
-        mask and _named(mask, "batch", None, heads),
-        positions and _named(positions, "batch"),
-        sink and _named(sink, heads),
+        _named(mask, "batch", None, heads) if mask else None,
+        _named(positions, "batch") if positions else None,
+        _named(sink, heads) if sink else None,
     )
 
 

@@ -7,6 +7,7 @@ each takes the cut that its users want.
 """
 
 from itertools import accumulate, pairwise
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -14,7 +15,6 @@ from tcomp.core.blockfloat import GROUP
 from tcomp.dialects import bfp, ttir
 from tcomp.dialects.ops.base import resized, shape_of
 from tcomp.ir.attributes import plain
-from tcomp.ir.locations import maker_of
 from tcomp.ir.mesh import WANTED, sharding_in
 from tcomp.ir.rewrite import Emitter, replace_op, users
 from tcomp.ir.types import spec_of
@@ -100,7 +100,7 @@ def _part(emit: Emitter, x: SSAValue, dim: int, part: range, spares: Spares) -> 
                 Emitter.before(op), op.value.data.mapped(lambda x: x[index], spec, (dim, part))
             )
             if mark := sharding_in(op.attributes, WANTED):
-                spares[maker_of(made)] = _narrowed(mark, dim, len(part))
+                spares[cast(Operation, made.owner)] = _narrowed(mark, dim, len(part))
             return made
     return sliced(emit, x, dim, part)
 

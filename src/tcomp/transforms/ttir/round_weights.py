@@ -1,10 +1,10 @@
 """Round the weights of matmuls to the types that are asked for.
 
 A weight is an operand that comes from a constant or a parameter by reshapes, permutes, slices, cuts
-and casts, and at most a broadcast over the batch. If neither operand is one, an argument with no role
-counts if it is a matrix on the right. Its name is the argument's, or for a constant the one in its
-`loc(...)`, or failing that its line. An argument's `ttcore.weight_dtype` wins over the choice for
-every weight, and loses to one that names it.
+and casts, and at most a broadcast over the batch. If neither operand is one, an argument with no
+role counts if it is a matrix on the right. Its name is the argument's, or for a constant the one in
+its `loc(...)`, or failing that its line. An argument's `ttcore.weight_dtype` wins over the choice
+for every weight, and loses to one that names it.
 
     matmul(%x, %w)      ->      matmul(%x, bfp.round(%w) {format = "bfp8", weight = "w"})
 """
