@@ -1,5 +1,8 @@
 """A small Llama generates the same tokens on a mesh as on one chip."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -8,6 +11,12 @@ from tcomp.runtime.mesh.stacking import _Rewrite
 from tests.slow.language_models import TWO, saved
 
 PROMPTS = [list(range(5, 25)), list(range(90, 79, -1))]
+IMPORTS_BF16 = """
+import sys, tcomp
+tcomp.generate(tcomp.load(sys.argv[1]), [5, 6], 2)
+print("ml_dtypes" in sys.modules)
+"""
+"""That takes longer than all of a small model's tokens."""
 
 
 @pytest.fixture(scope="module")
@@ -26,9 +35,11 @@ def expected(source):
 
 
 @pytest.mark.parametrize(("system", "device"), [("n300", "numpy"), ("t3000", "native")])
-def test_the_tokens_are_equal(source, expected, system, device, monkeypatch):
+def test_the_tokens_are_equal(source, expected, system, device, monkeypatch, tmp_path):
     """Nor does any op need a call for each chip."""
     monkeypatch.delattr(_Rewrite, "_for_each_chip")
     binary = tcomp.compile(source, target=system).to(device)
     assert binary.summary()["programs"][1]["ops"]["ttnn.all_reduce"] >= 4
     np.testing.assert_array_equal(tcomp.generate(binary, PROMPTS, 12), expected)
+    binary.save(path := tmp_path / "llama.tcb")
+    assert subprocess.check_output([sys.executable, "-c", IMPORTS_BF16, path]).strip() == b"False"

@@ -140,7 +140,8 @@ def working(weight: Stored | None) -> Any:
 
 
 def narrowed(computed: Array, dtype: DType) -> Array:
-    if widened(dtype) is dtype:
+    """A small mask stays wide, as `stored_as` left it."""
+    if widened(dtype) is dtype or (computed.size < _LARGE and (computed == (computed != 0)).all()):
         return computed
     return _elementwise(lambda x: convert(x, dtype), computed)
 

@@ -67,8 +67,10 @@ def working_type(dtype: DType) -> np.dtype[Any]:
 
 def stored_as(values: Any, dtype: DType) -> Array:
     """`values` rounded to `dtype`, in its working type."""
-    if (values := np.asarray(values)).dtype == bool:  # A mask in bf16 then needs no ml_dtypes.
-        return convert(values, widened(dtype))
+    values = np.asarray(values)
+    is_mask = dtype is DType.BF16 and values.dtype.kind in "biu" and not (values >> 1).any()
+    if is_mask:  # The device holds one in bf16, which is not worth the import of ml_dtypes.
+        return values.astype(np.float32)
     return convert(values, dtype).astype(working_type(dtype), copy=False)
 
 
