@@ -70,7 +70,7 @@ def stored_as(values: Any, dtype: DType) -> Array:
     values = np.asarray(values)
     is_mask = dtype is DType.BF16 and values.dtype.kind in "biu" and not (values >> 1).any()
     if is_mask:  # The device holds one in bf16, which is not worth the import of ml_dtypes.
-        return values.astype(np.float32)
+        return convert(values, DType.F32)
     return convert(values, dtype).astype(working_type(dtype), copy=False)
 
 
