@@ -123,6 +123,6 @@ def test_opt_splits_lists_and_suggests(folder):
 
 
 def test_a_bug_of_ours_exits_3(monkeypatch):
-    monkeypatch.setattr("tcomp.pipelines.driver.lower", lambda *_: 1 / 0)
+    monkeypatch.setattr("tcomp.checker.systems.lower", lambda *_: 1 / 0)
     status, _, err = cli("compile", "good.mlir")
     assert (status, "a bug in tcomp" in err) == (3, True)

@@ -212,7 +212,7 @@ def test_arrays_are_never_unpickled(tmp_path):
     ("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(errno.ENOSPC, "No space left"), 2)]
 )
 def test_an_interrupt_or_a_full_disk_leaves_the_old_file(tmp_path, monkeypatch, fault, status):
-    def write_half(_, file):
+    def write_half(_, file, **how):
         file.write(b"half")
         raise fault
 
