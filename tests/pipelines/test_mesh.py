@@ -121,8 +121,9 @@ def test_each_chip_holds_its_share():
 def test_what_does_not_fit_is_told_where_it_would(gibibytes, options, system):
     source = mlp(n=2**15, h=gibibytes * 2**12)
     assert tcomp.inspect(source, **options)["smallest_system"] == system
-    with pytest.raises(tcomp.Error, match=f"fits is {system}" if system else "fits none"):
-        tcomp.compile(source, **options)
+    for door in (tcomp.compile, tcomp.check):
+        with pytest.raises(tcomp.Error, match=f"fits is {system}" if system else "fits none"):
+            door(source, **options)
 
 
 def test_the_command_line(tmp_path):

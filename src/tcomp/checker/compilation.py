@@ -17,6 +17,7 @@ from tcomp.binary.writer import write
 from tcomp.checker.against.original import Original, originals
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.equivalence import SameTypes
+from tcomp.checker.systems import advised
 from tcomp.checker.weightless import require_weights
 from tcomp.core.dtypes import Array, convert
 from tcomp.core.options import Options
@@ -51,7 +52,10 @@ class Compilation(Observer):
         self.typed = self.source
         """With the types that the options give its values."""
         self.lowered = clone(self.source)
-        write(lower(self.lowered, options, self), stored := BytesIO())
+        package = lower(self.lowered, options, self)
+        if not isinstance(source, ModuleOp):
+            package = advised(package, source, options)
+        write(package, stored := BytesIO())
         self.stored = read(stored.getbuffer().toreadonly())
         self.package = stateless(self.stored)
         """Its programs as pure functions, of which the questions are asked."""

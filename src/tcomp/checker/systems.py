@@ -27,8 +27,11 @@ from tcomp.targets.tenstorrent import DEVICES
 
 
 def compiled(source: Source, options: Options) -> Package:
+    return advised(lower(load_ttir(source, options.input_shapes), options), source, options)
+
+
+def advised(package: Package, source: Source, options: Options) -> Package:
     """If it is short of DRAM, its metadata names a system that is not, or has "" for none."""
-    package = lower(load_ttir(source, options.input_shapes), options)
     is_spent = source in ("-", Outline("-"))  # Standard input cannot be read again.
     if family_of(package.target) != "tenstorrent" or _has_room_for_all(package) or is_spent:
         return package

@@ -115,9 +115,7 @@ def _seconds(program: Program) -> float:
         if op.name.endswith(("matmul", "linear", "conv2d", "attention", "inner_tiled")):
             # Of MN, MK and KN, the product is the square of MNK.
             terms = math.sqrt(math.prod(sizes[:3]))
-            if (
-                "transpose_a" in op.attributes and specs[1].rank > 1
-            ):  # That would overcount a batch.
+            if "transpose_a" in op.attributes and specs[1].rank > 1:  # Exact, also for a batch.
                 terms = sizes[0] * specs[1].shape[-2 if op.attributes["transpose_a"] else -1]
             return 2 * terms / _FLOPS + sum(sizes) / _ELEMENTS
         return 0 if op.name.startswith(_MOVES) else max(sizes, default=0) / _ELEMENTS
