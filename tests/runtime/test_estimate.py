@@ -4,6 +4,7 @@ import pytest
 
 import tcomp
 from tcomp.runtime.estimate import costs, total
+from tcomp.runtime.estimate.copies import Tracer
 from tcomp.runtime.summary import brief, detailed
 from tests.harness import function, graph_of
 from tests.runtime.test_flops import LOOP
@@ -124,3 +125,60 @@ def test_other_targets_have_no_estimate():
     found = first(matmul(8, 8, 8), target="cpu")
     assert "estimate" not in found
     assert found["collectives"] == {"count": 0, "bytes": 0}
+
+
+def on_host(rows, line, **options):
+    """f64 stays there. %t has so many rows, and %u has four."""
+    types = {"T": f"tensor<{rows}x1024xf64>", "U": "tensor<4x1024xf64>", "I": "tensor<4x1024xi32>"}
+    lines = [each.format(**types) for each in line.split(";")]
+    arguments = "%t: {T}, %u: {U}, %i: {I}, %j: tensor<4xi32>".format(**types)
+    return estimate(tcomp.parse(function(arguments, *lines)), **options)["host_seconds"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        '%0 = "ttir.embedding"(%j, %t) : (tensor<4xi32>, {T}) -> {U}',
+        '%0 = "ttir.gather"(%t, %i) <{{dim = 0 : i32}}> : ({T}, {I}) -> {U}',
+        '%0 = "ttir.slice_static"(%t) <{{begins = [1 : i32, 0 : i32], ends = [5 : i32, 1024 : i32],'
+        " step = [1 : i32, 1 : i32]}}> : ({T}) -> {U}",
+    ],
+)
+def test_the_host_reads_only_what_it_selects(line):
+    assert 0 < on_host(8, line) == on_host(100_000, line) < 1e-4
+
+
+def test_the_host_copies_only_what_it_may_not_write_over():
+    negated = '%0 = "ttir.neg"(%t) : ({T}) -> {T}'
+    how = "dim = 0 : i32, scatter_reduce_type = #ttcore.reduce_type<sum>"
+    scatter = '%1 = "ttir.scatter"(INTO, %i, %u) <{{' + how + "}}> : ({T}, {I}, {U}) -> {T}"
+    copying = on_host(100_000, negated)
+    assert on_host(100_000, scatter.replace("INTO", "%t")) == pytest.approx(copying, rel=0.01)
+    in_place = on_host(100_000, f"{negated};{scatter.replace('INTO', '%0')}")
+    assert in_place == pytest.approx(copying, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "options", [{"target": "t3000"}, {"target": "t3000", "shard": {"arg0": 0}}], ids=["same", "cut"]
+)
+def test_one_host_works_for_all_chips_but_does_nothing_twice(options):
+    line = '%0 = "ttir.neg"(%t) : ({T}) -> {T}'
+    assert on_host(80_000, line, **options) == pytest.approx(on_host(80_000, line), rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("collective", "copies"),
+    [
+        ('"ttir.all_reduce"(%a) <{cluster_axis = 1 : ui32, SUM}>', 2),
+        ('"ttir.collective_permute"(%a) <{source_target_pairs = PAIR}>', 8),
+    ],
+)
+def test_a_collective_changes_how_many_chips_differ(collective, copies):
+    t = "tensor<64x64xf32>"
+    collective = collective.replace("SUM", "reduce_type = #ttcore.reduce_type<sum>")
+    collective = collective.replace("PAIR", "dense<[[0, 1]]> : tensor<1x2xi64>")
+    source = tcomp.parse(function(f"%a: {t}", f"%0 = {collective} : ({t}) -> {t}"))
+    package = tcomp.compile(source, target="t3000", mesh=(2, 4))._package
+    (only,) = package.programs
+    found = Tracer(package.mesh).copies(only, [package.mesh])
+    assert found[only.outputs[0].tensor].size == copies

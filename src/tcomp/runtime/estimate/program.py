@@ -1,16 +1,18 @@
 """Each op's cost, by its rule. Loops count by their trips, and a choice by its longest branch."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 from tcomp.binary.model import ABSENT, Op, Package, Program
+from tcomp.layout.mesh import Mesh
 from tcomp.layout.placement import Retained
 from tcomp.runtime.devices.tenstorrent.kernel_memory import is_dump
-from tcomp.runtime.estimate import elementwise, host, links, movement, products
+from tcomp.runtime.estimate import elementwise, links, movement, products
+from tcomp.runtime.estimate.copies import Copies, Tracer, of_port
 from tcomp.runtime.estimate.cost import FREE, GUESS, Cost, total
+from tcomp.runtime.estimate.host import Host
 from tcomp.runtime.estimate.traffic import Rule
 from tcomp.runtime.flops import loops
-from tcomp.runtime.flops.products import multiply_adds
 from tcomp.targets import rates
 from tcomp.targets.description import recorded
 from tcomp.targets.ttnn.l1 import Launch
@@ -60,26 +62,34 @@ class _Estimator:
         self._device, self._mesh = recorded(package.target, package.device), package.mesh
         self._config: dict[str, object] | None = {} if as_written else None
         self._known: dict[Hashable, Cost] = {}
+        self._tracer = Tracer(package.mesh)
 
-    def costs(self, program: Program) -> list[Cost]:
-        once = first_run_only(program)
-        found = [FREE if i in once else self._of(op, program) for i, op in enumerate(program.ops)]
+    def costs(self, program: Program, arguments: Sequence[Mesh] | None = None) -> list[Cost]:
+        """`arguments` are how those of a called program differ from chip to chip."""
+        inputs = list(map(of_port, program.inputs)) if arguments is None else arguments
+        once, copies = first_run_only(program), self._tracer.copies(program, inputs)
+        host = Host(program, self._mesh, copies, is_called=arguments is not None)
+        found = [
+            FREE if i in once else self._of(op, program, copies, host)
+            for i, op in enumerate(program.ops)
+        ]
         for position in [i for i, cost in enumerate(found) if cost.seconds][1:]:
             found[position] = found[position].after(rates.GAP)
         return found
 
-    def _of(self, op: Op, program: Program) -> Cost:
+    def _of(self, op: Op, program: Program, copies: Copies, host: Host) -> Cost:
         if kind_of(op) in _BOOKKEEPING:
             return FREE
         if ways := ways_through(op, program):
-            each = (total(total(self.costs(p)).times(count) for p, count in way) for way in ways)
+            given = self._tracer.arguments(op, [copies[tensor] for tensor in op.operands])
+            each = (total(total(self.costs(p, given)).times(n) for p, n in way) for way in ways)
             return max(each, key=lambda cost: cost.seconds + cost.host)
         operands = tuple(None if t == ABSENT else program.tensors[t] for t in op.operands)
         results = tuple(program.tensors[t] for t in op.results)
         config = op.attributes.get("config", self._config)
         launch = Launch(self._device, operands, results, op.attributes, config)
         if op.host_reason or not launch.runs_on_cores:
-            return host.cost(launch, self._mesh, multiply_adds(op, program))
+            return host.cost(op)
         key = op.name, operands, results, str(op.attributes)
         if key not in self._known:
             self._known[key] = self._rule(op)(launch)
