@@ -14,8 +14,3 @@ func.func @weights_of_its_own_for_each(%x: !batch, %w: !batch) -> !batch {
   %0 = "ttnn.matmul"(%x, %w) : (!batch, !batch) -> !batch
   return %0 : !batch
 }
-
-func.func @rows_that_are_columns(%x: !batch, %w: tensor<64x64xbf16>) -> !batch {
-  %0 = "ttnn.matmul"(%x, %w) <{transpose_a = true}> : (!batch, tensor<64x64xbf16>) -> !batch
-  return %0 : !batch
-}

@@ -31,3 +31,13 @@ func.func @whole_tiles(%x: !prompts, %p: !positions, %w: !w) -> !prompts {
   %1 = "ttnn.matmul"(%0, %w) : (!prompts, !w) -> !prompts
   return %1 : !prompts
 }
+
+!batch = tensor<8x64x64xbf16>
+// CHECK-LABEL: @rows_that_are_columns
+// CHECK-NEXT:    "ttnn.permute"(%arg0)
+// CHECK-NEXT:    "ttnn.reshape"
+// CHECK-NEXT:    "ttnn.matmul"({{.*}} <{transpose_a = false, {{.*}} -> tensor<512x64xbf16>
+func.func @rows_that_are_columns(%x: !batch, %w: tensor<64x64xbf16>) -> !batch {
+  %0 = "ttnn.matmul"(%x, %w) <{transpose_a = true}> : (!batch, tensor<64x64xbf16>) -> !batch
+  return %0 : !batch
+}

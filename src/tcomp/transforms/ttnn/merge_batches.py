@@ -5,6 +5,7 @@ Needs: TTNN with no layouts. Guarantees: the same values but for rounding.
 The library multiplies a batch one matrix at a time, and reads the weights again for each. And a
 matrix of one row takes as long as one of 32. So each connected region of ops that treat all rows
 alike changes shape as a whole, if that saves more than the reshapes on its border cost.
+Before that, `shared_factors` deals with weights that are repeated, or on the left.
 
     relu(matmul(%x : 32x1x4096, %w))      ->      reshape(relu(matmul(reshape(%x) : 32x4096, %w)))
 """
@@ -17,7 +18,7 @@ from typing import TypeGuard
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from tcomp.core.dtypes import TILE, Shape
+from tcomp.core.dtypes import Shape
 from tcomp.dialects.ops.base import TensorOp, shape_of
 from tcomp.dialects.ops.collectives import AllReduce, Resizing
 from tcomp.dialects.ops.contraction import Contraction
@@ -29,21 +30,16 @@ from tcomp.dialects.ops.reduction import Reduction
 from tcomp.ir.attributes import plain, si32
 from tcomp.ir.passes import Pass
 from tcomp.ir.rewrite import Emitter
-from tcomp.layout.placement import Layout
-from tcomp.targets.tenstorrent import matrix_shape
+from tcomp.ir.walk import ops_in
 from tcomp.transforms.common.reshaping import reshaped, sliced
-from tcomp.transforms.common.rule_tables import plain_blocks
+from tcomp.transforms.common.rule_tables import apply_rules, plain_blocks
 from tcomp.transforms.ttir import axes
 from tcomp.transforms.ttir.broadcasts import broadcast_of, shape_under
 from tcomp.transforms.ttir.convert_to_ttnn import ConvertTTIRToTTNN
 from tcomp.transforms.ttir.erase_inverse import Region
+from tcomp.transforms.ttnn import shared_factors
 from tcomp.transforms.ttnn.fuse import PROFILE
-
-# Prices are in tiles that pass through DRAM, and follow the figures in `targets.rates`.
-_CALL = 250
-"""For any kernel, or for one more matrix of a matmul's batch."""
-_REGROUPED = 8
-"""For a tile's worth of elements that a reshape moves row by row."""
+from tcomp.transforms.ttnn.prices import CALL, reshape_price, tiles
 
 
 class MergeBatches(Pass):
@@ -51,6 +47,7 @@ class MergeBatches(Pass):
 
     def run(self, module: ModuleOp) -> None:
         for block in plain_blocks(module):
+            apply_rules(ops_in(block), shared_factors.RULES)
             Squeezing.improve(block, PROFILE)
             Flattening.improve(block, PROFILE)
         ConvertTTIRToTTNN().run(module)  # The reshapes are TTIR.
@@ -74,29 +71,14 @@ def _is_rowwise(op: Operation) -> TypeGuard[TensorOp]:
         return plain(op.properties[name]) in (-1, last)
     if isinstance(op, Contraction):
         weights, *bias = map(shape_of, op.operands[1:])
-        return len(weights) == 2 and all(len(b) < 2 for b in bias) and not op.transposes()[0]
+        is_matrix = len(weights) > 1 and math.prod(weights[:-2]) == 1
+        return is_matrix and all(len(b) < 2 for b in bias) and not op.transposes()[0]
     if isinstance(op, Slice):
         *rows, columns = op.ranges()
         return columns.step > 0 and rows == list(map(range, shape_of(op.input)[:-1]))
     if axes.is_reduction(op):
         return list(op.axes()) == [last] and len(shape_of(op.input)) == op.spec.rank
     return isinstance(op, Elementwise | LastAxisNorm | AllReduce)
-
-
-def _tiles(shape: Shape) -> int:
-    return math.prod(matrix_shape(shape, Layout.TILE))
-
-
-def reshape_price(source: Shape, result: Shape) -> float:
-    """Nothing, if every tile stays as it is.
-
-    >>> reshape_price((4, 64, 32), (256, 32)), reshape_price((32, 1, 32), (32, 32))
-    (0, 291.0)
-    """
-    (rows, columns), (new_rows, new_columns) = ((1, 1, *shape)[-2:] for shape in (source, result))
-    if columns == new_columns and (rows == new_rows or rows % TILE == new_rows % TILE == 0):
-        return 0
-    return _CALL + _tiles(source) + _tiles(result) + _REGROUPED * math.prod(source) / TILE**2
 
 
 class Merging(Region):
@@ -127,8 +109,8 @@ class Merging(Region):
         return *leading, own[-1]
 
     def _work(self, op: TensorOp, shapes: Sequence[Shape]) -> float:
-        each = _tiles(shape_of(op.factors[1])) + _CALL if isinstance(op, Contraction) else 0
-        return sum(map(_tiles, shapes)) + math.prod(shapes[0][:-2]) * each
+        each = tiles(shape_of(op.factors[1])) + CALL if isinstance(op, Contraction) else 0
+        return sum(map(tiles, shapes)) + math.prod(shapes[0][:-2]) * each
 
     def price(self, form: Shape) -> float:
         total = 0.0
@@ -160,8 +142,13 @@ class Merging(Region):
         if axes.is_reduction(op):
             assert issubclass(op.meaning, Reduction)
             return emit(op.meaning(data[0], [last], True))
+        shape = *form, op.spec.shape[-1]
+        if isinstance(op, Contraction):
+            weights, transposed = op.factors[1], op.transposes()[1]
+            product = shared_factors.multiplied(emit, op, data[0], weights, transposed)
+            return reshaped(emit, product, shape)
         operands = [*data, *op.operands[len(data) :]]
-        remade = axes.in_shape(op, operands, (*form, op.spec.shape[-1]))
+        remade = axes.in_shape(op, operands, shape)
         if name := _axis_property(op):
             remade.properties = {**op.properties, name: si32(last)}
         return emit(remade)
