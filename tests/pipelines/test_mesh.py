@@ -1,5 +1,7 @@
 """Which mesh a source gets, `--shard`, and the advice for what does not fit."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -24,6 +26,15 @@ module {mesh} {{
       : (tensor<4xf32>) -> tensor<4xf32>
     return %0 : tensor<4xf32>
   }}
+}}
+"""
+SHARDED = """
+sdy.mesh @mesh = <["x"={}, "y"={}]>
+func.func @main(%x: tensor<8x8xf32> {{sdy.sharding = #sdy.sharding<@mesh, [{{"x"}}, {{"y"}}]>}})
+    -> tensor<8x8xf32> {{
+  %0 = stablehlo.dot_general %x, %x, contracting_dims = [1] x [0]
+    : (tensor<8x8xf32>, tensor<8x8xf32>) -> tensor<8x8xf32>
+  return %0 : tensor<8x8xf32>
 }}
 """
 MEGATRON = {"up.*": 1, "down.*": 0}
@@ -52,7 +63,19 @@ def summing(mesh=None):
     ],
 )
 def test_the_target_and_the_option_give_the_mesh(options, mesh):
-    assert tcomp.inspect(mlp(), **options)["mesh"] == mesh
+    with pytest.warns(match="nothing is cut") if options else nullcontext():
+        assert tcomp.inspect(mlp(), **options)["mesh"] == mesh
+
+
+def test_pieces_with_meshes_of_their_own():
+    def pieces(*meshes):
+        return tcomp.parse("// -----\n".join(SHARDED.format(*mesh) for mesh in meshes))
+
+    assert tcomp.check(pieces((2, 4), (4, 2))).ok
+    with pytest.raises(tcomp.Error, match="another part for 2x4; a binary has one mesh"):
+        tcomp.compile(pieces((2, 4), (1, 2)))
+    with pytest.warns(match="runs whole on one chip"):
+        assert tcomp.check(pieces((2, 4), (1, 2)), target="wormhole").ok
 
 
 @pytest.mark.parametrize("target", [None, "wormhole", "blackhole", "t3000"])
@@ -73,10 +96,12 @@ def test_a_source_brings_its_own_mesh(target):
         (mlp, {"shard": MEGATRON}, "several chips"),
         (mlp, {"target": "n300", "shard": {"upp.weight": 1}}, "the nearest are up.weight"),
         (mlp, {"target": "n300", "shard": {"x": 2}}, "dimension 2 of 'x', which is 32x32"),
-        (mlp, {"target": "n300", "shard": ["x"]}, "takes PATTERN=DIM"),
+        (mlp, {"target": "n300", "shard": ["x"]}, "takes one PATTERN=DIM"),
+        (mlp, {"target": "n300", "shard": ["x=0,up.*=1"]}, "takes one PATTERN=DIM"),
+        (mlp, {"target": "n300", "shard": ["x=0", "x=1"]}, "cuts 'x' in two ways"),
         (summing, {}, "declares none; give --mesh"),
         (lambda: summing("2x4"), {"target": "n150"}, "each chip of a 2x4 mesh, and n150 is one"),
-        (lambda: summing("2x4"), {"mesh": "1x8"}, "each chip of a 2x4 mesh"),
+        (lambda: summing("2x4"), {"mesh": "1x8"}, "use --target t3000 --mesh 2x4"),
     ],
 )
 def test_refusals(source, options, message):

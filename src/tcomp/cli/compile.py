@@ -13,6 +13,7 @@ from tcomp.core import progress
 from tcomp.core.errors import Error
 from tcomp.core.files import replacing, reporting, require_distinct
 from tcomp.frontend import hf
+from tcomp.layout.mesh import Mesh
 from tcomp.runtime.binary import Binary
 from tcomp.runtime.engine import require_llvm
 from tcomp.runtime.summary import brief
@@ -66,7 +67,9 @@ def _save_binary(args: argparse.Namespace, stem: str) -> None:
         binary = Binary(flags.compiled(flags.source(args, args.source), options))
         binary.save(output)
     summary = binary.summary()
-    print(f"{output}: compiled for {summary['target']}\n{brief(summary)}")
+    mesh = Mesh(*summary["mesh"])
+    chips = f", as {mesh} chips" * (mesh.size > 1)
+    print(f"{output}: compiled for {summary['target']}{chips}\n{brief(summary)}")
 
 
 def _emit_stage(args: argparse.Namespace) -> None:

@@ -118,8 +118,11 @@ def _cuts(given: Any) -> dict[str, Axes]:
         given = [f"{pattern}={_as_text(cut)}" for pattern, cut in given.items()]
     cuts: dict[str, Axes] = {}
     for text in given if isinstance(given, list | tuple) else [] if given is None else [given]:
-        if not (match := re.fullmatch(rf"(.+)=(?:{_DIM},)?{_DIM}", str(text), re.DOTALL)):
-            raise Error(f"--shard takes PATTERN=DIM, or DIM0,DIM1 with - for a copy, got {text!r}")
+        if not (match := re.fullmatch(rf"([^=]+)=(?:{_DIM},)?{_DIM}", str(text))):
+            raise Error(
+                f"each --shard takes one PATTERN=DIM, or DIM0,DIM1 with - for a copy, got {text!r}"
+            )
         first, last = (int(dim) if dim else None for dim in match.groups()[1:])
-        cuts[match[1]] = first, last
+        if cuts.setdefault(pattern := match[1].strip(), (first, last)) != (first, last):
+            raise Error(f"--shard cuts {pattern!r} in two ways; for both axes, give DIM0,DIM1")
     return cuts

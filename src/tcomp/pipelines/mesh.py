@@ -1,12 +1,13 @@
 """Which mesh a source is compiled for: the one that is asked for, the system's, or its own."""
 
 import warnings
+from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 from xdsl.rewriter import Rewriter
 
-from tcomp.core.errors import Error, plural
+from tcomp.core.errors import Error
 from tcomp.core.options import Options
 from tcomp.dialects.ops.collectives import Collective, DistributedNorm, MeshOp
 from tcomp.dialects.ops.sharding import Boundary
@@ -26,37 +27,22 @@ from tcomp.transforms.sharding.wishes import drop_wishes, move_wishes
 
 def on_mesh(module: ModuleOp, options: Options) -> ModuleOp:
     """`module`, changed so that it declares the mesh and says how it is to be cut. Idempotent."""
-    holders = [op for op in (module, *outline(module)) if declared_mesh(op)]
-    own = _own_mesh(holders)
-    mesh = _chosen(module, own, options)
-    if own not in (None, mesh):
-        if per_chip := _first_per_chip(module):
-            raise error_at(
-                per_chip,
-                f"it is written for each chip of a {own} mesh, and "
-                f"{_asked(options)} is {'one chip' if mesh == ONE_CHIP else mesh}",
-            )
-        if mesh.size == own.size:
-            move_wishes(module, mesh)
-        elif drop_wishes(module):
-            _say_unsharded(module, own, mesh, options)
-    for holder in [*holders, module] if mesh != ONE_CHIP else holders:
+    declared = {op: own for op in (module, *outline(module)) if (own := declared_mesh(op))}
+    mesh = _chosen(module, _own_mesh(declared), options)
+    for holder, own in declared.items():
+        if own not in (mesh, ONE_CHIP):
+            _refit(holder, own, mesh, options)
         set_mesh(holder, mesh)
     if mesh == ONE_CHIP:
-        drop_wishes(module)
-        if options.shard:
-            raise Error(
-                f"--shard cuts tensors over several chips, and {_asked(options)} is one; "
-                f"use --mesh, or one of {', '.join(SYSTEMS)}"
-            )
-    if not (holders or options.mesh or mesh.size > 1):
-        _refuse_collectives(module)
+        _settle_one_chip(module, options, is_meant=bool(declared or options.mesh))
+        return module
+    set_mesh(module, mesh)
     VerifyMesh().run(module)
-    if mesh == ONE_CHIP:
-        _drop_exchanges(module)
     MarkPresharded().run(module)
-    if mesh != ONE_CHIP:
-        plan(module, mesh, options.shard)
+    plan(module, mesh, options.shard)
+    if not (declared or options.shard or own_plan(module) or _first_per_chip(module)):
+        message = f"nothing is cut, so each of the {mesh.size} chips does it all; see --shard"
+        warnings.warn(message, stacklevel=1)
     return module
 
 
@@ -65,14 +51,10 @@ def can_spread(module: ModuleOp) -> bool:
     return bool(own_plan(module)) or any(map(declared_mesh, (module, *outline(module))))
 
 
-def _own_mesh(holders: list[Operation]) -> Mesh | None:
-    meshes = {declared_mesh(holder): holder for holder in holders}
-    meshes.pop(ONE_CHIP, None)
-    if len(meshes) > 1:
-        first, second, *_ = meshes
-        message = f"a binary is for one mesh, and this source has {first} and {second}"
-        raise Error(message, location_of(meshes[second]))
-    return next(iter(meshes), None)
+def _own_mesh(declared: Mapping[Operation, Mesh]) -> Mesh | None:
+    """Of several, one that a module is written for, since the others may yet be reshaped."""
+    several = [holder for holder, mesh in declared.items() if mesh != ONE_CHIP]
+    return next((declared[op] for op in (*filter(_first_per_chip, several), *several)), None)
 
 
 def _chosen(module: ModuleOp, own: Mesh | None, options: Options) -> Mesh:
@@ -96,34 +78,45 @@ def _chosen(module: ModuleOp, own: Mesh | None, options: Options) -> Mesh:
     return asked or (own if own and own.size == system.size else system)
 
 
-def _first_per_chip(module: ModuleOp) -> Operation | None:
+def _first_per_chip(module: Operation) -> Operation | None:
     return next((op for op in walk(module) if isinstance(op, MeshOp)), None)
 
 
-def _refuse_collectives(module: ModuleOp) -> None:
-    """Alone in its group, a chip would get a result that nobody meant."""
-    for op in walk(module):
-        if isinstance(op, Collective) or (isinstance(op, Boundary) and len({*op.sides()}) > 1):
+def _refit(module: Operation, own: Mesh, mesh: Mesh, options: Options) -> None:
+    """Shardings go to any mesh of as many chips, and are dropped for one chip."""
+    if options.mesh or options.target:
+        asked = "--mesh" if options.mesh else options.target
+        there = f"{asked} is {'one chip' if mesh == ONE_CHIP else mesh}"
+        systems = (name for name, shape in SYSTEMS.items() if Mesh(*shape).size == own.size)
+        remedy = f"use --target {next(systems, 'wormhole')} --mesh {own}"
+    else:
+        there, remedy = f"another part for {mesh}", "a binary has one mesh, so give each a file"
+    if per_chip := _first_per_chip(module):
+        message = f"this is written for each chip of a {own} mesh, and {there}; {remedy}"
+        raise Error(message, location_of(per_chip))
+    if mesh.size == own.size:
+        move_wishes(module, mesh)
+    elif drop_wishes(module):
+        found = f"the source is sharded over {own.size} chips ({own})"
+        if mesh != ONE_CHIP:
+            raise Error(f"{found}, and {there}; {remedy}", location_of(module))
+        warnings.warn(f"{found}, but {there}: it runs whole on one chip, unsharded", stacklevel=1)
+
+
+def _settle_one_chip(module: ModuleOp, options: Options, is_meant: bool) -> None:
+    """A chip that is alone gets what it gave. Unless that `is_meant`, a mesh was forgotten."""
+    if options.shard:
+        raise Error(
+            f"--shard cuts tensors over several chips, and {options.target or 'the target'} is "
+            f"one; use --mesh, or one of {', '.join(SYSTEMS)}"
+        )
+    drop_wishes(module)
+    exchanges = [op for op in walk(module) if isinstance(op, Boundary | Collective)]
+    for op in exchanges:
+        if not is_meant and (isinstance(op, Collective) or len({*op.sides()}) > 1):
             raise error_at(op, "it needs a mesh, and the source declares none; give --mesh RxC")
-
-
-def _drop_exchanges(module: ModuleOp) -> None:
-    """A chip that is alone gets what it gave."""
-    for op in list(walk(module)):
-        is_copy = isinstance(op, Boundary) or (isinstance(op, Collective) and op.groups(ONE_CHIP))
+    VerifyMesh().run(module)
+    for op in exchanges:
+        is_copy = isinstance(op, Boundary) or op.groups(ONE_CHIP)
         if is_copy and not isinstance(op, DistributedNorm):
             Rewriter.replace_op(op, [], op.operands[:1])
-
-
-def _asked(options: Options) -> str:
-    return "--mesh" if options.mesh else options.target or "the target"
-
-
-def _say_unsharded(module: ModuleOp, own: Mesh, mesh: Mesh, options: Options) -> None:
-    found = f"the source is sharded over {own.size} chips ({own})"
-    there = f"{_asked(options)} is {plural(mesh.size, 'chip')}"
-    if mesh != ONE_CHIP:
-        raise Error(
-            f"{found}, and {there}; use --target wormhole --mesh {own}", location_of(module)
-        )
-    warnings.warn(f"{found}, but {there}: it runs whole on one chip, unsharded", stacklevel=1)

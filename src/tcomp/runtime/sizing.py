@@ -99,8 +99,9 @@ def in_words(summary: dict[str, Any]) -> str:
     mesh = Mesh(*summary["mesh"])
     who = "it" if mesh.size == 1 else f"each of its {mesh.size} chips ({mesh})"
     lines = [f"It {verdict} {summary['target']}: {who} needs {needs}.", *_parts(summary)]
-    if (on_host := summary["state_on_host_bytes"]) * 1000 > summary["state_bytes"]:  # No counter.
-        lines.append(f"That leaves out {byte_size(on_host)} of {_ON_HOST['context' in summary]}")
+    if on_host := _cache_on_host(summary):
+        size = byte_size(on_host) + " a chip" * (mesh.size > 1)
+        lines.append(f"That leaves out {size} of {_ON_HOST['context' in summary]}")
     if "context" in summary:
         lines.append(_context(summary))
     if SMALLEST_SYSTEM in summary:
@@ -136,10 +137,19 @@ def _parts(summary: dict[str, Any]) -> list[str]:
     ]
 
 
+def _cache_on_host(summary: dict[str, Any]) -> int:
+    """Not if it is a mere counter."""
+    size: int = summary["state_on_host_bytes"]
+    return size if size * 1000 > summary["state_bytes"] else 0
+
+
 def _context(summary: dict[str, Any]) -> str:
-    if longest := summary["longest_context"]:
+    longest = summary["longest_context"]
+    if 0 < longest < summary["max_context"] and _cache_on_host(summary):
+        return f"A context of {longest:,} tokens fits, and a longer one may, if the host has room."
+    if longest:
         why = ", which is the model's own limit" * (longest == summary["max_context"])
         return f"The longest context that fits is {longest:,} tokens{why}."
     if summary["weight_bytes"] > summary["capacity_bytes"]["dram"]:
         return "No context fits, since the weights alone do not; see --weight-dtype."
-    return f"No context of {_STEP} tokens or more fits."
+    return "The weights alone fit; try a shorter --context, or a smaller --batch."

@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 
 from tcomp.dialects import ttir
@@ -20,19 +19,19 @@ from tcomp.ir.walk import walk
 from tcomp.layout.mesh import Mesh
 
 
-def drop_wishes(module: ModuleOp) -> bool:
+def drop_wishes(module: Operation) -> bool:
     """Whether any of them cut a tensor."""
     dropped = _change_wishes(module, lambda _: None)
     return any(not wish.data.is_replicated for wish in dropped)
 
 
-def move_wishes(module: ModuleOp, mesh: Mesh) -> None:
+def move_wishes(module: Operation, mesh: Mesh) -> None:
     """To another mesh of as many chips, each of which keeps its number."""
     _change_wishes(module, lambda wish: ShardingAttr(replace(wish.data, mesh=mesh)))
 
 
 def _change_wishes(
-    module: ModuleOp, change: Callable[[ShardingAttr], ShardingAttr | None]
+    module: Operation, change: Callable[[ShardingAttr], ShardingAttr | None]
 ) -> list[ShardingAttr]:
     """Gives them as they were."""
     found = []
