@@ -1,7 +1,7 @@
 """TTIR and TTNN that are to be handed to tt-mlir.
 
-What it would take and compute otherwise is refused. What it cannot run at all is printed with a
-warning, since tcomp reads that back.
+What it would take and compute otherwise is refused. What it cannot run at all, or may lack room
+for, is printed with a warning, since tcomp reads that back.
 """
 
 import warnings
@@ -12,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from tcomp.core.dtypes import TILE
-from tcomp.core.errors import Error, plural
+from tcomp.core.errors import Error, byte_size, plural
 from tcomp.core.options import Options
 from tcomp.dialects import ttir, ttnn
 from tcomp.dialects.ops.attention import Attending, DecodeAttention, PrefillAttention
@@ -26,7 +26,7 @@ from tcomp.dialects.ops.sharding import (
     ShardingConstraintOp,
     ShardType,
 )
-from tcomp.dialects.ttcore.placed import has_layout
+from tcomp.dialects.ttcore.placed import has_layout, placement_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.functions import programs
 from tcomp.ir.locations import location_of
@@ -35,6 +35,7 @@ from tcomp.ir.rewrite import users
 from tcomp.ir.types import is_tensor, spec_of
 from tcomp.ir.verify import error_at
 from tcomp.ir.walk import walk
+from tcomp.layout.placement import Space
 from tcomp.pipelines.common import simplifying
 from tcomp.pipelines.driver import lower_to
 from tcomp.pipelines.mesh import on_mesh
@@ -43,6 +44,8 @@ from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.sharding.spell_out_mesh import SpellOutMesh
 from tcomp.transforms.sharding.spell_out_ports import declare_presharded
 from tcomp.transforms.ttir.spell_out import SpellOut
+from tcomp.transforms.ttmetal.device import device_of
+from tcomp.transforms.ttnn.footprint import footprint
 from tcomp.transforms.ttnn.register_device import forget_machine, register_device
 
 STAGES = ("ttir", "ttnn")
@@ -64,6 +67,8 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
     else:
         lower_to(stage, module, options)
     if mesh_of(module).size > 1:
+        if stage == "ttnn":
+            _warn_unless_it_fits(module)
         forget_machine(module)
         if stage == "ttnn":
             register_device(module)
@@ -87,6 +92,24 @@ def export(stage: str, module: ModuleOp, options: Options) -> None:
         )
     elif stage == "ttnn":
         _require_held_types(ops)
+
+
+def _warn_unless_it_fits(module: ModuleOp) -> None:
+    """Collectives that are spelt out may hold more than the binary's do."""
+    device = device_of(module)
+
+    def in_dram(value: SSAValue) -> int:
+        if not has_layout(value) or (placement := placement_of(value)).space is not Space.DRAM:
+            return 1  # With 0, a weight that is cut on the host would count whole.
+        return device.stored_bytes(spec_of(value), placement)
+
+    if (needed := footprint(module, in_dram).total) > device.dram_capacity:
+        warnings.warn(
+            f"{location_of(programs(module)[0])}: this text may not fit: each chip holds up to "
+            f"{byte_size(needed)} of DRAM, and there is {byte_size(device.dram_capacity)}; "
+            "compile the text to audit it",
+            stacklevel=1,
+        )
 
 
 def _needs_partition(module: ModuleOp) -> bool:

@@ -11,10 +11,9 @@ module attributes {ttcore.meshes = #ttcore.meshes<[<"mesh" = 1x2>]>} {
     return %0 : tensor<4x4xf32>
   }
 
-  // No mesh_shard cuts 3 in two, so each chip takes its piece of a padded whole.
-  // CHECK-LABEL: @uneven(%arg0: tensor<3xf32>)
-  // CHECK:         "ttir.pad"(%arg0)
-  // CHECK-NEXT:    "ttir.mesh_partition"
+  // No mesh_shard cuts 3 in two, so the caller does.
+  // CHECK-LABEL: @uneven(%arg0: tensor<2xf32> {tcomp.presharded})
+  // CHECK-NEXT:    return %arg0
   func.func @uneven(%x: tensor<2xf32> {tcomp.sharding = #ttir.sharding<1x2, 3, [0:2], [2:3]>}) -> (tensor<2xf32> {tcomp.presharded}) {
     return %x : tensor<2xf32>
   }

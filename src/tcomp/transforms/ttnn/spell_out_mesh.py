@@ -1,8 +1,8 @@
 """Spell a program on a mesh with the ops that tt-mlir's runtime has.
 
 Needs: `ttir-spell-out-mesh`, then layouts; merge no equal ops afterwards. Guarantees: whole tensors
-are cut and joined on the host, chips that are named exchange by `point_to_point`, and each
-collective has a rank that the library takes. It is for text: a binary keeps its own ops.
+are reshaped, cut and joined on the host, chips that are named exchange by `point_to_point`, and
+each collective has a rank that the library takes. It is for text: a binary keeps its own ops.
 
     func @f(%x : 4x8 {tcomp.sharding})  ->  func @f(%x : 8x8 on the host) { distribute_tensor(%x)
     collective_broadcast(%x) {[0, 1]}   ->  point_to_point(%x, assign(%x)) {0, 0 -> 0, 1}
@@ -143,16 +143,17 @@ def _all_to_all(op: collectives.AllToAll, emit: Emitter) -> SSAValue:
     return placed(emit, ttir.ConcatOp.TTNN(received, plain(op.concat_dim)))
 
 
-def _distributed(emit: Emitter, whole: SSAValue, cut: Cut) -> SSAValue:
-    op = DistributeTensorOp.along(whole, ttnn.device_for(emit), cut.mesh, cut.dims)
-    return _stored(emit, op, ON_HOST)
+def _distributed(emit: Emitter, whole: SSAValue, cut: Cut, local: Shape) -> SSAValue:
+    x = _reshaped(emit, whole, cut.whole)
+    op = DistributeTensorOp.along(x, ttnn.device_for(emit), cut.mesh, cut.dims)
+    return _reshaped(emit, _stored(emit, op, ON_HOST), local)
 
 
 def _constant(op: ttnn.ShardedConstantOp, emit: Emitter) -> SSAValue:
     """Block floats are packed again after the cut, which gives the same values."""
     values, cut = side_by_side(op.value.data, mesh_of(op))
     whole = _stored(emit, ttnn.ConstantOp(DenseAttr(values)), ON_HOST)
-    x = _reshaped(emit, _distributed(emit, whole, cut), op.spec.shape)
+    x = _distributed(emit, whole, cut, op.spec.shape)
     placement = placement_of(op.result)
     x = converted(emit, x, (op.spec.dtype, replace(placement, packing=None)))
     if placement.packing:
@@ -161,12 +162,14 @@ def _constant(op: ttnn.ShardedConstantOp, emit: Emitter) -> SSAValue:
 
 
 class _OnHost(Boundaries):
-    def whole_argument(self, emit: Emitter, argument: BlockArgument, cut: Cut) -> SSAValue:
-        form = form_of(argument)
-        retype(argument, placed_type(spec_of(argument)._replace(shape=cut.whole), ON_HOST))
-        return converted(emit, _distributed(emit, argument, cut), form)
+    def whole_argument(
+        self, emit: Emitter, argument: BlockArgument, whole: Shape, cut: Cut
+    ) -> SSAValue:
+        form, local = form_of(argument), spec_of(argument)
+        retype(argument, placed_type(local._replace(shape=whole), ON_HOST))
+        return converted(emit, _distributed(emit, argument, cut, local.shape), form)
 
-    def whole_result(self, emit: Emitter, x: SSAValue, cut: Cut) -> SSAValue:
-        shards = converted(emit, x, (spec_of(x).dtype, ON_HOST))
+    def whole_result(self, emit: Emitter, x: SSAValue, whole: Shape, cut: Cut) -> SSAValue:
+        shards = _reshaped(emit, converted(emit, x, (spec_of(x).dtype, ON_HOST)), cut.local)
         op = AggregateTensorOp.along(shards, ttnn.device_for(emit), cut.mesh, cut.dims)
-        return _stored(emit, op, ON_HOST)
+        return _reshaped(emit, _stored(emit, op, ON_HOST), whole)
