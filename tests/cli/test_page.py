@@ -1,5 +1,7 @@
 """What the page says, as data. tests/slow/test_page_in_browser.py looks at it."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -50,3 +52,13 @@ def test_an_op_with_no_module_takes_its_weights_and_times_add_up():
 def test_errors_are_measured_only_for_a_page(monkeypatch):
     monkeypatch.setattr(trace, "interpret", None)
     assert cli("check", SAMPLES / "mlp.mlir").status == 0
+
+
+def test_the_verdict_says_which_golden_failed(tmp_path):
+    source, golden, page = SAMPLES / "mlp.mlir", tmp_path / "golden.npz", tmp_path / "page.html"
+    assert cli("check", source, "--seed", "1", "-o", golden).status == 0
+    status, out, _ = cli("check", source, "--golden", golden, "--html", page)
+    card = re.search(r'id="verdict".*?</article>', text := page.read_text())[0]
+    assert status == 1 and "@mlp does not give the results that --golden expects." in card
+    assert "Compared with the float64 reference: 1 of 1 result ok." in card
+    assert re.search(r".* golden FAILED.*", out)[0] in text

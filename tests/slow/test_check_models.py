@@ -11,7 +11,7 @@ from tcomp.checker.accuracy import accuracy, passage_of
 from tcomp.checker.compare.arrays import Tolerance
 from tcomp.checker.compilation import Compilation
 from tcomp.core.options import Options
-from tests.harness import SAMPLES, cli, refusal
+from tests.harness import SAMPLES, break_kernel, cli, refusal
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -63,8 +63,19 @@ def test_the_command_checks_a_model_in_bf16(folder, tmp_path):
     words = ["check", f"hf:{folder}", "--load-dtype=bf16", "--context=160", "--text", text]
     status, out, err = cli(*words)
     assert (status, "the text of 177 tokens ok" in out) == (0, True), out + err
+    assert out.startswith(f"hf:{folder.name}: @prefill ok")
     text.write_bytes(b"\xff" * 99)
     assert "text.txt: error: the text must be UTF-8" in cli(*words).err
+
+
+@pytest.mark.parametrize(("name", "is_merged"), [("llama", False), ("phi3", True)])
+def test_a_reproducer_keeps_the_plans_cuts_or_says_so(name, is_merged, monkeypatch, tmp_path):
+    source = tcomp.pretrained(saved(name, tmp_path / name)[0], context=CONTEXT)
+    break_kernel(monkeypatch, "ttnn.matmul", lambda right, *_: right * 1.1)
+    report = str(tcomp.check(source, function="decode", target="n300", reproducer=tmp_path))
+    assert report.startswith(f"hf:{name}: @decode FAILED")
+    assert ("the whole program has other shards" in report) == is_merged
+    assert "tcomp.wanted" in (tmp_path / "decode.0.mlir").read_text()
 
 
 def test_a_fault_in_the_export_shows_only_on_a_text(source, folder):

@@ -4,23 +4,26 @@ A chip with a wrong copy is a fault that waits to show: in the next step, if the
 and on any runtime that reads another chip. Only a source can excuse it, by dropping copies itself.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.func import FuncOp
 
-from tcomp.checker.compare.arrays import Comparison, Verdict, identical, worst
+from tcomp.binary.model import Op, Program
+from tcomp.checker.compare.arrays import Comparison, Tolerance, Verdict, compare, identical, worst
 from tcomp.checker.reference.arithmetic import Arithmetic
-from tcomp.checker.reference.chips import named
+from tcomp.checker.reference.boxes import first_holders, unpadded, within
+from tcomp.checker.reference.chips import from_stack, named, on
 from tcomp.checker.reference.interpreter import Run
 from tcomp.checker.reference.mesh import boxes_of
 from tcomp.checker.reference.ports import collected, versions
 from tcomp.checker.slicing import per_chip_values, with_bodies
-from tcomp.core.dtypes import Array
+from tcomp.core.dtypes import Array, DType, convert
 from tcomp.dialects.ops.sharding import Boundary
 from tcomp.ir.functions import outputs_of
-from tcomp.ir.mesh import mesh_of
+from tcomp.ir.mesh import mesh_of, result_port
 from tcomp.transforms.ttir.dataflow import Dataflow
 
 
@@ -58,5 +61,51 @@ class Copies:
         answers = {chip: test(x) for chip, x in others if not identical(x, first)}
         if not (wrong := [chip for chip in answers if answers[chip].verdict is Verdict.FAIL]):
             return worst([answer, *answers.values()])
-        where = f"the first chip's copy is right, but not that on {named(wrong)}"
-        return replace(answers[wrong[0]], detail=f"{where}: {answers[wrong[0]].detail}")
+        return _of_copies(answers[wrong[0]], wrong)
+
+
+class Stacks:
+    """A `Watcher` that keeps a binary's results as each chip has them. `function` is its IR."""
+
+    def __init__(self, function: FuncOp) -> None:
+        self._function, self._mesh, self._stacks = function, mesh_of(function), list[Array]()
+
+    def entered(self, program: Program) -> None:
+        pass
+
+    def computed(self, program: Program, op: Op, results: Sequence[Array]) -> None:
+        pass
+
+    def left(self, program: Program, results: Sequence[Array]) -> None:
+        if program.name == self._function.sym_name.data:
+            self._stacks = list(map(np.copy, results))
+
+    def judged(
+        self, index: int, answer: Comparison, expected: Array, tolerance: Tolerance, all: bool
+    ) -> Comparison:
+        """`answer` is for what callers got. This adds the chips, and the copies if `all` count."""
+        port, dtype = result_port(self._function, index), DType.of(expected.dtype)
+        held, expected = (
+            from_stack(self._stacks[index], self._mesh),
+            expected.reshape(port.outer.shape),
+        )
+        whole = [tuple(map(range, port.local.shape))] * self._mesh.size
+        boxes = port.sharding.boxes if port.sharding else whole
+        wanted = from_stack(expected, self._mesh) if port.presharded else expected
+        chips = range(len(boxes)) if all or port.presharded else first_holders(boxes).values()
+        bounds, wrong = replace(tolerance, pcc=None), dict[int, Comparison]()
+        for chip in sorted(chips):
+            right = within(on(chip, wanted), boxes[chip])
+            own = unpadded(on(chip, held), boxes[chip])
+            if (found := compare(convert(own, dtype), right, bounds)).verdict is Verdict.FAIL:
+                wrong[chip] = found
+        if not wrong:
+            return answer
+        if answer.verdict is Verdict.FAIL:
+            return replace(answer, detail=f"{answer.detail}, on {named(wrong)}")
+        return _of_copies(wrong[min(wrong)], wrong)
+
+
+def _of_copies(first: Comparison, chips: Iterable[int]) -> Comparison:
+    where = f"the first chip's copy is right, but not that on {named(chips)}"
+    return replace(first, detail=f"{where}: {first.detail}")

@@ -152,6 +152,10 @@ class Accuracy(NamedTuple):
     def perplexity_change(self) -> float:
         return self.perplexity / self.reference_perplexity - 1
 
+    @property
+    def gist(self) -> str:
+        return f"Beside transformers' own model, the text's score is {self.verdict}."
+
     def __str__(self) -> str:
         lines = [
             f"the text of {self.tokens:,} tokens {self.verdict}",
@@ -216,4 +220,6 @@ class Remark(NamedTuple):
     """What a check found beside its programs' reports, such as a text's score."""
 
     verdict: Verdict
+    gist: str
+    """One sentence."""
     text: str

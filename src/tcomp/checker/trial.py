@@ -6,6 +6,7 @@ Each is asked where its answer is sharp; docs/checking.md says what each guarant
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -25,7 +26,7 @@ from tcomp.checker.compare.arrays import (
 from tcomp.checker.compare.calibrate import Expectation
 from tcomp.checker.compare.drift import drift
 from tcomp.checker.compilation import Compilation
-from tcomp.checker.copies import whole_results
+from tcomp.checker.copies import Stacks, whole_results
 from tcomp.checker.declared import Declared
 from tcomp.checker.equivalence import LOSSLESS
 from tcomp.checker.kernels import Fault, KernelCheck, expectation_of, floor_for
@@ -33,7 +34,8 @@ from tcomp.checker.reference.interpreter import interpret
 from tcomp.checker.report import Output, ProgramReport, Question
 from tcomp.core import progress
 from tcomp.core.dtypes import Array, DType, convert
-from tcomp.core.errors import CheckFailed, Error
+from tcomp.core.errors import CheckFailed, Error, Location
+from tcomp.frontend.hf import PREFIX
 from tcomp.frontend.oracle import CannotRun
 from tcomp.ir.functions import cone, outputs_of, programs
 from tcomp.ir.locations import location_of
@@ -98,7 +100,7 @@ class Trial:
         answers: dict[Question, list[Comparison]] = {}
         fault = self._run_binary(strict)
         self.results = self._widened(self.results, (each.result for each in self._states))
-        for question, answer in self._answers(fault, is_main):
+        for question, answer in self._answers(fault, strict, is_main):
             answers[question] = answer
             if any(each.verdict is Verdict.FAIL for each in answer):
                 break
@@ -122,21 +124,27 @@ class Trial:
             outputs.append(
                 Output(held.get(i, port.name), spec, answers[question][i], question, i in held)
             )
-        name, location = self.program.name, self.program.location
-        return ProgramReport(name, location, outputs, self._oracles, self._notes)
+        return ProgramReport(self.program.name, self._place, outputs, self._oracles, self._notes)
+
+    @property
+    def _place(self) -> Location:
+        """A pretrained model's programs are exports, which have no file to be known by."""
+        place, metadata = self.program.location, self.compilation.stored.metadata
+        name = metadata.get("model") or metadata.get("folder")
+        return Location(f"{PREFIX}{name}") if name and not place.line else place
 
     def _answers(
-        self, fault: Fault | None, is_main: bool
+        self, fault: Fault | None, strict: bool, is_main: bool
     ) -> Iterator[tuple[Question, list[Comparison]]]:
         oracle, tolerance = self.oracle, self.compilation.tolerance
         # Frameworks and compilers disagree with themselves on how infinite arguments propagate.
         is_defined = is_main or all(np.isfinite(x).all() for x in self.inputs)
         if tolerance.is_explicit and self.pair:
-            answer = [self.pair.within(tolerance, *each) for each in enumerate(self.results)]
-            yield Question.FAITHFUL, answer if is_defined else self._within_tolerance()
+            answer = self._within_tolerance(strict, self.pair if is_defined else None)
+            yield Question.FAITHFUL, answer
         elif tolerance.is_explicit:
-            yield Question.COMPILED, self._within_tolerance()
-        elif self._is_op_by_op:
+            yield Question.COMPILED, self._within_tolerance(strict)
+        elif self.is_op_by_op:
             yield Question.ROUNDED, self._of_kernels(fault)
             yield Question.COMPILED, self._compiled
         else:
@@ -159,7 +167,7 @@ class Trial:
             yield Question.PRECISE, list(map(precise, indices, self.results))
 
     @property
-    def _is_op_by_op(self) -> bool:
+    def is_op_by_op(self) -> bool:
         """Not if the binary writes into buffers: its ops then give no values to look at."""
         function = self.function(self.compilation.lowered)
         values = (*function.args, *(result for op in function.body.ops for result in op.results))
@@ -167,19 +175,22 @@ class Trial:
         return bool(function.get_return_op()) and not (on_metal or any(map(is_memref, values)))
 
     def _run_binary(self, strict: bool) -> Fault | None:
+        if self.is_op_by_op and not self.compilation.tolerance.is_explicit:
+            return self.run_op_by_op(strict)
+        self.results = self._ran(strict)
+        return None
+
+    def _ran(self, strict: bool) -> list[Array]:
+        unprepared = Binary(self.compilation.package, self.compilation.device)
+        return unprepared.run(*self.held, function=self.index, strict=strict)
+
+    def run_op_by_op(self, strict: bool) -> Fault | None:
+        """The first kernel that does not round as its type says."""
         compilation = self.compilation
-
-        def run() -> list[Array]:
-            unprepared = Binary(compilation.package, compilation.device)
-            return unprepared.run(*self.held, function=self.index, strict=strict)
-
-        if compilation.tolerance.is_explicit or not self._is_op_by_op:
-            self.results = run()
-            return None
         lowered, on_cuda = self.function(compilation.lowered), is_cuda(compilation.device)
         with watched_by(check := KernelCheck(lowered, self.held, on_cuda)):
             try:
-                self.results = run()
+                self.results = self._ran(strict)
             except Error as error:
                 if check.fault is None:
                     raise
@@ -188,7 +199,7 @@ class Trial:
         is_generated = compilation.engine.gpu or (compilation.is_generated and not strict)
         if is_generated and check.fault is None:
             # Unwatched, its buffers lie elsewhere and a GPU's ops are fused. It must give the same.
-            self.results = run()
+            self.results = self._ran(strict)
         return check.delivered(self.results)
 
     def _of_kernels(self, fault: Fault | None) -> list[Comparison]:
@@ -239,12 +250,23 @@ class Trial:
         expectation = expectation_of(partial(interpret, function, self.held), results)
         return [expectation.compare(i, x, floor_for(x)) for i, x in enumerate(results)]
 
-    def _within_tolerance(self) -> list[Comparison]:
-        expected = self.declared.results
-        if self.compilation.is_lossy:
-            expected = interpret(self.function(self.compilation.rounded), self.inputs)
-        pairs = zip(self.results, expected, strict=True)
-        return [compare(*pair, self.compilation.tolerance) for pair in pairs]
+    def _within_tolerance(self, strict: bool, pair: Pair | None = None) -> list[Comparison]:
+        compilation, tolerance = self.compilation, self.compilation.tolerance
+        if compilation.is_lossy and not pair:
+            expected = interpret(self.function(compilation.rounded), self.inputs)
+        else:
+            expected = list((pair or self).declared.results)
+        results = list(map(pair.as_original, count(), self.results)) if pair else self.results
+        answers = [compare(*each, tolerance) for each in zip(results, expected, strict=True)]
+        if compilation.package.mesh.size == 1:
+            return answers
+        with watched_by(stacks := Stacks(self.function(compilation.lowered))):
+            self._ran(strict)
+        whole = whole_results(pair.original if pair else self.source)
+        return [
+            stacks.judged(i, answer, expected[i], tolerance, i in whole)
+            for i, answer in enumerate(answers)
+        ]
 
     def _precise(self, index: int, judge: bool) -> Comparison:
         """The result itself, against the source's. Every step on the way to it was right."""

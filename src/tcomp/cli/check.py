@@ -2,6 +2,8 @@
 
 import argparse
 from collections import Counter
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 from tcomp.binary.globals import state_ports
@@ -103,15 +105,21 @@ def _check(args: argparse.Namespace, source: str, title: str, text: str | None) 
                 found[index] = findings(examination.trial, report)
         print(report, *timing, sep="\n", flush=True)
         verdict = Status.DONE if report.verdict is Verdict.PASS else Status.DIFFERENT
-        if (delivered := deliver(args, program, inputs, results)) is not Status.DONE:
-            said = f"@{program.name} does not give the results that --golden or --identity expects"
-            remarks.append(Remark(Verdict.FAIL, said))
+        try:
+            with redirect_stdout(compared := StringIO()):
+                delivered = deliver(args, program, inputs, results)
+        finally:
+            print(compared.getvalue(), end="", flush=True)
+        if delivered is not Status.DONE:
+            given_flags = " or ".join(f"--{x}" for x in ("golden", "identity") if getattr(args, x))
+            gist = f"@{program.name} does not give the results that {given_flags} expects."
+            remarks.append(Remark(Verdict.FAIL, gist, f"{gist}\n{compared.getvalue()}"))
         status = max(status, verdict, delivered)
     if passage:
         with progress.shown(title):
             scored = accuracy(compilation, passage, args.strict)
         print(scored, flush=True)
-        remarks.append(Remark(scored.verdict, str(scored)))
+        remarks.append(Remark(scored.verdict, scored.gist, str(scored)))
         status = max(status, Status.DONE if scored.verdict is Verdict.PASS else Status.DIFFERENT)
     if args.html:
         write_page(args.html, source, compilation.stored, found, remarks)

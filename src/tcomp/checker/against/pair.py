@@ -14,10 +14,8 @@ from tcomp.checker.against.overflow import Overflowing, has_unstable_softmax
 from tcomp.checker.compare.arrays import (
     VACUOUS,
     Comparison,
-    Tolerance,
     Verdict,
     closeness,
-    compare,
     failure,
 )
 from tcomp.checker.compare.calibrate import Expectation
@@ -61,7 +59,7 @@ class Pair:
                 results = self._copies.collected()
             else:
                 results = interpret(function, self.inputs, arithmetic)
-            return [self._as_original(i, x, DType.F64) for i, x in enumerate(results)]
+            return [self.as_original(i, x, DType.F64) for i, x in enumerate(results)]
 
         progress.show("running both programs without rounding")
         return [
@@ -74,7 +72,7 @@ class Pair:
         progress.show("running the source")
         return Declared(self.original, self.inputs)
 
-    def _as_original(self, index: int, result: Array, floats: DType | None = None) -> Array:
+    def as_original(self, index: int, result: Array, floats: DType | None = None) -> Array:
         """In the source's type, as tt-mlir's runtime hands it back, or in `floats` for a float."""
         shape, dtype = self._specs[index]
         return convert(result, floats if floats and dtype.is_float else dtype).reshape(shape)
@@ -86,7 +84,7 @@ class Pair:
             result = self._overflowing[index]
         if not answer.ok or np.isfinite(result).all() or self._has_wider_range:
             return answer
-        actual, expected = self._as_original(index, result), self.declared.results[index]
+        actual, expected = self.as_original(index, result), self.declared.results[index]
         lost = np.isfinite(expected) & ~np.isfinite(actual)
         return failure(actual.astype(float), expected.astype(float), lost) if lost.any() else answer
 
@@ -117,7 +115,7 @@ class Pair:
         (ours, theirs), floor = self._unrounded, floor_of(DType.F32)
 
         def test(copy: Array) -> Comparison:
-            result = self._as_original(index, copy, DType.F64)
+            result = self.as_original(index, copy, DType.F64)
             answer = theirs.compare(index, result, floor)
             if answer.verdict is not Verdict.FAIL or not self.loose[self.compiled]:
                 return answer
@@ -132,12 +130,9 @@ class Pair:
         answer = self._copies.judged(index, test, index in whole_results(self.original))
         return replace(answer, detail=f"with no rounding on either side, {answer.detail}")
 
-    def within(self, tolerance: Tolerance, index: int, result: Array) -> Comparison:
-        return compare(self._as_original(index, result), self.declared.results[index], tolerance)
-
     def precise(self, index: int, result: Array, judge: bool, pcc: float | None) -> Comparison:
         """The binary's result, against the source's at its own types."""
-        actual, expected = self._as_original(index, result), self.declared.results[index]
+        actual, expected = self.as_original(index, result), self.declared.results[index]
         if judge and (moved := self.declared.drift(index, actual)).ruins:
             exact = self._unrounded[1].values[index]
             if self.declared.drift(index, convert(exact, DType.of(expected.dtype))).ruins:

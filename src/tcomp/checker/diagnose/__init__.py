@@ -9,6 +9,7 @@ from pathlib import Path
 from tcomp.checker.compare.arrays import Verdict
 from tcomp.checker.diagnose import imports, parting, passes, precision
 from tcomp.checker.diagnose.reduce import Reproducer, reduce
+from tcomp.checker.diagnose.sharded import is_cut_as_in
 from tcomp.checker.examination import Examination
 from tcomp.checker.report import ProgramReport, Question, place_and_origin
 from tcomp.core.files import PathLike, reporting
@@ -61,7 +62,10 @@ def explained(examination: Examination, asked: Inquiry) -> ProgramReport:
         notes += [*lines, *filter(None, [passes.blame(stages())])]
     elif small:
         place, blame = location_of(small.culprit), blame or passes.blame(passes.stages(small.trial))
-        notes += [*_first_op(small), blame or _kernels(small)]
+        notes += _first_op(small)
+        if not is_cut_as_in(small.trial.program, trial.program):
+            notes.append("  that is how it fails alone; the whole program has other shards of it")
+        notes += [blame] if blame else _kernels(small, asked.strict)
     else:
         return replace(report, notes=[*notes, *filter(None, [passes.blame(stages())])])
     if small and writes:
@@ -82,10 +86,15 @@ def _first_op(small: Reproducer) -> list[str]:
     return lines
 
 
-def _kernels(small: Reproducer) -> str:
+def _kernels(small: Reproducer, strict: bool) -> list[str]:
     ops = small.trial.program.walk()
     names = dict.fromkeys(op.name for op in ops if op.results)
-    return f"the IR is right after every step, so the fault is in running it: {', '.join(names)}"
+    lines = [f"the IR is right after every step, so the fault is in running it: {', '.join(names)}"]
+    if small.trial.compilation.tolerance.is_explicit and small.trial.is_op_by_op:
+        fault = small.trial.run_op_by_op(strict)
+        rounding = "each of them rounds as its type says, so the tolerance is finer than that"
+        lines.append(f"  the first that is wrong: {fault}" if fault else f"  {rounding}")
+    return lines
 
 
 def _written(small: Reproducer, name: str, asked: Inquiry) -> str:

@@ -6,8 +6,9 @@ values for whatever they take from the others. It needs nothing of a target but 
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from xdsl.ir import Operation, SSAValue
 
 from tcomp.checker.compare.arrays import Comparison, Verdict
 from tcomp.checker.compilation import Compilation
+from tcomp.checker.diagnose.sharded import Shardings, keep_cuts, shardings_in
 from tcomp.checker.reference.interpreter import Run, values_in
 from tcomp.checker.slicing import extract, passed_to, sinks
 from tcomp.checker.trial import Trial
@@ -73,22 +75,29 @@ class Reproducer:
 
 def reduce(trial: Trial, strict: bool) -> Reproducer | None:
     """None if the source is not plain tensor ops, or if no part of it fails alone."""
-    return _reduce(whole := trial.compilation, trial.function(whole.rounded), trial.inputs, strict)
+    whole = trial.compilation
+    shardings = cache(partial(shardings_in, whole))
+    return _reduce(whole, trial.function(whole.rounded), trial.inputs, strict, shardings)
 
 
 def _reduce(
-    compilation: Compilation, function: FuncOp, inputs: Sequence[Array], strict: bool
+    compilation: Compilation,
+    function: FuncOp,
+    inputs: Sequence[Array],
+    strict: bool,
+    shardings: Callable[[], Shardings],
 ) -> Reproducer | None:
     ops = cone(function, outputs_of(function))
     if not ops or not {op.dialect_name() for op in function.body.walk()} <= _DIALECTS:
         return None
     watched = [*function.args, *(result for op in ops for result in op.results)]
-    search = _Search(compilation, function, values_in(function, inputs, watched), strict)
+    correct = values_in(function, inputs, watched)
+    search = _Search(compilation, function, correct, shardings(), strict)
     if (small := search.shrink(ops)) is None:
         return None
     whole = search.run(cone(function, [small.wrong]), [small.wrong])
     for body, arguments in _calls(small.culprit, search.correct):
-        if inner := _reduce(compilation, body, arguments, strict):
+        if inner := _reduce(compilation, body, arguments, strict, shardings):
             small = replace(inner, around=[*inner.around, small.culprit])
             break
     return replace(small, accumulated=whole.own if whole else None)
@@ -117,15 +126,17 @@ class _Search:
     compilation: Compilation
     function: FuncOp
     correct: Mapping[SSAValue, Any]
+    shardings: Shardings
     strict: bool
 
     def run(self, ops: Sequence[Operation], outputs: Sequence[SSAValue]) -> Reproducer | None:
         """With its first wrong result, or else its first. None if the part cannot be run alone."""
         module, given = extract(self.function, ops, outputs)
+        keep_cuts(programs(module)[0], given, outputs, self.shardings)
         inputs = passed_to(programs(module)[0], (self.correct[value] for value in given))
         options = self.compilation.options
         kept = [pattern for pattern in options.keep_f32 if picks_any(ops, pattern)]
-        # `ops` round the weights already, and are marked with how they are to be cut.
+        # The part rounds its weights already, and is marked with how it is to be cut.
         options = replace(options, weight_dtype=None, keep_f32=kept, shard={})
         try:
             how = self.compilation.tolerance, self.compilation.device_for_parts

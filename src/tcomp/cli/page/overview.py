@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from xml.etree.ElementTree import Element
 
 from tcomp.checker.compare.arrays import Verdict
-from tcomp.checker.report import Findings, Remark, place_and_origin
+from tcomp.checker.report import Findings, ProgramReport, Remark, place_and_origin
 from tcomp.cli.page.markup import add, percent, shares, table
 from tcomp.cli.page.rows import FREEING
 from tcomp.core.errors import byte_size, plural
@@ -78,17 +78,28 @@ def _verdict(
     verdict = max(verdicts, key=lambda each: each.severity)
     card = _card(cards, "verdict", "Verdict", verdict.value, TONES[verdict])
     worst = [report for report in reports if report.verdict is verdict]
-    add(card, "p", _MEANINGS[verdict] if worst else "See the report below.")
+    gists = [remark.gist for remark in remarks if remark.verdict is not Verdict.PASS]
+    for sentence in dict.fromkeys([*map(_meaning, worst), *gists]):
+        add(card, "p", sentence)
     for index in [i for i, (report, _) in found.items() if report in worst and report.culprit][:1]:
         place, link = place_and_origin(found[index].report.culprit), f"#p{index}"
         add(add(card, "p", "It starts at "), "a", place, href=link, data_program=index)
     outputs = [output for report in reports for output in report.outputs]
     right = sum(output.comparison.ok for output in outputs)
-    add(card, "p", f"{right:,} of {plural(len(outputs), 'result')} ok.", class_="aside")
-    oracles = dict.fromkeys(oracle for report in reports for oracle in report.oracles)
-    add(card, "p", f"Compared with {' and '.join(oracles)}.", class_="aside")
+    oracles = " and ".join(dict.fromkeys(oracle for report in reports for oracle in report.oracles))
+    tally = f"{right:,} of {plural(len(outputs), 'result')} ok"
+    add(card, "p", f"Compared with {oracles}: {tally}.", class_="aside")
     if skipped := [p["name"] for i, p in enumerate(summary["programs"]) if i not in found]:
         add(card, "p", f"Not checked: {', '.join(skipped)}.", class_="aside")
+
+
+def _meaning(report: ProgramReport) -> str:
+    """It may have failed though each of its results is right."""
+    if report.session_fault:
+        return f"A session of @{report.name} does not carry its state right."
+    if report.a_pass_failed and all(output.comparison.ok for output in report.outputs):
+        return f"@{report.name} is wrong after one of the passes, though right at the end."
+    return _MEANINGS[report.verdict]
 
 
 def _fit(cards: Element, summary: Summary) -> None:
