@@ -7,6 +7,7 @@ import itertools
 import math
 import random
 import sys
+from unittest import mock
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from tcomp.ir.verify import verify
 from tcomp.layout.mesh import Mesh, MeshSharding, pieces
 from tcomp.pipelines.driver import load_ttir
 from tcomp.transforms.common.reshaping import splat
+from tcomp.transforms.sharding import exchange
 from tcomp.transforms.sharding.partition import Partition
 from tcomp.transforms.sharding.verify import VerifyMesh
 from tcomp.transforms.ttir.decompose import Decompose
@@ -167,6 +169,36 @@ def assert_reshapes_cut_anyhow(seed):
     assert_cuts_anyhow(graph, arrays, seed)
 
 
+def assert_shifts_cut_anyhow(seed):
+    """Chains of slices, pads and concatenations. For odd seeds, a collective is free to start."""
+    rng, graph, arrays = random.Random(seed), tcomp.Graph(), []
+    shape, dim = rng.choices([2, 5, 12, 13], k=2), rng.randrange(2)
+
+    def leaf(shape):
+        arrays.append(np.random.default_rng(len(arrays)).normal(size=shape).astype(np.float32))
+        return graph.input(tuple(shape), "f32")
+
+    def part(x, dim):
+        start, stop = sorted(rng.sample(range(x.shape[dim] + 1), 2))
+        return x[(*[slice(None)] * dim, slice(start, stop, rng.choice([1, 1, 1, 2])))]
+
+    def padded(x, dim):
+        return x.pad([rng.choices(range(3 if i == dim else 1), k=2) for i in (0, 1)], rng.random())
+
+    steps = [
+        *[part, padded] * 2,
+        lambda x, dim: graph.concat([part(x, dim), part(x, dim)], dim),
+        lambda x, dim: graph.concat([x, leaf(x.shape), -x][: rng.randint(2, 3)], dim),
+        lambda x, dim: x * leaf(x.shape),
+    ]
+    values = [leaf(shape)]
+    for _ in range(rng.randint(1, 5)):
+        values.append(rng.choice(steps)(values[-1], dim ^ (rng.random() < 0.15)))
+    graph.output(values[-1] + leaf(values[-1].shape), *rng.sample(values, rng.randrange(2)))
+    with mock.patch.object(exchange, "LAUNCH", 0 if seed % 2 else exchange.LAUNCH):
+        assert_cuts_anyhow(graph, arrays, seed)
+
+
 def assert_row_cuts_anyhow(seed):
     """Of the op table: every row in turn, and then again in its next type."""
     round_, row = divmod(seed, len(CASES))
@@ -178,7 +210,12 @@ def assert_row_cuts_anyhow(seed):
 if __name__ == "__main__":
     first, count = map(int, sys.argv[1:])
     for number in range(first, first + count):
-        for check in (assert_graph_cuts_anyhow, assert_reshapes_cut_anyhow, assert_row_cuts_anyhow):
+        for check in (
+            assert_graph_cuts_anyhow,
+            assert_reshapes_cut_anyhow,
+            assert_shifts_cut_anyhow,
+            assert_row_cuts_anyhow,
+        ):
             try:
                 check(number)
             except Exception as error:

@@ -23,6 +23,7 @@ from tests.transforms.sharding.cutting import (
     assert_reshapes_cut_anyhow,
     assert_row_cuts_anyhow,
     assert_same_values,
+    assert_shifts_cut_anyhow,
     partition,
 )
 
@@ -152,6 +153,30 @@ def test_a_partial_sum_shrinks_before_it_is_reduced():
     assert sent == [("all_reduce", 24)]
 
 
+def joined(*parts):
+    return parts[0]._graph.concat(list(parts), 0)
+
+
+@pytest.mark.parametrize(
+    ("build", "rows", "result", "expected"),
+    [
+        (lambda x: x.prod(0), 253, None, [("all_gather", 2048)]),
+        (lambda x: x[-1], 256, None, [("all_gather", 2048)]),
+        (lambda x: x - x.pad([(1, 0), (0, 0)])[:-1], 256, None, [("collective_permute", 256)]),
+        (lambda x: x + joined(x[-3:], x[:-3]), 64, None, [("collective_permute", 768)]),
+        (lambda x: x.pad([(0, 20), (0, 0)], 2)[20:], 256, ROWS, [("collective_permute", 5120)]),
+        (lambda x: joined(x, x * 2), 4096, ROWS, [("collective_permute", 131072)] * 2),
+        # To start so many slices would cost more than these bytes.
+        (lambda x: joined(x, x * 2), 256, ROWS, [("all_gather", 65536)] * 2),
+        # The scan needs it all anyway.
+        (lambda x: x.cumsum(0) + x[-1:], 256, None, [("all_gather", 65536)]),
+    ],
+)
+def test_along_a_cut_only_the_rows_that_a_chip_lacks_are_sent(build, rows, result, expected):
+    x = 1 + drawn(rows, 64) / 10
+    assert cut(build, (x, ROWS), results=[result])[0] == expected
+
+
 def test_argmax_over_a_cut_axis_finds_the_first_nan_or_the_first_of_equals():
     x = np.array([[-3, -1, -2, -1, -1], [0, 9, 0, np.nan, np.nan], [-np.inf] * 5], np.float32)
     sent, _ = cut(lambda x: x.argmax(1), (x, COLUMNS))
@@ -190,6 +215,7 @@ def test_heads_that_do_not_divide_need_no_traffic(heads, keys, mesh, local):
 def test_random_graphs_keep_their_values(seed):
     assert_graph_cuts_anyhow(seed)
     assert_reshapes_cut_anyhow(seed)
+    assert_shifts_cut_anyhow(seed)
 
 
 @pytest.mark.parametrize("first", range(4))
@@ -309,6 +335,27 @@ def test_an_even_cut_of_a_weight_is_a_view():
     (whole,) = (op.value.data for op in module.walk() if isinstance(op, ttir.ConstantOp))
     partition(module)
     assert np.shares_memory(whole.array, weights_of(module)[0].array)
+
+
+UPDATE = """
+func.func @main(%x: tensor<7x5xf32> {tcomp.wanted = CUT}, %new: tensor<SIZExf32>,
+                %i: tensor<INDEX>) -> tensor<7x5xf32> {
+  %0 = "host.dynamic_update_slice"(%x, %new, %i, %i)
+    : (tensor<7x5xf32>, tensor<SIZExf32>, tensor<INDEX>, tensor<INDEX>) -> tensor<7x5xf32>
+  return %0 : tensor<7x5xf32>
+}
+"""
+
+
+@pytest.mark.parametrize("shape", [(1, 5), (3, 2)])
+@pytest.mark.parametrize(
+    "start", [np.int32(2), np.int8(-3), np.uint32(2**32 - 1), np.int64(2**32)], ids=repr
+)
+def test_an_update_along_the_cut_needs_no_traffic(shape, start):
+    index = start.dtype.name.replace("int", "i")
+    text = UPDATE.replace("SIZE", "x".join(map(str, shape))).replace("INDEX", index)
+    arrays = [drawn(7, 5), drawn(*shape), np.asarray(start)]
+    assert assert_same_values(marked(text, CUT=((7, 5), 0)), arrays) == []
 
 
 LOOPS = """

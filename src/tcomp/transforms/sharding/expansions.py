@@ -6,6 +6,7 @@ Each reduction then takes one small all-reduce. A formula is worked out in f32, 
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -16,7 +17,15 @@ from tcomp.dialects.ops.base import TensorOp, resized, shape_of
 from tcomp.ir.attributes import plain
 from tcomp.ir.rewrite import Emitter, Rule, rebuilt
 from tcomp.ir.types import spec_of
-from tcomp.transforms.common.reshaping import cast, permuted, reshaped, scalar, unpermuted, widened
+from tcomp.transforms.common.reshaping import (
+    cast,
+    expanded,
+    permuted,
+    reshaped,
+    scalar,
+    unpermuted,
+    widened,
+)
 from tcomp.transforms.ttir.decompose import movement, reduction, rows
 
 
@@ -91,6 +100,26 @@ def _along_axis(op: host.GatherOp, emit: Emitter) -> SSAValue:
     return unpermuted(emit, reshaped(emit, taken, shape_of(places)), order)
 
 
+def _update_slice(op: host.DynamicUpdateSliceOp, emit: Emitter) -> SSAValue:
+    """Each element asks whether the update covers it, and with which of its own."""
+    update, masks, ones = op.update, [], (1,) * op.spec.rank
+    for axis, (size, start) in enumerate(zip(op.spec.shape, op.start_indices, strict=True)):
+        if (count := shape_of(update)[axis]) == size:
+            continue
+        if DType.I32.holds(spec_of(start).dtype):
+            start = cast(emit, start, DType.I32)
+        start = cast(emit, emit(ttir.ClampScalarOp(start, 0, size - count)), DType.I32)
+        line = np.arange(size, dtype=np.int32).reshape(resized(ones, axis, size))
+        places = emit(ttir.SubtractOp(emit(ttir.ConstantOp(line)), reshaped(emit, start, ones)))
+        nearest = emit(ttir.ClampScalarOp(places, 0, count - 1))
+        masks.append(emit(ttir.EqualOp(places, nearest)))
+        if count > 1:
+            index = expanded(emit, nearest, resized(shape_of(update), axis, size))
+            update = emit(ttir.GatherOp(update, index, axis))
+    is_covered = reduce(lambda a, b: emit(ttir.LogicalAndOp(a, b)), masks)
+    return emit(ttir.WhereOp(is_covered, update, op.operand))
+
+
 _CONVOLUTIONS = (ttir.Conv1dOp, ttir.Conv2dOp, ttir.Conv3dOp, ttir.ConvTranspose2dOp)
 
 COUPLED: dict[type[Operation], Rule] = {
@@ -101,6 +130,7 @@ COUPLED: dict[type[Operation], Rule] = {
     ttir.ArgMaxOp: _argmax,
     ttir.LinearOp: _linear,
     host.GatherOp: _along_axis,
+    host.DynamicUpdateSliceOp: _update_slice,
     **dict.fromkeys(_CONVOLUTIONS, _convolution),
 }
 """For the ops whose rules have coupled factors."""

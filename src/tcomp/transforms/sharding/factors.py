@@ -30,7 +30,7 @@ from tcomp.transforms.sharding.cuts import (
 )
 from tcomp.transforms.sharding.partial import Partial, combining_groups, scatter_for
 
-_LAUNCH = 2**19
+LAUNCH = 2**19
 """What a collective costs to start, in bytes: 20 µs of two Wormhole links."""
 
 
@@ -169,7 +169,7 @@ def _cost(
     cost = sum(map(traffic, have, split.operands, itemsizes))
     for i, (wanted, itemsize) in enumerate(zip(want, itemsizes[len(have) :], strict=True)):
         cuts = split.settled(i, wanted)
-        cost += (_LAUNCH + _bytes(cuts, itemsize)) * bool(split.partial)
+        cost += (LAUNCH + _bytes(cuts, itemsize)) * bool(split.partial)
         cost += traffic(cuts, wanted or cuts, itemsize)
     return cost, sum(map(_bytes, (*split.operands, *split.results), itemsizes))
 
@@ -178,7 +178,7 @@ def traffic(have: Cuts, want: Cuts, itemsize: int = 1) -> int:
     """About what it costs to go from the one to the other, in bytes."""
     if is_whole(have) or contains(have, want):
         return 0
-    return _LAUNCH + max(_bytes(have, itemsize), _bytes(want, itemsize))
+    return LAUNCH + max(_bytes(have, itemsize), _bytes(want, itemsize))
 
 
 def _bytes(cuts: Cuts, itemsize: int) -> int:

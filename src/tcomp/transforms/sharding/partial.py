@@ -132,8 +132,8 @@ def identity(combiner: Combiner, dtype: DType) -> Array:
     >>> identity(Combiner.MAX, DType.I8), identity(Combiner.MIN, DType.F32)
     (array(-128, dtype=int8), array(inf, dtype=float32))
     """
-    if combiner is Combiner.SUM or dtype is DType.BOOL:
-        return convert(combiner is Combiner.MIN, dtype)
+    if combiner in (Combiner.SUM, Combiner.PROD) or dtype is DType.BOOL:
+        return convert(combiner in (Combiner.MIN, Combiner.PROD), dtype)
     if dtype.is_float:
         return convert(math.inf if combiner is Combiner.MIN else -math.inf, dtype)
     limits = np.iinfo(dtype.numpy)

@@ -53,6 +53,7 @@ from tcomp.transforms.sharding.localize import localize, shrink
 from tcomp.transforms.sharding.partial import classes, combined
 from tcomp.transforms.sharding.propagation import Propagation
 from tcomp.transforms.sharding.shards import Shard, constant_shard
+from tcomp.transforms.sharding.shifts import find_shifts
 
 _KEEPING_ZEROS = (bfp.RoundOp, ttir.TypecastOp, ttir.Permute, ttir.Reshape)
 
@@ -83,6 +84,7 @@ class _Rewriter:
             self._per_chip |= differing(program, _as_passed(program, mesh))
         self._plan = Propagation(programs, mesh, self._per_chip)
         self._deferred = defer(self._plan)
+        self._shifts = find_shifts(self._plan)
         self._held: dict[SSAValue, list[Shard]] = {}
         """Each value as it fell, and then in the other ways that it was wanted."""
         self._unequal: set[SSAValue] = set()
@@ -165,6 +167,10 @@ class _Rewriter:
             self._held[op.result] = [self._constant(op, split.results[0])]
             return
         emit = Emitter.before(op)
+        if op.results and (shift := self._shifts.get(op.results[0])):
+            shards = [self._shard(emit, each.value, each.cuts) for each in shift.chain.sources]
+            self._held[op.results[0]] = [shift.result(emit, shards)]
+            return
         if isinstance(op, bfp.RoundOp) and not keeps_blocks(split.results[0]):
             split = self._rounding_whole_rows(op, split)
         pairs = zip(op.operands, split.operands, strict=True)

@@ -23,7 +23,7 @@ from tcomp.layout.mesh import Box, Groups, Mesh, MeshSharding
 from tcomp.transforms.common.reshaping import expanded, reshaped, sliced, splat
 from tcomp.transforms.sharding.collectives import all_gather, all_to_all, per_chip
 
-_PADDING = -1
+PADDING = -1
 
 
 def reshard(emit: Emitter, x: SSAValue, have: MeshSharding, want: MeshSharding) -> SSAValue:
@@ -47,7 +47,7 @@ def mask_padding(
     """With `fill` where those dimensions are padded."""
     shape, dtype = spec_of(x)
     for dim in dims:
-        if not (is_held := _indices(sharding, dim) != _PADDING).all():
+        if not (is_held := indices_of(sharding, dim) != PADDING).all():
             mask = per_chip(emit, is_held.reshape(-1, *_line(len(shape), dim, shape[dim])))
             x = emit(ttir.WhereOp(mask, x, splat(emit, convert(fill, dtype), (1,) * len(shape))))
     return x
@@ -57,15 +57,15 @@ def _line(rank: int, dim: int, size: int) -> tuple[int, ...]:
     return resized((1,) * rank, dim, size)
 
 
-def _indices(sharding: MeshSharding, dim: int) -> Array:
+def indices_of(sharding: MeshSharding, dim: int) -> Array:
     """A row for each chip.
 
-    >>> _indices(MeshSharding.along(Mesh(1, 2), (5,), (None, 0)), 0).tolist()
+    >>> indices_of(MeshSharding.along(Mesh(1, 2), (5,), (None, 0)), 0).tolist()
     [[0, 1, 2], [3, 4, -1]]
     """
     starts, stops = np.array([(part.start, part.stop) for part in sharding.ranges(dim)]).T
     indices = starts[:, None] + np.arange(sharding.local[dim])
-    return np.where(indices < stops[:, None], indices, _PADDING)
+    return np.where(indices < stops[:, None], indices, PADDING)
 
 
 def _permutation(have: MeshSharding, want: MeshSharding) -> Groups | None:
@@ -94,8 +94,8 @@ class _Move:
     def __init__(self, emit: Emitter, x: SSAValue, have: MeshSharding, want: MeshSharding) -> None:
         self._emit, self._x, self._mesh, self._want = emit, x, have.mesh, want
         self._dims = range(len(want.shape))
-        self._held = [_indices(have, dim) for dim in self._dims]
-        self._wanted = [_indices(want, dim) for dim in self._dims]
+        self._held = [indices_of(have, dim) for dim in self._dims]
+        self._wanted = [indices_of(want, dim) for dim in self._dims]
 
     def fetch(self, dim: int) -> bool:
         """Bring each chip its indices of `dim`. False if no one collective can."""
@@ -112,10 +112,10 @@ class _Move:
         if split is None or not self._is_last(dim):
             self._x = all_gather(self._emit, self._x, groups, dim)
         else:
-            self._pick(split, _joined(self._wanted[split], groups))
+            self._pick(split, pooled_rows(self._wanted[split], groups))
             self._x = all_to_all(self._emit, self._x, groups, split, dim)
             self._held[split] = self._wanted[split]
-        self._held[dim] = _joined(self._held[dim], groups)
+        self._held[dim] = pooled_rows(self._held[dim], groups)
         return True
 
     def finish(self) -> SSAValue:
@@ -125,7 +125,7 @@ class _Move:
 
     def _has(self, dim: int, held: Array) -> bool:
         pairs = zip(self._wanted[dim], held, strict=True)
-        return all(np.isin(wanted[wanted != _PADDING], own).all() for wanted, own in pairs)
+        return all(np.isin(wanted[wanted != PADDING], own).all() for wanted, own in pairs)
 
     def _is_last(self, dim: int) -> bool:
         """Whether no later collective may still need what a chip does not keep."""
@@ -153,12 +153,12 @@ class _Move:
         return (
             len(set(map(len, groups))) == 1
             and all(_agree(self._held[other], groups) for other in self._dims if other != dim)
-            and self._has(dim, _joined(self._held[dim], groups))
+            and self._has(dim, pooled_rows(self._held[dim], groups))
         )
 
     def _pick(self, dim: int, wanted: Array) -> None:
-        places = np.array(list(map(_places, self._held[dim], wanted)))
-        self._x, self._held[dim] = _picked(self._emit, self._x, self._mesh, dim, places), wanted
+        places = np.array(list(map(places_in, self._held[dim], wanted)))
+        self._x, self._held[dim] = picked(self._emit, self._x, self._mesh, dim, places), wanted
 
 
 def _agree(indices: Array, groups: Groups) -> bool:
@@ -166,7 +166,7 @@ def _agree(indices: Array, groups: Groups) -> bool:
     return bool((rows == rows[:, :1]).all())
 
 
-def _joined(indices: Array, groups: Groups) -> Array:
+def pooled_rows(indices: Array, groups: Groups) -> Array:
     """For each chip, its group's rows one after another."""
     joined = np.empty((len(indices), len(groups[0]) * indices.shape[1]), indices.dtype)
     for group in map(list, groups):
@@ -174,21 +174,21 @@ def _joined(indices: Array, groups: Groups) -> Array:
     return joined
 
 
-def _places(held: Array, wanted: Array) -> Array:
+def places_in(held: Array, wanted: Array) -> Array:
     """
-    >>> _places(np.array([4, 5, -1, 2, 3]), np.array([3, 4, -1])).tolist()
+    >>> places_in(np.array([4, 5, -1, 2, 3]), np.array([3, 4, -1])).tolist()
     [4, 0, -1]
     """
     order = np.argsort(held, kind="stable")
-    return np.where(wanted == _PADDING, _PADDING, order[np.searchsorted(held[order], wanted)])
+    return np.where(wanted == PADDING, PADDING, order[np.searchsorted(held[order], wanted)])
 
 
-def _picked(emit: Emitter, x: SSAValue, mesh: Mesh, dim: int, places: Array) -> SSAValue:
+def picked(emit: Emitter, x: SSAValue, mesh: Mesh, dim: int, places: Array) -> SSAValue:
     """Each chip's row of `places` along `dim`: a slice if it can be, or else a partition."""
     shape, size = shape_of(x), places.shape[1]
 
     def run_from(starts: Array | int) -> bool:
-        return bool(((places == _PADDING) | (places == starts + np.arange(size))).all())
+        return bool(((places == PADDING) | (places == starts + np.arange(size))).all())
 
     def resized_to(length: int, start: int = 0) -> SSAValue:
         kept = sliced(emit, x, dim, range(start, min(start + length, shape[dim])))

@@ -20,6 +20,7 @@ _COMBINERS: dict[type[Operation], Combiner] = {
     ttir.MeanOp: Combiner.SUM,
     ttir.MaxOp: Combiner.MAX,
     ttir.MinOp: Combiner.MIN,
+    ttir.ProdOp: Combiner.PROD,
 }
 
 
@@ -161,7 +162,10 @@ def _slice_dynamic(op: ttir.SliceDynamic) -> Rule:
 
 @_rule.register
 def _update_slice(op: host.DynamicUpdateSliceOp) -> Rule:
-    return _alike(op, op.operands[:2], _differing(op.operand, op.update))
+    moving = frozenset(axis - op.spec.rank for axis in _differing(op.operand, op.update))
+    whole, starts = _from_the_end(op.operand), map(_named, op.operands[2:])
+    operands = (whole, _from_the_end(op.update, moving), *starts)
+    return Rule(operands, (whole,), coupled=moving, indexed=moving)
 
 
 @_rule.register
