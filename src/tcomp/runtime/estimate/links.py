@@ -105,9 +105,10 @@ def _point_to_point(op: Launch, mesh: Mesh) -> Cost:
 
 
 RULES: dict[str, Callable[[Launch, Mesh], Cost]] = {
-    **dict.fromkeys(("all_reduce", "all_reduce_async", "all_reduce_extremum"), _all_reduce),
+    **dict.fromkeys(("all_reduce", "all_reduce_async"), _all_reduce),
     **dict.fromkeys(("distributed_rms_norm", "distributed_layer_norm"), _distributed_norm),
     "all_gather": _all_gather,
+    "all_reduce_extremum": _all_gather,  # The library only sums, so each chip compares them all.
     "reduce_scatter": _reduce_scatter,
     "all_to_all": _all_to_all,
     "collective_broadcast": _broadcast,
