@@ -573,6 +573,7 @@ def faults(program, mode="run", save=None):
     except Exception:
         found = [traceback.format_exc(-3)]
     if found and save:
+        Path(save).mkdir(parents=True, exist_ok=True)
         Path(save, f"{program.seed}.mlir").write_text(lowered.as_text())
     return found
 

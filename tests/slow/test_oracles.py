@@ -38,7 +38,7 @@ def test_a_misread_op_of_pytorch(options, misread_tanh):
     misread_tanh(1.001)
     text = str(tcomp.check(program, **options))
     assert "FAILED: PyTorch" in text
-    assert "the first op to diverge is aten.tanh.default at <torch.export> (1)" in text
+    assert "the first op to diverge is aten.tanh.default at 1 (<torch.export>)" in text
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])

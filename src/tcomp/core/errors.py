@@ -57,7 +57,8 @@ class Location:
         short = self.shortened()
         if not (module := short.module):
             return short.position
-        return f"{module} ({short.position})" if self.line else module
+        is_telling = not (self.line or module[0].isdigit())  # A Sequential's layers are numbers.
+        return module if is_telling else f"{module} ({short.position})"
 
 
 class Error(Exception):
