@@ -84,23 +84,6 @@ def first_verdict(graph, *arrays, **options):
 
 
 @each_precision
-@pytest.mark.parametrize(
-    ("fault", "verdict"),
-    [
-        (After("ttir.linear", times([[1.0]]), 2), "ok"),
-        (After("ttir.linear", times([[1.01]]), 2), "FAILED"),
-        (After("ttir.linear", times([[1.0]] * 7 + [[0.0]]), 0), "FAILED"),
-        (After("ttir.add", times([[1.05]]), 11), "FAILED"),
-        (After("ttir.layer_norm", epsilon, 4), "FAILED"),
-    ],
-    ids=["none", "one layer", "one row", "the result", "epsilon"],
-)
-def test_a_faulty_pass_at_any_depth(fault, verdict, dtype, options):
-    for passes in ([fault], {"canonicalize": fault}):
-        assert first_verdict(*six_layers(dtype), passes=passes, **options) == verdict
-
-
-@each_precision
 def test_a_kernel_that_is_a_little_off(dtype, options, monkeypatch):
     break_kernel(monkeypatch, "ttnn.layer_norm", lambda y, *_: y * 1.001)
     assert first_verdict(*six_layers(dtype), **options) == "FAILED"

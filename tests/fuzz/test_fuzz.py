@@ -18,7 +18,7 @@ def assert_no_alarm(number, quick):
         assert report.verdict is not Verdict.FAIL, f"{name}: {report}"
 
 
-@pytest.mark.parametrize("number", range(48))
+@pytest.mark.parametrize("number", range(32))
 def test_random_graphs(number):
     assert_no_alarm(number, quick=True)
 

@@ -28,17 +28,6 @@ def chain(layers, width, dtype="bf16", use=lambda x, w: x @ w, x_dtype=None):
     return graph
 
 
-@pytest.mark.parametrize("use", [lambda x, w: x @ w, lambda x, w: x @ w.T], ids=["plain", "turned"])
-@pytest.mark.parametrize("optimize", [True, False])
-def test_eighty_packed_arguments(use, optimize):
-    graph, how = chain(80, 16384, use=use), {"weight_dtype": "bfp8", "optimize": optimize}
-    summary = inspected(graph, **how)
-    assert 21.25 * GIB <= summary["peak_bytes"]["dram"] < 22.5 * GIB
-    assert not summary["fits"]
-    assert "does not fit" in refusal(tcomp.compile, graph, **how)
-    assert inspected(chain(40, 16384, use=use), **how)["fits"]
-
-
 def quantized(x, w):
     return x @ (w.astype("bf16") * x._graph.input((1, w.shape[1]), "bf16"))
 

@@ -112,7 +112,7 @@ def test_the_failure_case_is_refused_at_its_pack(corpus, on_source):
 
 
 def test_more_random_chains():
-    for seed in range(54, 354):
+    for seed in range(30, 354):
         check_case(seed)
 
 
@@ -120,3 +120,10 @@ def test_a_chain_of_ten_thousand_views():
     converted = after(str(long_chain(10_002)), ConvertToDma())
     assert dmas(converted) == [("[0] [8] [1]", "[3334] [8] [1]")]
     assert "memref.subview" not in converted
+
+
+@pytest.mark.parametrize("dynamic", [(), (1,)])
+def test_a_chain_may_be_deeper_than_the_stack(dynamic):
+    function = long_chain(1200, dynamic)
+    _, result = tcomp.compile(tcomp.parse(str(function))).run(*function.values)
+    np.testing.assert_array_equal(result, function.values[0][400:])

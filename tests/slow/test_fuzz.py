@@ -16,7 +16,7 @@ def test_on_every_family(number):
     assert_no_alarm(number, quick=False)
 
 
-@pytest.mark.parametrize("number", range(48, 120))
+@pytest.mark.parametrize("number", range(32, 120))
 def test_on_one_target(number):
     assert_no_alarm(number, quick=True)
 

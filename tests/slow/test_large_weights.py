@@ -1,6 +1,9 @@
 import numpy as np
+import pytest
 
 import tcomp
+from tests.harness import refusal
+from tests.runtime.test_weights_fit import GIB, chain, inspected
 
 
 def test_weights_past_four_gibibytes(tmp_path):
@@ -17,3 +20,14 @@ def test_weights_past_four_gibibytes(tmp_path):
         np.testing.assert_array_equal(rows, [large[-1:], small[-1:]])
     finally:
         path.unlink()
+
+
+@pytest.mark.parametrize("use", [lambda x, w: x @ w, lambda x, w: x @ w.T], ids=["plain", "turned"])
+@pytest.mark.parametrize("optimize", [True, False])
+def test_eighty_packed_arguments(use, optimize):
+    graph, how = chain(80, 16384, use=use), {"weight_dtype": "bfp8", "optimize": optimize}
+    summary = inspected(graph, **how)
+    assert 21.25 * GIB <= summary["peak_bytes"]["dram"] < 22.5 * GIB
+    assert not summary["fits"]
+    assert "does not fit" in refusal(tcomp.compile, graph, **how)
+    assert inspected(chain(40, 16384, use=use), **how)["fits"]
