@@ -54,6 +54,18 @@ class Mesh(NamedTuple):
         chips = np.arange(self.size).reshape(self)
         return tuple(map(tuple, np.moveaxis(chips, axis, 1).tolist()))
 
+    def varying(self, held: Sequence[object]) -> "Mesh":
+        """The first two sizes of a stack: 1 for an axis along which the chips hold the same.
+
+        >>> print(Mesh(2, 3).varying("abcabc"))
+        1x3
+        """
+        rows, columns = (
+            any(held[chip] != held[group[0]] for group in self.groups(axis) for chip in group)
+            for axis in range(2)
+        )
+        return Mesh(self.rows if rows else 1, self.columns if columns else 1)
+
     def __str__(self) -> str:
         return f"{self.rows}x{self.columns}"
 
@@ -131,12 +143,8 @@ class MeshSharding:
 
     @cached_property
     def chips(self) -> Mesh:
-        """The first two sizes of a stack: 1 for an axis along which the chips hold copies."""
-        varies = (
-            any(len({self.boxes[chip] for chip in group}) > 1 for group in self.mesh.groups(axis))
-            for axis in range(2)
-        )
-        return Mesh(*(size if cuts else 1 for size, cuts in zip(self.mesh, varies, strict=True)))
+        """The first two sizes of its stack."""
+        return self.mesh.varying(self.boxes)
 
     def verify(self) -> None:
         """For one that was read from a file."""

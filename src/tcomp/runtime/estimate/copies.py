@@ -7,7 +7,7 @@ from tcomp.binary.model import Op, Port, Program
 from tcomp.layout.mesh import ONE_CHIP, Mesh
 from tcomp.runtime.mesh.builder import widest
 from tcomp.runtime.mesh.collectives import COLLECTIVES, receipts
-from tcomp.runtime.mesh.kernels import place
+from tcomp.runtime.mesh.stacking import after_exchange
 
 Copies = Mapping[int, Mesh]
 """For each tensor, the first two sizes of its stack."""
@@ -57,21 +57,7 @@ class Tracer:
         if op.name in COLLECTIVES:
             key = op.name, str(op.attributes), program.tensors[op.operands[0]], chips
             if key not in self._exchanged:
-                self._exchanged[key] = self._exchange(op, program, chips)
+                found = receipts(program, op, self._mesh)
+                self._exchanged[key] = after_exchange(found, self._mesh, chips)
             chips = self._exchanged[key]
         return [chips] * len(op.results)
-
-    def _exchange(self, op: Op, program: Program, given: Mesh) -> Mesh:
-        """Chips agree if they receive the same, and keep the same part of it."""
-        mesh = self._mesh
-        keys = [
-            (each.part, [place(source, mesh, given) for source in each.sources])
-            for each in receipts(program, op, mesh)
-        ]
-
-        def differs(axis: int) -> bool:
-            return any(
-                keys[chip] != keys[group[0]] for group in mesh.groups(axis) for chip in group
-            )
-
-        return Mesh(*(size if differs(axis) else 1 for axis, size in enumerate(mesh)))

@@ -23,7 +23,7 @@ from tcomp.layout.mesh import ONE_CHIP, Mesh
 from tcomp.runtime.frames import plain_frames
 from tcomp.runtime.kernels.kernel import Kernel
 from tcomp.runtime.mesh.builder import Builder, Value, widest
-from tcomp.runtime.mesh.collectives import COLLECTIVES, receipts
+from tcomp.runtime.mesh.collectives import COLLECTIVES, Receipt, receipts
 from tcomp.runtime.mesh.kernels import entry, place, stacked
 from tcomp.runtime.mesh.lockstep import Step, as_stacks, by_chip, step_for
 from tcomp.runtime.mesh.rules import RULES, TRANSFERS
@@ -33,6 +33,11 @@ from tcomp.runtime.watcher import WATCHER, watched_by
 
 Chips = tuple[Mesh, ...]
 """For each port, the first two sizes of its stack."""
+
+
+def after_exchange(found: Sequence[Receipt], mesh: Mesh, given: Mesh) -> Mesh:
+    """A collective's result varies where the chips receive or keep different things."""
+    return mesh.varying([(r.part, [place(s, mesh, given) for s in r.sources]) for r in found])
 
 
 class Stacked(NamedTuple):
@@ -150,15 +155,10 @@ class _Rewrite:
         return b.give(b.instead("mesh.call", function=join), parts)
 
     def _exchange(self, operands: Sequence[Value | None]) -> list[Value]:
-        """Any collective. Its result varies where the chips receive or keep different things."""
+        """Any collective."""
         b, mesh = self._builder, self._mesh
         found = receipts(self._program, b.op, mesh)
-        keys = [(each.part, [place(s, mesh, b.chips) for s in each.sources]) for each in found]
-        varies = [
-            any(keys[chip] != keys[group[0]] for group in mesh.groups(axis) for chip in group)
-            for axis in range(2)
-        ]
-        chips = Mesh(*(size if differs else 1 for size, differs in zip(mesh, varies, strict=True)))
+        chips = after_exchange(found, mesh, b.chips)
         distinct = [found[row * mesh.columns + column] for row, column in np.ndindex(chips)]
 
         def exchange(*stacks: Array | None) -> list[Array]:
