@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from threading import Lock
+from typing import TYPE_CHECKING
 
 from numpy.typing import ArrayLike
 
@@ -18,8 +19,10 @@ from tcomp.runtime.footprint import require_room
 from tcomp.runtime.machine import Runner, machine_for
 from tcomp.runtime.session import Session
 from tcomp.runtime.sizing import SMALLEST_SYSTEM, elsewhere, in_words
-from tcomp.runtime.summary import Summary, summarize
 from tcomp.runtime.weights import Shared
+
+if TYPE_CHECKING:
+    from tcomp.runtime.summary import Summary
 
 
 class Binary:
@@ -95,8 +98,10 @@ class Binary:
         with replacing(path) as file:
             write(self._package, file, short_paths=True)
 
-    def summary(self) -> Summary:
+    def summary(self) -> "Summary":
         """What `tcomp inspect --json` prints."""
+        from tcomp.runtime.summary import summarize  # The estimate's rules would slow every load.
+
         return summarize(self._package, self._audit)
 
 
