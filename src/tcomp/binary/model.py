@@ -79,6 +79,11 @@ class Port:
     presharded: Mesh | None = None
     """The axes in front, if callers pass or get each chip's part."""
 
+    @property
+    def chips(self) -> Mesh:
+        """The first two sizes of its stack."""
+        return self.sharding.chips if self.sharding else self.presharded or ONE_CHIP
+
 
 @dataclass(frozen=True)
 class Program:

@@ -13,8 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
-
 from tcomp.binary import schema_generated as schema
 from tcomp.binary.globals import require_consistent
 from tcomp.binary.header import FORMAT_VERSION, HEADER_SIZE, MAGIC, PREFIX, SIZES, padding
@@ -226,9 +224,7 @@ def _tensor_type(encoded: Any) -> TensorType:
 
 def _sharding(encoded: Any, mesh: Mesh) -> MeshSharding:
     check_shape(shape := _sizes(encoded.shape), LOWERED_RANK)
-    ends = np.reshape(_sizes(encoded.ranges), (mesh.size, len(shape), 2)).tolist()
-    boxes = tuple(tuple(range(*pair) for pair in box) for box in ends)
-    (sharding := MeshSharding(mesh, shape, boxes)).verify()
+    (sharding := MeshSharding.from_edges(mesh, shape, _sizes(encoded.ranges))).verify()
     return sharding
 
 

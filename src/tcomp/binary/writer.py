@@ -17,7 +17,6 @@ from tcomp.binary.pages import release
 from tcomp.binary.weights import to_bytes
 from tcomp.core.dtypes import Array, DType, round_up
 from tcomp.core.errors import Location
-from tcomp.layout.mesh import MeshSharding
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -125,7 +124,8 @@ class _Encoder:
     def _port(self, port: Port) -> Any:
         location = self._location(port.location)
         state = port.state or None, port.is_hidden
-        on_mesh = bool(port.presharded), port.sharding and _boxes(port.sharding)
+        boxes = port.sharding and schema.BoxesT(port.sharding.shape, port.sharding.edges())
+        on_mesh = bool(port.presharded), boxes
         return schema.PortT(port.name, port.tensor, location, *port.distribution, *state, *on_mesh)
 
     def _location(self, at: Location) -> Any:
@@ -167,11 +167,6 @@ class _Encoder:
         return schema.WeightT(
             array.shape, DType.of(array.dtype).value, self._offsets[digest], len(data)
         )
-
-
-def _boxes(sharding: MeshSharding) -> Any:
-    ranges = (part for box in sharding.boxes for part in box)
-    return schema.BoxesT(sharding.shape, [end for r in ranges for end in (r.start, r.stop)])
 
 
 def _tensor_type(tensor: TensorType) -> Any:

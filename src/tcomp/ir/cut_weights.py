@@ -8,7 +8,7 @@ from xdsl.ir import Operation
 from tcomp.ir.attributes import i64_array
 from tcomp.ir.functions import METADATA
 from tcomp.ir.locations import location_of
-from tcomp.layout.cut_weights import CUT_WEIGHTS, edges_of, weight_key
+from tcomp.layout.cut_weights import CUT_WEIGHTS, weight_key
 from tcomp.layout.mesh import MeshSharding
 
 
@@ -22,7 +22,7 @@ def note_cut_weights(module: ModuleOp, cut: Iterable[tuple[Operation, MeshShardi
         DictionaryAttr(
             {
                 "shape": i64_array(sharding.shape),
-                "edges": i64_array(edges_of(sharding)),
+                "edges": i64_array(sharding.edges()),
                 "weights": ArrayAttr(map(StringAttr, sorted(weights))),
             }
         )

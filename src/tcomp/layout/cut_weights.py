@@ -14,21 +14,11 @@ def weight_key(place: Location) -> str:
     return f"{place.module}:{place.line}:{place.column}"
 
 
-def edges_of(sharding: MeshSharding) -> list[int]:
-    """
-    >>> edges_of(MeshSharding.along(Mesh(1, 2), (3, 2), (None, 0)))
-    [0, 2, 0, 2, 2, 3, 0, 2]
-    """
-    return [edge for box in sharding.boxes for part in box for edge in (part.start, part.stop)]
-
-
 def cut_weights(metadata: Mapping[str, Any], mesh: Mesh) -> dict[str, list[MeshSharding]]:
     """By `weight_key`. A weight that is used in two ways may be cut in both."""
     found: dict[str, list[MeshSharding]] = {}
     for record in metadata.get(CUT_WEIGHTS, ()):
-        shape, edges = tuple(record["shape"]), record["edges"]
-        parts = map(range, edges[::2], edges[1::2])
-        boxes = tuple(zip(*[parts] * len(shape), strict=True))
+        sharding = MeshSharding.from_edges(mesh, tuple(record["shape"]), record["edges"])
         for key in record["weights"]:
-            found.setdefault(key, []).append(MeshSharding(mesh, shape, boxes))
+            found.setdefault(key, []).append(sharding)
     return found

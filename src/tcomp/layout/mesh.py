@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from types import EllipsisType
 from typing import NamedTuple
 
@@ -117,6 +117,19 @@ class MeshSharding:
             which = np.broadcast_to(np.arange(len(parts)).reshape(counts), mesh)
             sharding = sharding.cut(dim, [parts[i] for i in which.flat])
         return sharding
+
+    @staticmethod
+    def from_edges(mesh: Mesh, shape: Shape, edges: Sequence[int]) -> "MeshSharding":
+        ends = np.reshape(edges, (mesh.size, len(shape), 2)).tolist()
+        return MeshSharding(mesh, shape, tuple(tuple(starmap(range, box)) for box in ends))
+
+    def edges(self) -> list[int]:
+        """As a binary stores the boxes.
+
+        >>> MeshSharding.along(Mesh(1, 2), (3, 2), (None, 0)).edges()
+        [0, 2, 0, 2, 2, 3, 0, 2]
+        """
+        return [edge for box in self.boxes for part in box for edge in (part.start, part.stop)]
 
     def cut(self, dim: int, ranges: Sequence[range]) -> "MeshSharding":
         """With each chip's range of one dimension replaced."""

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 
-from tcomp.binary.model import Op, Port, Program
+from tcomp.binary.model import Op, Program
 from tcomp.layout.mesh import ONE_CHIP, Mesh
 from tcomp.runtime.mesh.builder import widest
 from tcomp.runtime.mesh.collectives import COLLECTIVES, receipts
@@ -11,10 +11,6 @@ from tcomp.runtime.mesh.stacking import after_exchange
 
 Copies = Mapping[int, Mesh]
 """For each tensor, the first two sizes of its stack."""
-
-
-def of_port(port: Port) -> Mesh:
-    return port.sharding.chips if port.sharding else port.presharded or ONE_CHIP
 
 
 class Tracer:

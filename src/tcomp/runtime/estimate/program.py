@@ -8,7 +8,7 @@ from tcomp.layout.mesh import Mesh
 from tcomp.layout.placement import Retained
 from tcomp.runtime.devices.tenstorrent.kernel_memory import is_dump
 from tcomp.runtime.estimate import elementwise, links, movement, products
-from tcomp.runtime.estimate.copies import Copies, Tracer, of_port
+from tcomp.runtime.estimate.copies import Copies, Tracer
 from tcomp.runtime.estimate.cost import FREE, GUESS, Cost, total
 from tcomp.runtime.estimate.host import Host
 from tcomp.runtime.estimate.traffic import Rule
@@ -66,7 +66,7 @@ class _Estimator:
 
     def costs(self, program: Program, arguments: Sequence[Mesh] | None = None) -> list[Cost]:
         """`arguments` are how those of a called program differ from chip to chip."""
-        inputs = list(map(of_port, program.inputs)) if arguments is None else arguments
+        inputs = [port.chips for port in program.inputs] if arguments is None else arguments
         once, copies = first_run_only(program), self._tracer.copies(program, inputs)
         host = Host(program, self._mesh, copies, is_called=arguments is not None)
         found = [

@@ -9,7 +9,7 @@ import numpy as np
 
 from tcomp.binary.model import Port, Program
 from tcomp.core.dtypes import Array, Shape, convert, unbroadcast
-from tcomp.layout.mesh import ONE_CHIP, Mesh, MeshSharding
+from tcomp.layout.mesh import Mesh, MeshSharding
 from tcomp.runtime.engine import Engine
 from tcomp.runtime.execute import Executable
 from tcomp.runtime.footprint import require_room
@@ -30,15 +30,13 @@ class _Cut(NamedTuple):
 
     sharding: MeshSharding | None
     presharded: Mesh | None
+    chips: Mesh
     local: Shape
 
     @staticmethod
     def of(program: Program, port: Port) -> "_Cut":
-        return _Cut(port.sharding, port.presharded, program.tensors[port.tensor].spec.shape)
-
-    @property
-    def chips(self) -> Mesh:
-        return self.sharding.chips if self.sharding else self.presharded or ONE_CHIP
+        local = program.tensors[port.tensor].spec.shape
+        return _Cut(port.sharding, port.presharded, port.chips, local)
 
     def stack(self, outer: Array) -> Array:
         """A view, where it can be. It does not vary along an axis that the caller has broadcast."""

@@ -3,6 +3,8 @@
 The groups are of one size, and hold every chip once. Those along no axis go through `all_to_all`.
 """
 
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 from xdsl.ir import SSAValue
 
@@ -26,6 +28,14 @@ _REDUCTIONS: dict[Combiner, type[ttir.Reduction]] = {
 
 def mesh_at(emit: Emitter) -> Mesh:
     return mesh_of(emit.point.block.parent_op())
+
+
+def chips_by(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
+    """The chips that have each key."""
+    found: dict[Hashable, list[int]] = {}
+    for chip, key in enumerate(keys):
+        found.setdefault(key, []).append(chip)
+    return found
 
 
 def axes_of(mesh: Mesh, groups: Groups) -> list[int] | None:

@@ -1,7 +1,6 @@
 """Partial results, which an op leaves when what it sums over is cut, and who combines them."""
 
 import math
-from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -16,7 +15,13 @@ from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.layout.mesh import Groups, Mesh
 from tcomp.transforms.common.reshaping import reshaped, scalar
-from tcomp.transforms.sharding.collectives import all_reduce, mesh_at, per_chip, reduce_scatter
+from tcomp.transforms.sharding.collectives import (
+    all_reduce,
+    chips_by,
+    mesh_at,
+    per_chip,
+    reduce_scatter,
+)
 from tcomp.transforms.sharding.cuts import Cut, Cuts, aligned, boxes_of, covers, local_shape, merged
 from tcomp.transforms.sharding.shards import Shard
 
@@ -29,15 +34,12 @@ class Partial(NamedTuple):
 
 
 def classes(keys: Iterable[Hashable]) -> Groups:
-    """The chips that have each key.
+    """A group for each key.
 
     >>> classes("abab")
     ((0, 2), (1, 3))
     """
-    found = defaultdict[Hashable, list[int]](list)
-    for chip, key in enumerate(keys):
-        found[key].append(chip)
-    return tuple(map(tuple, found.values()))
+    return tuple(map(tuple, chips_by(keys).values()))
 
 
 def combining_groups(mesh: Mesh, result: Cuts, summed: Cuts) -> Groups | None:

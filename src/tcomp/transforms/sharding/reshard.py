@@ -8,8 +8,7 @@ group's lists, padding and all, and each chip then picks the indices that it is 
     pick, here a slice      [0 1 2 3 4]
 """
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -21,7 +20,7 @@ from tcomp.ir.rewrite import Emitter
 from tcomp.ir.types import spec_of
 from tcomp.layout.mesh import Box, Groups, Mesh, MeshSharding
 from tcomp.transforms.common.reshaping import expanded, reshaped, sliced, splat
-from tcomp.transforms.sharding.collectives import all_gather, all_to_all, per_chip
+from tcomp.transforms.sharding.collectives import all_gather, all_to_all, chips_by, per_chip
 
 PADDING = -1
 
@@ -70,8 +69,8 @@ def indices_of(sharding: MeshSharding, dim: int) -> Array:
 
 def _permutation(have: MeshSharding, want: MeshSharding) -> Groups | None:
     """Sources and targets, if the chips need only trade their boxes."""
-    holders = _classes(have.boxes)
-    takers = _classes(want.boxes)
+    holders = chips_by(have.boxes)
+    takers = chips_by(want.boxes)
     if any(len(holders.get(box, ())) != len(chips) for box, chips in takers.items()):
         return None
     pairs: list[tuple[int, int]] = []
@@ -80,14 +79,6 @@ def _permutation(have: MeshSharding, want: MeshSharding) -> Groups | None:
         pairs += zip(sorted(sources - targets), sorted(targets - sources), strict=True)
         pairs += ((chip, chip) for chip in sources & targets)
     return tuple(sorted(pairs))
-
-
-def _classes(keys: Iterable[Hashable]) -> dict[Hashable, list[int]]:
-    """The chips that have each key."""
-    classes = defaultdict[Hashable, list[int]](list)
-    for chip, key in enumerate(keys):
-        classes[key].append(chip)
-    return classes
 
 
 class _Move:
@@ -145,8 +136,8 @@ class _Move:
         alike = [tuple(self._held[d][c].tobytes() for d in self._dims if d != dim) for c in chips]
         parts, starts = [row.tobytes() for row in self._held[dim]], self._held[dim][:, 0]
         for keys in (list(zip(alike, self._want.ranges(dim), strict=True)), alike):
-            holders = _classes(zip(keys, parts, strict=True))
-            layers = _classes((keys[c], holders[keys[c], parts[c]].index(c)) for c in chips)
+            holders = chips_by(zip(keys, parts, strict=True))
+            layers = chips_by((keys[c], holders[keys[c], parts[c]].index(c)) for c in chips)
             yield tuple(tuple(sorted(group, key=starts.__getitem__)) for group in layers.values())
 
     def _can_gather(self, dim: int, groups: Groups) -> bool:
